@@ -1,0 +1,1 @@
+"""The configs of `rankwise train`, installed as `rankwise.conf`."""

@@ -1,0 +1,7 @@
+defaults:
+  - sampled_schema
+  - /domain@_global_: points
+  - _self_
+
+name: ring
+_target_: rankwise.data.ring

@@ -1,0 +1,1 @@
+# 28 × 28 grey images.

@@ -1,0 +1,16 @@
+# @package _global_
+# Appendix A.2. The dissertation gives no budget for MNIST, so this is §5.4.1's.
+defaults:
+  - lwgan_digits_small
+  - _self_
+
+steps: 16000
+batch_size: 256
+
+model:
+  latent_dim: 64
+  width: 128
+  activation: relu
+  lr: 2e-4
+  critic_lr: 4e-4
+  unroll_lr: 4e-4

@@ -1,0 +1,22 @@
+# @package _global_
+steps: 4000
+batch_size: 64
+
+model:
+  latent_dim: 32
+  width: 16
+  lambda3: 0.3
+  unroll_steps: 400
+  unroll_lr: 2e-3
+  encoder:
+    _target_: rankwise.nets.conv_down
+    width: ${model.width}
+    activation: relu
+  generator:
+    _target_: rankwise.nets.conv_up
+    width: ${model.width}
+    activation: ${model.activation}
+  critic:
+    _target_: rankwise.nets.conv_down
+    width: ${model.width}
+    activation: ${model.activation}

@@ -1,0 +1,3 @@
+# @package _global_
+# The published widths and budgets.
+size: paper

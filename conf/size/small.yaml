@@ -1,0 +1,3 @@
+# @package _global_
+# Minutes on a laptop.
+size: small

@@ -1,0 +1,46 @@
+# The keys and their defaults are typed in src/rankwise/settings/.
+defaults:
+  - run_schema
+  # `model` stays above `data` and `size`: Hydra reads this list from the bottom, and a model
+  # picks its preset by the data's domain and the size.
+  - model: lwgan
+  - data: s_curve
+  - size: small
+  - logger: wandb
+  - override hydra/sweeper: rankwise
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+  - _self_
+
+hydra:
+  # A run folder is written by rankwise alone, and only once its config has passed.
+  output_subdir: null
+  run:
+    dir: .
+  job:
+    chdir: false
+  sweep:
+    dir: ${out}/.hydra/${oc.env:RANKWISE_LAUNCH,launch}
+    subdir: .
+  help:
+    app_name: rankwise train
+    template: |
+      usage: rankwise train [-m] [KEY=VALUE ...]
+
+      Train a model and measure it on held-out data. The same command with the same out= resumes.
+
+        rankwise train data=swiss_roll model=lwgan model.latent_dim=10
+        rankwise train data=mnist data.digit=1 out=runs/ones
+        rankwise train -m model.lambda3=0,0.001,0.01,0.1 seed=0,1,2
+
+      Choices:
+        data    s_curve, swiss_roll, hyperplane, ring, grid, mnist
+        model   lwgan, lwgan_published
+        size    small, paper
+        logger  wandb, none
+
+      `--cfg job` prints a config without training, and `--hydra-help` lists Hydra's other flags.
+
+      Every key below can be set on the command line:
+
+      $CONFIG

@@ -1,0 +1,3 @@
+from rankwise.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Arguments in, text out. Heavy libraries are imported only by the command that needs them."""

@@ -1,0 +1,28 @@
+"""What the commands on a finished run share."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+import rankwise
+from rankwise.errors import InputError
+from rankwise.record.folder import RunFolder
+
+if TYPE_CHECKING:
+    from rankwise.runs.lwgan.loaded import GenerativeRun
+
+
+def run_parser(command: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"rankwise {command}", description=description)
+    parser.add_argument("run", metavar="RUN", help="the folder of a finished run")
+    parser.add_argument(
+        "--trust-code", action="store_true", help="import the run's _target_s from outside rankwise"
+    )
+    return parser
+
+
+def generative_run(options: argparse.Namespace) -> "GenerativeRun":
+    model = RunFolder(options.run).read_finished().config["model"]["name"]
+    run = rankwise.load(options.run, trust_code=options.trust_code)
+    if not hasattr(run, "decode"):
+        raise InputError(f"{options.run} is a run of {model}. Name a run of a generative model.")
+    return run

@@ -1,0 +1,60 @@
+"""The `rankwise` command: choose a subcommand, and turn its outcome into an exit status."""
+
+import argparse
+import io
+import logging
+import sys
+from importlib import import_module
+from importlib.metadata import version
+
+from rankwise.errors import InputError, Interrupted, RunFailed
+from rankwise.signals import Signals
+
+COMMANDS = {
+    "train": "train a model, or with -m a sweep of them",
+    "evaluate": "measure a finished run again",
+    "sample": "draw new data from a finished run",
+    "encode": "map data to a finished run's latent coordinates",
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="rankwise",
+        usage="rankwise COMMAND ...",
+        description=f"commands:\n{listing}",
+        epilog="Try `rankwise train data=s_curve model=lwgan`, or `rankwise COMMAND --help`.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"rankwise {version('rankwise')}")
+    parser.add_argument("command", choices=COMMANDS, help=argparse.SUPPRESS)
+    return parser
+
+
+def _prepare_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal can show AAᵀ
+    log = logging.getLogger("rankwise")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    command = _parser().parse_args(argv[:1] or ["--help"]).command
+    _prepare_output()
+    try:
+        with Signals(defer=False).installed():
+            import_module(f"rankwise.cli.{command}").main(argv[1:])
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except RunFailed as error:
+        print(f"Failed: {error}", file=sys.stderr)
+        return 1
+    except Interrupted as stop:
+        print(f"Stopped: {stop}.", file=sys.stderr)
+        return 128 + stop.signum
+    return 0

@@ -1,0 +1,46 @@
+"""Writing an array to the file that the user named."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from rankwise.errors import InputError
+from rankwise.record.files import replacing
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(suffixes)}.")
+
+
+def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:
+    """A CSV has a header and one flat sample a row; a PNG is a grid or a scatter plot."""
+    import numpy as np
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            if path.suffix.lower() == ".npy":
+                np.save(file, array)
+            elif path.suffix.lower() == ".csv":
+                rows = array.reshape(len(array), -1)
+                header = ",".join(f"{column_prefix}{i + 1}" for i in range(rows.shape[1]))
+                np.savetxt(file, rows, fmt="%.9g", delimiter=",", header=header, comments="")
+            else:
+                _write_picture(file, array)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another -o.") from None
+
+
+def _write_picture(file: BinaryIO, samples: "np.ndarray") -> None:
+    from PIL import Image
+
+    from rankwise.report.generative_figures import point_panels
+    from rankwise.report.style import image_grid
+
+    if samples.ndim == 4:
+        Image.fromarray(image_grid(samples)).save(file, format="png")
+    else:
+        point_panels({"Generated": samples}).savefig(file, format="png")

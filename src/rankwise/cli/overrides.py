@@ -1,0 +1,66 @@
+"""Hydra's override syntax: easing its quoting, and explaining its errors."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
+
+from rankwise.errors import InputError
+from rankwise.runs.config import override_key, unknown_key
+from rankwise.runs.schema import known_keys
+from rankwise.sweep.launch import quoted
+
+PATH_KEYS = ("out", "init_from", "data.root")
+
+
+def prepare(argument: str, multirun: bool) -> str:
+    """Quote a path, which may hold spaces, brackets or accents that Hydra's grammar refuses."""
+    key, _, value = argument.partition("=")
+    already_syntax = value in ("", "null") or value[0] in "'\"" or "${" in value
+    if key not in PATH_KEYS or already_syntax:
+        return argument
+    paths = value.split(",") if multirun and key == "init_from" else [value]
+    return f"{key}={','.join(map(quoted, paths))}"
+
+
+@contextmanager
+def explained(arguments: Sequence[str]) -> Iterator[None]:
+    """Turn Hydra's and OmegaConf's errors into one message with a remedy."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise _explain(error, arguments) from None
+
+
+def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
+    text = str(error)
+    first_line = text.splitlines()[0]
+    if isinstance(error, OverrideParseException):
+        return InputError(
+            f"Cannot read `{error.override}`. Write KEY=VALUE, with no space around the = and "
+            "with quotes around a value that has unusual characters."
+        )
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        options = ", ".join(option for option in error.options if not option.endswith("_schema"))
+        return InputError(f"There is no {group}={name}. Choose from {options}.")
+    if unknown := re.match(r"Could not override '([^']+)'", text):
+        key, known = unknown[1], known_keys()
+        if key not in known:
+            return unknown_key(key, known)
+        group = key.partition(".")[0]
+        chosen = [argument for argument in arguments if override_key(argument) == group]
+        choice = chosen[-1] if chosen else f"the default {group}"
+        return InputError(
+            f"{key} does not apply to {choice}. Remove it, or choose another {group}."
+        )
+    if ambiguous := re.match(r"Ambiguous value for argument '(.+)'", text):
+        return InputError(f"{ambiguous[1]} gives several values. Add -m to sweep over them.")
+    if merging := re.match(r"Error merging override (.+)", text):
+        cause = str(error.__cause__).splitlines()[0]
+        return InputError(
+            f"{merging[1]} is not allowed: {cause}. `--cfg job` shows the usual value."
+        )
+    return InputError(f"The config cannot be composed: {first_line}")

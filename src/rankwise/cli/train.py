@@ -1,0 +1,60 @@
+"""`rankwise train`, a Hydra application."""
+
+import logging
+import os
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import hydra
+from hydra.conf import RuntimeConf
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from rankwise.cli.overrides import explained, prepare
+from rankwise.record.folder import unique_name
+from rankwise.report.summary import summary_lines
+from rankwise.runs.config import checked_settings
+from rankwise.runs.schema import register_schemas
+from rankwise.runs.train import train
+
+log = logging.getLogger(__name__)
+
+MULTIRUN_FLAGS = ("-m", "--multirun")
+
+
+@hydra.main(config_path="pkg://rankwise.conf", config_name="train", version_base="1.3")
+def job(config: DictConfig) -> None:
+    hydra_config = HydraConfig.get()
+    settings = checked_settings(config, hydra_config.overrides.task)
+    _warn_of_shadowed_files(hydra_config.runtime)
+    result = train(settings)
+    lines = summary_lines(result.config, result.metrics, result.warnings)
+    print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
+
+
+def _warn_of_shadowed_files(runtime: RuntimeConf) -> None:
+    """Hydra searches --config-dir last, so a file there with one of our names is never read."""
+    folders = [
+        source.path for source in runtime.config_sources if source.provider == "command-line"
+    ]
+    for folder in folders:
+        for group, choice in runtime.choices.items():
+            name = f"{group}/{choice}.yaml"
+            if Path(folder, name).is_file() and files("rankwise.conf").joinpath(name).is_file():
+                log.warning(
+                    "%s is ignored: rankwise has a file of that name. Rename it.",
+                    Path(folder, name),
+                )
+
+
+def main(arguments: list[str]) -> None:
+    multirun = any(flag in arguments for flag in MULTIRUN_FLAGS)
+    # Hydra's parser refuses a -m that stands between two overrides.
+    arguments = [prepare(text, multirun) for text in arguments if text not in MULTIRUN_FLAGS]
+    register_schemas()
+    # Hydra takes its arguments from sys.argv, and raises its errors only under HYDRA_FULL_ERROR.
+    sys.argv = ["rankwise train", *["-m"] * multirun, *arguments]
+    os.environ.update(HYDRA_FULL_ERROR="1", RANKWISE_LAUNCH=unique_name())
+    with explained(arguments):
+        job()

@@ -1,0 +1,16 @@
+"""Data sources. Configs and stored runs name them as `_target_: rankwise.data.NAME`.
+
+A source takes the run's `seed` and its config keys, and returns `Splits`.
+"""
+
+from rankwise.data import manifolds
+from rankwise.data.digits import mnist
+from rankwise.data.synthetic import Sampled
+
+s_curve = Sampled(manifolds.s_curve)
+swiss_roll = Sampled(manifolds.swiss_roll)
+hyperplane = Sampled(manifolds.hyperplane)
+ring = Sampled(manifolds.ring)
+grid = Sampled(manifolds.grid)
+
+__all__ = ["grid", "hyperplane", "mnist", "ring", "s_curve", "swiss_roll"]

@@ -1,0 +1,80 @@
+"""MNIST (LeCun, Cortes and Burges), from the data root or by download."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+
+from rankwise.data.idx import read_idx
+from rankwise.data.splits import Split, Splits
+from rankwise.data.storage import data_root, download
+from rankwise.errors import InputError
+
+URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+MD5 = {
+    "train-images-idx3-ubyte": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
+    "train-labels-idx1-ubyte": "d53e105ee54ea40749a09fcbcd1e9432",
+    "t10k-images-idx3-ubyte": "9fb629c4189551a2d022fa330f9573f3",
+    "t10k-labels-idx1-ubyte": "ec29112dd5afa0611ce80d1b7f02629c",
+}
+FOLDERS = ("mnist", "MNIST/raw", "MNIST", ".")
+VALIDATION_SHARE = 1 / 6
+
+
+def mnist(
+    seed: int,
+    root: str | None = None,
+    digit: int | None = None,
+    n_train: int | None = None,
+    n_validation: int | None = None,
+    n_test: int | None = None,
+) -> Splits:
+    """All digits or one. The last sixth of the training file is the validation set.
+
+    The split is the same for every `seed`, and a count takes the first samples of its split.
+    """
+    folder = data_root(root)
+    digest = hashlib.sha256()
+    parts = []
+    for prefix in ("train", "t10k"):
+        pixels, labels = _read_pair(folder, prefix)
+        digest.update(pixels.numpy().tobytes() + labels.numpy().tobytes())
+        if digit is not None:
+            pixels, labels = pixels[labels == digit], labels[labels == digit]
+        parts.append(Split(pixels[:, None].float().div_(255), labels.long()))
+    training_file, test = parts
+    cut = len(training_file) - round(VALIDATION_SHARE * len(training_file))
+    return Splits(
+        _first(training_file[:cut], n_train, "n_train"),
+        _first(training_file[cut:], n_validation, "n_validation"),
+        _first(test, n_test, "n_test"),
+        digest.hexdigest(),
+    )
+
+
+def _read_pair(root: Path, prefix: str) -> tuple[torch.Tensor, torch.Tensor]:
+    image_file = _locate(root, f"{prefix}-images-idx3-ubyte")
+    pixels = read_idx(image_file, dimensions=3)
+    label_file = _locate(root, f"{prefix}-labels-idx1-ubyte")
+    labels = read_idx(label_file, dimensions=1)
+    if pixels.shape != (len(labels), 28, 28) or labels.max(initial=0) > 9:
+        raise InputError(
+            f"{image_file} (shape {pixels.shape}) and {label_file} ({len(labels):,} labels) are "
+            "not 28 × 28 images with a digit each. Replace them, or delete them to download anew."
+        )
+    return torch.tensor(pixels), torch.tensor(labels)
+
+
+def _locate(root: Path, name: str) -> Path:
+    """Look in our layout, torchvision's and the root itself, and download as a last resort."""
+    for folder in FOLDERS:
+        for spelling in (name, f"{name}.gz", name.replace("-idx", ".idx")):
+            if (path := root / folder / spelling).is_file():
+                return path
+    return download(f"{URL}{name}.gz", MD5[name], root / FOLDERS[0] / f"{name}.gz")
+
+
+def _first(split: Split, n: int | None, key: str) -> Split:
+    if n is not None and n > len(split):
+        raise InputError(f"data.{key}={n}, but that split has {len(split):,} images. Lower it.")
+    return split[:n]

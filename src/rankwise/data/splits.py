@@ -1,0 +1,45 @@
+"""What every data source returns."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Split:
+    """Samples `x` of shape (n, ...), in fp32 and in the data's own units, and any labels `y`."""
+
+    x: Tensor
+    y: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: slice | Tensor) -> "Split":
+        return Split(self.x[rows], None if self.y is None else self.y[rows])
+
+    def to(self, device: torch.device | str) -> "Split":
+        return Split(self.x.to(device), None if self.y is None else self.y.to(device))
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Three disjoint samples. Images have shape (channels, rows, columns) and lie in [0, 1].
+
+    `digest` identifies what was read from disk, so that a run cannot resume on other data.
+    """
+
+    train: Split
+    validation: Split
+    test: Split
+    digest: str = ""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one sample."""
+        return tuple(self.train.x.shape[1:])
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3

@@ -1,0 +1,41 @@
+"""Where data sets live on disk, and how missing files get there."""
+
+import logging
+import os
+from pathlib import Path
+
+import pooch
+
+from rankwise.errors import InputError
+
+log = logging.getLogger(__name__)
+
+DOWNLOAD_TIMEOUT_SECONDS = 20
+
+
+def data_root(root: str | None) -> Path:
+    """`data.root` if given, else $RANKWISE_DATA, else the user's cache folder."""
+    return Path(root or os.environ.get("RANKWISE_DATA") or pooch.os_cache("rankwise")).expanduser()
+
+
+def download(url: str, md5: str, target: Path) -> Path:
+    """Fetch `url` to `target`. A file that fails its checksum is never left there."""
+    log.info("Downloading %s", url)
+    pooch.get_logger().setLevel(logging.WARNING)
+    downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_SECONDS)
+    try:
+        pooch.retrieve(url, f"md5:{md5}", target.name, target.parent, downloader=downloader)
+    except ValueError:
+        cause = "the download failed its checksum"
+    except OSError as error:  # the errors of `requests` are OSErrors without an errno
+        cause = (
+            f"the folder cannot be written ({error.strerror})"
+            if error.errno
+            else f"the download failed ({type(error).__name__})"
+        )
+    else:
+        return target
+    raise InputError(
+        f"{target.name} is not in {target.parent}, and {cause}. Fetch {url} into that folder, "
+        "or point data.root or RANKWISE_DATA at a copy of the data."
+    )

@@ -1,0 +1,30 @@
+"""Reading the rank of AAᵀ. §5.2 counts "non-zero" eigenvalues on a plot; this is our rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+CUTOFF = 1e-3
+"""An eigenvalue counts when it is at least this share of the largest."""
+
+GUARD = 10.0
+"""The gap is clear when the count is the same at a cutoff this many times higher and lower."""
+
+
+@dataclass(frozen=True)
+class RankReading:
+    rank: int
+    low: int
+    """The count at the higher cutoff."""
+    high: int
+    """The count at the lower cutoff."""
+
+    @property
+    def clear(self) -> bool:
+        return self.low == self.high
+
+
+def read_rank(eigenvalues: Sequence[float]) -> RankReading:
+    def count(cutoff: float) -> int:
+        return sum(value > 0 and value >= cutoff * max(eigenvalues) for value in eigenvalues)
+
+    return RankReading(count(CUTOFF), count(CUTOFF * GUARD), count(CUTOFF / GUARD))

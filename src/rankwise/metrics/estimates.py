@@ -1,0 +1,30 @@
+"""Means with their uncertainty."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% interval, which is None when one observation cannot give one."""
+
+    value: float
+    interval: tuple[float, float] | None
+
+    def as_metrics(self, name: str) -> dict[str, float | list[float]]:
+        interval = {f"{name}_interval": list(self.interval)} if self.interval else {}
+        return {name: self.value, **interval}
+
+
+def mean_estimate(observations: Sequence[float] | np.ndarray) -> Estimate:
+    """The mean of independent observations, with Student's t interval."""
+    values = np.asarray(observations, dtype=np.float64)
+    mean, n = float(values.mean()), len(values)
+    if n < 2:
+        return Estimate(mean, None)
+    half_width = float(stats.t.ppf(0.975, n - 1) * values.std(ddof=1) / math.sqrt(n))
+    return Estimate(mean, (mean - half_width, mean + half_width))

@@ -1,0 +1,77 @@
+"""The final metrics of a generative model, on held-out data and in the data's own units."""
+
+from collections import defaultdict
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from rankwise.dimension.rank import read_rank
+from rankwise.metrics.distances import mmd_median, wasserstein_1
+from rankwise.metrics.estimates import mean_estimate
+from rankwise.metrics.reconstruction import pca_reconstruction, reconstruction_errors
+from rankwise.objectives.penalties import mmd
+
+
+class LatentModel(Protocol):
+    rank: int
+    eigenvalues: list[float]
+
+    def encode(self, x: Tensor) -> Tensor: ...
+    def latents(self, coordinates: Tensor) -> Tensor: ...
+    def decode(self, coordinates: Tensor) -> Tensor: ...
+    def draw(self, n: int, stream: torch.Generator) -> Tensor: ...
+
+
+def rank_metrics(model: LatentModel) -> dict[str, Any]:
+    reading = read_rank(model.eigenvalues)
+    return {
+        "intrinsic_dimension": reading.rank,
+        "dimension_range": [reading.low, reading.high],
+        "latent_rank": model.rank,
+        "eigenvalues": model.eigenvalues,
+    }
+
+
+def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict[str, Any]:
+    """Equation 5.19 through the learned rank's coordinates alone, and three yardsticks for it."""
+
+    def mean_error(reconstructed: Tensor) -> float:
+        return reconstruction_errors(x, reconstructed).mean().item()
+
+    coordinates = model.encode(x)
+    errors = reconstruction_errors(x, model.decode(coordinates))
+    without_last = coordinates.clone()
+    without_last[:, -1:] = 0
+    return {
+        **mean_estimate(errors.numpy()).as_metrics("reconstruction_error"),
+        "reconstruction_error_rank_below": mean_error(model.decode(without_last)),
+        "reconstruction_error_pca": mean_error(pca_reconstruction(train, x, model.rank)),
+        "spread": mean_error(train.mean(0)),
+    }
+
+
+def distribution_metrics(
+    model: LatentModel, x: Tensor, samples: int, repeats: int, stream: torch.Generator
+) -> dict[str, Any]:
+    """W₁ and the two MMDs of §5.4.1, each a mean over disjoint blocks of `x`.
+
+    W₁ between finite samples is far from zero even for a perfect model, so each repeat also
+    measures it between two real blocks of the same size: `w1_floor`.
+    """
+    samples = min(samples, len(x) // 2)
+    repeats = min(repeats, len(x) // (2 * samples))
+    order = torch.randperm(len(x), generator=stream)[: repeats * 2 * samples]
+    observed = defaultdict(list)
+    for rows, other_rows in order.reshape(repeats, 2, samples):
+        real, drawn = x[rows], model.draw(samples, stream)
+        generated = model.decode(drawn)
+        observed["w1"].append(wasserstein_1(real, generated))
+        observed["w1_floor"].append(wasserstein_1(real, x[other_rows]))
+        observed["mmd_data"].append(mmd_median(real, generated))
+        codes, latents = model.latents(model.encode(real)), model.latents(drawn)
+        observed["mmd_latent"].append(mmd(codes.double(), latents.double()).item())
+    metrics: dict[str, Any] = {}
+    for name, values in observed.items():
+        metrics |= mean_estimate(values).as_metrics(name)
+    return {**metrics, "w1_samples": samples, "w1_repeats": repeats}

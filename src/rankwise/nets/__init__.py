@@ -1,0 +1,9 @@
+"""Networks. Configs and stored runs name them as `_target_: rankwise.nets.NAME`.
+
+A builder takes one sample's `in_shape` and `out_shape`, and its config keys.
+"""
+
+from rankwise.nets.convolutional import conv_down, conv_up
+from rankwise.nets.dense import mlp
+
+__all__ = ["conv_down", "conv_up", "mlp"]

@@ -1,0 +1,29 @@
+"""Between the data's own units and the units that the networks see."""
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.nets.layers import Shape
+
+
+class Scaling(nn.Module):
+    """(x − centre) / scale. The scale is one number, so distances keep their proportions."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, shape: Shape, centre: float = 0.0, scale: float = 1.0) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.full(shape, centre))
+        self.register_buffer("scale", torch.tensor(scale))
+
+    def fit(self, x: Tensor) -> None:
+        """Make the mean of `x` zero, and the mean of its features' variances one."""
+        self.centre.copy_(x.mean(0))
+        self.scale.fill_(x.var(0).mean().sqrt().item() or 1.0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.centre) / self.scale
+
+    def undo(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.centre

@@ -1,0 +1,1 @@
+"""Losses as pure functions of networks, a batch, noise and weights."""

@@ -1,0 +1,56 @@
+"""The three penalties of Equation 5.8, each computed in fp32 whatever the precision."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from rankwise.objectives.precision import no_autocast, widen
+
+Network = Callable[[Tensor], Tensor]
+
+
+def gradient_penalty(f: Network, x: Tensor, one_sided: bool = False) -> Tensor:
+    """J₁ = mean (‖∇f(x)‖₂ − 1)², over x of shape (m, ...).
+
+    With `one_sided`, only norms above 1 count. `f` must score each sample on its own.
+    """
+    with no_autocast(x):
+        gradients = torch.func.grad(lambda points: f(points).sum())(widen(x))
+        excess = torch.linalg.vector_norm(gradients.flatten(1), dim=1) - 1
+        return (excess.relu() if one_sided else excess).square().mean()
+
+
+def gaussian_kernel(a: Tensor, b: Tensor) -> Tensor:
+    """κ(aᵢ, bⱼ) = exp(−‖aᵢ − bⱼ‖² / 2): (m, d) and (n, d) → (m, n)."""
+    half_norms = a.square().sum(1, keepdim=True) / 2 + b.square().sum(1) / 2
+    return (a @ b.T - half_norms).exp()
+
+
+def mmd(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
+    """J₂, Equation 5.20: the unbiased estimate of the squared MMD. It can be slightly negative."""
+    with no_autocast(a):
+        a, b = widen(a) / bandwidth, widen(b) / bandwidth
+        # κ depends on differences alone, and centring limits cancellation in the kernel.
+        centre = a.detach().mean(0)
+        a, b = a - centre, b - centre
+        return _mean_within(a) + _mean_within(b) - 2 * gaussian_kernel(a, b).mean()
+
+
+def _mean_within(a: Tensor) -> Tensor:
+    """The mean of κ(aᵢ, aⱼ) over i ≠ j."""
+    kernel = gaussian_kernel(a, a)
+    return (kernel.sum() - kernel.diagonal().sum()) / (len(a) * (len(a) - 1))
+
+
+def singular_values(A: Tensor) -> Tensor:
+    """In descending order. A non-finite matrix gives NaNs, where the SVD itself would raise."""
+    with no_autocast(A):
+        finite = A.isfinite().all()
+        values = torch.linalg.svdvals(torch.where(finite, widen(A), 0))
+        return torch.where(finite, values, torch.nan)
+
+
+def nuclear_norm(A: Tensor) -> Tensor:
+    """J₃ = ‖A‖∗, the sum of the singular values."""
+    return singular_values(A).sum()

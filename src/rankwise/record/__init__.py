@@ -1,0 +1,1 @@
+"""The run folder's format: read, write, lock. Nothing here imports torch."""

@@ -1,0 +1,176 @@
+"""The run folder: its files, and the lock that keeps it to one writer."""
+
+import csv
+import io
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from rankwise.errors import InputError
+from rankwise.record.files import is_partial, write_json, write_text
+from rankwise.record.result import FORMAT, Result
+
+Row = dict[str, float]
+
+LOCK = ".lock"
+
+
+def unique_name() -> str:
+    """Sorts by time, and differs between two calls in the same second."""
+    return f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:6]}"
+
+
+def check_format(version: object, path: Path) -> None:
+    if not isinstance(version, int):
+        raise InputError(f"{path} was not written by rankwise. Name a run folder.")
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this rankwise reads up to {FORMAT}. Upgrade it."
+        )
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+    return InputError(f"Cannot write to {path}: {cause}. Choose another folder with out=.")
+
+
+class RunFolder:
+    """Nothing in the folder depends on its path, so it can be moved or copied."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.result_file = self.path / "result.json"
+        self.config_file = self.path / "config.yaml"
+        self.history_file = self.path / "metrics.csv"
+        self.checkpoint_file = self.path / "checkpoint.pt"
+        self.figures = self.path / "figures"
+        self.evaluations = self.path / "evaluations"
+
+    def holds_run(self) -> bool:
+        return os.path.isfile(self.result_file)  # noqa: PTH113 (Path.is_file can raise)
+
+    def runs_inside(self) -> list[Path]:
+        return sorted(file.parent for file in self.path.glob("*/result.json"))
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Create and lock the folder. The system frees the lock when its process dies."""
+        created = not os.path.exists(self.path)  # noqa: PTH110 (Path.exists can raise)
+        make_folder(self.path)
+        lock = filelock.FileLock(self.path / LOCK, blocking=False)
+        try:
+            self._check_not_foreign()
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"Another process is training in {self.path}. Wait, or choose another out=."
+            ) from None
+        except OSError as error:
+            raise _unwritable(self.path, error) from None
+        try:
+            for leftover in filter(is_partial, self.path.iterdir()):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+            if created and not self.holds_run():  # the input was refused, so leave no trace
+                with suppress(OSError):
+                    (self.path / LOCK).unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def _check_not_foreign(self) -> None:
+        """A new run must not overwrite files that it did not write."""
+        if self.holds_run():
+            return
+        ours = (self.config_file, self.history_file, self.checkpoint_file, self.figures)
+        clashes = [path.name for path in ours if path.exists()]
+        if clashes:
+            raise InputError(
+                f"{self.path} is not a run, and its {clashes[0]} would be overwritten. "
+                "Choose another out=."
+            )
+        if self.runs_inside():
+            raise InputError(
+                f"{self.path} holds other runs. Add -m if it is a sweep, or choose another out=."
+            )
+
+    def read_result(self) -> Result:
+        if not self.holds_run():
+            if inside := self.runs_inside():
+                raise InputError(f"{self.path} holds several runs. Name one, such as {inside[0]}.")
+            state = "has no result.json" if self.path.exists() else "does not exist"
+            raise InputError(f"{self.path} {state}. Name a folder that `rankwise train` wrote.")
+        try:
+            content = json.loads(self.result_file.read_bytes())
+            check_format(content.get("format"), self.result_file)
+            return Result.from_json(content)
+        except InputError:
+            raise
+        except (OSError, ValueError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{self.result_file} cannot be read ({error}). Restore it, or train again with "
+                "another out=."
+            ) from None
+
+    def read_finished(self) -> Result:
+        result = self.read_result()
+        if result.status == "failed":
+            raise InputError(f"The run in {self.path} failed: {result.error} Train a new one.")
+        if result.status != "finished":
+            raise InputError(
+                f"The run in {self.path} has not finished (status: {result.status}). If nothing "
+                f"is training it, repeat its `rankwise train` command with out={self.path}"
+            )
+        return result
+
+    def write_result(self, result: Result) -> None:
+        write_json(self.result_file, result.to_json())
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+    def write_history(self, rows: list[Row]) -> None:
+        text = io.StringIO()
+        columns = dict.fromkeys(["step", *(name for row in rows for name in row)])
+        writer = csv.DictWriter(text, list(columns), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        write_text(self.history_file, text.getvalue())
+
+    def read_history(self) -> list[Row]:
+        with self.history_file.open(newline="", encoding="utf-8") as file:
+            return [
+                {
+                    name: int(cell) if name == "step" else float(cell)
+                    for name, cell in row.items()
+                    if cell
+                }
+                for row in csv.DictReader(file)
+            ]
+
+    def add_evaluation(self, content: dict[str, Any]) -> Path:
+        """Write a new file, and leave the training result and earlier evaluations alone."""
+        path = self.evaluations / f"{unique_name()}.json"
+        try:
+            self.evaluations.mkdir(exist_ok=True)
+            write_json(path, {"format": FORMAT, **content})
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error.strerror}. Evaluate a copy of the run."
+            ) from None
+        return path

@@ -1,0 +1,52 @@
+"""Which settings make a run what it is, and how two configs differ in them."""
+
+from typing import Any
+
+Config = dict[str, Any]
+
+# Where and how a run executes. These may change when it resumes; all else may not.
+INCIDENTAL = (
+    "out",
+    "sweep",
+    "logger",
+    "threads",
+    "figures",
+    "checkpoint_seconds",
+    "init_from",  # the record holds the digest of those weights
+    "data.root",  # the record holds the digest of the data
+    "trainer.accelerator",
+    "trainer.devices",
+    "trainer.strategy",
+    "trainer.enable_progress_bar",
+    "trainer.deterministic",
+)
+
+
+def flatten(config: Config, prefix: str = "") -> Config:
+    """{"model": {"lambda3": 0.1}} → {"model.lambda3": 0.1}"""
+    flat: Config = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def identity(config: Config) -> Config:
+    """The settings that affect the result, by dotted key. An absent key equals a null one."""
+    return {
+        key: value
+        for key, value in flatten(config).items()
+        if value is not None
+        and not any(key == name or key.startswith(f"{name}.") for name in INCIDENTAL)
+    }
+
+
+def differences(stored: Config, given: Config) -> list[str]:
+    """One line for each setting that affects the result and is not the same in both."""
+    old, new = identity(stored), identity(given)
+    changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    # Another data set or model changes many keys, and its name says it all.
+    names = [key for key in changed if key.endswith(".name")]
+    return [f"{key}: {old.get(key)} → {new.get(key)}" for key in names or changed]

@@ -1,0 +1,36 @@
+"""The content of `result.json`."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal
+
+from rankwise.record.identity import Config
+
+FORMAT = 1
+
+Status = Literal["running", "finished", "interrupted", "failed"]
+
+
+@dataclass
+class Result:
+    config: Config
+    status: Status = "running"
+    id: str = ""
+    """Stays the same through resumes and moves. It is also the W&B run's id."""
+    step: int = 0
+    metrics: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    environment: dict[str, Any] = field(default_factory=dict)
+    data_digest: str = ""
+    parent: dict[str, Any] | None = None
+    """The run whose weights this one started from."""
+    training_seconds: float = 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        content = {"format": FORMAT, "status": self.status, **asdict(self)}
+        return {key: value for key, value in content.items() if value is not None}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Result":
+        known = {item.name for item in fields(cls)}
+        return cls(**{key: value for key, value in content.items() if key in known})

@@ -1,0 +1,54 @@
+"""`checkpoint.pt`: tensors and plain containers only, so it is never unpickled as code."""
+
+import hashlib
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.errors import InputError
+from rankwise.record.files import replacing
+from rankwise.record.folder import RunFolder, check_format
+from rankwise.record.result import FORMAT
+
+Checkpoint = dict[str, Any]
+
+
+def write_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
+    with replacing(folder.checkpoint_file) as file:
+        torch.save({"format": FORMAT, **checkpoint}, file)
+
+
+def read_checkpoint(folder: RunFolder) -> Checkpoint:
+    path = folder.checkpoint_file
+    if not path.is_file():
+        raise InputError(f"{folder.path} has no {path.name}. Restore it, or train again.")
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged archive raises anything from EOFError to KeyError
+        raise InputError(
+            f"{path} is damaged, or holds more than tensors ({type(error).__name__}). "
+            "Restore it, or train again with another out=."
+        ) from None
+    check_format(checkpoint.get("format") if isinstance(checkpoint, dict) else None, path)
+    return checkpoint
+
+
+def load_weights(nets: nn.Module, weights: dict[str, Tensor], source: RunFolder) -> None:
+    ours = {name: tuple(tensor.shape) for name, tensor in nets.state_dict().items()}
+    theirs = {name: tuple(tensor.shape) for name, tensor in weights.items()}
+    for name in {**ours, **theirs}:
+        if ours.get(name) != theirs.get(name):
+            raise InputError(
+                f"The weights in {source.path} do not fit this model: `{name}` is "
+                f"{theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here. "
+                f"Use the data and network sizes in {source.config_file}."
+            )
+    nets.load_state_dict(weights)
+
+
+def weights_digest(weights: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(name.encode() + weights[name].numpy().tobytes())
+    return digest.hexdigest()

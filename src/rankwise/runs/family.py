@@ -1,0 +1,65 @@
+"""What a family of models supplies, so that training, loading and evaluating are written once."""
+
+import math
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from torch import nn
+
+from rankwise.data.splits import Splits
+from rankwise.record.folder import RunFolder
+from rankwise.record.identity import Config
+from rankwise.record.result import Result
+from rankwise.settings.run import RunSettings
+
+if TYPE_CHECKING:
+    from rankwise.training.stepped import SteppedModule
+
+Nets = TypeVar("Nets", bound=nn.Module)
+Facts = dict[str, Any]
+
+
+class Run:
+    """A finished run, as `rankwise.load` returns it."""
+
+    def __init__(self, folder: RunFolder, result: Result) -> None:
+        self.path: Path = folder.path
+        self.config: Config = result.config
+        self.metrics: dict[str, Any] = result.metrics
+        self.warnings: list[str] = result.warnings
+
+    def __repr__(self) -> str:
+        return f"<{self.config['model']['name']} on {self.config['data']['name']}: {self.path}>"
+
+
+class Family(ABC, Generic[Nets]):
+    def facts(self, data: Splits) -> Facts:
+        """What `build` needs to know of the data. Checkpoints keep it, so loading reads no data."""
+        return {"shape": list(data.shape)}
+
+    @abstractmethod
+    def build(self, config: Config, facts: Facts, data: Splits | None = None) -> Nets:
+        """Untrained networks. `data` is absent when stored weights are about to be loaded."""
+
+    @abstractmethod
+    def module(self, nets: Nets, data: Splits, settings: RunSettings) -> "SteppedModule":
+        """The algorithm that trains them."""
+
+    @abstractmethod
+    def measure(self, nets: Nets, data: Splits, config: Config) -> tuple[dict[str, Any], list[str]]:
+        """The final metrics, and the warnings about them."""
+
+    @abstractmethod
+    def draw(self, nets: Nets, data: Splits, config: Config, folder: Path) -> None:
+        """Write the run's figures into `folder`."""
+
+    @abstractmethod
+    def wrap(self, nets: Nets, folder: RunFolder, result: Result) -> Run:
+        """The object that users get from `rankwise.load`."""
+
+
+def total_steps(settings: RunSettings, data: Splits) -> int:
+    return settings.steps or (settings.epochs or 0) * math.ceil(
+        len(data.train) / settings.batch_size
+    )

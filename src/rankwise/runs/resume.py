@@ -1,0 +1,32 @@
+"""Whether a config may continue the run that is already in its folder. Imports no torch."""
+
+from rankwise.errors import InputError
+from rankwise.record.folder import RunFolder
+from rankwise.record.identity import Config, differences
+from rankwise.record.result import Result
+
+
+def stored_run(folder: RunFolder, config: Config) -> Result | None:
+    """The run that `config` continues, or None for a new one. Refuses a different run."""
+    if not folder.holds_run():
+        return None
+    stored = folder.read_result()
+    changes = differences(stored.config, config) + _parent_changes(stored, config["init_from"])
+    if changes:
+        raise InputError(
+            f"{folder.path} holds a run with other settings (stored → given):\n"
+            + "".join(f"  {change}\n" for change in changes)
+            + "To resume it, repeat its settings. To train longer or fine-tune, choose another "
+            f"out= and add init_from={folder.path}"
+        )
+    return stored
+
+
+def _parent_changes(stored: Result, init_from: str | None) -> list[str]:
+    """The parent may have moved or gone since, but it must not be another run."""
+    same = (stored.parent is None) == (init_from is None)
+    if stored.parent and init_from and RunFolder(init_from).holds_run():
+        same = RunFolder(init_from).read_result().id == stored.parent["id"]
+    elif stored.parent and init_from:
+        same = init_from == stored.config["init_from"]
+    return [] if same else [f"init_from: {stored.config['init_from']} → {init_from}"]

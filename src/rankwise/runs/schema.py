@@ -1,0 +1,31 @@
+"""The typed configs, under the names that the files in conf/ use for them."""
+
+from hydra.core.config_store import ConfigStore
+
+from rankwise.settings.data import MnistSettings, SampledSettings
+from rankwise.settings.fields import walk
+from rankwise.settings.lwgan import LwganSettings
+from rankwise.settings.run import LoggerSettings, RunSettings, WandbSettings
+
+SCHEMAS: dict[tuple[str | None, str], type] = {
+    (None, "run_schema"): RunSettings,
+    ("data", "sampled_schema"): SampledSettings,
+    ("data", "mnist_schema"): MnistSettings,
+    ("model", "lwgan_schema"): LwganSettings,
+    ("logger", "wandb_schema"): WandbSettings,
+    ("logger", "none_schema"): LoggerSettings,
+}
+
+
+def register_schemas() -> None:
+    for (group, name), schema in SCHEMAS.items():
+        ConfigStore.instance().store(name, schema, group)
+
+
+def known_keys() -> set[str]:
+    """The dotted keys of every schema, whichever data, model and logger they belong to."""
+    return {
+        key
+        for (group, _), schema in SCHEMAS.items()
+        for key, *_ in walk(schema(), f"{group}." if group else "")
+    }

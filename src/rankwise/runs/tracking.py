@@ -1,0 +1,126 @@
+"""The W&B view of a run. Nothing here prompts, and no failure here stops a run."""
+
+import logging
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rankwise.record.folder import Row, RunFolder
+from rankwise.record.result import Result
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 20.0
+UPLOAD_SECONDS = 120.0
+
+
+class Tracker:
+    """One W&B run for one job. With `logger=none`, or after a failure, it does nothing."""
+
+    def __init__(self, folder: RunFolder, result: Result) -> None:
+        self.folder, self.result = folder, result
+        self._run: Any = None
+        self._logging = False
+        self._next_step = 0
+
+    def start(self, history: list[Row]) -> None:
+        """Open the run, and give it any earlier `history` that it lacks."""
+        logger = self.result.config["logger"]
+        if logger["name"] != "wandb" or logger["mode"] == "disabled":
+            return
+        with self._guard():
+            os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+            os.environ.setdefault("WANDB_SILENT", "true")
+            self._run = self._open_online(logger["mode"]) or self._open_offline()
+            self._logging = True
+            self._next_step = self._run.step
+        for row in history:
+            self.log_row(row)
+
+    def _open_online(self, mode: str) -> Any:
+        import wandb
+
+        if mode not in ("auto", "online"):
+            return None
+        try:
+            if wandb.login(prompt=False, verify=False):
+                return self._open("online")
+            if mode == "online":
+                log.warning("W&B is offline, because you are not logged in (`wandb login`).")
+        except Exception as error:
+            log.warning("W&B is offline, because it could not connect: %s", _first_line(error))
+        return None
+
+    def _open_offline(self) -> Any:
+        # An offline run cannot be continued, and segments with one id replace each other when
+        # synced. So the new segment gets the whole history, and the older ones are removed.
+        superseded = list(self.folder.path.glob(f"wandb/offline-run-*-{self.result.id}"))
+        for segment in superseded:
+            shutil.rmtree(segment)
+        return self._open("offline")
+
+    def _open(self, mode: Any) -> Any:
+        import wandb
+
+        config, logger = self.result.config, self.result.config["logger"]
+        return wandb.init(
+            id=self.result.id,
+            name=self.folder.path.resolve().name,
+            group=config["sweep"],
+            project=logger["project"],
+            entity=logger["entity"],
+            tags=logger["tags"] or None,
+            config=config,
+            dir=self.folder.path.resolve(),
+            mode=mode,
+            resume="allow" if mode == "online" else None,
+            allow_val_change=True,
+            reinit="create_new",
+            settings=wandb.Settings(
+                console="off", init_timeout=CONNECT_SECONDS, finish_timeout=UPLOAD_SECONDS
+            ),
+        )
+
+    def log_row(self, row: Row) -> None:
+        if self._logging and row["step"] >= self._next_step:
+            with self._guard():
+                self._run.log(row, step=int(row["step"]))
+
+    def log_outcome(self, metrics: dict[str, Any], warnings: list[str]) -> None:
+        if not self._logging:
+            return
+        with self._guard():
+            import wandb
+
+            figures = sorted(self.folder.figures.glob("*.png"))
+            self._run.log({f"figures/{path.stem}": wandb.Image(str(path)) for path in figures})
+            self._run.summary.update({**metrics, "warnings": warnings})
+
+    def finish(self) -> None:
+        if self._run is None:
+            return
+        with self._guard():
+            run, self._run, self._logging = self._run, None, False
+            files = self.folder.path / "wandb" / Path(run.dir).parent.name
+            if run.offline:
+                where = f"W&B ran offline. To upload: wandb sync {shlex.quote(str(files))}"
+            else:
+                where = f"W&B: {run.url}"
+            run.finish(exit_code=int(self.result.status != "finished"))
+            log.info(where)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._logging = False
+            log.warning("W&B failed, and the run goes on without it: %s", _first_line(error))
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).splitlines() or [type(error).__name__])[0]

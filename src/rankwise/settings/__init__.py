@@ -1,0 +1,1 @@
+"""The typed configs, as plain dataclasses. Nothing here imports Hydra or torch."""

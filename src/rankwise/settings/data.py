@@ -1,0 +1,32 @@
+"""The `data.*` keys. All but `name` are passed to the `_target_`."""
+
+from dataclasses import dataclass
+
+from rankwise.settings.fields import at_least, between, setting
+
+MIN_SAMPLES = 4
+"""The MMD needs two points in each of two blocks."""
+
+
+@dataclass
+class DataSettings:
+    name: str = "???"
+    _target_: str = "???"
+    root: str | None = setting(
+        None, "Where data sets are kept. Default: `$RANKWISE_DATA`, else the user's cache folder."
+    )
+    n_train: int | None = setting(None, "Training samples; null is all.", at_least(MIN_SAMPLES))
+    n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SAMPLES))
+    n_test: int | None = setting(None, "Test samples.", at_least(MIN_SAMPLES))
+
+
+@dataclass
+class SampledSettings(DataSettings):
+    n_train: int = setting(20_000, "Training samples.", at_least(MIN_SAMPLES))
+    n_validation: int = setting(10_000, "Validation samples.", at_least(MIN_SAMPLES))
+    n_test: int = setting(10_000, "Test samples.", at_least(MIN_SAMPLES))
+
+
+@dataclass
+class MnistSettings(DataSettings):
+    digit: int | None = setting(None, "Use this digit alone.", between(0, 9))

@@ -1,0 +1,21 @@
+"""The keys that `rankwise evaluate` may change. The rest come from the stored run."""
+
+from dataclasses import dataclass, field
+
+from rankwise.settings.data import MIN_SAMPLES
+from rankwise.settings.fields import at_least, setting
+from rankwise.settings.run import DeviceSettings, EvaluationSettings
+
+
+@dataclass
+class HeldOutSettings:
+    root: str | None = None
+    n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SAMPLES))
+    n_test: int | None = setting(None, "Test samples.", at_least(MIN_SAMPLES))
+
+
+@dataclass
+class EvaluateSettings:
+    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    data: HeldOutSettings = field(default_factory=HeldOutSettings)
+    trainer: DeviceSettings = field(default_factory=DeviceSettings)

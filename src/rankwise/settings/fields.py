@@ -1,0 +1,60 @@
+"""A setting with its description and its allowed values, and the check of both."""
+
+import math
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from rankwise.errors import InputError
+
+
+@dataclass(frozen=True)
+class Rule:
+    accepts: Callable[[Any], bool]
+    wanted: str
+    """Completes "it must be ..."."""
+
+
+def at_least(low: float) -> Rule:
+    return Rule(lambda value: low <= value < math.inf, f"a finite number of at least {low}")
+
+
+def between(low: float, high: float) -> Rule:
+    return Rule(lambda value: low <= value <= high, f"between {low} and {high}")
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(lambda value: value in choices, f"one of {', '.join(choices)}")
+
+
+POSITIVE = Rule(lambda value: 0 < value < math.inf, "a finite number above 0")
+SIZES = Rule(
+    lambda sizes: all(type(size) is int and size > 0 for size in sizes),
+    "a list of whole numbers of at least 1, such as [64,64]",
+)
+
+
+def setting(default: Any, doc: str, rule: Rule | None = None) -> Any:
+    """A dataclass field. `doc` goes into the config reference, and null passes any `rule`."""
+    metadata = {"doc": doc, "rule": rule}
+    if isinstance(default, list | dict):
+        return field(default_factory=lambda: deepcopy(default), metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def walk(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The dotted key, value and field metadata of every setting in a tree of dataclasses."""
+    for item in fields(settings):
+        key, value = prefix + item.name, getattr(settings, item.name)
+        if is_dataclass(value):
+            yield from walk(value, f"{key}.")
+        else:
+            yield key, value, item.metadata
+
+
+def check_rules(settings: Any) -> None:
+    for key, value, metadata in walk(settings):
+        rule = metadata.get("rule")
+        if rule and value is not None and not rule.accepts(value):
+            raise InputError(f"{key}={value} is not allowed: it must be {rule.wanted}.")

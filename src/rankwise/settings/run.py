@@ -1,0 +1,88 @@
+"""The keys that every run has."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rankwise.settings.fields import Rule, at_least, between, one_of, setting
+
+ONE_DEVICE = Rule(
+    lambda devices: (
+        devices in (1, "auto")
+        or (isinstance(devices, list) and [type(index) for index in devices] == [int])
+    ),
+    "1, or one GPU's index as in [2], because a run uses one device",
+)
+
+
+@dataclass
+class DeviceSettings:
+    accelerator: str = setting(
+        "auto",
+        "`cpu`, `cuda` or `gpu`. `auto` is CUDA where there is one, else the CPU.",
+        one_of("auto", "cpu", "cuda", "gpu"),
+    )
+    devices: Any = setting(1, "`1`, or a GPU's index as in `[2]`.", ONE_DEVICE)
+
+
+@dataclass
+class TrainerSettings(DeviceSettings):
+    precision: str = setting(
+        "auto",
+        "`32-true`, `bf16-mixed` or `16-mixed`. `auto` is mixed on CUDA and fp32 elsewhere.",
+        one_of("auto", "32", "32-true", "bf16-mixed", "16-mixed"),
+    )
+    strategy: str = setting("auto", "Only `auto`: a run uses one device.", one_of("auto"))
+    deterministic: bool = setting(False, "Use only deterministic GPU kernels.")
+    enable_progress_bar: bool = setting(True, "Show progress on standard error.")
+
+
+@dataclass
+class LoggerSettings:
+    name: str = "none"
+
+
+@dataclass
+class WandbSettings(LoggerSettings):
+    name: str = "wandb"
+    project: str = setting("${oc.env:WANDB_PROJECT,rankwise}", "The W&B project.")
+    entity: str | None = setting(None, "The W&B user or team.")
+    tags: list[str] = setting([], "Tags for the W&B run.")
+    mode: str = setting(
+        "${oc.env:WANDB_MODE,auto}",
+        "`online`, `offline` or `disabled`. `auto` is online for a user who is logged in.",
+        one_of("auto", "online", "offline", "dryrun", "disabled"),
+    )
+
+
+@dataclass
+class EvaluationSettings:
+    split: str = setting(
+        "test", "The held-out data: `test` or `validation`.", one_of("test", "validation")
+    )
+    samples: int = setting(1000, "Points on each side of a W₁ or an MMD.", between(2, 10_000))
+    repeats: int = setting(5, "Disjoint blocks to average them over, at most.", at_least(1))
+    seed: int = setting(0, "With the run's seed, fixes the evaluation's draws.", at_least(0))
+
+
+@dataclass
+class RunSettings:
+    data: Any = "???"
+    model: Any = "???"
+    size: str = "small"
+    seed: int = setting(0, "Fixes synthetic data, initial weights and every batch.", at_least(0))
+    steps: int | None = setting(None, "Iterations of the algorithm.", at_least(1))
+    epochs: int | None = setting(None, "Passes over the data, in place of `steps`.", at_least(1))
+    batch_size: int = setting(256, "Samples in a batch.", at_least(2))
+    log_every: int = setting(25, "Steps in a row of `metrics.csv`.", at_least(1))
+    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    init_from: str | None = setting(None, "Start a new run from this run's weights.")
+    out: str = setting(
+        "runs/${oc.env:RANKWISE_LAUNCH,run}",
+        "The run's or sweep's folder. Default: a new one under `runs/`.",
+    )
+    sweep: str | None = setting(None, "The W&B group. `-m` sets it to the sweep's name.")
+    checkpoint_seconds: float = setting(10.0, "Time between checkpoints.", at_least(0))
+    threads: int | None = setting(None, "CPU threads; null leaves them to torch.", at_least(1))
+    figures: bool = setting(True, "Draw the run's figures.")
+    trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    logger: Any = "???"

@@ -1,0 +1,1 @@
+"""LightningModules, kept thin: they step objectives and log."""

@@ -1,0 +1,52 @@
+"""Training curves, and the check that every term of the loss is finite."""
+
+import math
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rankwise.errors import RunFailed
+from rankwise.record.folder import Row
+
+
+class History:
+    """Each row holds the mean of every term since the row before.
+
+    Terms stay on their device until `check`, so that a step does not wait for a GPU.
+    """
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self._window: dict[str, list[float]] = {}
+        self._unchecked: list[tuple[int, str, Tensor]] = []
+
+    def add(self, step: int, terms: dict[str, Tensor]) -> None:
+        self._unchecked += [(step, name, value.detach()) for name, value in terms.items()]
+
+    def check(self) -> None:
+        """Raise for the first term that was not finite; later ones only inherit from it."""
+        if not self._unchecked:
+            return
+        steps, names, tensors = zip(*self._unchecked, strict=True)
+        self._unchecked = []
+        for step, name, value in zip(steps, names, torch.stack(tensors).tolist(), strict=True):
+            if not math.isfinite(value):
+                when = f"at step {step}" if step > 0 else "before step 1"
+                raise RunFailed(f"The term `{name}` became {value} {when}.")
+            self._window.setdefault(name, []).append(value)
+
+    def close_window(self) -> Row:
+        """The means since the last call."""
+        self.check()
+        means = {name: fmean(values) for name, values in self._window.items()}
+        self._window = {}
+        return means
+
+    def state_dict(self) -> dict[str, Any]:
+        self.check()
+        return {"rows": self.rows, "window": self._window}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rows, self._window = state["rows"], state["window"]
