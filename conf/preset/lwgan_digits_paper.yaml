@@ -10,7 +10,7 @@ batch_size: 256
 model:
   latent_dim: 64
   width: 128
-  activation: relu
-  lr: 2e-4
-  critic_lr: 4e-4
-  unroll_lr: 4e-4
+  # Eight times the width, an eighth of the rate.
+  lr: 2.5e-4
+  critic_lr: 2.5e-5
+  unroll_lr: 2.5e-4

@@ -6,6 +6,10 @@ model:
   latent_dim: 32
   width: 16
   lambda3: 0.3
+  activation: relu
+  # A critic as fast as the generator pulls on the reconstructions as hard as their error does.
+  lr: 2e-3
+  critic_lr: 2e-4
   unroll_steps: 400
   unroll_lr: 2e-3
   encoder:

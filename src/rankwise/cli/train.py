@@ -7,8 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 
 import hydra
-from hydra.conf import RuntimeConf
+from hydra.conf import HydraConf, RuntimeConf
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rankwise.cli.overrides import explained, prepare
@@ -23,9 +24,25 @@ log = logging.getLogger(__name__)
 MULTIRUN_FLAGS = ("-m", "--multirun")
 
 
+class _PastHydra(BaseException):
+    """Carries a single run's error to `main`. Hydra adds its own text to any `Exception`."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 @hydra.main(config_path="pkg://rankwise.conf", config_name="train", version_base="1.3")
 def job(config: DictConfig) -> None:
     hydra_config = HydraConfig.get()
+    try:
+        _train_and_print(config, hydra_config)
+    except Exception as error:
+        if hydra_config.mode == RunMode.MULTIRUN:  # the sweep collects its jobs' errors
+            raise
+        raise _PastHydra(error) from None
+
+
+def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
     settings = checked_settings(config, hydra_config.overrides.task)
     _warn_of_shadowed_files(hydra_config.runtime)
     result = train(settings)
@@ -57,4 +74,7 @@ def main(arguments: list[str]) -> None:
     sys.argv = ["rankwise train", *["-m"] * multirun, *arguments]
     os.environ.update(HYDRA_FULL_ERROR="1", RANKWISE_LAUNCH=unique_name())
     with explained(arguments):
-        job()
+        try:
+            job()
+        except _PastHydra as carrier:
+            raise carrier.error from None

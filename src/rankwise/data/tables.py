@@ -66,8 +66,8 @@ def _read_text(path: Path) -> np.ndarray:
 def _split(text: str) -> list[Line]:
     """The lines that are not blank. Where commas do not separate cells, they are decimal commas."""
     last = text.strip().rpartition("\n")[2]
-    separator = next((mark for mark in "\t;" if mark in last), ",")
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator)
+    separator = next((mark for mark in "\t;, " if mark in last), ",")
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     decimal = "." if separator == "," else ","
     lines = [
         (reader.line_num, [cell.strip().replace(decimal, ".") for cell in row]) for row in reader

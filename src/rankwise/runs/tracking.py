@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ class Tracker:
     def __init__(self, folder: RunFolder, result: Result) -> None:
         self.folder, self.result = folder, result
         self._run: Any = None
-        self._logging = False
+        self._logging = self._failed = False
         self._next_step = 0
 
     def start(self, history: list[Row]) -> None:
@@ -53,6 +53,7 @@ class Tracker:
                 log.warning("W&B is offline, because you are not logged in (`wandb login`).")
         except Exception as error:
             log.warning("W&B is offline, because it could not connect: %s", _first_line(error))
+            wandb.teardown()  # the failed attempt still holds the run's id
         return None
 
     def _open_offline(self) -> Any:
@@ -101,8 +102,16 @@ class Tracker:
             self._run.summary.update({**metrics, "warnings": warnings})
 
     def finish(self) -> None:
-        if self._run is None:
-            return
+        if self._run is not None:
+            self._close_run()
+        if self._failed:
+            # W&B's helper process may have died, and the next job of a sweep needs a new one.
+            with suppress(Exception):
+                import wandb
+
+                wandb.teardown()
+
+    def _close_run(self) -> None:
         with self._guard():
             run, self._run, self._logging = self._run, None, False
             files = self.folder.path / "wandb" / Path(run.dir).parent.name
@@ -118,7 +127,7 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            self._logging = False
+            self._logging, self._failed = False, True
             log.warning("W&B failed, and the run goes on without it: %s", _first_line(error))
 
 

@@ -44,12 +44,15 @@ class LoggerSettings:
 @dataclass
 class WandbSettings(LoggerSettings):
     name: str = "wandb"
-    project: str = setting("${oc.env:WANDB_PROJECT,rankwise}", "The W&B project.")
+    project: str = setting(
+        "${oc.env:WANDB_PROJECT,rankwise}",
+        "The project. Default: `$WANDB_PROJECT`, else `rankwise`.",
+    )
     entity: str | None = setting(None, "The W&B user or team.")
     tags: list[str] = setting([], "Tags for the W&B run.")
     mode: str = setting(
         "${oc.env:WANDB_MODE,auto}",
-        "`online`, `offline` or `disabled`. `auto` is online for a user who is logged in.",
+        "`online`, `offline` or `disabled`. Default: `$WANDB_MODE`, else online if logged in.",
         one_of("auto", "online", "offline", "dryrun", "disabled"),
     )
 

@@ -1,0 +1,51 @@
+"""Writes config.md from the typed configs (`make reference`). A test keeps it current."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from rankwise.settings.data import MnistSettings, SampledSettings
+from rankwise.settings.fields import walk
+from rankwise.settings.lwgan import LwganSettings
+from rankwise.settings.run import RunSettings, WandbSettings
+
+INTRODUCTION = """\
+# Config keys
+
+<!-- Written by `make reference` from src/rankwise/settings/. -->
+
+Any key can be set on the command line as `KEY=VALUE`. The defaults below are the schema's. The
+choice of `data`, `model` and `size` then sets networks, sizes and schedule, from `conf/preset/`;
+`rankwise train --cfg job data=mnist` prints what a given choice ends up with.
+"""
+
+SECTIONS = {
+    "Every run": ("", RunSettings),
+    "Synthetic data": ("data.", SampledSettings),
+    "`data=mnist`": ("data.", MnistSettings),
+    "`model=lwgan` and `model=lwgan_published`": ("model.", LwganSettings),
+    "`logger=wandb`": ("logger.", WandbSettings),
+}
+
+
+def default(value: Any) -> str:
+    if isinstance(value, str) and "${" in value:
+        return "see right"
+    return f"`{value if isinstance(value, str) else json.dumps(value).replace(' ', '')}`"
+
+
+def reference() -> str:
+    lines = [INTRODUCTION]
+    for title, (prefix, schema) in SECTIONS.items():
+        lines += [f"## {title}", "", "| Key | Default | Meaning |", "| --- | --- | --- |"]
+        lines += [
+            f"| `{key}` | {default(value)} | {metadata['doc']} |"
+            for key, value, metadata in walk(schema(), prefix)
+            if "doc" in metadata
+        ]
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("config.md").write_text(reference(), encoding="utf-8")

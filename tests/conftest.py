@@ -1,0 +1,90 @@
+import os
+import sys
+import tempfile
+import threading
+from dataclasses import dataclass
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Before torch or W&B is imported: one thread a test, and none of the developer's credentials.
+_home = tempfile.TemporaryDirectory(prefix="rankwise-tests-")
+for name in [name for name in os.environ if name.startswith("WANDB_")]:
+    del os.environ[name]
+os.environ.update(
+    OMP_NUM_THREADS="1",
+    NETRC=f"{_home.name}/netrc",
+    WANDB_BASE_URL="http://127.0.0.1:9",
+    WANDB_ERROR_REPORTING="false",
+    **{f"WANDB_{kind}_DIR": _home.name for kind in ("CONFIG", "CACHE", "DATA")},
+)
+REAL_DATA = os.environ.pop("RANKWISE_DATA", None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("support")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs the `rankwise` command in this process, in an empty folder."""
+    from rankwise.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", list(sys.argv))
+
+    def run(*arguments, expect=0):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code or 0
+        outcome = Outcome(status, *capsys.readouterr())
+        assert status == expect, outcome
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def train(cli, tmp_path):
+    """Trains a tiny model into a named folder, and returns the folder."""
+    from support import TINY, overrides
+
+    def run(name, *extra, base=TINY, expect=0):
+        cli("train", *overrides(*extra, base=base), f"out={tmp_path / name}", expect=expect)
+        return tmp_path / name
+
+    return run
+
+
+@pytest.fixture
+def real_data():
+    if REAL_DATA is None:
+        pytest.skip("needs real data: set RANKWISE_DATA to a folder that holds mnist/")
+    return Path(REAL_DATA)
+
+
+@pytest.fixture
+def serve():
+    """Starts a server on this machine's loopback address, and returns its URL."""
+    servers = []
+
+    def start(handler):
+        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=servers[-1].serve_forever, daemon=True).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

@@ -1,0 +1,92 @@
+"""Helpers that several test files share."""
+
+import gzip
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+ROOT = Path(__file__).parent.parent
+
+# A whole run in a fraction of a second, still with an unrolled start and a projected end.
+TINY = [
+    "steps=12",
+    "log_every=4",
+    "batch_size=16",
+    "model.hidden=[16,16]",
+    "model.unroll_steps=5",
+    "data.n_train=200",
+    "data.n_validation=80",
+    "data.n_test=80",
+    "figures=false",
+    "logger=none",
+    "trainer.accelerator=cpu",
+]
+
+
+def overrides(*extra, base=TINY):
+    """`base`, with `extra` added or in place of the same keys."""
+    by_key = {text.partition("=")[0]: text for text in map(str, [*base, *extra])}
+    return list(by_key.values())
+
+
+def without(*keys, base=TINY):
+    return [text for text in base if text.partition("=")[0] not in keys]
+
+
+def result(run):
+    return json.loads((Path(run) / "result.json").read_text())
+
+
+def checkpoint(run):
+    return torch.load(Path(run) / "checkpoint.pt", weights_only=True)
+
+
+def assert_same_run(a, b):
+    ours, theirs = checkpoint(a)["weights"], checkpoint(b)["weights"]
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    assert (a / "metrics.csv").read_bytes() == (b / "metrics.csv").read_bytes()
+    assert result(a)["metrics"] == result(b)["metrics"]
+
+
+def spawn(*arguments, **options):
+    command = [sys.executable, "-m", "rankwise", *map(str, arguments)]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, **pipes, **options)
+
+
+def wait_for_step(process, run, step):
+    deadline = time.monotonic() + 300
+    while not ((run / "result.json").exists() and result(run)["step"] >= step):
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def wandb_files(command, run, *options):
+    """What W&B's own reader finds in a run's W&B folder."""
+    leet = [sys.executable, "-m", "wandb", "leet", command, str(run / "wandb"), *options]
+    return json.loads(subprocess.run(leet, capture_output=True, check=True).stdout)
+
+
+def idx_bytes(array):
+    header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    return header + array.astype(np.uint8).tobytes()
+
+
+def write_mnist(folder, compress=True, seed=0):
+    """Random images in MNIST's four files; returns the arrays by file name."""
+    rng = np.random.default_rng(seed)
+    arrays = {}
+    for prefix, n in (("train", 240), ("t10k", 60)):
+        arrays[f"{prefix}-images-idx3-ubyte"] = rng.integers(256, size=(n, 28, 28))
+        arrays[f"{prefix}-labels-idx1-ubyte"] = np.arange(n) % 10
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, array in arrays.items():
+        content = gzip.compress(idx_bytes(array)) if compress else idx_bytes(array)
+        (folder / (f"{name}.gz" if compress else name)).write_bytes(content)
+    return arrays

@@ -1,0 +1,114 @@
+"""Bad input exits 2 with one message, before training and without leaving a run behind."""
+
+import subprocess
+import sys
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+import torch
+
+from rankwise.data import digits
+from support import overrides, write_mnist
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("model.lamda3=0.1", "no setting model.lamda3. Did you mean model.lambda3?"),
+        ("+model.lamda3=0.1", "no setting model.lamda3. Did you mean model.lambda3?"),
+        ("+zzz=1", "no setting zzz"),
+        ("modle=lwgan", "Did you mean model?"),
+        ("data=scurve", "no data=scurve. Choose from"),
+        ("model=gan", "lwgan_published"),
+        ("size=huge", "no size=huge. Choose from paper, small"),
+        ("model.lambda3=-0.1", "model.lambda3=-0.1 is not allowed: it must be"),
+        ("model.lambda1=nan", "model.lambda1=nan is not allowed"),
+        ("model.lambda3=big", "model.lambda3=big is not allowed"),
+        ("model.lambda3=null", "model.lambda3=null is not allowed"),
+        ("model.lambda3=0,1", "Add -m"),
+        ("model.lambda3", "KEY=VALUE"),
+        ("model.latent_dim=0", "at least 1"),
+        ("model.latent_dim=50 data.n_train=20", "too large for an unrolled start"),
+        ("model.hidden=[8,0]", "whole numbers of at least 1"),
+        ("model.activation=rellu", "activation=rellu is unknown"),
+        ("model.width=8", "model.width has no effect"),
+        ("data=mnist model.hidden=[8]", "model.hidden has no effect"),
+        ("model.encoder._target_=rankwise.nets.nothing", "model.encoder cannot be built"),
+        ("model.stop_gap=0.1", "needs both"),
+        ("model.stop_gap=0.1 model.stop_risk=0.1", "model.cosine_decay=false"),
+        ("data.digit=1", "data.digit does not apply to the default data"),
+        ("data=mnist data.digit=10", "between 0 and 9"),
+        ("logger=none logger.project=x", "does not apply to logger=none"),
+        ("steps=5 epochs=5", "Both steps and epochs"),
+        ("trainer.devices=2", "one device"),
+        ("trainer.precision=8", "bf16-mixed"),
+        ("init_from=nowhere", "nowhere does not exist"),
+        ("-m model.lambda3=0.1,-1", "model.lambda3=-1.0 is not allowed"),
+        ("-m data=s_curve,scurve", "no data=scurve"),
+    ],
+)
+def test_a_bad_setting_is_refused(cli, tmp_path, arguments, expected):
+    refusal = cli("train", *arguments.split(), "out=run", expect=2)
+    assert expected in refusal.err
+    assert len(refusal.err.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_missing_gpu_is_refused(cli):
+    assert "torch sees 0 GPUs" in cli("train", "trainer.accelerator=gpu", expect=2).err
+
+
+def test_a_truncated_data_file_is_refused(cli, tmp_path):
+    write_mnist(tmp_path / "data")
+    path = tmp_path / "data/train-images-idx3-ubyte.gz"
+    path.write_bytes(path.read_bytes()[:1000])
+    refusal = cli("train", "data=mnist", "data.root=data", "out=run", expect=2).err
+    assert f"{path.name} is truncated. Replace it" in refusal
+    assert not (tmp_path / "run").exists()
+
+
+def test_no_network_and_no_data(cli, serve, monkeypatch):
+    class HangUp(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.close_connection = True
+
+    monkeypatch.setattr(digits, "URL", serve(HangUp) + "/")
+    refusal = cli("train", "data=mnist", "data.root=empty", expect=2).err
+    assert "the download failed" in refusal
+    assert "RANKWISE_DATA" in refusal
+
+
+@pytest.mark.parametrize("out", ["file", "file/run"])
+@pytest.mark.parametrize("flags", [[], ["-m", "seed=0,1"]])
+def test_an_unwritable_out_is_refused(cli, tmp_path, out, flags):
+    (tmp_path / "file").write_text("mine")
+    assert f"Cannot write to {out}" in cli("train", *flags, f"out={out}", expect=2).err
+    assert (tmp_path / "file").read_text() == "mine"
+
+
+def test_a_users_own_files_are_not_overwritten(cli, tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    assert "would be overwritten" in cli("train", "out=.", expect=2).err
+    assert (tmp_path / "config.yaml").read_text() == "mine"
+
+
+def test_a_users_config_file_is_used_and_a_shadowed_one_is_pointed_out(cli, tmp_path):
+    (tmp_path / "mine/model").mkdir(parents=True)
+    (tmp_path / "mine/model/wide.yaml").write_text("defaults: [lwgan, _self_]\nlatent_dim: 7\n")
+    (tmp_path / "mine/model/lwgan.yaml").write_text("latent_dim: 9\n")
+    assert "latent_dim (7)" in cli("train", "--config-dir", "mine", *overrides("model=wide")).out
+    assert "lwgan.yaml is ignored" in cli("train", "--config-dir", "mine", *overrides()).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [("--help", "hydra"), ("train --help", "torch"), ("train model.lambda3=-1", "torch")],
+)
+def test_help_and_config_errors_import_nothing_heavy(tmp_path, arguments, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "rankwise", *arguments.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "rankwise.errors" in imported
+    assert not imported & {unwanted, "pytorch_lightning", "wandb"}
+    assert done.returncode == (0 if "help" in arguments else 2)

@@ -1,0 +1,41 @@
+"""The choice of precision, and the tests that need a GPU."""
+
+import pytest
+import torch
+
+import rankwise
+from rankwise.runs.machine import choose_precision
+from support import checkpoint, result, without, write_mnist
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.mark.parametrize(("native", "expected"), [(True, "bf16-mixed"), (False, "16-mixed")])
+def test_mixed_precision_is_the_default_on_cuda_alone(monkeypatch, native, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: native)
+    assert choose_precision("auto", torch.device("cuda")) == expected
+    assert choose_precision("32", torch.device("cuda")) == "32-true"
+    assert choose_precision("auto", torch.device("cpu")) == "32-true"
+
+
+@needs_gpu
+@pytest.mark.parametrize("precision", ["auto", "32-true", "16-mixed"])
+def test_a_gpu_run_follows_the_cpu_and_opens_on_it(train, precision):
+    cpu = train("cpu", "steps=40")
+    gpu = train("gpu", "steps=40", "trainer.accelerator=cuda", f"trainer.precision={precision}")
+    ours, theirs = (result(run)["metrics"]["reconstruction_error"] for run in (gpu, cpu))
+    assert ours == pytest.approx(theirs, rel=0.15)
+    used = result(gpu)["environment"]["precision"]
+    assert used.endswith("mixed") == (precision != "32-true")
+    assert bool(checkpoint(gpu)["loss_scaler"]) == (used == "16-mixed")
+    assert rankwise.load(gpu).sample(3).shape == (3, 3)
+
+
+@needs_gpu
+def test_the_published_convolutional_networks_train_on_a_gpu(train, tmp_path):
+    write_mnist(tmp_path / "mnist")
+    base = without("model.hidden", "data.n_validation", "data.n_test")
+    images = ["data=mnist", f"data.root={tmp_path}", "size=paper", "figures=true"]
+    run = train("run", *images, "trainer.accelerator=cuda", base=base)
+    assert result(run)["metrics"]["reconstruction_error"] < 28
+    assert (run / "figures/interpolations.png").exists()

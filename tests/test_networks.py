@@ -1,0 +1,63 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rankwise.nets import conv_down, conv_up
+from rankwise.nets.scaling import Scaling
+from support import checkpoint, without, write_mnist
+
+
+def layer_sizes(run, network):
+    weights = checkpoint(run)["weights"]
+    return [
+        tuple(tensor.shape[:2])
+        for name, tensor in weights.items()
+        if name.startswith(network) and name.endswith("weight")
+    ]
+
+
+ONE_STEP = [
+    "size=paper",
+    "model=lwgan_published",
+    "steps=1",
+    "batch_size=2",
+    "model.unroll_steps=0",
+]
+
+
+def test_size_paper_builds_appendix_a1(train):
+    run = train("run", *ONE_STEP, base=without("model.hidden"))
+    assert layer_sizes(run, "encoder") == [(1024, 3), (512, 1024), (256, 512), (128, 256), (5, 128)]
+    assert layer_sizes(run, "generator") == [(512, 5), (512, 512), (512, 512), (3, 512)]
+    assert layer_sizes(run, "critic") == [(512, 3), (512, 512), (512, 512), (1, 512)]
+
+
+def test_size_paper_builds_appendix_a2(train, tmp_path):
+    write_mnist(tmp_path)
+    images = ["data=mnist", f"data.root={tmp_path}", "data.n_validation=4", "data.n_test=4"]
+    run = train("run", *ONE_STEP, *images, base=without("model.hidden"))
+    down, features = [(128, 1), (256, 128), (512, 256)], 4 * 4 * 512
+    assert layer_sizes(run, "encoder") == [*down, (64, features)]
+    assert layer_sizes(run, "generator") == [(features, 64), *reversed(down)]
+    assert layer_sizes(run, "critic") == [*down, (1, features)]
+
+
+@given(st.integers(1, 3), st.integers(5, 40), st.integers(5, 40))
+def test_the_generator_returns_images_of_the_encoders_size(channels, rows, columns):
+    x = torch.rand(2, channels, rows, columns)
+    rebuilt = conv_up((3,), x.shape[1:], width=2)(conv_down(x.shape[1:], (3,), width=2)(x))
+    assert rebuilt.shape == x.shape
+    assert rebuilt.abs().max() <= 1
+
+
+def test_scaling_uses_one_scalar_and_can_be_undone():
+    x = (
+        torch.randn(500, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 10, 100])
+        + 7
+    )
+    scaling = Scaling((3,))
+    scaling.fit(x)
+    assert scaling(x).var(0).mean().item() == pytest.approx(1)
+    torch.testing.assert_close(scaling(x).std(0) / x.std(0), (1 / scaling.scale).expand(3))
+    torch.testing.assert_close(scaling.undo(scaling(x)), x, atol=1e-4, rtol=0)

@@ -1,0 +1,128 @@
+"""W&B through its real client, read back from its own files."""
+
+import csv
+import json
+import os
+import signal
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+import wandb
+
+from rankwise.training.lwgan import LwganModule
+from support import overrides, result, spawn, wandb_files
+
+
+def assert_history_is_whole(run):
+    with (run / "metrics.csv").open() as file:
+        ours = [(int(row["step"]), float(row["loss"])) for row in csv.DictReader(file)]
+    theirs = wandb_files("history", run, "--keys", "loss")["rows"]
+    assert [(row["_step"], row["loss"]) for row in theirs] == ours
+    assert [step for step, _ in ours] == [4, 8, 12]
+
+
+def test_a_sweep_gives_each_job_its_own_wandb_run(cli, tmp_path):
+    sweep = overrides("model.lambda3=0,0.001,0.01,0.1", "logger=wandb", "logger.tags=[a]")
+    outcome = cli("train", "-m", *sweep, "out=sweep")
+    assert outcome.err.count("wandb sync sweep/") == 4
+    ids = set()
+    for value in (0, 0.001, 0.01, 0.1):
+        run = tmp_path / f"sweep/lambda3-{value}"
+        logged, stored = wandb_files("summary", run), result(run)
+        ids.add(logged["run_id"])
+        assert (logged["state"], logged["name"], logged["tags"]) == ("finished", run.name, ["a"])
+        assert logged["config"]["model"]["lambda3"] == value
+        assert {name: logged["summary"][name] for name in stored["metrics"]} == stored["metrics"]
+        assert_history_is_whole(run)
+    assert len(ids) == 4
+
+
+def test_a_resumed_run_is_one_wandb_run_with_its_whole_history_and_figures(train, monkeypatch):
+    summarise = LwganModule.summarise
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            LwganModule,
+            "summarise",
+            lambda *given: signal.raise_signal(signal.SIGINT) or summarise(*given),
+        )
+        train("run", "logger=wandb", expect=130)
+    run = train("run", "logger=wandb", "figures=true")
+    assert [entry["run_id"] for entry in wandb_files("runs", run)["runs"]] == [result(run)["id"]]
+    assert_history_is_whole(run)
+    assert len(list(run.glob("wandb/offline-run-*/files/media/images/figures/*.png"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("owner", "method"), [(wandb, "init"), (wandb.Run, "log"), (wandb.Run, "finish")]
+)
+def test_a_wandb_failure_does_not_cost_the_run(cli, monkeypatch, tmp_path, owner, method):
+    working = getattr(owner, method)
+
+    def broken(*arguments, **options):
+        if method == "finish":
+            working(*arguments, **options)
+        raise RuntimeError("out of order")
+
+    monkeypatch.setattr(owner, method, broken)
+    outcome = cli("train", *overrides("logger=wandb", "out=run"))
+    assert outcome.err.count("out of order") == 1
+    assert result(tmp_path / "run")["status"] == "finished"
+
+
+def test_asking_for_online_without_a_login_does_not_prompt(cli):
+    outcome = cli("train", *overrides("logger=wandb", "logger.mode=online"))
+    assert "not logged in" in outcome.err
+    assert "wandb sync" in outcome.err
+
+
+def train_logged_in(tmp_path, url):
+    environment = {**os.environ, "WANDB_BASE_URL": url, "WANDB_API_KEY": "0" * 40}
+    environment.pop("WANDB_SERVICE", None)  # this process's own W&B helper
+    process = spawn("train", *overrides("logger=wandb", "out=run"), cwd=tmp_path, env=environment)
+    try:
+        _, err = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    assert process.returncode == 0, err
+    return err
+
+
+def stand_in(status, bodies):
+    """Enough of W&B's server for the client to open a run and stream its history."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            project = {"name": "rankwise", "entity": {"name": "team"}}
+            bucket = {"id": "1", "name": "run", "displayName": "run", "project": project}
+            answer = json.dumps(
+                {
+                    "data": {
+                        "upsertBucket": {"bucket": bucket, "inserted": True},
+                        "createRunFiles": {"files": []},
+                    }
+                }
+            )
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(answer.encode())
+
+        def log_message(self, *_):
+            pass
+
+    return Handler
+
+
+def test_a_user_who_is_logged_in_goes_online(serve, tmp_path):
+    bodies = []
+    url = serve(stand_in(200, bodies))
+    assert f"W&B: {url}/team/rankwise/runs/" in train_logged_in(tmp_path, url)
+    assert any(b"wandb-history.jsonl" in body and b"duality_gap" in body for body in bodies)
+
+
+def test_a_server_that_refuses_sends_the_run_offline(serve, tmp_path):
+    err = train_logged_in(tmp_path, serve(stand_in(401, [])))
+    assert "could not connect" in err
+    assert "wandb sync" in err
+    assert_history_is_whole(tmp_path / "run")
