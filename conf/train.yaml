@@ -5,6 +5,7 @@ defaults:
   # picks its preset by the data's domain and the size.
   - model: lwgan
   - data: s_curve
+  - attack: none
   - size: small
   - logger: wandb
   - override hydra/sweeper: rankwise
@@ -31,11 +32,13 @@ hydra:
 
         rankwise train data=swiss_roll model=lwgan model.latent_dim=10
         rankwise train data=mnist data.digit=1 out=runs/ones
+        rankwise train data=two_spirals model=nn_5_10_2 attack=fgsm attack.epsilon=0.5
         rankwise train -m model.lambda3=0,0.001,0.01,0.1 seed=0,1,2
 
       Choices:
-        data    s_curve, swiss_roll, hyperplane, ring, grid, mnist
-        model   lwgan, lwgan_published
+        data    s_curve, swiss_roll, hyperplane, ring, grid, two_spirals, mnist
+        model   lwgan, lwgan_published, nn_5_10_2, nn_5_10_2_5, nn_5_10_2_5_8
+        attack  none, fgsm, pgd
         size    small, paper
         logger  wandb, none
 

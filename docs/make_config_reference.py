@@ -4,7 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rankwise.settings.data import MnistSettings, SampledSettings
+from rankwise.settings.attack import PgdSettings
+from rankwise.settings.classifier import ClassifierSettings
+from rankwise.settings.data import MnistSettings, SampledSettings, SpiralSettings
+from rankwise.settings.evaluation import ClassifierEvaluation, GenerativeEvaluation
 from rankwise.settings.fields import walk
 from rankwise.settings.lwgan import LwganSettings
 from rankwise.settings.run import RunSettings, WandbSettings
@@ -21,9 +24,14 @@ choice of `data`, `model` and `size` then sets networks, sizes and schedule, fro
 
 SECTIONS = {
     "Every run": ("", RunSettings),
-    "Synthetic data": ("data.", SampledSettings),
+    "`data=s_curve`, `swiss_roll`, `hyperplane`, `ring` and `grid`": ("data.", SampledSettings),
+    "`data=two_spirals`": ("data.", SpiralSettings),
     "`data=mnist`": ("data.", MnistSettings),
     "`model=lwgan` and `model=lwgan_published`": ("model.", LwganSettings),
+    "Evaluating LWGAN": ("evaluation.", GenerativeEvaluation),
+    "`model=nn_5_10_2`, `nn_5_10_2_5` and `nn_5_10_2_5_8`": ("model.", ClassifierSettings),
+    "`attack=pgd` (`attack=fgsm` has the first three)": ("attack.", PgdSettings),
+    "Evaluating a classifier": ("evaluation.", ClassifierEvaluation),
     "`logger=wandb`": ("logger.", WandbSettings),
 }
 

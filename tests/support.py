@@ -27,6 +27,21 @@ TINY = [
     "trainer.accelerator=cpu",
 ]
 
+TINY_CLASSIFIER = [
+    "data=two_spirals",
+    "model=nn_5_10_2",
+    "data.n_train=120",
+    "data.n_test=100",
+    "epochs=4",
+    "log_every=4",
+    "model.lr=0.02",
+    "evaluation.fresh_samples=500",
+    "evaluation.rademacher_draws=0",
+    "figures=false",
+    "logger=none",
+    "trainer.accelerator=cpu",
+]
+
 
 def overrides(*extra, base=TINY):
     """`base`, with `extra` added or in place of the same keys."""

@@ -10,6 +10,8 @@ import torch
 from rankwise.data import digits
 from support import overrides, write_mnist
 
+SPIRALS = "data=two_spirals model=nn_5_10_2"
+
 
 @pytest.mark.parametrize(
     ("arguments", "expected"),
@@ -43,6 +45,25 @@ from support import overrides, write_mnist
         ("trainer.devices=2", "one device"),
         ("trainer.precision=8", "bf16-mixed"),
         ("init_from=nowhere", "nowhere does not exist"),
+        ("attack=fgsm", "attack=fgsm does not apply to model=lwgan"),
+        ("model=nn_5_10_2", "data=s_curve has no labels"),
+        ("model=nn_5_10_2 data=mnist data.digit=1", "one class"),
+        (f"{SPIRALS} attack=fgsm attack.epsilon=-0.5", "attack.epsilon=-0.5 is not allowed"),
+        (f"{SPIRALS} attack=pgd attack.epsilon=8/0", "attack.epsilon=8/0 is not allowed"),
+        (f"{SPIRALS} attack=fgsm attack.norm=1", "must be inf or 2"),
+        (f"{SPIRALS} attack=fgsm attack.steps=3", "attack.steps does not apply to attack=fgsm"),
+        (f"{SPIRALS} attack.epsilon=1", "attack.epsilon does not apply to the default attack"),
+        (f"{SPIRALS} model.hidden=[5,,2]", "model.hidden has an empty entry"),
+        (f"{SPIRALS} model.hidden=[5,2,]", "model.hidden has an empty entry"),
+        (f"{SPIRALS} model.hidden=[5,0]", "whole numbers of at least 1"),
+        (f"{SPIRALS} model.hidden=[5,null]", "model.hidden"),
+        (f"{SPIRALS} model.hidden=[5,'']", "model.hidden"),
+        (f"{SPIRALS} model.rank=[2,6,2,2]", "rank 6 is above the size of layer 2"),
+        (f"{SPIRALS} model.rank=[2,2]", "has 2 entries, and the network has 4"),
+        (f"{SPIRALS} model.norm=0", "a number above 0"),
+        (f"{SPIRALS} model.norm=2 model.spectral_norm=false", "model.norm has no effect"),
+        (f"{SPIRALS} model.lambda3=1", "model.lambda3 does not apply to model=nn_5_10_2"),
+        (f"{SPIRALS} evaluation.repeats=1", "does not apply to model=nn_5_10_2"),
         ("-m model.lambda3=0.1,-1", "model.lambda3=-1.0 is not allowed"),
         ("-m data=s_curve,scurve", "no data=scurve"),
     ],

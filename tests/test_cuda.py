@@ -5,7 +5,7 @@ import torch
 
 import rankwise
 from rankwise.runs.machine import choose_precision
-from support import checkpoint, result, without, write_mnist
+from support import TINY_CLASSIFIER, checkpoint, result, without, write_mnist
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -39,3 +39,14 @@ def test_the_published_convolutional_networks_train_on_a_gpu(train, tmp_path):
     run = train("run", *images, "trainer.accelerator=cuda", base=base)
     assert result(run)["metrics"]["reconstruction_error"] < 28
     assert (run / "figures/interpolations.png").exists()
+
+
+@needs_gpu
+@pytest.mark.parametrize("attack", ["fgsm", "pgd"])
+def test_adversarial_training_on_a_gpu_follows_the_cpu(train, attack):
+    options = [f"attack={attack}", "attack.fraction=0.5", "model.dropout=0.1", "figures=true"]
+    cpu = train("cpu", *options, base=TINY_CLASSIFIER)
+    gpu = train("gpu", *options, "trainer.accelerator=cuda", base=TINY_CLASSIFIER)
+    ours, theirs = (result(run)["metrics"]["adv_train_loss"] for run in (gpu, cpu))
+    assert ours == pytest.approx(theirs, rel=0.1)
+    assert (gpu / "figures/decision_boundary.png").exists()

@@ -1,4 +1,4 @@
-"""The defaults, at their real size. Only the first test is quick enough for `make test`."""
+"""The defaults, at their real size. Most are too slow for `make test`."""
 
 import pytest
 
@@ -37,3 +37,24 @@ def test_real_digits_beat_pca_and_ones_rank_below_twos(train, real_data):
     assert one["intrinsic_dimension"] < two["intrinsic_dimension"]
     for metrics in (one, two):
         assert metrics["reconstruction_error"] < metrics["reconstruction_error_pca"]
+
+
+@slow
+@pytest.mark.parametrize("spectral_norm", ["true", "false"])
+def test_the_published_schedule_solves_the_spirals(train, spectral_norm):
+    options = ["data=two_spirals", "model=nn_5_10_2", f"model.spectral_norm={spectral_norm}"]
+    assert result(train("run", *options, "seed=100", base=QUIET))["metrics"]["test_error"] < 0.1
+
+
+def test_adversarial_training_makes_real_digits_more_robust(train, real_data):
+    options = [
+        *("data=mnist", f"data.root={real_data}", "data.n_train=10000", "data.n_test=1000"),
+        *("model=nn_5_10_2", "model.hidden=[64]", "model.spectral_norm=false", "epochs=3"),
+        *("evaluation.rademacher_draws=0", "attack=fgsm", "attack.epsilon=0.1"),
+    ]
+    natural, robust = (
+        result(train(f"run{share}", *options, f"attack.fraction={share}", base=QUIET))["metrics"]
+        for share in (0, 1)
+    )
+    assert max(natural["test_error"], robust["test_error"]) < 0.2
+    assert robust["pgd_test_error"] < natural["pgd_test_error"] - 0.2

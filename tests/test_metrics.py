@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.decomposition import PCA
 
+from rankwise.estimates import mean_estimate
 from rankwise.metrics.distances import mmd_median, wasserstein_1
-from rankwise.metrics.estimates import mean_estimate
 from rankwise.metrics.generative import distribution_metrics, reconstruction_metrics
 from rankwise.metrics.reconstruction import pca_reconstruction
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from rankwise.nets import conv_down, conv_up
 from rankwise.nets.scaling import Scaling
+from rankwise.objectives.spectral import estimate_norm
 from support import checkpoint, without, write_mnist
 
 
@@ -48,7 +49,14 @@ def test_the_generator_returns_images_of_the_encoders_size(channels, rows, colum
     x = torch.rand(2, channels, rows, columns)
     rebuilt = conv_up((3,), x.shape[1:], width=2)(conv_down(x.shape[1:], (3,), width=2)(x))
     assert rebuilt.shape == x.shape
-    assert rebuilt.abs().max() <= 1
+
+
+def test_a_saturated_generator_still_has_a_gradient():
+    generator = conv_up((3,), (1, 8, 8), width=2)
+    last = generator[-2]
+    last.bias.data.fill_(-50)
+    generator(torch.zeros(1, 3)).mean().backward()
+    assert last.bias.grad.item() == pytest.approx(1 / 200)
 
 
 def test_scaling_uses_one_scalar_and_can_be_undone():
@@ -61,3 +69,23 @@ def test_scaling_uses_one_scalar_and_can_be_undone():
     assert scaling(x).var(0).mean().item() == pytest.approx(1)
     torch.testing.assert_close(scaling(x).std(0) / x.std(0), (1 / scaling.scale).expand(3))
     torch.testing.assert_close(scaling.undo(scaling(x)), x, atol=1e-4, rtol=0)
+
+
+@given(st.integers(1, 128), st.floats(0.9, 1), st.floats(1e-3, 1e3))
+def test_a_small_matrix_has_its_norm_estimated_within_one_percent(size, others, norm):
+    # The hardest spectrum: one largest singular value, and all the rest just below it.
+    torch.manual_seed(size)
+    values = torch.full((size,), others * norm).index_fill(0, torch.tensor(0), norm)
+    W = torch.linalg.qr(torch.randn(size + 3, size)).Q * values
+    assert 0.99 * norm < estimate_norm(W, W[:, 0])[0] <= 1.0001 * norm
+
+
+@pytest.mark.parametrize("size", [10, 200])
+def test_the_estimate_and_its_gradient_converge_to_the_svds(size):
+    torch.manual_seed(0)
+    W, u = (torch.randn(size, size + 1) + 1).requires_grad_(), torch.randn(size)
+    for _ in range(20):
+        estimate, u = estimate_norm(W, u)
+    exact = torch.linalg.matrix_norm(W, 2)
+    torch.testing.assert_close(estimate, exact)
+    torch.testing.assert_close(torch.autograd.grad(estimate, W), torch.autograd.grad(exact, W))

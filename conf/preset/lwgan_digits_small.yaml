@@ -1,15 +1,16 @@
 # @package _global_
-steps: 4000
+steps: 3000
 batch_size: 64
 
 model:
   latent_dim: 32
   width: 16
-  lambda3: 0.3
   activation: relu
   # A critic as fast as the generator pulls on the reconstructions as hard as their error does.
   lr: 2e-3
   critic_lr: 2e-4
+  # Images lose more to the projection than points do, and need longer to adapt to it.
+  project_after: 0.3
   unroll_steps: 400
   unroll_lr: 2e-3
   encoder:

@@ -1,11 +1,19 @@
 """Intrinsic dimension and generalization experiments. docs/api.md lists what is public."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 from rankwise.errors import InputError
 
-__all__ = ["InputError", "load"]
+__all__ = ["InputError", "attacks", "bounds", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """`rankwise.attacks` and `rankwise.bounds` import torch, so they load on first use."""
+    if name in ("attacks", "bounds"):
+        return import_module(f"rankwise.{name}")
+    raise AttributeError(f"module 'rankwise' has no attribute {name!r}")
 
 
 def load(run: str | os.PathLike[str], *, trust_code: bool = False) -> Any:

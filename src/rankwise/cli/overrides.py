@@ -38,6 +38,9 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
     text = str(error)
     first_line = text.splitlines()[0]
     if isinstance(error, OverrideParseException):
+        if re.search(r"\[\s*,|,\s*[,\]]", error.override):
+            key = override_key(error.override)
+            return InputError(f"{key} has an empty entry. Remove the extra comma, or fill it in.")
         return InputError(
             f"Cannot read `{error.override}`. Write KEY=VALUE, with no space around the = and "
             "with quotes around a value that has unusual characters."
@@ -50,7 +53,7 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
         key, known = unknown[1], known_keys()
         if key not in known:
             return unknown_key(key, known)
-        group = key.partition(".")[0]
+        group = key.partition(".")[0].replace("evaluation", "model")  # the model picks its keys
         chosen = [argument for argument in arguments if override_key(argument) == group]
         choice = chosen[-1] if chosen else f"the default {group}"
         return InputError(

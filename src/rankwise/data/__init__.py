@@ -5,6 +5,7 @@ A source takes the run's `seed` and its config keys, and returns `Splits`.
 
 from rankwise.data import manifolds
 from rankwise.data.digits import mnist
+from rankwise.data.spirals import two_spirals
 from rankwise.data.synthetic import Sampled
 
 s_curve = Sampled(manifolds.s_curve)
@@ -13,4 +14,4 @@ hyperplane = Sampled(manifolds.hyperplane)
 ring = Sampled(manifolds.ring)
 grid = Sampled(manifolds.grid)
 
-__all__ = ["grid", "hyperplane", "mnist", "ring", "s_curve", "swiss_roll"]
+__all__ = ["grid", "hyperplane", "mnist", "ring", "s_curve", "swiss_roll", "two_spirals"]

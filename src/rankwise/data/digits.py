@@ -49,6 +49,7 @@ def mnist(
         _first(training_file[cut:], n_validation, "n_validation"),
         _first(test, n_test, "n_test"),
         digest.hexdigest(),
+        classes=10,
     )
 
 

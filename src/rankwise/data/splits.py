@@ -1,5 +1,6 @@
 """What every data source returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +13,12 @@ class Split:
 
     x: Tensor
     y: Tensor | None = None
+
+    @property
+    def labels(self) -> Tensor:
+        if self.y is None:
+            raise ValueError("These samples have no labels.")
+        return self.y
 
     def __len__(self) -> int:
         return len(self.x)
@@ -34,6 +41,9 @@ class Splits:
     validation: Split
     test: Split
     digest: str = ""
+    classes: int = 0
+    fresh: Callable[[int, int], Split] | None = None
+    """For synthetic data: (n, seed) → n new samples, independent of the three splits."""
 
     @property
     def shape(self) -> tuple[int, ...]:

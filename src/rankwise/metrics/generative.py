@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from rankwise.dimension.rank import read_rank
+from rankwise.estimates import mean_estimate
 from rankwise.metrics.distances import mmd_median, wasserstein_1
-from rankwise.metrics.estimates import mean_estimate
 from rankwise.metrics.reconstruction import pca_reconstruction, reconstruction_errors
 from rankwise.objectives.penalties import mmd
 

@@ -3,7 +3,8 @@
 A builder takes one sample's `in_shape` and `out_shape`, and its config keys.
 """
 
+from rankwise.nets.constrained import ConstrainedMlp
 from rankwise.nets.convolutional import conv_down, conv_up
 from rankwise.nets.dense import mlp
 
-__all__ = ["conv_down", "conv_up", "mlp"]
+__all__ = ["ConstrainedMlp", "conv_down", "conv_up", "mlp"]

@@ -7,10 +7,21 @@ of 4, or of 3 where the side is odd (28 → 14 → 7 → 4), and a generator tha
 import math
 from typing import NamedTuple
 
-from torch import nn
+from torch import Tensor, nn
 
 from rankwise.errors import InputError
 from rankwise.nets.layers import Shape, make_activation
+
+
+class LeakyTanh(nn.Module):
+    """tanh(x) + x/200.
+
+    Plain tanh reaches a black pixel only at −∞. On mostly black images that can drive the whole
+    output into saturation, where no gradient brings it back.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.tanh() + x / 200
 
 
 class _Stage(NamedTuple):
@@ -49,7 +60,7 @@ def conv_down(
 def conv_up(
     in_shape: Shape, out_shape: Shape, width: int, activation: str = "relu"
 ) -> nn.Sequential:
-    """Vectors to images in [−1, 1]: the generator."""
+    """Vectors to images in about [−1, 1]: the generator."""
     stages, features = _plan(out_shape, width)
     layers: list[nn.Module] = [
         nn.Linear(in_shape[0], math.prod(features)),
@@ -57,4 +68,4 @@ def conv_up(
     ]
     for outer, inner, kernel in reversed(stages):
         layers += [make_activation(activation), nn.ConvTranspose2d(inner, outer, kernel, 2, 1)]
-    return nn.Sequential(*layers, nn.Tanh())
+    return nn.Sequential(*layers, LeakyTanh())

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rankwise.objectives.loss import Loss
 from rankwise.objectives.penalties import Network, gradient_penalty, mmd, nuclear_norm
 from rankwise.objectives.precision import no_autocast, widen
 
@@ -32,12 +33,6 @@ class Forward(NamedTuple):
     latents: Tensor  # Az₀
     reconstructed: Tensor  # G(Q(x))
     generated: Tensor  # G(Az₀)
-
-
-class Loss(NamedTuple):
-    total: Tensor
-    terms: dict[str, Tensor]
-    """The parts of the total, before their weights."""
 
 
 def forward(players: Players, x: Tensor, z0: Tensor) -> Forward:

@@ -8,19 +8,21 @@ from typing import cast
 from omegaconf import DictConfig, OmegaConf
 
 from rankwise.errors import InputError
+from rankwise.settings.classifier import ClassifierSettings
+from rankwise.settings.data import SampledSettings
 from rankwise.settings.fields import check_rules
 from rankwise.settings.run import RunSettings
 
-SHORTHANDS = ("hidden", "width", "activation")
-"""Keys of a generative model that only take effect through its networks' own keys."""
+SHORTHANDS = ("hidden", "width", "activation", "spectral_norm", "norm", "rank", "dropout", "bias")
+"""Keys of a model that only take effect through its networks' own keys."""
 
-NETWORKS = ("encoder", "generator", "critic")
+NETWORKS = ("encoder", "generator", "critic", "net")
 
 
 def checked_settings(config: DictConfig, overrides: Sequence[str]) -> RunSettings:
     """`overrides` are the arguments that the user typed, as in "model.lambda3=0.1"."""
     typed = {override_key(override) for override in overrides}
-    for group in ("data", "model", "logger"):
+    for group in ("data", "model", "attack", "evaluation", "logger"):
         if not is_dataclass(OmegaConf.get_type(config.get(group))):
             raise InputError(
                 f"The config has no typed `{group}`. Choose one of the values that `rankwise train "
@@ -31,6 +33,8 @@ def checked_settings(config: DictConfig, overrides: Sequence[str]) -> RunSetting
     settings = cast(RunSettings, OmegaConf.to_object(config))
     check_rules(settings)
     settings.model.check()
+    settings.attack.check()
+    _check_pairing(settings)
     _choose_budget(settings, typed)
     if not settings.out.strip():
         raise InputError("out= is empty. Name a folder, or leave it out to get a new one.")
@@ -69,6 +73,25 @@ def _refuse_unused_shorthands(model: DictConfig, typed: set[str]) -> None:
         if f"model.{key}" in typed and key not in used:
             instead = ", ".join(f"model.{name}" for name in used) or "their own keys"
             raise InputError(f"model.{key} has no effect on these networks. They follow {instead}.")
+
+
+def _check_pairing(settings: RunSettings) -> None:
+    data, model, attack = settings.data, settings.model, settings.attack
+    if not isinstance(model, ClassifierSettings):
+        if attack.name != "none":
+            raise InputError(
+                f"attack={attack.name} does not apply to model={model.name}, which is no "
+                "classifier. Remove it, or choose a classifier such as model=nn_5_10_2."
+            )
+    elif isinstance(data, SampledSettings):
+        raise InputError(
+            f"model={model.name} is a classifier, and data={data.name} has no labels. "
+            "Choose data=two_spirals or data=mnist."
+        )
+    elif getattr(data, "digit", None) is not None:
+        raise InputError(
+            f"data.digit leaves model={model.name} one class to tell apart. Remove it."
+        )
 
 
 def _choose_budget(settings: RunSettings, typed: set[str]) -> None:

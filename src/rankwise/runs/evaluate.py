@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,8 +13,12 @@ from omegaconf.errors import OmegaConfBaseException
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
-from rankwise.settings.evaluate import EvaluateSettings
+from rankwise.settings.attack import ATTACKS, NoAttackSettings, PgdSettings
+from rankwise.settings.evaluate import EvaluateSettings, HeldOutSettings
+from rankwise.settings.evaluation import EVALUATIONS
 from rankwise.settings.fields import check_rules, walk
+
+NOT_SETTABLE = ("attack.name", "attack.fraction")
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ def evaluate(
     from rankwise.runs.families import family_of
     from rankwise.runs.load import load_nets
 
-    nets = load_nets(folder, result, trust_code)
+    nets, _ = load_nets(folder, result, trust_code)
     for overrides, request in zip(jobs, requests, strict=True):
         config = _applied(request, result.config)
         device = machine.choose_device(request.trainer)
@@ -61,28 +65,60 @@ def evaluate(
 
 def _settings(stored: Config, overrides: Sequence[str]) -> EvaluateSettings:
     """The run's own settings, changed by `overrides`."""
-    allowed = [key for key, *_ in walk(EvaluateSettings())]
-    data = {key: stored["data"][key] for key in ("root", "n_validation", "n_test")}
-    config = OmegaConf.merge(
-        OmegaConf.structured(EvaluateSettings), {"data": data, "evaluation": stored["evaluation"]}
+    parsed = OverridesParser.create().parse_overrides(list(overrides))
+    changes = {override.key_or_group: override.value() for override in parsed}
+    schema = EvaluateSettings(
+        EVALUATIONS[stored["model"]["family"]](**stored["evaluation"]),
+        _attack(stored, changes.pop("attack", None)),
+        HeldOutSettings(*(stored["data"][key] for key in ("root", "n_validation", "n_test"))),
     )
-    for override in OverridesParser.create().parse_overrides(list(overrides)):
-        key = override.key_or_group
+    allowed = [key for key, *_ in walk(schema) if key not in NOT_SETTABLE]
+    config = OmegaConf.structured(schema)
+    for key, value in changes.items():
         if key not in allowed:
-            raise InputError(
-                f"`rankwise evaluate` cannot set {key}. It takes {', '.join(allowed)}."
-            )
+            raise _not_settable(key, allowed, schema)
         try:
-            OmegaConf.update(config, key, override.value())
+            OmegaConf.update(config, key, value)
         except OmegaConfBaseException as error:
-            raise InputError(f"{override.input_line}: {str(error).splitlines()[0]}.") from None
+            raise InputError(f"{key}={value}: {str(error).splitlines()[0]}.") from None
     settings = cast(EvaluateSettings, OmegaConf.to_object(config))
     check_rules(settings)
+    if settings.attack:
+        settings.attack.check()
     return settings
 
 
+def _attack(stored: Config, name: object) -> NoAttackSettings | None:
+    """The named attack, or the training one, with the training values of the keys they share."""
+    if stored["model"]["family"] != "classifier":
+        if name is not None:
+            raise InputError(
+                f"attack={name} needs a classifier, and this run is of {stored['model']['name']}."
+            )
+        return None
+    name = name or stored["attack"]["name"]
+    if not isinstance(name, str) or name not in ATTACKS:
+        raise InputError(f"There is no attack={name}. Choose from {', '.join(ATTACKS)}.")
+    # A step size belongs to the ε that it was chosen for, so it is not carried over.
+    shared = {item.name for item in fields(ATTACKS[name])} - {"name", "step_size"}
+    return ATTACKS[name](**{key: value for key, value in stored["attack"].items() if key in shared})
+
+
+def _not_settable(key: str, allowed: list[str], schema: EvaluateSettings) -> InputError:
+    if (
+        schema.attack
+        and key not in NOT_SETTABLE
+        and key.removeprefix("attack.") in asdict(PgdSettings())
+    ):
+        return InputError(f"{key} does not apply to attack={schema.attack.name}. Add attack=pgd.")
+    return InputError(f"`rankwise evaluate` cannot set {key}. It takes {', '.join(allowed)}.")
+
+
 def _applied(request: EvaluateSettings, stored: Config) -> Config:
+    """`attack` stays the training attack, so that the two are never confused."""
     config = deepcopy(stored)
     config["data"] |= asdict(request.data)
     config["evaluation"] = asdict(request.evaluation)
+    if request.attack:
+        config["evaluation_attack"] = asdict(request.attack)
     return config

@@ -4,10 +4,11 @@ from typing import Any
 
 from rankwise.errors import InputError
 from rankwise.record.identity import Config
+from rankwise.runs.classifier.family import ClassifierFamily
 from rankwise.runs.family import Family
 from rankwise.runs.lwgan.family import LwganFamily
 
-FAMILIES: dict[str, Family[Any]] = {"lwgan": LwganFamily()}
+FAMILIES: dict[str, Family[Any]] = {"lwgan": LwganFamily(), "classifier": ClassifierFamily()}
 
 
 def family_of(config: Config) -> Family[Any]:

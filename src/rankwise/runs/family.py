@@ -55,7 +55,7 @@ class Family(ABC, Generic[Nets]):
         """Write the run's figures into `folder`."""
 
     @abstractmethod
-    def wrap(self, nets: Nets, folder: RunFolder, result: Result) -> Run:
+    def wrap(self, nets: Nets, facts: Facts, folder: RunFolder, result: Result) -> Run:
         """The object that users get from `rankwise.load`."""
 
 

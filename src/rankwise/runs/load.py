@@ -9,21 +9,22 @@ from rankwise.record.result import Result
 from rankwise.runs.build import refuse_foreign_code
 from rankwise.runs.checkpoint import load_weights, read_checkpoint
 from rankwise.runs.families import family_of
-from rankwise.runs.family import Run
+from rankwise.runs.family import Facts, Run
 from rankwise.seeding import global_stream
 
 
 def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
     folder = RunFolder(run)
     result = folder.read_finished()
-    return family_of(result.config).wrap(load_nets(folder, result, trust_code), folder, result)
+    nets, facts = load_nets(folder, result, trust_code)
+    return family_of(result.config).wrap(nets, facts, folder, result)
 
 
-def load_nets(folder: RunFolder, result: Result, trust_code: bool) -> nn.Module:
+def load_nets(folder: RunFolder, result: Result, trust_code: bool) -> tuple[nn.Module, Facts]:
     if not trust_code:
         refuse_foreign_code({group: result.config[group] for group in ("data", "model")})
     saved = read_checkpoint(folder)
     with global_stream(0):  # building draws initial weights; leave the caller's stream alone
         nets = family_of(result.config).build(result.config, saved["facts"])
     load_weights(nets, saved["weights"], folder)
-    return nets.eval()
+    return nets.eval(), saved["facts"]

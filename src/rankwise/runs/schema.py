@@ -2,7 +2,10 @@
 
 from hydra.core.config_store import ConfigStore
 
-from rankwise.settings.data import MnistSettings, SampledSettings
+from rankwise.settings.attack import ATTACKS
+from rankwise.settings.classifier import ClassifierSettings
+from rankwise.settings.data import MnistSettings, SampledSettings, SpiralSettings
+from rankwise.settings.evaluation import EVALUATIONS
 from rankwise.settings.fields import walk
 from rankwise.settings.lwgan import LwganSettings
 from rankwise.settings.run import LoggerSettings, RunSettings, WandbSettings
@@ -11,7 +14,11 @@ SCHEMAS: dict[tuple[str | None, str], type] = {
     (None, "run_schema"): RunSettings,
     ("data", "sampled_schema"): SampledSettings,
     ("data", "mnist_schema"): MnistSettings,
+    ("data", "spiral_schema"): SpiralSettings,
     ("model", "lwgan_schema"): LwganSettings,
+    ("model", "classifier_schema"): ClassifierSettings,
+    **{("attack", f"{name}_schema"): schema for name, schema in ATTACKS.items()},
+    **{("evaluation", f"{family}_schema"): schema for family, schema in EVALUATIONS.items()},
     ("logger", "wandb_schema"): WandbSettings,
     ("logger", "none_schema"): LoggerSettings,
 }

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rankwise.settings.fields import at_least, between, setting
+from rankwise.settings.fields import POSITIVE, at_least, between, setting
 
 MIN_SAMPLES = 4
 """The MMD needs two points in each of two blocks."""
@@ -25,6 +25,16 @@ class SampledSettings(DataSettings):
     n_train: int = setting(20_000, "Training samples.", at_least(MIN_SAMPLES))
     n_validation: int = setting(10_000, "Validation samples.", at_least(MIN_SAMPLES))
     n_test: int = setting(10_000, "Test samples.", at_least(MIN_SAMPLES))
+
+
+@dataclass
+class SpiralSettings(DataSettings):
+    n_train: int = setting(5000, "Training samples.", at_least(MIN_SAMPLES))
+    n_validation: int = setting(1000, "Validation samples.", at_least(MIN_SAMPLES))
+    n_test: int = setting(1000, "Test samples.", at_least(MIN_SAMPLES))
+    angle: float = setting(360.0, "Degrees that each arm turns through.", POSITIVE)
+    scale: float = setting(3.0, "Multiplies the points. The arms are π times this apart.", POSITIVE)
+    noise: float = setting(0.3, "The noise's standard deviation, before `scale`.", at_least(0))
 
 
 @dataclass

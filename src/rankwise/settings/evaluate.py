@@ -1,10 +1,11 @@
 """The keys that `rankwise evaluate` may change. The rest come from the stored run."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from rankwise.settings.data import MIN_SAMPLES
 from rankwise.settings.fields import at_least, setting
-from rankwise.settings.run import DeviceSettings, EvaluationSettings
+from rankwise.settings.run import DeviceSettings
 
 
 @dataclass
@@ -16,6 +17,7 @@ class HeldOutSettings:
 
 @dataclass
 class EvaluateSettings:
-    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    evaluation: Any = None
+    attack: Any = None
     data: HeldOutSettings = field(default_factory=HeldOutSettings)
     trainer: DeviceSettings = field(default_factory=DeviceSettings)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rankwise.settings.fields import Rule, at_least, between, one_of, setting
+from rankwise.settings.fields import Rule, at_least, one_of, setting
 
 ONE_DEVICE = Rule(
     lambda devices: (
@@ -58,26 +58,17 @@ class WandbSettings(LoggerSettings):
 
 
 @dataclass
-class EvaluationSettings:
-    split: str = setting(
-        "test", "The held-out data: `test` or `validation`.", one_of("test", "validation")
-    )
-    samples: int = setting(1000, "Points on each side of a W₁ or an MMD.", between(2, 10_000))
-    repeats: int = setting(5, "Disjoint blocks to average them over, at most.", at_least(1))
-    seed: int = setting(0, "With the run's seed, fixes the evaluation's draws.", at_least(0))
-
-
-@dataclass
 class RunSettings:
     data: Any = "???"
     model: Any = "???"
+    attack: Any = "???"
     size: str = "small"
     seed: int = setting(0, "Fixes synthetic data, initial weights and every batch.", at_least(0))
     steps: int | None = setting(None, "Iterations of the algorithm.", at_least(1))
     epochs: int | None = setting(None, "Passes over the data, in place of `steps`.", at_least(1))
     batch_size: int = setting(256, "Samples in a batch.", at_least(2))
     log_every: int = setting(25, "Steps in a row of `metrics.csv`.", at_least(1))
-    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    evaluation: Any = "???"
     init_from: str | None = setting(None, "Start a new run from this run's weights.")
     out: str = setting(
         "runs/${oc.env:RANKWISE_LAUNCH,run}",

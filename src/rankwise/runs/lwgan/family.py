@@ -87,5 +87,7 @@ class LwganFamily(Family[LwganNets]):
         held_out = getattr(data, config["evaluation"]["split"]).x
         draw_figures(Autoencoder(nets), held_out, torch_stream(config["seed"], "figures"), folder)
 
-    def wrap(self, nets: LwganNets, folder: RunFolder, result: Result) -> GenerativeRun:
+    def wrap(
+        self, nets: LwganNets, facts: Facts, folder: RunFolder, result: Result
+    ) -> GenerativeRun:
         return GenerativeRun(folder, result, Autoencoder(nets))

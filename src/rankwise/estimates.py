@@ -15,6 +15,10 @@ class Estimate:
     value: float
     interval: tuple[float, float] | None
 
+    def minus(self, constant: float) -> "Estimate":
+        interval = self.interval and (self.interval[0] - constant, self.interval[1] - constant)
+        return Estimate(self.value - constant, interval)
+
     def as_metrics(self, name: str) -> dict[str, float | list[float]]:
         interval = {f"{name}_interval": list(self.interval)} if self.interval else {}
         return {name: self.value, **interval}
@@ -28,3 +32,9 @@ def mean_estimate(observations: Sequence[float] | np.ndarray) -> Estimate:
         return Estimate(mean, None)
     half_width = float(stats.t.ppf(0.975, n - 1) * values.std(ddof=1) / math.sqrt(n))
     return Estimate(mean, (mean - half_width, mean + half_width))
+
+
+def share_estimate(events: np.ndarray) -> Estimate:
+    """The share of true values among independent events, with Wilson's interval."""
+    low, high = stats.binomtest(int(events.sum()), len(events)).proportion_ci(method="wilson")
+    return Estimate(float(events.mean()), (float(low), float(high)))

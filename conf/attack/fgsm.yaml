@@ -1,0 +1,2 @@
+defaults:
+  - fgsm_schema

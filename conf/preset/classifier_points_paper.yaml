@@ -1,0 +1,7 @@
+# @package _global_
+# §4.4's schedule.
+epochs: 150
+batch_size: 50
+log_every: 100
+# These matrices are too small for a second thread to pay.
+threads: 1

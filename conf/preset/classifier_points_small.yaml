@@ -1,0 +1,4 @@
+# @package _global_
+# The published schedule takes about a minute.
+defaults:
+  - classifier_points_paper

@@ -1,0 +1,58 @@
+"""Attacks on any classifier: an `nn.Module` from (n, ...) inputs to (n, classes) logits.
+
+`epsilon` is in the units of `x`, so normalise inside the model. An attack runs in evaluation mode
+and in at least fp32, and leaves the model's mode, gradients and running statistics as they were.
+"""
+
+from torch import Tensor, nn
+
+from rankwise.attacks.ascent import Attack
+from rankwise.attacks.modules import check_labelled, checked_threat, run_attack
+from rankwise.errors import InputError
+from rankwise.seeding import torch_stream
+from rankwise.settings.attack import parse_size
+
+__all__ = ["fgsm", "pgd"]
+
+
+def fgsm(
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    epsilon: float,
+    *,
+    norm: str | float = "inf",
+    clip: tuple[float, float] | None = None,
+) -> Tensor:
+    """One step of size `epsilon` up the cross-entropy (Equation 4.1); `norm` is "inf" or 2."""
+    check_labelled(model, x, y)
+    return run_attack(Attack(checked_threat(x, epsilon, norm, clip)), model, x, y, torch_stream(0))
+
+
+def pgd(
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    epsilon: float,
+    *,
+    norm: str | float = "inf",
+    clip: tuple[float, float] | None = None,
+    steps: int = 10,
+    step_size: float | None = None,
+    restarts: int = 1,
+    random_start: bool = True,
+    seed: int = 0,
+) -> Tensor:
+    """Projected gradient ascent. `step_size` defaults to 2.5·`epsilon` / `steps`.
+
+    Returns each sample's most wrongly classified point over all steps and restarts, the clean one
+    included, so the error under it is never below the clean error.
+    """
+    check_labelled(model, x, y)
+    if steps < 1 or restarts < 1:
+        raise InputError(f"steps={steps} and restarts={restarts} must both be at least 1.")
+    if restarts > 1 and not random_start:
+        raise InputError("Restarts would all be the same without random_start. Use restarts=1.")
+    size = None if step_size is None else parse_size("step_size", step_size)
+    attack = Attack(checked_threat(x, epsilon, norm, clip), steps, size, restarts, random_start)
+    return run_attack(attack, model, x, y, torch_stream(seed, "pgd"))

@@ -1,0 +1,109 @@
+"""Running an attack on any `nn.Module`, and leaving the module as it was."""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.ascent import Attack, Network, autograd_slope
+from rankwise.attacks.threat import Threat
+from rankwise.errors import InputError
+from rankwise.settings.attack import parse_norm, parse_size
+
+# To bound memory, a batch has at most this many input values, and this many samples.
+BATCH_VALUES, BATCH_SAMPLES = 500_000, 10_000
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """No dropout and no update of running statistics; each submodule gets its own mode back."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+@contextmanager
+def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tensor]]:
+    """The model as a function to (m, classes) logits in fp32 or better, and an empty tensor with
+    its device and dtype. Half precision rounds many input gradients to zero.
+    """
+    with torch.inference_mode(False), torch.no_grad():
+        if any(p.dtype in (torch.float16, torch.bfloat16) for p in model.parameters()):
+            model = copy.deepcopy(model).float()
+        like = next(model.parameters(), x.float()).new_empty(0)
+        with evaluating(model), torch.autocast(like.device.type, enabled=False):
+            yield (lambda points: two_or_more_logits(model(points))), like
+
+
+def two_or_more_logits(output: Tensor) -> Tensor:
+    """A single output is the logit of class 1 against class 0."""
+    if not isinstance(output, Tensor) or output.ndim not in (1, 2):
+        raise InputError("The model must return one tensor of logits, of shape (n, classes).")
+    output = output[:, None] if output.ndim == 1 else output
+    return nn.functional.pad(output, (1, 0)) if output.shape[1] == 1 else output
+
+
+def _batch_size(x: Tensor) -> int:
+    return max(1, min(BATCH_VALUES // math.prod(x.shape[1:]), BATCH_SAMPLES))
+
+
+def batches(x: Tensor, y: Tensor, like: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Copies, on the device and in the dtype of `like`."""
+    size = _batch_size(x)
+    for points, labels in zip(x.split(size), y.split(size), strict=True):
+        yield points.detach().to(like, copy=True), labels.to(like.device, torch.long, copy=True)
+
+
+def check_labelled(model: nn.Module, x: Tensor, y: Tensor) -> None:
+    if not isinstance(x, Tensor) or not isinstance(y, Tensor) or not x.is_floating_point():
+        raise InputError("x must be a tensor of floats, and y a tensor of class numbers.")
+    if x.ndim < 2 or y.shape != x.shape[:1] or len(x) == 0:
+        raise InputError(
+            f"x has shape {tuple(x.shape)} and y has {tuple(y.shape)}. They must be (n, ...) and "
+            "(n,), with at least one sample."
+        )
+    if not x.isfinite().all():
+        raise InputError("x has a missing or infinite value. Fill it in or remove that sample.")
+    with full_precision(model, x) as (f, like):
+        classes = f(x[:2].to(like)).shape[1]
+    if y.min() < 0 or y.max() >= classes or (y != y.long()).any():
+        raise InputError(f"The model has {classes} classes, so y must be from 0 to {classes - 1}.")
+
+
+def checked_threat(
+    x: Tensor, epsilon: float, norm: str | float, clip: tuple[float, float] | None
+) -> Threat:
+    if clip and (x.min() < clip[0] or x.max() > clip[1]):
+        raise InputError(
+            f"x runs from {x.min():g} to {x.max():g}, outside clip={clip}. Give x, epsilon and "
+            "clip in the same units, and normalise inside the model."
+        )
+    return Threat(parse_size("epsilon", epsilon), parse_norm("norm", norm), clip)
+
+
+def run_attack(
+    attack: Attack, model: nn.Module, x: Tensor, y: Tensor, stream: torch.Generator
+) -> Tensor:
+    """The attacked samples, on the device of `x`."""
+    with full_precision(model, x) as (f, like):
+        return torch.cat(
+            [
+                attack.perturb(f, points, labels, attack.noise(points, stream), autograd_slope).to(
+                    x.device
+                )
+                for points, labels in batches(x, y, like)
+            ]
+        )
+
+
+def logits_of(model: nn.Module, x: Tensor) -> Tensor:
+    """On the device of `x`."""
+    with full_precision(model, x) as (f, like):
+        return torch.cat([f(points.to(like)).to(x.device) for points in x.split(_batch_size(x))])

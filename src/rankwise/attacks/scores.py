@@ -1,0 +1,28 @@
+"""How wrong a classifier is on each sample, from (m, classes) logits and (m,) labels."""
+
+import torch
+from torch import Tensor
+
+
+def _leads(logits: Tensor, y: Tensor) -> Tensor:
+    """zₖ − z_y for each wrong class k, and −∞ for the true one."""
+    is_true = torch.arange(logits.shape[1], device=logits.device) == y[:, None]
+    return torch.where(is_true, -torch.inf, logits - logits.gather(1, y[:, None]))
+
+
+def log_odds(logits: Tensor, y: Tensor) -> Tensor:
+    """ln((1 − p_y) / p_y). The cross-entropy is its softplus.
+
+    So its gradient points exactly where the cross-entropy's does, and does not round to zero for
+    a confident network, which would weaken an attack without a sign.
+    """
+    return _leads(logits, y).logsumexp(1)
+
+
+def lead(logits: Tensor, y: Tensor) -> Tensor:
+    """How far the best wrong class is ahead of the true one."""
+    return _leads(logits, y).amax(1)
+
+
+def is_wrong(logits: Tensor, y: Tensor) -> Tensor:
+    return logits.argmax(1) != y

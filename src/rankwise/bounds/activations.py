@@ -1,0 +1,58 @@
+"""What the theorems need to know of an activation function."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+FUNCTIONS: dict[str, type[nn.Module]] = {
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "elu": nn.ELU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+    "softplus": nn.Softplus,
+    "silu": nn.SiLU,
+    "gelu": nn.GELU,
+}
+
+
+@dataclass(frozen=True)
+class Activation:
+    name: str
+    function: Callable[[Tensor], Tensor]
+    lipschitz: float
+    """At least the largest |σ′|."""
+    smooth: bool
+    """Whether σ′ is 1-Lipschitz."""
+    zero_at_zero: bool = True
+
+
+def as_module(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> nn.Module | None:
+    """The module that does what a call such as `F.elu(x, alpha=2)` does."""
+    return FUNCTIONS[name](*args, **kwargs) if name in FUNCTIONS else None
+
+
+def describe(module: nn.Module | None) -> Activation | None:
+    """None for anything but the standard activations."""
+    if module is None or type(module) not in FUNCTIONS.values():
+        return None
+    name, function = type(module).__name__, copy.deepcopy(module)
+    match module:
+        case nn.ReLU():
+            return Activation(name, function, 1, smooth=False)
+        case nn.LeakyReLU(negative_slope=slope):
+            return Activation(name, function, max(1, abs(slope)), smooth=slope == 1)
+        case nn.ELU(alpha=alpha):
+            return Activation(name, function, max(1, abs(alpha)), smooth=alpha == 1)
+        case nn.Sigmoid():
+            return Activation(name, function, 0.25, smooth=True, zero_at_zero=False)
+        case nn.Softplus(beta=beta):
+            return Activation(name, function, 1, smooth=abs(beta) <= 4, zero_at_zero=False)
+        case nn.SiLU():
+            return Activation(name, function, 1.1, smooth=True)
+        case nn.GELU():
+            return Activation(name, function, 1.13, smooth=True)
+    return Activation(name, function, 1, smooth=True)  # tanh

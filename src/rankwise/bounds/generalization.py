@@ -1,0 +1,132 @@
+"""From a trained network and its training data to the bounds of chapter 4."""
+
+import mpmath
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from rankwise.attacks.ascent import Attack, autograd_slope
+from rankwise.attacks.modules import batches
+from rankwise.attacks.scores import log_odds
+from rankwise.bounds import formulas
+from rankwise.bounds.chain import Chain
+from rankwise.bounds.formulas import Constants, Real
+from rankwise.bounds.results import Bound, Bounds
+
+BIG_O = "the constant in O(·), taken as 1, and the cross-entropy's Lipschitz constant √2"
+NO_KAPPA = (
+    "Infinite because κ = 0: an entry of some sample's input gradient is zero, so the smallest "
+    "change of the weights can flip FGSM's sign there. The corollaries do not need κ."
+)
+ADVERSARIAL = "the adversarial Rademacher complexity"
+NATURAL = "the natural Rademacher complexity"
+
+
+def chain_bounds(
+    chain: Chain,
+    x: Tensor,
+    y: Tensor,
+    attack: Attack,
+    attacked: int,
+    theta: float,
+    stream: torch.Generator,
+) -> Bounds:
+    """`attacked` samples of the training set (x, y) are in Equation 4.8's Sₐ."""
+    radius, kappa, clipped_loss = _measure(chain, x, y, attack, stream)
+    k = Constants(
+        norms=tuple(chain.norms()),
+        ranks=tuple(chain.ranks()),
+        width=max(max(weight.shape) for weight in chain.weights),
+        radius=radius,
+        kappa=kappa,
+        samples=len(x),
+        epsilon=float(attack.threat.epsilon),
+    )
+    natural = _broken_by_network(chain)
+    adversarial = natural + _broken_by_attack(chain, attack)
+
+    def bound(
+        name: str,
+        quantity: str,
+        value: Real,
+        layer: int | None = None,
+        omitted: str = BIG_O,
+        note: str = "",
+    ) -> Bound:
+        broken = natural if quantity == NATURAL else adversarial
+        note = NO_KAPPA if mpmath.isinf(value) else note
+        return Bound(
+            name, quantity, float(value), float(mpmath.log10(value)), omitted, broken, note, layer
+        )
+
+    covering = formulas.log_covering_number(k, tau=k.delta / mpmath.sqrt(k.samples))
+    risk = formulas.risk(clipped_loss, formulas.tightest(k), k.samples, theta)
+    return Bounds(
+        k,
+        bound("Lemma 4.2.1", "ln of the covering number at τ = Δ/√m", covering, omitted="nothing"),
+        bound("Theorem 4.2.1", ADVERSARIAL, formulas.whole_network(k)),
+        tuple(
+            bound("Lemma 4.2.3", ADVERSARIAL, formulas.split_at(k, layer), layer)
+            for layer in range(1, k.depth + 1)
+        ),
+        bound("Theorem 4.2.2", ADVERSARIAL, *formulas.best_split(k)),
+        bound("Corollary 4.3.1", NATURAL, formulas.whole_network(k.natural())),
+        bound("Corollary 4.3.2", NATURAL, *formulas.best_split(k.natural())),
+        bound(
+            "Theorem 4.3.1", "the mixed loss's Rademacher complexity", formulas.mixed(k, attacked)
+        ),
+        bound(
+            "Theorem 3.2.2",
+            f"with probability {1 - theta:g}, the expected adversarial loss capped at 1",
+            risk,
+            note="Vacuous: that loss is never above 1." if risk >= 1 else "",
+        ),
+    )
+
+
+def _measure(
+    chain: Chain, x: Tensor, y: Tensor, attack: Attack, stream: torch.Generator
+) -> tuple[float, float, float]:
+    """B, κ, and the mean of the adversarial cross-entropy capped at 1, all in float64."""
+    radii, slopes, losses = [], [], []
+    for points, labels in batches(x, y, like=chain.weights[0]):
+        gradient, logits = autograd_slope(chain, points, labels)
+        # The cross-entropy is softplus(log odds), so its gradient is the sigmoid times theirs.
+        slopes.append(log_odds(logits, labels).sigmoid() * gradient.flatten(1).abs().amin(1))
+        radii.append(torch.linalg.vector_norm(points.flatten(1), dim=1))
+        moved = attack.perturb(chain, points, labels, attack.noise(points, stream), autograd_slope)
+        losses.append(softplus(log_odds(chain(moved), labels)).clamp_max(1))
+    return (
+        torch.cat(radii).max().item(),
+        torch.cat(slopes).min().item(),
+        torch.cat(losses).mean().item(),
+    )
+
+
+def _broken_by_network(chain: Chain) -> tuple[str, ...]:
+    """The assumptions of §4.1.1 and Corollary 4.3.1."""
+    broken = []
+    if any(bias is not None and bias.any() for bias in chain.biases):
+        broken.append("the network has biases")
+    for activation in (activation for after in chain.activations for activation in after):
+        if activation.lipschitz > 1:
+            broken.append(f"{activation.name} is not 1-Lipschitz")
+        if not activation.zero_at_zero:
+            broken.append(f"{activation.name} is not 0 at 0")
+    if chain.activations[-1]:
+        broken.append("an activation follows the last layer")
+    return tuple(dict.fromkeys(broken))
+
+
+def _broken_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:
+    """What Lemma 4.2.1 assumes besides. At ε = 0 the corollaries apply, which need none of it."""
+    broken = [
+        f"{a.name} is not 1-smooth" for after in chain.activations for a in after if not a.smooth
+    ]
+    if attack.steps is not None:
+        broken.append("the attack is PGD, not FGSM")
+    if attack.threat.norm != "inf":
+        broken.append("the attack is in ℓ2, not ℓ∞")
+    if attack.threat.clip:
+        broken.append("attacked points are clipped")
+    return tuple(dict.fromkeys(broken)) if attack.threat.epsilon > 0 else ()

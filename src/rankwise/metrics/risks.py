@@ -1,0 +1,50 @@
+"""Errors and losses of a classifier, and the gaps between its training and held-out data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from rankwise.attacks.ascent import Attack
+from rankwise.attacks.modules import logits_of, run_attack
+from rankwise.attacks.scores import is_wrong
+from rankwise.data.splits import Split
+from rankwise.estimates import mean_estimate, share_estimate
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """For each sample, whether it is misclassified, and its cross-entropy."""
+
+    wrong: Tensor
+    loss: Tensor
+
+
+def outcomes(
+    model: nn.Module, split: Split, attack: Attack | None, stream: torch.Generator
+) -> Outcomes:
+    x = run_attack(attack, model, split.x, split.labels, stream) if attack else split.x
+    logits = logits_of(model, x).double()
+    loss = cross_entropy(logits, split.labels, reduction="none")
+    return Outcomes(is_wrong(logits, split.labels), loss)
+
+
+def gap_metrics(
+    train: Outcomes, test: Outcomes, fresh: Outcomes | None = None, *, prefix: str = ""
+) -> dict[str, Any]:
+    """Equation 4.2, in error and in loss: the risk on new data minus that on the training data.
+
+    For a trained model the second is known exactly, so a gap's interval is that of the first.
+    """
+    train_error, train_loss = train.wrong.double().mean().item(), train.loss.mean().item()
+    metrics: dict[str, Any] = {"train_error": train_error, "train_loss": train_loss}
+    for name, gap, held_out in (("test", "", test), ("fresh", "fresh_", fresh)):
+        if held_out is None:
+            continue
+        error, loss = share_estimate(held_out.wrong.numpy()), mean_estimate(held_out.loss.numpy())
+        metrics |= error.as_metrics(f"{name}_error") | loss.as_metrics(f"{name}_loss")
+        metrics |= error.minus(train_error).as_metrics(f"{gap}gap")
+        metrics |= loss.minus(train_loss).as_metrics(f"{gap}loss_gap")
+    return {prefix + name: value for name, value in metrics.items()}

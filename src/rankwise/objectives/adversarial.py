@@ -1,0 +1,36 @@
+"""The adversarial training loss, Equation 4.8. Like LWGAN's, it is a pure function."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from rankwise.attacks.scores import is_wrong
+from rankwise.attacks.threat import choose
+from rankwise.objectives.loss import Loss
+from rankwise.objectives.penalties import Network
+from rankwise.objectives.precision import no_autocast, widen
+
+Perturb = Callable[[Tensor, Tensor], Tensor]
+"""(x, y) → x̃"""
+
+
+def mixed_loss(
+    f: Network,
+    x: Tensor,
+    y: Tensor,
+    attack: Perturb | None = None,
+    attacked: Tensor | None = None,
+) -> Loss:
+    """The mean cross-entropy, with x̃ in place of x for the samples marked in `attacked`.
+
+    `attacked=None` marks them all, and `attack=None` is natural training. x̃ is computed in fp32
+    and is a constant to the parameters' gradient.
+    """
+    if attack is not None:
+        with no_autocast(x):
+            perturbed = attack(x, y).detach()
+        x = perturbed if attacked is None else choose(attacked, perturbed, x)
+    logits = widen(f(x))
+    loss = cross_entropy(logits, y)
+    return Loss(loss, {"loss": loss, "error": is_wrong(logits, y).float().mean()})

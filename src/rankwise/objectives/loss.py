@@ -1,0 +1,11 @@
+"""What an objective returns."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Loss(NamedTuple):
+    total: Tensor
+    terms: dict[str, Tensor]
+    """What is logged: the parts of the total, before their weights."""

@@ -1,0 +1,28 @@
+"""From the `attack.*` keys to an attack."""
+
+import torch
+from torch import Tensor
+
+from rankwise.attacks.ascent import Attack
+from rankwise.attacks.threat import Threat
+from rankwise.data.splits import Splits, is_image
+from rankwise.record.identity import Config
+from rankwise.seeding import torch_stream
+
+
+def build_attack(spec: Config, data: Splits) -> Attack:
+    """`attack=none` is FGSM at ε = 0. Attacked images stay within the pixels' range."""
+    clip = (0.0, 1.0) if is_image(data.shape) else None
+    threat = Threat(spec.get("epsilon", 0.0), spec.get("norm", "inf"), clip)
+    return Attack(threat, spec.get("steps"), spec.get("step_size"), spec.get("restarts", 1))
+
+
+def evaluation_attack(config: Config) -> Config:
+    """The one that `rankwise evaluate` was given, or else the one used in training."""
+    return config.get("evaluation_attack") or config["attack"]
+
+
+def attacked_samples(config: Config, n: int) -> Tensor:
+    """Equation 4.8's Sₐ, as a mask over the training set that is fixed for the whole run."""
+    order = torch.randperm(n, generator=torch_stream(config["seed"], "attacked"))
+    return order < round(config["attack"].get("fraction", 0.0) * n)

@@ -1,0 +1,72 @@
+"""How a classifier run is built, trained, measured and drawn."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
+
+from rankwise.data.splits import Splits
+from rankwise.nets.constrained import ConstrainedMlp
+from rankwise.record.folder import RunFolder
+from rankwise.record.identity import Config
+from rankwise.record.result import Result
+from rankwise.runs.build import build_network
+from rankwise.runs.classifier.attack import attacked_samples, build_attack
+from rankwise.runs.classifier.loaded import ClassifierRun
+from rankwise.runs.family import Facts, Family, total_steps
+from rankwise.settings.run import RunSettings
+
+if TYPE_CHECKING:
+    from rankwise.training.stepped import SteppedModule
+
+
+class ClassifierFamily(Family[nn.Module]):
+    """Lightning, SciPy and matplotlib are imported where they are used, to keep `load` quick."""
+
+    def facts(self, data: Splits) -> Facts:
+        return {**super().facts(data), "classes": data.classes}
+
+    def build(self, config: Config, facts: Facts, data: Splits | None = None) -> nn.Module:
+        shapes = tuple(facts["shape"]), (facts["classes"],)
+        return build_network("model.net", config["model"]["net"], *shapes)
+
+    def module(self, nets: nn.Module, data: Splits, settings: RunSettings) -> "SteppedModule":
+        from rankwise.training.classifier import ClassifierModule
+
+        config = asdict(settings)
+        attacked = attacked_samples(config, len(data.train))
+        return ClassifierModule(
+            nets,
+            data.train,
+            data.validation,
+            None if settings.attack.name == "none" else build_attack(config["attack"], data),
+            None if attacked.all() else attacked,
+            lr=settings.model.lr,
+            seed=settings.seed,
+            steps=total_steps(settings, data),
+            batch_size=settings.batch_size,
+            log_every=settings.log_every,
+        )
+
+    def measure(
+        self, nets: nn.Module, data: Splits, config: Config
+    ) -> tuple[dict[str, Any], list[str]]:
+        from rankwise.runs.classifier.measure import measure
+
+        metrics, warnings = measure(_plain(nets), data, config)
+        return {**metrics, "parameters": sum(p.numel() for p in nets.parameters())}, warnings
+
+    def draw(self, nets: nn.Module, data: Splits, config: Config, folder: Path) -> None:
+        from rankwise.runs.classifier.figures import draw_figures
+
+        draw_figures(_plain(nets), data, config, folder)
+
+    def wrap(
+        self, nets: nn.Module, facts: Facts, folder: RunFolder, result: Result
+    ) -> ClassifierRun:
+        return ClassifierRun(folder, result, _plain(nets), tuple(facts["shape"]))
+
+
+def _plain(net: nn.Module) -> nn.Module:
+    return net.plain() if isinstance(net, ConstrainedMlp) else net

@@ -1,0 +1,75 @@
+"""The `attack.*` keys."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from rankwise.errors import InputError
+from rankwise.settings.fields import at_least, between, setting
+
+NORMS = {"inf": "inf", "linf": "inf", "2": "2", "2.0": "2", "l2": "2"}
+
+
+def parse_size(key: str, value: Any) -> float:
+    """A length, which may be typed as a fraction such as 8/255."""
+    try:
+        numerator, _, denominator = (
+            value.partition("/") if isinstance(value, str) else (value, "", "")
+        )
+        size = float(numerator) / float(denominator or 1)
+    except (TypeError, ValueError, ZeroDivisionError):
+        size = math.nan
+    if isinstance(value, bool) or not 0 <= size < math.inf:
+        raise InputError(
+            f"{key}={value} is not allowed: it must be a finite number of at least 0, such as 0.5 "
+            "or 8/255."
+        )
+    return size
+
+
+def parse_norm(key: str, value: Any) -> str:
+    if str(value).lower() not in NORMS:
+        raise InputError(f"{key}={value} is not allowed: it must be inf or 2.")
+    return NORMS[str(value).lower()]
+
+
+@dataclass
+class NoAttackSettings:
+    name: str = "none"
+
+    def check(self) -> None:
+        """Bring each value to one spelling, so that equal attacks have equal configs."""
+
+
+@dataclass
+class FgsmSettings(NoAttackSettings):
+    name: str = "fgsm"
+    epsilon: Any = setting(0.1, "ε, in the data's units. `8/255` is accepted.")
+    norm: Any = setting("inf", "The ball's norm: `inf` or `2`.")
+    fraction: float = setting(
+        1.0, "The share of training samples that are attacked (Equation 4.8).", between(0, 1)
+    )
+
+    def check(self) -> None:
+        self.epsilon = parse_size("attack.epsilon", self.epsilon)
+        self.norm = parse_norm("attack.norm", self.norm)
+
+
+@dataclass
+class PgdSettings(FgsmSettings):
+    name: str = "pgd"
+    steps: int = setting(10, "Gradient steps from each start.", at_least(1))
+    step_size: Any = setting(None, "Their length; null is 2.5 ε / `steps`.")
+    restarts: int = setting(1, "Random starts.", at_least(1))
+
+    def check(self) -> None:
+        super().check()
+        if self.step_size is not None:
+            self.step_size = parse_size("attack.step_size", self.step_size)
+
+
+ATTACKS: dict[str, type[NoAttackSettings]] = {
+    "none": NoAttackSettings,
+    "fgsm": FgsmSettings,
+    "pgd": PgdSettings,
+}
