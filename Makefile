@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run lint test test-slow reference
+.PHONY: install run lint test test-slow benchmark reference
 
 install: $(INSTALLED)
 
@@ -25,6 +25,9 @@ test: lint
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+benchmark: install
+	$(BIN)/python benchmarks/sweeps.py
 
 reference: install
 	$(BIN)/python docs/make_config_reference.py

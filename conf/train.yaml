@@ -9,6 +9,7 @@ defaults:
   - size: small
   - logger: wandb
   - override hydra/sweeper: rankwise
+  - override hydra/launcher: rankwise
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
   - _self_

@@ -9,6 +9,7 @@ from rankwise.settings.classifier import ClassifierSettings
 from rankwise.settings.data import MnistSettings, SampledSettings, SpiralSettings
 from rankwise.settings.evaluation import ClassifierEvaluation, GenerativeEvaluation
 from rankwise.settings.fields import walk
+from rankwise.settings.launcher import LauncherSettings
 from rankwise.settings.lwgan import LwganSettings
 from rankwise.settings.run import RunSettings, WandbSettings
 
@@ -33,6 +34,7 @@ SECTIONS = {
     "`attack=pgd` (`attack=fgsm` has the first three)": ("attack.", PgdSettings),
     "Evaluating a classifier": ("evaluation.", ClassifierEvaluation),
     "`logger=wandb`": ("logger.", WandbSettings),
+    "The default launcher": ("hydra.launcher.", LauncherSettings),
 }
 
 

@@ -68,6 +68,21 @@ def train(cli, tmp_path):
 
 
 @pytest.fixture
+def sweep(cli, tmp_path):
+    """Like `train`, for a sweep, which it keeps in this process."""
+    from support import TINY, overrides
+
+    def run(name, *extra, base=TINY, expect=0):
+        grid = overrides(
+            *extra, "hydra.launcher.workers=1", "hydra.launcher.max_stack=64", base=base
+        )
+        cli("train", "-m", *grid, f"out={tmp_path / name}", expect=expect)
+        return tmp_path / name
+
+    return run
+
+
+@pytest.fixture
 def real_data():
     if REAL_DATA is None:
         pytest.skip("needs real data: set RANKWISE_DATA to a folder that holds mnist/")

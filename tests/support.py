@@ -74,12 +74,16 @@ def spawn(*arguments, **options):
     return subprocess.Popen(command, text=True, **pipes, **options)
 
 
-def wait_for_step(process, run, step):
+def wait_until(process, condition):
     deadline = time.monotonic() + 300
-    while not ((run / "result.json").exists() and result(run)["step"] >= step):
-        assert process.poll() is None, process.communicate()
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.005)
+
+
+def wait_for_step(process, run, step):
+    wait_until(process, lambda: (run / "result.json").exists() and result(run)["step"] >= step)
 
 
 def wandb_files(command, run, *options):

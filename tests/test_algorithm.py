@@ -9,6 +9,7 @@ from torch import nn
 
 import rankwise.data
 from rankwise.nets import mlp
+from rankwise.objectives import lwgan as objective
 from rankwise.objectives.penalties import mmd
 from rankwise.seeding import global_stream, torch_stream
 from support import checkpoint, result, without
@@ -117,3 +118,16 @@ def test_training_under_bf16_autocast_follows_fp32(train):
     for optimizer in checkpoint(mixed)["optimizers"]:
         parameters = [p for group in optimizer["param_groups"] for p in group["params"]]
         assert sorted(optimizer["state"]) == parameters
+
+
+def test_the_backward_pass_runs_without_autocast(train, monkeypatch):
+    seen = []
+
+    def watched(a, b):
+        value = mmd(a, b)
+        value.register_hook(lambda _: seen.append(torch.is_autocast_enabled("cpu")))
+        return value
+
+    monkeypatch.setattr(objective, "mmd", watched)
+    train("run", "trainer.precision=bf16-mixed")
+    assert seen == [False] * 12

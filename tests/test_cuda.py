@@ -50,3 +50,14 @@ def test_adversarial_training_on_a_gpu_follows_the_cpu(train, attack):
     ours, theirs = (result(run)["metrics"]["adv_train_loss"] for run in (gpu, cpu))
     assert ours == pytest.approx(theirs, rel=0.1)
     assert (gpu / "figures/decision_boundary.png").exists()
+
+
+@needs_gpu
+@pytest.mark.parametrize("compile", ["false", "true"])
+def test_a_stack_on_a_gpu_follows_the_cpu(sweep, compile):
+    grid = ["attack=fgsm", "seed=0,1", "trainer.precision=32-true"]
+    cpu = sweep("cpu", *grid, base=TINY_CLASSIFIER)
+    on_gpu = ["trainer.accelerator=cuda", f"hydra.launcher.compile={compile}"]
+    gpu = sweep("gpu", *grid, *on_gpu, base=TINY_CLASSIFIER)
+    ours, theirs = (checkpoint(folder / "seed-1")["weights"] for folder in (gpu, cpu))
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0, check_device=False)

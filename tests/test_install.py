@@ -21,7 +21,7 @@ def call(*command, **options):
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_installed_copy_trains(tmp_path, source):
     project, site = tmp_path / "project", tmp_path / "site"
-    for name in ("src", "conf"):
+    for name in ("src", "conf", "experiments"):
         shutil.copytree(
             ROOT / name, project / name, ignore=shutil.ignore_patterns("*.egg-info", "__pycache__")
         )
@@ -50,6 +50,7 @@ def test_an_installed_copy_trains(tmp_path, source):
     for folder, installed in [
         ("src/rankwise", "rankwise"),
         ("conf", "rankwise/conf"),
+        ("experiments", "rankwise/experiments"),
         ("src/hydra_plugins", "hydra_plugins"),
     ]:
         for path in (project / folder).rglob("*.*"):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from rankwise.nets import conv_down, conv_up
 from rankwise.nets.scaling import Scaling
-from rankwise.objectives.spectral import estimate_norm
+from rankwise.objectives.spectral import estimate_norms
 from support import checkpoint, without, write_mnist
 
 
@@ -77,7 +77,7 @@ def test_a_small_matrix_has_its_norm_estimated_within_one_percent(size, others, 
     torch.manual_seed(size)
     values = torch.full((size,), others * norm).index_fill(0, torch.tensor(0), norm)
     W = torch.linalg.qr(torch.randn(size + 3, size)).Q * values
-    assert 0.99 * norm < estimate_norm(W, W[:, 0])[0] <= 1.0001 * norm
+    assert 0.99 * norm < estimate_norms([W], [W[:, 0]])[0] <= 1.0001 * norm
 
 
 @pytest.mark.parametrize("size", [10, 200])
@@ -85,7 +85,8 @@ def test_the_estimate_and_its_gradient_converge_to_the_svds(size):
     torch.manual_seed(0)
     W, u = (torch.randn(size, size + 1) + 1).requires_grad_(), torch.randn(size)
     for _ in range(20):
-        estimate, u = estimate_norm(W, u)
+        beside, estimate = estimate_norms([2 * torch.eye(3), W], [torch.ones(3), u])
     exact = torch.linalg.matrix_norm(W, 2)
+    assert beside.item() == pytest.approx(2)
     torch.testing.assert_close(estimate, exact)
     torch.testing.assert_close(torch.autograd.grad(estimate, W), torch.autograd.grad(exact, W))

@@ -23,8 +23,8 @@ def assert_history_is_whole(run):
 
 def test_a_sweep_gives_each_job_its_own_wandb_run(cli, tmp_path):
     sweep = overrides("model.lambda3=0,0.001,0.01,0.1", "logger=wandb", "logger.tags=[a]")
-    outcome = cli("train", "-m", *sweep, "out=sweep")
-    assert outcome.err.count("wandb sync sweep/") == 4
+    outcome = cli("train", "-m", *sweep, "hydra.launcher.workers=1", "out=sweep")
+    assert outcome.err.count("wandb sync sweep/") == 1
     ids = set()
     for value in (0, 0.001, 0.01, 0.1):
         run = tmp_path / f"sweep/lambda3-{value}"

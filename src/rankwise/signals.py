@@ -1,39 +1,85 @@
-"""SIGINT and SIGTERM, turned into `Interrupted` at a moment when that is safe."""
+"""SIGINT, SIGTERM and a scheduler's warning, acted on at a moment when that is safe."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 from rankwise.errors import Interrupted
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+Handler = Callable[[int, FrameType | None], None]
+
+STOPS = (signal.SIGINT, signal.SIGTERM)
+WARNINGS = tuple(getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name))
+"""Slurm announces a pre-emption or a time limit with these, and submitit then requeues the job."""
 
 
-class Signals:
-    """With `defer`, a first signal waits for `raise_if_received`, and a second raises."""
+def _install(handlers: dict[Any, Any]) -> dict[Any, Any]:
+    """Returns the handlers that were in place."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    return {signum: signal.signal(signum, handler) for signum, handler in handlers.items()}
 
-    def __init__(self, defer: bool) -> None:
-        self.defer = defer
-        self.received: int | None = None
 
-    def raise_if_received(self) -> None:
-        if self.received is not None:
-            raise Interrupted(self.received)
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """SIGINT and SIGTERM raise `Interrupted`. During the clean-up, only a second Ctrl-C does."""
+    received: list[int] = []
 
-    def _handle(self, signum: int, frame: FrameType | None) -> None:
-        urgent = self.received is not None or not self.defer
-        self.received = signum
-        if urgent:
+    def stop(signum: int, frame: FrameType | None) -> None:
+        received.append(signum)
+        if len(received) == 1 or (signum == signal.SIGINT and signum in received[:-1]):
             raise Interrupted(signum)
 
-    @contextmanager
-    def installed(self) -> Iterator["Signals"]:
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        before = {n: signal.signal(n, self._handle) for n in SIGNALS} if on_main_thread else {}
-        try:
-            yield self
-        finally:
-            for signum, handler in before.items():
-                signal.signal(signum, handler)
+    before = _install(dict.fromkeys(STOPS, stop))
+    try:
+        yield
+    finally:
+        _install(before)
+
+
+@contextmanager
+def shielding_children() -> Iterator[None]:
+    """A process started in this block ignores Ctrl-C until it has set its own handlers."""
+    before = _install({signal.SIGINT: signal.SIG_IGN})
+    try:
+        yield
+    finally:
+        _install(before)
+
+
+class HeldSignals:
+    """Holds signals back until `release`. A second Ctrl-C gets through at once."""
+
+    def __init__(self) -> None:
+        self.held: list[int] = []
+        self._before: dict[Any, Any] = {}
+
+    def __enter__(self) -> "HeldSignals":
+        handled = [signum for signum in WARNINGS if callable(signal.getsignal(signum))]
+        self._before = _install(dict.fromkeys([*STOPS, *handled], self._hold))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _install(self._before)
+
+    def reinstall(self) -> None:
+        """For when a library has put its own handlers on top."""
+        _install(dict.fromkeys(self._before, self._hold))
+
+    def _hold(self, signum: int, frame: FrameType | None) -> None:
+        if signum == signal.SIGINT and signum in self.held:
+            raise Interrupted(signum)
+        self.held.append(signum)
+
+    def release(self) -> None:
+        """Pass each signal to the handler that it would have reached."""
+        while self.held:
+            signum = self.held.pop(0)
+            handler = self._before[signum]
+            if handler in (signal.SIG_DFL, signal.default_int_handler, None):
+                raise Interrupted(signum)
+            if callable(handler):
+                handler(signum, None)

@@ -43,6 +43,15 @@ class Attack(NamedTuple):
     restarts: int = 1
     random_start: bool = True
 
+    @property
+    def stride(self) -> float | Tensor:
+        """The length of one of PGD's steps."""
+        default = PGD_REACH * self.threat.epsilon / (self.steps or 1)
+        return default if self.step_size is None else self.step_size
+
+    def resized(self, epsilon: float | Tensor, step_size: float | Tensor | None = None) -> "Attack":
+        return self._replace(threat=self.threat._replace(epsilon=epsilon), step_size=step_size)
+
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensor | None:
         """PGD's starting points, in the unit ball."""
         if self.steps is None:
@@ -61,9 +70,7 @@ class Attack(NamedTuple):
     ) -> Tensor:
         if self.steps is None or noise is None:
             return fast_gradient(f, x, y, self.threat, slope)
-        default = PGD_REACH * self.threat.epsilon / self.steps
-        step_size = default if self.step_size is None else self.step_size
-        return projected_ascent(f, x, y, self.threat, self.steps, step_size, noise, slope)
+        return projected_ascent(f, x, y, self.threat, self.steps, self.stride, noise, slope)
 
 
 def fast_gradient(f: Network, x: Tensor, y: Tensor, threat: Threat, slope: Slope) -> Tensor:

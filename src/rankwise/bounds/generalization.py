@@ -18,6 +18,7 @@ NO_KAPPA = (
     "Infinite because κ = 0: an entry of some sample's input gradient is zero, so the smallest "
     "change of the weights can flip FGSM's sign there. The corollaries do not need κ."
 )
+LOOSER = "The bound for the whole network is smaller here, so use that one (Remark 4.2.2)."
 ADVERSARIAL = "the adversarial Rademacher complexity"
 NATURAL = "the natural Rademacher complexity"
 
@@ -61,6 +62,13 @@ def chain_bounds(
 
     covering = formulas.log_covering_number(k, tau=k.delta / mpmath.sqrt(k.samples))
     risk = formulas.risk(clipped_loss, formulas.tightest(k), k.samples, theta)
+
+    def best_split(name: str, quantity: str, k: Constants) -> Bound:
+        value, layer = formulas.best_split(k)
+        return bound(
+            name, quantity, value, layer, note=LOOSER * (value > formulas.whole_network(k))
+        )
+
     return Bounds(
         k,
         bound("Lemma 4.2.1", "ln of the covering number at τ = Δ/√m", covering, omitted="nothing"),
@@ -69,9 +77,9 @@ def chain_bounds(
             bound("Lemma 4.2.3", ADVERSARIAL, formulas.split_at(k, layer), layer)
             for layer in range(1, k.depth + 1)
         ),
-        bound("Theorem 4.2.2", ADVERSARIAL, *formulas.best_split(k)),
+        best_split("Theorem 4.2.2", ADVERSARIAL, k),
         bound("Corollary 4.3.1", NATURAL, formulas.whole_network(k.natural())),
-        bound("Corollary 4.3.2", NATURAL, *formulas.best_split(k.natural())),
+        best_split("Corollary 4.3.2", NATURAL, k.natural()),
         bound(
             "Theorem 4.3.1", "the mixed loss's Rademacher complexity", formulas.mixed(k, attacked)
         ),

@@ -2,16 +2,18 @@
 
 import argparse
 import io
-import logging
 import sys
 from importlib import import_module
 from importlib.metadata import version
 
 from rankwise.errors import InputError, Interrupted, RunFailed
-from rankwise.signals import Signals
+from rankwise.processes import log_to_stderr
+from rankwise.signals import stopping_on_signals
 
 COMMANDS = {
     "train": "train a model, or with -m a sweep of them",
+    "reproduce": "run one of the paper's experiments, and judge its claims",
+    "summarize": "rebuild a sweep's table and summary.csv from its runs",
     "evaluate": "measure a finished run again",
     "sample": "draw new data from a finished run",
     "encode": "map data to a finished run's latent coordinates",
@@ -19,7 +21,7 @@ COMMANDS = {
 
 
 def _parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items())
+    listing = "\n".join(f"  {name:11}{purpose}" for name, purpose in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="rankwise",
         usage="rankwise COMMAND ...",
@@ -35,10 +37,7 @@ def _parser() -> argparse.ArgumentParser:
 def _prepare_output() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal can show AAᵀ
-    log = logging.getLogger("rankwise")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    log_to_stderr()
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -46,7 +45,7 @@ def main(argv: list[str] | None = None) -> int:
     command = _parser().parse_args(argv[:1] or ["--help"]).command
     _prepare_output()
     try:
-        with Signals(defer=False).installed():
+        with stopping_on_signals():
             import_module(f"rankwise.cli.{command}").main(argv[1:])
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.errors import InputError
-from rankwise.runs.config import override_key, unknown_key
+from rankwise.runs.config import override_key, quoted, unknown_key
 from rankwise.runs.schema import known_keys
-from rankwise.sweep.launch import quoted
 
 PATH_KEYS = ("out", "init_from", "data.root")
 
@@ -23,6 +23,28 @@ def prepare(argument: str, multirun: bool) -> str:
         return argument
     paths = value.split(",") if multirun and key == "init_from" else [value]
     return f"{key}={','.join(map(quoted, paths))}"
+
+
+def deferred(arguments: list[str]) -> list[str]:
+    """Make each fixed key of a swept group a sweep over one value.
+
+    Hydra first composes a sweep's config with the default choice of every swept group, and there
+    `model=nn_5_10_2,nn_5_10_2_5 model.dropout=0.1` would fail, since `lwgan` has no dropout.
+    """
+    candidates = [text for text in arguments if re.match(r"\+*\w[\w.]*=.", text)]
+    parsed = dict(
+        zip(candidates, OverridesParser.create().parse_overrides(candidates), strict=True)
+    )
+    swept = {each.key_or_group for each in parsed.values() if each.is_sweep_override()}
+    swept |= {"evaluation"} if "model" in swept else set()
+
+    def defer(text: str) -> str:
+        key, _, value = text.partition("=")
+        fixed = text in parsed and not parsed[text].is_sweep_override()
+        in_swept_group = "." in key and override_key(text).partition(".")[0] in swept
+        return f"{key}=choice({value})" if fixed and in_swept_group else text
+
+    return list(map(defer, arguments))
 
 
 @contextmanager

@@ -3,19 +3,19 @@
 import logging
 import os
 import sys
-from importlib.resources import files
-from pathlib import Path
 
 import hydra
-from hydra.conf import HydraConf, RuntimeConf
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rankwise.cli.overrides import explained, prepare
+from rankwise.cli.overrides import deferred, explained, prepare
+from rankwise.errors import Interrupted
+from rankwise.processes import log_to_stderr
 from rankwise.record.folder import unique_name
 from rankwise.report.summary import summary_lines
-from rankwise.runs.config import checked_settings
+from rankwise.runs.config import checked_settings, warn_of_shadowed_files
 from rankwise.runs.schema import register_schemas
 from rankwise.runs.train import train
 
@@ -44,25 +44,18 @@ def job(config: DictConfig) -> None:
 
 def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
     settings = checked_settings(config, hydra_config.overrides.task)
-    _warn_of_shadowed_files(hydra_config.runtime)
-    result = train(settings)
+    if hydra_config.mode == RunMode.MULTIRUN:  # under another launcher, maybe in another process
+        log_to_stderr()
+        train(settings)
+        return
+    warn_of_shadowed_files(hydra_config.runtime)
+    try:
+        result = train(settings)
+    except Interrupted:
+        log.warning("To resume, repeat the command with out=%s", settings.out)
+        raise
     lines = summary_lines(result.config, result.metrics, result.warnings)
     print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
-
-
-def _warn_of_shadowed_files(runtime: RuntimeConf) -> None:
-    """Hydra searches --config-dir last, so a file there with one of our names is never read."""
-    folders = [
-        source.path for source in runtime.config_sources if source.provider == "command-line"
-    ]
-    for folder in folders:
-        for group, choice in runtime.choices.items():
-            name = f"{group}/{choice}.yaml"
-            if Path(folder, name).is_file() and files("rankwise.conf").joinpath(name).is_file():
-                log.warning(
-                    "%s is ignored: rankwise has a file of that name. Rename it.",
-                    Path(folder, name),
-                )
 
 
 def main(arguments: list[str]) -> None:
@@ -71,9 +64,9 @@ def main(arguments: list[str]) -> None:
     arguments = [prepare(text, multirun) for text in arguments if text not in MULTIRUN_FLAGS]
     register_schemas()
     # Hydra takes its arguments from sys.argv, and raises its errors only under HYDRA_FULL_ERROR.
-    sys.argv = ["rankwise train", *["-m"] * multirun, *arguments]
     os.environ.update(HYDRA_FULL_ERROR="1", RANKWISE_LAUNCH=unique_name())
     with explained(arguments):
+        sys.argv = ["rankwise train", *(["-m", *deferred(arguments)] if multirun else arguments)]
         try:
             job()
         except _PastHydra as carrier:

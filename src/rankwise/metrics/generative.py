@@ -51,6 +51,24 @@ def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict
     }
 
 
+def selection_scores(
+    model: LatentModel, x: Tensor, samples: int, stream: torch.Generator
+) -> dict[str, float]:
+    """§5.4.1's three criteria for choosing λ₃, in forms that compare between models.
+
+    Equation 5.20 shrinks with A's scale and is blind to its small directions. So the latent MMD is
+    taken in the coordinates where the prior is N(0, I), with a bandwidth of √rank.
+    """
+    coordinates, n = model.encode(x), min(samples, len(x))
+    error = reconstruction_errors(x, model.decode(coordinates)).mean()
+    drawn = model.draw(n, stream)
+    return {
+        "relative_error": (error / reconstruction_errors(x, x.mean(0)).mean()).item(),
+        "mmd_data": mmd_median(x[:n], model.decode(drawn)),
+        "mmd_latent": mmd(coordinates[:n].double(), drawn.double(), model.rank**0.5).item(),
+    }
+
+
 def distribution_metrics(
     model: LatentModel, x: Tensor, samples: int, repeats: int, stream: torch.Generator
 ) -> dict[str, Any]:

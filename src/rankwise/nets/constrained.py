@@ -3,34 +3,27 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
-from rankwise.errors import InputError
 from rankwise.nets.layers import Shape, check_sizes, make_activation
 from rankwise.objectives.precision import no_autocast
-from rankwise.objectives.spectral import estimate_norm, with_exact_norm
+from rankwise.objectives.spectral import estimate_norms, exact_norms
+from rankwise.settings.classifier import for_each_layer, rank_limits
 
 Layer = tuple[Tensor, Tensor | None]  # a weight matrix, and any bias
 
 
-class ConstrainedLinear(nn.Module):
-    """W = `left` @ `right` under a rank limit, rescaled to `norm` if that is given.
-
-    Training estimates the norm, which is much cheaper than an SVD. Evaluation uses the exact one.
-    """
+class LowRankLinear(nn.Module):
+    """The parameters of one layer: W = `left` @ `right` under a rank limit, and else `left`."""
 
     u: Tensor
 
-    def __init__(
-        self, inputs: int, outputs: int, norm: float | None, rank: int | None, bias: bool
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, rank: int | None, bias: bool) -> None:
         super().__init__()
         start = nn.Linear(inputs, outputs, bias)
-        self.norm, self.bias = norm, start.bias
+        self.bias = start.bias
         U, S, Vh = torch.linalg.svd(start.weight.detach(), full_matrices=False)
         self.right: nn.Parameter | None = None
         if rank is None or rank == len(S):
@@ -39,21 +32,19 @@ class ConstrainedLinear(nn.Module):
             roots = S[:rank].sqrt()
             self.left = nn.Parameter((U[:, :rank] * roots).contiguous())
             self.right = nn.Parameter((roots[:, None] * Vh[:rank]).contiguous())
-        self.register_buffer("u", U[:, 0].clone())
+        self.register_buffer("u", U[:, 0].clone())  # the power iteration's left vector
 
-    def weight(self) -> Tensor:
-        W = self.left if self.right is None else self.left @ self.right
-        if self.norm is None:
-            return W
-        if not self.training:
-            return with_exact_norm(W, self.norm)
-        estimate, u = estimate_norm(W, self.u)
-        self.u.copy_(u)
-        return W * (self.norm / estimate)
+    def matrix(self) -> Tensor:
+        return self.left if self.right is None else self.left @ self.right
 
 
 class ConstrainedMlp(nn.Module):
-    """(n, *in_shape) → (n, classes). `norm` and `rank` are one value, or one for each matrix."""
+    """(n, *in_shape) → (n, classes). `norm` and `rank` are one value, or one for each matrix.
+
+    Training estimates the norms, which is much cheaper than an SVD. Evaluation uses exact ones.
+    """
+
+    norms: Tensor
 
     def __init__(
         self,
@@ -69,45 +60,52 @@ class ConstrainedMlp(nn.Module):
     ) -> None:
         super().__init__()
         check_sizes("hidden", hidden)
-        shapes = list(pairwise([math.prod(in_shape), *hidden, out_shape[0]]))
-        norms = _for_each("norm", norm if spectral_norm else None, shapes)
-        ranks = _for_each("rank", rank, shapes)
-        for j, ((inputs, outputs), limit) in enumerate(zip(shapes, ranks, strict=True), start=1):
-            if limit is not None and limit > min(inputs, outputs):
-                raise InputError(
-                    f"rank {limit} is above the size of layer {j}, whose matrix is {outputs} × "
-                    f"{inputs}. Give that layer at most {min(inputs, outputs)}, or null."
-                )
+        sizes = [math.prod(in_shape), *hidden, out_shape[0]]
+        shapes, ranks = pairwise(sizes), rank_limits(rank, sizes)
+        norms = for_each_layer("model.norm", norm if spectral_norm else 0, sizes)
         self.linears = [
-            ConstrainedLinear(*shape, c, r, bias)
-            for shape, c, r in zip(shapes, norms, ranks, strict=True)
+            LowRankLinear(*shape, r, bias) for shape, r in zip(shapes, ranks, strict=True)
         ]
+        self.spectral_norm = spectral_norm
+        # A tensor, with 0 for none, so that networks with and without norms can share a stack.
+        self.register_buffer("norms", torch.tensor(norms).float(), persistent=False)
         self.stack = nn.ModuleList(self.linears)
         self.hidden, self.dropout = list(hidden), dropout
         self.activation = make_activation(activation)
 
     def layers(self) -> list[Layer]:
         """The matrices in use, in fp32. A training step takes them once, for all its passes."""
-        with no_autocast(self.linears[0].left):
-            return [(layer.weight(), layer.bias) for layer in self.linears]
+        with no_autocast(self.norms):
+            matrices = [layer.matrix() for layer in self.linears]
+            if self.spectral_norm:
+                vectors = [layer.u for layer in self.linears]
+                found = (
+                    estimate_norms(matrices, vectors) if self.training else exact_norms(matrices)
+                )
+                scales = torch.where(self.norms > 0, self.norms / found, 1)
+                matrices = [W * scale for W, scale in zip(matrices, scales.unbind(), strict=True)]
+        return [(W, layer.bias) for W, layer in zip(matrices, self.linears, strict=True)]
 
-    def draw_masks(
-        self, like: Tensor, stream: torch.Generator | None = None
-    ) -> list[Tensor] | None:
-        """Dropout's factors for a batch, which are part of a step's noise."""
+    def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
+        """Dropout's factors for a batch, for all hidden units side by side. They are noise."""
         if self.dropout == 0:
             return None
-        draws = [torch.rand(len(like), size, generator=stream) for size in self.hidden]
-        return [(draw >= self.dropout).to(like) / (1 - self.dropout) for draw in draws]
+        draws = torch.rand(len(like), sum(self.hidden), generator=stream)
+        return (draws >= self.dropout).to(like) / (1 - self.dropout)
 
-    def run(self, layers: Sequence[Layer], masks: Sequence[Tensor] | None, x: Tensor) -> Tensor:
-        """The network as a pure function."""
-        x = x.flatten(1)
-        for j, layer in enumerate(layers[:-1]):
-            x = self.activation(linear(x, *layer))
-            if masks is not None:
-                x = x * masks[j]
-        return linear(x, *layers[-1])
+    def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
+        """The network as a pure function.
+
+        Samples are columns inside it, as in the text, so a CPU's vector instructions run along the
+        batch however narrow a layer is.
+        """
+        x = x.flatten(1).T
+        for j, (W, bias) in enumerate(layers):
+            x = W @ x if bias is None else torch.addmm(bias.unsqueeze(1), W, x)
+            if j < len(self.hidden):
+                x = self.activation(x)
+                x = x if masks is None else x * masks.split(self.hidden, dim=1)[j].T
+        return x.T
 
     def forward(self, x: Tensor) -> Tensor:
         return self.run(self.layers(), self.draw_masks(x) if self.training else None, x)
@@ -125,14 +123,3 @@ class ConstrainedMlp(nn.Module):
                 layer.bias = nn.Parameter(bias.clone())
             modules += [layer, type(self.activation)()]
         return nn.Sequential(*modules[:-1]).eval()
-
-
-def _for_each(name: str, value: Any, shapes: list[tuple[int, int]]) -> list[Any]:
-    if not isinstance(value, list):
-        return [value] * len(shapes)
-    if len(value) != len(shapes):
-        raise InputError(
-            f"{name} has {len(value)} entries, and the network has {len(shapes)} weight matrices: "
-            "one for each hidden layer and one for the output. Give as many, or a single value."
-        )
-    return value

@@ -19,18 +19,17 @@ def mixed_loss(
     f: Network,
     x: Tensor,
     y: Tensor,
-    attack: Perturb | None = None,
-    attacked: Tensor | None = None,
+    attack: Perturb | None,
+    attacked: Tensor,
 ) -> Loss:
     """The mean cross-entropy, with x̃ in place of x for the samples marked in `attacked`.
 
-    `attacked=None` marks them all, and `attack=None` is natural training. x̃ is computed in fp32
-    and is a constant to the parameters' gradient.
+    `attack=None` is natural training. x̃ is computed in fp32, and is a constant to the gradient.
     """
     if attack is not None:
         with no_autocast(x):
             perturbed = attack(x, y).detach()
-        x = perturbed if attacked is None else choose(attacked, perturbed, x)
+        x = choose(attacked, perturbed, x)
     logits = widen(f(x))
     loss = cross_entropy(logits, y)
     return Loss(loss, {"loss": loss, "error": is_wrong(logits, y).float().mean()})

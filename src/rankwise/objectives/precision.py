@@ -1,17 +1,16 @@
 """Parts of an objective that stay in fp32 under mixed precision."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor
 
 
-@contextmanager
-def no_autocast(like: Tensor) -> Iterator[None]:
+def no_autocast(like: Tensor) -> AbstractContextManager[Any]:
     """Switch autocast off on the device of `like`."""
-    with torch.autocast(like.device.type, enabled=False):
-        yield
+    kind = like.device.type
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
 
 
 def widen(x: Tensor) -> Tensor:

@@ -1,7 +1,10 @@
-"""The spectral norm of a weight matrix, for spectral normalisation."""
+"""The spectral norms of weight matrices, for spectral normalisation."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from rankwise.objectives.penalties import singular_values
 
@@ -9,33 +12,47 @@ SMALL = 128
 """Up to this shorter side, powers of a matrix's Gram matrix are cheap."""
 
 
-def estimate_norm(W: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
-    """A differentiable estimate of ‖W‖₂ from below, and the left vector `u` for the next call.
+def estimate_norms(matrices: Sequence[Tensor], vectors: Sequence[Tensor]) -> Tensor:
+    """A differentiable estimate of each ‖W‖₂, from below.
 
     A small matrix's is always within 1%. A large one gets the usual single power iteration, which
-    lags by some percent while two singular values change places.
+    moves its left vector in `vectors` on, in place, and lags by some percent while two singular
+    values change places.
     """
-    return (_by_squaring(W), u) if min(W.shape) <= SMALL else _by_power_step(W, u)
+    small = [W for W in matrices if min(W.shape) <= SMALL]
+    if len(small) == len(matrices):
+        return _by_squaring(small)
+    known = iter(_by_squaring(small) if small else ())
+    return torch.stack(
+        [
+            next(known) if min(W.shape) <= SMALL else _by_power_step(W, u)
+            for W, u in zip(matrices, vectors, strict=True)
+        ]
+    )
 
 
-def _by_squaring(W: Tensor) -> Tensor:
+def _by_squaring(matrices: Sequence[Tensor]) -> Tensor:
     """The mean of the σᵢ², weighted by σᵢ⁵¹², is all but the largest."""
-    gram = W @ W.T if W.shape[0] < W.shape[1] else W.T @ W
+    grams = [W @ W.T if W.shape[0] < W.shape[1] else W.T @ W for W in matrices]
+    size = max(map(len, grams))
+    gram = torch.stack([pad(G, (0, size - len(G)) * 2) for G in grams])
     weights = gram.detach()
-    for power in (8, 8, 4):  # rescaled in between, to stay within fp32's range
-        weights = (weights / weights.trace()).matrix_power(power)
-    return (weights / weights.trace() * gram).sum().sqrt()
+    for power in (16, 8, 2):
+        # Rescaled to stay within fp32's range. Squaring a unit Frobenius norm gives a unit trace.
+        frobenius = torch.linalg.vector_norm(weights, dim=(1, 2), keepdim=True)
+        weights = (weights / frobenius).matrix_power(power)
+    return (weights * gram).sum((1, 2)).sqrt()
 
 
-def _by_power_step(W: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
+def _by_power_step(W: Tensor, u: Tensor) -> Tensor:
     Wv = W @ _unit(u @ W.detach())
-    u = _unit(Wv.detach())
-    return u @ Wv, u
+    u.copy_(_unit(Wv.detach()))
+    return torch.linalg.vector_norm(Wv)
 
 
 def _unit(vector: Tensor) -> Tensor:
     return vector / torch.linalg.vector_norm(vector)
 
 
-def with_exact_norm(W: Tensor, norm: float | Tensor) -> Tensor:
-    return W * (norm / singular_values(W)[0])
+def exact_norms(matrices: Sequence[Tensor]) -> Tensor:
+    return torch.stack([singular_values(W)[0] for W in matrices])

@@ -11,6 +11,7 @@ INCIDENTAL = (
     "logger",
     "threads",
     "figures",
+    "evaluation.rademacher_draws",  # an extra, which a finished run can be given later
     "checkpoint_seconds",
     "init_from",  # the record holds the digest of those weights
     "data.root",  # the record holds the digest of the data

@@ -1,6 +1,5 @@
 """`checkpoint.pt`: tensors and plain containers only, so it is never unpickled as code."""
 
-import hashlib
 from typing import Any
 
 import torch
@@ -45,10 +44,3 @@ def load_weights(nets: nn.Module, weights: dict[str, Tensor], source: RunFolder)
                 f"Use the data and network sizes in {source.config_file}."
             )
     nets.load_state_dict(weights)
-
-
-def weights_digest(weights: dict[str, Tensor]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(weights):
-        digest.update(name.encode() + weights[name].numpy().tobytes())
-    return digest.hexdigest()

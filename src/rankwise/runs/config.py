@@ -1,20 +1,29 @@
 """From Hydra's composed config to checked settings. This is fast: it imports no torch."""
 
 import difflib
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
+from importlib.resources import files
+from pathlib import Path
 from typing import cast
 
+from hydra.conf import RuntimeConf
+from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 from rankwise.errors import InputError
-from rankwise.settings.classifier import ClassifierSettings
-from rankwise.settings.data import SampledSettings
+from rankwise.settings.classifier import ClassifierSettings, for_each_layer, rank_limits
+from rankwise.settings.data import FEATURES_AND_CLASSES, SampledSettings
 from rankwise.settings.fields import check_rules
 from rankwise.settings.run import RunSettings
 
+log = logging.getLogger(__name__)
+
 SHORTHANDS = ("hidden", "width", "activation", "spectral_norm", "norm", "rank", "dropout", "bias")
 """Keys of a model that only take effect through its networks' own keys."""
+
+RADEMACHER_DRAWS = 5
 
 NETWORKS = ("encoder", "generator", "critic", "net")
 
@@ -35,14 +44,39 @@ def checked_settings(config: DictConfig, overrides: Sequence[str]) -> RunSetting
     settings.model.check()
     settings.attack.check()
     _check_pairing(settings)
+    _check_layers(settings)
     _choose_budget(settings, typed)
+    _choose_extras(settings)
+    if (
+        settings.batch_size % settings.trainer.ranks
+        or settings.batch_size < 2 * settings.trainer.ranks
+    ):
+        raise InputError(
+            f"batch_size={settings.batch_size} cannot be shared by {settings.trainer.ranks} "
+            "devices. Make it a multiple of their number, with at least 2 samples for each."
+        )
     if not settings.out.strip():
         raise InputError("out= is empty. Name a folder, or leave it out to get a new one.")
     return settings
 
 
+def warn_of_shadowed_files(runtime: RuntimeConf) -> None:
+    """Hydra searches --config-dir last, so a file there with one of our names is never read."""
+    ours = files("rankwise.conf")
+    for source in runtime.config_sources:
+        if source.provider == "command-line":
+            for path in sorted(Path(source.path).glob("*/*.yaml")):
+                if ours.joinpath(path.parent.name).joinpath(path.name).is_file():
+                    log.warning("%s is ignored: rankwise has a file of that name. Rename it.", path)
+
+
 def override_key(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def quoted(text: object) -> str:
+    """As one string in Hydra's override grammar."""
+    return QuotedString(str(text), Quote.single).with_quotes()
 
 
 def unknown_key(key: str, known: Iterable[str], context: str = "") -> InputError:
@@ -92,6 +126,22 @@ def _check_pairing(settings: RunSettings) -> None:
         raise InputError(
             f"data.digit leaves model={model.name} one class to tell apart. Remove it."
         )
+
+
+def _check_layers(settings: RunSettings) -> None:
+    model, known = settings.model, FEATURES_AND_CLASSES.get(settings.data._target_)
+    if isinstance(model, ClassifierSettings) and known:
+        sizes = [known[0], *model.hidden, known[1]]
+        for_each_layer("model.norm", model.norm, sizes)
+        rank_limits(model.rank, sizes)
+
+
+def _choose_extras(settings: RunSettings) -> None:
+    """What costs seconds for each run is made in a sweep only on request."""
+    if settings.figures is None:
+        settings.figures = not settings.sweep
+    if getattr(settings.evaluation, "rademacher_draws", 0) is None:
+        settings.evaluation.rademacher_draws = 0 if settings.sweep else RADEMACHER_DRAWS
 
 
 def _choose_budget(settings: RunSettings, typed: set[str]) -> None:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import torch
 from torch import nn
 
 from rankwise.data.splits import Splits
@@ -14,6 +15,7 @@ from rankwise.record.result import Result
 from rankwise.settings.run import RunSettings
 
 if TYPE_CHECKING:
+    from rankwise.training.stacks.module import StackModule
     from rankwise.training.stepped import SteppedModule
 
 Nets = TypeVar("Nets", bound=nn.Module)
@@ -45,6 +47,12 @@ class Family(ABC, Generic[Nets]):
     @abstractmethod
     def module(self, nets: Nets, data: Splits, settings: RunSettings) -> "SteppedModule":
         """The algorithm that trains them."""
+
+    @abstractmethod
+    def stack(
+        self, members: list[Any], settings: RunSettings, device: torch.device, compile: bool | None
+    ) -> "StackModule":
+        """Several of those modules as one. `compile=None` is where it pays."""
 
     @abstractmethod
     def measure(self, nets: Nets, data: Splits, config: Config) -> tuple[dict[str, Any], list[str]]:

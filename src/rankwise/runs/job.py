@@ -1,17 +1,22 @@
 """The life of one run in a folder that it has claimed."""
 
 import logging
+import math
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from rankwise.errors import InputError, Interrupted, RunFailed
+from rankwise.data.splits import Splits
+from rankwise.errors import InputError, RunFailed
+from rankwise.nets.digest import weights_digest
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 from rankwise.runs import checkpoint, machine
 from rankwise.runs.build import build_data
 from rankwise.runs.families import family_of
+from rankwise.runs.ranks import followers
 from rankwise.runs.tracking import Tracker
 from rankwise.seeding import global_stream
 from rankwise.settings.run import RunSettings
@@ -20,22 +25,35 @@ log = logging.getLogger(__name__)
 
 
 class Job:
-    def __init__(self, settings: RunSettings, folder: RunFolder, stored: Result | None) -> None:
+    def __init__(
+        self,
+        settings: RunSettings,
+        folder: RunFolder,
+        stored: Result | None,
+        data: Splits | None = None,
+    ) -> None:
         """Build everything. Bad input shows itself here, before anything is written."""
         self.settings, self.folder = settings, folder
         config = asdict(settings)
         self.device = machine.choose_device(settings.trainer)
         self.precision = machine.choose_precision(settings.trainer.precision, self.device)
         self.family = family_of(config)
-        self.data = build_data(config)
+        self.data = data or build_data(config)
         if stored and stored.data_digest != self.data.digest:
             raise InputError(
                 f"The data is not what {folder.path} was trained on. Point data.root at the same "
                 "files, or choose another out=."
             )
         self.result = stored or Result(config, id=uuid.uuid4().hex[:12])
+        # A finished run is here for an extra. Its record changes only once that has succeeded.
+        self._adding_extra = self.result.status == "finished"
+        if stored and self._adding_extra:
+            config["figures"] = config["figures"] or stored.config["figures"]
+            evaluation = config["evaluation"]
+            if evaluation.get("rademacher_draws") == 0:
+                evaluation["rademacher_draws"] = stored.config["evaluation"]["rademacher_draws"]
         self.result.config, self.result.data_digest = config, self.data.digest
-        self.result.environment = machine.environment(self.device, self.precision)
+        self.result.environment |= machine.environment(self.device, self.precision)
 
         self.facts = self.family.facts(self.data)
         with global_stream(settings.seed, "weights"):
@@ -47,7 +65,6 @@ class Job:
         if saved:
             self.module.restore(saved)
             self.result.training_seconds = saved["training_seconds"]
-            log.info("Resuming at step %d of %d.", max(self.module.step, 0), self.module.steps)
         self.tracker = Tracker(folder, self.result)
 
     def _start_from(self, parent: RunFolder) -> None:
@@ -57,67 +74,95 @@ class Job:
             "path": str(parent.path.resolve()),
             "id": origin.id,
             "step": saved["step"],
-            "weights_sha256": checkpoint.weights_digest(saved["weights"]),
+            "weights_sha256": weights_digest(saved["weights"]),
         }
 
     def run(self) -> Result:
-        result = self.result
-        result.status, result.error = "running", None
+        """Train alone, for the steps that remain, and measure."""
         try:
-            self.folder.write_result(result)
-            self.folder.write_config(result.config)
-            log.info(
-                "Training %s on %s in %s",
-                self.settings.model.name,
-                self.settings.data.name,
-                self.folder.path,
-            )
-            self.tracker.start(self.module.history.rows)
+            self.begin()
             self._train()
             self._measure()
-            result.status = "finished"
-        except Interrupted:
-            result.status = "interrupted"
-            log.warning("To resume, repeat the command with out=%s", self._resume_folder())
-            raise
-        except RunFailed as error:
-            result.status, result.error = "failed", str(error)
-            raise RunFailed(
-                f"{error} The last good checkpoint (step {max(result.step, 0)}) is kept in "
-                f"{self.folder.path}. Try a lower learning rate or weight, or "
-                "trainer.precision=32-true."
-            ) from None
-        except Exception as error:
-            result.status, result.error = "failed", f"{type(error).__name__}: {error}"
-            raise
-        finally:
-            try:
-                self.folder.write_result(result)
-            finally:
-                self.tracker.finish()
-        return result
+        except BaseException as error:
+            raise self.stop(error) from None
+        self.result.status = "finished"
+        self.folder.write_config(self.result.config)
+        self.close()
+        return self.result
 
-    def _resume_folder(self) -> object:
-        return self.folder.path.parent if self.settings.sweep else self.folder.path
+    def begin(self, online_only: bool = False) -> None:
+        self.result.status, self.result.error = "running", None
+        if not self._adding_extra:
+            self.folder.write_result(self.result)
+            self.folder.write_config(self.result.config)
+        self.tracker.start(self.module.history.rows, online_only)
+        self._rows_logged = len(self.module.history.rows)
+        self._started = time.monotonic() - self.result.training_seconds
+
+    def stop(self, error: BaseException) -> BaseException:
+        """Record why the run did not finish, and return the error as the user should see it."""
+        result = self.result
+        if not isinstance(error, Exception):  # a signal, or submitit's exit before a requeue
+            result.status = "interrupted"
+        elif isinstance(error, RunFailed):
+            error = RunFailed(
+                f"{error} The last good checkpoint (step {max(result.step, 0)}) is kept. "
+                "Try a lower learning rate or weight, or trainer.precision=32-true."
+            )
+            result.status, result.error = "failed", str(error)
+        else:
+            result.status, result.error = "failed", f"{type(error).__name__}: {error}"
+        self.close()
+        return error
+
+    def close(self) -> None:
+        finished = self.result.status == "finished"
+        try:
+            if finished or not self._adding_extra:
+                self.folder.write_result(self.result)
+        finally:
+            self.tracker.finish(exit_code=int(not finished))
+
+    def log_rows(self) -> None:
+        for row in self.module.history.rows[self._rows_logged :]:
+            self.tracker.log_row(row)
+            self._rows_logged += 1
+
+    def save(self, snapshot: dict[str, Any]) -> None:
+        seconds = round(time.monotonic() - self._started, 2)
+        extras = {"facts": self.facts, "training_seconds": seconds}
+        checkpoint.write_checkpoint(self.folder, {**snapshot, **extras})
+        self.folder.write_history(self.module.history.rows)
+        self.result.step, self.result.training_seconds = snapshot["step"], seconds
+        self.folder.write_result(self.result)
 
     def _train(self) -> None:
         from rankwise.training.loop import Keeper, fit
+        from rankwise.training.progress import StepProgress
 
-        started = time.monotonic() - self.result.training_seconds
-
-        def save(snapshot: dict[str, Any]) -> None:
-            seconds = round(time.monotonic() - started, 2)
-            extras = {"facts": self.facts, "training_seconds": seconds}
-            checkpoint.write_checkpoint(self.folder, {**snapshot, **extras})
-            self.folder.write_history(self.module.history.rows)
-            self.result.step, self.result.training_seconds = snapshot["step"], seconds
-            self.folder.write_result(self.result)
-
-        keeper = Keeper(self.module, save, self.tracker.log_row, self.settings.checkpoint_seconds)
-        fit(self.module, keeper, self.settings.trainer, self.device, self.precision)
+        module, settings = self.module, self.settings
+        if module.remaining_steps():
+            if not settings.sweep:
+                log.info(
+                    "Training %s on %s in %s",
+                    settings.model.name,
+                    settings.data.name,
+                    self.folder.path,
+                )
+            if module.restored:
+                log.info("Resuming at step %d of %d.", max(module.step, 0), module.steps)
+            keeper = Keeper(
+                lambda: self.save(module.snapshot()), self.log_rows, settings.checkpoint_seconds
+            )
+            label = self.folder.path.name if settings.sweep else None
+            progress = [StepProgress(module, label)] if settings.trainer.enable_progress_bar else []
+            with followers(settings, _follow):
+                fit(module, keeper, settings.trainer, self.device, self.precision, progress)
+            if module.rank_digests:
+                self.result.environment["rank_weights_sha256"] = module.rank_digests
         # A kill between the checkpoint and the other two files leaves those a step behind.
-        self.folder.write_history(self.module.history.rows)
-        self.result.step = self.module.step
+        self.folder.write_history(module.history.rows)
+        self.result.step = module.step
 
     def _measure(self) -> None:
         result, nets = self.result, self.nets.to(self.device).eval()
@@ -129,3 +174,14 @@ class Job:
             except Exception as error:  # the result is worth more than its pictures
                 log.warning("The figures could not be drawn: %s", error)
         self.tracker.log_outcome(result.metrics, result.warnings)
+
+
+def _follow(settings: RunSettings) -> None:
+    """Train as one of DDP's other ranks. Rank 0 records, reports errors and acts on signals."""
+    from rankwise.training.loop import Keeper, fit
+
+    folder = RunFolder(settings.out)
+    with machine.cpu_threads(settings.threads, settings.trainer.ranks), suppress(RunFailed):
+        job = Job(settings, folder, folder.read_result())
+        keeper = Keeper(lambda: None, lambda: keeper.signals.held.clear(), math.inf)
+        fit(job.module, keeper, settings.trainer, job.device, job.precision)

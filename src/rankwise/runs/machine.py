@@ -18,14 +18,13 @@ def choose_device(trainer: DeviceSettings) -> torch.device:
     count = torch.cuda.device_count()
     if trainer.accelerator == "cpu" or (trainer.accelerator == "auto" and count == 0):
         return torch.device("cpu")
-    index = trainer.devices[0] if isinstance(trainer.devices, list) else 0
-    if not 0 <= index < count:
+    if (index := max(trainer.indices)) >= count:
         raise InputError(
             f"trainer.accelerator={trainer.accelerator} asks for GPU {index}, and torch sees "
             f"{count} GPUs. Use trainer.accelerator=cpu, or check trainer.devices and your "
             "PyTorch build."
         )
-    return torch.device("cuda", index)
+    return torch.device("cuda", trainer.indices[0])
 
 
 def choose_precision(requested: str, device: torch.device) -> str:
@@ -40,9 +39,10 @@ def choose_precision(requested: str, device: torch.device) -> str:
 
 
 @contextmanager
-def cpu_threads(count: int | None) -> Iterator[None]:
+def cpu_threads(count: int | None, sharers: int = 1) -> Iterator[None]:
+    """`count` threads, or else this process's share of those that torch would use."""
     before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
+    torch.set_num_threads(count or max(before // sharers, 1))
     try:
         yield
     finally:

@@ -22,6 +22,15 @@ def stored_run(folder: RunFolder, config: Config) -> Result | None:
     return stored
 
 
+def is_complete(folder: RunFolder, stored: Result | None, config: Config) -> bool:
+    """Whether the run has finished, and has the extras that `config` asks for."""
+    if stored is None or stored.status != "finished":
+        return False
+    wanted, made = (c["evaluation"].get("rademacher_draws") for c in (config, stored.config))
+    drawn = stored.config["figures"] and folder.figures.is_dir()
+    return (drawn or not config["figures"]) and (not wanted or wanted == made)
+
+
 def _parent_changes(stored: Result, init_from: str | None) -> list[str]:
     """The parent may have moved or gone since, but it must not be another run."""
     same = (stored.parent is None) == (init_from is None)

@@ -17,9 +17,21 @@ log = logging.getLogger(__name__)
 CONNECT_SECONDS = 20.0
 UPLOAD_SECONDS = 120.0
 
+# Describing the machine takes most of a second, which is too long for each job of a sweep.
+SWEEP_SETTINGS: dict[str, Any] = {
+    "x_disable_stats": True,
+    "x_disable_meta": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+    "disable_git": True,
+}
+
 
 class Tracker:
     """One W&B run for one job. With `logger=none`, or after a failure, it does nothing."""
+
+    unreachable = False
+    """Set for the whole process, so that a sweep waits for a dead server only once."""
 
     def __init__(self, folder: RunFolder, result: Result) -> None:
         self.folder, self.result = folder, result
@@ -27,15 +39,21 @@ class Tracker:
         self._logging = self._failed = False
         self._next_step = 0
 
-    def start(self, history: list[Row]) -> None:
-        """Open the run, and give it any earlier `history` that it lacks."""
+    def start(self, history: list[Row], online_only: bool = False) -> None:
+        """Open the run, and give it any earlier `history` that it lacks.
+
+        A stack asks for `online_only`: nobody watches an offline run, so it can be written later.
+        """
         logger = self.result.config["logger"]
-        if logger["name"] != "wandb" or logger["mode"] == "disabled":
+        if logger["name"] != "wandb" or logger["mode"] == "disabled" or self._run is not None:
             return
         with self._guard():
             os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
             os.environ.setdefault("WANDB_SILENT", "true")
-            self._run = self._open_online(logger["mode"]) or self._open_offline()
+            self._run = self._open_online(logger["mode"])
+            if self._run is None and online_only:
+                return
+            self._run = self._run or self._open_offline()
             self._logging = True
             self._next_step = self._run.step
         for row in history:
@@ -44,7 +62,7 @@ class Tracker:
     def _open_online(self, mode: str) -> Any:
         import wandb
 
-        if mode not in ("auto", "online"):
+        if mode not in ("auto", "online") or Tracker.unreachable:
             return None
         try:
             if wandb.login(prompt=False, verify=False):
@@ -53,6 +71,7 @@ class Tracker:
                 log.warning("W&B is offline, because you are not logged in (`wandb login`).")
         except Exception as error:
             log.warning("W&B is offline, because it could not connect: %s", _first_line(error))
+            Tracker.unreachable = True
             wandb.teardown()  # the failed attempt still holds the run's id
         return None
 
@@ -82,7 +101,10 @@ class Tracker:
             allow_val_change=True,
             reinit="create_new",
             settings=wandb.Settings(
-                console="off", init_timeout=CONNECT_SECONDS, finish_timeout=UPLOAD_SECONDS
+                console="off",
+                init_timeout=CONNECT_SECONDS,
+                finish_timeout=UPLOAD_SECONDS,
+                **(SWEEP_SETTINGS if config["sweep"] else {}),
             ),
         )
 
@@ -101,9 +123,9 @@ class Tracker:
             self._run.log({f"figures/{path.stem}": wandb.Image(str(path)) for path in figures})
             self._run.summary.update({**metrics, "warnings": warnings})
 
-    def finish(self) -> None:
+    def finish(self, exit_code: int) -> None:
         if self._run is not None:
-            self._close_run()
+            self._close_run(exit_code)
         if self._failed:
             # W&B's helper process may have died, and the next job of a sweep needs a new one.
             with suppress(Exception):
@@ -111,7 +133,7 @@ class Tracker:
 
                 wandb.teardown()
 
-    def _close_run(self) -> None:
+    def _close_run(self, exit_code: int) -> None:
         with self._guard():
             run, self._run, self._logging = self._run, None, False
             files = self.folder.path / "wandb" / Path(run.dir).parent.name
@@ -119,8 +141,9 @@ class Tracker:
                 where = f"W&B ran offline. To upload: wandb sync {shlex.quote(str(files))}"
             else:
                 where = f"W&B: {run.url}"
-            run.finish(exit_code=int(self.result.status != "finished"))
-            log.info(where)
+            run.finish(exit_code=exit_code)
+            if not self.result.config["sweep"]:  # a sweep says it once, for all its jobs
+                log.info(where)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:

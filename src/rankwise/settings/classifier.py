@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from rankwise.errors import InputError
-from rankwise.settings.fields import POSITIVE, SIZES, Rule, setting
+from rankwise.settings.fields import ACTIVATION, POSITIVE, SIZES, Rule, setting
 
 
 def _one_or_each(accepts: Any, wanted: str) -> Rule:
@@ -22,6 +23,30 @@ RANK = _one_or_each(
 DROPOUT = Rule(lambda rate: 0 <= rate < 1, "at least 0 and below 1")
 
 
+def for_each_layer(key: str, value: Any, sizes: list[int]) -> list[Any]:
+    """One value for each weight matrix of a network whose layers, input included, have `sizes`."""
+    matrices = len(sizes) - 1
+    if isinstance(value, list) and len(value) != matrices:
+        raise InputError(
+            f"{key} has {len(value)} entries, and the network has {matrices} weight matrices: "
+            "one for each hidden layer and one for the output. Give as many, or a single value."
+        )
+    return value if isinstance(value, list) else [value] * matrices
+
+
+def rank_limits(rank: Any, sizes: list[int]) -> list[int | None]:
+    limits = for_each_layer("model.rank", rank, sizes)
+    for j, ((inputs, outputs), limit) in enumerate(
+        zip(pairwise(sizes), limits, strict=True), start=1
+    ):
+        if limit is not None and limit > min(inputs, outputs):
+            raise InputError(
+                f"model.rank {limit} is above the size of layer {j}, whose matrix is {outputs} × "
+                f"{inputs}. Give that layer at most {min(inputs, outputs)}, or null."
+            )
+    return limits
+
+
 @dataclass
 class ClassifierSettings:
     name: str = "???"
@@ -32,7 +57,7 @@ class ClassifierSettings:
     norm: Any = setting(1.0, "cⱼ: one number, or one for each matrix.", NORM)
     rank: Any = setting(None, "rⱼ: one limit, or one for each matrix; null is none.", RANK)
     dropout: float = setting(0.0, "The rate after each hidden layer.", DROPOUT)
-    activation: str = setting("elu", "elu, tanh, relu, leaky_relu or silu.")
+    activation: str = setting("elu", "elu, tanh, relu, leaky_relu or silu.", ACTIVATION)
     bias: bool = setting(True, "Layers have biases, which the bounds assume they do not.")
     net: dict[str, Any] = setting({}, "The network: a `_target_` and its arguments.")
     lr: float = setting(1e-3, "Adam's learning rate.", POSITIVE)

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from rankwise.settings.fields import POSITIVE, at_least, between, setting
 
+FEATURES_AND_CLASSES = {"rankwise.data.two_spirals": (2, 2), "rankwise.data.mnist": (784, 10)}
+"""By `_target_`, so that a classifier's sizes can be checked before any data is read."""
+
 MIN_SAMPLES = 4
 """The MMD needs two points in each of two blocks."""
 

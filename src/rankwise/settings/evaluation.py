@@ -24,7 +24,9 @@ class ClassifierEvaluation(EvaluationSettings):
     fresh_samples: int = setting(100_000, "New synthetic samples for the gap.", at_least(0))
     pgd_steps: int = setting(20, "Steps of the PGD that checks every attack.", at_least(1))
     pgd_restarts: int = setting(3, "Its random starts.", at_least(1))
-    rademacher_draws: int = setting(5, "Sets of random signs to fit; 0 skips it.", at_least(0))
+    rademacher_draws: int | None = setting(
+        None, "Sets of random signs to fit. Null: 5, or none in a sweep.", at_least(0)
+    )
     rademacher_samples: int = setting(5000, "Training samples in that fit, at most.", at_least(1))
     theta: float = setting(
         0.05,

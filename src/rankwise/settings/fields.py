@@ -29,6 +29,7 @@ def one_of(*choices: str) -> Rule:
 
 
 POSITIVE = Rule(lambda value: 0 < value < math.inf, "a finite number above 0")
+ACTIVATION = one_of("relu", "leaky_relu", "elu", "silu", "tanh")
 SIZES = Rule(
     lambda sizes: all(type(size) is int and size > 0 for size in sizes),
     "a list of whole numbers of at least 1, such as [64,64]",
@@ -53,8 +54,8 @@ def walk(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
             yield key, value, item.metadata
 
 
-def check_rules(settings: Any) -> None:
-    for key, value, metadata in walk(settings):
+def check_rules(settings: Any, prefix: str = "") -> None:
+    for key, value, metadata in walk(settings, prefix):
         rule = metadata.get("rule")
         if rule and value is not None and not rule.accepts(value):
             raise InputError(f"{key}={value} is not allowed: it must be {rule.wanted}.")

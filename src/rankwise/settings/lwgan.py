@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from rankwise.errors import InputError
-from rankwise.settings.fields import POSITIVE, SIZES, Rule, at_least, between, one_of, setting
+from rankwise.settings.fields import (
+    ACTIVATION,
+    POSITIVE,
+    SIZES,
+    Rule,
+    at_least,
+    between,
+    one_of,
+    setting,
+)
 
 BETAS = Rule(
     lambda betas: len(betas) == 2 and all(0 <= beta < 1 for beta in betas),
@@ -25,7 +34,9 @@ class LwganSettings:
 
     hidden: list[int] | None = setting(None, "Layer sizes of fully connected networks.", SIZES)
     width: int | None = setting(None, "Channels of the outermost convolution.", at_least(1))
-    activation: str = setting("silu", "Of G and f: relu, leaky_relu, elu, silu or tanh.")
+    activation: str = setting(
+        "silu", "Of G and f: relu, leaky_relu, elu, silu or tanh.", ACTIVATION
+    )
     encoder: dict[str, Any] = setting({}, "Q: a `_target_` and its arguments.")
     generator: dict[str, Any] = setting({}, "G: a `_target_` and its arguments.")
     critic: dict[str, Any] = setting({}, "f: a `_target_` and its arguments.")

@@ -5,12 +5,17 @@ from typing import Any
 
 from rankwise.settings.fields import Rule, at_least, one_of, setting
 
-ONE_DEVICE = Rule(
+DEVICES = Rule(
     lambda devices: (
-        devices in (1, "auto")
-        or (isinstance(devices, list) and [type(index) for index in devices] == [int])
+        devices == "auto"
+        or (type(devices) is int and devices > 0)
+        or (
+            isinstance(devices, list)
+            and devices != []
+            and all(type(i) is int and i >= 0 for i in devices)
+        )
     ),
-    "1, or one GPU's index as in [2], because a run uses one device",
+    "a count such as 2, or a list of GPU indices such as [0,2]",
 )
 
 
@@ -21,7 +26,19 @@ class DeviceSettings:
         "`cpu`, `cuda` or `gpu`. `auto` is CUDA where there is one, else the CPU.",
         one_of("auto", "cpu", "cuda", "gpu"),
     )
-    devices: Any = setting(1, "`1`, or a GPU's index as in `[2]`.", ONE_DEVICE)
+    devices: Any = setting(
+        1, "A count, or GPU indices as in `[0,2]`. More than one is DDP.", DEVICES
+    )
+
+    @property
+    def indices(self) -> list[int]:
+        if isinstance(self.devices, list):
+            return self.devices
+        return list(range(1 if self.devices == "auto" else self.devices))
+
+    @property
+    def ranks(self) -> int:
+        return len(self.indices)
 
 
 @dataclass
@@ -31,7 +48,9 @@ class TrainerSettings(DeviceSettings):
         "`32-true`, `bf16-mixed` or `16-mixed`. `auto` is mixed on CUDA and fp32 elsewhere.",
         one_of("auto", "32", "32-true", "bf16-mixed", "16-mixed"),
     )
-    strategy: str = setting("auto", "Only `auto`: a run uses one device.", one_of("auto"))
+    strategy: str = setting(
+        "auto", "`auto` or `ddp`; both are DDP on several devices.", one_of("auto", "ddp")
+    )
     deterministic: bool = setting(False, "Use only deterministic GPU kernels.")
     enable_progress_bar: bool = setting(True, "Show progress on standard error.")
 
@@ -77,6 +96,6 @@ class RunSettings:
     sweep: str | None = setting(None, "The W&B group. `-m` sets it to the sweep's name.")
     checkpoint_seconds: float = setting(10.0, "Time between checkpoints.", at_least(0))
     threads: int | None = setting(None, "CPU threads; null leaves them to torch.", at_least(1))
-    figures: bool = setting(True, "Draw the run's figures.")
+    figures: bool | None = setting(None, "Draw the run's figures. Null: yes, except in a sweep.")
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
     logger: Any = "???"

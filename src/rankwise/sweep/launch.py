@@ -1,71 +1,104 @@
-"""`rankwise train -m`: plan the jobs, hand them to Hydra's launcher and account for each."""
+"""`rankwise train -m`. Planning, resuming, the summary and the exit status are the same for every
+launcher, because they are done here, from the run folders.
+"""
 
+import logging
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.core.utils import JobReturn, JobStatus
+from hydra.core.utils import JobStatus
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
-from rankwise.errors import InputError, RunFailed
+from rankwise.errors import InputError, Interrupted, RunFailed
 from rankwise.record.folder import RunFolder, make_folder
-from rankwise.report.summary import summary_lines
-from rankwise.runs.config import override_key
+from rankwise.report.sweep import summarize
+from rankwise.runs.config import override_key, quoted, warn_of_shadowed_files
+from rankwise.sweep.compose import Composer
+from rankwise.sweep.local import Failures, run_locally
 from rankwise.sweep.plan import PlannedJob, plan
+
+log = logging.getLogger(__name__)
 
 
 def run_sweep(
     master: DictConfig, context: HydraContext, launcher: Launcher, grid: Sequence[Sequence[str]]
 ) -> None:
     """`grid` holds one list of overrides for each job."""
-
-    def compose(overrides: list[str]) -> DictConfig:
-        config = context.config_loader.load_sweep_config(master, overrides)
-        with open_dict(config):
-            del config["hydra"]
-        return config
-
     if len({text for overrides in grid for text in overrides if override_key(text) == "out"}) > 1:
         raise InputError("out= cannot be swept. Name one folder, and each job gets one inside it.")
-    sweep = RunFolder(master.out)
-    jobs = plan(sweep, grid, compose)
+    sweep, hydra_files = RunFolder(master.out), Path(master.hydra.sweep.dir).expanduser()
+    name = f"sweep={quoted(master.sweep or sweep.path.resolve().name)}"
+    jobs = plan(
+        sweep, [[*job, name] for job in grid], Composer(master, context.config_loader).settings
+    )
+    warn_of_shadowed_files(master.hydra.runtime)
     make_folder(sweep.path)
-    hydra_files = Path(master.hydra.sweep.dir).expanduser()
-    make_folder(hydra_files)
-    OmegaConf.update(master, "hydra.sweep.dir", str(hydra_files))
-
-    shared = [
-        f"sweep={quoted(master.sweep or sweep.path.resolve().name)}",
-        f"hydra.sweep.dir={quoted(hydra_files)}",
-    ]
-    batch = [[*job.overrides, *shared, f"out={quoted(job.folder.path)}"] for job in jobs]
-    _account(sweep, jobs, launcher.launch(batch, initial_job_idx=0))
-
-
-def quoted(text: object) -> str:
-    """As one string in Hydra's override grammar."""
-    return QuotedString(str(text), Quote.single).with_quotes()
-
-
-def _account(sweep: RunFolder, jobs: list[PlannedJob], returns: Sequence[JobReturn]) -> None:
-    """Hydra would show only the first failure."""
-    width = max(len(job.folder.path.name) for job in jobs)
-    failures: dict[str, BaseException] = {}
-    print()
-    for job, returned in zip(jobs, returns, strict=True):
-        name = job.folder.path.name
-        if returned.status == JobStatus.COMPLETED:
-            result = job.folder.read_result()
-            outcome = summary_lines(result.config, result.metrics, [])[0]
-            outcome += f"  [warnings: {len(result.warnings)}]" if result.warnings else ""
+    done = sum(job.complete for job in jobs)
+    log.info("%d jobs in %s%s", len(jobs), sweep.path, f"; {done} finished already" if done else "")
+    try:
+        if options := getattr(launcher, "options", None):
+            failures = run_locally(jobs, options)
         else:
-            failures[name], outcome = returned._return_value, "failed"
-        print(f"{name:{width}}  {outcome}")
-    print(f"Sweep: {sweep.path}", flush=True)
+            OmegaConf.update(master, "hydra.sweep.dir", str(hydra_files))
+            failures = _through_hydra(
+                launcher, [job for job in jobs if not job.complete], hydra_files
+            )
+    except Interrupted:
+        log.warning("To resume, repeat the command with out=%s", sweep.path)
+        raise
+    if sweep.runs_inside():
+        print(*summarize(sweep.path), sep="\n", flush=True)
+    if any(sweep.path.glob("*/wandb/offline-run-*")):
+        log.info(
+            "W&B ran offline. To upload: wandb sync %s/*/wandb/offline-run-*",
+            shlex.quote(str(sweep.path)),
+        )
+    _raise_failures(jobs, failures)
+
+
+def _through_hydra(launcher: Launcher, jobs: list[PlannedJob], hydra_files: Path) -> Failures:
+    if not jobs:
+        return {}
+    make_folder(hydra_files)
+    batch = [[*job.overrides, f"hydra.sweep.dir={quoted(hydra_files)}"] for job in jobs]
+    try:
+        returns = launcher.launch(batch, initial_job_idx=0)
+    except Exception as error:  # the launcher lost a job, and the folders show which
+        cause = (str(error).splitlines() or [type(error).__name__])[0]
+        return {job.settings.out: fate for job in jobs if (fate := _fate(job.folder, cause))}
+    return {
+        job.settings.out: returned._return_value
+        for job, returned in zip(jobs, returns, strict=True)
+        if returned.status != JobStatus.COMPLETED
+    }
+
+
+def _fate(folder: RunFolder, cause: str) -> RunFailed | None:
+    result = folder.read_result() if folder.holds_run() else None
+    if result and result.status in ("finished", "failed"):
+        return RunFailed(result.error) if result.error else None
+    return RunFailed(
+        f"Not finished when the launcher stopped ({cause}). A scheduler may still be running it; "
+        "`rankwise summarize` shows how far the sweep is, and the same command resumes it."
+    )
+
+
+def _raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
+    """All of them, where Hydra would show the first. Jobs with one cause share a line."""
+    names_by_cause: dict[str, list[str]] = {}
+    for job in jobs:
+        if error := failures.get(job.settings.out):
+            known = isinstance(error, InputError | RunFailed)
+            cause = str(error) if known else f"{type(error).__name__}: {error}"
+            names_by_cause.setdefault(cause, []).append(job.folder.path.name)
     if failures:
+        causes = "".join(
+            f"\n  {', '.join(names)}: {cause}" for cause, names in names_by_cause.items()
+        )
         refused = all(isinstance(error, InputError) for error in failures.values())
-        causes = "".join(f"\n  {name}: {error}" for name, error in failures.items())
-        message = f"{len(failures)} of {len(jobs)} jobs failed:{causes}"
-        raise InputError(message) if refused else RunFailed(message)
+        raise (InputError if refused else RunFailed)(
+            f"{len(failures)} of {len(jobs)} jobs failed:{causes}"
+        )

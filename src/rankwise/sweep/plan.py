@@ -8,13 +8,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from omegaconf import DictConfig
-
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, identity
-from rankwise.runs.config import checked_settings, override_key
-from rankwise.runs.resume import stored_run
+from rankwise.runs.config import override_key, quoted
+from rankwise.runs.resume import is_complete, stored_run
+from rankwise.settings.run import RunSettings
 
 MAX_NAME_LENGTH = 120
 
@@ -22,11 +21,17 @@ MAX_NAME_LENGTH = 120
 @dataclass(frozen=True)
 class PlannedJob:
     overrides: list[str]
-    folder: RunFolder
+    """They make it an ordinary single run, in its own folder."""
+    settings: RunSettings
+    complete: bool
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.settings.out)
 
 
 def plan(
-    sweep: RunFolder, grid: Sequence[Sequence[str]], compose: Callable[[list[str]], DictConfig]
+    sweep: RunFolder, grid: Sequence[Sequence[str]], settings_of: Callable[[list[str]], RunSettings]
 ) -> list[PlannedJob]:
     """Check every job before any starts. Jobs with the same settings are planned once.
 
@@ -41,14 +46,16 @@ def plan(
     swept = [len(set(values)) > 1 for values in zip(*grid, strict=True)]
     jobs: dict[str, PlannedJob] = {}
     for overrides in map(list, grid):
-        config = asdict(checked_settings(compose(overrides), overrides))
+        settings = settings_of(overrides)
+        config = asdict(settings)
         key = _key(config)
         if key in jobs:
             continue
         name = folder_name([text for text, varies in zip(overrides, swept, strict=True) if varies])
         path = existing.get(key) or _untaken(sweep.path / name, key, jobs)
-        stored_run(RunFolder(path), config)
-        jobs[key] = PlannedJob(overrides, RunFolder(path))
+        folder, settings.out = RunFolder(path), str(path)
+        complete = is_complete(folder, stored_run(folder, config), config)
+        jobs[key] = PlannedJob([*overrides, f"out={quoted(path)}"], settings, complete)
     return list(jobs.values())
 
 
@@ -57,13 +64,18 @@ def folder_name(swept: Sequence[str]) -> str:
     parts = [
         f"{override_key(text).removeprefix('model.')}-{text.partition('=')[2]}" for text in swept
     ]
+    parts = [re.sub("-(True|False)$", lambda found: found[0].lower(), part) for part in parts]
     cleaned = [re.sub(r"[^A-Za-z0-9._-]+", "-", part).strip("-.") for part in parts]
     return re.sub("-+", "-", "_".join(cleaned))[:MAX_NAME_LENGTH] or "run"
 
 
 def _key(config: Config) -> str:
     settings = {**identity(config), "init_from": config.get("init_from")}
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+    # Through parse_int, 1 and 1.0 become the same setting.
+    canonical = json.loads(
+        json.dumps(settings), parse_int=lambda text: float(text) if len(text) < 16 else int(text)
+    )
+    return hashlib.sha256(json.dumps(canonical, sort_keys=True).encode()).hexdigest()
 
 
 def _untaken(path: Path, key: str, jobs: dict[str, PlannedJob]) -> Path:

@@ -1,21 +1,22 @@
 """Natural, adversarial and mixed training of a classifier (§4.4 and Equation 4.8)."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.ascent import Attack
+from rankwise.attacks.ascent import Attack, Slope, autograd_slope
 from rankwise.attacks.modules import logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
 from rankwise.data.splits import Split
 from rankwise.nets.constrained import ConstrainedMlp
 from rankwise.objectives.adversarial import Perturb, mixed_loss
-from rankwise.objectives.penalties import Network
+from rankwise.objectives.loss import Loss
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
-from rankwise.training.stepped import SteppedModule, adam
+from rankwise.training.stepped import SteppedModule, Tensors, Update, adam
 
 CURVE_SAMPLES = 2000
 """Validation samples behind each point of the training curve."""
@@ -30,7 +31,7 @@ class ClassifierModule(SteppedModule):
         train: Split,
         validation: Split,
         attack: Attack | None,
-        attacked: Tensor | None,
+        attacked: Tensor,
         *,
         lr: float,
         seed: int,
@@ -38,56 +39,76 @@ class ClassifierModule(SteppedModule):
         batch_size: int,
         log_every: int,
     ) -> None:
-        """`attacked` marks the training samples in Equation 4.8's Sₐ; None is all of them."""
+        """`attacked` marks the training samples that are in Equation 4.8's Sₐ."""
         super().__init__(net, seed, steps, log_every)
         self.samples, self.validation = train, validation[:CURVE_SAMPLES]
         self.attack, self.attacked = attack, attacked
         self.lr, self.batch_size = lr, batch_size
         self._epoch, self._order = -1, torch.empty(0)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return adam([(list(self.nets.parameters()), self.lr)])
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        return [adam([(list(self.nets.parameters()), self.lr)])]
 
     def on_train_start(self) -> None:
         self.samples, self.validation = (
             self.samples.to(self.device),
             self.validation.to(self.device),
         )
-        if self.attacked is not None:
-            self.attacked = self.attacked.to(self.device)
-
-    def iterate(self, step: int, stream: torch.Generator) -> None:
-        rows = self._rows(step)
-        batch = self.samples[rows]
-        trained, attack = self._passes(batch.x, stream)
-        attacked = None if self.attacked is None else self.attacked[rows]
-        loss = mixed_loss(trained, batch.x, batch.labels, attack, attacked)
-        self.history.add(step, loss.terms)
-        self.descend(self.optimizers(), loss.total)
-
-    def _passes(self, x: Tensor, stream: torch.Generator) -> tuple[Network, Perturb | None]:
-        """The network as it is trained, and the attack on it, which sees no dropout."""
-        net, attack = self.nets, self.attack
-        if not isinstance(net, ConstrainedMlp):  # a user's own, through ordinary autograd
-            return net, None if attack is None else partial(run_attack, attack, net, stream=stream)
-        layers = net.layers()
-        trained = partial(net.run, layers, net.draw_masks(x, stream))
-        if attack is None:
-            return trained, None
-        fixed = [(W.detach(), None if b is None else b.detach()) for W, b in layers]
-        return trained, partial(
-            attack.perturb, partial(net.run, fixed, None), noise=attack.noise(x, stream)
-        )
-
-    def _rows(self, step: int) -> Tensor:
-        """Each epoch visits every sample once, in an order that follows from the seed."""
-        epoch, batch = divmod(step - 1, math.ceil(len(self.samples) / self.batch_size))
-        if epoch != self._epoch:
-            order = torch.randperm(
-                len(self.samples), generator=torch_stream(self.seed, "epoch", epoch)
+        self.attacked = self.attacked.to(self.device)
+        self.numbers: Tensors = {}
+        if self.attack:
+            self.numbers = self.scalars(
+                epsilon=float(self.attack.threat.epsilon), step_size=float(self.attack.stride)
             )
+
+    def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        epoch, part = self.position(step)
+        rows = self.order(epoch)[part]
+        x = self.samples.x[rows]
+        batch = {"x": x, "y": self.samples.labels[rows], "attacked": self.attacked[rows]}
+        yield Update(0, batch | self.noise(x, stream), self.numbers, self.loss)
+
+    def position(self, step: int) -> tuple[int, slice]:
+        """A step's epoch, and its part of that epoch's order."""
+        epoch, batch = divmod(step - 1, math.ceil(len(self.samples) / self.batch_size))
+        return epoch, slice(batch * self.batch_size, (batch + 1) * self.batch_size)
+
+    def order(self, epoch: int) -> Tensor:
+        """Each epoch visits every sample once, in an order that follows from the seed."""
+        if epoch != self._epoch:
+            stream = torch_stream(self.seed, "epoch", epoch)
+            order = torch.randperm(len(self.samples), generator=stream)
             self._epoch, self._order = epoch, order.to(self.device)
-        return self._order[batch * self.batch_size : (batch + 1) * self.batch_size]
+        return self._order
+
+    def noise(self, x: Tensor, stream: torch.Generator) -> Tensors:
+        """Dropout's masks and PGD's starts, if there are any."""
+        if not isinstance(self.nets, ConstrainedMlp):
+            return {}
+        masks = self.nets.draw_masks(x, stream)
+        starts = self.attack.noise(x, stream) if self.attack else None
+        return {
+            **({} if masks is None else {"masks": masks}),
+            **({} if starts is None else {"starts": starts.transpose(0, 1)}),
+        }
+
+    def loss(self, net: nn.Module, given: Tensors, slope: Slope = autograd_slope) -> Loss:
+        """Autograd is the quicker `slope` for one model; a stack needs `functional_slope`."""
+        x, y, attacked = given["x"], given["y"], given["attacked"]
+        perturb: Perturb | None = None
+        if not isinstance(net, ConstrainedMlp):  # a user's own, through ordinary autograd
+            if self.attack:
+                perturb = partial(run_attack, self.attack, net, stream=torch.default_generator)
+            return mixed_loss(net, x, y, perturb, attacked)
+        layers = net.layers()
+        if self.attack:
+            attack = self.attack.resized(given["epsilon"], given["step_size"])
+            fixed = [(W.detach(), None if b is None else b.detach()) for W, b in layers]
+            starts = given["starts"].transpose(0, 1) if "starts" in given else None
+            perturb = partial(
+                attack.perturb, partial(net.run, fixed, None), noise=starts, slope=slope
+            )
+        return mixed_loss(partial(net.run, layers, given.get("masks")), x, y, perturb, attacked)
 
     def summarise(self, means: Row) -> Row:
         wrong = is_wrong(logits_of(self.nets, self.validation.x), self.validation.labels)

@@ -1,6 +1,7 @@
 """Training curves, and the check that every term of the loss is finite."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -25,17 +26,25 @@ class History:
     def add(self, step: int, terms: dict[str, Tensor]) -> None:
         self._unchecked += [(step, name, value.detach()) for name, value in terms.items()]
 
-    def check(self) -> None:
-        """Raise for the first term that was not finite; later ones only inherit from it."""
-        if not self._unchecked:
-            return
-        steps, names, tensors = zip(*self._unchecked, strict=True)
-        self._unchecked = []
-        for step, name, value in zip(steps, names, torch.stack(tensors).tolist(), strict=True):
+    def extend(self, steps: Sequence[int], names: Sequence[str], values: Sequence[float]) -> None:
+        """Raise for the first term that is not finite; later ones only inherit from it."""
+        for step, name, value in zip(steps, names, values, strict=True):
             if not math.isfinite(value):
                 when = f"at step {step}" if step > 0 else "before step 1"
                 raise RunFailed(f"The term `{name}` became {value} {when}.")
             self._window.setdefault(name, []).append(value)
+
+    def take_unchecked(self) -> tuple[Sequence[int], Sequence[str], Tensor]:
+        """The terms added since the last call, with their values stacked."""
+        steps, names, values = (
+            zip(*self._unchecked, strict=True) if self._unchecked else ((), (), ())
+        )
+        self._unchecked = []
+        return steps, names, torch.stack(values) if values else torch.empty(0)
+
+    def check(self) -> None:
+        steps, names, values = self.take_unchecked()
+        self.extend(steps, names, values.tolist())
 
     def close_window(self) -> Row:
         """The means since the last call."""

@@ -3,55 +3,59 @@
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from rankwise.record.folder import Row
 from rankwise.settings.run import TrainerSettings
-from rankwise.signals import Signals
-from rankwise.training.progress import StepProgress
+from rankwise.signals import HeldSignals
 from rankwise.training.stepped import SteppedModule
+
+PAUSE_SECONDS = 0.1
+"""The longest time between two calls of the callbacks, such as the progress bar."""
 
 
 class Keeper(pl.Callback):
-    """Between steps: hands on new rows, saves when it is time, and stops on a signal."""
+    """Between steps: saves when it is time, and saves before a signal takes effect."""
 
     def __init__(
-        self,
-        module: SteppedModule,
-        save: Callable[[dict[str, Any]], None],
-        log_row: Callable[[Row], None],
-        every_seconds: float,
+        self, save: Callable[[], None], after_step: Callable[[], None], every_seconds: float
     ) -> None:
-        self.module, self.log_row, self.every_seconds = module, log_row, every_seconds
-        self.signals = Signals(defer=True)
+        self.after_step, self.every_seconds = after_step, every_seconds
+        self.signals = HeldSignals()
         self._save, self._saved_at = save, time.monotonic()
-        self._rows_logged = len(module.history.rows)
 
     def save(self) -> None:
-        self._save(self.module.snapshot())
+        self._save()
         self._saved_at = time.monotonic()
 
     def on_train_start(self, *_: Any) -> None:
-        self.save()
+        self.signals.reinstall()  # Lightning's own would end a run with status 0
 
-    def on_train_end(self, *_: Any) -> None:
-        self.save()
+    def on_train_epoch_start(self, *_: Any) -> None:
+        self.save()  # so that even a run that fails at once has a last good checkpoint
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self._pause_at = min(time.monotonic() + PAUSE_SECONDS, self._saved_at + self.every_seconds)
+
+    def wants_pause(self) -> bool:
+        return bool(self.signals.held) or time.monotonic() >= self._pause_at
 
     def on_train_batch_end(self, *_: Any) -> None:
-        for row in self.module.history.rows[self._rows_logged :]:
-            self.log_row(row)
-            self._rows_logged += 1
-        signalled = self.signals.received is not None
+        self.after_step()
+        signalled = bool(self.signals.held)
         if signalled or time.monotonic() - self._saved_at >= self.every_seconds:
             self.save()
         if signalled:
-            self.signals.raise_if_received()
+            self.signals.release()
+
+    def on_train_end(self, *_: Any) -> None:
+        self.save()
 
 
 def fit(
@@ -60,25 +64,29 @@ def fit(
     settings: TrainerSettings,
     device: torch.device,
     precision: str,
+    callbacks: Sequence[pl.Callback] = (),
 ) -> None:
     """Take the module's remaining steps. Raises `Interrupted` or `RunFailed` if it cannot."""
     if not module.remaining_steps():
         return
+    module.pause = keeper.wants_pause
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.ERROR)
-    progress = [StepProgress(module)] if settings.enable_progress_bar else []
-    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), keeper.signals.installed():
+    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), keeper.signals:
         # Lightning's advice is about options that are chosen here, not by the user.
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        several = settings.ranks > 1
         trainer = pl.Trainer(
             accelerator=device.type,
-            devices=[device.index] if device.type == "cuda" else 1,
+            devices=settings.indices if device.type == "cuda" else settings.ranks,
+            strategy=DDPStrategy(broadcast_buffers=False) if several else "auto",
             precision=cast(Any, precision),
             deterministic=settings.deterministic,
-            max_epochs=1,  # one pass over the step numbers
-            callbacks=[keeper, *progress],
+            max_epochs=1,
+            callbacks=[keeper, *callbacks],
             # Inside a Slurm job, Lightning would otherwise take over signals and checkpoints.
             plugins=[LightningEnvironment()],
+            use_distributed_sampler=False,
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -86,6 +94,8 @@ def fit(
         )
         try:
             trainer.fit(module, module.remaining_steps())
-        except SIGTERMException:  # Lightning saw the signal first, also between two steps
+        except SIGTERMException:  # it came during Lightning's set-up, and is raised between steps
             keeper.save()
-        keeper.signals.raise_if_received()
+            keeper.signals.release()
+            raise
+        keeper.signals.release()

@@ -1,5 +1,6 @@
 """Algorithm 1. Each departure from it is a switch in `LwganSettings`."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import torch
@@ -8,10 +9,14 @@ from torch import Tensor
 from rankwise.dimension.unroll import unrolled_scores
 from rankwise.nets.lwgan import LwganNets
 from rankwise.objectives import lwgan as objective
+from rankwise.objectives.loss import Loss
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
 from rankwise.settings.lwgan import LwganSettings
-from rankwise.training.stepped import SteppedModule, adam, cosine
+from rankwise.training.stepped import SteppedModule, Tensors, Update, adam, cosine
+
+CRITIC, GENERATOR, UNROLL = range(3)
+"""The optimisers, in order."""
 
 UNROLL_POINTS = 1500
 """Isomap's cost grows with the cube of this."""
@@ -47,50 +52,51 @@ class LwganModule(SteppedModule):
         ]
 
     def on_train_start(self) -> None:
+        s = self.settings
         self.samples = self.samples.to(self.device)
-        self.projecting = self.settings.project_after is not None and bool(self.nets.projecting)
+        self.lambdas = self.scalars(lambda1=s.lambda1, lambda2=s.lambda2, lambda3=s.lambda3)
+        self.projecting = s.project_after is not None and bool(self.nets.projecting)
 
-    def iterate(self, step: int, stream: torch.Generator) -> None:
+    def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         s = self.settings
         if step <= 0:
-            self._unroll(step, stream)
+            yield self._unroll(step, stream)
             return
         if s.project_after is not None and step > s.project_after * self.steps:
             self.projecting = True
             self.nets.projecting.fill_(True)
         decay = cosine(step - 1, self.steps) if s.cosine_decay else 1.0
-        for _ in range(s.inner_steps):
-            self._update_critic(step, stream, decay)
-        for _ in range(s.inner_steps):
-            self._update_generator(step, stream, decay)
+        for _ in range(s.inner_steps):  # lines 3 to 8
+            batch = {"x": self._real(stream), "z0": self._noise(stream)}
+            batch["epsilon"] = torch.rand(self.batch_size, generator=stream).to(self.device)
+            yield Update(CRITIC, batch, self.lambdas, self._critic_loss, decay)
+        after = self._duality_gap if self.is_logged(step) else None
+        for _ in range(s.inner_steps):  # lines 9 to 13
+            batch = {"x": self._real(stream), "z0": self._noise(stream)}
+            yield Update(GENERATOR, batch, self.lambdas, self._generator_loss, decay, after)
 
-    def _update_critic(self, step: int, stream: torch.Generator, decay: float) -> None:
-        """Lines 4 to 7."""
+    def _critic_loss(self, nets: LwganNets, given: Tensors) -> Loss:
         s = self.settings
-        x, z0 = self._real(stream), self._noise(stream)
-        epsilon = torch.rand(self.batch_size, generator=stream).to(self.device)
         with torch.no_grad():
-            out = objective.forward(self.nets.players(self.projecting), x, z0)
-        anchor = out.reconstructed if s.penalty_anchor == "reconstructed" else x
-        loss = objective.critic_loss(
-            self.nets.critic, out, anchor, epsilon, s.lambda1, s.one_sided_penalty
-        )
-        self.history.add(step, {**loss.terms, "critic_loss": loss.total})
-        self.descend(self._optimizer(0), loss.total, decay)
+            out = objective.forward(nets.players(self.projecting), given["x"], given["z0"])
+        anchor = out.reconstructed if s.penalty_anchor == "reconstructed" else given["x"]
+        return objective.critic_loss(
+            nets.critic, out, anchor, given["epsilon"], given["lambda1"], s.one_sided_penalty
+        ).logged_as("critic_loss")
 
-    def _update_generator(self, step: int, stream: torch.Generator, decay: float) -> None:
-        """Lines 10 to 12, and at logged steps §5.2's estimate of the duality gap."""
-        s = self.settings
-        x, z0 = self._real(stream), self._noise(stream)
-        players = self.nets.players(self.projecting)
-        loss = objective.generator_loss(players, x, z0, s.lambda2, s.lambda3)
-        self.history.add(step, {**loss.terms, "loss": loss.total})
-        self.descend(self._optimizer(1), loss.total, decay)
-        if self.is_logged(step):
-            with torch.no_grad():
-                before = loss.terms["reconstruction"] + loss.terms["critic_gap"]
-                after = objective.risk(self.nets.players(self.projecting), x, z0)
-            self.history.add(step, {"duality_gap": before - after})
+    def _generator_loss(self, nets: LwganNets, given: Tensors) -> Loss:
+        return objective.generator_loss(
+            nets.players(self.projecting),
+            given["x"],
+            given["z0"],
+            given["lambda2"],
+            given["lambda3"],
+        ).logged_as("loss")
+
+    def _duality_gap(self, nets: LwganNets, given: Tensors) -> Tensors:
+        """§5.2's estimate: how far R̂ fell, on the same batch, over the update."""
+        after = objective.risk(nets.players(self.projecting), given["x"], given["z0"])
+        return {"duality_gap": given["reconstruction"] + given["critic_gap"] - after}
 
     def summarise(self, means: Row) -> Row:
         """Line 2: stop when both R̂ and the duality gap are within their tolerances."""
@@ -101,20 +107,19 @@ class LwganModule(SteppedModule):
             self.converged = abs(risk) <= s.stop_risk and abs(means["duality_gap"]) <= s.stop_gap
         return {**means, "risk": risk, "rank": self.nets.rank()}
 
-    def _unroll(self, step: int, stream: torch.Generator) -> None:
+    def _unroll(self, step: int, stream: torch.Generator) -> Update:
         points, scores = self._unrolled
         rows = torch.randint(len(points), (self.batch_size,), generator=stream).to(self.device)
         cuts = torch.randint(scores.shape[1], (self.batch_size,), generator=stream) + 1
-        loss = objective.unroll_loss(
-            self.nets.encoder,
-            self.nets.generator,
-            points[rows],
-            scores[rows],
-            cuts.to(self.device),
-            self._noise(stream),
+        batch = {
+            "x": points[rows],
+            "scores": scores[rows],
+            "cuts": cuts.to(self.device),
+            "z0": self._noise(stream),
+        }
+        return Update(
+            UNROLL, batch, {}, _unroll_loss, cosine(step + self.lead_in - 1, self.lead_in)
         )
-        self.history.add(step, {"unroll_loss": loss})
-        self.descend(self._optimizer(2), loss, cosine(step + self.lead_in - 1, self.lead_in))
 
     @cached_property
     def _unrolled(self) -> tuple[Tensor, Tensor]:
@@ -132,10 +137,11 @@ class LwganModule(SteppedModule):
         z0 = torch.randn(self.batch_size, self.settings.latent_dim, generator=stream)
         return z0.to(self.device)
 
-    def _optimizer(self, index: int) -> object:
-        optimizers = self.optimizers()
-        assert isinstance(optimizers, list)
-        return optimizers[index]
+
+def _unroll_loss(nets: LwganNets, given: Tensors) -> Loss:
+    return Loss(objective.unroll_loss(nets.encoder, nets.generator, **given), {}).logged_as(
+        "unroll_loss"
+    )
 
 
 def _pair(betas: list[float]) -> tuple[float, float]:

@@ -9,14 +9,17 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from rankwise.training.stepped import SteppedModule
 
-PLAIN_LINES = 10
+PLAIN_LINES, SWEEP_LINES = 10, 4
 
 
 class StepProgress(pl.Callback):
-    def __init__(self, module: SteppedModule) -> None:
-        self.module = module
+    def __init__(self, module: SteppedModule, label: str | None = None) -> None:
+        """A job of a sweep has a `label`, and prints lines: several may share the terminal."""
+        self.module, self.prefix = module, f"{label}: " if label else ""
+        self.lines = SWEEP_LINES if label else PLAIN_LINES
+        self.printed = max(module.step, 0) * self.lines // module.steps
         console = Console(stderr=True)
-        self.live = console.is_terminal
+        self.live = console.is_terminal and not label
         self.bar = Progress(
             TextColumn("{task.description}"),
             BarColumn(bar_width=20),
@@ -39,14 +42,20 @@ class StepProgress(pl.Callback):
             phase, done, total = "warming up", step + module.lead_in, module.lead_in
         else:
             phase, done, total = "training", step, module.steps
+        if not self.live:
+            if step * self.lines // module.steps <= self.printed:
+                return
+            self.printed = step * self.lines // module.steps
         row = module.history.rows[-1] if module.history.rows else {}
         latest = "  ".join(f"{name} {row[name]:.3g}" for name in module.shown if name in row)
         if self.live:
             self.bar.update(
                 self.task, description=phase, completed=done, total=total, latest=latest
             )
-        elif step > 0 and step * PLAIN_LINES // total > (step - 1) * PLAIN_LINES // total:
-            print(f"step {done}/{total}  {latest}".rstrip(), file=sys.stderr, flush=True)
+        else:
+            print(
+                f"{self.prefix}step {done}/{total}  {latest}".rstrip(), file=sys.stderr, flush=True
+            )
 
     def on_train_end(self, *_: Any) -> None:
         if self.live:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import nn
 
 from rankwise.data.splits import Splits
@@ -18,7 +19,11 @@ from rankwise.runs.family import Facts, Family, total_steps
 from rankwise.settings.run import RunSettings
 
 if TYPE_CHECKING:
+    from rankwise.training.stacks.module import StackModule
     from rankwise.training.stepped import SteppedModule
+
+# Compiling takes about a minute, which a shorter or smaller stack does not win back.
+COMPILE_STEPS, COMPILE_MEMBERS = 10_000, 16
 
 
 class ClassifierFamily(Family[nn.Module]):
@@ -35,19 +40,31 @@ class ClassifierFamily(Family[nn.Module]):
         from rankwise.training.classifier import ClassifierModule
 
         config = asdict(settings)
-        attacked = attacked_samples(config, len(data.train))
         return ClassifierModule(
             nets,
             data.train,
             data.validation,
             None if settings.attack.name == "none" else build_attack(config["attack"], data),
-            None if attacked.all() else attacked,
+            attacked_samples(config, len(data.train)),
             lr=settings.model.lr,
             seed=settings.seed,
             steps=total_steps(settings, data),
             batch_size=settings.batch_size,
             log_every=settings.log_every,
         )
+
+    def stack(
+        self, members: list[Any], settings: RunSettings, device: torch.device, compile: bool | None
+    ) -> "StackModule":
+        from rankwise.training.stacks.classifier import ClassifierStack
+        from rankwise.training.stacks.graphs import TINY
+
+        if compile is None:
+            # On a CPU the gain is in fusing tiny layers; wide ones spend their time in BLAS anyway.
+            tiny = max([*settings.model.hidden, members[0].samples.x[0].numel()]) <= TINY
+            worth_it = members[0].steps >= COMPILE_STEPS and len(members) >= COMPILE_MEMBERS
+            compile = worth_it and (tiny or device.type == "cuda")
+        return ClassifierStack(members, compile)
 
     def measure(
         self, nets: nn.Module, data: Splits, config: Config

@@ -36,7 +36,9 @@ def draw_figures(model: nn.Module, data: Splits, config: Config, folder: Path) -
     epsilon = trained_at or float(f"{test.x.std().item() / 10:.1g}")
     _error_curves(model, test, attack, epsilon, config, stream, folder)
 
-    attacked = run_attack(_resized(attack, epsilon), model, test.x, test.labels, stream)
+    attacked = run_attack(
+        attack.resized(epsilon, attack.step_size), model, test.x, test.labels, stream
+    )
     name = "FGSM" if attack.steps is None else "PGD"
     panels = {"Clean": test.x.numpy(), f"{name}, ε = {epsilon:.3g}": attacked.numpy()}
     if is_image(data.shape):
@@ -54,10 +56,6 @@ def draw_figures(model: nn.Module, data: Splits, config: Config, folder: Path) -
             xs.numpy(), ys.numpy(), classes.numpy(), panels, test.labels.numpy()
         )
         save(figure, folder / "decision_boundary.png")
-
-
-def _resized(attack: Attack, epsilon: float) -> Attack:
-    return attack._replace(threat=attack.threat._replace(epsilon=epsilon))
 
 
 def _error_curves(

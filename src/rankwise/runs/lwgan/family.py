@@ -4,6 +4,8 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from rankwise.data.splits import Splits, is_image
 from rankwise.dimension.doubts import doubts
 from rankwise.errors import InputError
@@ -20,6 +22,7 @@ from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 
 if TYPE_CHECKING:
+    from rankwise.training.stacks.module import StackModule
     from rankwise.training.stepped import SteppedModule
 
 
@@ -64,6 +67,14 @@ class LwganFamily(Family[LwganNets]):
             unroll=unroll,
         )
 
+    def stack(
+        self, members: list[Any], settings: RunSettings, device: torch.device, compile: bool | None
+    ) -> "StackModule":
+        """Never compiled: its time goes to matrix products, and the SVD cannot be captured."""
+        from rankwise.training.stacks.module import StackModule
+
+        return StackModule(members)
+
     def measure(
         self, nets: LwganNets, data: Splits, config: Config
     ) -> tuple[dict[str, Any], list[str]]:
@@ -79,6 +90,12 @@ class LwganFamily(Family[LwganNets]):
                 model, held_out, evaluation["samples"], evaluation["repeats"], stream
             ),
         }
+        metrics["validation"] = generative.selection_scores(
+            model,
+            data.validation.x,
+            evaluation["samples"],
+            torch_stream(config["seed"], "selection", evaluation["seed"]),
+        )
         return metrics, doubts(metrics, features=math.prod(data.shape))
 
     def draw(self, nets: LwganNets, data: Splits, config: Config, folder: Path) -> None:

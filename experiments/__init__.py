@@ -1,0 +1,1 @@
+"""The grids and published values of `rankwise reproduce`, installed as `rankwise.experiments`."""

@@ -1,0 +1,50 @@
+"""`rankwise reproduce`."""
+
+import argparse
+from pathlib import Path
+
+from rankwise.errors import InputError, RunFailed
+from rankwise.record.folder import RunFolder, unique_name
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="rankwise reproduce",
+        description="Run an experiment as a sweep, and show published beside measured values.",
+    )
+    parser.add_argument("name", metavar="NAME", nargs="?", help="leave it out to list them")
+    parser.add_argument(
+        "overrides",
+        metavar="KEY=VALUE",
+        nargs="*",
+        default=[],
+        help="change the grid, as in seed=0,1",
+    )
+    options = parser.parse_args(arguments)
+    from rankwise.cli import train
+    from rankwise.report.reproduction import compare, experiments
+    from rankwise.report.runs import aligned, spelled
+
+    known = experiments()
+    if options.name is None:
+        rows = [[each.name, each.cost, each.title] for each in known.values()]
+        print(*aligned([["name", "cost on two cores", "experiment"], *rows]), sep="\n")
+        return
+    if options.name not in known:
+        raise InputError(f"There is no experiment {options.name}. Choose from {', '.join(known)}.")
+    experiment = known[options.name]
+    sweep = {
+        key: f"{key}={','.join(map(spelled, values))}" for key, values in experiment.grid.items()
+    }
+    sweep["out"] = f"out=runs/{experiment.name}_{unique_name()}"
+    sweep |= {text.partition("=")[0]: text for text in options.overrides}
+    folder = Path(sweep["out"].partition("=")[2].strip("'\"")).expanduser()
+    failure = None
+    try:
+        train.main(["-m", *sweep.values()])
+    except RunFailed as error:  # the jobs that finished are still worth comparing
+        failure = error
+    if RunFolder(folder).runs_inside():
+        print("", *compare(experiment, folder), sep="\n", flush=True)
+    if failure:
+        raise failure

@@ -1,0 +1,13 @@
+"""A fingerprint of a network's weights."""
+
+import hashlib
+from collections.abc import Mapping
+
+from torch import Tensor
+
+
+def weights_digest(weights: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(name.encode() + weights[name].detach().cpu().numpy().tobytes())
+    return digest.hexdigest()

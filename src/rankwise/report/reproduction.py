@@ -1,0 +1,76 @@
+"""The experiments in experiments/, and their published values beside a sweep's measured ones."""
+
+from dataclasses import asdict, dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rankwise.record.files import write_json
+from rankwise.record.result import FORMAT
+from rankwise.report.claims import Claim, judge
+from rankwise.report.runs import aligned, grouped, read_runs, spelled, varied_keys
+from rankwise.report.selection import selections
+from rankwise.report.sweep import shown
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    title: str
+    cost: str
+    grid: dict[str, list[Any]]
+    measured: list[str]
+    """The metrics to show; the first is the published one."""
+    published: dict[str, Any]
+    """`keys`, and `rows` that hold a value for each key and then the published figure."""
+    claims: list[dict[str, Any]]
+
+
+def experiments() -> dict[str, Experiment]:
+    found = {}
+    for file in sorted(files("rankwise.experiments").iterdir(), key=lambda file: file.name):
+        if file.name.endswith(".yaml"):
+            name = file.name.removesuffix(".yaml")
+            found[name] = Experiment(name, **yaml.safe_load(file.read_text(encoding="utf-8")))
+    return found
+
+
+def compare(experiment: Experiment, folder: Path) -> list[str]:
+    """Write `reproduction.json` into the sweep's `folder`, and return the lines to print."""
+    runs = [run for run in read_runs(folder)[0] if run.status == "finished"]
+    if chosen := selections(runs, varied_keys(runs)):  # as in §5.4.1, judge at the selected λ₃
+        runs = [run for selection in chosen for run in selection.runs]
+    keys = varied_keys(runs)
+    published = {tuple(row[:-1]): row[-1] for row in experiment.published["rows"]}
+    rows = [[*keys, "published", *experiment.measured]]
+    for group in grouped(runs, keys):
+        settings = group[0].settings
+        figure = published.get(tuple(settings.get(key) for key in experiment.published["keys"]))
+        rows.append(
+            [
+                *(spelled(settings.get(key)) for key in keys),
+                "–" if figure is None else spelled(figure),
+                *(shown(group, metric) for metric in experiment.measured),
+            ]
+        )
+    ran = {key: sorted({run.settings[key] for run in runs}) for key in ("model", "size", "seed")}
+    verdicts = [judge(Claim(**claim), runs, keys) for claim in experiment.claims]
+    write_json(
+        folder / "reproduction.json",
+        {
+            "format": FORMAT,
+            "experiment": experiment.name,
+            "ran": ran,
+            "table": rows,
+            "verdicts": [asdict(verdict) for verdict in verdicts],
+        },
+    )
+    return [
+        experiment.title,
+        "Run with "
+        + " ".join(f"{key}={','.join(map(str, values))}" for key, values in ran.items()),
+        *aligned(rows),
+        *(f"{each.verdict.capitalize()}: {each.claim} ({each.evidence})" for each in verdicts),
+    ]

@@ -1,0 +1,139 @@
+"""A sweep's answer: its table, `summary.csv` and the chosen λ₃, from the run folders alone."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rankwise.errors import InputError
+from rankwise.estimates import Estimate, mean_estimate
+from rankwise.record.files import write_json, write_text
+from rankwise.record.result import FORMAT
+from rankwise.report.runs import RunRow, aligned, grouped, read_runs, spelled, varied_keys
+from rankwise.report.selection import KEY, Selection, selections
+
+SHOWN = {
+    "lwgan": ("intrinsic_dimension", "reconstruction_error", "w1", "w1_floor"),
+    "classifier": ("test_error", "adv_test_error", "adv_gap", "adv_fresh_gap"),
+}
+"""The printed metrics, by `model.family`. summary.csv has them all."""
+
+
+def summarize(folder: Path) -> list[str]:
+    """Write the summary's files into `folder`, and return the lines to print."""
+    runs, unreadable = read_runs(folder)
+    if not runs:
+        raise InputError(f"{folder} holds no runs. Name the folder of a sweep.")
+    keys = varied_keys(runs)
+    groups, chosen = grouped(runs, keys), selections(runs, keys)
+    try:
+        write_text(folder / "summary.csv", _csv(groups, keys))
+        if chosen:
+            content = [_selection_json(selection, keys) for selection in chosen]
+            write_json(folder / "selection.json", {"format": FORMAT, "selections": content})
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Use a copy of it.") from None
+    lines = _table(groups, keys) + [
+        line for each in chosen for line in _selection_lines(each, keys)
+    ]
+    left_out = [f"{run.name} ({run.status})" for run in runs if run.status != "finished"]
+    if left_out := left_out + [f"{name} (unreadable)" for name in unreadable]:
+        lines.append(f"Left out: {', '.join(left_out)}")
+    return [*lines, f"Summary: {folder / 'summary.csv'}"]
+
+
+def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
+    values = [
+        run.number(metric) for run in runs if run.status == "finished" and metric in run.metrics
+    ]
+    if not values:
+        return None
+    return mean_estimate(values) if all(map(math.isfinite, values)) else Estimate(math.inf, None)
+
+
+def shown(runs: Sequence[RunRow], metric: str) -> str:
+    """Whole numbers, such as ranks, are listed by seed; anything else is a mean ± its margin."""
+    estimate = over_seeds(runs, metric)
+    if estimate is None:
+        return "–"
+    values = [run.metrics[metric] for run in runs if metric in run.metrics]
+    if all(type(value) is int for value in values) and len(values) <= 10:
+        return " ".join(map(str, values))
+    margin = f" ± {estimate.interval[1] - estimate.value:.4f}" if estimate.interval else ""
+    return f"{estimate.value:.4f}{margin}"
+
+
+def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
+    wanted = dict.fromkeys(metric for group in groups for metric in SHOWN[group[0].family])
+    metrics = [metric for metric in wanted if any(over_seeds(group, metric) for group in groups)]
+    rows = [[*keys, "seeds", *metrics, "warned"]]
+    for group in groups:
+        finished = [run for run in group if run.status == "finished"]
+        rows.append(
+            [
+                *(spelled(group[0].settings.get(key)) for key in keys),
+                str(len(finished)),
+                *(shown(finished, metric) for metric in metrics),
+                str(sum(bool(run.warnings) for run in finished)),
+            ]
+        )
+    return [*aligned(rows), "Means over seeds, ± their 95% Student intervals."]
+
+
+def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
+    metrics = dict.fromkeys(
+        name
+        for group in groups
+        for run in group
+        for name, value in run.metrics.items()
+        if value is None or isinstance(value, int | float)
+    )
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    columns = [f"{metric}_{part}" for metric in metrics for part in ("mean", "low", "high")]
+    writer.writerow([*map(_as_text, keys), "count", "unfinished", *columns])
+    for group in groups:
+        count = sum(run.status == "finished" for run in group)
+        row: list[Any] = [_as_text(group[0].settings.get(key)) for key in keys]
+        row += [count, len(group) - count]
+        for estimate in (over_seeds(group, metric) for metric in metrics):
+            row += [estimate.value, *(estimate.interval or ("", ""))] if estimate else ["", "", ""]
+        writer.writerow(row)
+    return text.getvalue()
+
+
+def _as_text(value: Any) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return "'" * risky + spelled(value)
+
+
+def _others(selection: Selection, keys: list[str]) -> dict[str, Any]:
+    return {key: selection.runs[0].settings.get(key) for key in keys if key != KEY}
+
+
+def _selection_json(selection: Selection, keys: list[str]) -> dict[str, Any]:
+    return {
+        "settings": _others(selection, keys),
+        "lambda3": selection.lambda3,
+        "intrinsic_dimension": selection.dimension,
+        "agreeing_seeds": selection.agreeing,
+        "runs": [run.name for run in selection.runs],
+        "rejected": [{"lambda3": value, "by": by} for value, by in selection.rejected.items()],
+    }
+
+
+def _selection_lines(selection: Selection, keys: list[str]) -> list[str]:
+    where = " ".join(f"{key}={spelled(value)}" for key, value in _others(selection, keys).items())
+    lines = [
+        f"Selected λ3 = {selection.lambda3:g}{f' for {where}' if where else ''}: dimension "
+        f"{selection.dimension}, in {selection.agreeing} of {len(selection.runs)} seeds"
+    ]
+    if selection.rejected:
+        worse = ", ".join(f"{value:g} ({by})" for value, by in selection.rejected.items())
+        lines.append(f"  Rejected for a worse fit on validation data: {worse}")
+    if warned := [run for run in selection.runs if run.warnings]:
+        lines.append(f"  Warning, in {len(warned)} of those runs: {warned[0].warnings[0]}")
+    return lines

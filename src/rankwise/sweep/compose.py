@@ -1,0 +1,54 @@
+"""Composing the configs of many jobs, without paying Hydra's fifth of a second for each."""
+
+from copy import deepcopy
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from rankwise.runs.config import checked_settings, override_key
+from rankwise.settings.run import RunSettings
+
+
+class Composer:
+    """Hydra composes once for each choice of groups. Plain values are then set on a copy."""
+
+    def __init__(self, master: DictConfig, loader: ConfigLoader) -> None:
+        self.master, self.loader = master, loader
+        self.groups = {name.partition("@")[0] for name in master.hydra.runtime.choices}
+        self._bases: dict[tuple[str, ...], DictConfig] = {}
+        self._values: dict[str, object] = {}
+
+    def settings(self, overrides: list[str]) -> RunSettings:
+        plain = [text for text in overrides if self._is_plain(text)]
+        structure = tuple(text for text in overrides if text not in plain)
+        if structure not in self._bases:
+            self._bases[structure] = self._by_hydra(list(structure))
+        config = deepcopy(self._bases[structure])
+        try:
+            for text in plain:
+                OmegaConf.update(config, override_key(text), self._values[text])
+        except OmegaConfBaseException:
+            config = self._by_hydra(overrides)  # for its error, or because it can do better
+        return checked_settings(config, overrides)
+
+    def _is_plain(self, text: str) -> bool:
+        if text not in self._values:
+            (override,) = OverridesParser.create().parse_overrides([text])
+            self._values[text] = override.value()
+        key = override_key(text)
+        scalar = not isinstance(self._values[text], list | dict)
+        return (
+            scalar
+            and text.startswith(key)
+            and key not in self.groups
+            and not key.startswith("hydra")
+            and "@" not in key
+        )
+
+    def _by_hydra(self, overrides: list[str]) -> DictConfig:
+        config = self.loader.load_sweep_config(self.master, overrides)
+        with open_dict(config):
+            del config["hydra"]
+        return config

@@ -1,0 +1,131 @@
+"""The default launcher: stacks and single jobs, spread over this machine's cores or GPUs."""
+
+import logging
+import os
+import shutil
+import traceback
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from rankwise.errors import InputError, RunFailed
+from rankwise.processes import cores
+from rankwise.runs.train import train
+from rankwise.settings.fields import check_rules
+from rankwise.settings.launcher import LauncherSettings
+from rankwise.settings.run import RunSettings
+from rankwise.sweep.plan import PlannedJob
+from rankwise.sweep.pool import WorkerDied, work_through
+from rankwise.sweep.stacking import stacks, why_alone
+
+log = logging.getLogger(__name__)
+
+Failures = dict[str, BaseException]  # by the job's `out`
+
+WORKER_BYTES = 1.5 * 2**30
+
+
+@dataclass(frozen=True)
+class Task:
+    """Train a stack to its last step, or train and measure one job."""
+
+    jobs: list[RunSettings]
+    stacked: bool
+    compile: bool | None
+    threads: int
+    gpus: int
+
+    def __call__(self, worker: int) -> Failures:
+        jobs = [self._placed(job, worker) for job in self.jobs]
+        try:
+            if not self.stacked:
+                train(jobs[0])
+                return {}
+            from rankwise.runs.machine import choose_device, choose_precision
+            from rankwise.runs.stack import train_stack
+
+            trainer = jobs[0].trainer
+            if choose_precision(trainer.precision, choose_device(trainer)) == "16-mixed":
+                log.info("This GPU has no bf16, so %d jobs run alone in fp16.", len(jobs))
+                return {}
+            failures = train_stack(jobs, self.compile)
+        except Exception as error:
+            failures = {job.out: error for job in jobs}
+        for cause in {*failures.values()}:
+            if not isinstance(cause, InputError | RunFailed):
+                traceback.print_exception(cause)
+        return {out: _portable(error) for out, error in failures.items()}
+
+    def _placed(self, job: RunSettings, worker: int) -> RunSettings:
+        trainer = replace(job.trainer, devices=[worker % self.gpus]) if self.gpus else job.trainer
+        return replace(
+            job, trainer=trainer, threads=job.threads or max(self.threads // trainer.ranks, 1)
+        )
+
+
+def _portable(error: BaseException) -> BaseException:
+    """Not every exception survives the way back from a worker."""
+    ours = isinstance(error, InputError | RunFailed)
+    return error if ours else RunFailed(f"{type(error).__name__}: {error}")
+
+
+def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Failures:
+    check_rules(options, "hydra.launcher.")
+    jobs, remaining = (
+        [job.settings for job in planned],
+        {j.settings.out for j in planned if not j.complete},
+    )
+    if not remaining:
+        return {}
+    gpus = _gpus(jobs)
+    placed_by_user = any(
+        job.trainer.ranks > 1 or isinstance(job.trainer.devices, list) for job in jobs
+    )
+    workers = options.workers or (1 if placed_by_user else gpus or _cpu_workers(jobs))
+    groups = stacks(jobs, workers, gpus > 0, options.max_stack)
+    # A GPU without bf16 takes its stack's jobs singly, so every GPU may still be needed.
+    workers = min(workers, len(jobs) if gpus else len(groups))
+    for reason, count in Counter(filter(None, map(why_alone, jobs))).items():
+        log.info("%d jobs are not stacked, because %s.", count, reason)
+
+    def task(members: list[RunSettings], stacked: bool) -> Task:
+        return Task(
+            members,
+            stacked,
+            options.compile,
+            max(cores() // workers, 1),
+            0 if placed_by_user else gpus,
+        )
+
+    groups = [group for group in groups if any(job.out in remaining for job in group)]
+    queue = deque(task(group, len(group) > 1) for group in groups)
+    failures: Failures = {}
+    ended = len(jobs) - len(remaining)
+    for done, outcome in work_through(queue, workers):
+        if isinstance(outcome, WorkerDied):
+            outcome = dict.fromkeys((job.out for job in done.jobs), RunFailed(str(outcome)))
+        failures |= {out: error for out, error in outcome.items() if out in remaining}
+        for job in (job for job in done.jobs if job.out in remaining):
+            if done.stacked and job.out not in failures:
+                queue.append(task([job], False))  # measuring, which any idle worker can do
+            else:
+                ended += 1
+                state = "failed" if job.out in failures else "finished"
+                log.info("[%d/%d] %s %s", ended, len(jobs), job.out, state)
+    return failures
+
+
+def _gpus(jobs: Sequence[RunSettings]) -> int:
+    if any(job.trainer.accelerator == "cpu" for job in jobs) or not shutil.which("nvidia-smi"):
+        return 0
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def _cpu_workers(jobs: Sequence[RunSettings]) -> int:
+    workers = cores() // max(job.threads or 1 for job in jobs)
+    if hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        workers = min(workers, int(memory // WORKER_BYTES))
+    return max(workers, 1)

@@ -1,0 +1,96 @@
+"""Worker processes. Unlike the standard library's pools, these pass signals on, and one worker's
+death costs only the task that it held.
+"""
+
+import multiprocessing
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
+
+from rankwise.errors import Interrupted
+from rankwise.processes import die_with_parent, log_to_stderr
+from rankwise.signals import shielding_children, stopping_on_signals
+
+Task = TypeVar("Task", bound=Callable[[int], Any])
+
+
+class WorkerDied(Exception):
+    pass
+
+
+def work_through(queue: deque[Task], workers: int) -> Iterator[tuple[Task, Any]]:
+    """Yield each task with what `task(worker's number)` returned, or with `WorkerDied`.
+
+    The caller may add to the queue meanwhile. One worker means this process itself.
+    """
+    if workers == 1:
+        while queue:
+            task = queue.popleft()
+            yield task, task(0)
+        return
+    pool = [_Worker(number) for number in range(workers)]
+    busy: dict[_Worker, Task] = {}
+    try:
+        while queue or busy:
+            for worker in pool:
+                if queue and worker not in busy:
+                    busy[worker] = queue.popleft()
+                    worker.give(busy[worker])
+            ready = wait([worker.pipe for worker in busy])
+            for worker in [worker for worker in busy if worker.pipe in ready]:
+                outcome = worker.collect()
+                yield busy.pop(worker), outcome
+    finally:
+        for worker in pool:
+            worker.ask_to_stop(interrupt=worker in busy)
+        for worker in pool:
+            worker.join()
+
+
+class _Worker:
+    pipe: Connection
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.process: multiprocessing.process.BaseProcess | None = None
+
+    def give(self, task: Callable[[int], Any]) -> None:
+        if self.process is None or not self.process.is_alive():
+            context = multiprocessing.get_context("spawn")
+            self.pipe, theirs = context.Pipe()
+            self.process = context.Process(target=_serve, args=(theirs, self.number))
+            with shielding_children():
+                self.process.start()
+            theirs.close()
+        with suppress(OSError):  # `collect` reports a worker that has died
+            self.pipe.send(task)
+
+    def collect(self) -> Any:
+        try:
+            return self.pipe.recv()
+        except (EOFError, OSError):
+            self.join()
+            status = self.process.exitcode if self.process else None
+            return WorkerDied(
+                f"Its worker ended with status {status}; it may have run out of memory."
+            )
+
+    def ask_to_stop(self, interrupt: bool) -> None:
+        if self.process is not None:
+            self.pipe.close()
+            if interrupt:
+                self.process.terminate()  # it saves its checkpoints first
+
+    def join(self) -> None:
+        if self.process is not None:
+            self.process.join()
+
+
+def _serve(pipe: Connection, number: int) -> None:
+    die_with_parent()
+    log_to_stderr()
+    with suppress(Interrupted, EOFError, ConnectionError), stopping_on_signals():
+        while True:
+            pipe.send(pipe.recv()(number))

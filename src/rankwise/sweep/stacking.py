@@ -1,0 +1,79 @@
+"""Which jobs can train as one model, and how to share them between workers."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from rankwise.record.identity import identity
+from rankwise.settings.run import RunSettings
+
+STACKABLE_NETWORKS = ("rankwise.nets.mlp", "rankwise.nets.ConstrainedMlp")
+
+MAY_DIFFER = (
+    "seed",
+    *(f"data.{key}" for key in ("angle", "scale", "noise")),
+    *(f"attack.{key}" for key in ("epsilon", "step_size", "fraction")),
+    *(f"model.{key}" for key in ("lambda1", "lambda2", "lambda3", "stop_risk", "stop_gap")),
+    *(f"model.{key}" for key in ("lr", "prior_lr", "critic_lr", "unroll_lr")),
+    *(f"model.{net}{key}" for net in ("", "net.") for key in ("spectral_norm", "norm", "dropout")),
+)
+
+MAX_STACK = 64
+"""Every member holds a lock and perhaps a W&B run open."""
+
+MIN_BUSY_STACK, MAX_BUSY_STACK = 4, 12
+"""For a model whose time goes to matrix products, on a CPU. Fewer do not win back vmap's own time,
+and more gain nothing further.
+"""
+
+MIN_SPLIT = 16
+"""A small stack of tiny models takes nearly as long as a large one, so it is not worth halving."""
+
+
+def why_alone(settings: RunSettings) -> str | None:
+    """The reason that a job cannot be stacked, if there is one."""
+    networks = [node for node in asdict(settings.model).values() if isinstance(node, dict)]
+    for target in (network.get("_target_") for network in networks):
+        if target not in STACKABLE_NETWORKS:
+            return f"{target} is not one of rankwise's fully connected networks"
+    if settings.init_from:
+        return "they start from another run's weights"
+    if settings.trainer.ranks > 1:
+        return "each uses several devices"
+    if settings.trainer.precision == "16-mixed":
+        return "fp16 has one loss scale, which one job's overflow would lower for all"
+    return None
+
+
+def stacks(
+    jobs: Sequence[RunSettings], workers: int, on_gpu: bool, max_stack: int | None
+) -> list[list[RunSettings]]:
+    """The jobs in stacks, some of one job.
+
+    This is given finished jobs too and looks at no folder, so a rerun forms the same stacks.
+    """
+    groups = defaultdict(list)
+    for job in jobs:
+        groups[job.out if why_alone(job) else _shape(job)].append(job)
+    result = []
+    for group in groups.values():
+        busy = group[0].model.family == "lwgan" and not on_gpu
+        parts = math.ceil(len(group) / (max_stack or (MAX_BUSY_STACK if busy else MAX_STACK)))
+        share = math.ceil(workers / len(groups))
+        if busy:
+            parts = min(share * math.ceil(parts / share), len(group))
+            if len(group) // parts < MIN_BUSY_STACK and not max_stack:
+                parts = len(group)
+        else:
+            parts = max(parts, min(share, len(group) // MIN_SPLIT))
+        result += [group[k::parts] for k in range(parts)]
+    return result
+
+
+def _shape(job: RunSettings) -> str:
+    """Equal for jobs that take the same steps through tensors of the same shapes."""
+    fixed = {key: value for key, value in identity(asdict(job)).items() if key not in MAY_DIFFER}
+    has_dropout = bool(getattr(job.model, "net", {}).get("dropout"))
+    return json.dumps([fixed, has_dropout, asdict(job.trainer), job.threads], sort_keys=True)

@@ -1,0 +1,33 @@
+"""One run in two processes."""
+
+import torch
+
+from support import TINY_CLASSIFIER, checkpoint, result
+
+DDP = ["trainer.devices=2", "trainer.strategy=ddp"]
+
+
+def assert_ranks_agree(run):
+    first, second = result(run)["environment"]["rank_weights_sha256"]
+    assert first == second
+
+
+def test_adversarial_training_on_two_ranks_is_the_training_on_one(train):
+    options = ["attack=pgd", "attack.fraction=0.5", "model.dropout=0.1"]
+    two, one = (
+        train("two", *options, *DDP, base=TINY_CLASSIFIER),
+        train("one", *options, base=TINY_CLASSIFIER),
+    )
+    assert_ranks_agree(two)
+    torch.testing.assert_close(
+        checkpoint(two)["weights"], checkpoint(one)["weights"], atol=1e-5, rtol=0
+    )
+
+
+def test_lwgan_on_two_ranks_keeps_equal_weights(train):
+    two, one = train("two", *DDP), train("one")
+    assert_ranks_agree(two)
+    # Each rank takes the MMD over its own half of the batch, so the runs are close and not equal.
+    ours, theirs = (checkpoint(run)["weights"]["prior"] for run in (two, one))
+    assert (ours - theirs).norm() < 0.5 * (theirs - torch.eye(5)).norm()
+    assert not torch.equal(ours, theirs)
