@@ -73,8 +73,8 @@ def fit(
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), keeper.signals:
-        # Lightning's advice is about options that are chosen here, not by the user.
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        # These libraries' advice is about options that are chosen here, not by the user.
+        warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor")
         several = settings.ranks > 1
         trainer = pl.Trainer(
             accelerator=device.type,
