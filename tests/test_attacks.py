@@ -191,6 +191,7 @@ def test_bad_arguments_are_named():
         (lambda: fgsm(model, 255 * x, y, 0.1, clip=(0, 1)), "same units"),
         (lambda: fgsm(model, x, y + 1, 0.1), "from 0 to 3"),
         (lambda: fgsm(model, x, y[:5], 0.1), "shape"),
+        (lambda: fgsm(model, x[:, :2], y, 0.1), "fails on samples of shape"),
         (lambda: pgd(model, x, y, 0.1, steps=0), "at least 1"),
     ]:
         with pytest.raises(rankwise.InputError, match=expected):

@@ -18,6 +18,7 @@ SPIRALS = "data=two_spirals model=nn_5_10_2"
     [
         ("model.lamda3=0.1", "no setting model.lamda3. Did you mean model.lambda3?"),
         ("+model.lamda3=0.1", "no setting model.lamda3. Did you mean model.lambda3?"),
+        ("lambda3=1", "Did you mean model.lambda3?"),
         ("+zzz=1", "no setting zzz"),
         ("modle=lwgan", "Did you mean model?"),
         ("data=scurve", "no data=scurve. Choose from"),

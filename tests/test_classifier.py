@@ -184,6 +184,7 @@ def test_evaluate_keeps_the_two_epsilons_apart(train, cli):
     assert found[0]["config"]["attack"] == before["config"]["attack"]
     assert result(run) == before
 
+    assert "attack.epsilon" in cli("evaluate", run, "epsilon=1", expect=2).err
     assert "Add attack=pgd" in cli("evaluate", run, "attack.steps=5", expect=2).err
     assert "is not allowed" in cli("evaluate", run, "attack.epsilon=-1", expect=2).err
     assert "generative model" in cli("sample", run, "-o", "x.npy", expect=2).err

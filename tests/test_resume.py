@@ -58,14 +58,14 @@ def test_sigterm_from_outside_checkpoints_and_exits_143(train, tmp_path):
 
 
 def signal_during(monkeypatch, step, signum):
-    iterate = LwganModule.iterate
+    updates = LwganModule.updates
 
     def signalling(self, current, stream):
         if current == step:
             signal.raise_signal(signum)
-        iterate(self, current, stream)
+        return updates(self, current, stream)
 
-    monkeypatch.setattr(LwganModule, "iterate", signalling)
+    monkeypatch.setattr(LwganModule, "updates", signalling)
 
 
 @pytest.mark.parametrize(

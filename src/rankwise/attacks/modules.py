@@ -62,6 +62,8 @@ def batches(x: Tensor, y: Tensor, like: Tensor) -> Iterator[tuple[Tensor, Tensor
 
 
 def check_labelled(model: nn.Module, x: Tensor, y: Tensor) -> None:
+    if not isinstance(model, nn.Module):
+        raise InputError("The model must be an nn.Module. For a loaded run, pass its `.network`.")
     if not isinstance(x, Tensor) or not isinstance(y, Tensor) or not x.is_floating_point():
         raise InputError("x must be a tensor of floats, and y a tensor of class numbers.")
     if x.ndim < 2 or y.shape != x.shape[:1] or len(x) == 0:
@@ -72,7 +74,12 @@ def check_labelled(model: nn.Module, x: Tensor, y: Tensor) -> None:
     if not x.isfinite().all():
         raise InputError("x has a missing or infinite value. Fill it in or remove that sample.")
     with full_precision(model, x) as (f, like):
-        classes = f(x[:2].to(like)).shape[1]
+        try:
+            classes = f(x[:2].to(like)).shape[1]
+        except RuntimeError as error:
+            raise InputError(
+                f"The model fails on samples of shape {tuple(x.shape[1:])}: {error}"
+            ) from error
     if y.min() < 0 or y.max() >= classes or (y != y.long()).any():
         raise InputError(f"The model has {classes} classes, so y must be from 0 to {classes - 1}.")
 
@@ -91,12 +98,13 @@ def checked_threat(
 def run_attack(
     attack: Attack, model: nn.Module, x: Tensor, y: Tensor, stream: torch.Generator
 ) -> Tensor:
-    """The attacked samples, on the device of `x`."""
+    """The attacked samples, on the device of `x` and in at least its precision."""
+    dtype = torch.promote_types(x.dtype, torch.float32)
     with full_precision(model, x) as (f, like):
         return torch.cat(
             [
                 attack.perturb(f, points, labels, attack.noise(points, stream), autograd_slope).to(
-                    x.device
+                    x.device, dtype
                 )
                 for points, labels in batches(x, y, like)
             ]

@@ -12,6 +12,8 @@ from rankwise.errors import InputError
 from rankwise.runs.config import override_key, quoted, unknown_key
 from rankwise.runs.schema import known_keys
 
+DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wandb"}
+
 PATH_KEYS = ("out", "init_from", "data.root")
 
 
@@ -77,7 +79,7 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
             return unknown_key(key, known)
         group = key.partition(".")[0].replace("evaluation", "model")  # the model picks its keys
         chosen = [argument for argument in arguments if override_key(argument) == group]
-        choice = chosen[-1] if chosen else f"the default {group}"
+        choice = chosen[-1] if chosen else f"the default {group}, {DEFAULTS.get(group)}"
         return InputError(
             f"{key} does not apply to {choice}. Remove it, or choose another {group}."
         )

@@ -39,12 +39,13 @@ def main(arguments: list[str]) -> None:
     sweep["out"] = f"out=runs/{experiment.name}_{unique_name()}"
     sweep |= {text.partition("=")[0]: text for text in options.overrides}
     folder = Path(sweep["out"].partition("=")[2].strip("'\"")).expanduser()
+    changes = [text for text in options.overrides if not text.startswith("out=")]
     failure = None
     try:
         train.main(["-m", *sweep.values()])
     except RunFailed as error:  # the jobs that finished are still worth comparing
         failure = error
     if RunFolder(folder).runs_inside():
-        print("", *compare(experiment, folder), sep="\n", flush=True)
+        print("", *compare(experiment, folder, changes), sep="\n", flush=True)
     if failure:
         raise failure

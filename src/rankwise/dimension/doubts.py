@@ -23,9 +23,10 @@ def doubts(metrics: Mapping[str, Any], features: int) -> list[str]:
             "it. Train longer, or compare values of model.lambda3."
         )
     if reading.rank == len(eigenvalues):
+        larger_latent = " or model.latent_dim" if reading.rank < features else ""
         warnings.append(
             f"The rank equals model.latent_dim ({reading.rank}): no direction was dropped. "
-            "Raise model.latent_dim or model.lambda3, or train longer."
+            f"Train longer, or raise model.lambda3{larger_latent}."
         )
     if reading.rank > features:
         warnings.append(f"The rank is too high: the data has only {features} features.")

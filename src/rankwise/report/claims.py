@@ -104,7 +104,7 @@ def _change(
     return (
         low,
         high,
-        f"{claim.metric} changes by {change.value:+.4f} {span} over {len(changes)} seeds",
+        f"{claim.metric} changes by {change.value:+.4f} {span} with n = {len(changes)}",
     )
 
 

@@ -37,7 +37,7 @@ def experiments() -> dict[str, Experiment]:
     return found
 
 
-def compare(experiment: Experiment, folder: Path) -> list[str]:
+def compare(experiment: Experiment, folder: Path, overrides: list[str]) -> list[str]:
     """Write `reproduction.json` into the sweep's `folder`, and return the lines to print."""
     runs = [run for run in read_runs(folder)[0] if run.status == "finished"]
     if chosen := selections(runs, varied_keys(runs)):  # as in §5.4.1, judge at the selected λ₃
@@ -63,6 +63,7 @@ def compare(experiment: Experiment, folder: Path) -> list[str]:
             "format": FORMAT,
             "experiment": experiment.name,
             "ran": ran,
+            "overrides": overrides,
             "table": rows,
             "verdicts": [asdict(verdict) for verdict in verdicts],
         },
@@ -71,6 +72,7 @@ def compare(experiment: Experiment, folder: Path) -> list[str]:
         experiment.title,
         "Run with "
         + " ".join(f"{key}={','.join(map(str, values))}" for key, values in ran.items()),
+        *([f"Changed from the experiment: {' '.join(overrides)}"] if overrides else []),
         *aligned(rows),
         *(f"{each.verdict.capitalize()}: {each.claim} ({each.evidence})" for each in verdicts),
     ]

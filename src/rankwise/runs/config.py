@@ -79,10 +79,11 @@ def quoted(text: object) -> str:
     return QuotedString(str(text), Quote.single).with_quotes()
 
 
-def unknown_key(key: str, known: Iterable[str], context: str = "") -> InputError:
-    close = difflib.get_close_matches(key, sorted(known), n=1, cutoff=0.75)
+def unknown_key(key: str, known: Iterable[str]) -> InputError:
+    close = [name for name in sorted(known) if name.endswith(f".{key}")]
+    close = close or difflib.get_close_matches(key, sorted(known), n=1, cutoff=0.75)
     remedy = f"Did you mean {close[0]}?" if close else "`rankwise train --help` lists the keys."
-    return InputError(f"There is no setting {key}{context}. {remedy}")
+    return InputError(f"There is no setting {key}. {remedy}")
 
 
 def _refuse_unknown_keys(node: DictConfig, prefix: str = "") -> None:

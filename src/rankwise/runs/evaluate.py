@@ -105,13 +105,11 @@ def _attack(stored: Config, name: object) -> NoAttackSettings | None:
 
 
 def _not_settable(key: str, allowed: list[str], schema: EvaluateSettings) -> InputError:
-    if (
-        schema.attack
-        and key not in NOT_SETTABLE
-        and key.removeprefix("attack.") in asdict(PgdSettings())
-    ):
+    pgd_keys = [name for name, *_ in walk(PgdSettings(), "attack.") if name not in NOT_SETTABLE]
+    if schema.attack and key in pgd_keys:
         return InputError(f"{key} does not apply to attack={schema.attack.name}. Add attack=pgd.")
-    return InputError(f"`rankwise evaluate` cannot set {key}. It takes {', '.join(allowed)}.")
+    takes = [*(["attack"] if schema.attack else []), *allowed]
+    return InputError(f"`rankwise evaluate` cannot set {key}. It takes {', '.join(takes)}.")
 
 
 def _applied(request: EvaluateSettings, stored: Config) -> Config:

@@ -74,7 +74,9 @@ def fit(
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), keeper.signals:
         # These libraries' advice is about options that are chosen here, not by the user.
-        warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor")
+        warnings.filterwarnings(
+            "ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor"
+        )
         several = settings.ranks > 1
         trainer = pl.Trainer(
             accelerator=device.type,

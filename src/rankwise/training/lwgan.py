@@ -24,7 +24,7 @@ UNROLL_POINTS = 1500
 
 class LwganModule(SteppedModule):
     nets: LwganNets
-    shown = ("rank", "reconstruction")
+    shown = ("rank", "loss")
 
     def __init__(
         self,

@@ -24,8 +24,8 @@ class GenerativeRun(Run):
 
     def sample(self, n: int, seed: int = 0) -> np.ndarray:
         """`n` new samples. The same seed gives the same ones."""
-        if n < 1:
-            raise InputError(f"Cannot draw {n} samples. Ask for at least 1.")
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"Cannot draw {n} samples. Ask for a whole number, at least 1.")
         stream = torch_stream(int(seed), "sample")
         return self._model.decode(self._model.draw(n, stream)).numpy()
 
