@@ -20,7 +20,7 @@ os.environ.update(
     WANDB_ERROR_REPORTING="false",
     **{f"WANDB_{kind}_DIR": _home.name for kind in ("CONFIG", "CACHE", "DATA")},
 )
-REAL_DATA = os.environ.pop("RANKWISE_DATA", None)
+REAL_DATA = os.environ.get("RANKWISE_DATA")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
