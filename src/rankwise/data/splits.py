@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -44,6 +45,12 @@ class Splits:
     classes: int = 0
     fresh: Callable[[int, int], Split] | None = None
     """For synthetic data: (n, seed) → n new samples, independent of the three splits."""
+    layout: dict[str, Any] | None = None
+    """For a user's file: how its columns became these samples, as `Layout.from_plain` reads it."""
+    notes: tuple[str, ...] = ()
+    """What was read, and then all that was set aside or changed."""
+    stand_in: bool = False
+    """The files are laid out like the named data set, but are not that data set."""
 
     @property
     def shape(self) -> tuple[int, ...]:
