@@ -1,0 +1,137 @@
+"""NumPy arrays, in memory or in .npy and .npz files. Nothing is ever unpickled."""
+
+import math
+import zipfile
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from rankwise.data.files.content import Column, Images, Table
+from rankwise.data.files.frames import from_frame, typed_column
+from rankwise.data.files.limits import MAX_BYTES, MAX_PIXEL_VALUES, check_limit, check_table
+from rankwise.data.files.options import Options
+from rankwise.data.files.phrases import listing
+from rankwise.data.files.pixels import from_pixels
+from rankwise.errors import InputError
+
+SAMPLE_NAMES = ("x", "data", "images", "features")
+LABEL_NAMES = ("y", "labels", "label", "target", "targets", "class", "classes")
+
+
+def load_npy(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        return _load(file, str(path))
+
+
+def read_npz(path: Path, options: Options, span: list[float] | None) -> Table | Images:
+    with zipfile.ZipFile(path) as archive:
+        members = {
+            member.filename.removesuffix(".npy"): member
+            for member in archive.infolist()
+            if member.filename.endswith(".npy")
+        }
+
+        def load(name: str) -> np.ndarray:
+            with archive.open(members[name]) as file:
+                return _load(file, f"{path} ({name})")
+
+        if {"format", "shape", "data"} <= members.keys():
+            check_limit(path, sum(m.file_size for m in members.values()), MAX_BYTES, "bytes")
+            check_table(path, *load("shape").tolist())
+            return from_values(scipy.sparse.load_npz(path).toarray(), str(path), options, span)
+        name, label = _choose(path, list(members), options)
+        content = from_values(load(name), str(path), options, span)
+        if label is not None:
+            content.labels = label_column(label, load(label))
+    if others := [other for other in members if other not in (name, label)]:
+        content.notes.append(f"Read array {name}, not {listing(others)} (see data.array).")
+    return content
+
+
+def from_values(
+    array: np.ndarray, source: str, options: Options, span: list[float] | None = None
+) -> Table | Images:
+    """One or two axes make a table, and three or four make images."""
+    if array.dtype.names and array.ndim == 1:
+        return from_frame(pd.DataFrame(array), source, options)
+    if array.dtype.kind in "OU" and array.ndim == 2:
+        frame = pd.DataFrame(array, columns=[""] * array.shape[1]).infer_objects()
+        table = from_frame(frame, source, options)
+        table.named = False
+        return table
+    check_real(array, source)
+    if not 1 <= array.ndim <= 4 or not array.size:
+        raise InputError(
+            f"{source} has shape {array.shape}. Give (samples, features), or images as "
+            "(samples, rows, columns) with or without an axis of channels."
+        )
+    if array.ndim > 2:
+        return from_pixels(array, source, options, span)
+    array = array.reshape(len(array), -1)
+    check_table(source, *array.shape)
+    array = array.astype(np.uint8) if array.dtype.kind == "b" else array
+    return Table(source, [Column("", values) for values in array.T], len(array), named=False)
+
+
+def check_real(array: np.ndarray, source: str) -> None:
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{source} holds {array.dtype} values. Give an array of real numbers.")
+
+
+def label_column(name: str, values: np.ndarray) -> Column:
+    """Labels come as a vector, as one column, or one-hot."""
+    if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf":
+        one_hot = np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()
+        values = values.argmax(1) if one_hot else values
+    if values.ndim == 0 or values.size != len(values):
+        return Column(name, np.empty(0))
+    values = values.astype(str) if values.dtype.kind == "S" else values
+    return typed_column(name, pd.Series(values.ravel()))
+
+
+def _choose(path: Path, names: list[str], options: Options) -> tuple[str, str | None]:
+    """The names of the samples and of their labels."""
+    if options.array in names:
+        found = [str(options.array)]
+    elif options.array is not None and not options.follows:
+        raise InputError(f"data.array={options.array} is none of {path}'s: {listing(names)}.")
+    else:
+        found = [name for name in names if name.lower() in SAMPLE_NAMES] or [
+            name
+            for name in names
+            if name != options.label and name.lower().split("_")[0] not in LABEL_NAMES
+        ]
+        found = found or names
+    if len(found) != 1:
+        raise InputError(
+            f"{path} holds the arrays {listing(names) or '(none)'}. Name the one with the samples "
+            "in data.array."
+        )
+    others = [name for name in names if name != found[0]]
+    if options.label is not None and (options.label in others or not options.follows):
+        return found[0], str(options.label) if options.label in others else None
+    partners = (found[0].lower().replace("x", "y", 1), *LABEL_NAMES)
+    return found[0], next((name for name in others if name.lower() in partners), None)
+
+
+def _load(file: IO[bytes], source: str) -> np.ndarray:
+    try:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(file)
+        if len(shape) == 2:
+            check_table(source, *shape)
+        check_limit(source, math.prod(shape), MAX_PIXEL_VALUES, "values")
+        check_limit(source, math.prod(shape) * dtype.itemsize, MAX_BYTES, "bytes")
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)
+    except InputError:
+        raise
+    except (ValueError, EOFError):
+        raise InputError(
+            f"{source} is damaged, or holds pickled objects, which are never loaded. "
+            "Save an array of numbers with numpy.save."
+        ) from None

@@ -1,0 +1,163 @@
+"""What a reader returns: everything in the file, before any of it is chosen or changed."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from rankwise.data.files.options import Name
+from rankwise.data.files.phrases import counted, listing
+from rankwise.errors import InputError
+
+BLOCK_CELLS = 1_000_000
+
+
+@dataclass
+class Column:
+    """`numbers` is None for text, and NaN where a cell is missing. `text` is as written."""
+
+    name: str
+    numbers: np.ndarray | None = None
+    text: pa.ChunkedArray | None = None
+    flaw: tuple[int, str] | None = None
+    """A row whose cell forbids using the column as numbers, and why."""
+    is_index: bool = False
+
+    def written(self) -> np.ndarray:
+        if self.text is not None:
+            return self.text.fill_null("").to_numpy()
+        assert self.numbers is not None
+        floats = self.numbers.dtype.kind == "f"
+        whole = floats and is_whole(self.numbers) and (np.abs(self.numbers) < 2**53).all()
+        return self.numbers.astype(np.int64) if whole else np.array(self.numbers)
+
+
+@dataclass
+class Table:
+    source: str
+    columns: list[Column]
+    rows: int
+    named: bool
+    notes: list[str] = field(default_factory=list)
+    lines: np.ndarray | None = None
+    labels: Column | None = None
+    """Labels that came beside the table, as in an .npz file."""
+    corner: str | None = None
+    """After transposing, the name of the column that held the features' names."""
+
+    def __post_init__(self) -> None:
+        """Gives every column a name of its own, and finds an index that pandas saved."""
+        names = [unicodedata.normalize("NFC", column.name).strip() for column in self.columns]
+        if self.named and len(names) > 1 and names[0] in ("", "Unnamed: 0") and names[1]:
+            self.columns[0].is_index, names[0] = True, "index"
+        seen: Counter[str] = Counter()
+        repeated = []
+        for i, (column, name) in enumerate(zip(self.columns, names, strict=True)):
+            column.name = name = name or f"x{i + 1}"
+            while seen[column.name]:
+                column.name = f"{name}.{seen[name]}"
+                seen[name] += 1
+            seen[column.name] += 1
+            if column.name != name:
+                repeated.append(column.name)
+        if repeated:
+            self.notes.append(f"Numbered the columns with repeated names: {listing(repeated)}.")
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+    def places(self, rows: np.ndarray) -> str:
+        numbers = rows + 1 if self.lines is None else self.lines[rows]
+        unit = "row" if self.lines is None else "line"
+        return f"{unit}{'s' * (len(rows) > 1)} {listing(numbers.tolist())}"
+
+    def find(self, names: Sequence[str]) -> list[int | None]:
+        """Where each name is. Case and spacing count only where they tell columns apart."""
+        exact = {name: i for i, name in enumerate(self.names)}
+        taken = set(names)
+        loose = {_loosely(name): i for name, i in exact.items() if name not in taken}
+        return [exact.get(name, loose.get(_loosely(name))) for name in names]
+
+    def pick(self, wanted: Sequence[Name] | Name | None, key: str) -> list[int]:
+        """The columns that the user named in `data.KEY`."""
+        names = [] if wanted is None else [wanted] if isinstance(wanted, str | int) else wanted
+        picked = []
+        for name, at in zip(names, self.find([str(name) for name in names]), strict=True):
+            if at is None and str(name).removeprefix("-").isdecimal():
+                position, width = int(name), len(self.columns)
+                at = (position - (position > 0)) % width if 0 < abs(position) <= width else None
+            if at is None:
+                raise InputError(
+                    f"data.{key} names {name!r}, but {self.source} has "
+                    f"{counted(len(self.columns), 'column')}: {listing(self.names)}. "
+                    "Give a name, or a position from 1."
+                )
+            picked.append(at)
+        return list(dict.fromkeys(picked))
+
+    def matrix(self, chosen: Sequence[int]) -> np.ndarray:
+        """Those columns as a new float64 array, with NaN for every missing or infinite cell."""
+        parts = []
+        for i in chosen:
+            column = self.columns[i]
+            if column.flaw:
+                row, reason = column.flaw
+                place = f"{self.source}, {self.place(row)}, column {i + 1}"
+                raise InputError(f"{place}: {reason}")
+            if column.numbers is None:
+                raise InputError(
+                    f"{self.source}: column {column.name} holds text, such as "
+                    f"{column.written()[0]!r}. Give numbers there, or leave the column out."
+                )
+            parts.append(column.numbers)
+        matrix = np.empty((self.rows, len(parts)))
+        for block in blocks(self.rows, min(len(parts), 500)):
+            values = matrix[block]
+            values[:] = np.array([part[block] for part in parts]).T
+            values[~np.isfinite(values)] = np.nan
+            values += 0.0  # −0 becomes 0, so that equal rows have equal bytes
+        return matrix
+
+
+@dataclass
+class Images:
+    """`pixels` has shape (n, channels, rows, columns), in fp32 and in [0, 1]."""
+
+    source: str
+    pixels: np.ndarray
+    notes: list[str] = field(default_factory=list)
+    files: list[str] | None = None
+    labels: Column | None = None
+    span: list[float] | None = None
+    """The values that became 0 and 1, for an array in none of the usual pixel units."""
+
+    def places(self, rows: np.ndarray) -> str:
+        return listing([self.files[i] if self.files else f"image {i + 1}" for i in rows])
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of rows that are small enough for temporary copies not to matter."""
+    step = max(1, BLOCK_CELLS // max(width, 1))
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def is_whole(values: np.ndarray) -> bool:
+    """Whether all the values that are present are whole numbers."""
+    return values.dtype.kind != "f" or not any(
+        (np.floor(part) < part).any() for part in (values[:64], values)
+    )
+
+
+def text_column(name: str, cells: Sequence[str]) -> Column:
+    return Column(name, text=pa.chunked_array([cells], pa.string()))
+
+
+def _loosely(name: str) -> str:
+    return "".join(name.casefold().replace("_", " ").split())

@@ -1,0 +1,148 @@
+"""CSV and its relatives."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from rankwise.data.files.cells import first_lines, gather, interpret
+from rankwise.data.files.content import Column, Table
+from rankwise.data.files.header import Header, Line, find_header
+from rankwise.data.files.limits import check_table
+from rankwise.data.files.options import Options
+from rankwise.data.files.spelling import MARKS, is_number
+from rankwise.errors import InputError
+
+HEAD_BYTES = 1_000_000
+NULLS = ["", "NA", "N/A", "#N/A", "null", "NULL"]
+
+
+def read_delimited(path: Path, options: Options) -> Table:
+    with path.open("rb") as raw:
+        start = raw.read(HEAD_BYTES)
+    utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if utf16 else "utf-8-sig"
+    source, size = str(path), path.stat().st_size
+    with path.open(encoding=encoding, errors="backslashreplace") as file:
+        head = file.readlines(HEAD_BYTES)
+        if "".join(head[:5]).count("\0") > 20:
+            raise InputError(f"{path} is not text. Give it its own extension, or save it as CSV.")
+        try:
+            separator = _separator(source, head, options)
+            file.seek(0)
+            top = first_lines(source, _split(file, separator))
+            check_table(source, 1, len(top[-1][1]))
+            header = find_header(top, options.header)
+            table = None
+            if size > HEAD_BYTES:
+                check_table(source, _count_lines(path), header.width)
+                table = _read_tidy(path, encoding, separator, header, top)
+            if table is None:
+                file.seek(0)
+                table = gather(source, _split(file, separator), header)
+        except csv.Error as error:
+            raise InputError(f"{path} is not a table ({error}). Check its quotes.") from None
+    try:
+        return interpret(table, header, options.decimal, point_is_safe=separator != ";")
+    finally:
+        pa.default_memory_pool().release_unused()
+
+
+def _count_lines(path: Path) -> int:
+    with path.open("rb") as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 22), b""))
+
+
+def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
+    if separator == " ":
+        text = (line.strip() + "\n" for line in text)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader)
+
+
+def _separator(source: str, head: list[str], options: Options) -> str:
+    """The mark that uncovers the most numbers. Spaces separate only where nothing else does."""
+    lines = [line.strip("\n") for line in head if line.strip()]
+    late = lines[len(lines) // 2 :][-30:]
+    if late and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", line) for line in late):
+        lone_name = not any(mark in lines[0] for mark in ",\t;") and not is_number(lines[0])
+        two_columns = next((line for line in late if "," in line), None)
+        if options.decimal == "comma":
+            return ";"
+        if lone_name and two_columns and is_number(lines[1]) and not options.decimal:
+            number = [line.strip("\n") for line in head].index(two_columns) + 1
+            raise InputError(
+                f"{source}, line {number}: {two_columns!r} may be one number or two. Name the "
+                "file's decimal mark: data.decimal=point or data.decimal=comma."
+            )
+    scores = {}
+    for mark in "\t;,|":
+        rows = [next(_split([line[:2000]], mark))[1] for line in late]
+        if 2 * sum(len(cells) > 1 for cells in rows) >= max(len(rows), 1):
+            scores[mark] = sum(is_number(cell.strip()) for cells in rows for cell in cells[:60])
+    if scores:
+        return max(scores, key=lambda mark: scores[mark])
+    return " " if late and " " in late[-1].strip() else ","
+
+
+def _read_tidy(
+    path: Path, encoding: str, separator: str, header: Header, top: list[Line]
+) -> Table | None:
+    """A large file through Arrow's parser, or None if it has lines that need a closer look."""
+    rows = [cells for number, cells in top if number >= header.start]
+    if not rows or any(len(cells) != header.width for cells in rows):
+        return None
+    by_column = ["\n".join(cells) for cells in zip(*rows, strict=True)]
+    comma = separator != "," and any(re.search(r"(?m)^-?0,[0-9]+$", text) for text in by_column)
+    mark = MARKS["comma" if comma else "point"][0]
+    cell = rf"(-?(0|[1-9][0-9]{{0,14}})(\{mark}[0-9]+)?([eE][+-]?[0-9]+)?|NA|nan|NaN|)"
+    plain = re.compile(rf"{cell}(\n{cell})*")
+    # Where semicolons separate, points are decimal only if the file shows it somewhere.
+    unsure = separator == ";" and not comma and not any(map(_shows_point, by_column))
+    types = {
+        str(i): pa.float64() if plain.fullmatch(text) and not unsure else pa.string()
+        for i, text in enumerate(by_column)
+    }
+    try:
+        read = pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=1 << 24,
+                skip_rows=header.start - 1,
+                column_names=list(types),
+                encoding="utf8" if encoding == "utf-8-sig" else encoding,
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=types, null_values=NULLS, decimal_point=mark),
+        )
+    except (pa.ArrowInvalid, UnicodeError):
+        return None
+    parts, n = read.columns, read.num_rows
+    del read
+    columns = []
+    blank = np.ones(n, bool)
+    for name in header.names or [""] * header.width:
+        part = parts.pop(0)
+        if part.type == pa.string():
+            columns.append(Column(name, text=(part := pc.utf8_trim_whitespace(part))))
+            blank &= pc.equal(part, "").to_numpy()
+        elif part.null_count == n:
+            columns.append(Column(name, text=part.cast(pa.string()).fill_null("")))
+        else:
+            columns.append(Column(name, part.to_numpy()))
+            blank &= part.is_null().to_numpy()
+    if blank.any():
+        return None
+    notes = [*header.notes, *(["Read decimal commas."] if comma else [])]
+    return Table(str(path), columns, n, bool(header.names), notes)
+
+
+def _shows_point(text: str) -> bool:
+    return bool(re.search(r"(?m)^-?(0\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))$", text))

@@ -1,0 +1,183 @@
+"""How a user's data became a model's samples, kept with the run to repeat and to undo."""
+
+import math
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from rankwise.data.files.content import Images, Table
+from rankwise.data.files.options import Options
+from rankwise.data.files.phrases import counted, listing
+from rankwise.data.files.pixels import with_channels
+from rankwise.data.files.reading import adopt, as_array, read
+from rankwise.data.files.roles import find_ids, is_id, set_aside
+from rankwise.data.files.rows import Rows, file_ids
+from rankwise.data.files.units import TRANSFORMS, Units, transform_in_place
+from rankwise.errors import InputError
+
+TRANSPOSED = "rankwise.transposed"
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    shape: list[int]
+    """Of one prepared sample."""
+    class_names: list[str] = field(default_factory=list)
+    range: list[float] | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The options that a further file is read with."""
+    span: list[float] | None = None
+    names: list[str] = field(default_factory=list)
+    """The columns that were kept."""
+    all_names: list[str] = field(default_factory=list)
+    named: bool = False
+    constants: dict[str, float] = field(default_factory=dict)
+    counts: list[bool] = field(default_factory=list)
+    corner: str | None = None
+    transform: str | None = None
+    units: Units | None = None
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Layout":
+        arrays = {key: value.cpu().numpy() for key, value in (plain["units"] or {}).items()}
+        return cls(**{**plain, "units": Units(**arrays) if arrays else None})
+
+    def to_plain(self) -> dict[str, Any]:
+        """Only what `torch.load` accepts with `weights_only=True`."""
+        arrays = vars(self.units) if self.units else {}
+        units = {key: torch.tensor(value) for key, value in arrays.items() if value is not None}
+        return {**{f.name: getattr(self, f.name) for f in fields(self)}, "units": units or None}
+
+    @property
+    def is_table(self) -> bool:
+        return self.units is not None
+
+    def prepare(self, values: Any) -> Tensor:
+        """Samples in the user's units, one a row, as the model sees them."""
+        if not self.is_table:
+            values = as_array(values)
+            if values.shape[1:] == (math.prod(self.shape),):
+                values = values.reshape(-1, *self.shape)
+        return self.rows(adopt(values, self._options(transpose=False), span=self.span)).x
+
+    def read(self, path: str | PathLike[str]) -> Rows:
+        """Every sample of a file, prepared and in order."""
+        return self.rows(self.content(Path(path)))
+
+    def content(self, path: Path) -> Table | Images:
+        return read(path, self._options(), self.span)
+
+    def rows(self, content: Table | Images) -> Rows:
+        if isinstance(content, Table) != self.is_table:
+            wanted = "a table" if self.is_table else "images"
+            raise InputError(f"{content.source} must hold {wanted}, as the training data did.")
+        if isinstance(content, Images):
+            x = self.in_range(with_channels(content.pixels, self.shape[0]))
+            changed = content.pixels.shape[1] != self.shape[0]
+            notes = [f"Converted to {counted(self.shape[0], 'channel')}."] if changed else []
+            return Rows(torch.from_numpy(x), file_ids(content), (*content.notes, *notes))
+        assert self.units is not None
+        used = self.match(content)
+        x = content.matrix(used)
+        notes = list(content.notes)
+        if others := sorted(set(range(len(content.columns))) - set(used)):
+            notes.append(set_aside("other", [content.columns[i].name for i in others]))
+        notes += filled_note(np.isnan(x).sum(0), self.names)
+        convert(x, content, self.names, self.transform, self.range)
+        prepared = torch.from_numpy(self.units.apply(x, np.arange(len(x))))
+        return Rows(prepared, find_ids(content, set(used)), tuple(notes))
+
+    def in_range(self, pixels: np.ndarray) -> np.ndarray:
+        if self.range is None:
+            return pixels
+        return pixels * np.float32(self.range[1] - self.range[0]) + np.float32(self.range[0])
+
+    def restore(self, x: Tensor | np.ndarray) -> np.ndarray:
+        """The kept columns in the user's units, as int64 if all are counts; or images."""
+        values = as_array(x).astype(np.float64)
+        if self.units is None:
+            low, high = self.range or (0, 1)
+            black, white = self.span or (0, 1)
+            pixels = ((values - low) / (high - low)).clip(0, 1)
+            return (black + pixels * (white - black)).astype(np.float32)
+        with np.errstate(over="ignore"):
+            values = TRANSFORMS[self.transform][1](self.units.undo(values))
+        values[:, self.counts] = values[:, self.counts].round().clip(0, 2**53) + 0.0
+        return values.astype(np.int64) if all(self.counts) else values
+
+    def frame(self, restored: np.ndarray) -> pd.DataFrame:
+        """One sample a row, in the user's columns. `write_table` undoes a transposition."""
+        if not self.is_table:
+            flat = restored.reshape(len(restored), -1)
+            return pd.DataFrame(flat, columns=[f"x{i + 1}" for i in range(flat.shape[1])])
+        columns = {
+            name: values.astype(np.int64) if is_count else values
+            for name, values, is_count in zip(self.names, restored.T, self.counts, strict=True)
+        }
+        for name, value in self.constants.items():
+            whole = value.is_integer() and abs(value) < 2**53
+            columns[name] = np.full(len(restored), int(value) if whole else value)
+        frame = pd.DataFrame({name: columns[name] for name in self.all_names if name in columns})
+        if self.corner is not None:
+            frame.attrs[TRANSPOSED] = self.corner
+        return frame
+
+    def _options(self, **changes: Any) -> Options:
+        size = None if self.is_table else self.shape[1:]
+        return Options(**{**self.reading, **changes}, image_size=size, follows=True)
+
+    def match(self, table: Table) -> list[int]:
+        """By name where both sides have names, else by position."""
+        found = table.find(self.names)
+        if table.named and None not in found:
+            return [at for at in found if at is not None]
+        if table.named and self.named:
+            missing = [name for name, at in zip(self.names, found, strict=True) if at is None]
+            raise InputError(
+                f"{table.source} lacks {counted(len(missing), 'column')} that the run was trained "
+                f"on: {listing(missing)}. It has {listing(table.names)}. Add or rename them."
+            )
+        everything = list(range(len(table.columns)))
+        numeric = [i for i, c in enumerate(table.columns) if c.numbers is not None and not is_id(c)]
+        written = {*self.names, *self.constants}
+        for present in (everything, numeric):
+            for names in (self.all_names, self.names, [n for n in self.all_names if n in written]):
+                if len(present) == len(names):
+                    position = dict(zip(names, present, strict=True))
+                    return [position[name] for name in self.names]
+        raise InputError(
+            f"{table.source} has {counted(len(everything), 'column')}, and this run needs "
+            f"{len(self.names):,}: {listing(self.names)}. Give those, or all of the training "
+            "data's columns, with one sample a row."
+        )
+
+
+def convert(
+    x: np.ndarray, table: Table, names: list[str], transform: str | None, bounds: Any
+) -> None:
+    """Checks `x` against `data.range` and applies `data.transform`, in place."""
+
+    def where(row: int, column: int) -> str:
+        return f"{table.source}, {table.place(row)}, column {names[column]}"
+
+    if bounds is not None and (outside := (x < bounds[0]) | (x > bounds[1])).any():
+        row, column = divmod(int(outside.argmax()), x.shape[1])
+        raise InputError(
+            f"{where(row, column)}: {x[row, column]:g} is outside data.range={list(bounds)}. "
+            "Widen the range, or give the data in the units that the network takes."
+        )
+    transform_in_place(x, transform, where)
+
+
+def filled_note(gaps: np.ndarray, names: list[str]) -> list[str]:
+    if not gaps.any():
+        return []
+    cells = counted(int(gaps.sum()), "missing or infinite cell")
+    where = listing([names[i] for i in np.flatnonzero(gaps)])
+    return [f"Filled {cells} with the training median, in {where}."]

@@ -1,0 +1,61 @@
+"""The `data.*` keys that say how a file is read and prepared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rankwise.errors import InputError
+
+CHOICES = {
+    "decimal": (None, "point", "comma"),
+    "transform": (None, "log1p", "log", "sqrt", "asinh"),
+    "scale": ("auto", "none", "columns"),
+}
+Name = str | int  # of a column; a number that names none is a position, from 1
+
+
+@dataclass(frozen=True)
+class Options:
+    n_train: int | None = None
+    n_validation: int | None = None
+    n_test: int | None = None
+    label: Name | None = None
+    columns: Sequence[Name] | Name | None = None
+    exclude: Sequence[Name] | Name | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    sheet: Name | None = None
+    array: str | None = None
+    transpose: bool = False
+    transform: str | None = None
+    pca: int | None = None
+    scale: str = "auto"
+    clean: bool = True
+    image_size: int | Sequence[int] | None = None
+    range: Sequence[float] | None = None
+    needs_labels: bool = False
+    follows: bool = False
+    """The file follows a training file, whose sheet or array it need not have."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "decimal", {".": "point", ",": "comma"}.get(self.decimal or "", self.decimal)
+        )
+        for key, choices in CHOICES.items():
+            if getattr(self, key) not in choices:
+                known = ", ".join(filter(None, choices))
+                raise InputError(f"data.{key}={getattr(self, key)} is unknown. Choose: {known}.")
+        for key in ("n_train", "n_validation", "n_test", "pca"):
+            if (value := getattr(self, key)) is not None and (value < 1 or value != int(value)):
+                raise InputError(f"data.{key}={value} must be a whole number, at least 1.")
+        size = self.image_size
+        sides = [] if size is None else [size, size] if isinstance(size, int) else list(size)
+        if size is not None and (len(sides) != 2 or min(sides) < 1):
+            raise InputError(f"data.image_size={size} must be the longer side, or [rows,columns].")
+        if self.range is not None:
+            if len(self.range) != 2 or not self.range[0] < self.range[1]:
+                raise InputError(f"data.range={self.range} must be [low,high], with low < high.")
+            if self.transform or self.pca or self.scale == "columns":
+                raise InputError(
+                    "data.range is in the data's own units, which data.transform, data.pca and "
+                    "data.scale=columns change. Leave out one or the other."
+                )

@@ -1,0 +1,116 @@
+"""Choosing the reader for a path, or for values in memory."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse
+
+from rankwise.data.files.arrays import from_values, label_column, load_npy, read_npz
+from rankwise.data.files.content import Column, Images, Table, text_column
+from rankwise.data.files.delimited import read_delimited
+from rankwise.data.files.frames import from_frame, read_parquet
+from rankwise.data.files.limits import MAX_BYTES, check_limit, check_table
+from rankwise.data.files.options import Options
+from rankwise.data.files.phrases import listing
+from rankwise.data.files.pictures import read_folder, read_zip
+from rankwise.data.files.roles import is_id
+from rankwise.errors import InputError
+
+TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
+SUFFIXES = (*TEXT, ".xlsx", ".xlsm", ".parquet", ".pq", ".npy", ".npz", ".zip")
+IN_MEMORY = "The input"
+
+
+def read(path: Path, options: Options, span: list[float] | None = None) -> Table | Images:
+    try:
+        return _oriented(_read(path, options, span), options)
+    except (zipfile.BadZipFile, zlib.error, pa.ArrowException, SyntaxError, KeyError) as error:
+        raise InputError(
+            f"{path} is damaged, or not a {path.suffix} file ({error}). Save it again."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror or error}. Check the path."
+        ) from None
+
+
+def adopt(
+    values: Any, options: Options, labels: Any = None, span: list[float] | None = None
+) -> Table | Images:
+    """What `read` would give for a file of these values."""
+    if isinstance(values, pd.DataFrame):
+        content: Table | Images = from_frame(values, IN_MEMORY, options)
+    else:
+        content = from_values(as_array(values), IN_MEMORY, options, span)
+    if labels is not None:
+        content.labels = label_column("labels", as_array(labels))
+    return _oriented(content, options)
+
+
+def as_array(values: Any) -> np.ndarray:
+    if scipy.sparse.issparse(values):
+        check_table(IN_MEMORY, *values.shape)
+        return values.toarray()
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.double() if values.is_floating_point() else values
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"{IN_MEMORY} is not an array. Make every row the same length.") from None
+
+
+def _read(path: Path, options: Options, span: list[float] | None) -> Table | Images:
+    if path.is_dir():
+        return read_folder(path, options)
+    suffix = path.suffix.lower()
+    check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+    if suffix in TEXT:
+        return read_delimited(path, options)
+    if suffix in (".xlsx", ".xlsm"):
+        from rankwise.data.files.workbook import read_workbook
+
+        return read_workbook(path, options)
+    if suffix in (".parquet", ".pq"):
+        return read_parquet(path, options)
+    if suffix == ".npy":
+        return from_values(load_npy(path), str(path), options, span)
+    if suffix == ".npz":
+        return read_npz(path, options, span)
+    if suffix == ".zip":
+        return read_zip(path, options)
+    pickled = " Pickled files are never loaded." if suffix in (".pkl", ".pickle", ".pt") else ""
+    raise InputError(
+        f"Cannot read {path}.{pickled} Give a folder of images, or one of: {', '.join(SUFFIXES)}."
+    )
+
+
+def _oriented(content: Table | Images, options: Options) -> Table | Images:
+    if isinstance(content, Table) and not (content.rows and content.columns):
+        raise InputError(f"{content.source} is empty: it has no rows of numbers.")
+    return _transposed(content) if options.transpose and isinstance(content, Table) else content
+
+
+def _transposed(table: Table) -> Table:
+    """The first text or ID column names the features, and the header names the samples."""
+    aside = [column.numbers is None or is_id(column) for column in table.columns]
+    samples = [i for i, is_aside in enumerate(aside) if not is_aside]
+    words = [column for column, is_aside in zip(table.columns, aside, strict=True) if is_aside]
+    check_table(f"{table.source}, transposed,", len(samples), table.rows)
+    names = [str(name) for name in words[0].written()] if words else [""] * table.rows
+    columns = [Column(*pair) for pair in zip(names, table.matrix(samples), strict=True)]
+    if table.named:
+        columns.insert(0, text_column("sample", [table.columns[i].name for i in samples]))
+        columns[0].is_index = True
+    notes = [*table.notes, "Transposed the table: each of its columns is a sample."]
+    if words[1:]:
+        notes.append(f"Set aside before transposing: {listing([c.name for c in words[1:]])}.")
+    corner = words[0].name if words else ""
+    return Table(
+        table.source, columns, len(samples), bool(words), notes, None, table.labels, corner
+    )

@@ -1,0 +1,121 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, (3) and 3- for −3, $5, NA."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rankwise.data.files.content import Column
+from rankwise.data.files.phrases import listing, shortened
+
+MISSING = (
+    *("", "-", "--", "—", "?", ".", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none"),
+    *("missing", "\\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
+)
+REWRITES = (
+    ("[−–]", "-"),
+    (r"\s*[$€£¥%]\s*", ""),
+    (r"^\((.+)\)$", r"-\1"),
+    (r"^([0-9.,' ]+)-$", r"-\1"),
+    (r"([0-9])[ '’]([0-9]{3})", r"\1\2"),
+    (r"([0-9])[ '’]([0-9]{3})", r"\1\2"),  # again, as neighbouring groups share a digit
+    ("^true$", "1"),
+    ("^false$", "0"),
+)
+MARKS = {"point": (".", ","), "comma": (",", ".")}  # before the decimals, and between thousands
+PATTERNS = {
+    style: rf"^[+-]?((([0-9]+|[1-9][0-9]{{0,2}}(\{group}[0-9]{{3}})+)(\{mark}[0-9]*)?"
+    rf"|\{mark}[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
+    for style, (mark, group) in MARKS.items()
+}
+_NUMBER = re.compile("|".join(PATTERNS.values()))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    if _NUMBER.match(cell):
+        return True
+    cell = unicodedata.normalize("NFKC", cell).lower()
+    for pattern, replacement in REWRITES:
+        cell = re.sub(pattern, replacement, cell)
+    return bool(_NUMBER.match(cell))
+
+
+def parse_columns(
+    columns: list[Column], decimal: str | None, point_is_safe: bool = True
+) -> list[str]:
+    """Fills in `numbers` for each column of text that is at least half numbers; returns notes.
+
+    What 1,234 means is settled by its column, else by `decimal`, else by the other columns.
+    Failing those, 1.234 has a decimal point if `point_is_safe`, and anything else is a flaw.
+    """
+    shown: set[str] = set()
+    doubtful = []
+    commas = []
+    for column in columns:
+        if column.text is None or column.numbers is not None:
+            continue
+        cells = _tidy(column.text)
+        point, comma = (_matches(cells, pattern) for pattern in PATTERNS.values())
+        if 2 * (point | comma).sum() < len(cells) - cells.null_count:
+            continue
+        votes = int((point & ~comma).sum()), int((comma & ~point).sum())
+        if not any(votes) and (point & _matches(cells, "[.,]")).any():
+            doubtful.append((column, cells))
+            continue
+        style = "comma" if votes[1] > votes[0] else "point"
+        shown.update([style] if any(votes) else [])
+        commas += [column.name] if style == "comma" else []
+        _convert(column, cells, style, comma if style == "comma" else point)
+    settled = decimal or (shown.pop() if len(shown) == 1 else None)
+    notes = [f"Read decimal commas in {listing(commas)}."] if commas else []
+    grouped = []
+    for column, cells in doubtful:
+        style = settled or "point"
+        _convert(column, cells, style, _matches(cells, PATTERNS[style]))
+        marked = _matches(cells, "[0-9],[0-9]" if point_is_safe else "[0-9][.,][0-9]")
+        if not settled and marked.any():
+            row = int(marked.argmax())
+            column.flaw = (
+                row,
+                f"{cells[row].as_py()!r} may have decimals or thousands. Name the file's decimal "
+                "mark: data.decimal=point or data.decimal=comma.",
+            )
+        elif _matches(cells, "\\" + MARKS[style][1]).any():
+            grouped.append(column.name)
+    if grouped:
+        notes.append(f"Read thousands separators in {listing(grouped)} (see data.decimal).")
+    return notes
+
+
+def _tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One spelling for each sign, and null for a missing cell."""
+    cells = text
+    if not _matches(text, "^[0-9.,+e-]*[0-9]$|^$").all():
+        cells = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")))
+        for pattern, replacement in REWRITES:
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+
+
+def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy()
+
+
+def _convert(column: Column, cells: pa.ChunkedArray, style: str, valid: np.ndarray) -> None:
+    assert column.text is not None
+    mark, group = MARKS[style]
+    plain = pc.replace_substring(pc.if_else(valid, cells, None), group, "")
+    column.numbers = pc.replace_substring(plain, mark, ".").cast(pa.float64()).to_numpy()
+    if (bad := ~valid & cells.is_valid().to_numpy()).any():
+        row = int(bad.argmax())
+        column.flaw = (
+            row,
+            f"{shortened(column.text[row].as_py())!r} is not a number. Correct or empty that "
+            f"cell, or set the column aside with data.exclude=[{column.name}].",
+        )

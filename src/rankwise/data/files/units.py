@@ -1,0 +1,187 @@
+"""The map from a table's own units to the numbers that a model sees, and back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankwise.data.files.cleaning import centres_and_spreads, extremes, probe
+from rankwise.data.files.content import blocks
+from rankwise.data.files.options import Options
+from rankwise.data.files.phrases import listing
+from rankwise.errors import InputError
+
+Function = Callable[[np.ndarray], np.ndarray]
+TRANSFORMS: dict[str | None, tuple[Function, Function]] = {
+    None: (np.asarray, np.asarray),
+    "log1p": (np.log1p, np.expm1),
+    "log": (np.log, np.exp),
+    "sqrt": (np.sqrt, lambda x: np.maximum(x, 0) ** 2),
+    "asinh": (np.arcsinh, np.sinh),
+}
+HUGE_RATIO = 30
+LARGE_OFFSET = 100
+PCA_CELLS = 40_000_000
+
+
+@dataclass(frozen=True)
+class Units:
+    """After the transform: fill gaps, subtract `centre`, divide by `scale`, then project."""
+
+    fill: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    components: np.ndarray | None = None
+
+    def apply(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        width = x.shape[1] if self.components is None else len(self.components)
+        result = np.empty((len(rows), width), np.float32)
+        for block in blocks(len(rows), x.shape[1]):
+            part = x[rows[block]]
+            part = (np.where(np.isnan(part), self.fill, part) - self.centre) / self.scale
+            with np.errstate(over="ignore"):
+                result[block] = part if self.components is None else part @ self.components.T
+        if not np.isfinite(result).all():
+            row = rows[np.isfinite(result).all(1).argmin()] + 1
+            raise InputError(f"Sample {row} is too large for 32-bit numbers. Correct or remove it.")
+        return result
+
+    def undo(self, x: np.ndarray) -> np.ndarray:
+        return (x if self.components is None else x @ self.components) * self.scale + self.centre
+
+
+def transform_in_place(x: np.ndarray, name: str | None, where: Callable[[int, int], str]) -> None:
+    """`where` names a cell by its row and column."""
+    for block in blocks(len(x) if name else 0, x.shape[1]):
+        with np.errstate(all="ignore"):
+            result = TRANSFORMS[name][0](x[block])
+        if (undefined := ~np.isfinite(result) & ~np.isnan(x[block])).any():
+            row, column = np.argwhere(undefined)[0]
+            raise InputError(
+                f"{where(block.start + row, column)}: data.transform={name} is undefined at "
+                f"{x[block][row, column]:g}. Correct the value, or use data.transform=asinh."
+            )
+        x[block] = result
+
+
+def fit_units(
+    x: np.ndarray,
+    train: np.ndarray,
+    names: Sequence[str],
+    all_counts: bool,
+    options: Options,
+    seed: int,
+) -> tuple[Units, list[str]]:
+    """Everything is measured on the rows `train`."""
+    sample = x[probe(train, x.shape[1])]
+    median, spread = centres_and_spreads(sample)
+    sample = np.where(np.isnan(sample), median, sample)
+    mean, deviation = sample.mean(0), sample.std(0)
+    low, high = extremes(x, train)
+    deviation = np.where(high > low, deviation, 0.0)
+    centre, scale = np.zeros_like(mean), np.ones_like(mean)
+    scaled, notes = _to_standardise(sample, spread, deviation, names, all_counts, options)
+    if scaled.any():
+        centre, scale = (
+            mean,
+            np.where(scaled, deviation, max(1.0, deviation[~scaled].max(initial=0))),
+        )
+    elif options.range is None and not options.needs_labels:
+        if (offset := np.abs(mean) > LARGE_OFFSET * np.where(deviation, deviation, np.inf)).any():
+            centre = np.where(offset, mean, 0.0)
+            notes.append(f"Centred {listing(_named(names, offset))}, to keep their precision.")
+        if deviation.any() and not 1e-8 < deviation.max() < 1e8:
+            scale = scale * deviation.max()
+            notes.append(f"Divided all values by {scale[0]:.3g}, to suit 32-bit numbers.")
+    if options.pca is None:
+        return Units(median, centre, scale), notes
+    components, kept = _components(Units(median, mean, scale), x, train, options.pca, seed)
+    notes.append(
+        f"Kept {len(components):,} principal components of {x.shape[1]:,} columns, with "
+        f"{kept:.1%} of the variance."
+    )
+    return Units(median, mean, scale, components), notes
+
+
+def _to_standardise(
+    sample: np.ndarray,
+    spread: np.ndarray,
+    deviation: np.ndarray,
+    names: Sequence[str],
+    all_counts: bool,
+    options: Options,
+) -> tuple[np.ndarray, list[str]]:
+    """A mask of the columns to standardise, and the reason."""
+    none = np.zeros(len(names), bool)
+    if options.scale == "columns":
+        return deviation > 0, ["Standardised each column (data.scale=columns)."]
+    if options.scale == "none" or options.transform or options.range is not None:
+        return none, []
+    rounding = _only_rounding(sample, deviation)
+    measured = np.flatnonzero((spread > 0) & ~rounding)
+    if not len(measured):
+        return none, []
+    widest, narrowest = measured[spread[measured].argmax()], measured[spread[measured].argmin()]
+    ratio = spread[widest] / spread[narrowest]
+    if ratio < HUGE_RATIO:
+        return none, []
+    fact = f"{names[widest]} has {ratio:,.0f} times the spread of {names[narrowest]}"
+    if all_counts:
+        reason = "all columns are counts"
+    elif len(names) >= 64 and sample.min() >= 0 and sample.max() <= 1:
+        reason = "all columns lie in [0, 1]"
+    elif _noise_floor(sample[:, measured], spread[measured]):
+        reason = "the narrow columns look like one level of noise"
+    else:
+        notes = [f"Standardised each column, as {fact} (data.scale=none keeps the units)."]
+        if rounding.any():
+            quiet = listing(_named(names, rounding))
+            notes.append(f"Did not magnify columns that vary only by rounding: {quiet}.")
+        return ~rounding & (deviation > 0), notes
+    return none, [f"Kept the units, as {reason}, though {fact} (see data.scale=columns)."]
+
+
+def _only_rounding(sample: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """Columns that take a few neighbouring fp32 values, or hover within rounding of zero."""
+    size = np.abs(sample).max(0)
+    rounding = (deviation < 1e-6 * min(1.0, deviation.max())) & (size < 10 * deviation)
+    rounding &= (sample.min(0) <= 0) & (sample.max(0) >= 0)
+    for i in np.flatnonzero((deviation > 0) & (deviation < 1e-6 * size)):
+        rounding[i] = len(np.unique(sample[:, i])) <= 16
+    return rounding
+
+
+def _noise_floor(sample: np.ndarray, spread: np.ndarray) -> bool:
+    """Whether the narrow columns are what equal, slight noise makes of unused coordinates."""
+    narrow = spread < spread.max() / 10
+    level = spread[narrow]
+    if min(narrow.sum(), (~narrow).sum()) < 2 or spread.max() > 500 * level.min():
+        return False
+    noise = sample[:, narrow][:, :50]
+    chance = 5 / np.sqrt(len(sample))
+    correlation = np.corrcoef(noise.T) - np.eye(noise.shape[1])
+    return bool(
+        level.max() < 1.5 * level.min()
+        and (np.abs(noise.mean(0)) < chance * noise.std(0)).all()
+        and np.abs(correlation).max() < chance
+    )
+
+
+def _components(
+    units: Units, x: np.ndarray, train: np.ndarray, k: int, seed: int
+) -> tuple[np.ndarray, float]:
+    from sklearn.utils.extmath import randomized_svd
+
+    if k > min(len(train), x.shape[1]):
+        raise InputError(
+            f"data.pca={k}, but there are {x.shape[1]:,} columns and {len(train):,} training "
+            "samples. Lower it."
+        )
+    centred = units.apply(x, train[: max(2 * k, PCA_CELLS // x.shape[1])])
+    _, singular, components = randomized_svd(centred, int(k), n_iter=4, random_state=seed % 2**32)
+    total = np.einsum("ij,ij->", centred, centred, dtype=np.float64)
+    return components.astype(np.float64), float((singular**2).sum() / total)
+
+
+def _named(names: Sequence[str], mask: np.ndarray) -> list[str]:
+    return [names[i] for i in np.flatnonzero(mask)]

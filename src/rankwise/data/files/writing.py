@@ -1,0 +1,66 @@
+"""Writing a table in the format that its name asks for."""
+
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+
+from rankwise.data.files.layout import TRANSPOSED
+from rankwise.errors import InputError
+from rankwise.record.files import replacing
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
+
+
+def write_table(
+    target: BinaryIO | str | PathLike[str], frame: pd.DataFrame, suffix: str | None = None
+) -> None:
+    """Writes to an open file, or replaces the file at a path. Text is never made a formula."""
+    if isinstance(target, str | PathLike):
+        with replacing(Path(target)) as file:
+            return write_table(file, frame, suffix or Path(target).suffix)
+    suffix = (suffix or "").lower()
+    if suffix not in TABLE_SUFFIXES:
+        raise InputError(f"Cannot write a {suffix} table. Use one of {', '.join(TABLE_SUFFIXES)}.")
+    if (corner := frame.attrs.get(TRANSPOSED)) is not None:
+        names = list(frame.columns)
+        samples = [f"sample{i + 1}" for i in range(len(frame))]
+        frame = pd.DataFrame(frame.to_numpy().T, columns=samples)
+        if corner:
+            frame.insert(0, corner, names, allow_duplicates=True)
+    if suffix == ".parquet":
+        frame.to_parquet(target, index=False)
+    elif suffix == ".xlsx":
+        _write_workbook(target, frame)
+    else:
+        frame.to_csv(
+            target, sep="," if suffix == ".csv" else "\t", index=False, lineterminator="\n"
+        )
+    return None
+
+
+def _write_workbook(file: BinaryIO, frame: pd.DataFrame) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if len(frame) > SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS:
+        raise InputError(
+            f"A worksheet cannot hold {len(frame):,} × {frame.shape[1]:,} cells. "
+            "Write .csv or .parquet."
+        )
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("data")
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return None if pd.isna(value) else value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", value))
+        text.data_type = "s"
+        return text
+
+    sheet.append([cell(str(name)) for name in frame.columns])
+    for row in frame.itertuples(index=False, name=None):
+        sheet.append([cell(value) for value in row])
+    book.save(file)
