@@ -1,7 +1,8 @@
-"""Generalization bounds and certificates for a plain feed-forward classifier (chapter 4).
+"""Generalization bounds and certificates for plain feed-forward classifiers.
 
-The model is any `nn.Module` whose forward pass is one chain of `nn.Linear` layers, element-wise
-activations and dropout. Anything else is refused by name, with `rankwise.InputError`.
+Chapter 4's take any `nn.Module` whose forward pass is one chain of `nn.Linear` layers, element-wise
+activations and dropout. The size-free bounds of `cnn_bounds` also take `nn.Conv2d` layers and
+pooling. Anything else is refused by name, with `rankwise.InputError`.
 """
 
 import torch
@@ -11,6 +12,10 @@ from rankwise.attacks.ascent import Attack
 from rankwise.attacks.modules import check_labelled, checked_threat
 from rankwise.bounds.certificate import uncertified
 from rankwise.bounds.chain import read_chain
+from rankwise.bounds.cnn import cnn_bounds
+from rankwise.bounds.cnn_results import CnnBound, CnnBounds
+from rankwise.bounds.convolutions import conv_norm_bound, conv_operator_norm, conv_singular_values
+from rankwise.bounds.distance import Distance, distance_from_init
 from rankwise.bounds.generalization import chain_bounds
 from rankwise.bounds.rademacher import FIT_STEPS, RademacherEstimate, estimate_rademacher
 from rankwise.bounds.results import Bound, Bounds
@@ -20,8 +25,16 @@ from rankwise.seeding import torch_stream
 __all__ = [
     "Bound",
     "Bounds",
+    "CnnBound",
+    "CnnBounds",
+    "Distance",
     "RademacherEstimate",
     "certified_error",
+    "cnn_bounds",
+    "conv_norm_bound",
+    "conv_operator_norm",
+    "conv_singular_values",
+    "distance_from_init",
     "empirical_rademacher",
     "generalization_bounds",
 ]

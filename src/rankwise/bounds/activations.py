@@ -29,6 +29,11 @@ class Activation:
     """Whether σ′ is 1-Lipschitz."""
     zero_at_zero: bool = True
 
+    def faults(self) -> list[str]:
+        """How it fails to be 1-Lipschitz and nonexpansive."""
+        failed = {"1-Lipschitz": self.lipschitz > 1, "0 at 0": not self.zero_at_zero}
+        return [f"{self.name} is not {quality}" for quality in failed if failed[quality]]
+
 
 def as_module(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> nn.Module | None:
     """The module that does what a call such as `F.elu(x, alpha=2)` does."""

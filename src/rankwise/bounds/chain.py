@@ -1,23 +1,23 @@
 """Reading a user's network as the chain W_L σ(… σ(W₁x)) of §4.1.1, or saying why it is not one."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional
 
 from rankwise.attacks.modules import evaluating, two_or_more_logits
-from rankwise.bounds.activations import Activation, as_module, describe
+from rankwise.bounds.activations import Activation
+from rankwise.bounds.tracing import (
+    activation_of,
+    changes_nothing,
+    in_words,
+    is_about_shape,
+    layer_of,
+    trace,
+)
 from rankwise.errors import InputError
-
-PASS_THROUGH_MODULES = (nn.Identity, nn.Dropout, nn.Flatten, nn.Unflatten)
-PASS_THROUGH_CALLS = {
-    *("flatten", "view", "reshape", "contiguous", "squeeze"),
-    *(torch.flatten, torch.reshape, torch.squeeze, functional.dropout),
-}
 
 
 @dataclass
@@ -76,40 +76,24 @@ def read_chain(model: nn.Module, x: Tensor) -> Chain:
     return chain
 
 
-class _Tracer(fx.Tracer):
-    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return type(module).forward is nn.Linear.forward or super().is_leaf_module(module, name)
-
-
 def _follow(model: nn.Module) -> Chain:
-    root = nn.Sequential(model) if isinstance(model, nn.Linear) else model
-    try:
-        graph = _Tracer().trace(root)
-    except Exception as error:  # tracing runs the user's own forward
-        raise InputError(
-            f"The forward pass of {type(model).__name__} cannot be followed ({error}). "
-            "The bounds need a fixed sequence of layers, such as an nn.Sequential."
-        ) from None
+    root, graph = trace(model)
     chain, current = Chain(), None
     for node in graph.nodes:
         if node.op == "placeholder":
             current = current or node
-        elif node.op not in ("output", "get_attr") and not _is_about_shape(node):
-            layer = root.get_submodule(str(node.target)) if node.op == "call_module" else None
-            inputs = [other for other in node.all_input_nodes if not _is_about_shape(other)]
+        elif node.op not in ("output", "get_attr") and not is_about_shape(node):
+            layer = layer_of(root, node)
+            inputs = [other for other in node.all_input_nodes if not is_about_shape(other)]
             if inputs != [current] or not _extend(chain, node, layer):
-                raise _unsupported(node, layer, inputs)
+                raise InputError(
+                    f"The bounds do not cover {in_words(node, layer, inputs)}. They need one chain "
+                    "of nn.Linear layers, each followed by element-wise activations or dropout."
+                )
             current = node
     if not chain.weights:
         raise InputError(f"{type(model).__name__} has no nn.Linear layer to bound.")
     return chain
-
-
-def _is_about_shape(node: fx.Node) -> bool:
-    """As in x.view(x.size(0), -1) or x.shape[0]."""
-    if node.target == "size" or (node.target is getattr and node.args[1] == "shape"):
-        return node.op != "call_module"
-    return node.target is operator.getitem and all(map(_is_about_shape, node.all_input_nodes))
 
 
 def _extend(chain: Chain, node: fx.Node, layer: nn.Module | None) -> bool:
@@ -119,13 +103,9 @@ def _extend(chain: Chain, node: fx.Node, layer: nn.Module | None) -> bool:
         chain.biases.append(None if layer.bias is None else _copy(layer.bias))
         chain.activations.append([])
         return True
-    if isinstance(layer, PASS_THROUGH_MODULES) or (
-        layer is None and node.target in PASS_THROUGH_CALLS
-    ):
+    if changes_nothing(node, layer):
         return True
-    if isinstance(layer, nn.LogSoftmax) or (layer is None and _name(node.target) == "log_softmax"):
-        return all(user.op == "output" for user in node.users)
-    activation = describe(layer or as_module(_name(node.target), node.args[1:], node.kwargs))
+    activation = activation_of(node, layer)
     if activation is None or not chain.weights:
         return False
     chain.activations[-1].append(activation)
@@ -134,20 +114,3 @@ def _extend(chain: Chain, node: fx.Node, layer: nn.Module | None) -> bool:
 
 def _copy(parameter: Tensor) -> Tensor:
     return parameter.detach().to("cpu", torch.float64, copy=True)
-
-
-def _name(target: str | Callable[..., Any]) -> str:
-    return target if isinstance(target, str) else target.__name__
-
-
-def _unsupported(node: fx.Node, layer: nn.Module | None, inputs: list[fx.Node]) -> InputError:
-    if layer is not None:
-        what = f"the layer `{node.target}` ({type(layer).__name__})"
-    else:
-        what = f"the operation `{_name(node.target)}`"
-    if sum(other.op != "get_attr" for other in inputs) > 1:
-        what += ", which joins two paths as a skip connection does"
-    return InputError(
-        f"The bounds do not cover {what}. They need one chain of nn.Linear layers, each followed "
-        "by element-wise activations or dropout."
-    )

@@ -117,10 +117,7 @@ def _broken_by_network(chain: Chain) -> tuple[str, ...]:
     if any(bias is not None and bias.any() for bias in chain.biases):
         broken.append("the network has biases")
     for activation in (activation for after in chain.activations for activation in after):
-        if activation.lipschitz > 1:
-            broken.append(f"{activation.name} is not 1-Lipschitz")
-        if not activation.zero_at_zero:
-            broken.append(f"{activation.name} is not 0 at 0")
+        broken += activation.faults()
     if chain.activations[-1]:
         broken.append("an activation follows the last layer")
     return tuple(dict.fromkeys(broken))

@@ -1,0 +1,164 @@
+"""From a trained CNN, its initial weights and its data to the size-free bounds."""
+
+import math
+from dataclasses import replace
+
+import mpmath
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.modules import check_labelled, logits_of
+from rankwise.bounds import cnn_formulas as formulas
+from rankwise.bounds.cnn_assumptions import broken_in_basic, broken_in_general, has_fixed_readout
+from rankwise.bounds.cnn_formulas import CnnConstants
+from rankwise.bounds.cnn_reading import Cnn, Initial, Layer, read_pair
+from rankwise.bounds.cnn_results import CnnBound, CnnBounds
+from rankwise.bounds.distance import Distance, distance_between, spectral_norm
+from rankwise.bounds.formulas import Real
+from rankwise.errors import InputError
+from rankwise.objectives.convolution import row_norm_sum
+
+THEOREM_C, BIG_O = "the theorem's constant C, taken as 1", "the constant in O(·), taken as 1"
+UNMOVED = "The weights equal the initial ones. A state dict changes with its model, unless copied."
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def cnn_bounds(
+    model: nn.Module,
+    initial: Initial,
+    x: Tensor,
+    y: Tensor | None = None,
+    *,
+    margin: float = 1.0,
+    delta: float = 0.05,
+    eta: float = 1.0,
+    samples: int | None = None,
+    l1: bool = False,
+) -> CnnBounds:
+    """Theorems 2.1 and 3.1, and Equations 1 and 2, for the loss with this `margin`.
+
+    `x` is the training set, or example inputs with the set's size in `samples`. Labels `y` add the
+    training loss. `l1` measures β in ℓ1, as the corollary does. The bounds hold with probability
+    1 − `delta`. Unknown constants are taken as 1, so the values compare models and certify nothing.
+    """
+    if not (0 < margin < math.inf and 0 < eta < math.inf and 0 < delta < 1):
+        raise InputError(
+            f"margin={margin} and eta={eta} must be above 0, and delta={delta} in (0, 1)."
+        )
+    if samples is not None and not (1 <= samples < math.inf and samples == int(samples)):
+        raise InputError(f"samples={samples} must be the size of the training set, at least 1.")
+    now, start = read_pair(model, initial, x)
+    chi, loss = _radius(now, x), None if y is None else margin_loss(model, x, y, margin)
+    distance = distance_between(now, start)
+    initial_norms = [spectral_norm(layer.weight, layer.geometry) for layer in start.layers]
+    k = CnnConstants(
+        parameters=sum(map(_size, now.layers)),
+        beta=distance.l1_bound if l1 else distance.total,
+        nu=max(max(initial_norms) - 1, 0.0),
+        chi=chi,
+        lipschitz=(1 if now.outputs == 1 else math.sqrt(2)) / margin,
+        samples=int(samples or len(x)),
+        delta=delta,
+        norms=tuple(spectral_norm(layer.weight, layer.geometry) for layer in now.layers),
+        changes=tuple(map(_row_norms_of_change, now.layers, start.layers)),
+        width=max(max(layer.inputs, layer.outputs) for layer in now.layers),
+    )
+    remarks = [UNMOVED] * (k.beta == 0)
+    if y is None and samples is None:
+        remarks.append(f"n is {len(x):,}, the length of x. Pass the training set's as `samples`.")
+    return _evaluate(k, distance, loss, eta, now, start, initial_norms, remarks)
+
+
+def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float) -> float:
+    """The mean of clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, 1), which is at least the error.
+
+    It moves with two logits at once, so λ = √2 / margin, or 1 / margin for a single output.
+    """
+    check_labelled(model, x, y)
+    logits, labels = logits_of(model, x).double(), y.to(x.device).long()[:, None]
+    if not logits.isfinite().all():
+        raise InputError("The model's outputs are not finite. Check its weights and their dtype.")
+    lead = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
+    return (1 - lead / margin).clamp(0, 1).mean().item()
+
+
+def _radius(cnn: Cnn, x: Tensor) -> float:
+    lengths = [cnn.prepare(batch).flatten(1).double().norm(dim=1) for batch in x.split(256)]
+    radius = torch.cat(lengths).max().item()
+    if not math.isfinite(radius):
+        raise InputError("x has a missing or infinite value. Fill it in or remove that sample.")
+    return radius
+
+
+def _size(layer: Layer) -> int:
+    return layer.weight.numel() + (0 if layer.bias is None else layer.bias.numel())
+
+
+def _row_norms_of_change(layer: Layer, first: Layer) -> float:
+    change = layer.weight - first.weight
+    if layer.geometry is None:
+        return change.norm(dim=1).sum().item()
+    return row_norm_sum(change, layer.geometry)
+
+
+def _evaluate(
+    k: CnnConstants,
+    distance: Distance,
+    loss: float | None,
+    eta: float,
+    now: Cnn,
+    start: Cnn,
+    initial_norms: list[float],
+    remarks: list[str],
+) -> CnnBounds:
+    readout, basic = has_fixed_readout(now, start), k
+    if readout:  # §2.1 counts w in neither W nor L
+        trained = k.parameters - _size(now.layers[-1])
+        basic = replace(k, parameters=trained, norms=k.norms[:-1], changes=k.changes[:-1])
+    general = broken_in_general(now)
+    strict = general + broken_in_basic(now, initial_norms, readout)
+    scaled = [f"Inputs are longer than 1, so χλ stands for λ, with χ = {k.chi:.4g}."] * (k.chi > 1)
+
+    def bound(
+        name: str,
+        value: Real,
+        broken: tuple[str, ...],
+        notes: list[str],
+        condition: str = "",
+        applies: bool = True,
+        factor: float = 1.0,
+    ) -> CnnBound:
+        risk = float(value) + factor * (loss or 0)
+        verdicts = [f"Does not apply: this form needs {condition}."] * (not applies)
+        verdicts += ["Vacuous: the margin loss is never above 1."] * (risk >= 1)
+        times = f"{factor:g} × " * (factor != 1)
+        return CnnBound(
+            name,
+            f"expected margin loss − {times}training margin loss",
+            float(value),
+            float(mpmath.log10(value)),
+            THEOREM_C if name.startswith("Theorem") else BIG_O,
+            broken,
+            " ".join(verdicts + notes + remarks),
+            condition=condition,
+            applies=applies,
+            risk=None if loss is None else risk,
+            vacuous=risk >= 1,
+        )
+
+    far, wide = k.beta >= 5, formulas.general_root_holds(k)
+    first, second = "Theorem 2.1", "Theorem 3.1"
+    return CnnBounds(
+        k,
+        distance,
+        loss,
+        bound(f"{first}, relative", formulas.basic_relative(basic), strict, scaled, factor=1 + eta),
+        bound(f"{first}, root", formulas.basic_root(basic), strict, scaled, "β ≥ 5", far),
+        bound(f"{first}, linear", formulas.basic_linear(basic), strict, scaled, "β < 5", not far),
+        bound(f"{second}, relative", formulas.general_relative(k), general, [], factor=1 + eta),
+        bound(f"{second}, root", formulas.general_root(k), general, [], "χλβe^β ≥ 5", wide),
+        bound(f"{second}, linear", formulas.general_linear(k), general, []),
+        bound("Equation 1", formulas.basic_root(basic), strict, scaled),
+        bound("Equation 2 (Bartlett et al.)", formulas.bartlett(basic), general, scaled),
+    )

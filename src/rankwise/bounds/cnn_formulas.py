@@ -1,0 +1,101 @@
+"""The CNN paper's bounds on the gap, with C = 1 and a loss in [0, 1], in mpmath's numbers."""
+
+from dataclasses import dataclass
+
+from mpmath import exp, fprod, fsum, log, mpf, sqrt
+
+from rankwise.bounds.formulas import Real
+
+
+@dataclass(frozen=True)
+class CnnConstants:
+    """Everything that the bounds depend on."""
+
+    parameters: int
+    """W."""
+    beta: float
+    """β, the distance from the initial weights."""
+    nu: float
+    """ν, by which the largest initial norm exceeds 1."""
+    chi: float
+    """χ, the largest ℓ2 norm of an input to the first layer."""
+    lipschitz: float
+    """λ, the loss's Lipschitz constant in the outputs."""
+    samples: int
+    """n."""
+    delta: float
+    norms: tuple[float, ...]
+    """‖op(K)‖₂ of each layer."""
+    changes: tuple[float, ...]
+    """‖op(K)ᵀ − op(K₀)ᵀ‖₂,₁ of each layer."""
+    width: int
+    """d²c, the most values in any layer's input or output."""
+
+    @property
+    def depth(self) -> int:
+        return len(self.norms)
+
+    @property
+    def confidence(self) -> Real:
+        return -log(self.delta)
+
+    @property
+    def basic_lipschitz(self) -> Real:
+        """Theorem 2.1's λ ≥ 1. Inputs longer than 1 multiply it, by the proof of Lemma 2.5."""
+        return max(mpf(self.lipschitz) * max(self.chi, 1), mpf(1))
+
+    @property
+    def reach(self) -> Real:
+        """χλβ."""
+        return mpf(self.chi) * self.lipschitz * self.beta
+
+
+def basic_relative(k: CnnConstants) -> Real:
+    """Theorem 2.1: (W(β + ln(λn)) + ln(1/δ)) / n."""
+    return (k.parameters * (k.beta + log(k.basic_lipschitz * k.samples)) + k.confidence) / k.samples
+
+
+def basic_root(k: CnnConstants) -> Real:
+    """Theorem 2.1 for β ≥ 5, and Equation 1: √((W(β + ln λ) + ln(1/δ)) / n)."""
+    return sqrt((k.parameters * (k.beta + log(k.basic_lipschitz)) + k.confidence) / k.samples)
+
+
+def basic_linear(k: CnnConstants) -> Real:
+    """Theorem 2.1 for β < 5: βλ√(W/n) + √(ln(1/δ)/n)."""
+    return (k.beta * k.basic_lipschitz * sqrt(k.parameters) + sqrt(k.confidence)) / sqrt(k.samples)
+
+
+def _entropy(k: CnnConstants, resolution: int) -> Real:
+    """W(β + νL + ln(χλβ·resolution)). It is the logarithm of a count, so never below 0."""
+    return k.parameters * max(k.beta + k.nu * k.depth + log(k.reach * resolution), 0)
+
+
+def general_relative(k: CnnConstants) -> Real:
+    """Theorem 3.1: (W(β + νL + ln(χλβn)) + ln(1/δ)) / n."""
+    return (_entropy(k, k.samples) + k.confidence) / k.samples
+
+
+def general_root(k: CnnConstants) -> Real:
+    """Theorem 3.1 for χλβe^β ≥ 5: √((W(β + νL + ln(χλβ)) + ln(1/δ)) / n)."""
+    return sqrt((_entropy(k, 1) + k.confidence) / k.samples)
+
+
+def general_root_holds(k: CnnConstants) -> bool:
+    return bool(k.reach * exp(k.beta) >= 5)
+
+
+def general_linear(k: CnnConstants) -> Real:
+    """Theorem 3.1: χλβ(1 + ν + β/L)ᴸ·√(W/n) + √(ln(1/δ)/n)."""
+    growth = mpf(1 + k.nu + k.beta / k.depth) ** k.depth
+    return (k.reach * growth * sqrt(k.parameters) + sqrt(k.confidence)) / sqrt(k.samples)
+
+
+def bartlett(k: CnnConstants) -> Real:
+    """Equation 2: (λ·∏sᵢ·(Σ(bᵢ/sᵢ)^⅔)^(3/2)·ln(d⁴c²L) + √ln(1/δ)) / √n, for norms s and changes b.
+
+    The product is taken inside the sum, so that a layer of norm 0 divides nothing.
+    """
+    terms = [b * fprod(k.norms[:i] + k.norms[i + 1 :]) for i, b in enumerate(k.changes)]
+    complexity = fsum(term ** (mpf(2) / 3) for term in terms) ** 1.5
+    scale = k.lipschitz * max(k.chi, 1) * log(k.width**2 * k.depth)
+    return (scale * complexity + sqrt(k.confidence)) / sqrt(k.samples)

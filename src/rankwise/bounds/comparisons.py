@@ -1,0 +1,69 @@
+"""The CNN paper's two worked comparisons with Bartlett et al., from their closed-form norms."""
+
+from dataclasses import dataclass
+
+import mpmath
+
+from rankwise.bounds.cnn_formulas import CnnConstants, bartlett, basic_root, general_root
+from rankwise.bounds.formulas import Real
+
+
+@dataclass(frozen=True)
+class Comparison:
+    constants: CnnConstants
+    size_free: float
+    bartlett: float
+    log10_ratio: float
+    """Of Bartlett et al.'s bound to the size-free one. Finite even where theirs overflows."""
+
+
+def near_identity(
+    channels: int,
+    kernel: int,
+    side: int,
+    depth: int,
+    *,
+    lipschitz: float = 1.0,
+    samples: int = 50_000,
+    delta: float = 0.05,
+) -> Comparison:
+    """§2.4, Equations 1 and 2: circular identity layers, with ε = 1/k² added to every entry."""
+    c, k, d = channels, kernel, side
+    constants = CnnConstants(
+        parameters=depth * k**2 * c**2,
+        beta=c * depth,
+        nu=0,
+        chi=1,
+        lipschitz=lipschitz,
+        samples=samples,
+        delta=delta,
+        norms=(1 + c,) * depth,
+        changes=(c**1.5 * d**2 / k,) * depth,
+        width=c * d**2,
+    )
+    return _compare(constants, basic_root(constants))
+
+
+def hadamard(
+    width: int, depth: int, *, lipschitz: float = 1.0, samples: int = 50_000, delta: float = 0.05
+) -> Comparison:
+    """§3.3, Theorem 3.1 and Equation 2: dense layers that move from I to I + H/√D."""
+    constants = CnnConstants(
+        parameters=width**2 * depth,
+        beta=depth,
+        nu=0,
+        chi=1,
+        lipschitz=lipschitz,
+        samples=samples,
+        delta=delta,
+        norms=(2,) * depth,
+        changes=(width,) * depth,
+        width=width,
+    )
+    return _compare(constants, general_root(constants))
+
+
+def _compare(constants: CnnConstants, size_free: Real) -> Comparison:
+    theirs = bartlett(constants)
+    ratio = mpmath.log10(theirs / size_free)
+    return Comparison(constants, float(size_free), float(theirs), float(ratio))
