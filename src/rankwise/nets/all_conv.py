@@ -1,0 +1,172 @@
+"""The 10-layer all-convolutional network of the CNN paper's §4."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rankwise.errors import InputError
+from rankwise.nets.constrained import Layer
+from rankwise.nets.layers import Shape, make_activation
+from rankwise.nets.scaling import Scaling
+from rankwise.objectives.convolution import Geometry
+from rankwise.objectives.convolution_norm import operator_norm, power_estimate
+from rankwise.objectives.precision import no_autocast, widen
+
+HIDDEN = (
+    *((1, 3, 2), (2, 3, 2), (2, 3, 1)),
+    *((2, 3, 2), (2, 3, 1), (2, 3, 1)),
+    *((4, 3, 2), (4, 1, 1), (4, 1, 1)),
+)
+"""Each hidden layer's channels as a multiple of the width, its kernel size and its stride."""
+DROPOUT_AFTER = (2, 5)
+PIXEL_CENTRE, PIXEL_SCALE = 0.5, 0.25
+POWER_STEPS, FIRST_POWER_STEPS = 2, 30
+
+
+class SizedConv(nn.Module):
+    """One convolution, which knows the size of its input and so its operator norm."""
+
+    vector: Tensor
+
+    def __init__(self, conv: nn.Conv2d, size: tuple[int, int], norm: float | None) -> None:
+        super().__init__()
+        self.conv, self.norm, self.geometry = conv, norm, Geometry.of(conv, size)
+        self._measured: tuple[Tensor, float] | None = None
+        if norm is not None:
+            self.register_buffer("vector", torch.randn(1, conv.in_channels, *size))
+            power_estimate(conv.weight, self.geometry, self.vector, FIRST_POWER_STEPS)
+
+    def kernel(self, exact: bool) -> Tensor:
+        """The kernel in use, rescaled to `norm` if there is one."""
+        if self.norm is None:
+            return self.conv.weight
+        K = widen(self.conv.weight)
+        with no_autocast(K):
+            if exact:
+                found = K.new_tensor(self.exact_norm())
+            else:
+                found = power_estimate(K, self.geometry, self.vector, POWER_STEPS)
+            scaled = K * (self.norm / torch.where(found == 0, 1, found))
+        return scaled.to(self.conv.weight.dtype)
+
+    def exact_norm(self) -> float:
+        """Computed again only when the weights have changed."""
+        K = self.conv.weight.detach()
+        if self._measured is None or not torch.equal(self._measured[0].to(K.device), K):
+            self._measured = K.clone(), operator_norm(K, self.geometry)
+        return self._measured[1]
+
+
+class AllConv(nn.Module):
+    """(n, channels, rows, columns) pixels in [0, 1] → (n, classes).
+
+    Strides take the place of VGG's pooling, 1 × 1 kernels that of its dense layers, and the logits
+    are the means of the last layer's maps. `unit_init` starts each layer at operator norm 1, and
+    `spectral_norm` holds it at `norm`: by power iteration in training, and exactly in evaluation.
+    """
+
+    def __init__(
+        self,
+        in_shape: Shape,
+        out_shape: Shape,
+        width: int,
+        dropout: float = 0.1,
+        activation: str = "relu",
+        bias: bool = False,
+        unit_init: bool = False,
+        spectral_norm: bool = False,
+        norm: float = 1.0,
+    ) -> None:
+        super().__init__()
+        _check(in_shape, width, dropout, norm)
+        self.scaling = Scaling((), PIXEL_CENTRE, PIXEL_SCALE)
+        self.activation, self.dropout = make_activation(activation), dropout
+        self.convs: list[SizedConv] = []
+        self.masked: dict[int, Shape] = {}
+        shape = tuple(in_shape)
+        plan = [(multiple * width, taps, stride) for multiple, taps, stride in HIDDEN]
+        for j, (channels, taps, stride) in enumerate([*plan, (out_shape[0], 1, 1)]):
+            conv = nn.Conv2d(shape[0], channels, taps, stride, taps // 2, bias=bias)
+            _start_orthogonal(conv, gain=1 if activation in ("tanh", "elu") else math.sqrt(2))
+            layer = SizedConv(conv, (shape[1], shape[2]), norm if spectral_norm else None)
+            if unit_init:
+                conv.weight.detach().div_(layer.exact_norm())
+            self.convs.append(layer)
+            shape = layer.geometry.out_shape(conv.weight)
+            if j in DROPOUT_AFTER:
+                self.masked[j] = shape
+        self.stack = nn.ModuleList(self.convs)
+
+    def layers(self) -> list[Layer]:
+        """The kernels in use. A training step takes them once, for all its passes."""
+        return [(layer.kernel(exact=not self.training), layer.conv.bias) for layer in self.convs]
+
+    def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
+        """Dropout's factors for a batch, for all masked maps side by side."""
+        if self.dropout == 0:
+            return None
+        draws = torch.rand(len(like), sum(map(math.prod, self.masked.values())), generator=stream)
+        return (draws >= self.dropout).to(like) / (1 - self.dropout)
+
+    def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
+        """The network as a pure function."""
+        x, used = self.scaling(x).contiguous(memory_format=torch.channels_last), 0
+        for j, ((kernel, bias), layer) in enumerate(zip(layers, self.convs, strict=True)):
+            x = functional.conv2d(x, kernel, bias, layer.conv.stride, layer.conv.padding)
+            if j < len(HIDDEN):
+                x = self.activation(x)
+            if masks is not None and j in self.masked:
+                x = x * masks.narrow(1, used, math.prod(x.shape[1:])).view_as(x)
+                used += math.prod(x.shape[1:])
+        return x.mean((2, 3))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.run(self.layers(), self.draw_masks(x) if self.training else None, x)
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def plain(self) -> nn.Sequential:
+        """A copy as a sequence of layers, which computes what this does in evaluation mode."""
+        modules: list[nn.Module] = [Scaling((), PIXEL_CENTRE, PIXEL_SCALE).to(self.scaling.scale)]
+        for layer in self.convs:
+            old = layer.conv
+            taps, stride = old.kernel_size[0], old.stride[0]
+            conv = nn.Conv2d(
+                old.in_channels, old.out_channels, taps, stride, taps // 2, device="meta"
+            )
+            conv.weight = nn.Parameter(layer.kernel(exact=True).clone())
+            conv.bias = None if old.bias is None else nn.Parameter(old.bias.clone())
+            modules += [conv, type(self.activation)()]
+        return nn.Sequential(*modules[:-1], nn.AdaptiveAvgPool2d(1), nn.Flatten()).eval()
+
+
+@torch.no_grad()
+def _start_orthogonal(conv: nn.Conv2d, gain: float) -> None:
+    """Delta-orthogonal: an orthogonal matrix at the centre tap, which lets a deep plain network
+    learn from its first step. A strided layer uses all its taps, so that it skips no pixel.
+    """
+    if conv.stride[0] > 1:
+        nn.init.orthogonal_(conv.weight, gain)
+    else:
+        centre = conv.kernel_size[0] // 2
+        matrix = nn.init.orthogonal_(conv.weight.new_empty(conv.weight.shape[:2]), gain)
+        conv.weight.zero_()[:, :, centre, centre] = matrix
+    if conv.bias is not None:
+        conv.bias.zero_()
+
+
+def _check(in_shape: Shape, width: int, dropout: float, norm: float) -> None:
+    if len(in_shape) != 3:
+        raise InputError(
+            f"all_conv needs images (channels, rows, columns), and the samples have shape "
+            f"{tuple(in_shape)}. Choose image data, or a dense model."
+        )
+    if type(width) is not int or width < 1:
+        raise InputError(f"model.width={width} must be a whole number of at least 1, such as 16.")
+    if not isinstance(dropout, int | float) or not 0 <= dropout < 1:
+        raise InputError(f"model.dropout={dropout} must be at least 0 and below 1.")
+    if not isinstance(norm, int | float) or not 0 < norm < math.inf:
+        raise InputError(f"model.norm={norm} must be one number above 0, for all the layers.")
