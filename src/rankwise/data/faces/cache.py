@@ -1,0 +1,159 @@
+"""The prepared images on disk: one file of raw pixels, and a manifest of how far it is valid.
+
+Pixels are appended with ordinary writes and synced before the manifest counts them, so a killed
+job loses one chunk at most. A pixel file is named after its source, and a finished one is never
+written again, so reading needs no lock.
+"""
+
+import hashlib
+import json
+import logging
+import math
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from rankwise.data.faces.decoding import SHAPE, decode_faces
+from rankwise.data.faces.sources import Source
+from rankwise.errors import InputError
+from rankwise.processes import cores
+from rankwise.record.files import is_partial, write_json
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+IMAGE_BYTES = math.prod(SHAPE)
+CHUNK_IMAGES = 2048
+TASK_IMAGES = 32
+MAX_THREADS = 8
+PROGRESS_SECONDS = 10
+
+
+@dataclass
+class Manifest:
+    format: int
+    source: str
+    """A hash of the images' names, order and stamps."""
+    done: int = 0
+    aligned: int = 0
+    digest: str = ""
+    """A running hash of the image files, the same in every layout and with every JPEG decoder."""
+
+    @property
+    def file(self) -> str:
+        return f"images-{self.format}-{self.source[:16]}.u8"
+
+
+def cached_images(
+    source: Source, names: Sequence[str], folders: Sequence[Path]
+) -> tuple[Tensor, Manifest]:
+    """Maps a finished cache in any of `folders`, or else prepares the first that is writable."""
+    listing = hashlib.sha256()
+    for name in names:
+        listing.update(f"{name!a} {source.stamps[name]}\n".encode())
+    stamp = listing.hexdigest()
+    for folder in folders:
+        if (manifest := _progress(folder, stamp)).done == len(names):
+            with suppress(OSError):
+                return _map(folder, manifest), manifest
+    folder = next((folder for folder in folders if _writable(folder)), folders[-1])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / "lock")
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            log.info("Waiting for another job to prepare the images in %s", folder)
+            held = lock.acquire()
+        with held:
+            if (manifest := _progress(folder, stamp)).done < len(names):
+                _make_room(folder, manifest, len(names))
+                _fill(folder, manifest, source, names)
+            return _map(folder, manifest), manifest
+    except OSError as error:
+        raise InputError(
+            f"The image cache in {folder} cannot be written ({error.strerror}). Set data.cache to "
+            f"a writable folder with {_size(len(names))} free."
+        ) from None
+
+
+def _progress(folder: Path, stamp: str) -> Manifest:
+    """What `folder` holds of this source: nothing, if its cache is another's, older or damaged."""
+    with suppress(OSError, ValueError, TypeError):
+        stored = Manifest(**json.loads((folder / MANIFEST).read_bytes()))
+        intact = (folder / stored.file).stat().st_size >= stored.done * IMAGE_BYTES
+        if intact and (stored.format, stored.source) == (FORMAT, stamp):
+            return stored
+    return Manifest(FORMAT, stamp)
+
+
+def _writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+def _make_room(folder: Path, manifest: Manifest, total: int) -> None:
+    """Stale pixels are unlinked, not overwritten, because a running job may have them mapped."""
+    write_json(folder / MANIFEST, asdict(manifest))
+    for path in folder.iterdir():
+        resumed = manifest.done > 0 and path.name == manifest.file
+        if is_partial(path) or (path.match("images-*.u8") and not resumed):
+            path.unlink()
+    if (free := shutil.disk_usage(folder).free // IMAGE_BYTES) < total - manifest.done:
+        raise InputError(
+            f"The image cache needs {_size(total - manifest.done)}, and {folder} has {_size(free)} "
+            "free. Make room, or set data.cache to a folder on another disk."
+        )
+
+
+def _fill(folder: Path, manifest: Manifest, source: Source, names: Sequence[str]) -> None:
+    """Pillow releases the GIL while it decodes and resizes, so threads run in parallel."""
+    log.info("Preparing %s images, once, in %s", f"{len(names) - manifest.done:,}", folder)
+    reported = time.monotonic()
+    with (
+        (folder / manifest.file).open("ab") as file,
+        ThreadPoolExecutor(min(cores(), MAX_THREADS)) as pool,
+    ):
+        file.truncate(manifest.done * IMAGE_BYTES)
+        while chunk := names[manifest.done : manifest.done + CHUNK_IMAGES]:
+            tasks = [chunk[at : at + TASK_IMAGES] for at in range(0, len(chunk), TASK_IMAGES)]
+            for face in chain.from_iterable(pool.map(partial(decode_faces, source), tasks)):
+                file.write(face.pixels)
+                manifest.done += 1
+                manifest.aligned += face.aligned
+                chained = manifest.digest.encode() + face.file_digest
+                manifest.digest = hashlib.sha256(chained).hexdigest()
+            file.flush()
+            os.fsync(file.fileno())
+            write_json(folder / MANIFEST, asdict(manifest))
+            if time.monotonic() - reported > PROGRESS_SECONDS:
+                log.info("Prepared %s of %s images", f"{manifest.done:,}", f"{len(names):,}")
+                reported = time.monotonic()
+
+
+def _map(folder: Path, manifest: Manifest) -> Tensor:
+    """Copy-on-write: torch has no read-only tensors, and a write must not reach the file."""
+    shape = (manifest.done, *SHAPE)
+    return torch.from_numpy(np.memmap(folder / manifest.file, np.uint8, mode="c", shape=shape))
+
+
+def _size(images: int) -> str:
+    return f"{images * IMAGE_BYTES / 1e6:,.0f} MB"
