@@ -1,0 +1,112 @@
+"""Passing images through a feature network, a few at a time."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.errors import InputError
+
+BATCH_IMAGES = 32
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """All that a score depends on besides the images. Features compare only if theirs are equal."""
+
+    name: str
+    network: str
+    weights: str = field(compare=False)
+    weights_sha256: str
+    standard_weights: bool
+    resizing: str
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.standard_weights:
+            return []
+        return [
+            f"{self.weights} is not the standard weights file of {self.name}, so the image scores "
+            "may not compare with published ones."
+        ]
+
+
+@dataclass(frozen=True)
+class FeatureNetwork:
+    """`module` maps RGB levels in [0, 255] to feature vectors, and to logits or None."""
+
+    module: nn.Module
+    provenance: Provenance
+    device: torch.device
+
+
+@dataclass(frozen=True)
+class Features:
+    """One fp32 row for each image, on the CPU. Only Inception gives `logits`."""
+
+    vectors: Tensor
+    logits: Tensor | None
+    provenance: Provenance
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, rows: slice | Tensor) -> "Features":
+        logits = None if self.logits is None else self.logits[rows]
+        return replace(self, vectors=self.vectors[rows], logits=logits)
+
+
+@torch.no_grad()
+def extract(network: FeatureNetwork, batches: Iterable[Tensor]) -> Features:
+    """The features of batches of shape (n, 1 or 3, h, w): floats in [0, 1], or uint8."""
+    vectors, logits = [], []
+    for batch in batches:
+        if batch.ndim != 4 or batch.shape[1] not in (1, 3):
+            raise InputError(
+                f"Image scores need grey or RGB images, but a sample has shape "
+                f"{tuple(batch.shape[1:])}. Give it the shape (1 or 3, rows, columns)."
+            )
+        for start in range(0, len(batch), BATCH_IMAGES):
+            levels = quantise(batch[start : start + BATCH_IMAGES].to(network.device))
+            vector, logit = _in_full_precision(network, levels.expand(-1, 3, -1, -1))
+            if not vector.isfinite().all():
+                raise InputError(
+                    f"The weights in {network.provenance.weights} give features that are not "
+                    "finite. Use the standard weights."
+                )
+            # A view, such as a transformer's class token, would keep its whole base alive.
+            vectors.append(vector.to("cpu", copy=True))
+            if logit is not None:
+                logits.append(logit.cpu())
+    if not vectors:
+        raise InputError("There are no images to score. Raise the number of samples.")
+    return Features(torch.cat(vectors), torch.cat(logits) if logits else None, network.provenance)
+
+
+def quantise(images: Tensor) -> Tensor:
+    """The 256 levels of an image file, as floats, so that real and generated images are alike."""
+    if images.dtype == torch.uint8:
+        return images.float()
+    if images.isnan().any():
+        raise InputError(
+            "Some images to be scored contain NaN. If a model made them, it has diverged: train it "
+            "again with a lower learning rate or a higher precision."
+        )
+    return (images.float().clamp(0, 1) * 255).round()
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _in_full_precision(network: FeatureNetwork, levels: Tensor) -> tuple[Tensor, Tensor | None]:
+    """Autocast, and the TF32 that cuDNN's convolutions use by default, would shift the scores."""
+    with (
+        torch.autocast(network.device.type, enabled=False),
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+    ):
+        return network.module(levels)

@@ -1,0 +1,103 @@
+"""Finding, fetching and checking Inception's weights."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import pooch
+import torch
+from torch import Tensor, nn
+
+from rankwise.errors import InputError
+from rankwise.metrics.images.features import Provenance, file_sha256
+from rankwise.metrics.images.inception import SIDE, Inception
+
+log = logging.getLogger(__name__)
+
+FILE = "weights-inception-2015-12-05-6726825d.pth"
+PYTORCH_FID_FILE = "pt_inception-2015-12-05-6726825d.pth"
+URL = f"https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/{FILE}"
+SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
+TIMEOUT_SECONDS = 10
+
+
+def load_inception(weights: str | None, size: int | None) -> tuple[nn.Module, Provenance]:
+    if size not in (None, SIDE):
+        raise InputError(f"Inception's input size is {SIDE}, not {size}. Leave the size unset.")
+    path = _standard_file() if weights is None else Path(weights).expanduser().absolute()
+    try:
+        sha256 = file_sha256(path)
+    except OSError as error:
+        raise InputError(
+            f"The Inception weights {path} cannot be read ({error.strerror}). Give the path of a "
+            f"copy of {URL}, or none to download it."
+        ) from None
+    with torch.device("meta"):
+        module = Inception()
+    module.load_state_dict(_matching(_read(path), module.state_dict(), path), assign=True)
+    return module, Provenance(
+        name="inception",
+        network="Inception v3 (2015-12-05), pool 3",
+        weights=URL if weights is None else str(path),
+        weights_sha256=sha256,
+        standard_weights=sha256 == SHA256,
+        resizing=f"{SIDE} × {SIDE}, bilinear as in TensorFlow 1, not antialiased",
+    )
+
+
+def _standard_file() -> Path:
+    """In torch's own cache, where torchmetrics, torch-fidelity and pytorch-fid also keep it."""
+    folder = Path(torch.hub.get_dir()) / "checkpoints"
+    try:
+        for path in (folder / FILE, folder / PYTORCH_FID_FILE):
+            if path.is_file() and file_sha256(path) == SHA256:
+                return path
+        log.info("Downloading %s", URL)
+        pooch.get_logger().setLevel(logging.WARNING)
+        downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
+        return Path(pooch.retrieve(URL, f"sha256:{SHA256}", FILE, folder, downloader=downloader))
+    except ValueError:
+        cause = "the download failed its checksum"
+    except OSError as error:  # the errors of `requests` are OSErrors without an errno
+        cause = (
+            f"the folder cannot be used ({error.strerror})"
+            if error.errno
+            else f"the download failed ({type(error).__name__})"
+        )
+    raise InputError(
+        f"The standard Inception weights are not in {folder}, and {cause}. Fetch {URL} into that "
+        "folder, or give the path of a copy as the weights."
+    )
+
+
+def _read(path: Path) -> object:
+    """Tensors and plain containers only: no code in the file is run."""
+    try:
+        if path.suffix == ".safetensors":
+            from safetensors.torch import load_file
+
+            return load_file(path)
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except ImportError:
+        raise InputError(f"Reading {path} needs safetensors: pip install safetensors") from None
+    except Exception:  # a damaged file raises anything from KeyError to struct.error
+        raise InputError(
+            f"{path} is damaged, or holds something other than tensors. Replace it with {URL}."
+        ) from None
+
+
+def _matching(stored: object, expected: dict[str, Tensor], path: Path) -> dict[str, Tensor]:
+    """Batch norm's counters have no effect here, and older files lack them."""
+    state = {}
+    for name, like in expected.items():
+        tensor = stored.get(name) if isinstance(stored, dict) else None
+        if name.endswith("num_batches_tracked"):
+            tensor = torch.tensor(0)
+        if not isinstance(tensor, Tensor) or tensor.shape != like.shape:
+            raise InputError(
+                f"{path} has no {name} of shape {tuple(like.shape)}, so it is not the Inception of "
+                f"FID, which differs from torchvision's. Use {URL}."
+            )
+        state[name] = tensor.to(like.dtype)
+    return state
