@@ -169,7 +169,7 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
             names = [name for name in names if name not in constants]
     parts = chosen.split(seed, own_test)
     chosen.notes += filled_note(np.isnan(x)[chosen.rows].sum(0), names)
-    units, notes = fit_units(x, parts[0], names, counts.all(), options, derive_seed(seed, "pca"))
+    units, notes = fit_units(x, parts[0], names, all(counts), options, derive_seed(seed, "pca"))
     chosen.notes += notes
     if len(names) > table.rows and not options.transpose:
         chosen.notes.append("There are more columns than rows: see data.transpose and data.pca.")

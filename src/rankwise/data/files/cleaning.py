@@ -74,7 +74,8 @@ def outliers(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return far
     gamma = np.log(upper / lower) / np.log(2)
     top = np.sort(distance)[::-1][: most + 1]
-    needed = np.maximum(np.log(OUTLIER_GAP), 4 * gamma / np.arange(1, most + 1))
+    k = np.arange(1, most + 1)
+    needed = np.maximum(np.log(OUTLIER_GAP), gamma * np.maximum((4 + np.log(k)) / k, 0.7))
     wide = (np.log(top[:-1] / top[1:]) > needed) & (top[:-1] > OUTLIER_DISTANCE * typical)
     if wide.any():
         far = distance >= top[np.flatnonzero(wide)[-1]]

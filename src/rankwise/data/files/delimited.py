@@ -16,7 +16,7 @@ from rankwise.data.files.content import Column, Table
 from rankwise.data.files.header import Header, Line, find_header
 from rankwise.data.files.limits import check_table
 from rankwise.data.files.options import Options
-from rankwise.data.files.spelling import MARKS, is_number
+from rankwise.data.files.spelling import MARKS, NAME_THE_MARK, is_number
 from rankwise.errors import InputError
 
 HEAD_BYTES = 1_000_000
@@ -42,7 +42,7 @@ def read_delimited(path: Path, options: Options) -> Table:
             table = None
             if size > HEAD_BYTES:
                 check_table(source, _count_lines(path), header.width)
-                table = _read_tidy(path, encoding, separator, header, top)
+                table = _read_tidy(path, encoding, separator, header, top, options.decimal)
             if table is None:
                 file.seek(0)
                 table = gather(source, _split(file, separator), header)
@@ -78,8 +78,7 @@ def _separator(source: str, head: list[str], options: Options) -> str:
         if lone_name and two_columns and is_number(lines[1]) and not options.decimal:
             number = [line.strip("\n") for line in head].index(two_columns) + 1
             raise InputError(
-                f"{source}, line {number}: {two_columns!r} may be one number or two. Name the "
-                "file's decimal mark: data.decimal=point or data.decimal=comma."
+                f"{source}, line {number}: {two_columns!r} may be one number or two. {NAME_THE_MARK}"
             )
     scores = {}
     for mark in "\t;,|":
@@ -92,7 +91,7 @@ def _separator(source: str, head: list[str], options: Options) -> str:
 
 
 def _read_tidy(
-    path: Path, encoding: str, separator: str, header: Header, top: list[Line]
+    path: Path, encoding: str, separator: str, header: Header, top: list[Line], decimal: str | None
 ) -> Table | None:
     """A large file through Arrow's parser, or None if it has lines that need a closer look."""
     rows = [cells for number, cells in top if number >= header.start]
@@ -103,8 +102,9 @@ def _read_tidy(
     mark = MARKS["comma" if comma else "point"][0]
     cell = rf"(-?(0|[1-9][0-9]{{0,14}})(\{mark}[0-9]+)?([eE][+-]?[0-9]+)?|NA|nan|NaN|)"
     plain = re.compile(rf"{cell}(\n{cell})*")
-    # Where semicolons separate, points are decimal only if the file shows it somewhere.
-    unsure = separator == ";" and not comma and not any(map(_shows_point, by_column))
+    # Where a point may separate thousands, it is decimal only if the file shows that somewhere.
+    doubt = separator == ";" or decimal == "comma"
+    unsure = doubt and not comma and not any(map(_shows_point, by_column))
     types = {
         str(i): pa.float64() if plain.fullmatch(text) and not unsure else pa.string()
         for i, text in enumerate(by_column)

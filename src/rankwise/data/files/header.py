@@ -97,6 +97,8 @@ def _first_sample(lines: list[Line], width: int, numeric: list[int]) -> int:
         return next(at for at in everything if len(lines[at][1]) == width)
     samples = [at for at in everything if numbers(at)]
     first = next((at for at in samples if width == 1 or not is_detail(at)), 0)
+    while first and all(map(is_number, lines[first - 1][1])):  # too short, and to be reported
+        first -= 1
     # A header may have a few numbers in it, as in "age,weight,2024".
     named = sum(not is_missing(cell) and not is_number(cell) for cell in lines[first][1])
     if named > numbers(first) < len(numeric) / 2 and _best_names(lines[:first], width) is None:

@@ -13,7 +13,7 @@ from rankwise.data.files.content import Images, Table
 from rankwise.data.files.options import Options
 from rankwise.data.files.reading import read
 from rankwise.data.files.roles import ID_NAME, find_ids, set_aside
-from rankwise.data.files.spelling import parse_columns
+from rankwise.data.files.spelling import NAME_THE_MARK, parse_columns
 from rankwise.errors import InputError
 
 
@@ -66,7 +66,7 @@ def file_ids(images: Images) -> tuple[str, np.ndarray] | None:
 def _assume_decimals(table: Table) -> None:
     """There is no data.decimal to ask for here, so the mark in 1,234 or 1.234 is decimal."""
     for column in table.columns:
-        if column.flaw and column.text is not None and "data.decimal" in column.flaw[1]:
+        if column.flaw and column.text is not None and NAME_THE_MARK in column.flaw[1]:
             cell = column.text[column.flaw[0]].as_py()
             column.numbers = column.flaw = None
             parse_columns([column], "comma" if "," in cell else "point")

@@ -30,6 +30,7 @@ PATTERNS = {
     rf"|\{mark}[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
     for style, (mark, group) in MARKS.items()
 }
+NAME_THE_MARK = "Name the file's decimal mark: data.decimal=point or data.decimal=comma."
 _NUMBER = re.compile("|".join(PATTERNS.values()))
 
 
@@ -83,8 +84,7 @@ def parse_columns(
             row = int(marked.argmax())
             column.flaw = (
                 row,
-                f"{cells[row].as_py()!r} may have decimals or thousands. Name the file's decimal "
-                "mark: data.decimal=point or data.decimal=comma.",
+                f"{cells[row].as_py()!r} may have decimals or thousands. {NAME_THE_MARK}",
             )
         elif _matches(cells, "\\" + MARKS[style][1]).any():
             grouped.append(column.name)

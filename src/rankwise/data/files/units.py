@@ -184,4 +184,4 @@ def _components(
 
 
 def _named(names: Sequence[str], mask: np.ndarray) -> list[str]:
-    return [names[i] for i in np.flatnonzero(mask)]
+    return [name for name, chosen in zip(names, mask, strict=True) if chosen]
