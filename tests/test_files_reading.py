@@ -132,6 +132,7 @@ def test_grouped_numbers_keep_their_value(cents, marks):
         ("t.csv", "a,b\n" + "x,y\n" * 30, {}, "no numeric column.*a, b"),
         ("t.csv", "a,b\n" + "1,2\n3,5\n" * 30, {}, "58 duplicate rows.*data.clean"),
         ("t.csv", CSV + "1,about 2,3\n", {}, "line 42, column 2: 'about 2'.*exclude"),
+        ("t.csv", CSV + '"' + BODY, {}, "quote in line 42 is never closed"),
         ("t.csv", CSV, {"columns": ["d"]}, "data.columns names 'd'.*a, b, c"),
         ("t.csv", CSV, {"transform": "log1p"}, "line 2, column b.*undefined"),
         ("t.csv", CSV, {"range": [0, 1]}, "line 2, column a.*outside data.range"),

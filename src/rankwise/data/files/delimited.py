@@ -4,6 +4,7 @@ import codecs
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from rankwise.data.files.spelling import MARKS, NAME_THE_MARK, is_number
 from rankwise.errors import InputError
 
 HEAD_BYTES = 1_000_000
+END = "\0end\0"  # a last line, which an open quote would swallow
 NULLS = ["", "NA", "N/A", "#N/A", "null", "NULL"]
 
 
@@ -62,8 +64,15 @@ def _count_lines(path: Path) -> int:
 def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
     if separator == " ":
         text = (line.strip() + "\n" for line in text)
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader)
+    reader = csv.reader(chain(text, [END]), delimiter=separator, skipinitialspace=True)
+    start = 1
+    for cells in reader:
+        if cells == [END]:
+            return
+        if cells and cells[-1].endswith(END):
+            raise csv.Error(f"a quote in line {start} is never closed")
+        yield start, cells
+        start = reader.line_num + 1
 
 
 def _separator(source: str, head: list[str], options: Options) -> str:
@@ -78,11 +87,12 @@ def _separator(source: str, head: list[str], options: Options) -> str:
         if lone_name and two_columns and is_number(lines[1]) and not options.decimal:
             number = [line.strip("\n") for line in head].index(two_columns) + 1
             raise InputError(
-                f"{source}, line {number}: {two_columns!r} may be one number or two. {NAME_THE_MARK}"
+                f"{source}, line {number}: {two_columns!r} may be one number or two. "
+                f"{NAME_THE_MARK}"
             )
     scores = {}
     for mark in "\t;,|":
-        rows = [next(_split([line[:2000]], mark))[1] for line in late]
+        rows = [next(csv.reader([ln[:2000]], delimiter=mark, skipinitialspace=True)) for ln in late]
         if 2 * sum(len(cells) > 1 for cells in rows) >= max(len(rows), 1):
             scores[mark] = sum(is_number(cell.strip()) for cells in rows for cell in cells[:60])
     if scores:
@@ -131,6 +141,8 @@ def _read_tidy(
     for name in header.names or [""] * header.width:
         part = parts.pop(0)
         if part.type == pa.string():
+            if pc.any(pc.match_substring(part, "\n")).as_py():
+                return None  # it may be a quote that was never closed
             columns.append(Column(name, text=(part := pc.utf8_trim_whitespace(part))))
             blank &= pc.equal(part, "").to_numpy()
         elif part.null_count == n:

@@ -67,8 +67,9 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
     files = sorted(filter(_is_image, names), key=natural)
     strays = sorted(set(names) - set(files), key=natural)
     if not files:
+        others = f", only {listing(strays)}" if strays else ""
         raise InputError(
-            f"{source} has no images ({', '.join(SUFFIXES)}), only {listing(strays) or 'nothing'}. "
+            f"{source} has no images ({', '.join(SUFFIXES)}){others}. "
             "For a table, give the path of the file itself, unpacked."
         )
     sizes: Counter[Size] = Counter()
