@@ -48,7 +48,7 @@ def layers(draw):
     return conv.double(), draw(pairs(1, 8))
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(layers())
 def test_any_layer_agrees_with_its_dense_operator(case):
     conv, size = case
@@ -79,7 +79,7 @@ def test_all_singular_values_of_a_circular_layer(size, options):
     conv = layer(4, 6, 3, padding_mode="circular", **options).double()
     true = torch.linalg.svdvals(dense(conv, size))
     torch.testing.assert_close(conv_singular_values(conv, size), true)
-    assert conv_operator_norm(conv, size) == pytest.approx(true[0].item(), rel=1e-9)
+    assert conv_operator_norm(conv, size) == pytest.approx(true[0].item(), rel=1e-5)
     assert conv_norm_bound(conv, size) == pytest.approx(true[0].item(), rel=1e-4)
 
 

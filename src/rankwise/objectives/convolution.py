@@ -6,7 +6,7 @@ from itertools import product
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn import functional, grad
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Geometry:
         """op(K)ᵀ·y, for a batch. Each padded place adds to the pixel that it copies."""
         r, c = self.rows, self.columns
         shape = (len(y), kernel.shape[1] * self.groups, r.padded, c.padded)
-        x = nn.grad.conv2d_input(
+        x = grad.conv2d_input(
             shape, kernel, y, (r.stride, c.stride), 0, (r.dilation, c.dilation), self.groups
         )
         for dim, axis in ((2, r), (3, c)):

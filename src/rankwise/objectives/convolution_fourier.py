@@ -17,6 +17,8 @@ from rankwise.seeding import torch_stream
 
 BATCH_VALUES = 1 << 19
 """To bound memory, blocks come in batches of about this many entries."""
+TIE = 2e-6
+"""Squared norms this close are equal, as far as single precision can tell."""
 
 
 @dataclass(frozen=True)
@@ -76,22 +78,25 @@ def _blocks(kernel: Tensor, geometry: Geometry) -> Iterator[tuple[Tensor, Tensor
 def fourier_norm(kernel: Tensor, geometry: Geometry) -> float:
     """maxᵤᵥ ‖P(u, v)‖₂: at least ‖op(K)‖₂, and equal to it for a circulant layer.
 
-    m·I − PPᴴ has a Cholesky factor exactly when ‖P‖₂² < m. That test is cheap, so only the blocks
-    that beat the maximum so far have their eigenvalues computed.
+    m·I − PPᴴ has a Cholesky factor exactly when ‖P‖₂² < m. That test is cheap, and runs in single
+    precision. Only the blocks that beat the maximum so far have their eigenvalues computed.
     """
     scale = kernel.abs().max().item()
     if scale == 0:
         return 0.0
     largest = 0.0
     for P, _ in _blocks(kernel.double() / scale, geometry):
-        grams = P @ P.mH if P.shape[-2] < P.shape[-1] else P.mH @ P
-        slack = -grams
-        slack.diagonal(dim1=-2, dim2=-1).add_(largest * (1 + 1e-12))
+        slack = _gram(P.to(torch.complex64)).neg_()
+        slack.diagonal(dim1=-2, dim2=-1).add_(largest * (1 + TIE))
         larger = torch.linalg.cholesky_ex(slack).info != 0
         if larger.any():
-            largest = max(largest, torch.linalg.eigvalsh(grams[larger]).max().item())
+            largest = max(largest, torch.linalg.eigvalsh(_gram(P[larger])).max().item())
     repeats = _enclose(geometry.rows).repeats * _enclose(geometry.columns).repeats
     return scale * math.sqrt(largest * repeats)
+
+
+def _gram(P: Tensor) -> Tensor:
+    return P @ P.mH if P.shape[-2] < P.shape[-1] else P.mH @ P
 
 
 def circulant_singular_values(kernel: Tensor, geometry: Geometry) -> Tensor:

@@ -33,14 +33,16 @@ def operator_norm(kernel: Tensor, geometry: Geometry, tolerance: float = TOLERAN
 
 def _largest_eigenvalue(kernel: Tensor, geometry: Geometry, tolerance: float) -> float:
     """Of op(K)ᵀop(K) or op(K)op(K)ᵀ, whichever is smaller."""
-    shape, first, second = geometry.in_shape(kernel), geometry.apply, geometry.transpose
-    if math.prod(geometry.out_shape(kernel)) < math.prod(shape):
-        shape, first, second = geometry.out_shape(kernel), second, first
+    shape = min(geometry.in_shape(kernel), geometry.out_shape(kernel), key=math.prod)
     n = math.prod(shape)
 
     def gram(K: Tensor, vector: np.ndarray) -> np.ndarray:
         x = torch.tensor(vector, dtype=K.dtype).view(1, *shape)
-        return second(K, first(K, x)).double().flatten().numpy()
+        if shape == geometry.in_shape(K):
+            x = geometry.transpose(K, geometry.apply(K, x))
+        else:
+            x = geometry.apply(K, geometry.transpose(K, x))
+        return x.double().flatten().numpy()
 
     if n <= LANCZOS_VECTORS:
         return max(0.0, np.linalg.eigvalsh([gram(kernel, row) for row in np.eye(n)])[-1])
