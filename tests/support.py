@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -66,6 +68,14 @@ def assert_same_run(a, b):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
     assert (a / "metrics.csv").read_bytes() == (b / "metrics.csv").read_bytes()
     assert result(a)["metrics"] == result(b)["metrics"]
+
+
+def interrupting(module):
+    """Within this context, Ctrl-C arrives when the module logs its first row."""
+    summarise = module.summarise
+    return mock.patch.object(
+        module, "summarise", lambda *given: signal.raise_signal(signal.SIGINT) or summarise(*given)
+    )
 
 
 def spawn(*arguments, **options):

@@ -1,7 +1,6 @@
 """Adversarial training and its results, through the command line."""
 
 import json
-import signal
 
 import numpy as np
 import pytest
@@ -20,7 +19,15 @@ from rankwise.runs.classifier.attack import attacked_samples
 from rankwise.seeding import global_stream, torch_stream
 from rankwise.settings.data import SpiralSettings
 from rankwise.training.classifier import ClassifierModule
-from support import TINY_CLASSIFIER, assert_same_run, checkpoint, overrides, result, write_mnist
+from support import (
+    TINY_CLASSIFIER,
+    assert_same_run,
+    checkpoint,
+    interrupting,
+    overrides,
+    result,
+    write_mnist,
+)
 
 FGSM = ["attack=fgsm", "attack.epsilon=0.5"]
 
@@ -121,15 +128,9 @@ def test_every_option_changes_the_training(train):
     assert len({(run / "metrics.csv").read_text() for run in runs}) == len(options)
 
 
-def test_an_interrupted_run_resumes_exactly(train, monkeypatch):
+def test_an_interrupted_run_resumes_exactly(train):
     options = ["attack=pgd", "attack.fraction=0.5", "model.dropout=0.2", "model.rank=[2,3,2,2]"]
-    summarise = ClassifierModule.summarise
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            ClassifierModule,
-            "summarise",
-            lambda *given: signal.raise_signal(signal.SIGINT) or summarise(*given),
-        )
+    with interrupting(ClassifierModule):
         assert result(train("run", *options, expect=130))["step"] == 4  # in the second epoch
     assert_same_run(train("run", *options), train("whole", *options))
 

@@ -3,14 +3,15 @@
 import csv
 import json
 import os
-import signal
+import subprocess
+import sys
 from http.server import BaseHTTPRequestHandler
 
 import pytest
 import wandb
 
 from rankwise.training.lwgan import LwganModule
-from support import overrides, result, spawn, wandb_files
+from support import interrupting, overrides, result, spawn, wandb_files
 
 
 def assert_history_is_whole(run):
@@ -21,10 +22,18 @@ def assert_history_is_whole(run):
     assert [step for step, _ in ours] == [4, 8, 12]
 
 
-def test_a_sweep_gives_each_job_its_own_wandb_run(cli, tmp_path):
+def first_record(run):
+    """The record that opens a run in W&B's log, which alone holds its group."""
+    (log,) = run.glob("wandb/offline-run-*/*.wandb")
+    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(log)]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    return next(record["run"] for record in map(json.loads, lines) if "run" in record)
+
+
+def test_a_sweep_gives_each_job_its_own_wandb_run_and_adds_a_summary(cli, serve, tmp_path):
     sweep = overrides("model.lambda3=0,0.001,0.01,0.1", "logger=wandb", "logger.tags=[a]")
     outcome = cli("train", "-m", *sweep, "hydra.launcher.workers=1", "out=sweep")
-    assert outcome.err.count("wandb sync sweep/") == 1
+    assert outcome.err.count("rankwise sync sweep") == 1
     ids = set()
     for value in (0, 0.001, 0.01, 0.1):
         run = tmp_path / f"sweep/lambda3-{value}"
@@ -34,17 +43,37 @@ def test_a_sweep_gives_each_job_its_own_wandb_run(cli, tmp_path):
         assert logged["config"]["model"]["lambda3"] == value
         assert {name: logged["summary"][name] for name in stored["metrics"]} == stored["metrics"]
         assert_history_is_whole(run)
+        assert first_record(run)["run_group"] == "sweep"
     assert len(ids) == 4
 
+    cli("train", "-m", *sweep, "out=sweep")  # a repeat replaces the summary run
+    (entry,) = wandb_files("runs", tmp_path / "sweep")["runs"]
+    record, summary = first_record(tmp_path / "sweep"), wandb_files("summary", tmp_path / "sweep")
+    assert entry["run_id"] not in ids
+    assert (record["display_name"], record["run_group"]) == ("summary", "sweep")
+    (files,) = tmp_path.glob("sweep/wandb/offline-run-*/files")
+    table, plot = (
+        json.loads((files / summary["summary"][f"sweep/{key}"]["path"]).read_text())
+        for key in ("summary_over_seeds", "reconstruction_error_against_lambda3")
+    )
+    errors = [
+        result(tmp_path / f"sweep/lambda3-{row[0]}")["metrics"]["reconstruction_error"]
+        for row in table["data"]
+    ]
+    assert [row[table["columns"].index("Reconstruction error")] for row in table["data"]] == errors
+    assert plot["data"][0]["y"] == errors
 
-def test_a_resumed_run_is_one_wandb_run_with_its_whole_history_and_figures(train, monkeypatch):
-    summarise = LwganModule.summarise
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            LwganModule,
-            "summarise",
-            lambda *given: signal.raise_signal(signal.SIGINT) or summarise(*given),
-        )
+    bodies = []
+    uploading = spawn("sync", "sweep", cwd=tmp_path, env=logged_in(serve(stand_in(200, bodies))))
+    output = uploading.communicate(timeout=240)
+    assert uploading.returncode == 0, output
+    for run_id in (*ids, entry["run_id"]):
+        assert any(b"upsertBucket" in body and run_id.encode() in body for body in bodies)
+    assert "no offline W&B runs" in cli("sync", "nowhere", expect=2).err
+
+
+def test_a_resumed_run_is_one_wandb_run_with_its_whole_history_and_figures(train):
+    with interrupting(LwganModule):
         train("run", "logger=wandb", expect=130)
     run = train("run", "logger=wandb", "figures=true")
     assert [entry["run_id"] for entry in wandb_files("runs", run)["runs"]] == [result(run)["id"]]
@@ -72,13 +101,19 @@ def test_a_wandb_failure_does_not_cost_the_run(cli, monkeypatch, tmp_path, owner
 def test_asking_for_online_without_a_login_does_not_prompt(cli):
     outcome = cli("train", *overrides("logger=wandb", "logger.mode=online"))
     assert "not logged in" in outcome.err
-    assert "wandb sync" in outcome.err
+    assert "rankwise sync" in outcome.err
+
+
+def logged_in(url):
+    environment = {**os.environ, "WANDB_BASE_URL": url, "WANDB_API_KEY": "0" * 40}
+    environment.pop("WANDB_SERVICE", None)  # this process's own W&B helper
+    return environment
 
 
 def train_logged_in(tmp_path, url):
-    environment = {**os.environ, "WANDB_BASE_URL": url, "WANDB_API_KEY": "0" * 40}
-    environment.pop("WANDB_SERVICE", None)  # this process's own W&B helper
-    process = spawn("train", *overrides("logger=wandb", "out=run"), cwd=tmp_path, env=environment)
+    process = spawn(
+        "train", *overrides("logger=wandb", "out=run"), cwd=tmp_path, env=logged_in(url)
+    )
     try:
         _, err = process.communicate(timeout=240)
     finally:
@@ -124,5 +159,5 @@ def test_a_user_who_is_logged_in_goes_online(serve, tmp_path):
 def test_a_server_that_refuses_sends_the_run_offline(serve, tmp_path):
     err = train_logged_in(tmp_path, serve(stand_in(401, [])))
     assert "could not connect" in err
-    assert "wandb sync" in err
+    assert "rankwise sync" in err
     assert_history_is_whole(tmp_path / "run")

@@ -2,6 +2,9 @@
 
 import signal
 
+Failures = dict[str, BaseException]
+"""The errors of a sweep's jobs, by each job's `out`."""
+
 
 class InputError(ValueError):
     """The user can fix this. The message names the cause and the remedy. Exit status 2."""
@@ -20,3 +23,13 @@ class Interrupted(BaseException):
     def __init__(self, signum: int) -> None:
         super().__init__(f"interrupted by {signal.Signals(signum).name}")
         self.signum = signum
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).splitlines() or [type(error).__name__])[0]
+
+
+def portable(error: BaseException) -> BaseException:
+    """One of our own errors, which survives pickling and whose text needs no class name."""
+    ours = isinstance(error, InputError | RunFailed)
+    return error if ours else RunFailed(f"{type(error).__name__}: {error}")

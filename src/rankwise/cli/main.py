@@ -14,6 +14,8 @@ COMMANDS = {
     "train": "train a model, or with -m a sweep of them",
     "reproduce": "run one of the paper's experiments, and judge its claims",
     "summarize": "rebuild a sweep's table and summary.csv from its runs",
+    "report": "write report.html for a run, a sweep or a folder of many",
+    "sync": "upload a folder's offline W&B runs",
     "evaluate": "measure a finished run again",
     "sample": "draw new data from a finished run",
     "encode": "map data to a finished run's latent coordinates",

@@ -22,6 +22,7 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_args(arguments)
     from rankwise.cli import train
+    from rankwise.report.page.write import write_report
     from rankwise.report.reproduction import compare, experiments
     from rankwise.report.runs import aligned, spelled
 
@@ -47,5 +48,6 @@ def main(arguments: list[str]) -> None:
         failure = error
     if RunFolder(folder).runs_inside():
         print("", *compare(experiment, folder, changes), sep="\n", flush=True)
+        write_report(folder)  # again, now with the verdicts
     if failure:
         raise failure

@@ -43,7 +43,7 @@ def job(config: DictConfig) -> None:
 
 
 def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
-    settings = checked_settings(config, hydra_config.overrides.task)
+    settings = checked_settings(config, hydra_config.overrides.task, hydra_config.runtime)
     if hydra_config.mode == RunMode.MULTIRUN:  # under another launcher, maybe in another process
         log_to_stderr()
         train(settings)

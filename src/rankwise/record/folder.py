@@ -15,7 +15,7 @@ import filelock
 import yaml
 
 from rankwise.errors import InputError
-from rankwise.record.files import is_partial, write_json, write_text
+from rankwise.record.files import finite, is_partial, write_json, write_text
 from rankwise.record.result import FORMAT, Result
 
 Row = dict[str, float]
@@ -58,11 +58,17 @@ class RunFolder:
         self.config_file = self.path / "config.yaml"
         self.history_file = self.path / "metrics.csv"
         self.checkpoint_file = self.path / "checkpoint.pt"
+        self.preview_file = self.path / "preview.json"
         self.figures = self.path / "figures"
         self.evaluations = self.path / "evaluations"
 
     def holds_run(self) -> bool:
         return os.path.isfile(self.result_file)  # noqa: PTH113 (Path.is_file can raise)
+
+    def was_begun(self) -> bool:
+        """Whether a run has claimed the folder, even if it left no result there."""
+        ours = (self.result_file, self.path / LOCK, self.checkpoint_file, self.history_file)
+        return any(map(os.path.isfile, ours))
 
     def runs_inside(self) -> list[Path]:
         return sorted(file.parent for file in self.path.glob("*/result.json"))
@@ -162,6 +168,21 @@ class RunFolder:
                 }
                 for row in csv.DictReader(file)
             ]
+
+    def write_preview(self, content: dict[str, Any]) -> None:
+        compact = json.dumps(finite({"format": FORMAT, **content}), separators=(",", ":"))
+        write_text(self.preview_file, compact)
+
+    def read_preview(self) -> dict[str, Any]:
+        """Empty for a run that has none."""
+        return json.loads(self.preview_file.read_bytes()) if self.preview_file.is_file() else {}
+
+    def read_evaluations(self) -> list[dict[str, Any]]:
+        """The oldest first."""
+        files = sorted(
+            self.evaluations.glob("*.json"), key=lambda f: (f.name[:19], f.stat().st_mtime)
+        )
+        return [json.loads(file.read_bytes()) for file in files]
 
     def add_evaluation(self, content: dict[str, Any]) -> Path:
         """Write a new file, and leave the training result and earlier evaluations alone."""

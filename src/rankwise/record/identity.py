@@ -1,5 +1,6 @@
 """Which settings make a run what it is, and how two configs differ in them."""
 
+from functools import cache
 from typing import Any
 
 Config = dict[str, Any]
@@ -8,6 +9,7 @@ Config = dict[str, Any]
 INCIDENTAL = (
     "out",
     "sweep",
+    "command",
     "logger",
     "threads",
     "figures",
@@ -39,9 +41,13 @@ def identity(config: Config) -> Config:
     return {
         key: value
         for key, value in flatten(config).items()
-        if value is not None
-        and not any(key == name or key.startswith(f"{name}.") for name in INCIDENTAL)
+        if value is not None and not is_incidental(key)
     }
+
+
+@cache
+def is_incidental(key: str) -> bool:
+    return any(key == name or key.startswith(f"{name}.") for name in INCIDENTAL)
 
 
 def differences(stored: Config, given: Config) -> list[str]:

@@ -62,6 +62,7 @@ def compare(experiment: Experiment, folder: Path, overrides: list[str]) -> list[
         {
             "format": FORMAT,
             "experiment": experiment.name,
+            "title": experiment.title,
             "ran": ran,
             "overrides": overrides,
             "table": rows,

@@ -1,18 +1,24 @@
 """A folder of runs as a table: which settings differ, and the runs that differ only in seed."""
 
+import csv
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import identity
+from rankwise.record.identity import Config, identity
+from rankwise.record.result import Status
+
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, csv.Error)
+"""What reading a damaged record can raise."""
+
+CHOICES = ("data", "model", "attack", "size")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RunRow:
     name: str
     status: str
@@ -21,11 +27,51 @@ class RunRow:
     """By the keys of the command line, so "model" and not "model.name"."""
     metrics: dict[str, Any]
     warnings: list[str]
+    config: Config = field(default_factory=dict)
+    path: Path = Path()
+    id: str = ""
+    step: int = 0
+    error: str | None = None
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.path)
 
     def number(self, metric: str) -> float:
         """result.json has null for an infinite bound."""
         value = self.metrics[metric]
         return math.inf if value is None else value
+
+    def evaluations(self) -> list["RunRow"]:
+        """The run as each `rankwise evaluate` measured it, the oldest first."""
+        return [
+            replace(self, config=each["config"], metrics=each["metrics"], warnings=each["warnings"])
+            for each in self.folder.read_evaluations()
+        ]
+
+
+def read_run(path: Path, name: str) -> RunRow:
+    """Raises `InputError`, or one of `MALFORMED`."""
+    result = RunFolder(path).read_result()
+    settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
+    if result.parent:
+        settings["init_from"] = result.parent["path"]
+    settings |= {"seed": int(settings["seed"]), **{key: str(settings[key]) for key in CHOICES}}
+    if result.status not in get_args(Status):
+        raise ValueError(f"there is no status {result.status}")
+    return RunRow(
+        name,
+        result.status,
+        str(result.config["model"]["family"]),
+        settings,
+        dict(result.metrics),
+        list(map(str, result.warnings)),
+        result.config,
+        path,
+        str(result.id),
+        int(result.step),
+        result.error and str(result.error),
+    )
 
 
 def read_runs(folder: Path) -> tuple[list[RunRow], list[str]]:
@@ -33,28 +79,51 @@ def read_runs(folder: Path) -> tuple[list[RunRow], list[str]]:
     rows, unreadable = [], []
     for path in RunFolder(folder).runs_inside():
         try:
-            result = RunFolder(path).read_result()
-            settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
-            if result.parent:
-                settings["init_from"] = result.parent["path"]
-            family = result.config["model"]["family"]
-        except (InputError, KeyError, TypeError, AttributeError):
+            rows.append(read_run(path, path.name))
+        except MALFORMED:
             unreadable.append(path.name)
-        else:
-            rows.append(
-                RunRow(path.name, result.status, family, settings, result.metrics, result.warnings)
-            )
     return rows, unreadable
+
+
+def _unequal_keys(runs: Sequence[RunRow]) -> list[str]:
+    """The shallowest first."""
+    keys = dict.fromkeys(key for run in runs for key in run.settings if key != "seed")
+    first = runs[0].settings if runs else {}
+    unequal = [key for key in keys if any(r.settings.get(key) != first.get(key) for r in runs)]
+    return sorted(unequal, key=lambda key: key.count("."))
 
 
 def varied_keys(runs: Sequence[RunRow]) -> list[str]:
     """The settings that differ, but for the seed and for those that follow from earlier ones."""
-    keys = dict.fromkeys(key for run in runs for key in run.settings if key != "seed")
     chosen: list[str] = []
-    for key in sorted(keys, key=lambda key: key.count(".")):
+    for key in _unequal_keys(runs):
         if len(grouped(runs, [*chosen, key])) > len(grouped(runs, chosen)):
             chosen.append(key)
     return chosen
+
+
+def differing_keys(runs: Sequence[RunRow]) -> list[str]:
+    """`varied_keys`, and those that someone changed along with them. A key that only follows the
+    choice of data or model, or a network's copy of a model's key, is still left out.
+    """
+    needed, keys = varied_keys(runs), _unequal_keys(runs)
+    changed = {key for alike in grouped(runs, CHOICES) for key in _unequal_keys(alike)}
+
+    def is_copy(key: str) -> bool:
+        original = f"model.{key.rpartition('.')[2]}"
+        return key.count(".") > 1 and original in changed
+
+    return [k for k in keys if k in needed or k in CHOICES or (k in changed and not is_copy(k))]
+
+
+def label(run: RunRow, keys: Sequence[str]) -> str:
+    """Such as "nn_5_10_2, spectral_norm=true"."""
+    return ", ".join(
+        spelled(run.settings[key])
+        if key in ("data", "model")
+        else f"{key.rpartition('.')[2]}={spelled(run.settings.get(key))}"
+        for key in keys
+    )
 
 
 def grouped(runs: Iterable[RunRow], keys: Sequence[str]) -> list[list[RunRow]]:

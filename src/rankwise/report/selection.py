@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
-from rankwise.report.runs import RunRow, grouped
+from rankwise.report.runs import RunRow, grouped, spelled
 
 KEY = "model.lambda3"
 
@@ -28,6 +29,10 @@ class Selection:
     """Those at the chosen λ₃, one for each seed."""
     rejected: dict[float, str]
     """The λ₃ that fit worse, and on which criterion."""
+
+    def others(self, keys: Sequence[str]) -> dict[str, Any]:
+        """The values of the other swept keys, for which this λ₃ was chosen."""
+        return {key: self.runs[0].settings.get(key) for key in keys if key != KEY}
 
 
 def select_lambda3(runs: Sequence[RunRow]) -> Selection:
@@ -59,3 +64,15 @@ def selections(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Selection]:
     scored = [run for run in runs if run.status == "finished" and "validation" in run.metrics]
     groups = grouped(scored, [key for key in keys if key != KEY])
     return [select_lambda3(group) for group in groups if len(grouped(group, [KEY])) > 1]
+
+
+def selection_lines(selection: Selection, keys: Sequence[str]) -> list[str]:
+    where = " ".join(f"{key}={spelled(value)}" for key, value in selection.others(keys).items())
+    lines = [
+        f"Selected λ3 = {selection.lambda3:g}{f' for {where}' if where else ''}: dimension "
+        f"{selection.dimension}, in {selection.agreeing} of {len(selection.runs)} seeds"
+    ]
+    if selection.rejected:
+        worse = ", ".join(f"{value:g} ({by})" for value, by in selection.rejected.items())
+        lines.append(f"  Rejected for a worse fit on validation data: {worse}")
+    return lines

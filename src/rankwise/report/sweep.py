@@ -2,23 +2,18 @@
 
 import csv
 import io
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from rankwise.errors import InputError
-from rankwise.estimates import Estimate, mean_estimate
 from rankwise.record.files import write_json, write_text
 from rankwise.record.result import FORMAT
+from rankwise.report.exports import no_formula
 from rankwise.report.runs import RunRow, aligned, grouped, read_runs, spelled, varied_keys
-from rankwise.report.selection import KEY, Selection, selections
-
-SHOWN = {
-    "lwgan": ("intrinsic_dimension", "reconstruction_error", "w1", "w1_floor"),
-    "classifier": ("test_error", "adv_test_error", "adv_gap", "adv_fresh_gap"),
-}
-"""The printed metrics, by `model.family`. summary.csv has them all."""
+from rankwise.report.seeds import listed, over_seeds
+from rankwise.report.selection import Selection, selection_lines, selections
+from rankwise.report.views import VIEWS
 
 
 def summarize(folder: Path) -> list[str]:
@@ -35,22 +30,15 @@ def summarize(folder: Path) -> list[str]:
             write_json(folder / "selection.json", {"format": FORMAT, "selections": content})
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Use a copy of it.") from None
-    lines = _table(groups, keys) + [
-        line for each in chosen for line in _selection_lines(each, keys)
-    ]
+    lines = _table(groups, keys)
+    for each in chosen:
+        lines += selection_lines(each, keys)
+        if warned := [run for run in each.runs if run.warnings]:
+            lines.append(f"  Warning, in {len(warned)} of those runs: {warned[0].warnings[0]}")
     left_out = [f"{run.name} ({run.status})" for run in runs if run.status != "finished"]
     if left_out := left_out + [f"{name} (unreadable)" for name in unreadable]:
         lines.append(f"Left out: {', '.join(left_out)}")
     return [*lines, f"Summary: {folder / 'summary.csv'}"]
-
-
-def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
-    values = [
-        run.number(metric) for run in runs if run.status == "finished" and metric in run.metrics
-    ]
-    if not values:
-        return None
-    return mean_estimate(values) if all(map(math.isfinite, values)) else Estimate(math.inf, None)
 
 
 def shown(runs: Sequence[RunRow], metric: str) -> str:
@@ -58,15 +46,14 @@ def shown(runs: Sequence[RunRow], metric: str) -> str:
     estimate = over_seeds(runs, metric)
     if estimate is None:
         return "–"
-    values = [run.metrics[metric] for run in runs if metric in run.metrics]
-    if all(type(value) is int for value in values) and len(values) <= 10:
-        return " ".join(map(str, values))
+    if values := listed(runs, metric):
+        return values
     margin = f" ± {estimate.interval[1] - estimate.value:.4f}" if estimate.interval else ""
     return f"{estimate.value:.4f}{margin}"
 
 
 def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
-    wanted = dict.fromkeys(metric for group in groups for metric in SHOWN[group[0].family])
+    wanted = dict.fromkeys(metric for group in groups for metric in VIEWS[group[0].family].shown)
     metrics = [metric for metric in wanted if any(over_seeds(group, metric) for group in groups)]
     rows = [[*keys, "seeds", *metrics, "warned"]]
     for group in groups:
@@ -105,35 +92,15 @@ def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
 
 
 def _as_text(value: Any) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return "'" * risky + spelled(value)
-
-
-def _others(selection: Selection, keys: list[str]) -> dict[str, Any]:
-    return {key: selection.runs[0].settings.get(key) for key in keys if key != KEY}
+    return no_formula(spelled(value))
 
 
 def _selection_json(selection: Selection, keys: list[str]) -> dict[str, Any]:
     return {
-        "settings": _others(selection, keys),
+        "settings": selection.others(keys),
         "lambda3": selection.lambda3,
         "intrinsic_dimension": selection.dimension,
         "agreeing_seeds": selection.agreeing,
         "runs": [run.name for run in selection.runs],
         "rejected": [{"lambda3": value, "by": by} for value, by in selection.rejected.items()],
     }
-
-
-def _selection_lines(selection: Selection, keys: list[str]) -> list[str]:
-    where = " ".join(f"{key}={spelled(value)}" for key, value in _others(selection, keys).items())
-    lines = [
-        f"Selected λ3 = {selection.lambda3:g}{f' for {where}' if where else ''}: dimension "
-        f"{selection.dimension}, in {selection.agreeing} of {len(selection.runs)} seeds"
-    ]
-    if selection.rejected:
-        worse = ", ".join(f"{value:g} ({by})" for value, by in selection.rejected.items())
-        lines.append(f"  Rejected for a worse fit on validation data: {worse}")
-    if warned := [run for run in selection.runs if run.warnings]:
-        lines.append(f"  Warning, in {len(warned)} of those runs: {warned[0].warnings[0]}")
-    return lines

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from importlib.resources import files
@@ -28,7 +29,9 @@ RADEMACHER_DRAWS = 5
 NETWORKS = ("encoder", "generator", "critic", "net")
 
 
-def checked_settings(config: DictConfig, overrides: Sequence[str]) -> RunSettings:
+def checked_settings(
+    config: DictConfig, overrides: Sequence[str], runtime: RuntimeConf
+) -> RunSettings:
     """`overrides` are the arguments that the user typed, as in "model.lambda3=0.1"."""
     typed = {override_key(override) for override in overrides}
     for group in ("data", "model", "attack", "evaluation", "logger"):
@@ -57,7 +60,17 @@ def checked_settings(config: DictConfig, overrides: Sequence[str]) -> RunSetting
         )
     if not settings.out.strip():
         raise InputError("out= is empty. Name a folder, or leave it out to get a new one.")
+    settings.command = _command(overrides, runtime)
     return settings
+
+
+def _command(overrides: Sequence[str], runtime: RuntimeConf) -> list[str]:
+    """Without the keys that tie a job to its folder and its sweep."""
+    folders = [each.path for each in runtime.config_sources if each.provider == "command-line"]
+    own = [
+        text for text in overrides if not re.fullmatch("out|sweep|hydra[./].*", override_key(text))
+    ]
+    return ["rankwise", "train", *(f"--config-dir={folder}" for folder in folders), *own]
 
 
 def warn_of_shadowed_files(runtime: RuntimeConf) -> None:

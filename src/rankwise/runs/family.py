@@ -59,6 +59,10 @@ class Family(ABC, Generic[Nets]):
         """The final metrics, and the warnings about them."""
 
     @abstractmethod
+    def preview(self, nets: Nets, data: Splits, config: Config) -> dict[str, Any]:
+        """The content of `preview.json`, which the family's view in `report/views/` draws."""
+
+    @abstractmethod
     def draw(self, nets: Nets, data: Splits, config: Config, folder: Path) -> None:
         """Write the run's figures into `folder`."""
 

@@ -167,12 +167,13 @@ class Job:
     def _measure(self) -> None:
         result, nets = self.result, self.nets.to(self.device).eval()
         result.metrics, result.warnings = self.family.measure(nets, self.data, result.config)
-        if self.settings.figures:
-            try:
+        try:
+            self.folder.write_preview(self.family.preview(nets, self.data, result.config))
+            if self.settings.figures:
                 self.folder.figures.mkdir(exist_ok=True)
                 self.family.draw(nets, self.data, result.config, self.folder.figures)
-            except Exception as error:  # the result is worth more than its pictures
-                log.warning("The figures could not be drawn: %s", error)
+        except Exception as error:  # the result is worth more than its pictures
+            log.warning("The figures could not be drawn: %s", error)
         self.tracker.log_outcome(result.metrics, result.warnings)
 
 

@@ -8,7 +8,7 @@ from dataclasses import asdict
 import torch
 
 from rankwise.data.splits import Splits
-from rankwise.errors import InputError, RunFailed
+from rankwise.errors import Failures, InputError, RunFailed
 from rankwise.record.folder import RunFolder
 from rankwise.runs.job import Job
 from rankwise.runs.machine import cpu_threads
@@ -16,8 +16,6 @@ from rankwise.runs.resume import stored_run
 from rankwise.settings.run import RunSettings
 from rankwise.training.loop import Keeper, fit
 from rankwise.training.progress import StepProgress
-
-Failures = dict[str, BaseException]  # by the job's `out`
 
 CPU_STACK_BYTES = 2**30
 GPU_STACK_SHARE = 0.5

@@ -6,11 +6,14 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from rankwise.errors import first_line
 from rankwise.record.folder import Row, RunFolder
 from rankwise.record.result import Result
+
+if TYPE_CHECKING:
+    from rankwise.report.review import Review
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +36,8 @@ class Tracker:
     unreachable = False
     """Set for the whole process, so that a sweep waits for a dead server only once."""
 
-    def __init__(self, folder: RunFolder, result: Result) -> None:
-        self.folder, self.result = folder, result
+    def __init__(self, folder: RunFolder, result: Result, is_summary: bool = False) -> None:
+        self.folder, self.result, self.is_summary = folder, result, is_summary
         self._run: Any = None
         self._logging = self._failed = False
         self._next_step = 0
@@ -53,7 +56,8 @@ class Tracker:
             self._run = self._open_online(logger["mode"])
             if self._run is None and online_only:
                 return
-            self._run = self._run or self._open_offline()
+            self._remove_offline_segments()
+            self._run = self._run or self._open("offline")
             self._logging = True
             self._next_step = self._run.step
         for row in history:
@@ -70,18 +74,17 @@ class Tracker:
             if mode == "online":
                 log.warning("W&B is offline, because you are not logged in (`wandb login`).")
         except Exception as error:
-            log.warning("W&B is offline, because it could not connect: %s", _first_line(error))
+            log.warning("W&B is offline, because it could not connect: %s", first_line(error))
             Tracker.unreachable = True
             wandb.teardown()  # the failed attempt still holds the run's id
         return None
 
-    def _open_offline(self) -> Any:
-        # An offline run cannot be continued, and segments with one id replace each other when
-        # synced. So the new segment gets the whole history, and the older ones are removed.
-        superseded = list(self.folder.path.glob(f"wandb/offline-run-*-{self.result.id}"))
-        for segment in superseded:
+    def _remove_offline_segments(self) -> None:
+        """An offline run cannot be continued, and segments with one id replace each other when
+        synced. So the new segment gets the whole history, and the older ones go.
+        """
+        for segment in list(self.folder.path.glob(f"wandb/offline-run-*-{self.result.id}")):
             shutil.rmtree(segment)
-        return self._open("offline")
 
     def _open(self, mode: Any) -> Any:
         import wandb
@@ -89,7 +92,8 @@ class Tracker:
         config, logger = self.result.config, self.result.config["logger"]
         return wandb.init(
             id=self.result.id,
-            name=self.folder.path.resolve().name,
+            name="summary" if self.is_summary else self.folder.path.resolve().name,
+            job_type="summary" if self.is_summary else "train",
             group=config["sweep"],
             project=logger["project"],
             entity=logger["entity"],
@@ -123,6 +127,14 @@ class Tracker:
             self._run.log({f"figures/{path.stem}": wandb.Image(str(path)) for path in figures})
             self._run.summary.update({**metrics, "warnings": warnings})
 
+    def log_reviews(self, reviews: list["Review"]) -> None:
+        if not self._logging:
+            return
+        with self._guard():
+            from rankwise.runs.wandb_views import as_wandb
+
+            self._run.log({key: item for each in reviews for key, item in as_wandb(each).items()})
+
     def finish(self, exit_code: int) -> None:
         if self._run is not None:
             self._close_run(exit_code)
@@ -136,13 +148,14 @@ class Tracker:
     def _close_run(self, exit_code: int) -> None:
         with self._guard():
             run, self._run, self._logging = self._run, None, False
-            files = self.folder.path / "wandb" / Path(run.dir).parent.name
             if run.offline:
-                where = f"W&B ran offline. To upload: wandb sync {shlex.quote(str(files))}"
+                path = shlex.quote(str(self.folder.path))
+                where = f"W&B ran offline. To upload: rankwise sync {path}"
             else:
                 where = f"W&B: {run.url}"
             run.finish(exit_code=exit_code)
-            if not self.result.config["sweep"]:  # a sweep says it once, for all its jobs
+            # A sweep says it once, for all its jobs.
+            if not self.result.config["sweep"] or (self.is_summary and not run.offline):
                 log.info(where)
 
     @contextmanager
@@ -151,8 +164,4 @@ class Tracker:
             yield
         except Exception as error:
             self._logging, self._failed = False, True
-            log.warning("W&B failed, and the run goes on without it: %s", _first_line(error))
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).splitlines() or [type(error).__name__])[0]
+            log.warning("W&B failed, and the run goes on without it: %s", first_line(error))

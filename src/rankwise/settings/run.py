@@ -99,3 +99,5 @@ class RunSettings:
     figures: bool | None = setting(None, "Draw the run's figures. Null: yes, except in a sweep.")
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
     logger: Any = "???"
+    command: list[str] | None = None
+    """Filled in by rankwise: the command that repeats the run."""

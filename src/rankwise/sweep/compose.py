@@ -31,7 +31,7 @@ class Composer:
                 OmegaConf.update(config, override_key(text), self._values[text])
         except OmegaConfBaseException:
             config = self._by_hydra(overrides)  # for its error, or because it can do better
-        return checked_settings(config, overrides)
+        return checked_settings(config, overrides, self.master.hydra.runtime)
 
     def _is_plain(self, text: str) -> bool:
         if text not in self._values:

@@ -3,7 +3,6 @@ launcher, because they are done here, from the run folders.
 """
 
 import logging
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,12 +11,12 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from rankwise.errors import InputError, Interrupted, RunFailed
+from rankwise.errors import Failures, InputError, Interrupted, RunFailed, first_line, portable
 from rankwise.record.folder import RunFolder, make_folder
-from rankwise.report.sweep import summarize
 from rankwise.runs.config import override_key, quoted, warn_of_shadowed_files
 from rankwise.sweep.compose import Composer
-from rankwise.sweep.local import Failures, run_locally
+from rankwise.sweep.conclude import conclude
+from rankwise.sweep.local import run_locally
 from rankwise.sweep.plan import PlannedJob, plan
 
 log = logging.getLogger(__name__)
@@ -50,12 +49,7 @@ def run_sweep(
         log.warning("To resume, repeat the command with out=%s", sweep.path)
         raise
     if sweep.runs_inside():
-        print(*summarize(sweep.path), sep="\n", flush=True)
-    if any(sweep.path.glob("*/wandb/offline-run-*")):
-        log.info(
-            "W&B ran offline. To upload: wandb sync %s/*/wandb/offline-run-*",
-            shlex.quote(str(sweep.path)),
-        )
+        conclude(sweep.path, jobs[0].settings)
     _raise_failures(jobs, failures)
 
 
@@ -67,7 +61,7 @@ def _through_hydra(launcher: Launcher, jobs: list[PlannedJob], hydra_files: Path
     try:
         returns = launcher.launch(batch, initial_job_idx=0)
     except Exception as error:  # the launcher lost a job, and the folders show which
-        cause = (str(error).splitlines() or [type(error).__name__])[0]
+        cause = first_line(error)
         return {job.settings.out: fate for job in jobs if (fate := _fate(job.folder, cause))}
     return {
         job.settings.out: returned._return_value
@@ -91,9 +85,7 @@ def _raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
     names_by_cause: dict[str, list[str]] = {}
     for job in jobs:
         if error := failures.get(job.settings.out):
-            known = isinstance(error, InputError | RunFailed)
-            cause = str(error) if known else f"{type(error).__name__}: {error}"
-            names_by_cause.setdefault(cause, []).append(job.folder.path.name)
+            names_by_cause.setdefault(str(portable(error)), []).append(job.folder.path.name)
     if failures:
         causes = "".join(
             f"\n  {', '.join(names)}: {cause}" for cause, names in names_by_cause.items()

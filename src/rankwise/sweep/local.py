@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rankwise.errors import InputError, RunFailed
+from rankwise.errors import Failures, InputError, RunFailed, portable
 from rankwise.processes import cores
 from rankwise.runs.train import train
 from rankwise.settings.fields import check_rules
@@ -20,8 +20,6 @@ from rankwise.sweep.stacking import stacks, why_alone
 
 log = logging.getLogger(__name__)
 
-Failures = dict[str, BaseException]  # by the job's `out`
-
 WORKER_BYTES = 1.5 * 2**30
 
 
@@ -30,10 +28,13 @@ class Task:
     """Train a stack to its last step, or train and measure one job."""
 
     jobs: list[RunSettings]
-    stacked: bool
     compile: bool | None
     threads: int
     gpus: int
+
+    @property
+    def stacked(self) -> bool:
+        return len(self.jobs) > 1
 
     def __call__(self, worker: int) -> Failures:
         jobs = [self._placed(job, worker) for job in self.jobs]
@@ -54,19 +55,13 @@ class Task:
         for cause in {*failures.values()}:
             if not isinstance(cause, InputError | RunFailed):
                 traceback.print_exception(cause)
-        return {out: _portable(error) for out, error in failures.items()}
+        return {out: portable(error) for out, error in failures.items()}
 
     def _placed(self, job: RunSettings, worker: int) -> RunSettings:
         trainer = replace(job.trainer, devices=[worker % self.gpus]) if self.gpus else job.trainer
         return replace(
             job, trainer=trainer, threads=job.threads or max(self.threads // trainer.ranks, 1)
         )
-
-
-def _portable(error: BaseException) -> BaseException:
-    """Not every exception survives the way back from a worker."""
-    ours = isinstance(error, InputError | RunFailed)
-    return error if ours else RunFailed(f"{type(error).__name__}: {error}")
 
 
 def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Failures:
@@ -88,17 +83,16 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
     for reason, count in Counter(filter(None, map(why_alone, jobs))).items():
         log.info("%d jobs are not stacked, because %s.", count, reason)
 
-    def task(members: list[RunSettings], stacked: bool) -> Task:
+    def task(members: list[RunSettings]) -> Task:
         return Task(
             members,
-            stacked,
             options.compile,
             max(cores() // workers, 1),
             0 if placed_by_user else gpus,
         )
 
     groups = [group for group in groups if any(job.out in remaining for job in group)]
-    queue = deque(task(group, len(group) > 1) for group in groups)
+    queue = deque(task(group) for group in groups)
     failures: Failures = {}
     ended = len(jobs) - len(remaining)
     for done, outcome in work_through(queue, workers):
@@ -107,7 +101,7 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
         failures |= {out: error for out, error in outcome.items() if out in remaining}
         for job in (job for job in done.jobs if job.out in remaining):
             if done.stacked and job.out not in failures:
-                queue.append(task([job], False))  # measuring, which any idle worker can do
+                queue.append(task([job]))  # measuring, which any idle worker can do
             else:
                 ended += 1
                 state = "failed" if job.out in failures else "finished"

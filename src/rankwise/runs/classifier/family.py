@@ -74,6 +74,11 @@ class ClassifierFamily(Family[nn.Module]):
         metrics, warnings = measure(_plain(nets), data, config)
         return {**metrics, "parameters": sum(p.numel() for p in nets.parameters())}, warnings
 
+    def preview(self, nets: nn.Module, data: Splits, config: Config) -> dict[str, Any]:
+        from rankwise.runs.classifier.preview import preview
+
+        return preview(_plain(nets), data, config)
+
     def draw(self, nets: nn.Module, data: Splits, config: Config, folder: Path) -> None:
         from rankwise.runs.classifier.figures import draw_figures
 

@@ -98,6 +98,12 @@ class LwganFamily(Family[LwganNets]):
         )
         return metrics, doubts(metrics, features=math.prod(data.shape))
 
+    def preview(self, nets: LwganNets, data: Splits, config: Config) -> dict[str, Any]:
+        from rankwise.runs.lwgan.figures import preview
+
+        held_out = getattr(data, config["evaluation"]["split"]).x
+        return preview(Autoencoder(nets), held_out, torch_stream(config["seed"], "preview"))
+
     def draw(self, nets: LwganNets, data: Splits, config: Config, folder: Path) -> None:
         from rankwise.runs.lwgan.figures import draw_figures
 

@@ -1,6 +1,7 @@
 """Choosing what an LWGAN run's figures show."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,11 +11,25 @@ from rankwise.dimension.rank import CUTOFF
 from rankwise.nets.autoencoder import Autoencoder
 from rankwise.report import generative_figures as figures
 from rankwise.report.style import save
+from rankwise.runs import previews
 
 POINTS = 1500
 IMAGES = 64
 INTERPOLATIONS = 8
 FRAMES = 10
+
+
+def preview(model: Autoencoder, x: Tensor, stream: torch.Generator) -> dict[str, Any]:
+    pictured = is_image(model.shape)
+    real = x[
+        torch.randperm(len(x), generator=stream)[: previews.IMAGES if pictured else previews.POINTS]
+    ]
+    samples = {
+        "Real": real,
+        "Generated": model.decode(model.draw(len(real), stream)),
+        "Reconstructed": model.decode(model.encode(real)),
+    }
+    return previews.image_previews(samples) if pictured else previews.point_previews(samples)
 
 
 def draw_figures(model: Autoencoder, x: Tensor, stream: torch.Generator, folder: Path) -> None:

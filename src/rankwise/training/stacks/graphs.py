@@ -1,7 +1,7 @@
 """A pure function as a flat graph of operations, compiled if that is asked for and possible."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
+from rankwise.errors import first_line
 from rankwise.objectives.precision import no_autocast
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class Graph:
 
         def trace(**options: Any) -> Callable[..., list[Tensor]]:
             # On copies, because tracing runs the function, which may update its buffers.
-            copies = [leaf.detach().clone().requires_grad_(leaf.requires_grad) for leaf in leaves]
+            copies = _copies(leaves)
             graph = make_fx(flat, **options)(*copies)
             graph.graph.eliminate_dead_code()
             graph.recompile()
@@ -74,12 +75,11 @@ def _compiled(
             fullgraph=True,
             options=options,
         )
-        copies = [leaf.detach().clone().requires_grad_(leaf.requires_grad) for leaf in leaves]
+        copies = _copies(leaves)
         with no_autocast(leaves[0]):
             graph(*copies)[0].sum().backward()  # the backward pass is compiled on first use
     except Exception as error:
-        cause = (str(error).splitlines() or [type(error).__name__])[0]
-        log.warning("Running without torch.compile, which failed: %s", cause)
+        log.warning("Running without torch.compile, which failed: %s", first_line(error))
         return None
 
     def replay(*tensors: Tensor) -> list[Tensor]:
@@ -95,3 +95,7 @@ def _bmm(a: Tensor, b: Tensor) -> Any:
     if sorted((*a.shape[1:], b.shape[2]))[1] > TINY:
         return NotImplemented
     return (a[:, :, :, None] * b[:, None, :, :]).sum(2)
+
+
+def _copies(leaves: Sequence[Tensor]) -> list[Tensor]:
+    return [leaf.detach().clone().requires_grad_(leaf.requires_grad) for leaf in leaves]

@@ -1,0 +1,29 @@
+"""`rankwise report`."""
+
+import argparse
+from pathlib import Path
+
+from rankwise.cli.outputs import check_output
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="rankwise report",
+        description="Write one self-contained page for a run, a sweep or a folder of many.",
+    )
+    parser.add_argument("folder", metavar="DIR", type=Path)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="default: DIR/report.html"
+    )
+    parser.add_argument(
+        "--tables", action="store_true", help="also write each table as CSV and LaTeX, in tables/"
+    )
+    options = parser.parse_args(arguments)
+    if options.output:
+        check_output(options.output, (".html",))
+    from rankwise.report.page.write import write_report
+
+    page, *tables = write_report(options.folder.expanduser(), options.output, options.tables)
+    print(f"Report: {page}")
+    if tables:
+        print(f"Tables: {tables[0].parent}")

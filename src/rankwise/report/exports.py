@@ -1,0 +1,133 @@
+"""A table as text, CSV and LaTeX. A user's text stays text in each."""
+
+import csv
+import io
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from rankwise.estimates import Estimate
+from rankwise.report.panels import Cell, Table
+
+LATEX = str.maketrans(
+    {
+        **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        '"': r"\texttt{\char34}",
+        "`": r"\`{}",
+        # After the line break that ends a row, these two would be read as its options.
+        "[": "{[}",
+        "*": "{*}",
+        **dict.fromkeys("\n\r\t", " "),
+        **{mark: f"${mark}$" for mark in "<>|"},
+        **{chr(ord("₀") + digit): f"$_{digit}$" for digit in range(10)},
+        **{
+            symbol: f"${command}$"
+            for symbol, command in {
+                "±": r"\pm", "−": "-", "×": r"\times", "·": r"\cdot", "∞": r"\infty",
+                "≤": r"\leq", "‖": r"\|", "ℓ": r"\ell", "ε": r"\varepsilon", "λ": r"\lambda",
+                "σ": r"\sigma", "ρ": r"\rho", "Θ": r"\Theta", "ᵀ": r"^\top",
+            }.items()
+        },
+    }
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Export:
+    """In pieces, so that the page can export the rows that it shows, in their order."""
+
+    head: str
+    rows: list[str]
+    tail: str = ""
+
+    def __str__(self) -> str:
+        return self.head + "".join(self.rows) + self.tail
+
+
+def as_text(cell: Cell) -> str:
+    if cell is None:
+        return "–"
+    if isinstance(cell, str | int):
+        return str(cell)
+    if isinstance(cell, float):
+        return _number(cell, abs(cell))
+    if cell.interval is None:
+        return as_text(float(cell.value))
+    low, high = cell.interval
+    size = max(abs(cell.value), high - cell.value)
+    if math.isclose(cell.value - low, high - cell.value, rel_tol=0.02):
+        return f"{_number(cell.value, size)} ± {_number(high - cell.value, size)}"
+    return f"{_number(cell.value, size)} [{_number(low, size)}, {_number(high, size)}]"
+
+
+def _number(value: float, size: float) -> str:
+    if math.isinf(value):
+        return "∞"
+    style = ".3g" if size >= 1e4 or 0 < size < 1e-4 else ".1f" if size >= 100 else ".4f"
+    return f"{value:z{'.2f' if 10 <= size < 100 else style}}".replace("-", "−")
+
+
+def no_formula(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    return "'" * (risky and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", text)) + text
+
+
+def spread_out(table: Table) -> list[list[Any]]:
+    """The header and the rows, with the ends of each interval in columns of their own."""
+    spans = [
+        any(isinstance(row[j], Estimate) for row in table.rows) for j in range(len(table.columns))
+    ]
+
+    def parts(cell: Cell, span: bool) -> list[Any]:
+        if isinstance(cell, Estimate):
+            return [cell.value, *(cell.interval or (None, None))]
+        return [cell, None, None] if span else [cell]
+
+    head = [
+        name + end
+        for name, span in zip(table.columns, spans, strict=True)
+        for end in (("", " low", " high") if span else ("",))
+    ]
+    rows = [
+        [part for cell, span in zip(row, spans, strict=True) for part in parts(cell, span)]
+        for row in table.rows
+    ]
+    return [head, *rows]
+
+
+def to_csv(table: Table) -> Export:
+    def line(cells: list[Any]) -> str:
+        text = io.StringIO()
+        csv.writer(text).writerow(no_formula(c) if isinstance(c, str) else c for c in cells)
+        return text.getvalue()
+
+    head, *rows = map(line, spread_out(table))
+    return Export(head, rows)
+
+
+def latex_text(text: str) -> str:
+    escaped = text.translate(LATEX).replace(r"$\ell$$\infty$", r"$\ell_\infty$")
+    return re.sub(r"(?<!\\)\$\$", "{}", escaped)  # two symbols in a row share one formula
+
+
+def to_latex(table: Table) -> Export:
+    def line(cells: list[str]) -> str:
+        return "    " + " & ".join(map(latex_text, cells)) + " \\\\\n"
+
+    align = "".join(
+        "l" if any(isinstance(row[j], str) for row in table.rows) else "r"
+        for j in range(len(table.columns))
+    )
+    head = (
+        "% Needs \\usepackage{booktabs,adjustbox}\n\\begin{table}\n  \\centering\n"
+        f"  \\caption{{{latex_text(f'{table.title}. {table.caption}'.strip())}}}\n"
+        "  \\begin{adjustbox}{max width=\\linewidth}\n"
+        f"  \\begin{{tabular}}{{{align}}}\n    \\toprule\n{line(table.columns)}    \\midrule\n"
+    )
+    tail = "    \\bottomrule\n  \\end{tabular}\n  \\end{adjustbox}\n\\end{table}\n"
+    return Export(head, [line(list(map(as_text, row))) for row in table.rows], tail)

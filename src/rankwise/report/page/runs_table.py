@@ -1,0 +1,132 @@
+"""The page's table of runs, and what opens from each of its rows."""
+
+import base64
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rankwise.report.command import repeat_command
+from rankwise.report.panels import Cell, Panel, Picture, Table
+from rankwise.report.runs import MALFORMED, RunRow, differing_keys, grouped, label, spelled
+from rankwise.report.seeds import spans
+from rankwise.report.summary import LINES, summary_lines
+from rankwise.report.survey import Survey
+from rankwise.report.views import VIEWS
+
+CURVE_POINTS = 120
+PICTURED_RUNS = 150
+"""Samples and boundaries take tens of kilobytes a run, so a page holds this many runs' at most."""
+STORED_FIGURES = ("samples", "decision_boundary", "attacked")
+STORED_FIGURE_BYTES = 4_000_000
+
+
+def runs_table(found: Survey) -> Table:
+    """The readable runs in their order, and then the damaged ones."""
+    runs = found.runs
+    keys = differing_keys(runs)
+    if len({run.settings["seed"] for run in runs}) > 1:
+        keys.append("seed")
+    wanted = dict.fromkeys(
+        m for run in runs if run.family in VIEWS for m in VIEWS[run.family].shown
+    )
+    metrics = [metric for metric in wanted if any(metric in run.metrics for run in runs)]
+    rows: list[list[Cell]] = [
+        [
+            run.name,
+            run.status,
+            *(spelled(run.settings[key]) if key in run.settings else None for key in keys),
+            *(_figure(run, metric) for metric in metrics),
+            _reason(run),
+        ]
+        for run in runs
+    ]
+    blanks = [None] * (len(keys) + len(metrics))
+    rows += [[name, "unreadable", *blanks, cause] for name, cause in found.damaged.items()]
+    return Table("Runs", ["run", "status", *keys, *metrics, "note"], rows, _caption(runs))
+
+
+def _figure(run: RunRow, metric: str) -> Cell:
+    if run.status != "finished" or metric not in run.metrics:
+        return None
+    return value if isinstance(value := run.number(metric), int | float) else None
+
+
+def _caption(runs: Sequence[RunRow]) -> str:
+    texts = ["A row for each run, without intervals."]
+    for family, view in VIEWS.items():
+        if own := [run for run in runs if run.family == family and run.status == "finished"]:
+            try:
+                texts.append(view.caption(own))
+            except MALFORMED:
+                continue
+    return " ".join(dict.fromkeys(texts))
+
+
+def _reason(run: RunRow) -> str:
+    if run.status == "finished":
+        return f"{len(run.warnings)} warning{'s' * (len(run.warnings) > 1)}" if run.warnings else ""
+    step = f"at step {spans([max(run.step, 0)])}"
+    if run.status == "running":
+        return f"Still running {step}, or killed there."
+    return run.error or f"Stopped {step}. The same command resumes it."
+
+
+class Details:
+    """What the page knows of each run, within the page's budget for pictures."""
+
+    def __init__(self, runs: Sequence[RunRow], featured: Sequence[RunRow]) -> None:
+        self._keys = differing_keys(runs)
+        turn = {r.name: i for group in grouped(runs, self._keys) for i, r in enumerate(group)}
+        ordered = [*featured, *sorted(runs, key=lambda run: turn[run.name])]
+        self._pictured = set(list(dict.fromkeys(run.name for run in ordered))[:PICTURED_RUNS])
+        self._figure_bytes = 0
+
+    def of(self, run: RunRow) -> tuple[dict[str, Any], list[Panel]]:
+        notes = [*run.warnings, *([_reason(run)] if run.status != "finished" else [])]
+        curves: dict[str, list[float | None]] = {}
+        panels: list[Panel] = []
+        try:
+            curves = _curves(run)
+        except FileNotFoundError:
+            pass  # it has not saved yet
+        except (OSError, *MALFORMED):
+            notes.append("metrics.csv is damaged, so there are no training curves.")
+        finished = run.status == "finished" and run.family in LINES
+        try:
+            panels = self._panels(run, notes) if finished else []
+        except (OSError, *MALFORMED):
+            notes.append("preview.json or an evaluation is damaged, so there are no pictures.")
+        content = {
+            "name": run.name,
+            "setting": label(run, self._keys) or run.settings["model"],
+            "lines": summary_lines(run.config, run.metrics, []) if finished else [],
+            "notes": notes,
+            "command": repeat_command(run),
+            "curves": curves,
+        }
+        return content, panels
+
+    def _panels(self, run: RunRow, notes: list[str]) -> list[Panel]:
+        if run.name not in self._pictured:
+            notes.append(f"For its pictures, run `rankwise report` on {run.name} alone.")
+            return []
+        preview = run.folder.read_preview()
+        panels = VIEWS[run.family].run_panels(run, preview)
+        for name in () if preview else STORED_FIGURES:  # a run without a preview may have figures
+            path = run.folder.figures / f"{name}.png"
+            if path.is_file() and self._figure_bytes < STORED_FIGURE_BYTES:
+                self._figure_bytes += path.stat().st_size
+                panels.append(Picture(path.name, base64.b64encode(path.read_bytes()).decode()))
+        return panels
+
+
+def _curves(run: RunRow) -> dict[str, list[float | None]]:
+    """Every k-th row and the last, by column."""
+    rows = run.folder.read_history()
+    stride = math.ceil(len(rows) / CURVE_POINTS) or 1
+    rows = rows[stride - 1 : -1 : stride] + rows[-1:]
+    names = dict.fromkeys(name for row in rows for name in row if name != "step")
+    return {
+        "step": [row["step"] for row in rows],
+        **{name: [float(f"{r[name]:.4g}") if name in r else None for r in rows] for name in names},
+    }

@@ -1,0 +1,86 @@
+"""Metrics over the seeds of each setting, as estimates, tables and plots."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from rankwise.estimates import Estimate, mean_estimate
+from rankwise.report import plots
+from rankwise.report.panels import Cell, Table
+from rankwise.report.runs import RunRow, grouped, label, spelled
+
+MAX_LISTED = 10
+
+
+def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
+    values = [
+        run.number(metric) for run in runs if run.status == "finished" and metric in run.metrics
+    ]
+    if not values:
+        return None
+    return mean_estimate(values) if all(map(math.isfinite, values)) else Estimate(math.inf, None)
+
+
+def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
+    """Over seeds; a lone run has the interval of its own held-out sample instead."""
+    own = runs[0].metrics.get(f"{metric}_interval") if len(runs) == 1 else None
+    if own and None not in own:
+        return Estimate(runs[0].number(metric), (own[0], own[1]))
+    return over_seeds(runs, metric)
+
+
+def listed(runs: Sequence[RunRow], metric: str) -> str | None:
+    """A few whole numbers, such as ranks, say more one by one than as a mean."""
+    values = [run.metrics[metric] for run in runs if metric in run.metrics]
+    few = 0 < len(values) <= MAX_LISTED and all(type(value) is int for value in values)
+    return " ".join(map(str, values)) if few else None
+
+
+def interval_method(groups: Iterable[Sequence[RunRow]]) -> str:
+    counts = {len(group) for group in groups}
+    several = f"Means over {spans(counts - {1})} seeds, with 95% Student intervals."
+    alone = (
+        "For a single run, intervals (95%: Wilson's for a share, else Student's) cover the "
+        "held-out sample and not the seed."
+    )
+    return " ".join([several] * bool(counts - {1}) + [alone] * (1 in counts))
+
+
+def spans(counts: Iterable[int]) -> str:
+    """ "1,000", or "500 to 1,000"."""
+    ordered = sorted(set(counts))
+    return " to ".join(f"{count:,}" for count in dict.fromkeys(ordered[:1] + ordered[-1:]))
+
+
+def seed_table(
+    title: str, runs: Sequence[RunRow], keys: Sequence[str], shown: Mapping[str, str], caption: str
+) -> Table:
+    metrics = [metric for metric in shown if any(metric in run.metrics for run in runs)]
+    groups = grouped(runs, keys)
+    rows: list[list[Cell]] = [
+        [
+            *(spelled(group[0].settings.get(key)) for key in keys),
+            len(group),
+            *(listed(group, metric) or estimate(group, metric) for metric in metrics),
+        ]
+        for group in groups
+    ]
+    columns = [*keys, "Seeds", *(shown[metric] for metric in metrics)]
+    return Table(title, columns, rows, f"{caption} {interval_method(groups)}".strip())
+
+
+def against(
+    runs: Sequence[RunRow],
+    keys: Sequence[str],
+    key: str,
+    metric: str,
+    position: Callable[[RunRow], Any],
+) -> list[plots.Trace]:
+    """`metric` along the values of `key`: one series for each combination of the other keys."""
+    others = [other for other in keys if other != key]
+    traces = []
+    for number, alike in enumerate(grouped(runs, others)):
+        points = grouped(alike, [key])
+        x, y = [position(p[0]) for p in points], [estimate(p, metric) for p in points]
+        traces.append(plots.series(label(alike[0], others) or "mean", number, x, y))
+    return traces

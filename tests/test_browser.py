@@ -1,0 +1,128 @@
+"""report.html in headless Chromium."""
+
+import csv
+import io
+import os
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from pages import copy_run
+from support import TINY_CLASSIFIER
+
+HOSTILE = "=1+1 <script>window.ran=1</script><a href=\"x\">'q'</a> 5% $a_b$ & \\input{x}"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture
+def browse():
+    """Opens a folder's report, and fails the test on any console error or network request."""
+    names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        pytest.skip("needs a browser: install Chromium, or set CHROMIUM to its path")
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=program, args=[*QUIET, "--enable-unsafe-swiftshader"]
+        )
+        page = browser.new_page(viewport={"width": 1366, "height": 2000}, offline=True)
+        page.set_default_timeout(120_000)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+
+        def open_report(folder):
+            page.goto((folder / "report.html").as_uri())
+            return page
+
+        yield open_report
+        assert [url for url in requests if not url.startswith(("blob:", "data:"))] == [page.url]
+        browser.close()
+    assert faults == []
+
+
+def column(page, number):
+    return page.locator(f"#runs-table tbody td:nth-child({number})").all_text_contents()
+
+
+def curves(page):
+    return page.evaluate("document.querySelector('#curve-plot .plot').data")
+
+
+def exported(page, scope, kind):
+    with page.expect_download() as download:
+        page.locator(scope).get_by_role("button", name=kind).first.click()
+    return download.value.path().read_text(encoding="utf-8-sig")
+
+
+def test_sorting_filtering_choosing_and_exporting(browse, cli, train, tmp_path):
+    source, folder = train("source"), tmp_path / "sweep"
+    for name, lambda3, seed, w1 in [("a", 0.1, 0, 10.0), ("b", 0.1, 1, 9.0), ("c", 1.0, 0, 9.5)]:
+        run = copy_run(source, folder / name, {"w1": w1}, seed=seed, **{"model.lambda3": lambda3})
+        (run / "metrics.csv").write_text(f"step,reconstruction,rank\n4,{w1},5\n8,{seed},2\n")
+    copy_run(source, folder / "d", status="failed", error="It diverged.", seed=5)
+    (folder / "d/metrics.csv").unlink()
+    cli("report", folder)
+    page = browse(folder)
+
+    heading = page.locator("#runs-table").get_by_role("button", name="w1", exact=True)
+    heading.click()
+    assert column(page, 2) == ["b", "c", "a", "d"]
+    page.locator("#runs-table th[aria-sort] button").click()
+    assert column(page, 2) == ["a", "c", "b", "d"]
+    for text, names in [
+        ("diverged", ["d"]),
+        ("w1<9.9 seed=0", ["c"]),
+        ("lambda3=0.1 finished", ["a", "b"]),
+    ]:
+        page.fill("#filter", text)
+        assert column(page, 2) == names
+    shown = list(csv.DictReader(io.StringIO(exported(page, "#runs-table", "CSV"))))
+    assert [(row["run"], row["w1"]) for row in shown] == [("a", "10.0"), ("b", "9.0")]
+
+    assert len(curves(page)) == 3
+    page.click("#choose-shown")
+    band, mean = curves(page)
+    assert (band["y"], mean["y"]) == ([10, 1, 0, 9], [9.5, 0.5])
+    page.get_by_label("Draw the curves of a").uncheck()
+    assert [trace["y"] for trace in curves(page)] == [[9, 1]]
+    page.select_option("#curve", "rank")
+    assert [trace["y"] for trace in curves(page)] == [[5, 2]]
+    drawing = ElementTree.fromstring(exported(page, "#curve-plot", "SVG"))
+    assert {"Step", "rank"} <= set(drawing.itertext())
+
+    scene = page.locator("#run-details .plot").first
+    expect(scene.locator("canvas").first).to_be_visible(timeout=120_000)
+    eye = "plot => plot._fullLayout.scene._scene.getCamera().eye.x"
+    before = scene.evaluate(eye)
+    scene.drag_to(scene, source_position={"x": 150, "y": 150}, target_position={"x": 260, "y": 150})
+    assert scene.evaluate(eye) != pytest.approx(before, abs=0.05)
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_users_text_stays_text(browse, cli, train, tmp_path):
+    source, folder = train("source", "attack=fgsm", base=TINY_CLASSIFIER), tmp_path / "<b>&"
+    name = HOSTILE.replace("/", "")
+    for run, data, size in [(name, HOSTILE, 0.1), ("b", HOSTILE, 0.2), ("c", "other", 0.1)]:
+        changes = {"data.name": data, "attack.epsilon": size, "warnings": [HOSTILE]}
+        copy_run(source, folder / run, {"eval_epsilon": size}, **changes)
+    cli("report", folder)
+    page = browse(folder)
+    expect(page.locator("h1")).to_have_text("<b>&")
+    assert name in column(page, 2)
+    assert HOSTILE in page.locator(".answer .warnings").text_content()
+    expect(page.locator("#panels-0 .legendtext").first).to_have_text(HOSTILE, timeout=120_000)
+    assert any(HOSTILE in text for text in page.locator("#curves .legendtext").all_text_contents())
+    assert page.evaluate("window.ran") is None
+    assert page.locator("main a:not([href^='#'])").count() == 0
+    assert f"'{HOSTILE}" in [
+        row[0] for row in csv.reader(io.StringIO(exported(page, ".answer", "CSV")))
+    ]
+    assert r"5\% \$a\_b\$ \& \textbackslash{}input\{x\}" in exported(page, ".answer", "LaTeX")
+    assert HOSTILE in ElementTree.fromstring(exported(page, "#panels-0", "SVG")).itertext()
