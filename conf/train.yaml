@@ -37,8 +37,10 @@ hydra:
         rankwise train -m model.lambda3=0,0.001,0.01,0.1 seed=0,1,2
 
       Choices:
-        data    s_curve, swiss_roll, hyperplane, ring, grid, two_spirals, mnist
-        model   lwgan, lwgan_published, nn_5_10_2, nn_5_10_2_5, nn_5_10_2_5_8
+        data    s_curve, swiss_roll, hyperplane, ring, grid, two_spirals, mnist, cifar10, celeba,
+                file (with data.path), own, own_images (with data._target_)
+        model   lwgan, lwgan_published, lwgan_nested, iwgan, wgan_gp, wae,
+                nn_5_10_2, nn_5_10_2_5, nn_5_10_2_5_8, all_conv
         attack  none, fgsm, pgd
         size    small, paper
         logger  wandb, none

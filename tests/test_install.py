@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from support import ROOT, overrides, result
+from pages import page_data
+from support import ROOT, overrides, result, spawn, wait_for_step
 
 
 def call(*command, **options):
@@ -19,7 +20,7 @@ def call(*command, **options):
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
-def test_an_installed_copy_trains(tmp_path, source):
+def test_an_installed_copy_runs_a_users_project(tmp_path, source):
     project, site = tmp_path / "project", tmp_path / "site"
     for name in ("src", "conf", "experiments"):
         shutil.copytree(
@@ -60,5 +61,30 @@ def test_an_installed_copy_trains(tmp_path, source):
         sys.executable, "-c", "import rankwise.conf; print(rankwise.conf.__file__)", **options
     )
     assert found.startswith(str(site))
-    call(site / "bin/rankwise", "train", "-m", *overrides("seed=0,1", "out=sweep"), **options)
-    assert result(tmp_path / "sweep/seed-1")["status"] == "finished"
+    use_the_example_project(tmp_path / "mine", options["env"], site / "bin/rankwise")
+
+
+def use_the_example_project(folder, environment, program):
+    shutil.copytree(ROOT / "examples/own_parts", folder)
+    options = {"cwd": folder, "env": environment}
+    grid = [
+        "model=my_lwgan",
+        "model.lambda3=0,0.1",
+        "steps=60",
+        "checkpoint_seconds=0",
+        "out=sweep",
+    ]
+    command = ["train", "-m", "--config-dir=conf", *overrides(*grid, "hydra.launcher.workers=1")]
+    process = spawn(*command, **options)
+    wait_for_step(process, folder / "sweep/lambda3-0", 5)
+    process.kill()
+    process.communicate()
+    assert result(folder / "sweep/lambda3-0")["status"] == "running"
+    assert "Selected λ3" in call(program, *command, **options)
+    data = page_data(folder / "sweep")
+    assert [run["curves"]["step"][-1] for run in data["runs"]] == [60, 60]
+    assert len(data["runs"][0]["curves"]["cycle"]) == 15
+    script = "import rankwise; print(rankwise.load('mine/sweep/lambda3-0', trust_code=True).sample(4).shape)"
+    assert (
+        call(sys.executable, "-c", script, cwd=folder.parent, env=environment).strip() == "(4, 3)"
+    )

@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
 
-from rankwise.data.tables import read_array
+from rankwise.data.files import read_rows
 from rankwise.errors import InputError
+
+
+def read_array(path):
+    return read_rows(path).x.numpy()
+
 
 SAVED_AS = {
     "plain": b"1.5,-2,30\n4,0.5,6e-1\n",

@@ -6,11 +6,13 @@ from typing import Any
 
 from rankwise.errors import InputError
 
-__all__ = ["InputError", "attacks", "bounds", "load"]
+__all__ = ["LWGAN", "InputError", "attacks", "bounds", "load"]
 
 
 def __getattr__(name: str) -> Any:
-    """`rankwise.attacks` and `rankwise.bounds` import torch, so they load on first use."""
+    """These import torch or scikit-learn, so they load on first use."""
+    if name == "LWGAN":
+        return import_module("rankwise.estimator").LWGAN
     if name in ("attacks", "bounds"):
         return import_module(f"rankwise.{name}")
     raise AttributeError(f"module 'rankwise' has no attribute {name!r}")

@@ -15,6 +15,11 @@ class Estimate:
     value: float
     interval: tuple[float, float] | None
 
+    @property
+    def margin(self) -> float:
+        """Half the interval's width."""
+        return (self.interval[1] - self.interval[0]) / 2 if self.interval else math.inf
+
     def minus(self, constant: float) -> "Estimate":
         interval = self.interval and (self.interval[0] - constant, self.interval[1] - constant)
         return Estimate(self.value - constant, interval)

@@ -1,6 +1,8 @@
 """The CNN paper's two worked comparisons with Bartlett et al., from their closed-form norms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import mpmath
 
@@ -67,3 +69,35 @@ def _compare(constants: CnnConstants, size_free: Real) -> Comparison:
     theirs = bartlett(constants)
     ratio = mpmath.log10(theirs / size_free)
     return Comparison(constants, float(size_free), float(theirs), float(ratio))
+
+
+def worked_tables() -> list[dict[str, Any]]:
+    """Both comparisons at some sizes, for `rankwise reproduce cnn_bounds`."""
+    caption = "Closed forms with n = 50,000, λ = 1, δ = 0.05, and unknown constants taken as 1."
+
+    def rows(compare: Callable[..., Comparison], sizes: list[tuple[int, ...]]) -> list[list[Any]]:
+        return [[*size, (found := compare(*size)).size_free, found.bartlett] for size in sizes]
+
+    images = [(16, 3, side, depth) for depth in (3, 10) for side in (8, 32, 224)]
+    dense = [(width, depth) for depth in (3, 10, 30) for width in (64, 1024)]
+    return [
+        {
+            "title": "§2.4: convolutions near the identity",
+            "columns": [
+                "Channels",
+                "Kernel",
+                "Image side",
+                "Depth",
+                "Equation 1",
+                "Bartlett et al.",
+            ],
+            "rows": rows(near_identity, images),
+            "caption": caption,
+        },
+        {
+            "title": "§3.3: dense layers moved by a Hadamard matrix",
+            "columns": ["Width", "Depth", "Theorem 3.1", "Bartlett et al."],
+            "rows": rows(hadamard, dense),
+            "caption": caption,
+        },
+    ]

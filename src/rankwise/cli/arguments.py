@@ -8,7 +8,7 @@ from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 
 if TYPE_CHECKING:
-    from rankwise.runs.lwgan.loaded import GenerativeRun
+    from rankwise.runs.generative.loaded import GenerativeRun
 
 
 def run_parser(command: str, description: str) -> argparse.ArgumentParser:
@@ -18,6 +18,10 @@ def run_parser(command: str, description: str) -> argparse.ArgumentParser:
         "--trust-code", action="store_true", help="import the run's _target_s from outside rankwise"
     )
     return parser
+
+
+def add_rank(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rank", type=int, help="for lwgan_nested (default: its latent_rank)")
 
 
 def generative_run(options: argparse.Namespace) -> "GenerativeRun":

@@ -1,25 +1,52 @@
 """`rankwise encode`."""
 
+import logging
 from pathlib import Path
+from typing import Any
 
-from rankwise.cli.arguments import generative_run, run_parser
-from rankwise.cli.outputs import check_output, write_array
+from rankwise.cli.arguments import add_rank, generative_run, run_parser
+from rankwise.cli.outputs import TABLES, check_output, write_array, write_frame
 from rankwise.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> None:
     parser = run_parser("encode", "Map each row of PATH to the learned rank's coordinates.")
-    parser.add_argument("path", metavar="PATH", type=Path, help=".npy, .csv or .tsv, in data units")
     parser.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, required=True, help=".npy or .csv"
+        "path", metavar="PATH", type=Path, help="a table, an array or images, in the data's units"
     )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=Path,
+        required=True,
+        help=f".npy, {', '.join(TABLES)}",
+    )
+    add_rank(parser)
     options = parser.parse_args(arguments)
-    check_output(options.output, (".npy", ".csv"))
+    check_output(options.output, (".npy", *TABLES))
     if options.output.resolve() == options.path.resolve():
         raise InputError(f"{options.output} is also the input. Choose another -o.")
-    from rankwise.data.tables import read_array
+    import pandas as pd
 
-    rows = read_array(options.path)
-    codes = generative_run(options).encode(rows)
-    write_array(options.output, codes, column_prefix="z")
+    from rankwise.data.files import read_rows
+
+    sampler = generative_run(options)._sampler
+    rows = (sampler.layout.read if sampler.layout else read_rows)(options.path)
+    for note in rows.notes:
+        log.info(note)
+    codes = sampler.encode_prepared(rows.x, options.rank)
+    if options.output.suffix.lower() == ".npy" or rows.ids is None or _is_bare(sampler, rows):
+        write_array(options.output, codes, column_prefix="z")
+    else:
+        frame = pd.DataFrame(codes, columns=[f"z{i + 1}" for i in range(codes.shape[1])])
+        frame.insert(0, *rows.ids, allow_duplicates=True)
+        write_frame(options.output, frame)
     print(f"Wrote {len(codes):,} rows of {codes.shape[1]} coordinates to {options.output}")
+
+
+def _is_bare(sampler: Any, rows: Any) -> bool:
+    """A run on built-in data leaves out a saved index, so its output has coordinates alone."""
+    return sampler.layout is None and rows.ids[0] == "index"

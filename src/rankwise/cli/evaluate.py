@@ -6,15 +6,23 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from rankwise.cli.arguments import run_parser
 from rankwise.cli.overrides import explained, prepare
 from rankwise.errors import InputError
-from rankwise.record.folder import RunFolder
+from rankwise.record.folder import RunFolder, unique_name
 from rankwise.report.summary import summary_lines
+from rankwise.runs.config import override_key
 from rankwise.runs.evaluate import evaluate
+
+OWN_NETWORK = ("model", "model.net._target_", "model.weights")
 
 
 def main(arguments: list[str]) -> None:
     parser = run_parser(
-        "evaluate", "Measure a finished run again. The result is a new file in RUN/evaluations."
+        "evaluate",
+        "Measure a finished run again, into a new file in RUN/evaluations. In place of RUN, "
+        "model.net._target_=MODULE.CLASS model.weights=FILE attacks a network trained elsewhere.",
     )
+    positional = [text for text in arguments if not text.startswith("-")]
+    if any(override_key(text) in OWN_NETWORK for text in positional):
+        return _evaluate_own([text for text in arguments if text != "--trust-code"])
     parser.add_argument(
         "overrides",
         metavar="KEY=VALUE",
@@ -35,3 +43,33 @@ def main(arguments: list[str]) -> None:
             heading = [" ".join(job)] if len(jobs) > 1 else []
             lines = summary_lines(evaluation.config, evaluation.metrics, evaluation.warnings)
             print(*heading, *lines, f"Evaluation: {evaluation.path}", sep="\n", flush=True)
+    if options.multirun:
+        _report(RunFolder(options.run))
+
+
+def _evaluate_own(arguments: list[str]) -> None:
+    """Each setting is a run of `model=trained`, which takes no steps."""
+    from rankwise.cli import train
+
+    typed = {override_key(text): text.partition("=")[2] for text in arguments}
+    if "data" not in typed and not {"data.path", "data.test_path"} & typed.keys():
+        raise InputError("Name the test data, as in data=mnist or data.test_path=test.csv.")
+    usual = {"model": "trained", "data": "file", "attack": "pgd", "logger": "none"}
+    usual |= {"logger": "wandb"} if any(key.startswith("logger.") for key in typed) else {}
+    usual["out"] = f"runs/{unique_name()}"
+    train.main(
+        [*(f"{key}={value}" for key, value in usual.items() if key not in typed), *arguments]
+    )
+    _report(
+        RunFolder((usual | typed)["out"].strip("'\"")),
+        announce=not {*train.MULTIRUN_FLAGS} & {*arguments},
+    )
+
+
+def _report(folder: RunFolder, announce: bool = True) -> None:
+    from rankwise.report.page.write import write_report
+
+    page, *tables = write_report(folder.path, tables=True)
+    lines = [f"Report: {page}"] * announce
+    lines += [f"LaTeX: {path}" for path in tables if path.name == "robustness.tex"]
+    print(*lines, sep="\n")

@@ -12,11 +12,12 @@ from rankwise.signals import stopping_on_signals
 
 COMMANDS = {
     "train": "train a model, or with -m a sweep of them",
+    "dimension": "estimate the intrinsic dimension of your own data",
     "reproduce": "run one of the paper's experiments, and judge its claims",
     "summarize": "rebuild a sweep's table and summary.csv from its runs",
     "report": "write report.html for a run, a sweep or a folder of many",
     "sync": "upload a folder's offline W&B runs",
-    "evaluate": "measure a finished run again",
+    "evaluate": "measure a finished run again, or attack a network of your own",
     "sample": "draw new data from a finished run",
     "encode": "map data to a finished run's latent coordinates",
 }

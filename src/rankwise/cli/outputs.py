@@ -1,5 +1,7 @@
 """Writing an array to the file that the user named."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -8,6 +10,9 @@ from rankwise.record.files import replacing
 
 if TYPE_CHECKING:
     import numpy as np
+    import pandas as pd
+
+TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
 def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
@@ -16,20 +21,37 @@ def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
 
 
 def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:
-    """A CSV has a header and one flat sample a row; a PNG is a grid or a scatter plot."""
+    """A table has a header and one flat sample a row; a PNG is a grid or a scatter plot."""
     import numpy as np
 
+    suffix, rows = path.suffix.lower(), array.reshape(len(array), -1)
+    names = [f"{column_prefix}{i + 1}" for i in range(rows.shape[1])]
+    if suffix in TABLES and suffix != ".csv":
+        import pandas as pd
+
+        return write_frame(path, pd.DataFrame(rows, columns=names))
+    with _writing(path) as file:
+        if suffix == ".npy":
+            np.save(file, array)
+        elif suffix == ".csv":
+            np.savetxt(file, rows, fmt="%.9g", delimiter=",", header=",".join(names), comments="")
+        else:
+            _write_picture(file, array)
+
+
+def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+    from rankwise.data.files import write_table
+
+    with _writing(path) as file:
+        write_table(file, frame, path.suffix)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[BinaryIO]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
-            if path.suffix.lower() == ".npy":
-                np.save(file, array)
-            elif path.suffix.lower() == ".csv":
-                rows = array.reshape(len(array), -1)
-                header = ",".join(f"{column_prefix}{i + 1}" for i in range(rows.shape[1]))
-                np.savetxt(file, rows, fmt="%.9g", delimiter=",", header=header, comments="")
-            else:
-                _write_picture(file, array)
+            yield file
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another -o.") from None
 

@@ -3,28 +3,68 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.errors import InputError
+from rankwise.record.identity import PATHS
 from rankwise.runs.config import override_key, quoted, unknown_key
 from rankwise.runs.schema import known_keys
 
 DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wandb"}
 
-PATH_KEYS = ("out", "init_from", "data.root")
+PATH_KEYS = ("out", "init_from", "data.root", "data.cache", "evaluation.feature_weights", *PATHS)
+NAME_KEYS = ("data.label", "data.sheet", "data.array", "data.columns", "data.exclude")
 
 
 def prepare(argument: str, multirun: bool) -> str:
     """Quote a path, which may hold spaces, brackets or accents that Hydra's grammar refuses."""
     key, _, value = argument.partition("=")
     already_syntax = value in ("", "null") or value[0] in "'\"" or "${" in value
+    if key in NAME_KEYS and not already_syntax and not re.search("['\"]", value):
+        return f"{key}={re.sub(r'[^][,]+', lambda name: _name(name[0].strip()), value)}"
     if key not in PATH_KEYS or already_syntax:
         return argument
-    paths = value.split(",") if multirun and key == "init_from" else [value]
+    paths = value.split(",") if multirun and key in ("init_from", *PATHS) else [value]
     return f"{key}={','.join(map(quoted, paths))}"
+
+
+def _name(text: str) -> str:
+    return text if re.fullmatch(r"-?\d+|", text) else quoted(text)
+
+
+def with_own_keys(arguments: list[str]) -> list[str]:
+    """Keys of a user's own parts are not in our configs, so Hydra would want a + before each.
+
+    A file of images also gets the presets for images, which no config could know to choose.
+    """
+    given = {override_key(text): text.partition("=")[2] for text in arguments}
+    open_nodes = ["model.penalties."] + [
+        key.removesuffix("_target_") for key in given if re.fullmatch(r"model\.\w+\._target_", key)
+    ]
+    open_nodes += ["data."] if given.get("data", "").startswith("own") else []
+    arguments = ["++" * text.startswith(tuple(open_nodes)) + text for text in arguments]
+    path = given.get("data.path") or given.get("data.test_path") or ""
+    if given.get("data") == "file" and _holds_images(path.split("','")[0].strip("'\""), given):
+        arguments[arguments.index("data=file")] = "data=image_file"
+    return arguments
+
+
+def _holds_images(name: str, given: dict[str, str]) -> bool:
+    path = Path(name).expanduser()
+    if not path.exists():
+        path = Path(given.get("data.root", "").strip("'\"")).expanduser() / path
+    if path.suffix.lower() != ".npy":
+        return bool(name) and (path.is_dir() or path.suffix.lower() == ".zip")
+    import numpy as np
+
+    try:
+        return np.load(path, mmap_mode="r", allow_pickle=False).ndim > 2
+    except (OSError, ValueError, EOFError, AttributeError):  # reading it will say what is wrong
+        return False
 
 
 def deferred(arguments: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from pkgutil import resolve_name
 
 from rankwise.errors import InputError, RunFailed
 from rankwise.record.folder import RunFolder, unique_name
@@ -23,6 +24,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     from rankwise.cli import train
     from rankwise.report.page.write import write_report
+    from rankwise.report.panels import Table
     from rankwise.report.reproduction import compare, experiments
     from rankwise.report.runs import aligned, spelled
 
@@ -34,9 +36,8 @@ def main(arguments: list[str]) -> None:
     if options.name not in known:
         raise InputError(f"There is no experiment {options.name}. Choose from {', '.join(known)}.")
     experiment = known[options.name]
-    sweep = {
-        key: f"{key}={','.join(map(spelled, values))}" for key, values in experiment.grid.items()
-    }
+    grid = experiment.grid | (experiment.paper_grid if "size=paper" in options.overrides else {})
+    sweep = {key: f"{key}={','.join(map(spelled, values))}" for key, values in grid.items()}
     sweep["out"] = f"out=runs/{experiment.name}_{unique_name()}"
     sweep |= {text.partition("=")[0]: text for text in options.overrides}
     folder = Path(sweep["out"].partition("=")[2].strip("'\"")).expanduser()
@@ -47,7 +48,9 @@ def main(arguments: list[str]) -> None:
     except RunFailed as error:  # the jobs that finished are still worth comparing
         failure = error
     if RunFolder(folder).runs_inside():
-        print("", *compare(experiment, folder, changes), sep="\n", flush=True)
+        tables = resolve_name(experiment.worked)() if experiment.worked else []
+        worked = [Table(**table) for table in tables]
+        print("", *compare(experiment, folder, changes, worked), sep="\n", flush=True)
         write_report(folder)  # again, now with the verdicts
     if failure:
         raise failure

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from functools import partial
 
 import hydra
 from hydra.conf import HydraConf
@@ -10,12 +11,12 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rankwise.cli.overrides import deferred, explained, prepare
+from rankwise.cli.overrides import deferred, explained, prepare, with_own_keys
 from rankwise.errors import Interrupted
 from rankwise.processes import log_to_stderr
 from rankwise.record.folder import unique_name
 from rankwise.report.summary import summary_lines
-from rankwise.runs.config import checked_settings, warn_of_shadowed_files
+from rankwise.runs.config import checked_settings, config_folders, warn_of_shadowed_files
 from rankwise.runs.schema import register_schemas
 from rankwise.runs.train import train
 
@@ -43,14 +44,16 @@ def job(config: DictConfig) -> None:
 
 
 def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
-    settings = checked_settings(config, hydra_config.overrides.task, hydra_config.runtime)
+    settings = checked_settings(
+        config, hydra_config.overrides.task, config_folders(hydra_config.runtime)
+    )
     if hydra_config.mode == RunMode.MULTIRUN:  # under another launcher, maybe in another process
         log_to_stderr()
         train(settings)
         return
     warn_of_shadowed_files(hydra_config.runtime)
     try:
-        result = train(settings)
+        result = train(settings, tell=partial(print, flush=True))
     except Interrupted:
         log.warning("To resume, repeat the command with out=%s", settings.out)
         raise
@@ -62,6 +65,7 @@ def main(arguments: list[str]) -> None:
     multirun = any(flag in arguments for flag in MULTIRUN_FLAGS)
     # Hydra's parser refuses a -m that stands between two overrides.
     arguments = [prepare(text, multirun) for text in arguments if text not in MULTIRUN_FLAGS]
+    arguments = with_own_keys(arguments)
     register_schemas()
     # Hydra takes its arguments from sys.argv, and raises its errors only under HYDRA_FULL_ERROR.
     os.environ.update(HYDRA_FULL_ERROR="1", RANKWISE_LAUNCH=unique_name())

@@ -4,7 +4,10 @@ A source takes the run's `seed` and its config keys, and returns `Splits`.
 """
 
 from rankwise.data import manifolds
+from rankwise.data.cifar import cifar10
 from rankwise.data.digits import mnist
+from rankwise.data.faces import celeba
+from rankwise.data.files import file
 from rankwise.data.spirals import two_spirals
 from rankwise.data.synthetic import Sampled
 
@@ -14,4 +17,15 @@ hyperplane = Sampled(manifolds.hyperplane)
 ring = Sampled(manifolds.ring)
 grid = Sampled(manifolds.grid)
 
-__all__ = ["grid", "hyperplane", "mnist", "ring", "s_curve", "swiss_roll", "two_spirals"]
+__all__ = [
+    "celeba",
+    "cifar10",
+    "file",
+    "grid",
+    "hyperplane",
+    "mnist",
+    "ring",
+    "s_curve",
+    "swiss_roll",
+    "two_spirals",
+]

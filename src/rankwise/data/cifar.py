@@ -12,8 +12,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import torch
 
-from rankwise.data.digits import _first
-from rankwise.data.splits import Split, Splits
+from rankwise.data.splits import Split, Splits, first_of
 from rankwise.data.storage import data_root, download
 from rankwise.errors import InputError
 
@@ -132,5 +131,5 @@ def _records(content: bytes, path: Path) -> np.ndarray:
 
 
 def _images(records: np.ndarray, n: int | None, key: str) -> Split:
-    kept = _first(Split(torch.tensor(records)), n, key).x
+    kept = first_of(Split(torch.tensor(records)), n, key).x
     return Split(kept[:, 1:].float().div_(255).reshape(-1, 3, 32, 32), kept[:, 0].long())

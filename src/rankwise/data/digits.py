@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from rankwise.data.idx import read_idx
-from rankwise.data.splits import Split, Splits
+from rankwise.data.splits import Split, Splits, first_of
 from rankwise.data.storage import data_root, download
 from rankwise.errors import InputError
 
@@ -45,9 +45,9 @@ def mnist(
     training_file, test = parts
     cut = len(training_file) - round(VALIDATION_SHARE * len(training_file))
     return Splits(
-        _first(training_file[:cut], n_train, "n_train"),
-        _first(training_file[cut:], n_validation, "n_validation"),
-        _first(test, n_test, "n_test"),
+        first_of(training_file[:cut], n_train, "n_train"),
+        first_of(training_file[cut:], n_validation, "n_validation"),
+        first_of(test, n_test, "n_test"),
         digest.hexdigest(),
         classes=10,
     )
@@ -73,9 +73,3 @@ def _locate(root: Path, name: str) -> Path:
             if (path := root / folder / spelling).is_file():
                 return path
     return download(f"{URL}{name}.gz", MD5[name], root / FOLDERS[0] / f"{name}.gz")
-
-
-def _first(split: Split, n: int | None, key: str) -> Split:
-    if n is not None and n > len(split):
-        raise InputError(f"data.{key}={n}, but that split has {len(split):,} images. Lower it.")
-    return split[:n]

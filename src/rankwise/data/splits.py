@@ -7,10 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rankwise.errors import InputError
+
 
 @dataclass(frozen=True)
 class Split:
-    """Samples `x` of shape (n, ...), in fp32 and in the data's own units, and any labels `y`."""
+    """Samples `x` of shape (n, ...), in fp32 and in the data's own units, and any labels `y`.
+
+    Unlabelled images may be bytes instead; see `as_floats`.
+    """
 
     x: Tensor
     y: Tensor | None = None
@@ -58,5 +63,16 @@ class Splits:
         return tuple(self.train.x.shape[1:])
 
 
+def first_of(split: Split, n: int | None, key: str) -> Split:
+    if n is not None and n > len(split):
+        raise InputError(f"data.{key}={n}, but that split has {len(split):,} images. Lower it.")
+    return split[:n]
+
+
 def is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3
+
+
+def as_floats(x: Tensor) -> Tensor:
+    """A large set of images is held as bytes, and converted a batch at a time."""
+    return x.float().div_(255) if x.dtype == torch.uint8 else x

@@ -15,7 +15,7 @@ from rankwise.objectives.penalties import mmd
 
 class LatentModel(Protocol):
     rank: int
-    eigenvalues: list[float]
+    has_encoder: bool
 
     def encode(self, x: Tensor) -> Tensor: ...
     def latents(self, coordinates: Tensor) -> Tensor: ...
@@ -23,13 +23,13 @@ class LatentModel(Protocol):
     def draw(self, n: int, stream: torch.Generator) -> Tensor: ...
 
 
-def rank_metrics(model: LatentModel) -> dict[str, Any]:
-    reading = read_rank(model.eigenvalues)
+def rank_metrics(eigenvalues: list[float]) -> dict[str, Any]:
+    reading = read_rank(eigenvalues)
     return {
         "intrinsic_dimension": reading.rank,
         "dimension_range": [reading.low, reading.high],
-        "latent_rank": model.rank,
-        "eigenvalues": model.eigenvalues,
+        "latent_rank": reading.rank,
+        "eigenvalues": eigenvalues,
     }
 
 
@@ -87,8 +87,9 @@ def distribution_metrics(
         observed["w1"].append(wasserstein_1(real, generated))
         observed["w1_floor"].append(wasserstein_1(real, x[other_rows]))
         observed["mmd_data"].append(mmd_median(real, generated))
-        codes, latents = model.latents(model.encode(real)), model.latents(drawn)
-        observed["mmd_latent"].append(mmd(codes.double(), latents.double()).item())
+        if model.has_encoder:
+            codes, latents = model.latents(model.encode(real)), model.latents(drawn)
+            observed["mmd_latent"].append(mmd(codes.double(), latents.double()).item())
     metrics: dict[str, Any] = {}
     for name, values in observed.items():
         metrics |= mean_estimate(values).as_metrics(name)

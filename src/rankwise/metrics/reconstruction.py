@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-CHUNK = 4096
+from rankwise.dimension.axes import principal_axes
 
 
 def reconstruction_errors(x: Tensor, reconstructed: Tensor) -> Tensor:
@@ -13,11 +13,5 @@ def reconstruction_errors(x: Tensor, reconstructed: Tensor) -> Tensor:
 
 def pca_reconstruction(train: Tensor, x: Tensor, rank: int) -> Tensor:
     """Project `x` on the first `rank` principal axes of `train`."""
-    train = train.flatten(1)
-    mean = train.mean(0)
-    scatter = torch.zeros(len(mean), len(mean), dtype=torch.float64)
-    for chunk in train.split(CHUNK):
-        centred = (chunk - mean).double()
-        scatter += centred.T @ centred
-    axes = torch.linalg.eigh(scatter).eigenvectors.flip(1)[:, :rank].to(x.dtype)
+    mean, axes, _ = principal_axes(train.flatten(1), rank)
     return ((x.flatten(1) - mean) @ axes @ axes.T + mean).reshape(x.shape)

@@ -32,19 +32,22 @@ def outcomes(
 
 
 def gap_metrics(
-    train: Outcomes, test: Outcomes, fresh: Outcomes | None = None, *, prefix: str = ""
+    train: Outcomes | None, test: Outcomes, fresh: Outcomes | None = None, *, prefix: str = ""
 ) -> dict[str, Any]:
     """Equation 4.2, in error and in loss: the risk on new data minus that on the training data.
 
     For a trained model the second is known exactly, so a gap's interval is that of the first.
     """
-    train_error, train_loss = train.wrong.double().mean().item(), train.loss.mean().item()
-    metrics: dict[str, Any] = {"train_error": train_error, "train_loss": train_loss}
+    metrics: dict[str, Any] = {}
+    if train:
+        metrics["train_error"] = train.wrong.double().mean().item()
+        metrics["train_loss"] = train.loss.mean().item()
     for name, gap, held_out in (("test", "", test), ("fresh", "fresh_", fresh)):
         if held_out is None:
             continue
         error, loss = share_estimate(held_out.wrong.numpy()), mean_estimate(held_out.loss.numpy())
         metrics |= error.as_metrics(f"{name}_error") | loss.as_metrics(f"{name}_loss")
-        metrics |= error.minus(train_error).as_metrics(f"{gap}gap")
-        metrics |= loss.minus(train_loss).as_metrics(f"{gap}loss_gap")
+        if train:
+            metrics |= error.minus(metrics["train_error"]).as_metrics(f"{gap}gap")
+            metrics |= loss.minus(metrics["train_loss"]).as_metrics(f"{gap}loss_gap")
     return {prefix + name: value for name, value in metrics.items()}

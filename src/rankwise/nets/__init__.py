@@ -3,8 +3,9 @@
 A builder takes one sample's `in_shape` and `out_shape`, and its config keys.
 """
 
+from rankwise.nets.all_conv import AllConv
 from rankwise.nets.constrained import ConstrainedMlp
 from rankwise.nets.convolutional import conv_down, conv_up
 from rankwise.nets.dense import mlp
 
-__all__ = ["ConstrainedMlp", "conv_down", "conv_up", "mlp"]
+__all__ = ["AllConv", "ConstrainedMlp", "conv_down", "conv_up", "mlp"]

@@ -1,14 +1,23 @@
-"""A trained LWGAN as a map between the data and the coordinates of its learned rank."""
+"""A trained generative model as a map between the data and its latent coordinates."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from rankwise.data.splits import is_image
+from rankwise.data.splits import as_floats, is_image
 from rankwise.dimension.rank import read_rank
-from rankwise.nets.lwgan import LwganNets
-from rankwise.objectives.penalties import Network
+from rankwise.nets.generative import GenerativeNets
+from rankwise.seeding import torch_stream
 
 CHUNK = 256
+
+
+@torch.no_grad()
+def in_chunks(network: Callable[..., Tensor], device: torch.device, *inputs: Tensor) -> Tensor:
+    """CPU tensors in and out, with a bounded part of them on the device at a time."""
+    chunks = zip(*(each.split(CHUNK) for each in inputs), strict=True)
+    return torch.cat([network(*(part.to(device) for part in chunk)).cpu() for chunk in chunks])
 
 
 class Autoencoder:
@@ -18,9 +27,9 @@ class Autoencoder:
     so the prior is N(0, I) in `rank` coordinates.
     """
 
-    def __init__(self, nets: LwganNets) -> None:
-        self.nets = nets.eval()
-        self.shape = tuple(nets.scaling.centre.shape)
+    def __init__(self, nets: GenerativeNets) -> None:
+        self.nets, self.device = nets.eval(), nets.scaling.scale.device
+        self.shape, self.has_encoder = tuple(nets.scaling.centre.shape), nets.has_encoder
         U, S, _ = torch.linalg.svd(nets.A.detach().cpu().double())
         self.eigenvalues: list[float] = S.square().tolist()
         self.rank = read_rank(self.eigenvalues).rank
@@ -30,25 +39,25 @@ class Autoencoder:
 
     def encode(self, x: Tensor) -> Tensor:
         """(n, *shape) → (n, rank)"""
-        codes = self._run(lambda batch: self.nets.encoder(self.nets.scaling(batch)), x)
+        nets = self.nets
+        codes = in_chunks(
+            lambda batch: nets.encoder(nets.scaling(as_floats(batch))), self.device, x
+        )
         return codes @ self._axes / self._stds
 
     def latents(self, coordinates: Tensor) -> Tensor:
         """(n, rank) → (n, latent_dim), the space in which the prior is N(0, AAᵀ)."""
         return coordinates * self._stds @ self._axes.T
 
-    def decode(self, coordinates: Tensor) -> Tensor:
-        """(n, rank) → (n, *shape)"""
-        x = self._run(
-            lambda z: self.nets.scaling.undo(self.nets.generator(z)), self.latents(coordinates)
-        )
+    def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
+        """(n, rank) → (n, *shape). A stochastic generator draws η from `stream`, or a fixed one."""
+        nets, z = self.nets, self.latents(coordinates)
+        if nets.noise_dim:
+            eta = torch.randn(len(z), nets.noise_dim, generator=stream or torch_stream(0, "eta"))
+            z = torch.cat([z, eta], dim=1)
+        x = in_chunks(lambda batch: nets.scaling.undo(nets.generator(batch)), self.device, z)
         return x.clamp_(0, 1) if is_image(self.shape) else x
 
     def draw(self, n: int, stream: torch.Generator) -> Tensor:
         """Coordinates from the prior."""
         return torch.randn(n, self.rank, generator=stream)
-
-    @torch.no_grad()
-    def _run(self, network: Network, inputs: Tensor) -> Tensor:
-        device = self.nets.prior.device
-        return torch.cat([network(chunk.to(device)).cpu() for chunk in inputs.split(CHUNK)])

@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import choose
-from rankwise.objectives.loss import Loss
+from rankwise.objectives.loss import Extra, Loss
 from rankwise.objectives.penalties import Network
 from rankwise.objectives.precision import no_autocast, widen
 
@@ -21,6 +21,7 @@ def mixed_loss(
     y: Tensor,
     attack: Perturb | None,
     attacked: Tensor,
+    extra: Extra = None,
 ) -> Loss:
     """The mean cross-entropy, with x̃ in place of x for the samples marked in `attacked`.
 
@@ -32,4 +33,5 @@ def mixed_loss(
         x = choose(attacked, perturbed, x)
     logits = widen(f(x))
     loss = cross_entropy(logits, y)
-    return Loss(loss, {"loss": loss, "error": is_wrong(logits, y).float().mean()})
+    terms = {"loss": loss, "error": is_wrong(logits, y).float().mean()}
+    return Loss(loss, terms).plus(extra, x=x, y=y, logits=logits).logged_as("loss")

@@ -1,8 +1,12 @@
 """What an objective returns."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from torch import Tensor
+
+Extra = Callable[..., "Loss"] | None
+"""A user's penalties, as one function of the tensors that an objective has at hand."""
 
 
 class Loss(NamedTuple):
@@ -13,3 +17,9 @@ class Loss(NamedTuple):
     def logged_as(self, name: str) -> "Loss":
         """With the total among the terms."""
         return Loss(self.total, {**self.terms, name: self.total})
+
+    def plus(self, extra: Extra, **at_hand: Tensor) -> "Loss":
+        if extra is None:
+            return self
+        more = extra(**at_hand)
+        return Loss(self.total + more.total, self.terms | more.terms)

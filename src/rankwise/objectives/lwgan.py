@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rankwise.objectives.loss import Loss
+from rankwise.objectives.loss import Extra, Loss
 from rankwise.objectives.penalties import Network, gradient_penalty, mmd, nuclear_norm
 from rankwise.objectives.precision import no_autocast, widen
 
@@ -74,20 +74,27 @@ def critic_loss(
 
 
 def generator_loss(
-    players: Players, x: Tensor, z0: Tensor, lambda2: Weight, lambda3: Weight
+    players: Players,
+    x: Tensor,
+    z0: Tensor,
+    lambda2: Weight,
+    lambda3: Weight | None,
+    bandwidth: float = 1.0,
+    extra: Extra = None,
 ) -> Loss:
-    """R̂ + λ₂J₂ + λ₃J₃, which G, Q and A minimise together."""
+    """R̂ + λ₂J₂ + λ₃J₃, which G, Q and A minimise together. With A fixed there is no `lambda3`."""
     out = forward(players, x, z0)
     error, gap = reconstruction(x, out), critic_gap(players.f, out)
-    j2, j3 = mmd(out.codes, out.latents), nuclear_norm(players.A)
-    return Loss(
-        error + gap + lambda2 * j2 + lambda3 * j3,
-        {"reconstruction": error, "critic_gap": gap, "mmd": j2, "nuclear_norm": j3},
-    )
+    j2 = mmd(out.codes, out.latents, bandwidth)
+    loss = Loss(error + gap + lambda2 * j2, {"reconstruction": error, "critic_gap": gap, "mmd": j2})
+    if lambda3 is not None:
+        j3 = nuclear_norm(players.A)
+        loss = Loss(loss.total + lambda3 * j3, {**loss.terms, "nuclear_norm": j3})
+    return loss.plus(extra, x=x, A=players.A, **out._asdict())
 
 
 def unroll_loss(
-    Q: Network, G: Network, x: Tensor, scores: Tensor, cuts: Tensor, z0: Tensor
+    Q: Network | None, G: Network, x: Tensor, scores: Tensor, cuts: Tensor, z0: Tensor
 ) -> Tensor:
     """The unrolled start: regress Q from x to its (m, d) `scores`, and G back again.
 
@@ -96,4 +103,5 @@ def unroll_loss(
     """
     shown = torch.arange(scores.shape[1], device=scores.device) < cuts[:, None]
     decoded = G(torch.where(shown, scores, z0))
-    return (widen(Q(x)) - scores).square().mean() + (widen(decoded) - x).square().mean()
+    encoding = 0 if Q is None else (widen(Q(x)) - scores).square().mean()
+    return encoding + (widen(decoded) - x).square().mean()

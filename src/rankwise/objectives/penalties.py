@@ -16,9 +16,17 @@ def gradient_penalty(f: Network, x: Tensor, one_sided: bool = False) -> Tensor:
     With `one_sided`, only norms above 1 count. `f` must score each sample on its own.
     """
     with no_autocast(x):
-        gradients = torch.func.grad(lambda points: f(points).sum())(widen(x))
-        excess = torch.linalg.vector_norm(gradients.flatten(1), dim=1) - 1
+        excess = torch.linalg.vector_norm(_input_gradient(f, widen(x)).flatten(1), dim=1) - 1
         return (excess.relu() if one_sided else excess).square().mean()
+
+
+def _input_gradient(f: Network, x: Tensor) -> Tensor:
+    """`torch.func.grad` where a transform needs it. Autograd is quicker, and takes any network."""
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+        return torch.func.grad(lambda points: f(points).sum())(x)
+    with torch.enable_grad():
+        points = x if x.requires_grad else x.detach().requires_grad_()
+        return torch.autograd.grad(f(points).sum(), points, create_graph=True)[0]
 
 
 def gaussian_kernel(a: Tensor, b: Tensor) -> Tensor:

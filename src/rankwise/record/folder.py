@@ -115,6 +115,15 @@ class RunFolder:
                 f"{self.path} holds other runs. Add -m if it is a sweep, or choose another out=."
             )
 
+    def set_aside(self, name: str) -> None:
+        """Move the run to earlier/NAME within its folder, to make room for one that follows it."""
+        target = self.path / "earlier" / name
+        make_folder(target)
+        ours = (self.config_file, self.history_file, self.checkpoint_file, self.preview_file)
+        for path in (*ours, self.figures, self.evaluations, self.path / "wandb", self.result_file):
+            if path.exists():
+                path.replace(target / path.name)
+
     def read_result(self) -> Result:
         if not self.holds_run():
             if inside := self.runs_inside():

@@ -5,18 +5,26 @@ from typing import Any
 
 Config = dict[str, Any]
 
+PATHS = ("data.path", "data.test_path", "model.weights", "model.initial")
+"""A user's files. `source` holds the digest of each, so they may move but not change."""
+
 # Where and how a run executes. These may change when it resumes; all else may not.
 INCIDENTAL = (
     "out",
     "sweep",
     "command",
+    "source_folders",
     "logger",
     "threads",
     "figures",
     "evaluation.rademacher_draws",  # an extra, which a finished run can be given later
+    *(f"evaluation.feature{key}" for key in ("s", "_weights", "_size", "_samples")),  # likewise
     "checkpoint_seconds",
     "init_from",  # the record holds the digest of those weights
     "data.root",  # the record holds the digest of the data
+    "data.cache",
+    *PATHS,
+    "trainer.compile",
     "trainer.accelerator",
     "trainer.devices",
     "trainer.strategy",
@@ -53,7 +61,13 @@ def is_incidental(key: str) -> bool:
 def differences(stored: Config, given: Config) -> list[str]:
     """One line for each setting that affects the result and is not the same in both."""
     old, new = identity(stored), identity(given)
+    if "source" not in stored:  # it has no digests to compare
+        new = {key: value for key, value in new.items() if not key.startswith("source.")}
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     # Another data set or model changes many keys, and its name says it all.
     names = [key for key in changed if key.endswith(".name")]
-    return [f"{key}: {old.get(key)} → {new.get(key)}" for key in names or changed]
+    return [
+        f"{key}: {old.get(key)} → {new.get(key)}"
+        + " (its content has changed)" * key.startswith("source.")
+        for key in names or changed
+    ]

@@ -22,6 +22,10 @@ class Result:
     error: str | None = None
     environment: dict[str, Any] = field(default_factory=dict)
     data_digest: str = ""
+    notes: list[str] = field(default_factory=list)
+    """What the data source read, and what it set aside or changed."""
+    stand_in: bool = False
+    """The data is laid out like the set that the config names, but is not that set."""
     parent: dict[str, Any] | None = None
     """The run whose weights this one started from."""
     training_seconds: float = 0.0
@@ -34,3 +38,8 @@ class Result:
     def from_json(cls, content: dict[str, Any]) -> "Result":
         known = {item.name for item in fields(cls)}
         return cls(**{key: value for key, value in content.items() if key in known})
+
+
+def data_label(result: Result) -> str:
+    data = result.config["data"]
+    return f"a stand-in for {data['name']}" if result.stand_in else data["name"]

@@ -20,7 +20,9 @@ SUPPORTED, CONTRADICTED, UNRESOLVED = "supported", "contradicted", "not resolved
 class Claim:
     text: str
     test: str
-    """`equals` the `value`; `rises` along the `values` of `key`; or the `same` at two of them."""
+    """`equals` the `value`; `rises`, `falls` or stays the `same` along the `values` of `key`, which
+    default to all that were run; or `follows` the metric named by `key`.
+    """
     metric: str
     where: dict[str, Any] = field(default_factory=dict)
     value: float = 0
@@ -66,6 +68,25 @@ def _rises(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tupl
     return SUPPORTED if low > 0 else CONTRADICTED if high < 0 else UNRESOLVED, evidence
 
 
+def _falls(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
+    low, high, evidence = _change(claim, seeds, keys)
+    return SUPPORTED if high < 0 else CONTRADICTED if low > 0 else UNRESOLVED, evidence
+
+
+def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
+    """The slope against the other metric's logarithm, over each seed's runs."""
+    slopes = []
+    for runs in seeds:
+        pairs = [
+            (math.log10(x), r.number(claim.metric)) for r in runs if (x := r.metrics.get(claim.key))
+        ]
+        if len({x for x, _ in pairs}) > 1:
+            slopes.append(linear_regression(*zip(*pairs, strict=True)).slope)
+    low, high, evidence = _judged(claim, slopes)
+    evidence += f", for ten times the {claim.key}" * bool(slopes)
+    return SUPPORTED if low > 0 else CONTRADICTED if high < 0 else UNRESOLVED, evidence
+
+
 def _same(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
     """Finding no difference is not enough: the whole interval must lie within the margin."""
     low, high, evidence = _change(claim, seeds, keys)
@@ -83,15 +104,20 @@ def _change(
     Runs are compared within a seed and with all else equal, and each seed gives one mean.
     """
     others, changes = [key for key in keys if key != claim.key], []
-    positions = np.linspace(0, 1, len(claim.values)).tolist()
+    values = claim.values or sorted({run.settings[claim.key] for runs in seeds for run in runs})
+    positions = np.linspace(0, 1, len(values)).tolist()
     for runs in seeds:
         slopes = []
         for alike in grouped(runs, others):
             found = {run.settings.get(claim.key): run.number(claim.metric) for run in alike}
-            if all(value in found for value in claim.values):
-                slopes.append(linear_regression(positions, [found[v] for v in claim.values]).slope)
+            if len(values) > 1 and all(value in found for value in values):
+                slopes.append(linear_regression(positions, [found[v] for v in values]).slope)
         if slopes:
             changes.append(fmean(slopes))
+    return _judged(claim, changes)
+
+
+def _judged(claim: Claim, changes: list[float]) -> tuple[float, float, str]:
     if not changes:
         return -math.inf, math.inf, "it was not run"
     change = mean_estimate(changes)
@@ -111,5 +137,7 @@ def _change(
 TESTS: dict[str, Callable[[Claim, list[list[RunRow]], Sequence[str]], tuple[str, str]]] = {
     "equals": _equals,
     "rises": _rises,
+    "falls": _falls,
+    "follows": _follows,
     "same": _same,
 }

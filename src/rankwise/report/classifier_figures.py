@@ -62,3 +62,13 @@ def error_against_epsilon(
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
     return figure
+
+
+def distance_and_gap(history: Sequence[Mapping[str, float]]) -> Figure:
+    figure = new_figure(9, 3.4)
+    columns = {"distance": r"$\|K - K_0\|_\sigma$", "gap": "validation minus training error"}
+    for axes, (name, title) in zip(figure.subplots(1, 2), columns.items(), strict=True):
+        rows = [row for row in history if name in row]
+        axes.plot([row["step"] for row in rows], [row[name] for row in rows], "o-", color=BLUE)
+        axes.set(xlabel="step", ylabel=title)
+    return figure

@@ -9,6 +9,7 @@ from typing import Any
 
 from rankwise.estimates import Estimate
 from rankwise.report.panels import Cell, Table
+from rankwise.report.runs import aligned
 
 LATEX = str.maketrans(
     {
@@ -29,7 +30,8 @@ LATEX = str.maketrans(
             for symbol, command in {
                 "±": r"\pm", "−": "-", "×": r"\times", "·": r"\cdot", "∞": r"\infty",
                 "≤": r"\leq", "‖": r"\|", "ℓ": r"\ell", "ε": r"\varepsilon", "λ": r"\lambda",
-                "σ": r"\sigma", "ρ": r"\rho", "Θ": r"\Theta", "ᵀ": r"^\top",
+                "σ": r"\sigma", "ρ": r"\rho", "δ": r"\delta", "Θ": r"\Theta", "ᵀ": r"^\top",
+                "∘": r"\circ",
             }.items()
         },
     }
@@ -69,6 +71,10 @@ def _number(value: float, size: float) -> str:
         return "∞"
     style = ".3g" if size >= 1e4 or 0 < size < 1e-4 else ".1f" if size >= 100 else ".4f"
     return f"{value:z{'.2f' if 10 <= size < 100 else style}}".replace("-", "−")
+
+
+def printed(table: Table) -> list[str]:
+    return [table.title, *aligned([table.columns, *([*map(as_text, row)] for row in table.rows)])]
 
 
 def no_formula(text: str) -> str:
@@ -111,7 +117,11 @@ def to_csv(table: Table) -> Export:
 
 
 def latex_text(text: str) -> str:
-    escaped = text.translate(LATEX).replace(r"$\ell$$\infty$", r"$\ell_\infty$")
+    escaped = (
+        text.translate(LATEX)
+        .replace("W\u0304", r"$\bar{W}$")
+        .replace(r"$\ell$$\infty$", r"$\ell_\infty$")
+    )
     return re.sub(r"(?<!\\)\$\$", "{}", escaped)  # two symbols in a row share one formula
 
 

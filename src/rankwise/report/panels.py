@@ -47,7 +47,7 @@ class Answer:
     """The runs that the answer rests on, if not all."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """How one family of models is shown. `keys` are the settings that differ between `runs`."""
 
@@ -61,3 +61,7 @@ class View:
     """For one run, from its `preview.json`."""
     caption: Callable[[Sequence[RunRow]], str]
     """What a reader of a table of these runs must know, such as the threat model."""
+    extra_table: Callable[[Sequence[RunRow], Sequence[str]], Table | None] = lambda *_: None
+    """One that a sweep prints after its own."""
+    summarised: bool = True
+    """Whether the review adds a table of `shown` over seeds."""

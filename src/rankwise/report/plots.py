@@ -71,7 +71,7 @@ def figure(
     traces: Sequence[Trace], x: Mapping[str, Any], y: Mapping[str, Any], **layout: Any
 ) -> dict[str, Any]:
     if sum("error_y" in trace for trace in traces) > 1:  # side by side, so bars do not hide bars
-        layout |= {"scattermode": "group", "scattergap": 0.7}
+        layout = {"scattermode": "group", "scattergap": 0.7} | layout
     legend = sum(trace.get("showlegend", True) for trace in traces) > 1
     return {
         "data": list(traces),

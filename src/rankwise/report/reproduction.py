@@ -1,6 +1,6 @@
 """The experiments in experiments/, and their published values beside a sweep's measured ones."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ import yaml
 from rankwise.record.files import write_json
 from rankwise.record.result import FORMAT
 from rankwise.report.claims import Claim, judge
+from rankwise.report.exports import printed
+from rankwise.report.panels import Table
 from rankwise.report.runs import aligned, grouped, read_runs, spelled, varied_keys
 from rankwise.report.selection import selections
 from rankwise.report.sweep import shown
@@ -24,8 +26,14 @@ class Experiment:
     measured: list[str]
     """The metrics to show; the first is the published one."""
     published: dict[str, Any]
-    """`keys`, and `rows` that hold a value for each key and then the published figure."""
+    """`keys`, and `rows` that hold a value for each key and then the published figure, or one
+    for each of `metrics`.
+    """
     claims: list[dict[str, Any]]
+    paper_grid: dict[str, list[Any]] = field(default_factory=dict)
+    """What `size=paper` changes in the grid."""
+    worked: str | None = None
+    """A function that gives tables which need no runs."""
 
 
 def experiments() -> dict[str, Experiment]:
@@ -37,25 +45,36 @@ def experiments() -> dict[str, Experiment]:
     return found
 
 
-def compare(experiment: Experiment, folder: Path, overrides: list[str]) -> list[str]:
+def compare(
+    experiment: Experiment, folder: Path, overrides: list[str], worked: list[Table]
+) -> list[str]:
     """Write `reproduction.json` into the sweep's `folder`, and return the lines to print."""
     runs = [run for run in read_runs(folder)[0] if run.status == "finished"]
     if chosen := selections(runs, varied_keys(runs)):  # as in §5.4.1, judge at the selected λ₃
         runs = [run for selection in chosen for run in selection.runs]
     keys = varied_keys(runs)
-    published = {tuple(row[:-1]): row[-1] for row in experiment.published["rows"]}
-    rows = [[*keys, "published", *experiment.measured]]
+    stated = experiment.published
+    headings = [f"published {name}" for name in stated.get("metrics", ())] or ["published"]
+    headings, width = headings if stated["rows"] else [], len(stated["keys"])
+    published = {tuple(row[:width]): row[width:] for row in stated["rows"]}
+    rows = [[*keys, *headings, *experiment.measured]]
     for group in grouped(runs, keys):
         settings = group[0].settings
-        figure = published.get(tuple(settings.get(key) for key in experiment.published["keys"]))
+        figures = published.get(tuple(settings.get(key) for key in stated["keys"]))
         rows.append(
             [
                 *(spelled(settings.get(key)) for key in keys),
-                "–" if figure is None else spelled(figure),
+                *(
+                    "–" if each is None else spelled(each)
+                    for each in figures or [None] * len(headings)
+                ),
                 *(shown(group, metric) for metric in experiment.measured),
             ]
         )
-    ran = {key: sorted({run.settings[key] for run in runs}) for key in ("model", "size", "seed")}
+    ran = {
+        key: sorted({run.settings[key] for run in runs})
+        for key in ("data", "model", "size", "seed")
+    }
     verdicts = [judge(Claim(**claim), runs, keys) for claim in experiment.claims]
     write_json(
         folder / "reproduction.json",
@@ -67,6 +86,7 @@ def compare(experiment: Experiment, folder: Path, overrides: list[str]) -> list[
             "overrides": overrides,
             "table": rows,
             "verdicts": [asdict(verdict) for verdict in verdicts],
+            "worked": [asdict(table) for table in worked],
         },
     )
     return [
@@ -75,5 +95,6 @@ def compare(experiment: Experiment, folder: Path, overrides: list[str]) -> list[
         + " ".join(f"{key}={','.join(map(str, values))}" for key, values in ran.items()),
         *([f"Changed from the experiment: {' '.join(overrides)}"] if overrides else []),
         *aligned(rows),
+        *(line for table in worked for line in printed(table)),
         *(f"{each.verdict.capitalize()}: {each.claim} ({each.evidence})" for each in verdicts),
     ]

@@ -25,6 +25,7 @@ class Review:
     runs: list[RunRow]
     answer: Answer = field(default_factory=Answer)
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     panels: list[Panel] = field(default_factory=list)
     verdicts: list[dict[str, str]] = field(default_factory=list)
 
@@ -36,13 +37,13 @@ def reviews(surveyed: Survey) -> list[Review]:
     groups = defaultdict(list)
     for run in surveyed.runs:
         if run.status == "finished" and run.family in VIEWS:
-            groups[run.name.rpartition("/")[0], run.family].append(run)
+            groups[run.name.rpartition("/")[0], VIEWS[run.family]].append(run)
     families = Counter(folder for folder, _ in groups)
     found = []
-    for (folder, family), members in sorted(groups.items()):
+    for (folder, view), members in groups.items():
         models = ", ".join(sorted({run.settings["model"] for run in members}))
         title = ": ".join(filter(None, [folder, models if families[folder] > 1 else ""]))
-        review = _review(title, members, VIEWS[family])
+        review = _review(title, members, view)
         if not any(each.runs[0].path.parent == members[0].path.parent for each in found):
             _guarded(review, _add_reproduction, review, members[0].path.parent, surveyed.root)
         found.append(review)
@@ -55,10 +56,11 @@ def _review(title: str, runs: list[RunRow], view: View) -> Review:
     if len(runs) == 1:
         lines = summary_lines(runs[0].config, runs[0].metrics, [])
         review.answer = Answer(lines, review.answer.table)
+    review.notes = list(dict.fromkeys(note for run in runs for note in run.notes))
     resting = review.answer.runs or runs
     review.warnings += _merged(resting)
     review.panels = _guarded(review, view.panels, runs, keys) or []
-    if len(runs) > 1 and (caption := _guarded(review, view.caption, runs)):
+    if len(runs) > 1 and view.summarised and (caption := _guarded(review, view.caption, runs)):
         table = _guarded(review, seed_table, "Summary over seeds", runs, keys, view.shown, caption)
         if table and not (review.answer.table and review.answer.table.rows == table.rows):
             review.panels.append(table)
@@ -105,4 +107,15 @@ def _add_reproduction(review: Review, folder: Path, root: Path) -> None:
     head, *rows = stored["table"]
     text = f"{caption} {method}{changes if stored['overrides'] else ''}"
     first_table = sum(not isinstance(panel, Table) for panel in review.panels)
-    review.panels.insert(first_table, Table("Published beside measured", head, rows, text))
+    review.panels.insert(
+        first_table,
+        Table(
+            "Published beside measured"
+            if any("published" in name for name in head)
+            else "Measured",
+            head,
+            rows,
+            text,
+        ),
+    )
+    review.panels += [Table(**table) for table in stored.get("worked", [])]

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import Config, identity
-from rankwise.record.result import Status
+from rankwise.record.identity import PATHS, Config, flatten, identity
+from rankwise.record.result import Status, data_label
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, csv.Error)
 """What reading a damaged record can raise."""
@@ -32,6 +32,7 @@ class RunRow:
     id: str = ""
     step: int = 0
     error: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def folder(self) -> RunFolder:
@@ -54,6 +55,11 @@ def read_run(path: Path, name: str) -> RunRow:
     """Raises `InputError`, or one of `MALFORMED`."""
     result = RunFolder(path).read_result()
     settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
+    flat = flatten(result.config)
+    for key in filter(flat.get, PATHS):  # a reader knows a file by its name, and not its digest
+        settings[key] = flat[key]
+        settings[f"source.{key}"] = settings.pop(f"source.{key.replace('.', '_')}", None)
+    settings["data"] = data_label(result)
     if result.parent:
         settings["init_from"] = result.parent["path"]
     settings |= {"seed": int(settings["seed"]), **{key: str(settings[key]) for key in CHOICES}}
@@ -71,6 +77,7 @@ def read_run(path: Path, name: str) -> RunRow:
         str(result.id),
         int(result.step),
         result.error and str(result.error),
+        tuple(map(str, result.notes)),
     )
 
 
@@ -110,8 +117,8 @@ def differing_keys(runs: Sequence[RunRow]) -> list[str]:
     changed = {key for alike in grouped(runs, CHOICES) for key in _unequal_keys(alike)}
 
     def is_copy(key: str) -> bool:
-        original = f"model.{key.rpartition('.')[2]}"
-        return key.count(".") > 1 and original in changed
+        originals = {f"model.{key.rpartition('.')[2]}", key.removeprefix("source.")}
+        return key.count(".") > 1 and not originals.isdisjoint(changed)
 
     return [k for k in keys if k in needed or k in CHOICES or (k in changed and not is_copy(k))]
 
@@ -121,9 +128,13 @@ def label(run: RunRow, keys: Sequence[str]) -> str:
     return ", ".join(
         spelled(run.settings[key])
         if key in ("data", "model")
-        else f"{key.rpartition('.')[2]}={spelled(run.settings.get(key))}"
+        else f"{_short(key)}={spelled(run.settings.get(key))}"
         for key in keys
     )
+
+
+def _short(key: str) -> str:
+    return ".".join(key.split(".")[-2 if key.count(".") > 1 else -1 :])
 
 
 def grouped(runs: Iterable[RunRow], keys: Sequence[str]) -> list[list[RunRow]]:

@@ -33,6 +33,8 @@ def listed(runs: Sequence[RunRow], metric: str) -> str | None:
     """A few whole numbers, such as ranks, say more one by one than as a mean."""
     values = [run.metrics[metric] for run in runs if metric in run.metrics]
     few = 0 < len(values) <= MAX_LISTED and all(type(value) is int for value in values)
+    if few and len(set(values)) == 1 and values[0] >= 1000:  # a size, and not a finding
+        return f"{values[0]:,}"
     return " ".join(map(str, values)) if few else None
 
 

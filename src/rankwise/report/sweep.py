@@ -9,7 +9,8 @@ from typing import Any
 from rankwise.errors import InputError
 from rankwise.record.files import write_json, write_text
 from rankwise.record.result import FORMAT
-from rankwise.report.exports import no_formula
+from rankwise.report.exports import no_formula, printed
+from rankwise.report.lines.classifier import refusal_lines
 from rankwise.report.runs import RunRow, aligned, grouped, read_runs, spelled, varied_keys
 from rankwise.report.seeds import listed, over_seeds
 from rankwise.report.selection import Selection, selection_lines, selections
@@ -30,7 +31,12 @@ def summarize(folder: Path) -> list[str]:
             write_json(folder / "selection.json", {"format": FORMAT, "selections": content})
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Use a copy of it.") from None
-    lines = _table(groups, keys)
+    lines = [*dict.fromkeys(note for run in runs for note in run.notes), *_table(groups, keys)]
+    finished = [run for run in runs if run.status == "finished"]
+    for view in dict.fromkeys(VIEWS[run.family] for run in finished):
+        if table := view.extra_table([run for run in finished if VIEWS[run.family] is view], keys):
+            lines += printed(table)
+    lines += dict.fromkeys(line.strip() for run in finished for line in refusal_lines(run.metrics))
     for each in chosen:
         lines += selection_lines(each, keys)
         if warned := [run for run in each.runs if run.warnings]:

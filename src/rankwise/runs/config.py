@@ -4,7 +4,7 @@ import difflib
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import cast
@@ -14,28 +14,41 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 from rankwise.errors import InputError
-from rankwise.settings.classifier import ClassifierSettings, for_each_layer, rank_limits
-from rankwise.settings.data import FEATURES_AND_CLASSES, SampledSettings
+from rankwise.runs import completion
+from rankwise.runs.own_code import own_modules, source_record
+from rankwise.settings.classifier import CLASSIFIERS, for_each_layer, rank_limits
+from rankwise.settings.data import FEATURES_AND_CLASSES, CelebaSettings, SampledSettings
 from rankwise.settings.fields import check_rules
 from rankwise.settings.run import RunSettings
 
 log = logging.getLogger(__name__)
 
-SHORTHANDS = ("hidden", "width", "activation", "spectral_norm", "norm", "rank", "dropout", "bias")
+SHORTHANDS = (
+    "hidden",
+    "width",
+    "activation",
+    "spectral_norm",
+    "norm",
+    "rank",
+    "dropout",
+    "bias",
+    "unit_init",
+)
 """Keys of a model that only take effect through its networks' own keys."""
-
-RADEMACHER_DRAWS = 5
 
 NETWORKS = ("encoder", "generator", "critic", "net")
 
 
 def checked_settings(
-    config: DictConfig, overrides: Sequence[str], runtime: RuntimeConf
+    config: DictConfig, overrides: Sequence[str], folders: Sequence[str]
 ) -> RunSettings:
-    """`overrides` are the arguments that the user typed, as in "model.lambda3=0.1"."""
+    """`overrides` are as the user typed them, and `folders` are any --config-dir."""
     typed = {override_key(override) for override in overrides}
     for group in ("data", "model", "attack", "evaluation", "logger"):
-        if not is_dataclass(OmegaConf.get_type(config.get(group))):
+        own_data = (
+            group == "data" and isinstance(config.data, DictConfig) and "_target_" in config.data
+        )
+        if not own_data and not is_dataclass(OmegaConf.get_type(config.get(group))):
             raise InputError(
                 f"The config has no typed `{group}`. Choose one of the values that `rankwise train "
                 "--help` lists, or start your own file with `defaults:` naming one of them."
@@ -46,10 +59,9 @@ def checked_settings(
     check_rules(settings)
     settings.model.check()
     settings.attack.check()
+    completion.complete(settings, typed)
     _check_pairing(settings)
     _check_layers(settings)
-    _choose_budget(settings, typed)
-    _choose_extras(settings)
     if (
         settings.batch_size % settings.trainer.ranks
         or settings.batch_size < 2 * settings.trainer.ranks
@@ -60,27 +72,33 @@ def checked_settings(
         )
     if not settings.out.strip():
         raise InputError("out= is empty. Name a folder, or leave it out to get a new one.")
-    settings.command = _command(overrides, runtime)
+    _record_origin(settings, overrides, folders)
     return settings
 
 
-def _command(overrides: Sequence[str], runtime: RuntimeConf) -> list[str]:
-    """Without the keys that tie a job to its folder and its sweep."""
-    folders = [each.path for each in runtime.config_sources if each.provider == "command-line"]
-    own = [
-        text for text in overrides if not re.fullmatch("out|sweep|hydra[./].*", override_key(text))
-    ]
-    return ["rankwise", "train", *(f"--config-dir={folder}" for folder in folders), *own]
+def _record_origin(settings: RunSettings, overrides: Sequence[str], folders: Sequence[str]) -> None:
+    """The command leaves out the keys that tie a job to its folder and its sweep."""
+    own = [t for t in overrides if not re.fullmatch("out|sweep|hydra[./].*", override_key(t))]
+    settings.command = ["rankwise", "train", *(f"--config-dir={path}" for path in folders), *own]
+    parts = {"data": asdict(settings.data), "model": asdict(settings.model)}
+    searched = [str(Path.cwd()), *folders] if own_modules(parts) else None
+    settings.source, settings.source_folders = (
+        source_record(parts, searched or []) or None,
+        searched,
+    )
+
+
+def config_folders(runtime: RuntimeConf) -> list[str]:
+    return [each.path for each in runtime.config_sources if each.provider == "command-line"]
 
 
 def warn_of_shadowed_files(runtime: RuntimeConf) -> None:
     """Hydra searches --config-dir last, so a file there with one of our names is never read."""
     ours = files("rankwise.conf")
-    for source in runtime.config_sources:
-        if source.provider == "command-line":
-            for path in sorted(Path(source.path).glob("*/*.yaml")):
-                if ours.joinpath(path.parent.name).joinpath(path.name).is_file():
-                    log.warning("%s is ignored: rankwise has a file of that name. Rename it.", path)
+    for folder in config_folders(runtime):
+        for path in sorted(Path(folder).glob("*/*.yaml")):
+            if ours.joinpath(path.parent.name).joinpath(path.name).is_file():
+                log.warning("%s is ignored: rankwise has a file of that name. Rename it.", path)
 
 
 def override_key(override: str) -> str:
@@ -114,7 +132,7 @@ def _refuse_unknown_keys(node: DictConfig, prefix: str = "") -> None:
 
 def _refuse_unused_shorthands(model: DictConfig, typed: set[str]) -> None:
     networks = [OmegaConf.to_yaml(model[name]) for name in NETWORKS if name in model]
-    if not networks:
+    if not networks or model.family == "trained":
         return
     used = [key for key in SHORTHANDS if any(f"${{model.{key}}}" in text for text in networks)]
     for key in SHORTHANDS:
@@ -125,13 +143,17 @@ def _refuse_unused_shorthands(model: DictConfig, typed: set[str]) -> None:
 
 def _check_pairing(settings: RunSettings) -> None:
     data, model, attack = settings.data, settings.model, settings.attack
-    if not isinstance(model, ClassifierSettings):
+    if getattr(settings.evaluation, "features", None) and isinstance(data, SampledSettings):
+        raise InputError(f"evaluation.features scores images, and data={data.name} has none.")
+    if model.family not in CLASSIFIERS:
         if attack.name != "none":
             raise InputError(
                 f"attack={attack.name} does not apply to model={model.name}, which is no "
                 "classifier. Remove it, or choose a classifier such as model=nn_5_10_2."
             )
-    elif isinstance(data, SampledSettings):
+    elif isinstance(data, SampledSettings | CelebaSettings) and data._target_.startswith(
+        "rankwise."
+    ):
         raise InputError(
             f"model={model.name} is a classifier, and data={data.name} has no labels. "
             "Choose data=two_spirals or data=mnist."
@@ -144,28 +166,7 @@ def _check_pairing(settings: RunSettings) -> None:
 
 def _check_layers(settings: RunSettings) -> None:
     model, known = settings.model, FEATURES_AND_CLASSES.get(settings.data._target_)
-    if isinstance(model, ClassifierSettings) and known:
+    if model.family == "classifier" and known:
         sizes = [known[0], *model.hidden, known[1]]
         for_each_layer("model.norm", model.norm, sizes)
         rank_limits(model.rank, sizes)
-
-
-def _choose_extras(settings: RunSettings) -> None:
-    """What costs seconds for each run is made in a sweep only on request."""
-    if settings.figures is None:
-        settings.figures = not settings.sweep
-    if getattr(settings.evaluation, "rademacher_draws", 0) is None:
-        settings.evaluation.rademacher_draws = 0 if settings.sweep else RADEMACHER_DRAWS
-
-
-def _choose_budget(settings: RunSettings, typed: set[str]) -> None:
-    """A preset gives `steps` or `epochs`. Whichever the user typed replaces it."""
-    if settings.steps is not None and settings.epochs is not None:
-        if {"steps", "epochs"} & typed == {"steps"}:
-            settings.epochs = None
-        elif {"steps", "epochs"} & typed == {"epochs"}:
-            settings.steps = None
-        else:
-            raise InputError("Both steps and epochs are set. Give one, or set the other to null.")
-    if settings.steps is None and settings.epochs is None:
-        raise InputError("Neither steps nor epochs is set. Give one of them.")

@@ -14,6 +14,7 @@ from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
 from rankwise.settings.attack import ATTACKS, NoAttackSettings, PgdSettings
+from rankwise.settings.classifier import CLASSIFIERS
 from rankwise.settings.evaluate import EvaluateSettings, HeldOutSettings
 from rankwise.settings.evaluation import EVALUATIONS
 from rankwise.settings.fields import check_rules, walk
@@ -70,7 +71,7 @@ def _settings(stored: Config, overrides: Sequence[str]) -> EvaluateSettings:
     schema = EvaluateSettings(
         EVALUATIONS[stored["model"]["family"]](**stored["evaluation"]),
         _attack(stored, changes.pop("attack", None)),
-        HeldOutSettings(*(stored["data"][key] for key in ("root", "n_validation", "n_test"))),
+        HeldOutSettings(*(stored["data"].get(key) for key in ("root", "n_validation", "n_test"))),
     )
     allowed = [key for key, *_ in walk(schema) if key not in NOT_SETTABLE]
     config = OmegaConf.structured(schema)
@@ -90,7 +91,7 @@ def _settings(stored: Config, overrides: Sequence[str]) -> EvaluateSettings:
 
 def _attack(stored: Config, name: object) -> NoAttackSettings | None:
     """The named attack, or the training one, with the training values of the keys they share."""
-    if stored["model"]["family"] != "classifier":
+    if stored["model"]["family"] not in CLASSIFIERS:
         if name is not None:
             raise InputError(
                 f"attack={name} needs a classifier, and this run is of {stored['model']['name']}."
@@ -115,7 +116,7 @@ def _not_settable(key: str, allowed: list[str], schema: EvaluateSettings) -> Inp
 def _applied(request: EvaluateSettings, stored: Config) -> Config:
     """`attack` stays the training attack, so that the two are never confused."""
     config = deepcopy(stored)
-    config["data"] |= asdict(request.data)
+    config["data"] |= {k: v for k, v in asdict(request.data).items() if k in stored["data"] or v}
     config["evaluation"] = asdict(request.evaluation)
     if request.attack:
         config["evaluation_attack"] = asdict(request.attack)

@@ -8,20 +8,24 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from rankwise.data.splits import Splits
+from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError, RunFailed
 from rankwise.nets.digest import weights_digest
 from rankwise.record.folder import RunFolder
-from rankwise.record.result import Result
+from rankwise.record.result import Result, data_label
 from rankwise.runs import checkpoint, machine
 from rankwise.runs.build import build_data
 from rankwise.runs.families import family_of
 from rankwise.runs.ranks import followers
+from rankwise.runs.resume import keep_extras
 from rankwise.runs.tracking import Tracker
 from rankwise.seeding import global_stream
 from rankwise.settings.run import RunSettings
 
 log = logging.getLogger(__name__)
+
+COMPILE_STEPS = 5000
+"""Compiling takes a minute or two, which a shorter run does not win back."""
 
 
 class Job:
@@ -48,24 +52,35 @@ class Job:
         # A finished run is here for an extra. Its record changes only once that has succeeded.
         self._adding_extra = self.result.status == "finished"
         if stored and self._adding_extra:
-            config["figures"] = config["figures"] or stored.config["figures"]
-            evaluation = config["evaluation"]
-            if evaluation.get("rademacher_draws") == 0:
-                evaluation["rademacher_draws"] = stored.config["evaluation"]["rademacher_draws"]
+            keep_extras(stored.config, config)
         self.result.config, self.result.data_digest = config, self.data.digest
         self.result.environment |= machine.environment(self.device, self.precision)
 
-        self.facts = self.family.facts(self.data)
+        self.result.notes, self.result.stand_in = list(self.data.notes), self.data.stand_in
+
+        saved = checkpoint.read_checkpoint(folder) if folder.checkpoint_file.exists() else None
+        self.facts = saved["facts"] if saved else self.family.facts(self.data)
         with global_stream(settings.seed, "weights"):
             self.nets = self.family.build(config, self.facts, self.data)
-        saved = checkpoint.read_checkpoint(folder) if folder.checkpoint_file.exists() else None
         if settings.init_from and not saved:
             self._start_from(RunFolder(settings.init_from))
-        self.module = self.family.module(self.nets, self.data, settings)
+        if saved:
+            checkpoint.load_weights(self.nets, saved["weights"], folder)
+        self.module = self.family.trainable(self.nets, self.data, settings)
+        self.module.compiled = self._compiles()
         if saved:
             self.module.restore(saved)
             self.result.training_seconds = saved["training_seconds"]
         self.tracker = Tracker(folder, self.result)
+
+    def _compiles(self) -> bool:
+        pays = self.device.type == "cuda" and is_image(self.data.shape)
+        wanted = self.settings.trainer.compile
+        return (
+            pays and len(self.module.remaining_steps()) >= COMPILE_STEPS
+            if wanted is None
+            else wanted
+        )
 
     def _start_from(self, parent: RunFolder) -> None:
         origin, saved = parent.read_result(), checkpoint.read_checkpoint(parent)
@@ -146,7 +161,7 @@ class Job:
                 log.info(
                     "Training %s on %s in %s",
                     settings.model.name,
-                    settings.data.name,
+                    data_label(self.result),
                     self.folder.path,
                 )
             if module.restored:
@@ -160,6 +175,8 @@ class Job:
                 fit(module, keeper, settings.trainer, self.device, self.precision, progress)
             if module.rank_digests:
                 self.result.environment["rank_weights_sha256"] = module.rank_digests
+        elif not self.folder.checkpoint_file.exists():  # it was trained elsewhere
+            self.save(module.snapshot(optimizers=[{}]))
         # A kill between the checkpoint and the other two files leaves those a step behind.
         self.folder.write_history(module.history.rows)
         self.result.step = module.step
@@ -167,11 +184,16 @@ class Job:
     def _measure(self) -> None:
         result, nets = self.result, self.nets.to(self.device).eval()
         result.metrics, result.warnings = self.family.measure(nets, self.data, result.config)
+        if result.stand_in:
+            name = self.settings.data.name
+            result.warnings.insert(
+                0, " ".join([f"These are not results on {name}.", *result.notes])
+            )
         try:
-            self.folder.write_preview(self.family.preview(nets, self.data, result.config))
+            self.folder.write_preview(self.family.preview(nets, self.data, result))
             if self.settings.figures:
                 self.folder.figures.mkdir(exist_ok=True)
-                self.family.draw(nets, self.data, result.config, self.folder.figures)
+                self.family.draw(nets, self.data, result, self.folder.figures)
         except Exception as error:  # the result is worth more than its pictures
             log.warning("The figures could not be drawn: %s", error)
         self.tracker.log_outcome(result.metrics, result.warnings)

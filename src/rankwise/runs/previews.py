@@ -34,16 +34,18 @@ def _png(images: np.ndarray, columns: int | None) -> str:
     return base64.b64encode(content.getvalue()).decode()
 
 
-def point_previews(clouds: Mapping[str, Tensor]) -> dict[str, Any]:
+def point_previews(
+    clouds: Mapping[str, Tensor], names: list[str] | None = None, project: bool = False
+) -> dict[str, Any]:
     """Up to three features as they are. More are projected on the first cloud's principal axes."""
     flat = {title: points.flatten(1).double().numpy() for title, points in clouds.items()}
     real = next(iter(flat.values()))
-    axes = ["x₁", "x₂", "x₃"][: real.shape[1]]
-    if real.shape[1] > 3:
+    axes = list(names or ["x₁", "x₂", "x₃"][: real.shape[1]])
+    if real.shape[1] > 3 or (project and real.shape[1] > 1):
         centre = real.mean(0)
         directions = np.linalg.svd(real - centre, full_matrices=False).Vh[:3].T
         flat = {title: (points - centre) @ directions for title, points in flat.items()}
-        axes = ["PC 1", "PC 2", "PC 3"]
+        axes = ["PC 1", "PC 2", "PC 3"][: directions.shape[1]]
     elif real.shape[1] == 1:
         shares = np.linspace(0, 1, len(real))
         flat = {title: np.column_stack([np.sort(x[:, 0]), shares]) for title, x in flat.items()}

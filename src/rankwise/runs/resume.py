@@ -28,7 +28,30 @@ def is_complete(folder: RunFolder, stored: Result | None, config: Config) -> boo
         return False
     wanted, made = (c["evaluation"].get("rademacher_draws") for c in (config, stored.config))
     drawn = stored.config["figures"] and folder.figures.is_dir()
-    return (drawn or not config["figures"]) and (not wanted or wanted == made)
+    scores = _score_keys(config)
+    scored = (
+        scores == _score_keys(stored.config)
+        and f"{scores.get('features')}_network" in stored.metrics
+    )
+    return (
+        (drawn or not config["figures"])
+        and (not wanted or wanted == made)
+        and (scored or not scores.get("features"))
+    )
+
+
+def keep_extras(stored: Config, config: Config) -> None:
+    """A finished run that is measured again for one extra keeps the others that it has."""
+    config["figures"] = config["figures"] or stored["figures"]
+    evaluation = config["evaluation"]
+    if evaluation.get("rademacher_draws") == 0:
+        evaluation["rademacher_draws"] = stored["evaluation"]["rademacher_draws"]
+    if not evaluation.get("features"):
+        evaluation |= _score_keys(stored)
+
+
+def _score_keys(config: Config) -> Config:
+    return {key: value for key, value in config["evaluation"].items() if key.startswith("feature")}
 
 
 def _parent_changes(stored: Result, init_from: str | None) -> list[str]:

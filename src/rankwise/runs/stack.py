@@ -17,6 +17,8 @@ from rankwise.settings.run import RunSettings
 from rankwise.training.loop import Keeper, fit
 from rankwise.training.progress import StepProgress
 
+SAME_FOR_EVERY_SEED = ("rankwise.data.mnist", "rankwise.data.cifar10", "rankwise.data.celeba")
+
 CPU_STACK_BYTES = 2**30
 GPU_STACK_SHARE = 0.5
 
@@ -27,14 +29,15 @@ def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failure
     jobs, datasets = [], dict[str, Splits]()
     with ExitStack() as claims, cpu_threads(members[0].threads):
         for settings in members:
-            folder, source = RunFolder(settings.out), json.dumps(asdict(settings.data))
+            folder, seed = RunFolder(settings.out), settings.seed
+            shared = settings.data._target_ in SAME_FOR_EVERY_SEED
+            source = json.dumps([asdict(settings.data), None if shared else seed])
             try:
                 claims.enter_context(folder.claim())
                 stored = stored_run(folder, asdict(settings))
                 if stored is None or stored.status != "finished":
                     jobs.append(Job(settings, folder, stored, datasets.get(source)))
-                    if jobs[-1].data.digest:  # read from files, and so the same for every seed
-                        datasets[source] = jobs[-1].data
+                    datasets[source] = jobs[-1].data
             except InputError as error:
                 failures[settings.out] = error
         size = _members_that_fit(jobs[0]) if jobs else 1

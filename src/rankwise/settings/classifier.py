@@ -7,6 +7,10 @@ from typing import Any
 
 from rankwise.errors import InputError
 from rankwise.settings.fields import ACTIVATION, POSITIVE, SIZES, Rule, setting
+from rankwise.settings.model import PENALTIES, ModelSettings
+
+CLASSIFIERS = ("classifier", "cnn", "trained")
+"""The values of `model.family` that need labels and take attacks."""
 
 
 def _one_or_each(accepts: Any, wanted: str) -> Rule:
@@ -48,7 +52,7 @@ def rank_limits(rank: Any, sizes: list[int]) -> list[int | None]:
 
 
 @dataclass
-class ClassifierSettings:
+class ClassifierSettings(ModelSettings):
     name: str = "???"
     family: str = "classifier"
 
@@ -60,6 +64,7 @@ class ClassifierSettings:
     activation: str = setting("elu", "elu, tanh, relu, leaky_relu or silu.", ACTIVATION)
     bias: bool = setting(True, "Layers have biases, which the bounds assume they do not.")
     net: dict[str, Any] = setting({}, "The network: a `_target_` and its arguments.")
+    penalties: dict[str, Any] = setting({}, PENALTIES)
     lr: float = setting(1e-3, "Adam's learning rate.", POSITIVE)
 
     def check(self) -> None:

@@ -1,8 +1,9 @@
 """The `data.*` keys. All but `name` are passed to the `_target_`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from rankwise.settings.fields import POSITIVE, at_least, between, setting
+from rankwise.settings.fields import POSITIVE, at_least, between, one_of, setting
 
 FEATURES_AND_CLASSES = {"rankwise.data.two_spirals": (2, 2), "rankwise.data.mnist": (784, 10)}
 """By `_target_`, so that a classifier's sizes can be checked before any data is read."""
@@ -43,3 +44,45 @@ class SpiralSettings(DataSettings):
 @dataclass
 class MnistSettings(DataSettings):
     digit: int | None = setting(None, "Use this digit alone.", between(0, 9))
+
+
+@dataclass
+class CelebaSettings(DataSettings):
+    cache: str | None = setting(None, "The folder for the 64 × 64 cache. Default: beside the data.")
+
+
+@dataclass
+class FileSettings(DataSettings):
+    path: str | None = setting(None, "A table, an array, or a folder or zip of images.")
+    test_path: str | None = setting(None, "A second one, which becomes the test split.")
+    label: Any = setting(None, "The column of classes, or their array in an `.npz`.")
+    columns: Any = setting(None, "The columns to use: names, or positions from 1.")
+    exclude: Any = setting(None, "The columns to leave out.")
+    header: bool | None = setting(None, "Whether the first row names the columns. Null: detect it.")
+    decimal: str | None = setting(None, "`point` or `comma`, where the file does not show which.")
+    sheet: Any = setting(None, "Which worksheet, where there are several.")
+    array: str | None = setting(None, "Which array of an `.npz`.")
+    transpose: bool = setting(False, "The samples are the columns.")
+    transform: str | None = setting(
+        None, "`log1p`, `log`, `sqrt` or `asinh`.", one_of("log1p", "log", "sqrt", "asinh")
+    )
+    pca: int | None = setting(None, "Keep this many principal components.", at_least(1))
+    scale: str | None = setting(
+        None,
+        "`auto`, `none` or `columns`. Null: `auto`, but `none` for a classifier.",
+        one_of("auto", "none", "columns"),
+    )
+    clean: bool | None = setting(
+        None, "Remove duplicates and outliers. Null: yes, except for a network trained elsewhere."
+    )
+    image_size: Any = setting(None, "The longer side, or `[rows,columns]`.")
+    range: list[float] | None = setting(None, "`[low,high]` of the inputs; attacks stay within it.")
+
+
+@dataclass
+class OwnDataSettings:
+    """A user's `_target_`, whose other keys are free."""
+
+    name: str
+    _target_: str
+    arguments: dict[str, Any] = field(default_factory=dict)

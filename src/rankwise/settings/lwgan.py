@@ -14,6 +14,7 @@ from rankwise.settings.fields import (
     one_of,
     setting,
 )
+from rankwise.settings.model import PENALTIES, ModelSettings
 
 BETAS = Rule(
     lambda betas: len(betas) == 2 and all(0 <= beta < 1 for beta in betas),
@@ -22,7 +23,7 @@ BETAS = Rule(
 
 
 @dataclass
-class LwganSettings:
+class LwganSettings(ModelSettings):
     name: str = "lwgan"
     family: str = "lwgan"
 
@@ -40,6 +41,12 @@ class LwganSettings:
     encoder: dict[str, Any] = setting({}, "Q: a `_target_` and its arguments.")
     generator: dict[str, Any] = setting({}, "G: a `_target_` and its arguments.")
     critic: dict[str, Any] = setting({}, "f: a `_target_` and its arguments.")
+
+    noise_dim: int | None = setting(
+        None, "Numbers in η, for Corollary 5.1.1's stochastic generator G(η, z).", at_least(1)
+    )
+    mmd_bandwidth: float | None = setting(None, "Of J₂'s Gaussian kernel; null is 1.", POSITIVE)
+    penalties: dict[str, Any] = setting({}, PENALTIES)
 
     lr: float = setting(1e-3, "Adam's learning rate for Q and G.", POSITIVE)
     prior_lr: float = setting(3e-3, "Adam's learning rate for A.", POSITIVE)
@@ -67,7 +74,6 @@ class LwganSettings:
     )
 
     def check(self) -> None:
-        """Refuse what no single key's rule can see."""
         if (self.stop_risk is None) != (self.stop_gap is None):
             raise InputError(
                 "The stopping rule needs both model.stop_risk and model.stop_gap. "

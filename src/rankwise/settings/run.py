@@ -52,6 +52,9 @@ class TrainerSettings(DeviceSettings):
         "auto", "`auto` or `ddp`; both are DDP on several devices.", one_of("auto", "ddp")
     )
     deterministic: bool = setting(False, "Use only deterministic GPU kernels.")
+    compile: bool | None = setting(
+        None, "Compile a generative model's Q and G. Null: for long runs on images on a GPU."
+    )
     enable_progress_bar: bool = setting(True, "Show progress on standard error.")
 
 
@@ -101,3 +104,7 @@ class RunSettings:
     logger: Any = "???"
     command: list[str] | None = None
     """Filled in by rankwise: the command that repeats the run."""
+    source: dict[str, str] | None = None
+    """Filled in by rankwise: a digest of each of the user's own modules and files."""
+    source_folders: list[str] | None = None
+    """Filled in by rankwise: where those modules are looked for."""

@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from rankwise.runs.config import checked_settings, override_key
+from rankwise.runs.config import checked_settings, config_folders, override_key
 from rankwise.settings.run import RunSettings
 
 
@@ -17,6 +17,7 @@ class Composer:
     def __init__(self, master: DictConfig, loader: ConfigLoader) -> None:
         self.master, self.loader = master, loader
         self.groups = {name.partition("@")[0] for name in master.hydra.runtime.choices}
+        self.folders = config_folders(master.hydra.runtime)
         self._bases: dict[tuple[str, ...], DictConfig] = {}
         self._values: dict[str, object] = {}
 
@@ -31,7 +32,7 @@ class Composer:
                 OmegaConf.update(config, override_key(text), self._values[text])
         except OmegaConfBaseException:
             config = self._by_hydra(overrides)  # for its error, or because it can do better
-        return checked_settings(config, overrides, self.master.hydra.runtime)
+        return checked_settings(config, overrides, self.folders)
 
     def _is_plain(self, text: str) -> bool:
         if text not in self._values:

@@ -80,7 +80,8 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
     groups = stacks(jobs, workers, gpus > 0, options.max_stack)
     # A GPU without bf16 takes its stack's jobs singly, so every GPU may still be needed.
     workers = min(workers, len(jobs) if gpus else len(groups))
-    for reason, count in Counter(filter(None, map(why_alone, jobs))).items():
+    trained_here = [job for job in jobs if job.model.family != "trained"]
+    for reason, count in Counter(filter(None, map(why_alone, trained_here))).items():
         log.info("%d jobs are not stacked, because %s.", count, reason)
 
     def task(members: list[RunSettings]) -> Task:

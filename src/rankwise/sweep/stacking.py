@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from rankwise.record.identity import identity
+from rankwise.settings.classifier import CLASSIFIERS
 from rankwise.settings.run import RunSettings
 
 STACKABLE_NETWORKS = ("rankwise.nets.mlp", "rankwise.nets.ConstrainedMlp")
@@ -34,7 +35,14 @@ MIN_SPLIT = 16
 
 def why_alone(settings: RunSettings) -> str | None:
     """The reason that a job cannot be stacked, if there is one."""
-    networks = [node for node in asdict(settings.model).values() if isinstance(node, dict)]
+    model = asdict(settings.model)
+    if model["family"] in ("nested", "trained"):
+        return f"model={model['name']} does not stack"
+    if model.pop("penalties"):
+        return "they have penalties of their own"
+    if settings.data._target_.partition(".")[0] != "rankwise":
+        return "their data may differ in shape"
+    networks = [node for node in model.values() if isinstance(node, dict)]
     for target in (network.get("_target_") for network in networks):
         if target not in STACKABLE_NETWORKS:
             return f"{target} is not one of rankwise's fully connected networks"
@@ -59,7 +67,7 @@ def stacks(
         groups[job.out if why_alone(job) else _shape(job)].append(job)
     result = []
     for group in groups.values():
-        busy = group[0].model.family == "lwgan" and not on_gpu
+        busy = group[0].model.family not in CLASSIFIERS and not on_gpu
         parts = math.ceil(len(group) / (max_stack or (MAX_BUSY_STACK if busy else MAX_STACK)))
         share = math.ceil(workers / len(groups))
         if busy:

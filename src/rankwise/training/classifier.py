@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from rankwise.attacks.ascent import Attack, Slope, autograd_slope
 from rankwise.attacks.modules import logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
 from rankwise.data.splits import Split
+from rankwise.nets.all_conv import AllConv
 from rankwise.nets.constrained import ConstrainedMlp
 from rankwise.objectives.adversarial import Perturb, mixed_loss
 from rankwise.objectives.loss import Loss
@@ -47,7 +49,11 @@ class ClassifierModule(SteppedModule):
         self._epoch, self._order = -1, torch.empty(0)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        return [adam([(list(self.nets.parameters()), self.lr)])]
+        return [adam([(list(self.network(self.nets).parameters()), self.lr)])]
+
+    def network(self, nets: Any) -> nn.Module:
+        """The part that is trained."""
+        return nets
 
     def on_train_start(self) -> None:
         self.samples, self.validation = (
@@ -83,23 +89,25 @@ class ClassifierModule(SteppedModule):
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensors:
         """Dropout's masks and PGD's starts, if there are any."""
-        if not isinstance(self.nets, ConstrainedMlp):
+        net = self.network(self.nets)
+        if not isinstance(net, ConstrainedMlp | AllConv):
             return {}
-        masks = self.nets.draw_masks(x, stream)
+        masks = net.draw_masks(x, stream)
         starts = self.attack.noise(x, stream) if self.attack else None
         return {
             **({} if masks is None else {"masks": masks}),
             **({} if starts is None else {"starts": starts.transpose(0, 1)}),
         }
 
-    def loss(self, net: nn.Module, given: Tensors, slope: Slope = autograd_slope) -> Loss:
+    def loss(self, nets: nn.Module, given: Tensors, slope: Slope = autograd_slope) -> Loss:
         """Autograd is the quicker `slope` for one model; a stack needs `functional_slope`."""
         x, y, attacked = given["x"], given["y"], given["attacked"]
+        net = self.network(nets)
         perturb: Perturb | None = None
-        if not isinstance(net, ConstrainedMlp):  # a user's own, through ordinary autograd
+        if not isinstance(net, ConstrainedMlp | AllConv):  # a user's own, through ordinary autograd
             if self.attack:
                 perturb = partial(run_attack, self.attack, net, stream=torch.default_generator)
-            return mixed_loss(net, x, y, perturb, attacked)
+            return mixed_loss(net, x, y, perturb, attacked, self.penalties)
         layers = net.layers()
         if self.attack:
             attack = self.attack.resized(given["epsilon"], given["step_size"])
@@ -108,7 +116,8 @@ class ClassifierModule(SteppedModule):
             perturb = partial(
                 attack.perturb, partial(net.run, fixed, None), noise=starts, slope=slope
             )
-        return mixed_loss(partial(net.run, layers, given.get("masks")), x, y, perturb, attacked)
+        f = partial(net.run, layers, given.get("masks"))
+        return mixed_loss(f, x, y, perturb, attacked, self.penalties)
 
     def summarise(self, means: Row) -> Row:
         wrong = is_wrong(logits_of(self.nets, self.validation.x), self.validation.labels)

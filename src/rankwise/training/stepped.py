@@ -1,7 +1,7 @@
 """The part of a LightningModule that every algorithm shares: stepping, logging and resuming."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pytorch_lightning as pl
@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.errors import RunFailed
-from rankwise.objectives.loss import Loss
+from rankwise.objectives.loss import Extra, Loss
 from rankwise.objectives.precision import no_autocast
 from rankwise.record.folder import Row
 from rankwise.seeding import derive_seed, torch_stream
-from rankwise.training import distributed
+from rankwise.training import devices, distributed
 from rankwise.training.history import History
 
 Tensors = dict[str, Tensor]
@@ -33,6 +33,8 @@ class Update(NamedTuple):
     """Multiplies the learning rates."""
     after: Callable[[Any, Tensors], Tensors] | None = None
     """More terms to log, computed after the update. It also sees the terms of `loss`."""
+    max_norm: float | None = None
+    """Gradients are shortened to this. Such an update is for one model, and not for a stack."""
 
 
 class SteppedModule(pl.LightningModule):
@@ -58,6 +60,8 @@ class SteppedModule(pl.LightningModule):
         self.history = History()
         self.restored: dict[str, Any] | None = None
         self.rank_digests: list[str] = []
+        self.penalties: Extra = None
+        self.compiled = False
         self.pause: Callable[[], bool] = lambda: True
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
@@ -132,6 +136,8 @@ class SteppedModule(pl.LightningModule):
         # Under autocast, the backward pass of an fp32 penalty would drop to half precision.
         with distributed.averaging_gradients(self.trainer, parameters), no_autocast(loss):
             self.manual_backward(loss, inputs=parameters)
+        if update.max_norm and not self.trainer.precision_plugin.state_dict():  # no loss scaling
+            nn.utils.clip_grad_norm_(parameters, update.max_norm, foreach=True)
         optimizer.step()
 
     def snapshot(self, optimizers: list[dict[str, Any]] | None = None) -> dict[str, Any]:
@@ -161,6 +167,8 @@ class SteppedModule(pl.LightningModule):
 
     def on_fit_start(self) -> None:
         """The optimisers exist only now, on the device that this launch uses."""
+        if self.device.type == "cuda":
+            devices.use_channels_last(self.nets)
         if self.restored is None:
             return
         states = self.restored["optimizers"]
@@ -168,6 +176,9 @@ class SteppedModule(pl.LightningModule):
             # Keep this launch's groups: their keys belong to the version of torch in use.
             groups = optimizer.state_dict()["param_groups"]
             optimizer.load_state_dict({"state": state["state"], "param_groups": groups})
+            for parameter, moments in optimizer.state.items():  # fused Adam needs one layout
+                for name in ("exp_avg", "exp_avg_sq"):
+                    moments[name] = torch.empty_like(parameter).copy_(moments[name])
         if self.restored["loss_scaler"]:
             self.trainer.precision_plugin.load_state_dict(self.restored["loss_scaler"])
         self.restored = None
@@ -177,12 +188,16 @@ class SteppedModule(pl.LightningModule):
 
 
 def adam(
-    groups: list[tuple[list[nn.Parameter], float]], betas: tuple[float, float] = (0.9, 0.999)
+    groups: list[tuple[list[nn.Parameter], float]],
+    betas: Sequence[float] = (0.9, 0.999),
+    weight_decay: float = 0.0,
 ) -> torch.optim.Adam:
     """Adam over (parameters, learning rate) groups, for `SteppedModule.descend`."""
     return torch.optim.Adam(
         [{"params": parameters, "lr": lr, "initial_lr": lr} for parameters, lr in groups],
-        betas=betas,
+        betas=(betas[0], betas[1]),
+        weight_decay=weight_decay,
+        decoupled_weight_decay=weight_decay > 0,
         fused=True,
     )
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from rankwise.report import plots
-from rankwise.report.panels import Answer, Cell, Panel, Picture, Plot, Table, View
+from rankwise.report.panels import Answer, Cell, Panel, Plot, Table, View
 from rankwise.report.runs import RunRow, grouped, label, spelled
 from rankwise.report.seeds import against, estimate, interval_method, seed_table
-from rankwise.report.views.robustness import robustness_panels
-from rankwise.report.views.threats import caption
+from rankwise.report.views import robustness
+from rankwise.report.views.threats import caption, spelled_size
 
 EPSILON = "attack.epsilon"
 
@@ -55,7 +55,7 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
                 f"{min(errors):.1%} to {max(errors):.1%}",
             ]
         )
-    columns = [*others, *(f"ε = {size:.4g}" for size in sizes), "Test error"]
+    columns = [*others, *(f"ε = {spelled_size(size)}" for size in sizes), "Test error"]
     method = interval_method(grouped(runs, keys))
     return Answer(table=Table(SHOWN[gap], columns, rows, f"{GAP} {caption(runs)} {method}"))
 
@@ -123,10 +123,8 @@ def _bounds_table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
-    found: list[Panel] = [Picture(title, png) for title, png in preview.get("images", {}).items()]
-    if "boundary" in preview:
-        found.append(_boundary(preview["boundary"]))
-    return found + robustness_panels(run)
+    boundary = [_boundary(preview["boundary"])] if "boundary" in preview else []
+    return [*boundary, *robustness.run_panels(run, preview)]
 
 
 def _boundary(stored: Mapping[str, Any]) -> Plot:

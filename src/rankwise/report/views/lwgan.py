@@ -7,11 +7,10 @@ import numpy as np
 
 from rankwise.dimension.rank import CUTOFF
 from rankwise.report import plots
-from rankwise.report.panels import Answer, Panel, Plot, View
+from rankwise.report.panels import Answer, Panel, Plot
 from rankwise.report.runs import RunRow, grouped, label, spelled
 from rankwise.report.seeds import against, estimate, interval_method
 from rankwise.report.selection import KEY, selection_lines, selections
-from rankwise.report.views.samples import caption, sample_panels
 
 SMALLEST_SHOWN = 1e-10
 
@@ -27,7 +26,13 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     chosen = selections(runs, keys)
     lines = [line for each in chosen for line in selection_lines(each, keys)]
     others = [key for key in keys if key != KEY]
-    unswept = [group for group in grouped(runs, others) if len(grouped(group, [KEY])) == 1]
+    selected = {run for each in chosen for run in each.runs}
+    unswept = [
+        seeds
+        for group in grouped(runs, others)
+        if selected.isdisjoint(group)
+        for seeds in grouped(group, [KEY])
+    ]
     lines += [dimension_line(group, keys) for group in unswept]
     resting = [run for group in (*(each.runs for each in chosen), *unswept) for run in group]
     return Answer(lines, runs=resting)
@@ -83,6 +88,3 @@ def _against_lambda3(runs: Sequence[RunRow], keys: Sequence[str], metric: str) -
         plots.figure(traces, x, plots.axis(SHOWN[metric], rangemode="tozero")),
         interval_method(grouped(runs, keys)),
     )
-
-
-VIEW = View(SHOWN, "reconstruction", answer, panels, sample_panels, caption)

@@ -1,10 +1,15 @@
-"""One classifier under the attacks that `rankwise evaluate` has tried on it."""
+"""One network under several attacks: those of `rankwise evaluate`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from rankwise.report import plots
-from rankwise.report.panels import Cell, Panel, Plot, Table
-from rankwise.report.runs import RunRow
-from rankwise.report.seeds import estimate
-from rankwise.report.views.threats import attack_name, caption
+from rankwise.report.lines.classifier import refusal_lines
+from rankwise.report.panels import Answer, Cell, Panel, Picture, Plot, Table, View
+from rankwise.report.runs import RunRow, grouped, label, spelled
+from rankwise.report.seeds import estimate, interval_method
+from rankwise.report.views.threats import attack_name, caption, spelled_size
 
 ERRORS = {
     "test_error": "Clean error",
@@ -12,33 +17,78 @@ ERRORS = {
     "pgd_test_error": "With the PGD check",
     "certified_test_error": "Certified error",
 }
+BOUNDS = {
+    "bound_theorem_4_2_2": "Theorem 4.2.2",
+    "bound_theorem_3_1_root": "Size-free bound",
+}
 
 
-def robustness_panels(run: RunRow) -> list[Panel]:
-    # Of two evaluations of the same thing, the later one counts.
-    latest = {
-        (attack_name(each), each.metrics["eval_epsilon"], each.metrics["split"]): each
-        for each in run.evaluations()
-    }
-    if not latest:
-        return []
-    found = [latest[key] for key in sorted(latest)]
-    metrics = [metric for metric in ERRORS if any(metric in each.metrics for each in found)]
+def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
+    """The runs with the attack as one setting, and the other keys that differ."""
+    others = [key for key in keys if key.partition(".")[0] != "attack"]
+    return [
+        replace(
+            run,
+            settings=run.settings | {"Attack": attack_name(run), "ε": run.metrics["eval_epsilon"]},
+        )
+        for run in runs
+    ], others
+
+
+def _table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
+    runs, others = _by_attack(runs, keys)
+    shown = {m: text for m, text in (ERRORS | BOUNDS).items() if any(m in r.metrics for r in runs)}
+    groups = grouped(runs, [*others, "Attack", "ε"])
     rows: list[list[Cell]] = [
-        [attack, f"{size:.4g}", split, *(estimate([each], metric) for metric in metrics)]
-        for (attack, size, split), each in zip(sorted(latest), found, strict=True)
+        [
+            *(spelled(seeds[0].settings.get(key)) for key in (*others, "Attack")),
+            spelled_size(seeds[0].settings["ε"]),
+            *(estimate(seeds, metric) for metric in shown),
+        ]
+        for seeds in groups
     ]
     text = (
-        f"{caption(found)} Intervals are 95% Wilson intervals. The PGD check counts a sample as "
-        "wrong if either the attack or a separate, restarted PGD breaks it."
+        f"{caption(runs)} The PGD check counts a sample as wrong if the attack or a separate, "
+        f"restarted PGD breaks it. {interval_method(groups)}"
+        + " Bounds take unknown constants as 1, and certify nothing."
+        * bool(shown.keys() & BOUNDS)
     )
-    columns = ["Attack", "ε", "Split", *(ERRORS[metric] for metric in metrics)]
+    return Table("Robustness", [*others, "Attack", "ε", *shown.values()], rows, text)
+
+
+def _plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    runs, others = _by_attack(runs, keys)
     traces = []
-    for number, name in enumerate(dict.fromkeys((key[0], key[2]) for key in sorted(latest))):
-        own = [latest[key] for key in sorted(latest) if (key[0], key[2]) == name]
-        x = [each.metrics["eval_epsilon"] for each in own]
-        y = [estimate([each], "adv_test_error") for each in own]
-        traces.append(plots.series(", ".join(name), number, x, y))
+    for number, alike in enumerate(grouped(runs, [*others, "Attack"])):
+        points = grouped(alike, ["ε"])
+        name = ", ".join(filter(None, [label(alike[0], others), alike[0].settings["Attack"]]))
+        x, y = [p[0].settings["ε"] for p in points], [estimate(p, "adv_test_error") for p in points]
+        traces.append(plots.series(name, number, x, y))
     y_axis = plots.axis("Error under attack", tickformat=".1~%", rangemode="tozero")
-    plot = Plot("Error against ε", plots.figure(traces, plots.axis("ε"), y_axis), caption(found))
-    return [Table("Robustness", columns, rows, text), *([plot] if len(found) > 1 else [])]
+    plot = Plot("Error against ε", plots.figure(traces, plots.axis("ε"), y_axis), caption(runs))
+    return [plot] if len(runs) > 1 else []
+
+
+def evaluation_panels(run: RunRow) -> list[Panel]:
+    """Of two evaluations of the same thing, the later one counts."""
+    latest = {
+        (attack_name(each), each.metrics["eval_epsilon"], each.metrics["split"]): replace(
+            each, settings=each.settings | {"split": each.metrics["split"]}
+        )
+        for each in run.evaluations()
+    }
+    found, keys = list(latest.values()), ["split"] * (len({key[2] for key in latest}) > 1)
+    return [_table(found, keys), *_plots(found, keys)] if found else []
+
+
+def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    pictures = [Picture(title, png) for title, png in preview.get("images", {}).items()]
+    return [*pictures, *evaluation_panels(run)]
+
+
+def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    refusals = dict.fromkeys(line for run in runs for line in refusal_lines(run.metrics))
+    return Answer(list(refusals), _table(runs, keys))
+
+
+VIEW = View(ERRORS, "", answer, _plots, run_panels, caption, summarised=False)

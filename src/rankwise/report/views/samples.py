@@ -1,34 +1,79 @@
 """Real, generated and reconstructed data, for any generative model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from rankwise.report import plots
-from rankwise.report.panels import Panel, Picture, Plot
+from rankwise.report.panels import Panel, Picture, Plot, Table
 from rankwise.report.runs import RunRow
-from rankwise.report.seeds import spans
 
 
-def sample_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+def _limits(points: np.ndarray) -> list[list[float]]:
+    low, high = np.nanmin(points, 0), np.nanmax(points, 0)
+    margin = 0.05 * (high - low) + 1e-9
+    return np.column_stack([low - margin, high + margin]).tolist()
+
+
+def sample_panels(preview: Mapping[str, Any], flat: bool = False) -> list[Panel]:
+    """`flat` gives an oblique view in place of 3-D, of which a browser can show only a few."""
     panels: list[Panel] = [Picture(title, png) for title, png in preview.get("images", {}).items()]
-    if clouds := preview.get("points"):
-        together = np.concatenate(list(clouds.values()), dtype=float)
-        low, high = np.nanmin(together, 0), np.nanmax(together, 0)
-        margin = 0.05 * (high - low) + 1e-9
-        limits = np.column_stack([low - margin, high + margin]).tolist()
-        hint = "Drag to rotate." if len(limits) == 3 else ""
-        panels += [
-            Plot(title, plots.cloud(points, number, preview["axes"], limits), hint)
-            for number, (title, points) in enumerate(clouds.items())
+    clouds = {title: np.array(points, float) for title, points in preview.get("points", {}).items()}
+    if not clouds:
+        return panels
+    axes = preview["axes"]
+    if flat and len(axes) == 3:
+        clouds = {title: x[:, [0, 2]] + x[:, [1]] * [0.75, 0.25] for title, x in clouds.items()}
+        axes = [f"{axes[0]} + ¾ {axes[1]}", f"{axes[2]} + ¼ {axes[1]}"]
+    limits = _limits(np.concatenate(list(clouds.values())))
+    hint = "Drag to rotate." if len(axes) == 3 else ""
+    return panels + [
+        Plot(title, plots.cloud(points.round(10).tolist(), number, axes, limits), hint)
+        for number, (title, points) in enumerate(clouds.items())
+    ]
+
+
+def code_panels(preview: Mapping[str, Any]) -> list[Panel]:
+    if "codes" not in preview:
+        return []
+    names = ["z₁", "z₂", "z₃"][: len(preview["codes"][0])]
+    figure = plots.cloud(preview["codes"], 2, names, [[-3.5, 3.5]] * len(names))
+    return [Plot("Codes", figure, "Under the prior they would fill a round, normal cloud.")]
+
+
+def table_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    """A user's columns, real against generated."""
+    if "marginals" not in preview:
+        return []
+    panels: list[Panel] = []
+    for name, (centres, *shares) in preview["histograms"].items():
+        traces = [
+            plots.series(side, i, centres, shares[i], "lines")
+            for i, side in enumerate(("real", "generated"))
         ]
-    return panels
-
-
-def caption(runs: Sequence[RunRow]) -> str:
-    return (
-        "Measured on held-out data. W₁ is exact, between samples of "
-        f"{spans(run.metrics['w1_samples'] for run in runs)} points, and its floor is the same "
-        "distance between two real samples."
+        for trace in traces:
+            trace["line"]["shape"] = "hvh"
+        figure = plots.figure(traces, plots.axis(name), plots.axis("Share of rows"), height=240)
+        panels.append(Plot(f"Marginal of {name}", figure))
+    real, generated = preview["correlations"]
+    if real:
+        traces = [
+            plots.level("equal", [-1, 1], [-1, 1]),
+            plots.series("a pair of columns", 0, real, generated, "markers"),
+        ]
+        figure = plots.figure(
+            traces, plots.axis("Real correlation"), plots.axis("Generated correlation")
+        )
+        panels.append(
+            Plot("Correlations", figure, "Pearson's, among the first 30 columns of the table.")
+        )
+    text = (
+        "{:,} held-out against {:,} generated rows".format(*preview["compared_rows"])
+        + ", in at most 200 columns; the plots show those that differ most. KS is the largest gap "
+        "between the two distribution functions. Near-copies of a training row: "
+        f"{run.metrics['near_copies']:.1%} of generated rows, and "
+        f"{run.metrics['near_copies_held_out']:.1%} of held-out ones."
     )
+    columns = ["Column", "Real mean", "Generated mean", "Real SD", "Generated SD", "KS"]
+    return [*panels, Table("Marginals", columns, preview["marginals"], text)]

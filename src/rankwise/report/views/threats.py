@@ -18,6 +18,12 @@ def attack_name(run: RunRow) -> str:
     return f"PGD in {ball} ({spec['steps']} steps, {starts})"
 
 
+def spelled_size(epsilon: float) -> str:
+    """8/255 as it was typed."""
+    text, levels = f"{epsilon:.4g}", round(epsilon * 255)
+    return f"{levels}/255" if float(text) != epsilon == levels / 255 else text
+
+
 def caption(runs: Sequence[RunRow]) -> str:
     """The threat model and the sample counts."""
     attacks = sorted({attack_name(run) for run in runs})
@@ -26,7 +32,7 @@ def caption(runs: Sequence[RunRow]) -> str:
     if attacks != ["no attack"]:
         threat = (
             f"Threat model: white-box, untargeted {' or '.join(attacks)}, at "
-            f"ε = {', '.join(f'{size:.4g}' for size in sizes)} in the data's units."
+            f"ε = {', '.join(spelled_size(size) for size in sizes)} in the data's units."
         )
     counts = [
         f"{spans(found)} {name}"

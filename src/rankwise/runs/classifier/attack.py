@@ -11,8 +11,9 @@ from rankwise.seeding import torch_stream
 
 
 def build_attack(spec: Config, data: Splits) -> Attack:
-    """`attack=none` is FGSM at ε = 0. Attacked images stay within the pixels' range."""
-    clip = (0.0, 1.0) if is_image(data.shape) else None
+    """`attack=none` is FGSM at ε = 0. Attacks stay within `data.range`, or the pixels' range."""
+    stated = data.layout and data.layout["range"]
+    clip = (stated[0], stated[1]) if stated else (0.0, 1.0) if is_image(data.shape) else None
     threat = Threat(spec.get("epsilon", 0.0), spec.get("norm", "inf"), clip)
     return Attack(threat, spec.get("steps"), spec.get("step_size"), spec.get("restarts", 1))
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from rankwise.data.splits import Splits
-from rankwise.nets.constrained import ConstrainedMlp
+from rankwise.nets.anchored import plain
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
 from rankwise.record.result import Result
@@ -34,24 +34,16 @@ class ClassifierFamily(Family[nn.Module]):
 
     def build(self, config: Config, facts: Facts, data: Splits | None = None) -> nn.Module:
         shapes = tuple(facts["shape"]), (facts["classes"],)
-        return build_network("model.net", config["model"]["net"], *shapes)
+        return build_network("model.net", config, *shapes)
 
     def module(self, nets: nn.Module, data: Splits, settings: RunSettings) -> "SteppedModule":
         from rankwise.training.classifier import ClassifierModule
 
-        config = asdict(settings)
-        return ClassifierModule(
-            nets,
-            data.train,
-            data.validation,
-            None if settings.attack.name == "none" else build_attack(config["attack"], data),
-            attacked_samples(config, len(data.train)),
-            lr=settings.model.lr,
-            seed=settings.seed,
-            steps=total_steps(settings, data),
-            batch_size=settings.batch_size,
-            log_every=settings.log_every,
-        )
+        return ClassifierModule(nets, **module_arguments(data, settings))
+
+    def at_hand(self, nets: nn.Module, data: Splits) -> dict[str, Any]:
+        x, y = data.train.x[:2], data.train.labels[:2]
+        return {"x": x, "y": y, "logits": torch.zeros(2, data.classes), "network": nets}
 
     def stack(
         self, members: list[Any], settings: RunSettings, device: torch.device, compile: bool | None
@@ -71,24 +63,35 @@ class ClassifierFamily(Family[nn.Module]):
     ) -> tuple[dict[str, Any], list[str]]:
         from rankwise.runs.classifier.measure import measure
 
-        metrics, warnings = measure(_plain(nets), data, config)
+        metrics, warnings = measure(plain(nets), data, config)
         return {**metrics, "parameters": sum(p.numel() for p in nets.parameters())}, warnings
 
-    def preview(self, nets: nn.Module, data: Splits, config: Config) -> dict[str, Any]:
+    def preview(self, nets: nn.Module, data: Splits, result: Result) -> dict[str, Any]:
         from rankwise.runs.classifier.preview import preview
 
-        return preview(_plain(nets), data, config)
+        return preview(plain(nets), data, result.config)
 
-    def draw(self, nets: nn.Module, data: Splits, config: Config, folder: Path) -> None:
+    def draw(self, nets: nn.Module, data: Splits, result: Result, folder: Path) -> None:
         from rankwise.runs.classifier.figures import draw_figures
 
-        draw_figures(_plain(nets), data, config, folder)
+        draw_figures(plain(nets), data, result.config, folder)
 
     def wrap(
         self, nets: nn.Module, facts: Facts, folder: RunFolder, result: Result
     ) -> ClassifierRun:
-        return ClassifierRun(folder, result, _plain(nets), tuple(facts["shape"]))
+        return ClassifierRun(folder, result, plain(nets), facts)
 
 
-def _plain(net: nn.Module) -> nn.Module:
-    return net.plain() if isinstance(net, ConstrainedMlp) else net
+def module_arguments(data: Splits, settings: RunSettings) -> dict[str, Any]:
+    config = asdict(settings)
+    return {
+        "train": data.train,
+        "validation": data.validation,
+        "attack": None if settings.attack.name == "none" else build_attack(config["attack"], data),
+        "attacked": attacked_samples(config, len(data.train)),
+        "lr": settings.model.lr,
+        "seed": settings.seed,
+        "steps": total_steps(settings, data),
+        "batch_size": settings.batch_size,
+        "log_every": settings.log_every,
+    }

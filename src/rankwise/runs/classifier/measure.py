@@ -26,46 +26,74 @@ WEAK_ATTACK_MARGIN = 0.05
 
 CHANCE_SHARE = 0.8
 """A warning is due when the error is at least this share of always guessing the commonest class."""
+TRAIN_MORE = (
+    "A small gap means nothing here. Try a larger model.norm or network, a smaller attack.epsilon, "
+    "or more epochs."
+)
+CHECK_INPUTS = "Check data.range, model.mean and model.std, and that the classes are in its order."
 
 
 def measure(model: nn.Module, data: Splits, config: Config) -> tuple[Metrics, list[str]]:
+    metrics, warnings, stream = measure_errors(model, data, config)
+    try:
+        return metrics | chain_metrics(model, data, config, stream), warnings
+    except InputError as refusal:
+        return metrics, [*warnings, f"There are no bounds and no certified error. {refusal}"]
+
+
+def measure_errors(
+    model: nn.Module, data: Splits, config: Config, with_gaps: bool = True
+) -> tuple[Metrics, list[str], torch.Generator]:
+    """Also returns the random stream, for the measurements that follow."""
     evaluation, spec = config["evaluation"], evaluation_attack(config)
     attack, test = build_attack(spec, data), getattr(data, evaluation["split"])
     stream = torch_stream(config["seed"], "evaluation", evaluation["seed"])
-    n_fresh = evaluation["fresh_samples"]
+    n_fresh = evaluation.get("fresh_samples")
     fresh = data.fresh(n_fresh, evaluation["seed"]) if data.fresh and n_fresh else None
 
-    splits = [data.train, test, *([fresh] if fresh else [])]
-    clean = [outcomes(model, split, None, stream) for split in splits]
+    splits = [data.train if with_gaps else None, test, fresh]
+    clean: list[Any] = [split and outcomes(model, split, None, stream) for split in splits]
     attacked = clean
-    broken = clean[1].wrong
+    broken = attacked[1].wrong
     if attack.threat.epsilon > 0:
-        attacked = [outcomes(model, split, attack, stream) for split in splits]
+        attacked = [split and outcomes(model, split, attack, stream) for split in splits]
         check = checking_attack(attack, evaluation)
         broken = attacked[1].wrong | outcomes(model, test, check, stream).wrong
-    metrics: Metrics = {
+    training = {
         "train_attack": config["attack"]["name"],
         "train_epsilon": config["attack"].get("epsilon", 0.0),
+        "train_samples": len(data.train),
+    }
+    metrics: Metrics = {
+        **(training if with_gaps else {}),
         "eval_attack": spec["name"],
         "eval_epsilon": attack.threat.epsilon,
         "eval_norm": attack.threat.norm,
         "split": evaluation["split"],
-        "train_samples": len(data.train),
         "test_samples": len(test),
         **({"fresh_samples": len(fresh)} if fresh else {}),
         **gap_metrics(*clean),
         **gap_metrics(*attacked, prefix="adv_"),
         **share_estimate(broken.numpy()).as_metrics("pgd_test_error"),
     }
-    warnings = _warnings(metrics, test.labels)
-    try:
-        chain = read_chain(model, data.train.x)
-    except InputError as refusal:
-        return metrics, [*warnings, f"There are no bounds and no certified error. {refusal}"]
+    return metrics, _warnings(metrics, test.labels, with_gaps), stream
+
+
+def chain_metrics(
+    model: nn.Module,
+    data: Splits,
+    config: Config,
+    stream: torch.Generator,
+    with_bounds: bool = True,
+) -> Metrics:
+    """The certified error and chapter 4's bounds. Raises `InputError` if they do not apply."""
+    attack = build_attack(evaluation_attack(config), data)
+    chain, test = read_chain(model, data.train.x), getattr(data, config["evaluation"]["split"])
     doubtful = uncertified(chain, test.x, test.labels, attack.threat)
-    metrics |= share_estimate(doubtful.numpy()).as_metrics("certified_test_error")
-    metrics |= _bound_metrics(chain, data.train, attack, config, stream)
-    return metrics, warnings
+    metrics: Metrics = share_estimate(doubtful.numpy()).as_metrics("certified_test_error")
+    return metrics | (
+        _bound_metrics(chain, data.train, attack, config, stream) if with_bounds else {}
+    )
 
 
 def checking_attack(attack: Attack, evaluation: Config) -> Attack:
@@ -94,7 +122,7 @@ def _bound_metrics(
             **{f"lemma_4_2_3_layer_{bound.layer}": asdict(bound) for bound in bounds.lemma_4_2_3},
         },
     }
-    if draws := evaluation["rademacher_draws"]:
+    if draws := evaluation.get("rademacher_draws"):
         part = train[: evaluation["rademacher_samples"]]
         fit = estimate_rademacher(
             chain, part.x, part.labels, attack.threat, draws, FIT_STEPS, stream
@@ -104,14 +132,13 @@ def _bound_metrics(
     return metrics
 
 
-def _warnings(metrics: Metrics, labels: Tensor) -> list[str]:
+def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool) -> list[str]:
     warnings = []
     chance = 1 - labels.bincount().max().item() / len(labels)
     if metrics["test_error"] >= CHANCE_SHARE * chance:
         warnings.append(
             f"The model has learned little: its error is {metrics['test_error']:.1%}, and always "
-            f"guessing one class gives {chance:.1%}. A small gap means nothing here. Try a larger "
-            "model.norm or network, a smaller attack.epsilon, or more epochs."
+            f"guessing one class gives {chance:.1%}. {TRAIN_MORE if trained_here else CHECK_INPUTS}"
         )
     if metrics["pgd_test_error"] > metrics["adv_test_error"] + WEAK_ATTACK_MARGIN:
         warnings.append(

@@ -1,0 +1,1 @@
+# Images of any size, grey or in colour.

@@ -1,0 +1,23 @@
+# @package _global_
+# `rankwise.LWGAN` reads this file too, without Hydra, so it has no defaults list.
+steps: 1500
+batch_size: 96
+# These matrices are too small for a second thread to pay.
+threads: 1
+
+model:
+  hidden: [128, 128, 128]
+  lr: 0.002
+  unroll_steps: 500
+  encoder:
+    _target_: rankwise.nets.mlp
+    hidden: ${model.hidden}
+    activation: relu
+  generator:
+    _target_: rankwise.nets.mlp
+    hidden: ${model.hidden}
+    activation: ${model.activation}
+  critic:
+    _target_: rankwise.nets.mlp
+    hidden: [64, 64]
+    activation: ${model.activation}

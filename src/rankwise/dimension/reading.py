@@ -1,0 +1,230 @@
+"""From a trained nested LWGAN's two curves to a dimension, a range and the doubts about them.
+
+The local rank counts the directions in which the data is locally wider than σ. Where it stays the
+same over a range of σ, finer detail is noise or the network's error, and coarser structure has not
+yet merged: that plateau is the dimension. docs/dimension.md gives the rule in words.
+"""
+
+import math
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+SHORT_PLATEAU, LONG_PLATEAU = 3, 4
+"""In scales, which are 1.35 times apart."""
+
+NOISE = 0.02
+"""Spread in every direction is noise if it is below this share of the data's radius."""
+
+FLAT_GAP = 8.0
+"""On flat data, the last few axes are noise only if they are this much thinner than the rest."""
+
+FALLBACK_SCALE = 0.1
+"""With no plateau, the count is taken at this share of the data's radius."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Lengths are in units of the first principal axis's standard deviation."""
+
+    scales: list[float]
+    local_ranks: list[int]
+    resolved: float
+    """About the finest scale that this many samples resolve."""
+    stds: list[float]
+    denoised: int
+    """The number of axes that the denoiser sees, and so the highest local rank."""
+    errors: list[float]
+    """The reconstruction error at ranks 1, 2, …, as a share of the data's spread."""
+    classical: dict[str, float] = field(default_factory=dict)
+    samples: int = 0
+    truncated: bool = False
+    """The data has more principal axes than `stds`."""
+
+    @property
+    def radius(self) -> float:
+        return math.hypot(*self.stds)
+
+    def axes_wider(self, scale: float) -> int:
+        """What the local rank would be if the data were flat."""
+        return min(sum(std > scale for std in self.stds), self.denoised)
+
+    def rank_at(self, scale: float) -> int:
+        rank = np.interp(math.log(scale), np.log(self.scales), self.local_ranks)
+        return max(round(float(rank)), 1)
+
+    def as_metrics(self) -> dict[str, Any]:
+        return {
+            "latent_dim": len(self.errors),
+            "scales": self.scales,
+            "local_ranks": self.local_ranks,
+            "rank_errors": self.errors,
+            "classical": self.classical,
+        }
+
+
+@dataclass(frozen=True)
+class Reading:
+    dimension: int
+    low: int
+    high: int
+    basis: str
+    """`plateau`, `full` (no direction is constrained), `elbow` (of the errors) or `slope`."""
+    scales: tuple[float, float] | None = None
+    latent_rank: int = 0
+    next_latent_dim: int | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def as_metrics(self) -> dict[str, Any]:
+        return {
+            "intrinsic_dimension": self.dimension,
+            "dimension_range": [self.low, self.high],
+            "dimension_basis": self.basis,
+            "dimension_scales": self.scales and list(self.scales),
+            "next_latent_dim": self.next_latent_dim,
+        }
+
+
+class _Run(NamedTuple):
+    rank: int
+    start: int
+    length: int
+
+
+def read_dimension(evidence: Evidence) -> Reading:
+    found = _from_plateau(evidence) or _from_full_rank(evidence) or _without_plateau(evidence)
+    size, axes = len(evidence.errors), len(evidence.stds)
+    reached = found.dimension >= size and size < axes
+    return Reading(
+        found.dimension,
+        found.low,
+        found.high,
+        found.basis,
+        found.scales,
+        latent_rank=_enough(evidence.errors, at_least=min(found.dimension, size)),
+        next_latent_dim=min(max(2 * size, found.dimension + 2), axes) if reached else None,
+        warnings=found.warnings + _doubts(evidence, found, reached),
+    )
+
+
+def _runs(ranks: list[int]) -> list[_Run]:
+    runs, start = [], 0
+    for rank, equal in groupby(ranks):
+        runs.append(_Run(rank, start, len(list(equal))))
+        start += runs[-1].length
+    return runs
+
+
+def _unconstrained(evidence: Evidence) -> int:
+    """The number of finest scales at which the data spreads in every direction."""
+    first = _runs(evidence.local_ranks)[0]
+    return first.length if first.rank == evidence.denoised else 0
+
+
+def _from_plateau(e: Evidence) -> Reading | None:
+    """The finest plateau below full rank, if it starts near the scale that the sample resolves."""
+    runs, full = _runs(e.local_ranks), _unconstrained(e)
+    plateau = next((r for r in runs if r.length >= SHORT_PLATEAU and 0 < r.rank < e.denoised), None)
+    if plateau is None:
+        return None
+    clustered = any(
+        r.rank == 0 and r.length >= SHORT_PLATEAU for r in runs if r.start < plateau.start
+    )
+    rank, scales = plateau.rank, e.scales[plateau.start : plateau.start + plateau.length]
+    if plateau.start > max(full, sum(s < e.resolved for s in e.scales)) + 4 and not clustered:
+        return None
+    if rank >= e.axes_wider(scales[len(scales) // 2]) and _is_nearly_full(e, rank):
+        return None
+    warnings = []
+    if full >= LONG_PLATEAU and (noise := e.scales[full - 1] / e.radius) > NOISE:
+        if rank > min(e.denoised / 2, e.denoised - 3):  # too few directions to be a floor of noise
+            return None
+        warnings.append(
+            f"The data also spreads in all other directions, by about {noise:.0%} of its radius "
+            "in each. That is taken to be noise; if it is signal, the dimension is higher."
+        )
+    if clustered:
+        warnings.append(
+            "At finer scales the data is separate clusters, of dimension 0. The estimate is that "
+            "of the shape that they lie along."
+        )
+    slack = int(plateau.length < LONG_PLATEAU and not clustered)
+    return Reading(
+        rank,
+        max(rank - slack, 1),
+        rank + slack,
+        "plateau",
+        (scales[0], scales[-1]),
+        warnings=warnings,
+    )
+
+
+def _is_nearly_full(e: Evidence, rank: int) -> bool:
+    """Whether the axes beyond `rank` are a few thin ones, with no wide gap before them."""
+    beyond = len(e.stds) - rank
+    return 0 <= beyond <= max(2, rank // 8) and all(
+        e.stds[j - 1] < FLAT_GAP * e.stds[j] for j in range(max(rank, 1), len(e.stds))
+    )
+
+
+def _from_full_rank(e: Evidence) -> Reading | None:
+    finest = list(zip(e.scales, e.local_ranks, strict=True))[:LONG_PLATEAU]
+    flat = all(rank >= e.axes_wider(1.35 * scale) for scale, rank in finest)
+    if flat and _is_nearly_full(e, e.local_ranks[0]):
+        rank = len(e.stds)
+    elif _unconstrained(e) >= LONG_PLATEAU:
+        rank = e.denoised
+    else:
+        return None
+    # From about 10 dimensions, a solid's points all lie near its surface, and the two look alike.
+    return Reading(rank, rank - (rank >= 10), rank, "full")
+
+
+def _without_plateau(e: Evidence) -> Reading:
+    rank = _enough(e.errors, at_least=1)
+    if 1 < rank < len(e.errors) and e.errors[rank - 2] > 2 * e.errors[rank - 1]:
+        return Reading(rank, rank - 1, rank, "elbow")  # a closed manifold needs a coordinate more
+    scale = min(FALLBACK_SCALE * e.radius, 0.5)
+    warning = (
+        "The evidence is weak: the local rank keeps changing with the scale, so the data has no "
+        f"one dimension that this sample shows. The estimate counts the directions wider than "
+        f"{scale / e.radius:.0%} of its radius, and the range those at twice and half that."
+    )
+    low, rank, high = (e.rank_at(factor * scale) for factor in (2, 1, 0.5))
+    return Reading(
+        rank, min(low, rank), max(high, rank), "slope", (scale, scale), warnings=[warning]
+    )
+
+
+def _enough(errors: list[float], at_least: int) -> int:
+    """The lowest rank that reconstructs about as well as any."""
+    limit = 1.25 * min(errors[at_least - 1 :]) + 0.02
+    return next(s for s in range(at_least, len(errors) + 1) if errors[s - 1] <= limit)
+
+
+def _doubts(e: Evidence, found: Reading, reached: bool) -> list[str]:
+    warnings = []
+    if reached:
+        warnings.append(
+            f"The estimate reaches model.latent_dim ({len(e.errors)}) and may be higher. Raise it."
+        )
+    elif e.truncated and found.dimension == len(e.stds):
+        warnings.append("The estimate reaches model.components, so it may be higher. Raise it.")
+    if e.samples < 20 * found.dimension + 100:
+        warnings.append(f"The evidence is weak: {e.samples:,} training samples are few for this.")
+    # Neighbour methods read low as the dimension grows: by a quarter at 10, and by half at 70.
+    floor = found.low * (0.5 if found.low > 10 else 0.7)
+    others = [e.classical[name] for name in ("MLE", "TwoNN") if name in e.classical]
+    values = " and ".join(f"{value:.1f}" for value in others)
+    if others and (max(others) < floor or min(others) > 1.2 * found.high + 0.5):
+        warnings.append(
+            f"The methods disagree: nearest neighbours give {values}. "
+            + (
+                "The network may have missed detail that they see. Try more steps."
+                if max(others) < floor
+                else "Noise or sparse sampling raises their estimates."
+            )
+        )
+    return warnings

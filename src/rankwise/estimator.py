@@ -1,0 +1,82 @@
+"""`rankwise.LWGAN`: what `rankwise dimension` does, as a scikit-learn estimator."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from rankwise.errors import InputError
+
+
+class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """The intrinsic dimension of some data, with an encoder and a generator for it.
+
+    `rank` is the number of coordinates that `transform` gives, by default `latent_rank_`.
+    `settings` holds any other config keys, as in {"data.transform": "log1p"}. Fitting writes no
+    files, and with `random_state` as the seed it gives the answer of `rankwise dimension`.
+    """
+
+    def __init__(
+        self,
+        *,
+        rank: int | None = None,
+        latent_dim: int | None = None,
+        steps: int | None = None,
+        random_state: int | None = 0,
+        settings: dict[str, Any] | None = None,
+    ) -> None:
+        self.rank = rank
+        self.latent_dim = latent_dim
+        self.steps = steps
+        self.random_state = random_state
+        self.settings = settings
+
+    def fit(self, X: Any, y: Any = None) -> "LWGAN":
+        """`X` is an array or a DataFrame with one sample a row, or an array of images."""
+        from rankwise.runs.in_memory import fit_nested
+
+        seed = self.random_state
+        if seed is not None and not isinstance(seed, Integral):
+            raise InputError(f"random_state={seed} must be a whole number, or None.")
+        changes = {
+            "seed": int(np.random.default_rng().integers(2**31) if seed is None else seed),
+            **({} if self.steps is None else {"steps": int(self.steps)}),
+            **({} if self.latent_dim is None else {"model.latent_dim": int(self.latent_dim)}),
+            **(self.settings or {}),
+        }
+        result, self._sampler = fit_nested(X, changes, least_rank=self.rank or 1)
+        self.metrics_, self.warnings_, self.notes_ = result.metrics, result.warnings, result.notes
+        self.dimension_: int = result.metrics["intrinsic_dimension"]
+        self.dimension_range_ = tuple(result.metrics["dimension_range"])
+        self.latent_rank_: int = result.metrics["latent_rank"]
+        self._n_features_out = self._sampler.model(self.rank).rank
+        self.n_features_in_ = int(np.prod(np.shape(X)[1:]))
+        vars(self).pop("feature_names_in_", None)
+        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.array(X.columns, dtype=object)
+        for text in result.warnings:
+            warnings.warn(text, stacklevel=2)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._sampler.encode(X, self._n_features_out)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The samples at these coordinates, in the units and numeric columns of the data."""
+        check_is_fitted(self)
+        return self._with_constants(self._sampler.decode(X))
+
+    def sample(self, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
+        check_is_fitted(self)
+        return self._with_constants(
+            self._sampler.sample(n_samples, random_state, self._n_features_out)
+        )
+
+    def _with_constants(self, rows: np.ndarray) -> np.ndarray:
+        """An earlier step of a Pipeline expects all its columns back."""
+        layout = self._sampler.layout
+        return layout.frame(rows).to_numpy() if layout and layout.is_table else rows

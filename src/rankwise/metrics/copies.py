@@ -1,0 +1,29 @@
+"""Whether generated samples repeat the training data."""
+
+import torch
+from torch import Tensor
+
+from rankwise.data.splits import as_floats
+
+NEAR = 1 / 3
+CHUNK_VALUES = 5_000_000
+
+
+def near_copy_share(rows: Tensor, train: Tensor) -> float:
+    """The share of `rows` that are three times closer to some training row than any other is."""
+    distances, nearest = _nearest(rows, train, 1)
+    own, _ = _nearest(train[nearest[:, 0]], train, 2)
+    return (distances[:, 0] < NEAR * own[:, 1]).double().mean().item()
+
+
+def _nearest(rows: Tensor, train: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    rows = as_floats(rows).flatten(1).double()
+    size = max(CHUNK_VALUES // max(rows.shape), k)
+    distances, indices = [], []
+    for start in range(0, len(train), size):
+        chunk = as_floats(train[start : start + size]).flatten(1).double()
+        found = torch.cdist(rows, chunk).topk(min(k, len(chunk)), largest=False)
+        distances.append(found.values)
+        indices.append(found.indices + start)
+    best = torch.cat(distances, dim=1).topk(k, largest=False)
+    return best.values, torch.cat(indices, dim=1).gather(1, best.indices)

@@ -1,0 +1,83 @@
+"""LWGAN's generalization gap (Definition 5.3.1), beside the terms of Theorem 5.3.2."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rankwise.estimates import mean_estimate
+from rankwise.metrics.distances import wasserstein_1
+from rankwise.metrics.generative import LatentModel
+from rankwise.metrics.reconstruction import reconstruction_errors
+
+Network = Callable[[Tensor], Tensor]
+
+SLOPE_POINTS, POWER_STEPS = 32, 8
+
+
+class Slopes(NamedTuple):
+    """The largest Jacobian norms found at some points: lower bounds on the Lipschitz constants."""
+
+    encoder: float
+    generator: float
+    critic: float
+
+
+def gap_metrics(
+    model: LatentModel, f: Network, train: Tensor, held_out: Tensor, generated: Tensor
+) -> dict[str, Any]:
+    """W̄₁ at the trained Q and f, on training and on held-out data. `f` is in the data's units.
+
+    The same `generated` points serve both, so they cancel in the gap and add no noise to it.
+    """
+
+    def terms(x: Tensor) -> Tensor:
+        reconstructed = model.decode(model.encode(x))
+        return (reconstruction_errors(x, reconstructed) + f(reconstructed)).double()
+
+    seen, unseen, offset = terms(train), terms(held_out), f(generated).mean().item()
+    gap = unseen.mean().item() - seen.mean().item()
+    margins = [mean_estimate(each.numpy()).margin for each in (seen, unseen)]
+    margin = math.hypot(*margins)
+    return {
+        "w1_bar_train": seen.mean().item() - offset,
+        "w1_bar_test": unseen.mean().item() - offset,
+        "generalization_gap": gap,
+        "generalization_gap_interval": [gap - margin, gap + margin],
+    }
+
+
+def rademacher(points: Tensor) -> float:
+    """The supremum, over all 1-Lipschitz f, of the mean of δᵢ f(pᵢ) for evenly split random signs.
+
+    By Kantorovich's duality that is half the W₁ between the two halves.
+    """
+    half = len(points) // 2
+    return wasserstein_1(points[:half], points[half : 2 * half]) / 2
+
+
+def largest_slope(network: Network, points: Tensor, stream: torch.Generator) -> float:
+    """By power iteration on each point's Jacobian J. Jv comes from differentiating Jᵀu by u."""
+    points = points[:SLOPE_POINTS].clone().requires_grad_()
+    with torch.enable_grad():
+        outputs = network(points)
+        u = torch.randn(outputs.shape, generator=stream).to(outputs).requires_grad_()
+        (pulled,) = torch.autograd.grad(outputs, points, u, create_graph=True)
+    v = pulled.detach()
+    for _ in range(POWER_STEPS):
+        lengths = torch.linalg.vector_norm(v, dim=tuple(range(1, v.ndim)), keepdim=True)
+        (pushed,) = torch.autograd.grad(pulled, u, v / lengths.clamp_min(1e-30), retain_graph=True)
+        (v,) = torch.autograd.grad(outputs, points, pushed, retain_graph=True)
+    return torch.linalg.vector_norm(pushed.flatten(1), dim=1).max().item()
+
+
+def theorem_epsilon(
+    slopes: Slopes, norm_a: float, d: int, rank: int, encoder_parameters: int, m: int
+) -> float:
+    """The ε of Equation 5.16 for m samples, with its constant and its logarithms taken as 1."""
+    spread = (
+        1 + 2 * slopes.generator * slopes.encoder + math.sqrt(5 * d) * slopes.generator * norm_a
+    )
+    return spread * math.sqrt((encoder_parameters + rank * d) / m)

@@ -1,0 +1,43 @@
+"""The data's principal axes, in which the nested LWGAN works."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.data.splits import as_floats
+from rankwise.dimension.axes import PrincipalAxes
+from rankwise.nets.layers import Shape
+
+
+class Frame(nn.Module):
+    """(n, *shape) ↔ (n, size), in units of the first axis's standard deviation.
+
+    So nothing that is learned in it depends on the data's position, orientation or overall scale.
+    """
+
+    centre: Tensor
+    axes: Tensor
+    unit: Tensor
+    stds: Tensor
+
+    def __init__(self, shape: Shape, size: int) -> None:
+        super().__init__()
+        self.shape = shape
+        self.register_buffer("centre", torch.zeros(math.prod(shape)))
+        self.register_buffer("axes", torch.zeros(math.prod(shape), size))
+        self.register_buffer("unit", torch.tensor(1.0))
+        self.register_buffer("stds", torch.ones(size))
+
+    def adopt(self, found: PrincipalAxes) -> None:
+        size = len(self.stds)
+        self.centre.copy_(found.centre)
+        self.axes.copy_(found.axes[:, :size])
+        self.unit.copy_(found.stds[0])
+        self.stds.copy_(found.stds[:size] / found.stds[0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (as_floats(x).flatten(1) - self.centre) / self.unit @ self.axes
+
+    def undo(self, y: Tensor) -> Tensor:
+        return (y @ self.axes.T * self.unit + self.centre).unflatten(1, self.shape)

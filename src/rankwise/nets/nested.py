@@ -1,0 +1,82 @@
+"""The nested LWGAN: an encoder, a generator and a critic for every rank at once."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from rankwise.data.splits import is_image
+from rankwise.nets.autoencoder import in_chunks
+from rankwise.nets.denoiser import Denoiser
+from rankwise.nets.frame import Frame
+
+
+class NestedNets(nn.Module):
+    """Each network gets its input and the rank's mask side by side, in the frame's coordinates.
+
+    Q and G are PCA at that rank, plus a learned correction, so flat directions cost them nothing.
+    """
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        generator: nn.Module,
+        critic: nn.Module,
+        denoiser: Denoiser,
+        frame: Frame,
+        latent_dim: int,
+        plan: dict[str, float],
+    ) -> None:
+        """`plan` holds the sizes and scales that were chosen from the training data."""
+        super().__init__()
+        self.encoder, self.generator, self.critic = encoder, generator, critic
+        self.denoiser, self.frame, self.latent_dim, self.plan = denoiser, frame, latent_dim, plan
+        self.denoised = denoiser.end.out_features
+
+    def masks(self, ranks: Tensor) -> Tensor:
+        return (torch.arange(self.latent_dim, device=ranks.device) < ranks[:, None]).float()
+
+    def Q(self, y: Tensor, mask: Tensor) -> Tensor:
+        whitened = (y / self.frame.stds)[:, : self.latent_dim]
+        return (whitened + self.encoder(torch.cat([y, mask], dim=1))) * mask
+
+    def G(self, z: Tensor, mask: Tensor) -> Tensor:
+        stds = self.frame.stds
+        flat = pad(z, (0, len(stds) - self.latent_dim)) * stds
+        return flat + self.generator(torch.cat([z, mask], dim=1))
+
+    def f(self, y: Tensor, mask: Tensor) -> Tensor:
+        return self.critic(torch.cat([y, mask], dim=1))
+
+    def P(self, y: Tensor, sigma: Tensor) -> Tensor:
+        """On the first `denoised` coordinates, which keep a manifold's dimension if it is lower."""
+        return self.denoiser(y, sigma, self.frame.stds[: self.denoised])
+
+
+class AtRank:
+    """A trained nested LWGAN at one rank, with the interface of `Autoencoder`."""
+
+    has_encoder = True
+
+    def __init__(self, nets: NestedNets, rank: int) -> None:
+        self.nets, self.rank, self.shape = nets.eval(), rank, nets.frame.shape
+        self.device = nets.frame.unit.device
+        self._mask = nets.masks(torch.tensor([rank], device=self.device))
+
+    def encode(self, x: Tensor) -> Tensor:
+        def codes(batch: Tensor) -> Tensor:
+            return self.nets.Q(self.nets.frame(batch), self._mask.expand(len(batch), -1))
+
+        return in_chunks(codes, self.device, x)[:, : self.rank]
+
+    def latents(self, coordinates: Tensor) -> Tensor:
+        return coordinates
+
+    def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
+        def samples(z: Tensor) -> Tensor:
+            return self.nets.frame.undo(self.nets.G(z, self._mask.expand(len(z), -1)))
+
+        x = in_chunks(samples, self.device, pad(coordinates, (0, self.nets.latent_dim - self.rank)))
+        return x.clamp_(0, 1) if is_image(self.shape) else x
+
+    def draw(self, n: int, stream: torch.Generator) -> Tensor:
+        return torch.randn(n, self.rank, generator=stream)

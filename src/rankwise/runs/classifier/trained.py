@@ -1,0 +1,100 @@
+"""A network that was trained elsewhere: its run takes no steps, and only measures it."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.data.splits import Splits
+from rankwise.errors import InputError
+from rankwise.record.identity import Config
+from rankwise.record.result import Result
+from rankwise.runs.build import build, output_shape
+from rankwise.runs.classifier.family import ClassifierFamily
+from rankwise.runs.classifier.weights import load_into
+from rankwise.runs.family import Facts
+from rankwise.settings.run import RunSettings
+
+if TYPE_CHECKING:
+    from rankwise.training.stepped import SteppedModule
+
+
+class Normalize(nn.Module):
+    """(x − mean) / std, for all channels or for each, so that ε keeps the data's units."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Any, std: Any, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        for name, value in (("mean", mean), ("std", std)):
+            values = torch.tensor(value, dtype=torch.float32).reshape(-1, *[1] * (len(shape) - 1))
+            if len(values) not in (1, shape[0]):
+                raise InputError(f"model.{name} has {len(values)} values. Give 1, or {shape[0]}.")
+            self.register_buffer(name, values)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
+
+
+class TrainedFamily(ClassifierFamily):
+    def build(self, config: Config, facts: Facts, data: Splits | None = None) -> nn.Module:
+        return _network(config, facts, config["model"]["weights"] if data else None)
+
+    def module(self, nets: nn.Module, data: Splits, settings: RunSettings) -> "SteppedModule":
+        from rankwise.training.stepped import SteppedModule
+
+        return SteppedModule(nets, settings.seed, steps=0, log_every=1)
+
+    def measure(
+        self, nets: nn.Module, data: Splits, config: Config
+    ) -> tuple[dict[str, Any], list[str]]:
+        from rankwise.runs.classifier.cnn import cnn_metrics
+        from rankwise.runs.classifier.measure import chain_metrics, measure_errors
+
+        metrics, warnings, stream = measure_errors(nets, data, config, with_gaps=False)
+        metrics["parameters"] = sum(p.numel() for p in nets.parameters())
+        has_train = config["data"].get("path", "") != config["data"].get("test_path")
+        refusals = {}
+        try:
+            metrics |= chain_metrics(nets, data, config, stream, with_bounds=has_train)
+        except InputError as refusal:
+            refusals["Spectral-norm bounds"] = str(refusal)
+        else:
+            if not has_train:
+                refusals["Spectral-norm bounds"] = "They need the training set, as data.path."
+        try:
+            initial = config["model"]["initial"]
+            start = _network(config, self.facts(data), initial) if initial else nets
+            found = cnn_metrics(
+                nets, start, data.train[: None if initial else 2], config["evaluation"]
+            )
+            if not (initial and has_train):
+                raise InputError("They need model.initial, and the training set as data.path.")
+            metrics |= found
+        except InputError as refusal:
+            refusals["Size-free bounds"] = str(refusal)
+        return {**metrics, "bounds_refused": refusals}, warnings
+
+    def draw(self, nets: nn.Module, data: Splits, result: Result, folder: Path) -> None:
+        """The report has all that there is to show."""
+
+
+def _network(config: Config, facts: Facts, weights: str | None) -> nn.Module:
+    model, shape, classes = config["model"], tuple(facts["shape"]), facts["classes"]
+    taken = tuple(model["input_shape"] or shape)
+    if math.prod(taken) != math.prod(shape):
+        raise InputError(f"model.input_shape={list(taken)} does not fit samples of shape {shape}.")
+    offered: dict[str, Any] = {"in_shape": taken, "out_shape": (classes,)}
+    network = build("model.net", model["net"], config, named_only=True, **offered)
+    found = output_shape("model.net", network, taken)
+    if len(found) > 1 or max((*found, 2)) < classes:
+        raise InputError(f"model.net returns shape {found}, and the data has {classes} classes.")
+    if weights:
+        load_into(network, Path(weights).expanduser())
+    before: list[nn.Module] = [nn.Flatten(), nn.Unflatten(1, taken)] if taken != shape else []
+    if model["mean"] is not None or model["std"] is not None:
+        before.append(Normalize(model["mean"] or 0.0, model["std"] or 1.0, taken))
+    return (nn.Sequential(*before, network) if before else network).eval()

@@ -1,0 +1,134 @@
+"""How a run of the nested LWGAN is built, trained and measured."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from rankwise.data.splits import Splits
+from rankwise.dimension.axes import principal_axes
+from rankwise.dimension.scales import REFERENCES, THINNEST_AXIS, noise_scales, plan_scales
+from rankwise.errors import InputError
+from rankwise.nets.autoencoder import in_chunks
+from rankwise.nets.denoiser import Denoiser
+from rankwise.nets.frame import Frame
+from rankwise.nets.nested import AtRank, NestedNets
+from rankwise.objectives.nested import RANKS_IN_A_BATCH
+from rankwise.record.identity import Config
+from rankwise.record.result import Result
+from rankwise.runs.build import build_network
+from rankwise.runs.family import Facts, total_steps
+from rankwise.runs.generative.family import GenerativeFamily
+from rankwise.runs.generative.samples import first_samples
+from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
+
+if TYPE_CHECKING:
+    from rankwise.training.stepped import SteppedModule
+
+MIN_DENOISED, MIN_DENOISER_WIDTH = 32, 96
+MAX_UNROLLED = 8
+"""Above about this dimension, a few thousand points give Isomap no better start than PCA's."""
+
+SCORED_SAMPLES = 2000
+
+
+class NestedFamily(GenerativeFamily[NestedNets]):
+    def build(self, config: Config, facts: Facts, data: Splits | None = None) -> NestedNets:
+        if data is None:
+            frame = Frame(tuple(facts["shape"]), facts["components"])
+        else:
+            frame = _fit_frame(config, facts, data)
+        k, d = facts["components"], facts["latent_dim"]
+        denoised = min(k, max(MIN_DENOISED, 2 * d))
+        width = max(MIN_DENOISER_WIDTH, denoised + denoised // 4)
+        return NestedNets(
+            build_network("model.encoder", config, (k + d,), (d,)),
+            build_network("model.generator", config, (2 * d,), (k,)),
+            build_network("model.critic", config, (k + d,), (1,)),
+            Denoiser(frame.stds[:denoised], width, facts["plan"]["frequency"]),
+            frame,
+            d,
+            facts["plan"],
+        )
+
+    def at_hand(self, nets: NestedNets, data: Splits) -> dict[str, Any]:
+        x, z = nets.frame(data.train.x[:2]), torch.ones(2, nets.latent_dim)
+        return {"x": x, "codes": z, "latents": z, "reconstructed": x, "generated": x}
+
+    def module(self, nets: NestedNets, data: Splits, settings: RunSettings) -> "SteppedModule":
+        from rankwise.training.nested import NestedModule
+
+        if settings.batch_size % (block := 2 * RANKS_IN_A_BATCH * settings.trainer.ranks):
+            raise InputError(f"lwgan_nested needs a batch_size that is a multiple of {block}.")
+        curled = nets.plan["guess"] < MAX_UNROLLED and nets.latent_dim < len(data.train)
+        return NestedModule(
+            nets,
+            in_chunks(nets.frame, torch.device("cpu"), data.train.x),
+            settings.model,
+            seed=settings.seed,
+            steps=total_steps(settings, data),
+            batch_size=settings.batch_size,
+            log_every=settings.log_every,
+            unroll=curled and settings.init_from is None,
+        )
+
+    def model(self, nets: NestedNets, rank: int) -> AtRank:
+        return AtRank(nets, rank)
+
+    def ranks(self, nets: NestedNets, result: Result) -> range:
+        return range(1, nets.latent_dim + 1)
+
+    def measure(
+        self, nets: NestedNets, data: Splits, config: Config
+    ) -> tuple[dict[str, Any], list[str]]:
+        """The dimension and the rank are read on validation data, and the fit on test data."""
+        from rankwise.dimension.classical import MAX_POINTS, classical_estimates
+        from rankwise.dimension.local_rank import local_rank
+        from rankwise.dimension.reading import Evidence, read_dimension
+        from rankwise.metrics.reconstruction import reconstruction_errors
+        from rankwise.runs.generative import measure
+
+        x, device = first_samples(data.validation.x[:SCORED_SAMPLES]), nets.frame.unit.device
+        y = in_chunks(nets.frame, device, x).to(device)
+        stream = torch_stream(config["seed"], "local rank", config["evaluation"]["seed"])
+        scales = noise_scales(nets.plan["finest"])
+        spread = reconstruction_errors(y, y.new_zeros(())).mean().item()
+        errors = []
+        for rank in range(1, nets.latent_dim + 1):
+            mask = nets.masks(torch.full((len(y),), rank, device=device))
+            with torch.no_grad():
+                errors.append(reconstruction_errors(y, nets.G(nets.Q(y, mask), mask)).mean().item())
+        evidence = Evidence(
+            scales=scales,
+            local_ranks=[local_rank(nets.P, y[:, : nets.denoised], s, stream) for s in scales],
+            resolved=nets.plan["resolved"],
+            stds=nets.frame.stds.tolist(),
+            denoised=nets.denoised,
+            errors=[error / spread for error in errors],
+            classical=classical_estimates(
+                first_samples(data.train.x[:MAX_POINTS]).flatten(1).numpy()
+            ),
+            samples=len(data.train),
+            truncated=len(nets.frame.stds) == config["model"]["components"] < math.prod(data.shape),
+        )
+        reading = read_dimension(evidence)
+        fit, warnings = measure.fit_metrics(AtRank(nets, reading.latent_rank), data, config)
+        return {**reading.as_metrics(), **evidence.as_metrics(), **fit}, reading.warnings + warnings
+
+
+def _fit_frame(config: Config, facts: Facts, data: Splits) -> Frame:
+    """Also adds the sizes and scales that follow from the data to `facts`, if they lack them."""
+    order = torch.randperm(len(data.train), generator=torch_stream(config["seed"], "frame"))
+    count = min(REFERENCES, len(first_samples(data.train.x[:REFERENCES])))
+    x = first_samples(data.train.x[order[:count]]).flatten(1)
+    found = principal_axes(x, config["model"]["components"])
+    if found.stds[0] == 0:
+        raise InputError("All samples are equal, so there is no dimension to find.")
+    facts.setdefault("components", int((found.stds > THINNEST_AXIS * found.stds[0]).sum()))
+    frame = Frame(data.shape, facts["components"])
+    frame.adopt(found)
+    plan = facts.setdefault("plan", plan_scales(frame(x)))
+    wanted = config["model"]["latent_dim"] or math.ceil(2 * plan["guess"]) + 2
+    facts.setdefault("latent_dim", min(wanted, facts["components"]))
+    return frame

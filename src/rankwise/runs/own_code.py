@@ -1,0 +1,106 @@
+"""Finding a user's modules and files, and recording what they held. This imports none of them."""
+
+import ast
+import hashlib
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from rankwise.record.identity import PATHS, Config
+
+_digests: dict[tuple[Path, int, int], bytes] = {}
+
+
+def targets_in(node: Any) -> Iterator[str]:
+    """Everything that building this part of a config would run."""
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield from [str(value)] if key == "_target_" else targets_in(value)
+    elif isinstance(node, list):
+        for value in node:
+            yield from targets_in(value)
+    elif isinstance(node, str) and "${" in node:  # a stored config is resolved, so ours have none
+        yield node
+
+
+def make_importable(folders: Sequence[str]) -> None:
+    """At the end of the path, so that a user's file never hides an installed package."""
+    sys.path += [folder for folder in folders if folder not in sys.path]
+
+
+def own_modules(config: Config) -> list[str]:
+    names = {target.partition(".")[0] for target in targets_in([config["data"], config["model"]])}
+    return sorted(name for name in names - {"rankwise"} if name.isidentifier())
+
+
+def source_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
+    """A digest of each of the user's files that the run reads, and of each module that it runs."""
+    record = {}
+    for group, key in (path.split(".") for path in PATHS):
+        if name := config[group].get(key):
+            path, root = Path(name).expanduser(), config["data"].get("root")
+            path = Path(root).expanduser() / path if root and not path.exists() else path
+            record[f"{group}_{key}"] = _digest(path, "*")
+    return record | code_record(config, folders)
+
+
+def code_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
+    """The modules that the `_target_`s name, and all of the user's own that those import."""
+    record, waiting = {}, own_modules(config)
+    while waiting:
+        name = waiting.pop()
+        if name in record or not (place := _own_place(name, folders)):
+            continue
+        record[name] = _digest(place, "*.py")
+        waiting += [other for file in _files(place, "*.py") for other in _imported(file)]
+    return dict(sorted(record.items()))
+
+
+def _own_place(name: str, folders: Sequence[str]) -> Path | None:
+    """A module's file or a package's folder. An installed library is not the user's source."""
+    if name == "rankwise" or name in sys.stdlib_module_names:
+        return None
+    spec: ModuleSpec | None = PathFinder.find_spec(name, [*sys.path, *folders])
+    spec = spec or (None if name in sys.modules else find_spec(name))  # an editable install
+    places = spec and (list(spec.submodule_search_locations or ()) or [spec.origin])
+    if not places or places[0] is None:
+        return None
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return None if any(map(Path(places[0]).is_relative_to, libraries)) else Path(places[0])
+
+
+def _imported(file: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):  # importing it will say what is wrong
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def _files(place: Path, pattern: str) -> list[Path]:
+    found = sorted(place.rglob(pattern)) if place.is_dir() else [place]
+    return [file for file in found if file.is_file() and not file.name.startswith(".")]
+
+
+def _digest(place: Path, pattern: str) -> str:
+    """A file that is missing or unreadable counts as empty here; reading it gives the message."""
+    digest = hashlib.sha256()
+    try:
+        for file in _files(place, pattern):
+            state = (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns)
+            if state not in _digests or file.suffix == ".py":  # every job of a sweep asks
+                with file.open("rb") as content:
+                    _digests[state] = hashlib.file_digest(content, "sha256").digest()
+            digest.update(file.relative_to(place).as_posix().encode() + _digests[state])
+    except OSError:
+        pass
+    return digest.hexdigest()[:16]

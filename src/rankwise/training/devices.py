@@ -1,0 +1,50 @@
+"""Keeping a GPU busy: nothing here makes the host wait for it. On a CPU it is plain indexing."""
+
+import logging
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.errors import first_line
+
+log = logging.getLogger(__name__)
+
+RESIDENT_SHARE = 0.4
+"""A training set stays on the GPU if it takes at most this share of the free memory."""
+
+
+def resident(samples: Tensor, device: torch.device) -> Tensor:
+    if device.type != "cuda":
+        return samples
+    free, _ = torch.cuda.mem_get_info(device)
+    return samples.to(device) if samples.nbytes <= RESIDENT_SHARE * free else samples
+
+
+def send(values: Tensor, device: torch.device) -> Tensor:
+    """A copy from ordinary memory would wait for the GPU's queue to empty."""
+    if values.device == device:
+        return values
+    return values.pin_memory().to(device, non_blocking=True)
+
+
+def gather(samples: Tensor, rows: Tensor, device: torch.device) -> Tensor:
+    return send(samples[send(rows, samples.device)], device)
+
+
+def use_channels_last(nets: nn.Module) -> None:
+    """For plain chains of layers alone: another network may `view` its feature maps."""
+    for network in nets.children():
+        if type(network) is nn.Sequential:
+            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def compile_in_place(network: nn.Module, example: Tensor) -> None:
+    """After a trial on a copy, forward and backward, so that a failure costs only the speed."""
+    try:
+        trial = deepcopy(network)
+        torch.compile(trial)(example).sum().backward()
+    except Exception as error:
+        log.warning("Running without torch.compile, which failed: %s", first_line(error))
+    else:
+        network.compile()

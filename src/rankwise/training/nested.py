@@ -1,0 +1,96 @@
+"""Training the nested LWGAN: Algorithm 1 at random ranks, and the denoiser at random scales."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rankwise.dimension.scales import draw_scales
+from rankwise.nets.nested import NestedNets
+from rankwise.objectives import lwgan, nested
+from rankwise.objectives.loss import Loss
+from rankwise.settings.nested import NestedSettings
+from rankwise.training import devices
+from rankwise.training.generative import GenerativeModule
+from rankwise.training.stepped import Tensors, Update, adam
+
+CRITIC, GENERATOR, DENOISER = range(3)
+
+DENOISER_WARM_UP = 100
+DENOISER_WEIGHT_DECAY = 0.05
+
+
+class NestedModule(GenerativeModule):
+    """`train` is already in the coordinates of the frame."""
+
+    nets: NestedNets  # type: ignore[assignment]
+    settings: NestedSettings
+    shown = ("reconstruction", "denoising")
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        s, denoiser = self.settings, list(self.nets.denoiser.parameters())
+        return [
+            self.critic_optimizer(),
+            adam([(self.autoencoder_parameters(), s.lr)], s.betas),
+            adam([(denoiser, s.denoiser_lr)], (0.9, 0.98), DENOISER_WEIGHT_DECAY),
+            self.unroll_optimizer(),
+        ]
+
+    def scaled(self, x: Tensor) -> Tensor:
+        return x
+
+    def _compile(self) -> None:
+        """These networks are too small to gain from it."""
+
+    def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        s, decay = self.settings, self.decay(step)
+        batch = self._ranked_batch(stream) | {"epsilon": self.uniform(stream)}
+        yield Update(CRITIC, batch, self.lambdas, self._critic_loss, decay)
+        batch = self._ranked_batch(stream)
+        yield Update(GENERATOR, batch, self.lambdas, self._generator_loss, decay)
+        warm_up = min(step * s.denoiser_steps / DENOISER_WARM_UP, 1)
+        for _ in range(s.denoiser_steps):
+            batch = self._noisy_batch(stream)
+            yield Update(DENOISER, batch, {}, _denoising, decay * warm_up, max_norm=1.0)
+
+    def _ranked_batch(self, stream: torch.Generator) -> Tensors:
+        d, blocks = self.nets.latent_dim, nested.RANKS_IN_A_BATCH
+        ranks = torch.randint(d, (blocks,), generator=stream) + 1
+        mask = self.nets.masks(ranks.repeat_interleave(self.batch_size // blocks))
+        batch = {"x": self.real(stream), "z0": self.normal(stream, d)}
+        return batch | {"mask": devices.send(mask, self.device)}
+
+    def _noisy_batch(self, stream: torch.Generator) -> Tensors:
+        size, sigma = self.nets.denoised, draw_scales(self.uniform(stream), self.nets.plan)[:, None]
+        return {
+            "x": self.real(stream)[:, :size],
+            "sigma": sigma,
+            "noise": self.normal(stream, size),
+        }
+
+    def _critic_loss(self, nets: NestedNets, given: Tensors) -> Loss:
+        s, mask = self.settings, given["mask"]
+        with torch.no_grad():
+            out = nested.forward(nets.Q, nets.G, given["x"], given["z0"], mask)
+        f, anchor = nested.told(nets.f, mask), out.reconstructed
+        return lwgan.critic_loss(
+            f, out, anchor, given["epsilon"], given["lambda1"], s.one_sided_penalty
+        ).logged_as("critic_loss")
+
+    def _generator_loss(self, nets: NestedNets, given: Tensors) -> Loss:
+        x, mask = given["x"], given["mask"]
+        out = nested.forward(nets.Q, nets.G, x, given["z0"], mask)
+        return nested.generator_loss(
+            nets.f, x, out, mask, given["lambda2"], self.penalties
+        ).logged_as("loss")
+
+    def unroll_loss(self, nets: Any, given: Tensors) -> Loss:
+        mask = nets.masks(given["cuts"])
+        loss = nested.unroll_loss(nets.Q, nets.G, given["x"], given["scores"], mask)
+        return Loss(loss, {"unroll_loss": loss})
+
+
+def _denoising(nets: NestedNets, given: Tensors) -> Loss:
+    loss = nested.denoising_loss(nets.P, **given)
+    return Loss(loss, {"denoising": loss})
