@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run lint test test-slow benchmark reference
+.PHONY: install run lint test test-slow benchmark gpu-check reference
 
 install: $(INSTALLED)
 
@@ -27,7 +27,13 @@ test-slow: install
 	$(BIN)/pytest -m slow
 
 benchmark: install
-	$(BIN)/python benchmarks/sweeps.py
+	for name in sweeps reports steps convolutions celeba_cache dimension; do \
+		$(BIN)/python benchmarks/$$name.py || exit 1; done
+
+gpu-check: install
+	$(BIN)/python -c 'import torch; raise SystemExit(None if torch.cuda.is_available() else "torch sees no CUDA GPU.")'
+	$(BIN)/pytest tests/test_cuda.py
+	$(BIN)/python benchmarks/steps.py --gpu
 
 reference: install
 	$(BIN)/python docs/make_config_reference.py

@@ -5,12 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from rankwise.settings.attack import PgdSettings
+from rankwise.settings.baselines import IwganSettings, WaeSettings, WganSettings
 from rankwise.settings.classifier import ClassifierSettings
-from rankwise.settings.data import MnistSettings, SampledSettings, SpiralSettings
-from rankwise.settings.evaluation import ClassifierEvaluation, GenerativeEvaluation
+from rankwise.settings.cnn import CnnSettings, TrainedSettings
+from rankwise.settings.data import (
+    CelebaSettings,
+    DataSettings,
+    FileSettings,
+    MnistSettings,
+    SampledSettings,
+    SpiralSettings,
+)
+from rankwise.settings.evaluation import ClassifierEvaluation, CnnEvaluation, GenerativeEvaluation
 from rankwise.settings.fields import walk
 from rankwise.settings.launcher import LauncherSettings
 from rankwise.settings.lwgan import LwganSettings
+from rankwise.settings.nested import NestedSettings
 from rankwise.settings.run import RunSettings, WandbSettings
 
 INTRODUCTION = """\
@@ -25,14 +35,24 @@ choice of `data`, `model` and `size` then sets networks, sizes and schedule, fro
 
 SECTIONS = {
     "Every run": ("", RunSettings),
+    "`data=cifar10`": ("data.", DataSettings),
     "`data=s_curve`, `swiss_roll`, `hyperplane`, `ring` and `grid`": ("data.", SampledSettings),
     "`data=two_spirals`": ("data.", SpiralSettings),
     "`data=mnist`": ("data.", MnistSettings),
+    "`data=celeba`": ("data.", CelebaSettings),
+    "`data=file`": ("data.", FileSettings),
     "`model=lwgan` and `model=lwgan_published`": ("model.", LwganSettings),
-    "Evaluating LWGAN": ("evaluation.", GenerativeEvaluation),
+    "`model=lwgan_nested`": ("model.", NestedSettings),
+    "`model=iwgan`": ("model.", IwganSettings),
+    "`model=wae`": ("model.", WaeSettings),
+    "`model=wgan_gp`": ("model.", WganSettings),
+    "Evaluating a generative model": ("evaluation.", GenerativeEvaluation),
     "`model=nn_5_10_2`, `nn_5_10_2_5` and `nn_5_10_2_5_8`": ("model.", ClassifierSettings),
+    "`model=all_conv`": ("model.", CnnSettings),
+    "A network trained elsewhere": ("model.", TrainedSettings),
     "`attack=pgd` (`attack=fgsm` has the first three)": ("attack.", PgdSettings),
     "Evaluating a classifier": ("evaluation.", ClassifierEvaluation),
+    "Evaluating `all_conv`, or a network trained elsewhere": ("evaluation.", CnnEvaluation),
     "`logger=wandb`": ("logger.", WandbSettings),
     "The default launcher": ("hydra.launcher.", LauncherSettings),
 }
@@ -44,16 +64,27 @@ def default(value: Any) -> str:
     return f"`{value if isinstance(value, str) else json.dumps(value).replace(' ', '')}`"
 
 
+def rows(schema: type, prefix: str) -> dict[str, str]:
+    return {
+        key: f"| `{key}` | {default(value)} | {metadata['doc']} |"
+        for key, value, metadata in walk(schema(), prefix)
+        if "doc" in metadata
+    }
+
+
 def reference() -> str:
-    lines = [INTRODUCTION]
+    """A section leaves out the rows that it shares with the one that its schema extends."""
+    lines, titles = [INTRODUCTION], {schema: title for title, (_, schema) in SECTIONS.items()}
     for title, (prefix, schema) in SECTIONS.items():
-        lines += [f"## {title}", "", "| Key | Default | Meaning |", "| --- | --- | --- |"]
-        lines += [
-            f"| `{key}` | {default(value)} | {metadata['doc']} |"
-            for key, value, metadata in walk(schema(), prefix)
-            if "doc" in metadata
-        ]
-        lines.append("")
+        lines += [f"## {title}", ""]
+        own, parent = rows(schema, prefix), schema.__base__
+        if parent in titles:
+            shared, unused = rows(parent, prefix), getattr(schema, "UNUSED", ())
+            own = {key: row for key, row in own.items() if row != shared.get(key)}
+            without = f", without {', '.join(f'`{key}`' for key in unused)}" if unused else ""
+            lines += [f"The keys of {titles[parent]}{without}.", ""]
+        if own:
+            lines += ["| Key | Default | Meaning |", "| --- | --- | --- |", *own.values(), ""]
     return "\n".join(lines)
 
 

@@ -3,9 +3,12 @@
 import pytest
 import torch
 
+import faces
 import rankwise
 from rankwise.runs.machine import choose_precision
-from support import TINY_CLASSIFIER, checkpoint, result, without, write_mnist
+from rankwise.training.lwgan import LwganModule
+from rankwise.training.stepped import SteppedModule
+from support import TINY_CLASSIFIER, checkpoint, interrupting, result, without, write_mnist
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -61,3 +64,51 @@ def test_a_stack_on_a_gpu_follows_the_cpu(sweep, compile):
     gpu = sweep("gpu", *grid, *on_gpu, base=TINY_CLASSIFIER)
     ours, theirs = (checkpoint(folder / "seed-1")["weights"] for folder in (gpu, cpu))
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0, check_device=False)
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["lwgan", "iwgan", "wae", "wgan_gp"])
+@pytest.mark.parametrize("precision", ["32-true", "16-mixed", "bf16-mixed"])
+def test_faces_train_and_resume_from_the_cpu_on_a_gpu(train, tmp_path, model, precision):
+    root = faces.arrange(tmp_path / "data", faces.LAYOUTS[0])
+    base = without("model.hidden", "data.n_train", "data.n_validation", "data.n_test")
+    options = ["data=celeba", f"data.root={root}", f"model={model}", "model.latent_dim=8"]
+    options += [f"trainer.precision={precision}"]
+    with interrupting(SteppedModule if model in ("wae", "wgan_gp") else LwganModule):
+        train("gpu", *options, base=base, expect=130)
+    gpu = train("gpu", *options, "trainer.accelerator=cuda", "trainer.compile=true", base=base)
+    cpu = train("cpu", *options, base=base)
+    assert result(gpu)["metrics"]["w1"] == pytest.approx(result(cpu)["metrics"]["w1"], rel=0.15)
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["iwgan", "wae", "wgan_gp"])
+def test_a_step_does_not_wait_for_the_gpu(train, monkeypatch, model):
+    take_step = SteppedModule.take_step
+
+    def strict(module, step):
+        watched = step > 1 and not module.is_logged(step)
+        torch.cuda.set_sync_debug_mode("error" if watched else "default")
+        try:
+            take_step(module, step)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    monkeypatch.setattr(SteppedModule, "take_step", strict)
+    run = train("run", f"model={model}", "trainer.accelerator=cuda", "trainer.precision=32-true")
+    assert result(run)["status"] == "finished"
+
+
+@needs_gpu
+def test_the_nested_model_and_the_cnn_follow_the_cpu(train, tmp_path):
+    write_mnist(tmp_path / "mnist")
+    cnn = ["data=mnist", f"data.root={tmp_path}", "model=all_conv", "model.width=4", "epochs=2"]
+    for name, options, base, metric in [
+        ("nested", ["model=lwgan_nested"], without(), "reconstruction_error"),
+        ("cnn", cnn, ["logger=none"], "distance_from_init"),
+    ]:
+        ours, theirs = (
+            result(train(name + device, *options, f"trainer.accelerator={device}", base=base))
+            for device in ("cuda", "cpu")
+        )
+        assert ours["metrics"][metric] == pytest.approx(theirs["metrics"][metric], rel=0.2)

@@ -84,7 +84,8 @@ def use_the_example_project(folder, environment, program):
     data = page_data(folder / "sweep")
     assert [run["curves"]["step"][-1] for run in data["runs"]] == [60, 60]
     assert len(data["runs"][0]["curves"]["cycle"]) == 15
-    script = "import rankwise; print(rankwise.load('mine/sweep/lambda3-0', trust_code=True).sample(4).shape)"
+    run = "rankwise.load('mine/sweep/lambda3-0', trust_code=True)"
+    script = f"import rankwise; print({run}.sample(4).shape)"
     assert (
         call(sys.executable, "-c", script, cwd=folder.parent, env=environment).strip() == "(4, 3)"
     )

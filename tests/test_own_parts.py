@@ -186,7 +186,7 @@ def test_a_linear_network_on_a_users_table_gets_exact_errors_and_its_bounds(cli,
         metrics = result(tmp_path / run)["metrics"]
         assert metrics["test_samples"] == 100
         assert metrics["adv_test_error"] == pytest.approx((abs(x[100:, 0] - 0.5) < 0.2).mean())
-    assert metrics["bound_theorem_4_2_1"] > 0
+    assert metrics["bound_corollary_4_3_1"] > 0
     assert rankwise.load("both", trust_code=True).predict([[0.1, 0], [0.9, 0]]).tolist() == [0, 1]
 
     torch.save(network, tmp_path / "net.pt")

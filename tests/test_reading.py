@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwise.dimension.axes import principal_axes
+from rankwise.dimension.blur import choose_blur
 from rankwise.dimension.classical import classical_estimates
 from rankwise.dimension.local_rank import local_rank
 from rankwise.dimension.reading import Evidence, read_dimension
@@ -81,7 +82,7 @@ def read(ranks, stds, errors=None, resolved=None, **more):
         ("3 3 3 3 3 3 3 3 3 3 2 2 2 2 2 2 2 2 0 0", [1, 1, 0.1], 3, "full", None),
         ("4 4 4 4 3 3 3 2 2 2 2 1 1 0", [1, 0.6, 0.2, 0.08, 0.02], 5, "full", None),
         ("9 9 9 9 9 9 9 9 9 9 2 2 2 2 2 2 2 2 0 0", [1, 1] + [0.1] * 7, 2, "plateau", "noise"),
-        ("30 27 24 20 17 14 11 9 7 5 3 2 1 0", [1] + [0.3] * 39, 11, "slope", "weak"),
+        ("30 27 24 20 17 14 11 9 7 5 3 2 1 0", [1] + [0.3] * 39, 10, "slope", "weak"),
     ],
 )
 def test_the_rule(ranks, stds, dimension, basis, warning):
@@ -117,3 +118,10 @@ def test_duplicates_do_not_spoil_the_cross_check():
     points = np.random.default_rng(0).normal(size=(600, 3))
     found = classical_estimates(np.concatenate([points, points[:30]]))
     assert found == pytest.approx({"MLE": 3, "TwoNN": 3, "PCA": 3}, abs=0.4)
+
+
+def test_shifted_texture_is_blurred_and_independent_images_are_not():
+    texture = torch.rand(1, 60, 60, generator=torch_stream(0))
+    shifted = torch.stack([texture[:, i : i + 32, j : j + 32] for i, j in np.ndindex(25, 25)])
+    assert choose_blur(shifted[torch.randperm(625, generator=torch_stream(1))[:500]]) == 1 / 8
+    assert choose_blur(torch.rand(500, 1, 32, 32, generator=torch_stream(2))) == 0

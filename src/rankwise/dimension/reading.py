@@ -40,6 +40,7 @@ class Evidence:
     """The reconstruction error at ranks 1, 2, …, as a share of the data's spread."""
     classical: dict[str, float] = field(default_factory=dict)
     samples: int = 0
+    blur: float = 0.0
     truncated: bool = False
     """The data has more principal axes than `stds`."""
 
@@ -62,6 +63,7 @@ class Evidence:
             "local_ranks": self.local_ranks,
             "rank_errors": self.errors,
             "classical": self.classical,
+            "blur": self.blur,
         }
 
 
@@ -218,7 +220,7 @@ def _doubts(e: Evidence, found: Reading, reached: bool) -> list[str]:
     floor = found.low * (0.5 if found.low > 10 else 0.7)
     others = [e.classical[name] for name in ("MLE", "TwoNN") if name in e.classical]
     values = " and ".join(f"{value:.1f}" for value in others)
-    if others and (max(others) < floor or min(others) > 1.2 * found.high + 0.5):
+    if others and not e.blur and (max(others) < floor or min(others) > 1.2 * found.high + 0.5):
         warnings.append(
             f"The methods disagree: nearest neighbours give {values}. "
             + (

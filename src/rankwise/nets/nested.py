@@ -1,5 +1,7 @@
 """The nested LWGAN: an encoder, a generator and a critic for every rank at once."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -23,14 +25,25 @@ class NestedNets(nn.Module):
         critic: nn.Module,
         denoiser: Denoiser,
         frame: Frame,
+        lens: Frame,
         latent_dim: int,
-        plan: dict[str, float],
+        plan: dict[str, Any],
     ) -> None:
-        """`plan` holds the sizes and scales that were chosen from the training data."""
+        """`plan` holds the sizes and scales that were chosen from the training data.
+
+        The denoiser sees the data through `lens`: the frame's first axes, or blurred images'.
+        """
         super().__init__()
         self.encoder, self.generator, self.critic = encoder, generator, critic
         self.denoiser, self.frame, self.latent_dim, self.plan = denoiser, frame, latent_dim, plan
-        self.denoised = denoiser.end.out_features
+        self.lens = lens
+
+    def coordinates(self, x: Tensor) -> Tensor:
+        """The frame's and then the lens's, side by side."""
+        return torch.cat([self.frame(x), self.lens(x)], dim=1)
+
+    def apart(self, coordinates: Tensor) -> tuple[Tensor, ...]:
+        return coordinates.split([len(self.frame.stds), len(self.lens.stds)], dim=1)
 
     def masks(self, ranks: Tensor) -> Tensor:
         return (torch.arange(self.latent_dim, device=ranks.device) < ranks[:, None]).float()
@@ -48,8 +61,7 @@ class NestedNets(nn.Module):
         return self.critic(torch.cat([y, mask], dim=1))
 
     def P(self, y: Tensor, sigma: Tensor) -> Tensor:
-        """On the first `denoised` coordinates, which keep a manifold's dimension if it is lower."""
-        return self.denoiser(y, sigma, self.frame.stds[: self.denoised])
+        return self.denoiser(y, sigma, self.lens.stds)
 
 
 class AtRank:

@@ -117,10 +117,13 @@ class GenerativeModule(SteppedModule):
         loss = unroll_loss(Q, G, given["x"], given["scores"], given["cuts"], given["z0"])
         return Loss(loss, {"unroll_loss": loss})
 
+    def to_unroll(self, points: Tensor) -> Tensor:
+        return points.flatten(1)
+
     @cached_property
     def _unrolled(self) -> tuple[Tensor, Tensor]:
         """Some training points, and the codes that they start from."""
         order = torch.randperm(len(self.samples), generator=torch_stream(self.seed, "unroll"))
         points = self.scaled(devices.gather(self.samples, order[:UNROLL_POINTS], self.device))
-        scores = unrolled_scores(points.flatten(1).cpu().numpy(), self.nets.latent_dim)
+        scores = unrolled_scores(self.to_unroll(points).cpu().numpy(), self.nets.latent_dim)
         return points, torch.as_tensor(scores, dtype=torch.float32, device=self.device)

@@ -22,7 +22,7 @@ DENOISER_WEIGHT_DECAY = 0.05
 
 
 class NestedModule(GenerativeModule):
-    """`train` is already in the coordinates of the frame."""
+    """`train` is already in the networks' `coordinates`."""
 
     nets: NestedNets  # type: ignore[assignment]
     settings: NestedSettings
@@ -39,6 +39,9 @@ class NestedModule(GenerativeModule):
 
     def scaled(self, x: Tensor) -> Tensor:
         return x
+
+    def to_unroll(self, points: Tensor) -> Tensor:
+        return self.nets.apart(points)[1]
 
     def _compile(self) -> None:
         """These networks are too small to gain from it."""
@@ -58,16 +61,13 @@ class NestedModule(GenerativeModule):
         d, blocks = self.nets.latent_dim, nested.RANKS_IN_A_BATCH
         ranks = torch.randint(d, (blocks,), generator=stream) + 1
         mask = self.nets.masks(ranks.repeat_interleave(self.batch_size // blocks))
-        batch = {"x": self.real(stream), "z0": self.normal(stream, d)}
+        batch = {"x": self.nets.apart(self.real(stream))[0], "z0": self.normal(stream, d)}
         return batch | {"mask": devices.send(mask, self.device)}
 
     def _noisy_batch(self, stream: torch.Generator) -> Tensors:
-        size, sigma = self.nets.denoised, draw_scales(self.uniform(stream), self.nets.plan)[:, None]
-        return {
-            "x": self.real(stream)[:, :size],
-            "sigma": sigma,
-            "noise": self.normal(stream, size),
-        }
+        sigma = draw_scales(self.uniform(stream), self.nets.plan)[:, None]
+        x = self.nets.apart(self.real(stream))[1]
+        return {"x": x, "sigma": sigma, "noise": self.normal(stream, x.shape[1])}
 
     def _critic_loss(self, nets: NestedNets, given: Tensors) -> Loss:
         s, mask = self.settings, given["mask"]
@@ -87,7 +87,7 @@ class NestedModule(GenerativeModule):
 
     def unroll_loss(self, nets: Any, given: Tensors) -> Loss:
         mask = nets.masks(given["cuts"])
-        loss = nested.unroll_loss(nets.Q, nets.G, given["x"], given["scores"], mask)
+        loss = nested.unroll_loss(nets.Q, nets.G, nets.apart(given["x"])[0], given["scores"], mask)
         return Loss(loss, {"unroll_loss": loss})
 
 

@@ -51,7 +51,7 @@ def load_dinov2(weights: str | None, size: int | None) -> tuple[nn.Module, Prove
             f"{side}. Use a multiple of {PATCH}, such as 56, 112 or {SIDE}."
         )
     if importlib.util.find_spec("transformers") is None:
-        raise InputError("DINOv2 features need transformers: pip install 'rankwise[dinov2]'")
+        raise InputError("DINOv2 features need transformers: pip install transformers")
     folder = _standard_folder() if weights is None else Path(weights).expanduser().absolute()
     if folder.name == WEIGHTS:
         folder = folder.parent
@@ -98,7 +98,7 @@ def _read(folder: Path) -> nn.Module:
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"transformers cannot be imported ({error}). Repair it with "
-            "pip install --upgrade 'rankwise[dinov2]'"
+            "pip install --upgrade transformers"
         ) from None
     try:
         with _quiet():

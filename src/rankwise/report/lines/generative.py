@@ -6,7 +6,7 @@ BASES = {
     "plateau": "the local rank is {dimension} at scales from {scales[0]:.2g} to {scales[1]:.2g}",
     "full": "no direction is constrained, so the data fills the space that it spans",
     "elbow": "the reconstruction error stops falling at that rank",
-    "slope": "the local rank at scale {scales[0]:.2g}, for want of a plateau",
+    "slope": "that is the local rank at scale {scales[0]:.2g}, and there is no plateau",
 }
 
 
@@ -28,14 +28,15 @@ def nested_lines(metrics: Metrics) -> list[str]:
     basis = BASES[metrics["dimension_basis"]].format(
         dimension=dimension, scales=metrics["dimension_scales"]
     )
+    blur = metrics["blur"] and f", in the images blurred by {metrics['blur']:.0%} of their side"
     scales, errors = metrics["scales"], metrics["rank_errors"]
     near = range(max(min(rank, dimension) - 3, 0), min(rank + 2, len(errors)))
     why = ", as a closed or knotted shape needs more than its dimension" * (
-        rank > dimension and metrics["dimension_basis"] == "plateau"
+        rank > dimension and metrics["dimension_basis"] == "plateau" and errors[rank - 1] < 0.1
     )
     return [
         f"Intrinsic dimension: {dimension} (range {low} to {high})",
-        f"  Because {basis}",
+        f"  Because {basis}{blur or ''}",
         f"  Local rank, at scales from {scales[0]:.2g} to {scales[-1]:.2g} of the widest spread: "
         + " ".join(map(str, metrics["local_ranks"])),
         f"  Latent coordinates: {rank}{why}",

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from rankwise.data.splits import Splits
-from rankwise.dimension.axes import principal_axes
+from rankwise.data.splits import Splits, is_image
+from rankwise.dimension.axes import PrincipalAxes, principal_axes
+from rankwise.dimension.blur import blurred, choose_blur
 from rankwise.dimension.scales import REFERENCES, THINNEST_AXIS, noise_scales, plan_scales
 from rankwise.errors import InputError
 from rankwise.nets.autoencoder import in_chunks
@@ -35,19 +36,21 @@ SCORED_SAMPLES = 2000
 
 class NestedFamily(GenerativeFamily[NestedNets]):
     def build(self, config: Config, facts: Facts, data: Splits | None = None) -> NestedNets:
-        if data is None:
-            frame = Frame(tuple(facts["shape"]), facts["components"])
-        else:
-            frame = _fit_frame(config, facts, data)
-        k, d = facts["components"], facts["latent_dim"]
-        denoised = min(k, max(MIN_DENOISED, 2 * d))
+        found = _survey(config, facts, data) if data else None
+        shape, k, d = tuple(facts["shape"]), facts["components"], facts["latent_dim"]
+        # A projection keeps the dimension of a manifold, if it has room to spare.
+        denoised = min(len(facts["plan"]["stds"]), max(MIN_DENOISED, 2 * d))
+        frame, lens = Frame(shape, k), Frame(shape, denoised)
+        for each, axes in zip((frame, lens), found or (), strict=False):
+            each.adopt(axes)
         width = max(MIN_DENOISER_WIDTH, denoised + denoised // 4)
         return NestedNets(
             build_network("model.encoder", config, (k + d,), (d,)),
             build_network("model.generator", config, (2 * d,), (k,)),
             build_network("model.critic", config, (k + d,), (1,)),
-            Denoiser(frame.stds[:denoised], width, facts["plan"]["frequency"]),
+            Denoiser(lens.stds, width, facts["plan"]["frequency"]),
             frame,
+            lens,
             d,
             facts["plan"],
         )
@@ -64,7 +67,7 @@ class NestedFamily(GenerativeFamily[NestedNets]):
         curled = nets.plan["guess"] < MAX_UNROLLED and nets.latent_dim < len(data.train)
         return NestedModule(
             nets,
-            in_chunks(nets.frame, torch.device("cpu"), data.train.x),
+            in_chunks(nets.coordinates, torch.device("cpu"), data.train.x),
             settings.model,
             seed=settings.seed,
             steps=total_steps(settings, data),
@@ -90,7 +93,7 @@ class NestedFamily(GenerativeFamily[NestedNets]):
         from rankwise.runs.generative import measure
 
         x, device = first_samples(data.validation.x[:SCORED_SAMPLES]), nets.frame.unit.device
-        y = in_chunks(nets.frame, device, x).to(device)
+        y, seen = nets.apart(in_chunks(nets.coordinates, device, x).to(device))
         stream = torch_stream(config["seed"], "local rank", config["evaluation"]["seed"])
         scales = noise_scales(nets.plan["finest"])
         spread = reconstruction_errors(y, y.new_zeros(())).mean().item()
@@ -101,10 +104,11 @@ class NestedFamily(GenerativeFamily[NestedNets]):
                 errors.append(reconstruction_errors(y, nets.G(nets.Q(y, mask), mask)).mean().item())
         evidence = Evidence(
             scales=scales,
-            local_ranks=[local_rank(nets.P, y[:, : nets.denoised], s, stream) for s in scales],
+            local_ranks=[local_rank(nets.P, seen, s, stream) for s in scales],
             resolved=nets.plan["resolved"],
-            stds=nets.frame.stds.tolist(),
-            denoised=nets.denoised,
+            stds=nets.plan["stds"],
+            denoised=len(nets.lens.stds),
+            blur=nets.plan["blur"],
             errors=[error / spread for error in errors],
             classical=classical_estimates(
                 first_samples(data.train.x[:MAX_POINTS]).flatten(1).numpy()
@@ -117,18 +121,25 @@ class NestedFamily(GenerativeFamily[NestedNets]):
         return {**reading.as_metrics(), **evidence.as_metrics(), **fit}, reading.warnings + warnings
 
 
-def _fit_frame(config: Config, facts: Facts, data: Splits) -> Frame:
-    """Also adds the sizes and scales that follow from the data to `facts`, if they lack them."""
+def _survey(config: Config, facts: Facts, data: Splits) -> tuple[PrincipalAxes, PrincipalAxes]:
+    """The axes of the frame and of the lens. Sizes and scales are added to `facts` if missing."""
     order = torch.randperm(len(data.train), generator=torch_stream(config["seed"], "frame"))
-    count = min(REFERENCES, len(first_samples(data.train.x[:REFERENCES])))
-    x = first_samples(data.train.x[order[:count]]).flatten(1)
-    found = principal_axes(x, config["model"]["components"])
-    if found.stds[0] == 0:
+    x = first_samples(data.train.x[order[:REFERENCES]])
+    most = config["model"]["components"]
+    sharp = seen = principal_axes(x.flatten(1), most)
+    if sharp.stds[0] == 0:
         raise InputError("All samples are equal, so there is no dimension to find.")
-    facts.setdefault("components", int((found.stds > THINNEST_AXIS * found.stds[0]).sum()))
-    frame = Frame(data.shape, facts["components"])
-    frame.adopt(found)
-    plan = facts.setdefault("plan", plan_scales(frame(x)))
+    if blur := choose_blur(x) if is_image(data.shape) else 0.0:
+        smooth = principal_axes(blurred(x, blur).flatten(1), most)
+        axes = blurred(smooth.axes.T.unflatten(1, data.shape), blur).flatten(1).T
+        seen = PrincipalAxes(sharp.centre, axes, smooth.stds)
+    stds = seen.stds[: _wide_axes(seen)] / seen.stds[0]
+    points = (x.flatten(1) - seen.centre) @ seen.axes[:, : len(stds)] / seen.stds[0]
+    plan = facts.setdefault("plan", plan_scales(points) | {"blur": blur, "stds": stds.tolist()})
     wanted = config["model"]["latent_dim"] or math.ceil(2 * plan["guess"]) + 2
-    facts.setdefault("latent_dim", min(wanted, facts["components"]))
-    return frame
+    facts.setdefault("latent_dim", min(wanted, facts.setdefault("components", _wide_axes(sharp))))
+    return sharp, seen
+
+
+def _wide_axes(found: PrincipalAxes) -> int:
+    return int((found.stds > THINNEST_AXIS * found.stds[0]).sum())
