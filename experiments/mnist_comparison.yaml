@@ -4,7 +4,7 @@ grid:
   data: [mnist]
   model: [lwgan, iwgan, wgan_gp, wae]
   seed: [0, 1, 2]
-  steps: [1500]
+  steps: [1000]
   evaluation.features: [dinov2]
   evaluation.feature_size: [56]
   evaluation.feature_samples: [1000]

@@ -123,8 +123,8 @@ def test_training_under_bf16_autocast_follows_fp32(train):
 def test_the_backward_pass_runs_without_autocast(train, monkeypatch):
     seen = []
 
-    def watched(a, b):
-        value = mmd(a, b)
+    def watched(*given):
+        value = mmd(*given)
         value.register_hook(lambda _: seen.append(torch.is_autocast_enabled("cpu")))
         return value
 

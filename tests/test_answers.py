@@ -141,6 +141,7 @@ SMALL = {
         "steps=2",
         "model=nn_5_10_2,nn_5_10_2_5_8",
     ],
+    "dimension_mismatch": [*TINY, "steps=2"],
     "toy_dimensions": [*TINY, "model.latent_dim=5"],
     "mnist_dimensions": [
         *without("model.hidden", "data.n_train", "data.n_validation", "data.n_test"),
@@ -151,7 +152,8 @@ SMALL = {
 }
 
 
-@pytest.mark.parametrize("name", experiments())
+# test_cnn_runs.py and test_baselines.py run the others, which need images.
+@pytest.mark.parametrize("name", SMALL)
 def test_each_experiment_runs_and_every_claim_finds_its_runs(cli, tmp_path, name):
     write_mnist(tmp_path)
     assert name in cli("reproduce").out
@@ -166,4 +168,5 @@ def test_each_experiment_runs_and_every_claim_finds_its_runs(cli, tmp_path, name
         for each in stored["verdicts"]
     )
     header, *rows = stored["table"]
-    assert all((line[header.index("published")] == "–") == ("small" in name) for line in rows)
+    assert ("published" in header) == bool(experiments()[name].published["rows"])
+    assert "published" not in header or all(row[header.index("published")] != "–" for row in rows)

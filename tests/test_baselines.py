@@ -120,7 +120,10 @@ def test_what_a_model_lacks_is_refused_by_name(cli, train):
         rankwise.load(train("run", "model=wgan_gp")).encode(np.zeros((1, 3)))
 
 
-@pytest.mark.parametrize("layout", faces.LAYOUTS)
+@pytest.mark.parametrize(
+    "layout",
+    [faces.LAYOUTS[0], *(pytest.param(x, marks=pytest.mark.slow) for x in faces.LAYOUTS[1:])],
+)
 def test_table_5_1_runs_on_faces_and_never_calls_them_celeba(cli, tmp_path, layout):
     root = faces.arrange(tmp_path / "data", layout, data=REAL_DATA)
     missing = [f"evaluation.feature_weights={tmp_path / 'absent.pth'}", "hydra.launcher.workers=1"]
@@ -142,6 +145,15 @@ def test_table_5_1_runs_on_faces_and_never_calls_them_celeba(cli, tmp_path, layo
     ):
         assert panel(review["panels"], title)
     assert "not results on celeba" in own_text(tmp_path / "table")
+
+
+def test_the_mnist_comparison_trains_all_four_at_one_budget(cli, tmp_path):
+    write_mnist(tmp_path / "mnist")
+    unscored = ["evaluation.features=null", "hydra.launcher.workers=1", "seed=0", "out=out"]
+    options = overrides(f"data.root={tmp_path}", *unscored, base=IMAGES)
+    assert "Not resolved: LWGAN generates" in cli("reproduce", "mnist_comparison", *options).out
+    configs = [result(tmp_path / f"out/model-{model}")["config"] for model in MODELS]
+    assert len({(c["steps"], c["batch_size"], str(c["model"]["generator"])) for c in configs}) == 1
 
 
 def test_scores_can_be_added_to_a_finished_run(train, tmp_path):
@@ -188,9 +200,8 @@ def test_appendix_a3s_layers():
     ]
 
 
-@pytest.mark.parametrize(
-    "model", ["lwgan", *(pytest.param(m, marks=pytest.mark.slow) for m in MODELS[1:])]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
 def test_the_published_networks_take_steps(train, tmp_path, model):
     root = faces.arrange(tmp_path / "data", faces.LAYOUTS[0], counts=(4, 4, 4))
     base = without("model.width", "model.latent_dim", base=IMAGES)

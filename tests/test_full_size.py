@@ -1,7 +1,9 @@
 """The defaults, at their real size. Most are too slow for `make test`."""
 
+import numpy as np
 import pytest
 
+import rankwise
 from support import result
 
 QUIET = ["logger=none", "figures=false"]
@@ -58,3 +60,28 @@ def test_adversarial_training_makes_real_digits_more_robust(train, real_data):
     )
     assert max(natural["test_error"], robust["test_error"]) < 0.2
     assert robust["pgd_test_error"] < natural["pgd_test_error"] - 0.2
+
+
+def test_a_short_nested_run_reads_a_sphere_as_two_in_three_coordinates():
+    x = np.random.default_rng(100).normal(size=(1500, 3))
+    short = {"model.unroll_steps": 100, "model.hidden": [64, 64]}
+    model = rankwise.LWGAN(steps=250, random_state=100, settings=short)
+    model.fit(x / np.linalg.norm(x, axis=1, keepdims=True))
+    assert (model.dimension_, model.latent_rank_) == (2, 3)
+
+
+@slow
+@pytest.mark.parametrize("name", ["M5a_Helix1d", "M11_Moebius", "M6_Nonlinear"])
+def test_knotted_manifolds_are_not_overshot(name):
+    from skdim.datasets import BenchmarkManifolds
+
+    source = BenchmarkManifolds(random_state=100)
+    found = rankwise.LWGAN(random_state=100).fit(source.generate(n=2500)[name]).dimension_
+    assert found == source.truth.loc[name, "Intrinsic Dimension"]
+
+
+@slow
+@pytest.mark.parametrize("model", ["iwgan", "wae", "wgan_gp"])
+def test_each_baseline_fits_the_s_curve_at_its_true_size(train, model):
+    run = train("run", f"model={model}", "model.latent_dim=2", "seed=100", base=QUIET)
+    assert result(run)["metrics"]["w1"] < 2 * result(run)["metrics"]["w1_floor"]

@@ -283,7 +283,7 @@ def test_a_bad_weights_file_is_named_and_never_run(tmp_path, write, message):
         ("clip", None, "Choose inception or dinov2"),
         ("inception", 64, "input size is 299"),
         ("dinov2", 64, "multiple of 14"),
-        ("dinov2", 56, r"pip install 'rankwise\[dinov2\]'"),
+        ("dinov2", 56, "pip install transformers"),
     ],
 )
 def test_a_network_that_cannot_be_had_is_explained(monkeypatch, name, size, message):

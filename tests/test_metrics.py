@@ -49,7 +49,7 @@ def test_the_interval_is_students():
 class Plane:
     """Keeps the first two of three coordinates, and draws them around `shift`."""
 
-    rank = 2
+    rank, has_encoder = 2, True
 
     def __init__(self, shift=0.0):
         self.shift = shift

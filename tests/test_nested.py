@@ -61,6 +61,9 @@ def test_a_table_goes_in_and_comes_back_in_its_own_terms(cli, table, tmp_path):
     cli("sample", run, "-n", 200, "-o", "new.parquet")
     new = pd.read_parquet(tmp_path / "new.parquet")
     assert list(new) == list(table)[1:]
+    cli("sample", run, "-o", "new.csv")
+    assert ",'=width," in (tmp_path / "new.csv").read_text()
+    cli("encode", run, "new.csv", "-o", "codes.npy")
     assert new["mass (kg)"].mean() == pytest.approx(7000, abs=500)
     assert new["visits"].dtype == np.int64
     assert new["visits"].min() >= 0
@@ -212,3 +215,19 @@ def test_keys_that_the_nested_model_ignores_are_refused(cli):
         "no effect"
         in cli("train", *overrides("model=lwgan_nested", "model.lambda3=1"), expect=2).err
     )
+
+
+def test_a_small_wide_table_trains_and_is_doubted():
+    x = np.random.default_rng(0).normal(size=(25, 3)) @ np.random.default_rng(1).normal(
+        size=(3, 30)
+    )
+    model = rankwise.LWGAN(steps=4, latent_dim=14, settings=QUICK).fit(np.tanh(x))
+    assert np.isfinite(model.metrics_["mmd_data"])
+    assert any("samples are few" in text for text in model.warnings_)
+
+
+def test_weights_do_not_start_a_run_on_a_file_that_is_prepared_otherwise(cli, table):
+    cli("dimension", "my data.csv", *SHORT, "out=first")
+    again = ["dimension", "my data.csv", *SHORT, "init_from=first"]
+    assert "prepared differently" in cli(*again, "seed=1", expect=2).err
+    cli(*again)

@@ -1,6 +1,7 @@
 """A user's networks, penalties, data and weights. test_install.py runs the example project."""
 
 import csv
+import json
 import runpy
 import sys
 import uuid
@@ -146,7 +147,8 @@ def test_a_residual_network_goes_from_its_weights_to_a_latex_table(
         *("evaluation.pgd_steps=1", "hydra.launcher.workers=1", "out=robust"),
     ).out
     assert "Size-free bounds do not apply" in printed
-    assert "BatchNorm2d" in printed
+    assert "(Conv2d)" in printed
+    assert "skip connection" in printed
     table = (tmp_path / "robust/tables/robustness.tex").read_text()
     for part in (r"PGD in $\ell_\infty$ (10 steps", "300 test", "Wilson", "& 8/255 &"):
         assert part in table
@@ -193,3 +195,12 @@ def test_a_linear_network_on_a_users_table_gets_exact_errors_and_its_bounds(cli,
     assert "never loaded" in cli(*command, expect=2).err
     torch.save(nn.Sequential(nn.Linear(2, 3)).state_dict(), tmp_path / "net.pt")
     assert "`0.weight` is (3, 2) in the file" in cli(*command, expect=2).err
+
+
+def test_a_stored_network_may_not_name_a_data_source(train):
+    run = train("run")
+    record = result(run)
+    record["config"]["model"]["encoder"] = {"_target_": "rankwise.data.s_curve", "seed": 0}
+    (run / "result.json").write_text(json.dumps(record))
+    with pytest.raises(rankwise.InputError, match="trust"):
+        rankwise.load(run)

@@ -1,5 +1,6 @@
 """Nothing is lost: kills, signals, locks, changed settings and divergence."""
 
+import json
 import shutil
 import signal
 
@@ -13,6 +14,7 @@ from rankwise.training.lwgan import LwganModule
 from support import (
     assert_same_run,
     checkpoint,
+    interrupting,
     overrides,
     result,
     spawn,
@@ -143,7 +145,7 @@ def test_a_new_run_starts_from_old_weights_and_records_it(train, cli):
 def test_a_non_finite_term_is_named_and_the_last_good_checkpoint_kept(cli, monkeypatch, tmp_path):
     mmd, calls = objective.mmd, iter(range(1, 100))
     monkeypatch.setattr(
-        objective, "mmd", lambda a, b: mmd(a, b) * (torch.nan if next(calls) == 6 else 1)
+        objective, "mmd", lambda *given: mmd(*given) * (torch.nan if next(calls) == 6 else 1)
     )
     failure = cli("train", *overrides("out=run", "checkpoint_seconds=0"), expect=1).err
     assert "`mmd` became nan at step 6" in failure
@@ -167,3 +169,28 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(Interrupted):
         write_half()
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_run_without_the_newer_keys_and_files_resumes_loads_and_is_reported(cli, train, tmp_path):
+    with interrupting(LwganModule):
+        run = train("run", expect=130)
+    record = result(run)
+    config = record["config"]
+    for node, keys in [
+        (record, "notes stand_in"),
+        (config, "command source source_folders"),
+        (config["model"], "noise_dim mmd_bandwidth penalties"),
+        (config["trainer"], "compile"),
+        (config["evaluation"], "features feature_weights feature_size feature_samples"),
+    ]:
+        for key in keys.split():
+            del node[key]
+    (run / "result.json").write_text(json.dumps(record))
+    assert_same_run(train("run"), train("whole"))
+    finished = {**record, "status": "finished", "metrics": result(run)["metrics"]}
+    (run / "result.json").write_text(json.dumps(finished))
+    (run / "preview.json").unlink()
+    cli("evaluate", run)
+    cli("sample", run, "-o", "new.csv")
+    cli("report", run)
+    assert "Intrinsic dimension" in (run / "report.html").read_text(encoding="utf-8")

@@ -5,6 +5,9 @@ batch_size: 96
 # These matrices are too small for a second thread to pay.
 threads: 1
 
+trainer:
+  precision: 32-true # the denoiser resolves half a percent, and clips its gradients
+
 model:
   hidden: [128, 128, 128]
   lr: 0.002

@@ -54,7 +54,7 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.latent_rank_: int = result.metrics["latent_rank"]
         self._n_features_out = self._sampler.model(self.rank).rank
         self.n_features_in_ = int(np.prod(np.shape(X)[1:]))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
         for text in result.warnings:

@@ -1,6 +1,6 @@
 """The CNN paper's two worked comparisons with Bartlett et al., from their closed-form norms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,7 +75,9 @@ def worked_tables() -> list[dict[str, Any]]:
     """Both comparisons at some sizes, for `rankwise reproduce cnn_bounds`."""
     caption = "Closed forms with n = 50,000, λ = 1, δ = 0.05, and unknown constants taken as 1."
 
-    def rows(compare: Callable[..., Comparison], sizes: list[tuple[int, ...]]) -> list[list[Any]]:
+    def rows(
+        compare: Callable[..., Comparison], sizes: Sequence[tuple[int, ...]]
+    ) -> list[list[Any]]:
         return [[*size, (found := compare(*size)).size_free, found.bartlett] for size in sizes]
 
     images = [(16, 3, side, depth) for depth in (3, 10) for side in (8, 32, 224)]

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from itertools import islice
+from typing import IO
+from zipfile import BadZipFile, ZipFile
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.errors import InputError
+from rankwise.record.files import located
 from rankwise.record.identity import PATHS
 from rankwise.runs.config import override_key, quoted, unknown_key
 from rankwise.runs.schema import known_keys
@@ -17,6 +20,7 @@ from rankwise.runs.schema import known_keys
 DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wandb"}
 
 PATH_KEYS = ("out", "init_from", "data.root", "data.cache", "evaluation.feature_weights", *PATHS)
+CONFIG_FLAGS = ("--config-dir", "-cd", "--config-name", "-cn")
 NAME_KEYS = ("data.label", "data.sheet", "data.array", "data.columns", "data.exclude")
 
 
@@ -34,6 +38,17 @@ def prepare(argument: str, multirun: bool) -> str:
 
 def _name(text: str) -> str:
     return text if re.fullmatch(r"-?\d+|", text) else quoted(text)
+
+
+def flags_first(arguments: list[str]) -> list[str]:
+    """Hydra's parser refuses a flag, such as --config-dir, that stands between two overrides."""
+    flags, others, given = [], [], iter(arguments)
+    for text in given:
+        if text.partition("=")[0] in CONFIG_FLAGS:
+            flags += [text] if "=" in text else [text, *islice(given, 1)]
+        else:
+            others.append(text)
+    return flags + others
 
 
 def with_own_keys(arguments: list[str]) -> list[str]:
@@ -54,16 +69,28 @@ def with_own_keys(arguments: list[str]) -> list[str]:
 
 
 def _holds_images(name: str, given: dict[str, str]) -> bool:
-    path = Path(name).expanduser()
-    if not path.exists():
-        path = Path(given.get("data.root", "").strip("'\"")).expanduser() / path
-    if path.suffix.lower() != ".npy":
+    path = located(name, given.get("data.root", "").strip("'\""))
+    if path.suffix.lower() not in (".npy", ".npz"):
         return bool(name) and (path.is_dir() or path.suffix.lower() == ".zip")
-    import numpy as np
+    from numpy.lib import format as npy
+
+    def axes(file: IO[bytes]) -> int:
+        read = (
+            npy.read_array_header_1_0
+            if npy.read_magic(file) == (1, 0)
+            else npy.read_array_header_2_0
+        )
+        return len(read(file)[0])
 
     try:
-        return np.load(path, mmap_mode="r", allow_pickle=False).ndim > 2
-    except (OSError, ValueError, EOFError, AttributeError):  # reading it will say what is wrong
+        if path.suffix.lower() == ".npy":
+            with path.open("rb") as file:
+                return axes(file) > 2
+        with ZipFile(path) as archive:
+            wanted = given.get("data.array", "").strip("'\"")
+            names = [f"{wanted}.npy"] if wanted else archive.namelist()
+            return any(axes(archive.open(name)) > 2 for name in names)
+    except (OSError, ValueError, KeyError, BadZipFile):  # reading it will say what is wrong
         return False
 
 

@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rankwise.cli.overrides import deferred, explained, prepare, with_own_keys
+from rankwise.cli.overrides import deferred, explained, flags_first, prepare, with_own_keys
 from rankwise.errors import Interrupted
 from rankwise.processes import log_to_stderr
 from rankwise.record.folder import unique_name
@@ -65,7 +65,7 @@ def main(arguments: list[str]) -> None:
     multirun = any(flag in arguments for flag in MULTIRUN_FLAGS)
     # Hydra's parser refuses a -m that stands between two overrides.
     arguments = [prepare(text, multirun) for text in arguments if text not in MULTIRUN_FLAGS]
-    arguments = with_own_keys(arguments)
+    arguments = with_own_keys(flags_first(arguments))
     register_schemas()
     # Hydra takes its arguments from sys.argv, and raises its errors only under HYDRA_FULL_ERROR.
     os.environ.update(HYDRA_FULL_ERROR="1", RANKWISE_LAUNCH=unique_name())

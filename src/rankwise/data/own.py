@@ -10,9 +10,9 @@ import torch
 from rankwise.data.splits import Split, Splits, is_image
 from rankwise.errors import InputError
 from rankwise.seeding import torch_stream
+from rankwise.settings.data import MIN_SPLIT
 
 PARTS = ("train", "validation", "test")
-MIN_SAMPLES = 4
 
 
 def as_splits(returned: Any, seed: int, labelled: bool) -> Splits:
@@ -32,10 +32,10 @@ def as_splits(returned: Any, seed: int, labelled: bool) -> Splits:
             len(whole) // 10,
         )
         parts = [whole[rows] for rows in order.split([len(whole) - 2 * n, n, n])]
-    if min(map(len, parts)) < MIN_SAMPLES or len({part.x.shape[1:] for part in parts}) > 1:
+    if min(map(len, parts)) < MIN_SPLIT or len({part.x.shape[1:] for part in parts}) > 1:
         raise InputError(
             f"data gives splits of shapes {[tuple(part.x.shape) for part in parts]}. Each needs at "
-            f"least {MIN_SAMPLES} samples, all of one shape."
+            f"least {MIN_SPLIT} samples, all of one shape."
         )
     digest = hashlib.sha256()
     for part in parts:

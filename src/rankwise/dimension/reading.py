@@ -131,6 +131,10 @@ def _from_plateau(e: Evidence) -> Reading | None:
     plateau = next((r for r in runs if r.length >= SHORT_PLATEAU and 0 < r.rank < e.denoised), None)
     if plateau is None:
         return None
+    after = next((r for r in runs if r.start == plateau.start + plateau.length), plateau)
+    if plateau.length == SHORT_PLATEAU and 0 < after.rank == plateau.rank - 1:
+        # A short step down to a much longer plateau is the network's own error.
+        plateau = after if after.length >= 2 * SHORT_PLATEAU else plateau
     clustered = any(
         r.rank == 0 and r.length >= SHORT_PLATEAU for r in runs if r.start < plateau.start
     )
@@ -173,7 +177,7 @@ def _is_nearly_full(e: Evidence, rank: int) -> bool:
 
 def _from_full_rank(e: Evidence) -> Reading | None:
     finest = list(zip(e.scales, e.local_ranks, strict=True))[:LONG_PLATEAU]
-    flat = all(rank >= e.axes_wider(1.35 * scale) for scale, rank in finest)
+    flat = all(rank >= 0.97 * e.axes_wider(1.35 * scale) for scale, rank in finest)
     if flat and _is_nearly_full(e, e.local_ranks[0]):
         rank = len(e.stds)
     elif _unconstrained(e) >= LONG_PLATEAU:

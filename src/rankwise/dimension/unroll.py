@@ -15,10 +15,23 @@ def unrolled_scores(points: np.ndarray, size: int) -> np.ndarray:
     The columns come in order of importance.
     """
     n = len(points)
-    # The default solver starts from an unseeded random vector.
-    isomap = Isomap(n_neighbors=min(NEIGHBOURS, n - 1), n_components=size, eigen_solver="dense")
-    with warnings.catch_warnings():
-        # Clustered data has a disconnected neighbour graph, which Isomap joins up with a warning.
-        warnings.simplefilter("ignore")
-        coordinates = isomap.fit_transform(points.astype(np.float64))
+    coordinates = _isomap(points.astype(np.float64), min(size, n - 1))
+    spare = np.random.default_rng(0).normal(size=(n, size - coordinates.shape[1]))
+    coordinates = np.hstack([coordinates, spare])
     return stats.norm.ppf((stats.rankdata(coordinates, axis=0) - 0.5) / n)
+
+
+def _isomap(points: np.ndarray, size: int) -> np.ndarray:
+    """Fewer than `size` columns if so few points' geodesic distances have no more to give."""
+    # The default solver starts from an unseeded random vector.
+    neighbours = min(NEIGHBOURS, len(points) - 1)
+    isomap = Isomap(n_neighbors=neighbours, n_components=size, eigen_solver="dense")
+    try:
+        with warnings.catch_warnings():
+            # Clustered data has a disconnected neighbour graph, which Isomap joins with a warning.
+            warnings.simplefilter("ignore")
+            return isomap.fit_transform(points)
+    except ValueError:  # negative eigenvalues
+        if size == 1:
+            raise
+        return _isomap(points, size // 2)

@@ -1,8 +1,10 @@
 """Writing files so that a reader, or a crash, sees the old content or the new and never a part."""
 
+import errno
 import json
 import math
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +24,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def located(name: str | os.PathLike[str], root: str | None) -> Path:
+    """A relative path that the working folder does not have is looked up in `root`."""
+    path = Path(name).expanduser()
+    return Path(root).expanduser() / path if root and not path.exists() else path
+
+
+def own_folder(path: Path) -> None:
+    """Make a subfolder of a run. A link in a folder from elsewhere could lead anywhere."""
+    if path.is_symlink():
+        raise OSError(errno.ELOOP, f"{path.name} is a symbolic link")
+    path.mkdir(exist_ok=True)
+
+
+def no_formula(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    return "'" * (risky and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", text)) + text
 
 
 def is_partial(path: Path) -> bool:

@@ -15,7 +15,7 @@ import filelock
 import yaml
 
 from rankwise.errors import InputError
-from rankwise.record.files import finite, is_partial, write_json, write_text
+from rankwise.record.files import finite, is_partial, own_folder, write_json, write_text
 from rankwise.record.result import FORMAT, Result
 
 Row = dict[str, float]
@@ -197,7 +197,7 @@ class RunFolder:
         """Write a new file, and leave the training result and earlier evaluations alone."""
         path = self.evaluations / f"{unique_name()}.json"
         try:
-            self.evaluations.mkdir(exist_ok=True)
+            own_folder(self.evaluations)
             write_json(path, {"format": FORMAT, **content})
         except OSError as error:
             raise InputError(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rankwise.estimates import Estimate
+from rankwise.record.files import no_formula
 from rankwise.report.panels import Cell, Table
 from rankwise.report.runs import aligned
 
@@ -75,12 +76,6 @@ def _number(value: float, size: float) -> str:
 
 def printed(table: Table) -> list[str]:
     return [table.title, *aligned([table.columns, *([*map(as_text, row)] for row in table.rows)])]
-
-
-def no_formula(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    risky = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-    return "'" * (risky and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", text)) + text
 
 
 def spread_out(table: Table) -> list[list[Any]]:

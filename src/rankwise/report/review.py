@@ -39,7 +39,7 @@ def reviews(surveyed: Survey) -> list[Review]:
         if run.status == "finished" and run.family in VIEWS:
             groups[run.name.rpartition("/")[0], VIEWS[run.family]].append(run)
     families = Counter(folder for folder, _ in groups)
-    found = []
+    found: list[Review] = []
     for (folder, view), members in groups.items():
         models = ", ".join(sorted({run.settings["model"] for run in members}))
         title = ": ".join(filter(None, [folder, models if families[folder] > 1 else ""]))
@@ -87,7 +87,7 @@ def _merged(runs: Sequence[RunRow]) -> list[str]:
     if len(runs) == 1:
         return list(runs[0].warnings)
     return [
-        f"In {len(cases)} of {len(runs)} runs, such as {cases[0][0]}: {cases[0][1]}"
+        f"In {len(cases)} of {len(runs)} runs: {cases[0][1]} (From {cases[0][0]}.)"
         for cases in kinds.values()
     ]
 

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from rankwise.errors import InputError
-from rankwise.record.files import write_json, write_text
+from rankwise.record.files import no_formula, write_json, write_text
 from rankwise.record.result import FORMAT
-from rankwise.report.exports import no_formula, printed
+from rankwise.report.exports import printed
 from rankwise.report.lines.classifier import refusal_lines
 from rankwise.report.runs import RunRow, aligned, grouped, read_runs, spelled, varied_keys
 from rankwise.report.seeds import listed, over_seeds
 from rankwise.report.selection import Selection, selection_lines, selections
 from rankwise.report.views import VIEWS
+from rankwise.report.views.threats import spelled_size
 
 
 def summarize(folder: Path) -> list[str]:
@@ -66,13 +67,17 @@ def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
         finished = [run for run in group if run.status == "finished"]
         rows.append(
             [
-                *(spelled(group[0].settings.get(key)) for key in keys),
+                *(_as_typed(key, group[0].settings.get(key)) for key in keys),
                 str(len(finished)),
                 *(shown(finished, metric) for metric in metrics),
                 str(sum(bool(run.warnings) for run in finished)),
             ]
         )
     return [*aligned(rows), "Means over seeds, ± their 95% Student intervals."]
+
+
+def _as_typed(key: str, value: Any) -> str:
+    return spelled_size(value) if key == "attack.epsilon" and value else spelled(value)
 
 
 def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
@@ -86,7 +91,7 @@ def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     columns = [f"{metric}_{part}" for metric in metrics for part in ("mean", "low", "high")]
-    writer.writerow([*map(_as_text, keys), "count", "unfinished", *columns])
+    writer.writerow([*map(_as_text, keys), "count", "unfinished", *map(no_formula, columns)])
     for group in groups:
         count = sum(run.status == "finished" for run in group)
         row: list[Any] = [_as_text(group[0].settings.get(key)) for key in keys]

@@ -39,7 +39,8 @@ def resolve(key: str, spec: Config, config: Config) -> "partial[Any]":
     """The `_target_` of the config node at `key`, with the node's other keys bound."""
     if not spec.get("_target_"):
         raise InputError(f"{key} has no _target_. Name the function or class that builds it.")
-    make_importable(config.get("source_folders") or ())
+    if spec["_target_"] not in OWN_TARGETS:  # so an untrusted run cannot add to the path
+        make_importable(config.get("source_folders") or ())
     try:
         return instantiate(spec, _partial_=True, _convert_="all")
     except InstantiationException as error:
@@ -126,7 +127,14 @@ def output_shape(key: str, network: Any, in_shape: Shape) -> Shape:
 
 def refuse_foreign_code(config: Config) -> None:
     """A run folder can come from anyone, and building a `_target_` runs the code that it names."""
-    foreign = sorted(set(targets_in(config)) - OWN_TARGETS)
+    nested = list(targets_in([value for key, value in config["data"].items() if key != "_target_"]))
+    allowed = {"data": "rankwise.data.", "model": "rankwise.nets."}
+    foreign = nested + sorted(
+        target
+        for group, package in allowed.items()
+        for target in set(targets_in(config[group])) - {*nested}
+        if target not in OWN_TARGETS or not target.startswith(package)
+    )
     if foreign:
         raise InputError(
             f"This run would run code from outside rankwise: {', '.join(foreign)}. "

@@ -37,6 +37,8 @@ def _drop_unused(settings: RunSettings, typed: set[str]) -> None:
 
 def _choose_reading(data: FileSettings, family: str) -> None:
     """An attack's ε is in the data's own units, and a finished network is tested on every row."""
+    if data.range and family not in CLASSIFIERS:
+        raise InputError("data.range is for classifiers, whose attacks it clips. Remove it.")
     data.scale = data.scale or ("none" if family in CLASSIFIERS else "auto")
     data.clean = family != "trained" if data.clean is None else data.clean
     if family == "trained":  # a single file is the test set, whichever key names it

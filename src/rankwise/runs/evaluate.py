@@ -74,6 +74,8 @@ def _settings(stored: Config, overrides: Sequence[str]) -> EvaluateSettings:
         HeldOutSettings(*(stored["data"].get(key) for key in ("root", "n_validation", "n_test"))),
     )
     allowed = [key for key, *_ in walk(schema) if key not in NOT_SETTABLE]
+    if "arguments" in stored["data"]:  # a user's own data has no keys that we know
+        allowed = [key for key in allowed if not key.startswith("data.")]
     config = OmegaConf.structured(schema)
     for key, value in changes.items():
         if key not in allowed:

@@ -8,9 +8,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+from rankwise.data.files import same_preparation
 from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError, RunFailed
 from rankwise.nets.digest import weights_digest
+from rankwise.record.files import own_folder
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result, data_label
 from rankwise.runs import checkpoint, machine
@@ -85,6 +87,13 @@ class Job:
     def _start_from(self, parent: RunFolder) -> None:
         origin, saved = parent.read_result(), checkpoint.read_checkpoint(parent)
         checkpoint.load_weights(self.nets, saved["weights"], parent)
+        ours, theirs = self.facts.get("layout"), saved["facts"].get("layout")
+        if ours and theirs and not same_preparation(ours, theirs):
+            raise InputError(
+                f"This file is prepared differently from that of {parent.path}: its columns, "
+                "classes, scales or principal components differ, so those weights do not fit it. "
+                "Use that run's file and seed, or data.scale=none and no data.pca for both."
+            )
         self.result.parent = {
             "path": str(parent.path.resolve()),
             "id": origin.id,
@@ -192,7 +201,7 @@ class Job:
         try:
             self.folder.write_preview(self.family.preview(nets, self.data, result))
             if self.settings.figures:
-                self.folder.figures.mkdir(exist_ok=True)
+                own_folder(self.folder.figures)
                 self.family.draw(nets, self.data, result, self.folder.figures)
         except Exception as error:  # the result is worth more than its pictures
             log.warning("The figures could not be drawn: %s", error)

@@ -27,7 +27,7 @@ def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
 
 def load_nets(folder: RunFolder, result: Result, trust_code: bool) -> tuple[nn.Module, Facts]:
     if not trust_code:
-        refuse_foreign_code({group: result.config[group] for group in ("data", "model")})
+        refuse_foreign_code(result.config)
     else:
         _find_own_code(result)
     saved = read_checkpoint(folder)

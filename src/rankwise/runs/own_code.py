@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from rankwise.record.files import located
 from rankwise.record.identity import PATHS, Config
 
 _digests: dict[tuple[Path, int, int], bytes] = {}
@@ -43,8 +44,7 @@ def source_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
     record = {}
     for group, key in (path.split(".") for path in PATHS):
         if name := config[group].get(key):
-            path, root = Path(name).expanduser(), config["data"].get("root")
-            path = Path(root).expanduser() / path if root and not path.exists() else path
+            path = located(name, config[group].get("root"))
             record[f"{group}_{key}"] = _digest(path, "*")
     return record | code_record(config, folders)
 
@@ -67,8 +67,8 @@ def _own_place(name: str, folders: Sequence[str]) -> Path | None:
         return None
     spec: ModuleSpec | None = PathFinder.find_spec(name, [*sys.path, *folders])
     spec = spec or (None if name in sys.modules else find_spec(name))  # an editable install
-    places = spec and (list(spec.submodule_search_locations or ()) or [spec.origin])
-    if not places or places[0] is None:
+    places = spec and (list(spec.submodule_search_locations or ()) or [spec.origin or ""])
+    if not places or not places[0]:
         return None
     libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     return None if any(map(Path(places[0]).is_relative_to, libraries)) else Path(places[0])

@@ -8,7 +8,7 @@ from rankwise.settings.fields import POSITIVE, at_least, between, one_of, settin
 FEATURES_AND_CLASSES = {"rankwise.data.two_spirals": (2, 2), "rankwise.data.mnist": (784, 10)}
 """By `_target_`, so that a classifier's sizes can be checked before any data is read."""
 
-MIN_SAMPLES = 4
+MIN_SPLIT = 4
 """The MMD needs two points in each of two blocks."""
 
 
@@ -19,23 +19,23 @@ class DataSettings:
     root: str | None = setting(
         None, "Where data sets are kept. Default: `$RANKWISE_DATA`, else the user's cache folder."
     )
-    n_train: int | None = setting(None, "Training samples; null is all.", at_least(MIN_SAMPLES))
-    n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SAMPLES))
-    n_test: int | None = setting(None, "Test samples.", at_least(MIN_SAMPLES))
+    n_train: int | None = setting(None, "Training samples; null is all.", at_least(MIN_SPLIT))
+    n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SPLIT))
+    n_test: int | None = setting(None, "Test samples.", at_least(MIN_SPLIT))
 
 
 @dataclass
 class SampledSettings(DataSettings):
-    n_train: int = setting(20_000, "Training samples.", at_least(MIN_SAMPLES))
-    n_validation: int = setting(10_000, "Validation samples.", at_least(MIN_SAMPLES))
-    n_test: int = setting(10_000, "Test samples.", at_least(MIN_SAMPLES))
+    n_train: int = setting(20_000, "Training samples.", at_least(MIN_SPLIT))
+    n_validation: int = setting(10_000, "Validation samples.", at_least(MIN_SPLIT))
+    n_test: int = setting(10_000, "Test samples.", at_least(MIN_SPLIT))
 
 
 @dataclass
 class SpiralSettings(DataSettings):
-    n_train: int = setting(5000, "Training samples.", at_least(MIN_SAMPLES))
-    n_validation: int = setting(1000, "Validation samples.", at_least(MIN_SAMPLES))
-    n_test: int = setting(1000, "Test samples.", at_least(MIN_SAMPLES))
+    n_train: int = setting(5000, "Training samples.", at_least(MIN_SPLIT))
+    n_validation: int = setting(1000, "Validation samples.", at_least(MIN_SPLIT))
+    n_test: int = setting(1000, "Test samples.", at_least(MIN_SPLIT))
     angle: float = setting(360.0, "Degrees that each arm turns through.", POSITIVE)
     scale: float = setting(3.0, "Multiplies the points. The arms are π times this apart.", POSITIVE)
     noise: float = setting(0.3, "The noise's standard deviation, before `scale`.", at_least(0))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rankwise.settings.data import MIN_SAMPLES
+from rankwise.settings.data import MIN_SPLIT
 from rankwise.settings.fields import at_least, setting
 from rankwise.settings.run import DeviceSettings
 
@@ -11,8 +11,8 @@ from rankwise.settings.run import DeviceSettings
 @dataclass
 class HeldOutSettings:
     root: str | None = None
-    n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SAMPLES))
-    n_test: int | None = setting(None, "Test samples.", at_least(MIN_SAMPLES))
+    n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SPLIT))
+    n_test: int | None = setting(None, "Test samples.", at_least(MIN_SPLIT))
 
 
 @dataclass

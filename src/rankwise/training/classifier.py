@@ -25,7 +25,7 @@ CURVE_SAMPLES = 2000
 
 
 class ClassifierModule(SteppedModule):
-    shown = ("loss", "error", "validation_error")
+    shown: tuple[str, ...] = ("loss", "error", "validation_error")
 
     def __init__(
         self,

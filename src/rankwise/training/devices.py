@@ -1,6 +1,7 @@
 """Keeping a GPU busy: nothing here makes the host wait for it. On a CPU it is plain indexing."""
 
 import logging
+from collections.abc import Callable
 from copy import deepcopy
 
 import torch
@@ -33,18 +34,26 @@ def gather(samples: Tensor, rows: Tensor, device: torch.device) -> Tensor:
 
 
 def use_channels_last(nets: nn.Module) -> None:
-    """For plain chains of layers alone: another network may `view` its feature maps."""
-    for network in nets.children():
-        if type(network) is nn.Sequential:
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    """Unless there is a user's own module among them, which may `view` its feature maps."""
+    if all(type(each).__module__.startswith(("torch.", "rankwise.")) for each in nets.modules()):
+        nets.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def compile_in_place(network: nn.Module, example: Tensor) -> None:
     """After a trial on a copy, forward and backward, so that a failure costs only the speed."""
     try:
-        trial = deepcopy(network)
-        torch.compile(trial)(example).sum().backward()
+        _compiled_forward(deepcopy(network))(example).sum().backward()
     except Exception as error:
         log.warning("Running without torch.compile, which failed: %s", first_line(error))
     else:
-        network.compile()
+        network.forward = _compiled_forward(network)
+
+
+def uncompile(network: nn.Module) -> None:
+    """Compiled code cannot be differentiated twice, as measuring a network needs."""
+    network.__dict__.pop("forward", None)
+
+
+def _compiled_forward(network: nn.Module) -> Callable[[Tensor], Tensor]:
+    """`Module.compile` would pass over torch's own containers, and capture nothing."""
+    return torch.compile(lambda x: type(network).forward(network, x), dynamic=False)

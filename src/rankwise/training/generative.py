@@ -66,6 +66,11 @@ class GenerativeModule(SteppedModule):
         if self.compiled:
             self._compile()
 
+    def on_train_end(self) -> None:
+        if self.compiled:
+            devices.uncompile(self.nets.encoder)
+            devices.uncompile(self.nets.generator)
+
     def _compile(self) -> None:
         """Q and G. The critic stays eager, because its penalty differentiates it twice."""
         batch = self.batch(torch_stream(0))

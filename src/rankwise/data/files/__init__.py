@@ -6,14 +6,23 @@ The readers import pandas and pyarrow, so they load on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rankwise.data.files.source import file, from_array
+from rankwise.data.files.source import file, from_array, same_preparation
 
 if TYPE_CHECKING:
     from rankwise.data.files.layout import Layout
     from rankwise.data.files.rows import Rows, read_rows
     from rankwise.data.files.writing import TABLE_SUFFIXES, write_table
 
-__all__ = ["TABLE_SUFFIXES", "Layout", "Rows", "file", "from_array", "read_rows", "write_table"]
+__all__ = [
+    "TABLE_SUFFIXES",
+    "Layout",
+    "Rows",
+    "file",
+    "from_array",
+    "read_rows",
+    "same_preparation",
+    "write_table",
+]
 
 _MODULES = {
     "Layout": "layout",

@@ -21,6 +21,7 @@ from rankwise.data.files.units import TRANSFORMS, fit_units
 from rankwise.data.splits import Split, Splits
 from rankwise.errors import InputError
 from rankwise.seeding import derive_seed, numpy_stream
+from rankwise.settings.data import MIN_SPLIT
 
 MAX_HELD_OUT = 10_000
 INCOMPLETE_SHARE = 0.1
@@ -62,7 +63,7 @@ class Selection:
     def split(self, seed: int, own_test: bool) -> list[np.ndarray]:
         """Rows for training, validation and test. A count takes the first of its split."""
         order = numpy_stream(seed, "file split").permutation(self.rows)
-        held = min(round(len(order) / 10), MAX_HELD_OUT)
+        held = min(max(round(len(order) / 10), MIN_SPLIT), MAX_HELD_OUT)
         tested = 0 if own_test else held
         parts = [order[held + tested :], order[:held], order[held : held + tested]]
         keys = ("n_train", "n_validation", "n_test")[: 3 - own_test]

@@ -160,4 +160,5 @@ def text_column(name: str, cells: Sequence[str]) -> Column:
 
 
 def _loosely(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+    """Also without the apostrophe that keeps a spreadsheet from running a name as a formula."""
+    return "".join(name.removeprefix("'").casefold().replace("_", " ").split())

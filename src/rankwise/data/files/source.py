@@ -1,12 +1,12 @@
 """The data sources for a user's file, and for the same numbers in memory."""
 
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from rankwise.data.files.options import Options
 from rankwise.data.splits import Splits
 from rankwise.errors import InputError
+from rankwise.record.files import located
 
 
 def file(
@@ -16,18 +16,15 @@ def file(
     test_path: str | PathLike[str] | None = None,
     **options: Any,
 ) -> Splits:
-    """The table, array or images at `path`. `options` are the fields of `Options`.
-
-    A relative path that the working folder does not have is looked up in `root`.
-    """
+    """The table, array or images at `path`. `options` are the fields of `Options`."""
     from rankwise.data.files.assembly import assemble
     from rankwise.data.files.reading import read
 
     if not path:
         raise InputError("data=file needs data.path: a table, an array, or a folder of images.")
     chosen = Options(**options)
-    test = _locate(test_path, root) if test_path else None
-    return assemble(read(_locate(path, root), chosen), seed, chosen, test)
+    test = located(test_path, root) if test_path else None
+    return assemble(read(located(path, root), chosen), seed, chosen, test)
 
 
 def from_array(values: Any, seed: int, labels: Any = None, **options: Any) -> Splits:
@@ -39,6 +36,14 @@ def from_array(values: Any, seed: int, labels: Any = None, **options: Any) -> Sp
     return assemble(adopt(values, chosen, labels), seed, chosen, None)
 
 
-def _locate(name: str | PathLike[str], root: str | None) -> Path:
-    path = Path(name).expanduser()
-    return Path(root).expanduser() / path if root and not path.exists() else path
+def same_preparation(a: dict[str, Any], b: dict[str, Any]) -> bool:
+    """Whether two `Splits.layout`s give a column the same meaning. Fill values may differ."""
+    if any(a[key] != b[key] for key in ("names", "class_names", "transform", "range", "span")):
+        return False
+    ours, theirs = (
+        {k: v for k, v in (each["units"] or {}).items() if k != "fill"} for each in (a, b)
+    )
+    return ours.keys() == theirs.keys() and all(
+        ours[key].shape == theirs[key].shape and ours[key].allclose(theirs[key], atol=1e-5)
+        for key in ours
+    )

@@ -4,11 +4,13 @@ from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from rankwise.data.files.layout import TRANSPOSED
 from rankwise.errors import InputError
-from rankwise.record.files import replacing
+from rankwise.record.files import no_formula, replacing
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
@@ -35,10 +37,17 @@ def write_table(
     elif suffix == ".xlsx":
         _write_workbook(target, frame)
     else:
+        frame = frame.rename(columns=_as_text)
+        for j in np.flatnonzero([not is_numeric_dtype(kind) for kind in frame.dtypes]).tolist():
+            frame.isetitem(j, frame.iloc[:, j].map(_as_text))
         frame.to_csv(
             target, sep="," if suffix == ".csv" else "\t", index=False, lineterminator="\n"
         )
     return None
+
+
+def _as_text(value: object) -> object:
+    return no_formula(value) if isinstance(value, str) else value
 
 
 def _write_workbook(file: BinaryIO, frame: pd.DataFrame) -> None:

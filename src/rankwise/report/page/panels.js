@@ -100,7 +100,7 @@ function drawPlot(target, figure) {
     hoverlabel: { namelength: -1 },
     legend: {
       orientation: "h", xref: "container", yref: "container", x: 0.01, y: 0, yanchor: "bottom",
-      maxheight: Math.max(legendHeight, 2), font: { size: 12 },
+      maxheight: Math.max(legendHeight, 2), font: { size: 12 }, tracegroupgap: 0,
     },
     template: { layout: { xaxis: AXIS, yaxis: AXIS } },
   };

@@ -15,7 +15,7 @@ from plotly.offline import get_plotlyjs
 
 from rankwise.errors import InputError
 from rankwise.estimates import Estimate
-from rankwise.record.files import finite, write_text
+from rankwise.record.files import finite, own_folder, write_text
 from rankwise.report import plots
 from rankwise.report.exports import as_text, to_csv, to_latex
 from rankwise.report.page.runs_table import Details, runs_table
@@ -40,9 +40,12 @@ def write_report(folder: Path, output: Path | None = None, tables: bool = False)
             stem = stem.with_name(f"{stem.name}_")
         files[stem.with_suffix(".csv")] = str(to_csv(table))
         files[stem.with_suffix(".tex")] = str(to_latex(table))
+    path = output
     try:
+        output.parent.mkdir(parents=True, exist_ok=True)
         for path, text in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if path != output:
+                own_folder(path.parent)
             write_text(path, text)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another -o.") from None

@@ -34,6 +34,7 @@ BOUNDS = {
     "bound_bartlett": "Bartlett et al.",
 }
 RESAMPLES = 2000
+EVERY_TICK = {"minorloglabels": "complete", "tickformat": "~s"}
 
 
 def correlations(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
@@ -78,7 +79,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
             for number, own in enumerate(grouped(runs, [WIDTH]))
         ]
         figure = plots.figure(
-            traces, plots.axis(PREDICTORS["parameters_times_distance"], "log"), gap
+            traces, plots.axis(PREDICTORS["parameters_times_distance"], "log", **EVERY_TICK), gap
         )
         found.append(Plot("Figure 1: gap against W·‖K − K₀‖σ", figure, "A point for each run."))
     if WIDTH in keys:

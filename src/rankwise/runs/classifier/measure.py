@@ -132,7 +132,7 @@ def _bound_metrics(
     return metrics
 
 
-def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool) -> list[str]:
+def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> list[str]:
     warnings = []
     chance = 1 - labels.bincount().max().item() / len(labels)
     if metrics["test_error"] >= CHANCE_SHARE * chance:

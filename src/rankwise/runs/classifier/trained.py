@@ -61,7 +61,7 @@ class TrainedFamily(ClassifierFamily):
         try:
             metrics |= chain_metrics(nets, data, config, stream, with_bounds=has_train)
         except InputError as refusal:
-            refusals["Spectral-norm bounds"] = str(refusal)
+            refusals["Spectral-norm bounds"] = _own_cause(nets, data) or str(refusal)
         else:
             if not has_train:
                 refusals["Spectral-norm bounds"] = "They need the training set, as data.path."
@@ -80,6 +80,19 @@ class TrainedFamily(ClassifierFamily):
 
     def draw(self, nets: nn.Module, data: Splits, result: Result, folder: Path) -> None:
         """The report has all that there is to show."""
+
+
+def _own_cause(nets: nn.Module, data: Splits) -> str | None:
+    """Behind our `Normalize`, at which chapter 4's bounds stop, name the user's layer instead."""
+    from rankwise.bounds.chain import read_chain
+
+    if not isinstance(nets, nn.Sequential) or len(nets) < 2 or not isinstance(nets[-2], Normalize):
+        return None
+    try:
+        read_chain(nets[-1], nets[:-1](data.test.x[:16].to(nets[-2].mean.device)))
+    except InputError as refusal:
+        return str(refusal)
+    return "They do not cover model.mean and model.std. Fold those into the first layer."
 
 
 def _network(config: Config, facts: Facts, weights: str | None) -> nn.Module:

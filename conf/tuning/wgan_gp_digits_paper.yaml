@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - wgan_gp_images_paper
