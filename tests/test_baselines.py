@@ -91,13 +91,15 @@ def test_each_trains_on_two_ranks(train, model):
 
 
 @pytest.mark.slow
-def test_compiled_networks_train_like_eager_ones(train, tmp_path, caplog):
+def test_compiled_networks_train_like_eager_ones(train, tmp_path):
+    from torch._dynamo.utils import counters
+
     write_mnist(tmp_path / "mnist")
     options = ["data=mnist", f"data.root={tmp_path}"]
     compiled, eager = (
         train(c, *options, f"trainer.compile={c}", base=IMAGES) for c in ("true", "false")
     )
-    assert "without torch.compile" not in caplog.text
+    assert counters["stats"]["calls_captured"] > 15  # every layer of Q and G
     ours, theirs = (result(run)["metrics"]["reconstruction_error"] for run in (compiled, eager))
     assert ours == pytest.approx(theirs, rel=1e-3)
 

@@ -46,10 +46,9 @@ def batches(tmp_path):
     return folder
 
 
-def test_a_part_of_the_official_layout(batches, caplog):
-    with caplog.at_level("INFO", cifar.log.name):
-        data = cifar10(0, str(batches.parent))
-    assert "Found 40 of CIFAR-10's 50,000 training images and 20 test" in caplog.text
+def test_a_part_of_the_official_layout(batches):
+    data = cifar10(0, str(batches.parent))
+    assert "Found 40 of CIFAR-10's 50,000 training images and 20 test" in data.notes[0]
     assert [len(data.train), len(data.validation), len(data.test)] == [36, 4, 20]
     last = records(NAMES[1])[-1]
     assert data.validation.y[-1] == last[0]

@@ -226,7 +226,8 @@ def test_a_written_table_reads_back(tmp_path, suffix):
     path = tmp_path / f"t{suffix}"
     write_table(path, pd.DataFrame({"id": ["=cmd", "007"], "=z": [1.234, -2.0]}))
     rows = read_rows(path)
-    assert (rows.ids[0], rows.ids[1].tolist()) == ("id", ["=cmd", "007"])
+    guarded = "'=cmd" if suffix in (".csv", ".tsv") else "=cmd"
+    assert (rows.ids[0], rows.ids[1].tolist()) == ("id", [guarded, "007"])
     assert rows.x.tolist() == [[1.234], [-2.0]]
     if suffix == ".xlsx":
         sheet = openpyxl.load_workbook(path).active

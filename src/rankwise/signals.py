@@ -2,14 +2,12 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 from rankwise.errors import Interrupted
-
-Handler = Callable[[int, FrameType | None], None]
 
 STOPS = (signal.SIGINT, signal.SIGTERM)
 WARNINGS = tuple(getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name))

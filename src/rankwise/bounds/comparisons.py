@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import mpmath
-
 from rankwise.bounds.cnn_formulas import CnnConstants, bartlett, basic_root, general_root
 from rankwise.bounds.formulas import Real
 
@@ -15,8 +13,6 @@ class Comparison:
     constants: CnnConstants
     size_free: float
     bartlett: float
-    log10_ratio: float
-    """Of Bartlett et al.'s bound to the size-free one. Finite even where theirs overflows."""
 
 
 def near_identity(
@@ -66,9 +62,7 @@ def hadamard(
 
 
 def _compare(constants: CnnConstants, size_free: Real) -> Comparison:
-    theirs = bartlett(constants)
-    ratio = mpmath.log10(theirs / size_free)
-    return Comparison(constants, float(size_free), float(theirs), float(ratio))
+    return Comparison(constants, float(size_free), float(bartlett(constants)))
 
 
 def worked_tables() -> list[dict[str, Any]]:

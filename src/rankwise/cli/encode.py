@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rankwise.cli.arguments import add_rank, generative_run, run_parser
-from rankwise.cli.outputs import TABLES, check_output, write_array, write_frame
+from rankwise.cli.outputs import check_output, write_array, write_frame
 from rankwise.errors import InputError
+from rankwise.record.files import TABLE_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +23,11 @@ def main(arguments: list[str]) -> None:
         metavar="FILE",
         type=Path,
         required=True,
-        help=f".npy, {', '.join(TABLES)}",
+        help=f".npy, {', '.join(TABLE_SUFFIXES)}",
     )
     add_rank(parser)
     options = parser.parse_args(arguments)
-    check_output(options.output, (".npy", *TABLES))
+    check_output(options.output, (".npy", *TABLE_SUFFIXES))
     if options.output.resolve() == options.path.resolve():
         raise InputError(f"{options.output} is also the input. Choose another -o.")
     import pandas as pd

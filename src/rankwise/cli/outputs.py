@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from rankwise.errors import InputError
-from rankwise.record.files import replacing
+from rankwise.record.files import TABLE_SUFFIXES, replacing
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
-
-TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
 def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
@@ -26,7 +24,7 @@ def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:
 
     suffix, rows = path.suffix.lower(), array.reshape(len(array), -1)
     names = [f"{column_prefix}{i + 1}" for i in range(rows.shape[1])]
-    if suffix in TABLES and suffix != ".csv":
+    if suffix in TABLE_SUFFIXES and suffix != ".csv":
         import pandas as pd
 
         return write_frame(path, pd.DataFrame(rows, columns=names))

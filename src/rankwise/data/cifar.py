@@ -55,7 +55,6 @@ def cifar10(
         f"Found {len(training):,} of CIFAR-10's {TRAINING_IMAGES:,} training images and "
         f"{len(test):,} test images in {place}."
     )
-    log.info(found)
     digest = hashlib.sha256(training.data)
     digest.update(test.data)
     cut = len(training) - max(1, round(VALIDATION_SHARE * len(training)))

@@ -18,24 +18,26 @@ def data_root(root: str | None) -> Path:
     return Path(root or os.environ.get("RANKWISE_DATA") or pooch.os_cache("rankwise")).expanduser()
 
 
-def download(url: str, md5: str, target: Path) -> Path:
-    """Fetch `url` to `target`. A file that fails its checksum is never left there."""
+def fetch(url: str, checksum: str, target: Path) -> str | None:
+    """Returns why it failed, if it did. A file that fails its `checksum` is never left there."""
     log.info("Downloading %s", url)
     pooch.get_logger().setLevel(logging.WARNING)
     downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_SECONDS)
     try:
-        pooch.retrieve(url, f"md5:{md5}", target.name, target.parent, downloader=downloader)
+        pooch.retrieve(url, checksum, target.name, target.parent, downloader=downloader)
     except ValueError:
-        cause = "the download failed its checksum"
+        return "the download failed its checksum"
     except OSError as error:  # the errors of `requests` are OSErrors without an errno
-        cause = (
-            f"the folder cannot be written ({error.strerror})"
-            if error.errno
-            else f"the download failed ({type(error).__name__})"
+        if error.errno:
+            return f"the folder cannot be written ({error.strerror})"
+        return f"the download failed ({type(error).__name__})"
+    return None
+
+
+def download(url: str, md5: str, target: Path) -> Path:
+    if cause := fetch(url, f"md5:{md5}", target):
+        raise InputError(
+            f"{target.name} is not in {target.parent}, and {cause}. Fetch {url} into that folder, "
+            "or point data.root or RANKWISE_DATA at a copy of the data."
         )
-    else:
-        return target
-    raise InputError(
-        f"{target.name} is not in {target.parent}, and {cause}. Fetch {url} into that folder, "
-        "or point data.root or RANKWISE_DATA at a copy of the data."
-    )
+    return target

@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+"""The tables that rankwise writes for a user."""
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:

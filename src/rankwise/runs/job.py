@@ -57,7 +57,6 @@ class Job:
             keep_extras(stored.config, config)
         self.result.config, self.result.data_digest = config, self.data.digest
         self.result.environment |= machine.environment(self.device, self.precision)
-
         self.result.notes, self.result.stand_in = list(self.data.notes), self.data.stand_in
 
         saved = checkpoint.read_checkpoint(folder) if folder.checkpoint_file.exists() else None
@@ -78,11 +77,8 @@ class Job:
     def _compiles(self) -> bool:
         pays = self.device.type == "cuda" and is_image(self.data.shape)
         wanted = self.settings.trainer.compile
-        return (
-            pays and len(self.module.remaining_steps()) >= COMPILE_STEPS
-            if wanted is None
-            else wanted
-        )
+        long = len(self.module.remaining_steps()) >= COMPILE_STEPS
+        return pays and long if wanted is None else wanted
 
     def _start_from(self, parent: RunFolder) -> None:
         origin, saved = parent.read_result(), checkpoint.read_checkpoint(parent)

@@ -11,10 +11,9 @@ from rankwise.data.files.source import file, from_array, same_preparation
 if TYPE_CHECKING:
     from rankwise.data.files.layout import Layout
     from rankwise.data.files.rows import Rows, read_rows
-    from rankwise.data.files.writing import TABLE_SUFFIXES, write_table
+    from rankwise.data.files.writing import write_table
 
 __all__ = [
-    "TABLE_SUFFIXES",
     "Layout",
     "Rows",
     "file",
@@ -28,7 +27,6 @@ _MODULES = {
     "Layout": "layout",
     "Rows": "rows",
     "read_rows": "rows",
-    "TABLE_SUFFIXES": "writing",
     "write_table": "writing",
 }
 

@@ -10,9 +10,8 @@ from pandas.api.types import is_numeric_dtype
 
 from rankwise.data.files.layout import TRANSPOSED
 from rankwise.errors import InputError
-from rankwise.record.files import no_formula, replacing
+from rankwise.record.files import TABLE_SUFFIXES, no_formula, replacing
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
 
 

@@ -102,8 +102,13 @@ def _read(folder: Path) -> nn.Module:
         ) from None
     try:
         with _quiet():
+            # Naming the attention keeps a config file from asking for a kernel to be fetched.
             loaded: Any = Dinov2Model.from_pretrained(
-                folder, local_files_only=True, use_safetensors=True, output_loading_info=True
+                folder,
+                attn_implementation="sdpa",
+                local_files_only=True,
+                use_safetensors=True,
+                output_loading_info=True,
             )
     except Exception as error:  # safetensors and the config's validation raise their own types
         raise InputError(

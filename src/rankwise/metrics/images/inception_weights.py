@@ -1,24 +1,21 @@
 """Finding, fetching and checking Inception's weights."""
 
-import logging
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
-import pooch
 import torch
 from torch import Tensor, nn
 
+from rankwise.data.storage import fetch
 from rankwise.errors import InputError
 from rankwise.metrics.images.features import Provenance, file_sha256
 from rankwise.metrics.images.inception import SIDE, Inception
-
-log = logging.getLogger(__name__)
 
 FILE = "weights-inception-2015-12-05-6726825d.pth"
 PYTORCH_FID_FILE = "pt_inception-2015-12-05-6726825d.pth"
 URL = f"https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/{FILE}"
 SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
-TIMEOUT_SECONDS = 10
 
 
 def load_inception(weights: str | None, size: int | None) -> tuple[nn.Module, Provenance]:
@@ -48,26 +45,16 @@ def load_inception(weights: str | None, size: int | None) -> tuple[nn.Module, Pr
 def _standard_file() -> Path:
     """In torch's own cache, where torchmetrics, torch-fidelity and pytorch-fid also keep it."""
     folder = Path(torch.hub.get_dir()) / "checkpoints"
-    try:
-        for path in (folder / FILE, folder / PYTORCH_FID_FILE):
-            if path.is_file() and file_sha256(path) == SHA256:
+    for path in (folder / FILE, folder / PYTORCH_FID_FILE):
+        with suppress(OSError):
+            if file_sha256(path) == SHA256:
                 return path
-        log.info("Downloading %s", URL)
-        pooch.get_logger().setLevel(logging.WARNING)
-        downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
-        return Path(pooch.retrieve(URL, f"sha256:{SHA256}", FILE, folder, downloader=downloader))
-    except ValueError:
-        cause = "the download failed its checksum"
-    except OSError as error:  # the errors of `requests` are OSErrors without an errno
-        cause = (
-            f"the folder cannot be used ({error.strerror})"
-            if error.errno
-            else f"the download failed ({type(error).__name__})"
+    if cause := fetch(URL, f"sha256:{SHA256}", folder / FILE):
+        raise InputError(
+            f"The standard Inception weights are not in {folder}, and {cause}. Fetch {URL} into "
+            "that folder, or give the path of a copy as evaluation.feature_weights."
         )
-    raise InputError(
-        f"The standard Inception weights are not in {folder}, and {cause}. Fetch {URL} into that "
-        "folder, or give the path of a copy as the weights."
-    )
+    return folder / FILE
 
 
 def _read(path: Path) -> object:
