@@ -68,6 +68,7 @@ def test_a_short_nested_run_reads_a_sphere_as_two_in_three_coordinates():
     model = rankwise.LWGAN(steps=250, random_state=100, settings=short)
     model.fit(x / np.linalg.norm(x, axis=1, keepdims=True))
     assert (model.dimension_, model.latent_rank_) == (2, 3)
+    assert np.median(abs(np.linalg.norm(model.sample(500), axis=1) - 1)) < 0.05
 
 
 @slow

@@ -27,7 +27,9 @@ def main(arguments: list[str]) -> None:
         default=[],
         help="such as data.exclude=[batch], data.transform=log1p, seed=1 or out=runs/mine",
     )
-    options = parser.parse_args(arguments)
+    options, flags = parser.parse_known_args(arguments)
+    if flags:
+        raise InputError(f"There is no option {flags[0]}. Write KEY=VALUE, as in out=runs/mine.")
     from rankwise.cli import train
     from rankwise.runs.config import override_key, quoted
 
@@ -52,7 +54,7 @@ def main(arguments: list[str]) -> None:
         metrics = folder.read_result().metrics
         if not grows or not (size := metrics["next_latent_dim"]):
             break
-        log.info("The answer reaches the latent size, so training again with %d.", size)
+        log.info("\nThat answer is provisional. Training again with latent size %d.\n", size)
         folder.set_aside(f"latent-{metrics['latent_dim']}")
 
     from rankwise.report.page.write import write_report

@@ -44,6 +44,7 @@ def main(arguments: list[str]) -> None:
             lines = summary_lines(evaluation.config, evaluation.metrics, evaluation.warnings)
             print(*heading, *lines, f"Evaluation: {evaluation.path}", sep="\n", flush=True)
     if options.multirun:
+        _print_robustness(RunFolder(options.run))
         _report(RunFolder(options.run))
 
 
@@ -64,6 +65,16 @@ def _evaluate_own(arguments: list[str]) -> None:
         RunFolder((usual | typed)["out"].strip("'\"")),
         announce=not {*train.MULTIRUN_FLAGS} & {*arguments},
     )
+
+
+def _print_robustness(folder: RunFolder) -> None:
+    from rankwise.report.exports import printed
+    from rankwise.report.runs import read_run
+    from rankwise.report.views.robustness import evaluation_table
+
+    run = read_run(folder.path, "")
+    if "eval_epsilon" in run.metrics:
+        print("", *printed(evaluation_table(run)), sep="\n")
 
 
 def _report(folder: RunFolder, announce: bool = True) -> None:

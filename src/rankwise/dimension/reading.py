@@ -196,7 +196,8 @@ def _without_plateau(e: Evidence) -> Reading:
     warning = (
         "The evidence is weak: the local rank keeps changing with the scale, so the data has no "
         f"one dimension that this sample shows. The estimate counts the directions wider than "
-        f"{scale / e.radius:.0%} of its radius, and the range those at twice and half that."
+        f"{scale / e.radius:.0%} of its radius, and the range those at twice and half that. "
+        "After a short training, more steps may find a plateau."
     )
     low, rank, high = (e.rank_at(factor * scale) for factor in (2, 1, 0.5))
     return Reading(
@@ -214,7 +215,7 @@ def _doubts(e: Evidence, found: Reading, reached: bool) -> list[str]:
     warnings = []
     if reached:
         warnings.append(
-            f"The estimate reaches model.latent_dim ({len(e.errors)}) and may be higher. Raise it."
+            f"The estimate reaches model.latent_dim ({len(e.errors)}) and may be higher."
         )
     elif e.truncated and found.dimension == len(e.stds):
         warnings.append("The estimate reaches model.components, so it may be higher. Raise it.")

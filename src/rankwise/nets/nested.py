@@ -1,5 +1,6 @@
 """The nested LWGAN: an encoder, a generator and a critic for every rank at once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -69,7 +70,9 @@ class AtRank:
 
     has_encoder = True
 
-    def __init__(self, nets: NestedNets, rank: int) -> None:
+    def __init__(self, nets: NestedNets, rank: int, polish: Sequence[float] = ()) -> None:
+        """G's output passes through the denoiser at each scale of `polish`, onto the manifold."""
+        self._polish = polish if len(nets.lens.stds) == len(nets.frame.stds) else ()
         self.nets, self.rank, self.shape = nets.eval(), rank, nets.frame.shape
         self.device = nets.frame.unit.device
         self._mask = nets.masks(torch.tensor([rank], device=self.device))
@@ -85,7 +88,10 @@ class AtRank:
 
     def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
         def samples(z: Tensor) -> Tensor:
-            return self.nets.frame.undo(self.nets.G(z, self._mask.expand(len(z), -1)))
+            y = self.nets.G(z, self._mask.expand(len(z), -1))
+            for sigma in self._polish:
+                y = self.nets.P(y, y.new_full((len(y), 1), sigma))
+            return self.nets.frame.undo(y)
 
         x = in_chunks(samples, self.device, pad(coordinates, (0, self.nets.latent_dim - self.rank)))
         return x.clamp_(0, 1) if is_image(self.shape) else x

@@ -86,12 +86,14 @@ class Layout:
         used = self.match(content)
         x = content.matrix(used)
         notes = list(content.notes)
-        if others := sorted(set(range(len(content.columns))) - set(used)):
-            notes.append(set_aside("other", [content.columns[i].name for i in others]))
+        ids = find_ids(content, set(used))
+        unused = [content.columns[i].name for i in sorted({*range(len(content.columns))} - {*used})]
+        if others := [name for name in unused if not ids or name != ids[0]]:
+            notes.append(set_aside("other", others))
         notes += filled_note(np.isnan(x).sum(0), self.names)
         convert(x, content, self.names, self.transform, self.range)
         prepared = torch.from_numpy(self.units.apply(x, np.arange(len(x))))
-        return Rows(prepared, find_ids(content, set(used)), tuple(notes))
+        return Rows(prepared, ids, tuple(notes))
 
     def in_range(self, pixels: np.ndarray) -> np.ndarray:
         if self.range is None:

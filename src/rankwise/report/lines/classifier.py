@@ -18,8 +18,8 @@ def classifier_lines(metrics: Metrics) -> list[str]:
     if attacked:
         errors = {
             "clean": "test_error",
-            "PGD": "pgd_test_error",
-            "certified": "certified_test_error",
+            "with a stronger PGD": "pgd_test_error",
+            "under any attack at most": "certified_test_error",
         }
         shown = [
             f"{label} {metrics[name]:.2%}" for label, name in errors.items() if name in metrics
@@ -78,13 +78,14 @@ def _bound_lines(metrics: Metrics) -> list[str]:
 def _size_free_lines(metrics: Metrics) -> list[str]:
     bounds = metrics["cnn_bounds"]
     form = "theorem_3_1_root" if bounds["theorem_3_1_root"]["applies"] else "theorem_3_1_linear"
-    shown = [bounds[name] for name in (form, "equation_1", "bartlett")]
+    shown = [bounds[name] for name in (form, "bartlett")]
+    vacuous = " (vacuous: that loss is never above 1)"
     lines = [
-        f"Distance from initialisation: {metrics['distance_from_init']:.3g}, with "
+        f"Distance from initialisation: {metrics['distance_from_init']:.3g} in operator norm, with "
         f"{metrics['parameters']:,} parameters",
         f"  By layer: {' '.join(f'{each:.2g}' for each in metrics['distance_by_layer'])}",
         f"Bounds on the gap in the clean margin loss, {UNKNOWN_CONSTANTS}",
-        *(f"  {b['name']}: {bound_size(b)}{' (vacuous)' * b['vacuous']}" for b in shown),
+        *(f"  {b['name']}: {bound_size(b)}{vacuous * b['vacuous']}" for b in shown),
     ]
     if shown[0]["broken"]:
         lines.append(f"  Assumptions of Theorem 3.1 not met: {'; '.join(shown[0]['broken'])}")

@@ -31,7 +31,7 @@ def nested_lines(metrics: Metrics) -> list[str]:
     blur = metrics["blur"] and f", in the images blurred by {metrics['blur']:.0%} of their side"
     scales, errors = metrics["scales"], metrics["rank_errors"]
     near = range(max(min(rank, dimension) - 3, 0), min(rank + 2, len(errors)))
-    why = ", as a closed or knotted shape needs more than its dimension" * (
+    why = " (a closed or tightly curved shape takes more than its dimension)" * (
         rank > dimension and metrics["dimension_basis"] == "plateau" and errors[rank - 1] < 0.1
     )
     return [

@@ -69,7 +69,7 @@ def _plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     return [plot] if len(runs) > 1 else []
 
 
-def evaluation_panels(run: RunRow) -> list[Panel]:
+def _evaluations(run: RunRow) -> tuple[list[RunRow], list[str]]:
     """Of two evaluations of the same thing, the later one counts."""
     latest = {
         (attack_name(each), each.metrics["eval_epsilon"], each.metrics["split"]): replace(
@@ -77,13 +77,17 @@ def evaluation_panels(run: RunRow) -> list[Panel]:
         )
         for each in run.evaluations()
     }
-    found, keys = list(latest.values()), ["split"] * (len({key[2] for key in latest}) > 1)
-    return [_table(found, keys), *_plots(found, keys)] if found else []
+    return list(latest.values()), ["split"] * (len({key[2] for key in latest}) > 1)
+
+
+def evaluation_table(run: RunRow) -> Table:
+    return _table(*_evaluations(run))
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
     pictures = [Picture(title, png) for title, png in preview.get("images", {}).items()]
-    return [*pictures, *evaluation_panels(run)]
+    found, keys = _evaluations(run)
+    return [*pictures, _table(found, keys), *_plots(found, keys)] if found else [*pictures]
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:

@@ -24,7 +24,7 @@ class GenerativeFamily(Family[Nets]):
     """Lightning, POT and matplotlib are imported where they are used, to keep `load` quick."""
 
     @abstractmethod
-    def model(self, nets: Nets, rank: int) -> Model:
+    def model(self, nets: Nets, metrics: dict[str, Any], rank: int) -> Model:
         """The trained networks as an encoder and a generator, at one of `ranks`."""
 
     def ranks(self, nets: Nets, result: Result) -> range:
@@ -41,13 +41,13 @@ class GenerativeFamily(Family[Nets]):
     def preview(self, nets: Nets, data: Splits, result: Result) -> dict[str, Any]:
         from rankwise.runs.generative.preview import preview
 
-        model = self.model(nets, result.metrics["latent_rank"])
+        model = self.model(nets, result.metrics, result.metrics["latent_rank"])
         return preview(model, data, result.config, torch_stream(result.config["seed"], "preview"))
 
     def draw(self, nets: Nets, data: Splits, result: Result, folder: Path) -> None:
         from rankwise.runs.generative.figures import draw_figures
 
-        model = self.model(nets, result.metrics["latent_rank"])
+        model = self.model(nets, result.metrics, result.metrics["latent_rank"])
         draw_figures(model, data, result, torch_stream(result.config["seed"], "figures"), folder)
 
     def wrap(self, nets: Nets, facts: Facts, folder: RunFolder, result: Result) -> GenerativeRun:
@@ -55,7 +55,7 @@ class GenerativeFamily(Family[Nets]):
 
     def sampler(self, nets: Nets, facts: Facts, result: Result) -> LatentSampler:
         return LatentSampler(
-            partial(self.model, nets),
+            partial(self.model, nets, result.metrics),
             result.metrics["latent_rank"],
             self.ranks(nets, result),
             facts.get("layout"),

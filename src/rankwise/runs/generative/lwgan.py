@@ -81,7 +81,7 @@ class LwganFamily(GenerativeFamily[GenerativeNets]):
             unroll=unroll,
         )
 
-    def model(self, nets: GenerativeNets, rank: int) -> Autoencoder:
+    def model(self, nets: GenerativeNets, metrics: dict[str, Any], rank: int) -> Autoencoder:
         return Autoencoder(nets)
 
     def measure(

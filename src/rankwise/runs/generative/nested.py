@@ -33,6 +33,9 @@ MAX_UNROLLED = 8
 
 SCORED_SAMPLES = 2000
 
+POLISH = (0.1, 0.05, 0.025)
+"""Scales at which the denoiser finishes a sample, where they lie on the plateau."""
+
 
 class NestedFamily(GenerativeFamily[NestedNets]):
     def build(self, config: Config, facts: Facts, data: Splits | None = None) -> NestedNets:
@@ -76,8 +79,16 @@ class NestedFamily(GenerativeFamily[NestedNets]):
             unroll=curled and settings.init_from is None,
         )
 
-    def model(self, nets: NestedNets, rank: int) -> AtRank:
-        return AtRank(nets, rank)
+    def model(self, nets: NestedNets, metrics: dict[str, Any], rank: int) -> AtRank:
+        """With more coordinates than dimensions, the prior reaches off the manifold."""
+        if (
+            metrics["dimension_basis"] != "plateau"
+            or metrics["blur"]
+            or rank < metrics["intrinsic_dimension"]
+        ):
+            return AtRank(nets, rank)
+        low, high = metrics["dimension_scales"]
+        return AtRank(nets, rank, [scale for scale in POLISH if low <= scale <= high])
 
     def ranks(self, nets: NestedNets, result: Result) -> range:
         return range(1, nets.latent_dim + 1)
@@ -117,8 +128,10 @@ class NestedFamily(GenerativeFamily[NestedNets]):
             truncated=len(nets.frame.stds) == config["model"]["components"] < math.prod(data.shape),
         )
         reading = read_dimension(evidence)
-        fit, warnings = measure.fit_metrics(AtRank(nets, reading.latent_rank), data, config)
-        return {**reading.as_metrics(), **evidence.as_metrics(), **fit}, reading.warnings + warnings
+        metrics = reading.as_metrics() | evidence.as_metrics()
+        model = self.model(nets, metrics, reading.latent_rank)
+        fit, warnings = measure.fit_metrics(model, data, config)
+        return metrics | fit, reading.warnings + warnings + measure.poor_fit(fit)
 
 
 def _survey(config: Config, facts: Facts, data: Splits) -> tuple[PrincipalAxes, PrincipalAxes]:
