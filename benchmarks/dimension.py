@@ -94,16 +94,15 @@ def nested(seed: int) -> list[str]:
 
 
 def real(seed: int) -> Iterator[Case]:
-    def photograph() -> dict:
-        picture = load_sample_image("flower.jpg")
+    def photograph(name: str, top: int, left: int) -> dict:
+        picture = load_sample_image(name)[top:, left:]
         with tempfile.TemporaryDirectory() as folder:
             for i, j in np.ndindex(30, 30):
-                Image.fromarray(picture[180 + i :, 280 + j :][:64, :64]).save(
-                    f"{folder}/{i}_{j}.png"
-                )
+                Image.fromarray(picture[i:, j:][:64, :64]).save(f"{folder}/{i}_{j}.png")
             return by_command("dimension", folder, f"seed={seed}")
 
-    yield "shifted_photograph", 2, photograph
+    yield "shifted_flower", 2, partial(photograph, "flower.jpg", 180, 280)
+    yield "shifted_temple", 2, partial(photograph, "china.jpg", 210, 230)
     for digit in (1, 2):
         for each in range(seed, seed + 3):
             command = ["train", "data=mnist", f"data.digit={digit}", *nested(each)]

@@ -1,5 +1,5 @@
 title: "Figures 1 to 3 of the CNN paper: gap, size and distance from initialisation"
-cost: 15 min
+cost: 10 min
 grid:
   data: [cifar10]
   model: [all_conv]

@@ -13,7 +13,9 @@ WIDTHS = (1 / 16, 1 / 8, 1 / 4)
 """As shares of the image's side. The middle one is used."""
 
 IMAGES = 2000
-STEADY, CLOSE = 1.08, 1.3
+STEADY, CLOSE = 1.12, 1.3
+SURFACE = 2.5
+"""About what neighbours give for a regular grid in a plane."""
 
 
 def blurred(images: Tensor, width: float) -> Tensor:
@@ -27,14 +29,14 @@ def blurred(images: Tensor, width: float) -> Tensor:
 
 
 def choose_blur(images: Tensor) -> float:
-    """0, unless neighbours show one dimension at all three widths, well below the sharp images'.
+    """0, unless blurring lowers the dimension that neighbours show, and then stops lowering it.
 
     If blurring keeps lowering it, as for digits or scenes, it is removing real variation.
     """
     images, step = images[:IMAGES], max(min(images.shape[-2:]) // 16, 1)
-    found = [_guess(blurred(images, width)[..., ::step, ::step]) for width in WIDTHS]
-    steady = max(found[1:]) <= STEADY * min(found[1:]) and found[0] <= CLOSE * found[1]
-    return WIDTHS[1] if steady and _guess(images) >= CLOSE * found[1] else 0.0
+    light, middle, heavy = (_guess(blurred(images, w)[..., ::step, ::step]) for w in WIDTHS)
+    steady = middle <= SURFACE or (light <= CLOSE * middle and middle <= STEADY * heavy)
+    return WIDTHS[1] if steady and _guess(images) >= CLOSE * middle else 0.0
 
 
 def _guess(images: Tensor) -> float:

@@ -219,6 +219,8 @@ def _doubts(e: Evidence, found: Reading, reached: bool) -> list[str]:
         )
     elif e.truncated and found.dimension == len(e.stds):
         warnings.append("The estimate reaches model.components, so it may be higher. Raise it.")
+    if e.blur:
+        warnings.append("The estimate is of blurred images: finer variation is not counted.")
     if e.samples < 20 * found.dimension + 100:
         warnings.append(f"The evidence is weak: {e.samples:,} training samples are few for this.")
     # Neighbour methods read low as the dimension grows: by a quarter at 10, and by half at 70.

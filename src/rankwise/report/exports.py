@@ -58,7 +58,7 @@ def as_text(cell: Cell) -> str:
         return str(cell)
     if isinstance(cell, float):
         return _number(cell, abs(cell))
-    if cell.interval is None:
+    if cell.interval is None or cell.margin == 0:  # as when every seed scores the same samples
         return as_text(float(cell.value))
     low, high = cell.interval
     size = max(abs(cell.value), high - cell.value)

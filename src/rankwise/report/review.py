@@ -107,15 +107,6 @@ def _add_reproduction(review: Review, folder: Path, root: Path) -> None:
     head, *rows = stored["table"]
     text = f"{caption} {method}{changes if stored['overrides'] else ''}"
     first_table = sum(not isinstance(panel, Table) for panel in review.panels)
-    review.panels.insert(
-        first_table,
-        Table(
-            "Published beside measured"
-            if any("published" in name for name in head)
-            else "Measured",
-            head,
-            rows,
-            text,
-        ),
-    )
+    if any(name.startswith("published") for name in head):
+        review.panels.insert(first_table, Table("Published beside measured", head, rows, text))
     review.panels += [Table(**table) for table in stored.get("worked", [])]

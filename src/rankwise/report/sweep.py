@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ def shown(runs: Sequence[RunRow], metric: str) -> str:
         return "–"
     if values := listed(runs, metric):
         return values
-    margin = f" ± {estimate.interval[1] - estimate.value:.4f}" if estimate.interval else ""
+    margin = f" ± {estimate.margin:.4f}" if 0 < estimate.margin < math.inf else ""
     return f"{estimate.value:.4f}{margin}"
 
 
