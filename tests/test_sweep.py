@@ -10,6 +10,7 @@ import pytest
 
 from rankwise.runs.job import Job
 from rankwise.settings.classifier import ClassifierSettings
+from rankwise.settings.data import SampledSettings
 from rankwise.settings.lwgan import LwganSettings
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.plan import folder_name
@@ -230,5 +231,6 @@ def test_folder_names_are_plain(swept, name):
 def test_jobs_are_stacked_where_that_pays(model, jobs, workers, sizes):
     network = {"_target_": "rankwise.nets.mlp"}
     parts = {key: network for key, value in vars(model()).items() if value == {}}
-    runs = [RunSettings(model=model(**parts), seed=seed, out=str(seed)) for seed in range(jobs)]
+    parts["penalties"], data = {}, SampledSettings("s_curve", "rankwise.data.s_curve")
+    runs = [RunSettings(data, model(**parts), seed=seed, out=str(seed)) for seed in range(jobs)]
     assert [len(stack) for stack in stacks(runs, workers, on_gpu=False, max_stack=None)] == sizes

@@ -130,11 +130,13 @@ def stand_in(status, bodies):
             bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
             project = {"name": "rankwise", "entity": {"name": "team"}}
             bucket = {"id": "1", "name": "run", "displayName": "run", "project": project}
+            artifact = {"id": "1", "state": "COMMITTED", "artifactSequence": {}}
             answer = json.dumps(
                 {
                     "data": {
                         "upsertBucket": {"bucket": bucket, "inserted": True},
                         "createRunFiles": {"files": []},
+                        "createArtifact": {"artifact": artifact},
                     }
                 }
             )

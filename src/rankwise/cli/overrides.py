@@ -111,7 +111,10 @@ def deferred(arguments: list[str]) -> list[str]:
         key, _, value = text.partition("=")
         fixed = text in parsed and not parsed[text].is_sweep_override()
         in_swept_group = "." in key and override_key(text).partition(".")[0] in swept
-        return f"{key}=choice({value})" if fixed and in_swept_group else text
+        if not (fixed and in_swept_group):
+            return text
+        # choice() refuses null, and a job that is listed twice is planned once.
+        return f"{key}=null,null" if value == "null" else f"{key}=choice({value})"
 
     return list(map(defer, arguments))
 

@@ -44,7 +44,7 @@ class Selection:
         if self.options.needs_labels:
             self.labels = label_texts(column, self.content.source, len(self.rows))
             self.drop(self.labels == "", "unlabelled sample")
-        elif column is not None:
+        elif column is not None and len(set(column.written().tolist())) > 1:
             self.notes.append(f"Set aside the labels ({column.name}), which this model ignores.")
 
     def record(self, x: np.ndarray, labels: np.ndarray | None) -> None:

@@ -101,7 +101,7 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
         notes += [what.format(counted(len(found), "file"), listing(found))] if found else []
     folders = [PurePosixPath(name).parent.name for name in files]
     classes = ["" if folder.lower() in NOT_CLASSES else folder for folder in folders]
-    labels = text_column("subfolders", classes) if len(set(classes)) > 1 else None
+    labels = text_column("subfolders", classes) if any(classes) else None
     return Images(source, grey_if_possible(pixels), notes, files, labels)
 
 
