@@ -1,5 +1,6 @@
 """However a table was saved, it gives the same numbers, or a message that says why not."""
 
+import gzip
 import zipfile
 
 import numpy as np
@@ -70,6 +71,28 @@ def test_a_table_is_read_however_it_was_saved(tmp_path, monkeypatch, content, la
     if large:
         monkeypatch.setattr(delimited, "HEAD_BYTES", 600)
     assert_same(file(0, saved(tmp_path, content, "t.CSV")))
+
+
+@pytest.mark.parametrize("large", [False, True], ids=["small", "large"])
+@pytest.mark.parametrize("name", ["t.csv", "t.CSV.GZ"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_names_and_signs_survive_each_encoding(tmp_path, monkeypatch, encoding, name, large):
+    if large:
+        monkeypatch.setattr(delimited, "HEAD_BYTES", 600)
+    prices = spelled(lambda v: f"{v:,}\xa0€".translate({44: 0xA0, 46: 44}), ";")
+    content = f"Größe;T °C;µg\n{prices}".encode(encoding)
+    splits = file(0, saved(tmp_path, gzip.compress(content) if "GZ" in name else content, name))
+    assert_same(splits)
+    assert splits.layout["names"] == ["Größe", "T °C", "µg"]
+
+
+def test_a_gzipped_table_is_refused_if_cut_short_or_too_large(tmp_path, monkeypatch):
+    packed = gzip.compress(CSV.encode())
+    with pytest.raises(InputError, match="is damaged"):
+        file(0, saved(tmp_path, packed[:-20], "t.csv.gz"))
+    monkeypatch.setattr(delimited, "MAX_BYTES", len(packed))
+    with pytest.raises(InputError, match="bytes or more unpacked"):
+        file(0, saved(tmp_path, packed, "t.csv.gz"))
 
 
 def test_every_format_gives_the_same_splits(tmp_path):

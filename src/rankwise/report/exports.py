@@ -131,7 +131,8 @@ def to_latex(table: Table) -> Export:
     head = (
         "% Needs \\usepackage{booktabs,adjustbox}\n\\begin{table}\n  \\centering\n"
         f"  \\caption{{{latex_text(f'{table.title}. {table.caption}'.strip())}}}\n"
-        "  \\begin{adjustbox}{max width=\\linewidth}\n"
+        "  \\medskip\n"
+        "  \\begin{adjustbox}{max width=\\linewidth, max totalheight=0.85\\textheight}\n"
         f"  \\begin{{tabular}}{{{align}}}\n    \\toprule\n{line(table.columns)}    \\midrule\n"
     )
     tail = "    \\bottomrule\n  \\end{tabular}\n  \\end{adjustbox}\n\\end{table}\n"

@@ -1,12 +1,14 @@
 """CSV and its relatives."""
 
-import codecs
 import csv
+import gzip
+import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,23 +17,24 @@ import pyarrow.csv
 from rankwise.data.files.cells import first_lines, gather, interpret
 from rankwise.data.files.content import Column, Table
 from rankwise.data.files.header import Header, Line, find_header
-from rankwise.data.files.limits import check_table
+from rankwise.data.files.limits import MAX_BYTES, check_limit, check_table
 from rankwise.data.files.options import Options
 from rankwise.data.files.spelling import MARKS, NAME_THE_MARK, is_number
 from rankwise.errors import InputError
 
 HEAD_BYTES = 1_000_000
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # a few names cannot tell more apart
 END = "\0end\0"  # a last line, which an open quote would swallow
 NULLS = ["", "NA", "N/A", "#N/A", "null", "NULL"]
 
 
 def read_delimited(path: Path, options: Options) -> Table:
-    with path.open("rb") as raw:
+    source, lines = str(path), _count_lines(path)
+    with _open(path) as raw:
         start = raw.read(HEAD_BYTES)
-    utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if utf16 else "utf-8-sig"
-    source, size = str(path), path.stat().st_size
-    with path.open(encoding=encoding, errors="backslashreplace") as file:
+    found = chardet.detect(start, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS)
+    encoding = (found["encoding"] or "utf-8").lower()
+    with io.TextIOWrapper(_open(path), encoding, errors="backslashreplace") as file:
         head = file.readlines(HEAD_BYTES)
         if "".join(head[:5]).count("\0") > 20:
             raise InputError(f"{path} is not text. Give it its own extension, or save it as CSV.")
@@ -42,8 +45,8 @@ def read_delimited(path: Path, options: Options) -> Table:
             check_table(source, 1, len(top[-1][1]))
             header = find_header(top, options.header)
             table = None
-            if size > HEAD_BYTES:
-                check_table(source, _count_lines(path), header.width)
+            if len(start) == HEAD_BYTES:
+                check_table(source, lines, header.width)
                 table = _read_tidy(path, encoding, separator, header, top, options.decimal)
             if table is None:
                 file.seek(0)
@@ -56,9 +59,19 @@ def read_delimited(path: Path, options: Options) -> Table:
         pa.default_memory_pool().release_unused()
 
 
+def _open(path: Path) -> io.BufferedReader:
+    packed = path.suffix.lower() == ".gz"
+    return io.BufferedReader(gzip.GzipFile(path)) if packed else path.open("rb")
+
+
 def _count_lines(path: Path) -> int:
-    with path.open("rb") as file:
-        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 22), b""))
+    """It stops at the size limit, which a compressed file may hide."""
+    lines = size = 0
+    with _open(path) as file:
+        while block := file.read(1 << 22):
+            lines, size = lines + block.count(b"\n"), size + len(block)
+            check_limit(path, size, MAX_BYTES, "bytes or more unpacked")
+    return lines
 
 
 def _split(text: Iterable[str], separator: str) -> Iterator[Line]:

@@ -1,5 +1,6 @@
 """Choosing the reader for a path, or for values in memory."""
 
+import gzip
 import zipfile
 import zlib
 from pathlib import Path
@@ -22,14 +23,24 @@ from rankwise.data.files.roles import is_id
 from rankwise.errors import InputError
 
 TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
+PACKED_TEXT = tuple(f"{suffix}.gz" for suffix in TEXT)
 SUFFIXES = (*TEXT, ".xlsx", ".xlsm", ".parquet", ".pq", ".npy", ".npz", ".zip")
 IN_MEMORY = "The input"
+DAMAGE = (
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    zlib.error,
+    pa.ArrowException,
+    EOFError,
+    SyntaxError,
+    KeyError,
+)
 
 
 def read(path: Path, options: Options, span: list[float] | None = None) -> Table | Images:
     try:
         return _oriented(_read(path, options, span), options)
-    except (zipfile.BadZipFile, zlib.error, pa.ArrowException, SyntaxError, KeyError) as error:
+    except DAMAGE as error:
         raise InputError(
             f"{path} is damaged, or not a {path.suffix} file ({error}). Save it again."
         ) from None
@@ -70,7 +81,7 @@ def _read(path: Path, options: Options, span: list[float] | None) -> Table | Ima
         return read_folder(path, options)
     suffix = path.suffix.lower()
     check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
-    if suffix in TEXT:
+    if suffix in TEXT or path.name.lower().endswith(PACKED_TEXT):
         return read_delimited(path, options)
     if suffix in (".xlsx", ".xlsm"):
         from rankwise.data.files.workbook import read_workbook
