@@ -1,6 +1,6 @@
 """`rankwise dimension` beside TwoNN, MLE and DANCo, with one set of defaults.
 
-    python benchmarks/dimension.py [manifolds] [robustness] [real] [scale] [--seed S] [--out FOLDER]
+    python benchmarks/dimension.py [PART ...] [--seed S] [--out FOLDER]
 
 Each case trains on one thread. Results are kept in --out, so a second process with the same folder
 shares the work, and a repeat only prints. `real` needs MNIST, in $RANKWISE_DATA or by download.
@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 import skdim
 from PIL import Image
+from shapes import other_shapes
 from sklearn.datasets import load_sample_image
 
 import rankwise
@@ -38,6 +39,7 @@ def by_estimator(x: np.ndarray, seed: int, danco: bool = False) -> dict:
     found["seconds"] = time.monotonic() - started
     others = {"TwoNN": skdim.id.TwoNN(), "MLE": skdim.id.MLE()}
     others |= {"DANCo": skdim.id.DANCo(random_state=seed)} if danco else {}
+    x = x.reshape(len(x), -1)
     return found | {name: float(each.fit(x).dimension_) for name, each in others.items()}
 
 
@@ -69,6 +71,11 @@ def benchmark_manifolds(seed: int) -> dict[str, tuple[np.ndarray, int]]:
 def manifolds(seed: int) -> Iterator[Case]:
     for name, (x, truth) in benchmark_manifolds(seed).items():
         yield name, truth, partial(by_estimator, x, seed, danco=True)
+
+
+def shapes(seed: int) -> Iterator[Case]:
+    for name, (x, truth) in other_shapes(seed).items():
+        yield name, truth, partial(by_estimator, x, seed)
 
 
 def robustness(seed: int) -> Iterator[Case]:
@@ -155,7 +162,7 @@ def results(cases: Iterator[Case], folder: Path, seed: int) -> Iterator[dict]:
 
 
 def score(table: pd.DataFrame) -> None:
-    for method in ("ours", "TwoNN", "MLE", "DANCo"):
+    for method in table.columns.intersection(["ours", "TwoNN", "MLE", "DANCo"]):
         errors = (table[method].round() - table.truth).abs() / table.truth
         print(f"{method}: {sum(errors == 0)} of {len(table)} exact, mean error {fmean(errors):.1%}")
     wrong = table[table.ours != table.truth]
@@ -166,7 +173,7 @@ def score(table: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (manifolds, robustness, real, scale)}
+    parts = {part.__name__: part for part in (manifolds, shapes, robustness, real, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--seed", type=int, default=1, help="the method was developed on seed 0")
@@ -177,7 +184,7 @@ def main() -> None:
     for name in options.parts:
         table = pd.DataFrame(results(parts[name](options.seed), options.out, options.seed))
         print(table.round(1).to_string(index=False), flush=True)
-        if name == "manifolds":
+        if name in ("manifolds", "shapes"):
             score(table)
 
 

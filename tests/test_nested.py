@@ -205,6 +205,14 @@ def test_unusable_input_leaves_nothing_behind(cli, tmp_path, content, cause):
     assert not (tmp_path / "run").exists()
 
 
+def test_the_denoiser_finishes_near_samples_and_cannot_throw_far_ones_away(table):
+    nets = rankwise.LWGAN(steps=8, settings=QUICK).fit(table)._sampler.model(None).nets
+    near = 0.1 * torch.randn(20, len(nets.lens.stds), generator=torch_stream(0))
+    with torch.no_grad():
+        assert torch.equal(nets.polished(near, 0.1), nets.P(near, torch.full((20, 1), 0.1)))
+        assert torch.equal(nets.polished(1e4 * near, 0.1), 1e4 * near)
+
+
 def test_near_copies_are_counted():
     train, fresh = torch.randn(2, 400, 12, generator=torch_stream(0))
     assert near_copy_share(torch.cat([train[:100] + 0.01, fresh[:300]]), train) == 0.25

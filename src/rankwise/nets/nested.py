@@ -12,6 +12,9 @@ from rankwise.nets.autoencoder import in_chunks
 from rankwise.nets.denoiser import Denoiser
 from rankwise.nets.frame import Frame
 
+REACH = 3.0
+"""The denoiser is trusted with moves of up to this many times the length of its noise."""
+
 
 class NestedNets(nn.Module):
     """Each network gets its input and the rank's mask side by side, in the frame's coordinates.
@@ -64,6 +67,12 @@ class NestedNets(nn.Module):
     def P(self, y: Tensor, sigma: Tensor) -> Tensor:
         return self.denoiser(y, sigma, self.lens.stds)
 
+    def polished(self, y: Tensor, sigma: float) -> Tensor:
+        """P(y, σ), but points beyond its reach stay: there it is untrained, and can blow up."""
+        moved = self.P(y, y.new_full((len(y), 1), sigma))
+        reach = REACH * sigma * y.shape[1] ** 0.5
+        return torch.where((moved - y).norm(dim=1, keepdim=True) <= reach, moved, y)
+
 
 class AtRank:
     """A trained nested LWGAN at one rank, with the interface of `Autoencoder`."""
@@ -90,7 +99,7 @@ class AtRank:
         def samples(z: Tensor) -> Tensor:
             y = self.nets.G(z, self._mask.expand(len(z), -1))
             for sigma in self._polish:
-                y = self.nets.P(y, y.new_full((len(y), 1), sigma))
+                y = self.nets.polished(y, sigma)
             return self.nets.frame.undo(y)
 
         x = in_chunks(samples, self.device, pad(coordinates, (0, self.nets.latent_dim - self.rank)))
