@@ -176,7 +176,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (manifolds, shapes, robustness, real, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--seed", type=int, default=1, help="the method was developed on seed 0")
+    parser.add_argument("--seed", type=int, default=3, help="seeds 0 to 2 served in development")
     parser.add_argument("--out", type=Path, default=Path("runs/dimension_benchmark"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ Shapes = dict[str, tuple[np.ndarray, int]]  # by name, the samples and their tru
 
 def other_shapes(seed: int) -> Shapes:
     rng = np.random.default_rng(seed)
-    return _closed(rng) | _generated(rng) | _measured(rng)
+    return _closed(rng) | _generated(rng) | _measured(rng) | _small_or_noisy(rng)
 
 
 def _sphere(rng: np.random.Generator, n: int, dimension: int) -> np.ndarray:
@@ -79,4 +79,16 @@ def _measured(rng: np.random.Generator) -> Shapes:
         "spectra": (peaks + 0.002 * rng.normal(size=peaks.shape), 3),
         "blob_images": (blobs, 3),
         "five_point_answers": (np.clip(np.round(3 + answers / 1.5), 1, 5), 3),
+    }
+
+
+def _small_or_noisy(rng: np.random.Generator) -> Shapes:
+    def factors(n: int, dimension: int, size: int) -> np.ndarray:
+        return rng.normal(size=(n, dimension)) @ rng.normal(size=(dimension, size)) / dimension**0.5
+
+    noise = rng.uniform(0.1, 0.3, 12) * rng.normal(size=(400, 12))
+    return {
+        "gaussian_300_rows": (rng.normal(size=(300, 10)), 10),
+        "factors_with_uneven_noise": (factors(400, 3, 12) + noise, 3),
+        "raw_counts": (rng.poisson(np.exp(2 + factors(2000, 4, 60) / 2)).astype(float), 4),
     }

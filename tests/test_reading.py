@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from rankwise.dimension.axes import principal_axes
 from rankwise.dimension.blur import choose_blur
 from rankwise.dimension.classical import classical_estimates
+from rankwise.dimension.evidence import Evidence
 from rankwise.dimension.local_rank import local_rank
-from rankwise.dimension.reading import Evidence, read_dimension
+from rankwise.dimension.reading import read_dimension
 from rankwise.dimension.scales import COARSEST, draw_scales, noise_scales, plan_scales
-from rankwise.objectives.nested import denoising_loss
+from rankwise.objectives.nested import denoising_gain, denoising_loss
 from rankwise.seeding import torch_stream
 
 STDS = torch.tensor([1.0, 0.5, 0.1, 0.01])
@@ -42,6 +43,15 @@ def test_the_denoising_loss_of_a_gaussian_is_its_closed_form():
     assert loss.item() == pytest.approx((STDS**2 / (STDS**2 + 0.01)).sum().item(), rel=0.02)
 
 
+def test_projecting_on_a_sphere_saves_one_direction_in_six():
+    def project(y, sigma):
+        return y / y.norm(dim=1, keepdim=True)
+
+    x, noise = torch.randn(2, 50_000, 6, generator=torch_stream(0))
+    gain = denoising_gain(project, project(x, None), 0.01, noise, torch.full((6,), 6**-0.5))
+    assert gain == pytest.approx(1 / 6, abs=0.005)
+
+
 @pytest.mark.parametrize("features", [30, 2100])
 def test_principal_axes_match_the_svd(features):
     left, right = (torch.randn(n, 5, generator=torch_stream(n)) for n in (200, features))
@@ -61,14 +71,16 @@ def test_scales_are_drawn_between_the_finest_and_the_coarsest(features, samples)
     assert (scales < plan["resolved"] / 1.31).sum() <= 21
 
 
-def read(ranks, stds, errors=None, resolved=None, **more):
+def read(ranks, stds, errors=None, resolved=None, gains=None, **more):
     ranks = list(map(int, ranks.split()))
     scales = noise_scales(0)[-len(ranks) :]
     errors = errors or [0.01] * len(stds)
     more = {"samples": 5000, **more}
-    return read_dimension(
-        Evidence(scales, ranks, resolved or scales[0], stds, len(stds), errors, **more)
+    gains = gains or [0.5] * len(ranks)
+    evidence = Evidence(
+        scales, ranks, gains, resolved or scales[0], stds, len(stds), errors, **more
     )
+    return read_dimension(evidence.checked())
 
 
 @pytest.mark.parametrize(
@@ -84,6 +96,7 @@ def read(ranks, stds, errors=None, resolved=None, **more):
         ("3 3 3 3 3 3 3 3 3 3 2 2 2 2 2 2 2 2 0 0", [1, 1, 0.1], 3, "full", None),
         ("4 4 4 4 3 3 3 2 2 2 2 1 1 0", [1, 0.6, 0.2, 0.08, 0.02], 5, "full", None),
         ("9 9 9 9 9 9 9 9 9 9 2 2 2 2 2 2 2 2 0 0", [1, 1] + [0.1] * 7, 2, "plateau", "noise"),
+        ("20 20 19 18 17 16 14 12 5 3 3 3 3 2 1 0", [1] * 3 + [0.15] * 17, 3, "plateau", "noise"),
         ("30 27 24 20 17 14 11 9 7 5 3 2 1 0", [1] + [0.3] * 39, 10, "slope", "weak"),
     ],
 )
@@ -92,6 +105,29 @@ def test_the_rule(ranks, stds, dimension, basis, warning):
     assert (reading.dimension, reading.basis) == (dimension, basis)
     assert reading.low <= dimension <= reading.high
     assert [warning in text for text in reading.warnings] == [True] * bool(warning)
+
+
+def test_a_surface_threaded_through_a_small_gaussian_sample_is_not_believed():
+    ranks, stds = "8 7 7 6 6 6 5 6 5 5 5 5 2 0", [1] + [0.9] * 9
+    assert read(ranks, stds, gains=[0.3] * 14).dimension == 6
+    assert read(ranks, stds, gains=[-0.3] * 14).dimension == 10
+
+
+def test_a_confirmed_plateau_overrules_a_memorised_lower_one():
+    reading = read("1 " * 9 + "2 " * 8 + "1 0", [1, 1, 1], gains=[-5] * 11 + [0.2] * 5 + [0] * 3)
+    assert (reading.dimension, reading.warnings) == (2, [])
+
+
+def test_an_unconfirmed_plateau_above_a_confirmed_one_is_given_with_a_warning():
+    reading = read("4 " * 9 + "3 " * 8 + "1 0", [1] * 6, gains=[-5] * 11 + [0.2] * 5 + [0] * 3)
+    assert (reading.dimension, reading.high) == (4, 5)
+    assert "unseen samples" in reading.warnings[0]
+
+
+@pytest.mark.parametrize(("resolved", "dimension"), [(0.005, 5), (0.02, 4)])
+def test_a_step_finer_than_the_sample_resolves_is_passed_over(resolved, dimension):
+    reading = read("6 5 5 5 5 4 4 4 4 4 4 4 3 3 3 2 2 1 0 0", [1] * 6, resolved=resolved)
+    assert reading.dimension == dimension
 
 
 def test_a_closed_shape_has_more_coordinates_than_dimensions():
@@ -114,6 +150,7 @@ def test_an_answer_at_the_latent_size_asks_for_a_larger_one():
 def test_disagreement_is_said(other, warns):
     reading = read("2 " * 18 + "0 0", [1, 1, 1], classical={"MLE": other, "TwoNN": other})
     assert ["disagree" in text for text in reading.warnings] == [True] * warns
+    assert reading.low == min(2, other)
 
 
 def test_duplicates_do_not_spoil_the_cross_check():

@@ -5,12 +5,11 @@ same over a range of σ, finer detail is noise or the network's error, and coars
 yet merged: that plateau is the dimension. docs/dimension.md gives the rule in words.
 """
 
-import math
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import numpy as np
+from rankwise.dimension.evidence import Evidence
 
 SHORT_PLATEAU, LONG_PLATEAU = 3, 4
 """In scales, which are 1.35 times apart."""
@@ -23,48 +22,6 @@ FLAT_GAP = 8.0
 
 FALLBACK_SCALE = 0.1
 """With no plateau, the count is taken at this share of the data's radius."""
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """Lengths are in units of the first principal axis's standard deviation."""
-
-    scales: list[float]
-    local_ranks: list[int]
-    resolved: float
-    """About the finest scale that this many samples resolve."""
-    stds: list[float]
-    denoised: int
-    """The number of axes that the denoiser sees, and so the highest local rank."""
-    errors: list[float]
-    """The reconstruction error at ranks 1, 2, …, as a share of the data's spread."""
-    classical: dict[str, float] = field(default_factory=dict)
-    samples: int = 0
-    blur: float = 0.0
-    truncated: bool = False
-    """The data has more principal axes than `stds`."""
-
-    @property
-    def radius(self) -> float:
-        return math.hypot(*self.stds)
-
-    def axes_wider(self, scale: float) -> int:
-        """What the local rank would be if the data were flat."""
-        return min(sum(std > scale for std in self.stds), self.denoised)
-
-    def rank_at(self, scale: float) -> int:
-        rank = np.interp(math.log(scale), np.log(self.scales), self.local_ranks)
-        return max(round(float(rank)), 1)
-
-    def as_metrics(self) -> dict[str, Any]:
-        return {
-            "latent_dim": len(self.errors),
-            "scales": self.scales,
-            "local_ranks": self.local_ranks,
-            "rank_errors": self.errors,
-            "classical": self.classical,
-            "blur": self.blur,
-        }
 
 
 @dataclass(frozen=True)
@@ -101,7 +58,7 @@ def read_dimension(evidence: Evidence) -> Reading:
     reached = found.dimension >= size and size < axes
     return Reading(
         found.dimension,
-        found.low,
+        _lowest(evidence, found),
         found.high,
         found.basis,
         found.scales,
@@ -125,22 +82,38 @@ def _unconstrained(evidence: Evidence) -> int:
     return first.length if first.rank == evidence.denoised else 0
 
 
-def _from_plateau(e: Evidence) -> Reading | None:
-    """The finest plateau below full rank, if it starts near the scale that the sample resolves."""
-    runs, full = _runs(e.local_ranks), _unconstrained(e)
+def _finest_plateau(e: Evidence) -> _Run | None:
+    runs = _runs(e.local_ranks)
     plateau = next((r for r in runs if r.length >= SHORT_PLATEAU and 0 < r.rank < e.denoised), None)
     if plateau is None:
         return None
-    after = next((r for r in runs if r.start == plateau.start + plateau.length), plateau)
-    if plateau.length == SHORT_PLATEAU and 0 < after.rank == plateau.rank - 1:
-        # A short step down to a much longer plateau is the network's own error.
-        plateau = after if after.length >= 2 * SHORT_PLATEAU else plateau
+    # A short or unresolved step down to a long plateau is the network's own error.
+    end = plateau.start + plateau.length
+    after, last = next((r for r in runs if r.start == end), plateau), e.scales[end - 1]
+    unresolved = last < e.resolved and plateau.rank < e.axes_wider(last)
+    step = 0 < after.rank == plateau.rank - 1 and after.length >= 2 * SHORT_PLATEAU
+    return after if step and (plateau.length == SHORT_PLATEAU or unresolved) else plateau
+
+
+def _follows_a_cliff(e: Evidence, plateau: _Run) -> bool:
+    """Whether most directions end within two scales before a long plateau, as noise does."""
+    before = e.local_ranks[max(plateau.start - 2, 0)]
+    return plateau.length >= LONG_PLATEAU and before >= max(3 * plateau.rank, e.denoised / 2)
+
+
+def _from_plateau(e: Evidence) -> Reading | None:
+    """The finest plateau, if it starts near the scale that the sample resolves, or after noise."""
+    if (plateau := _finest_plateau(e)) is None:
+        return None
     clustered = any(
-        r.rank == 0 and r.length >= SHORT_PLATEAU for r in runs if r.start < plateau.start
+        r.rank == 0 and r.length >= SHORT_PLATEAU for r in _runs(e.local_ranks[: plateau.start])
     )
     rank, scales = plateau.rank, e.scales[plateau.start : plateau.start + plateau.length]
+    full = _unconstrained(e)
     if plateau.start > max(full, sum(s < e.resolved for s in e.scales)) + 4 and not clustered:
-        return None
+        if not _follows_a_cliff(e, plateau):
+            return None
+        full = plateau.start - 1
     if rank >= e.axes_wider(scales[len(scales) // 2]) and _is_nearly_full(e, rank):
         return None
     warnings = []
@@ -148,7 +121,7 @@ def _from_plateau(e: Evidence) -> Reading | None:
         if rank > min(e.denoised / 2, e.denoised - 3):  # too few directions to be a floor of noise
             return None
         warnings.append(
-            f"The data also spreads in all other directions, by about {noise:.0%} of its radius "
+            f"The data also spreads in other directions, by about {noise:.0%} of its radius "
             "in each. That is taken to be noise; if it is signal, the dimension is higher."
         )
     if clustered:
@@ -156,7 +129,12 @@ def _from_plateau(e: Evidence) -> Reading | None:
             "At finer scales the data is separate clusters, of dimension 0. The estimate is that "
             "of the shape that they lie along."
         )
-    slack = int(plateau.length < LONG_PLATEAU and not clustered)
+    if doubtful := rank < e.axes_wider(scales[-1]) and rank not in e.confirmed_ranks:
+        warnings.append(
+            "The evidence is weak: the surface that the network found does not fit unseen samples "
+            "better than a flat model does, so the dimension may be higher."
+        )
+    slack = int(doubtful or (plateau.length < LONG_PLATEAU and not clustered))
     return Reading(
         rank,
         max(rank - slack, 1),
@@ -185,7 +163,9 @@ def _from_full_rank(e: Evidence) -> Reading | None:
     else:
         return None
     # From about 10 dimensions, a solid's points all lie near its surface, and the two look alike.
-    return Reading(rank, rank - (rank >= 10), rank, "full")
+    # A small sample hides one constraint too.
+    hidden = rank >= 10 or (rank > 1 and e.samples < 100 * rank)
+    return Reading(rank, rank - hidden, rank, "full")
 
 
 def _without_plateau(e: Evidence) -> Reading:
@@ -196,7 +176,7 @@ def _without_plateau(e: Evidence) -> Reading:
     warning = (
         "The evidence is weak: the local rank keeps changing with the scale, so the data has no "
         f"one dimension that this sample shows. The estimate counts the directions wider than "
-        f"{scale / e.radius:.0%} of its radius, and the range those at twice and half that. "
+        f"{scale / e.radius:.0%} of its radius, and the range covers twice and half that. "
         "After a short training, more steps may find a plateau."
     )
     low, rank, high = (e.rank_at(factor * scale) for factor in (2, 1, 0.5))
@@ -211,6 +191,19 @@ def _enough(errors: list[float], at_least: int) -> int:
     return next(s for s in range(at_least, len(errors) + 1) if errors[s - 1] <= limit)
 
 
+def _neighbours_read_lower(e: Evidence, found: Reading) -> bool:
+    """By more than their bias, which is a quarter at 10 dimensions and half at 70."""
+    floor = found.low * (0.5 if found.low > 10 else 0.7)
+    return max(e.by_neighbours, default=floor) < floor
+
+
+def _lowest(e: Evidence, found: Reading) -> int:
+    """Where the reading is in doubt, its range reaches down to the neighbour methods'."""
+    if found.basis != "slope" and not _neighbours_read_lower(e, found):
+        return found.low
+    return min([found.low, *(max(round(value), 1) for value in e.by_neighbours)])
+
+
 def _doubts(e: Evidence, found: Reading, reached: bool) -> list[str]:
     warnings = []
     if reached:
@@ -223,16 +216,14 @@ def _doubts(e: Evidence, found: Reading, reached: bool) -> list[str]:
         warnings.append("The estimate is of blurred images: finer variation is not counted.")
     if e.samples < 20 * found.dimension + 100:
         warnings.append(f"The evidence is weak: {e.samples:,} training samples are few for this.")
-    # Neighbour methods read low as the dimension grows: by a quarter at 10, and by half at 70.
-    floor = found.low * (0.5 if found.low > 10 else 0.7)
-    others = [e.classical[name] for name in ("MLE", "TwoNN") if name in e.classical]
+    others, lower = e.by_neighbours, _neighbours_read_lower(e, found)
     values = " and ".join(f"{value:.1f}" for value in others)
-    if others and not e.blur and (max(others) < floor or min(others) > 1.2 * found.high + 0.5):
+    if others and not e.blur and (lower or min(others) > 1.2 * found.high + 0.5):
         warnings.append(
             f"The methods disagree: nearest neighbours give {values}. "
             + (
                 "The network may have missed detail that they see. Try more steps."
-                if max(others) < floor
+                if lower
                 else "Noise or sparse sampling raises their estimates."
             )
         )

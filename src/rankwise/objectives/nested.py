@@ -54,6 +54,18 @@ def denoising_loss(P: Conditioned, x: Tensor, sigma: Tensor, noise: Tensor) -> T
         return ((P(x + sigma * noise, sigma) - x) / sigma).square().sum(1).mean()
 
 
+def denoising_gain(P: Conditioned, x: Tensor, sigma: float, noise: Tensor, stds: Tensor) -> float:
+    """The share of the loss that P saves over the best denoiser for a Gaussian with `stds`."""
+
+    def linear(y: Tensor, sigma: Tensor) -> Tensor:
+        return y * stds.square() / (stds.square() + sigma.square())
+
+    scale = x.new_full((len(x), 1), sigma)
+    with torch.no_grad():
+        ours, theirs = (denoising_loss(each, x, scale, noise) for each in (P, linear))
+    return 1 - (ours / theirs).item()
+
+
 def unroll_loss(Q: Conditioned, G: Conditioned, x: Tensor, scores: Tensor, mask: Tensor) -> Tensor:
     """Regress Q onto the first s of the unrolled `scores`, and G from them back to x."""
     shown = scores * mask

@@ -14,7 +14,7 @@ from rankwise.nets.autoencoder import in_chunks
 from rankwise.nets.denoiser import Denoiser
 from rankwise.nets.frame import Frame
 from rankwise.nets.nested import AtRank, NestedNets
-from rankwise.objectives.nested import RANKS_IN_A_BATCH
+from rankwise.objectives.nested import RANKS_IN_A_BATCH, denoising_gain
 from rankwise.record.identity import Config
 from rankwise.record.result import Result
 from rankwise.runs.build import build_network
@@ -98,8 +98,9 @@ class NestedFamily(GenerativeFamily[NestedNets]):
     ) -> tuple[dict[str, Any], list[str]]:
         """The dimension and the rank are read on validation data, and the fit on test data."""
         from rankwise.dimension.classical import MAX_POINTS, classical_estimates
+        from rankwise.dimension.evidence import Evidence
         from rankwise.dimension.local_rank import local_rank
-        from rankwise.dimension.reading import Evidence, read_dimension
+        from rankwise.dimension.reading import read_dimension
         from rankwise.metrics.reconstruction import reconstruction_errors
         from rankwise.runs.generative import measure
 
@@ -116,6 +117,7 @@ class NestedFamily(GenerativeFamily[NestedNets]):
         evidence = Evidence(
             scales=scales,
             local_ranks=[local_rank(nets.P, seen, s, stream) for s in scales],
+            gains=_gains(nets, seen, scales, stream),
             resolved=nets.plan["resolved"],
             stds=nets.plan["stds"],
             denoised=len(nets.lens.stds),
@@ -126,12 +128,21 @@ class NestedFamily(GenerativeFamily[NestedNets]):
             ),
             samples=len(data.train),
             truncated=len(nets.frame.stds) == config["model"]["components"] < math.prod(data.shape),
-        )
+        ).checked()
         reading = read_dimension(evidence)
         metrics = reading.as_metrics() | evidence.as_metrics()
         model = self.model(nets, metrics, reading.latent_rank)
         fit, warnings = measure.fit_metrics(model, data, config)
         return metrics | fit, reading.warnings + warnings + measure.poor_fit(fit)
+
+
+def _gains(
+    nets: NestedNets, points: torch.Tensor, scales: list[float], stream: torch.Generator
+) -> list[float]:
+    """A small validation set is repeated, so that the draw of noise does not decide."""
+    points = points.repeat(SCORED_SAMPLES // len(points), 1)
+    noise = torch.randn(points.shape, generator=stream).to(points)
+    return [denoising_gain(nets.P, points, scale, noise, nets.lens.stds) for scale in scales]
 
 
 def _survey(config: Config, facts: Facts, data: Splits) -> tuple[PrincipalAxes, PrincipalAxes]:
