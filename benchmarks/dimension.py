@@ -44,10 +44,10 @@ def by_estimator(x: np.ndarray, seed: int, danco: bool = False) -> dict:
 
 
 def by_command(*arguments: object) -> dict:
-    """The whole command, with the peak memory of its process."""
+    """The whole command, with its peak memory from Linux. `getrusage` would count its parent's."""
     script = (
-        "import resource; from rankwise.cli.main import main; main(); "
-        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+        "from rankwise.cli.main import main; main(); "
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", script, *map(str, arguments), f"out={folder}/run"]
