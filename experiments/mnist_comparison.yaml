@@ -1,5 +1,5 @@
 title: "Table 5.1's comparison on MNIST, at a size for a CPU"
-cost: 15 min
+cost: 25 min
 grid:
   data: [mnist]
   model: [lwgan, iwgan, wgan_gp, wae]
