@@ -153,7 +153,10 @@ SMALL = {
 
 
 # test_cnn_runs.py and test_baselines.py run the others, which need images.
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] if "mnist" in name else []) for name in SMALL],
+)
 def test_each_experiment_runs_and_every_claim_finds_its_runs(cli, tmp_path, name):
     write_mnist(tmp_path)
     assert name in cli("reproduce").out

@@ -96,6 +96,7 @@ def test_a_failed_job_is_retried(sweep, monkeypatch):
     assert result(sweep("sweep", "seed=0,1") / "seed-0")["status"] == "finished"
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_stacked_says_why(cli, tmp_path):
     write_mnist(tmp_path)
     base = without("model.hidden", "data.n_validation", "data.n_test")
@@ -107,6 +108,7 @@ def test_a_model_that_cannot_be_stacked_says_why(cli, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_every_launcher_gives_the_same_failures_status_and_summary(cli, tmp_path):
     launchers = {
         "ours": ["hydra.launcher.workers=2", "hydra.launcher.max_stack=1"],
@@ -128,6 +130,7 @@ GRID = overrides(
 )
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_at_three_moments_ends_with_the_same_summary(sweep, tmp_path):
     folder = tmp_path / "killed"
 
@@ -160,7 +163,9 @@ def test_a_sweep_killed_at_three_moments_ends_with_the_same_summary(sweep, tmp_p
     ).read_text()
 
 
-@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "signum", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_workers_end_with_their_sweep(tmp_path, signum):
     endless = overrides(
         "epochs=100000", "hydra.launcher.workers=2", "checkpoint_seconds=0.2", base=GRID
@@ -182,6 +187,7 @@ def test_workers_end_with_their_sweep(tmp_path, signum):
         assert [result(run)["status"] for run in runs] == ["interrupted"] * 2
 
 
+@pytest.mark.slow
 def test_a_preempted_submitit_job_checkpoints_and_is_requeued(cli, train, tmp_path):
     options = overrides("epochs=300", "checkpoint_seconds=1000", base=TINY_CLASSIFIER)
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=60"]
