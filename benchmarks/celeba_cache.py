@@ -14,11 +14,11 @@ import sys
 import tempfile
 import time
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
+from memory import peak_bytes
 from PIL import Image
 
 from rankwise.data.faces import celeba
@@ -59,13 +59,7 @@ def measure(job: str, root: Path) -> tuple[int, float, float]:
     """Peak bytes, sampled every 20 ms, then seconds of wall clock and of CPU."""
     started, cpu_before = time.perf_counter(), children_cpu()
     process = psutil.Popen([sys.executable, __file__, "--job", job, "--out", str(root)])
-    peak, family, listed = 0, [process], started
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            if time.perf_counter() - listed > 1:  # listing children reads every process's status
-                family, listed = [process, *process.children(recursive=True)], time.perf_counter()
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.02)
+    peak = peak_bytes(process)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, job)
     return peak, time.perf_counter() - started, children_cpu() - cpu_before

@@ -8,7 +8,6 @@ shares the work, and a repeat only prints. `real` needs MNIST, in $RANKWISE_DATA
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,7 +19,9 @@ from statistics import fmean
 
 import numpy as np
 import pandas as pd
+import psutil
 import skdim
+from memory import peak_bytes
 from PIL import Image
 from shapes import other_shapes
 from sklearn.datasets import load_sample_image
@@ -44,21 +45,21 @@ def by_estimator(x: np.ndarray, seed: int, danco: bool = False) -> dict:
 
 
 def by_command(*arguments: object) -> dict:
-    """The whole command, with its peak memory from Linux. `getrusage` would count its parent's."""
-    script = (
-        "from rankwise.cli.main import main; main(); "
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", script, *map(str, arguments), f"out={folder}/run"]
+    """The whole command, with its peak memory."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+        command = [sys.executable, "-m", "rankwise", *map(str, arguments), f"out={folder}/run"]
         started = time.monotonic()
-        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        process = psutil.Popen(command, stdout=output, stderr=output)
+        peak = peak_bytes(process)
+        if process.returncode:
+            output.seek(0)
+            sys.exit(output.read())
         stored = json.loads(Path(folder, "run/result.json").read_text())
     return {
         **{key: stored[key] for key in ("metrics", "warnings")},
         **stored["metrics"]["classical"],
         "seconds": time.monotonic() - started,
-        "GB": int(printed.split()[-1]) / 1e6,
+        "GB": peak / 1e9,
     }
 
 

@@ -11,12 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import psutil
+from memory import peak_bytes
 
 from rankwise.processes import cores
 
@@ -46,18 +46,14 @@ class Cost(NamedTuple):
 
 def cost(*arguments: object) -> Cost:
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
-        started, peak = time.monotonic(), 0
+        started = time.monotonic()
         process = psutil.Popen(
             [*RANKWISE, *map(str, arguments)],
             env={**ENVIRONMENT, "TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache},
             stdout=output,
             stderr=output,
         )
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.5)
+        peak = peak_bytes(process, every=0.5)
         if process.returncode:
             output.seek(0)
             sys.exit(output.read())
