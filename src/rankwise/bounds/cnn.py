@@ -16,7 +16,7 @@ from rankwise.bounds.cnn_results import CnnBound, CnnBounds
 from rankwise.bounds.distance import Distance, distance_between, spectral_norm
 from rankwise.bounds.formulas import Real
 from rankwise.errors import InputError
-from rankwise.objectives.convolution import row_norm_sum
+from rankwise.ops.convolution import row_norm_sum
 
 THEOREM_C, BIG_O = "the theorem's constant C, taken as 1", "the constant in O(·), taken as 1"
 UNMOVED = "The weights equal the initial ones. A state dict changes with its model, unless copied."

@@ -22,8 +22,8 @@ from rankwise.bounds.tracing import (
     trace,
 )
 from rankwise.errors import InputError
-from rankwise.objectives.convolution import Geometry
-from rankwise.objectives.precision import no_autocast
+from rankwise.ops.convolution import Geometry
+from rankwise.ops.precision import no_autocast
 
 ARITHMETIC = ("add", "sub", "mul", "div", "truediv")
 Initial = nn.Module | Mapping[str, Tensor]

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from rankwise.attacks.modules import evaluating
 from rankwise.bounds.tracing import has_weights
 from rankwise.errors import InputError
-from rankwise.objectives.convolution import Geometry
-from rankwise.objectives.convolution_fourier import (
+from rankwise.ops.convolution import Geometry
+from rankwise.ops.convolution_fourier import (
     circulant_singular_values,
     fourier_norm,
     is_circulant,
 )
-from rankwise.objectives.convolution_norm import operator_norm
-from rankwise.objectives.precision import no_autocast
+from rankwise.ops.convolution_norm import operator_norm
+from rankwise.ops.precision import no_autocast
 
 ROUNDING = 1e-5
 """The upper bound is raised by this share, so that rounding cannot take it below the norm."""

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from rankwise.bounds.cnn_reading import Cnn, Initial, read_pair
 from rankwise.errors import InputError
-from rankwise.objectives.convolution import Geometry, tap_gain
-from rankwise.objectives.convolution_norm import TOLERANCE, operator_norm
+from rankwise.ops.convolution import Geometry, tap_gain
+from rankwise.ops.convolution_norm import TOLERANCE, operator_norm
 
 
 @dataclass(frozen=True)

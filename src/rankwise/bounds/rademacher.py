@@ -12,7 +12,7 @@ from rankwise.attacks.ascent import autograd_slope, fast_gradient
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.chain import Chain
 from rankwise.estimates import mean_estimate
-from rankwise.objectives.spectral import estimate_norms, exact_norms
+from rankwise.ops.spectral import estimate_norms, exact_norms
 
 FIT_STEPS = 100
 LEARNING_RATE = 0.3

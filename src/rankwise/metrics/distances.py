@@ -4,7 +4,7 @@ import ot
 import torch
 from torch import Tensor
 
-from rankwise.objectives.penalties import mmd
+from rankwise.ops.penalties import mmd
 
 
 def wasserstein_1(a: Tensor, b: Tensor) -> float:

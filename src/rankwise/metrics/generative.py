@@ -10,7 +10,7 @@ from rankwise.dimension.rank import read_rank
 from rankwise.estimates import mean_estimate
 from rankwise.metrics.distances import mmd_median, wasserstein_1
 from rankwise.metrics.reconstruction import pca_reconstruction, reconstruction_errors
-from rankwise.objectives.penalties import mmd
+from rankwise.ops.penalties import mmd
 
 
 class LatentModel(Protocol):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rankwise.dimension.axes import principal_axes
+from rankwise.ops.axes import principal_axes
 
 
 def reconstruction_errors(x: Tensor, reconstructed: Tensor) -> Tensor:

@@ -11,9 +11,9 @@ from rankwise.errors import InputError
 from rankwise.nets.constrained import Layer
 from rankwise.nets.layers import Shape, make_activation
 from rankwise.nets.scaling import Scaling
-from rankwise.objectives.convolution import Geometry
-from rankwise.objectives.convolution_norm import operator_norm, power_estimate
-from rankwise.objectives.precision import no_autocast, widen
+from rankwise.ops.convolution import Geometry
+from rankwise.ops.convolution_norm import operator_norm, power_estimate
+from rankwise.ops.precision import no_autocast, widen
 
 HIDDEN = (
     *((1, 3, 2), (2, 3, 2), (2, 3, 1)),

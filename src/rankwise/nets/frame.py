@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.data.splits import as_floats
-from rankwise.dimension.axes import PrincipalAxes
 from rankwise.nets.layers import Shape
+from rankwise.ops.axes import PrincipalAxes
 
 
 class Frame(nn.Module):

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from rankwise.dimension.rank import read_rank
 from rankwise.nets.scaling import Scaling
 from rankwise.objectives.lwgan import Players
-from rankwise.objectives.penalties import Network, singular_values
 from rankwise.objectives.prior import prior_matrix, support_projector
+from rankwise.ops.penalties import Network, singular_values
 
 
 class GenerativeNets(nn.Module):

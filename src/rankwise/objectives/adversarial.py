@@ -8,8 +8,8 @@ from torch.nn.functional import cross_entropy
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import choose
 from rankwise.objectives.loss import Extra, Loss
-from rankwise.objectives.penalties import Network
-from rankwise.objectives.precision import no_autocast, widen
+from rankwise.ops.penalties import Network
+from rankwise.ops.precision import no_autocast, widen
 
 Perturb = Callable[[Tensor, Tensor], Tensor]
 """(x, y) → x̃"""

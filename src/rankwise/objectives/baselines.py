@@ -5,8 +5,8 @@ from torch import Tensor
 
 from rankwise.objectives.loss import Extra, Loss
 from rankwise.objectives.lwgan import Weight
-from rankwise.objectives.penalties import Network, gradient_penalty, mmd
-from rankwise.objectives.precision import widen
+from rankwise.ops.penalties import Network, gradient_penalty, mmd
+from rankwise.ops.precision import widen
 
 
 def wgan_critic_loss(

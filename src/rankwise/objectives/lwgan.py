@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from rankwise.objectives.loss import Extra, Loss
-from rankwise.objectives.penalties import Network, gradient_penalty, mmd, nuclear_norm
-from rankwise.objectives.precision import no_autocast, widen
+from rankwise.ops.penalties import Network, gradient_penalty, mmd, nuclear_norm
+from rankwise.ops.precision import no_autocast, widen
 
 Weight = float | Tensor
 

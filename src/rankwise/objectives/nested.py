@@ -10,8 +10,8 @@ from torch import Tensor
 
 from rankwise.objectives import lwgan
 from rankwise.objectives.loss import Extra, Loss
-from rankwise.objectives.penalties import mmd
-from rankwise.objectives.precision import no_autocast, widen
+from rankwise.ops.penalties import mmd
+from rankwise.ops.precision import no_autocast, widen
 
 Conditioned = Callable[[Tensor, Tensor], Tensor]
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from rankwise.dimension.rank import CUTOFF
-from rankwise.objectives.penalties import singular_values
-from rankwise.objectives.precision import no_autocast
+from rankwise.ops.penalties import singular_values
+from rankwise.ops.precision import no_autocast
 
 
 def prior_matrix(entries: Tensor, fix_scale: bool) -> Tensor:

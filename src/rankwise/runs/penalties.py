@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from rankwise.attacks.modules import evaluating
 from rankwise.errors import InputError, first_line
 from rankwise.objectives.loss import Extra, Loss
-from rankwise.objectives.precision import no_autocast
+from rankwise.ops.precision import no_autocast
 from rankwise.record.identity import Config
 from rankwise.runs.build import build, parameter_names, resolve
 

@@ -7,7 +7,7 @@ import torch
 from rankwise.nets.generative import GenerativeNets
 from rankwise.objectives import baselines
 from rankwise.objectives.loss import Loss
-from rankwise.objectives.precision import widen
+from rankwise.ops.precision import widen
 from rankwise.settings.baselines import WganSettings
 from rankwise.training.generative import GenerativeModule
 from rankwise.training.stepped import Tensors, Update, adam

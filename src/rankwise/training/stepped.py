@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rankwise.errors import RunFailed
 from rankwise.objectives.loss import Extra, Loss
-from rankwise.objectives.precision import no_autocast
+from rankwise.ops.precision import no_autocast
 from rankwise.record.folder import Row
 from rankwise.seeding import derive_seed, torch_stream
 from rankwise.training import devices, distributed

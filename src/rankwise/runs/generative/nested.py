@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from rankwise.data.splits import Splits, is_image
-from rankwise.dimension.axes import PrincipalAxes, principal_axes
 from rankwise.dimension.blur import blurred, choose_blur
 from rankwise.dimension.scales import REFERENCES, THINNEST_AXIS, noise_scales, plan_scales
 from rankwise.errors import InputError
@@ -15,6 +14,7 @@ from rankwise.nets.denoiser import Denoiser
 from rankwise.nets.frame import Frame
 from rankwise.nets.nested import AtRank, NestedNets
 from rankwise.objectives.nested import RANKS_IN_A_BATCH, denoising_gain
+from rankwise.ops.axes import PrincipalAxes, principal_axes
 from rankwise.record.identity import Config
 from rankwise.record.result import Result
 from rankwise.runs.build import build_network

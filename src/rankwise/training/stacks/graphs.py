@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from rankwise.errors import first_line
-from rankwise.objectives.precision import no_autocast
+from rankwise.ops.precision import no_autocast
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from torch import nn
 
 from rankwise.bounds import conv_norm_bound, conv_operator_norm, conv_singular_values
 from rankwise.errors import InputError
-from rankwise.objectives.convolution import Geometry, row_norm_sum, tap_gain
+from rankwise.ops.convolution import Geometry, row_norm_sum, tap_gain
 from rankwise.seeding import global_stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")

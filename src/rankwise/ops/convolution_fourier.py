@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from rankwise.objectives.convolution import Axis, Geometry
+from rankwise.ops.convolution import Axis, Geometry
 from rankwise.seeding import torch_stream
 
 BATCH_VALUES = 1 << 19

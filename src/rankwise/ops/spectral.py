@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from rankwise.objectives.penalties import singular_values
+from rankwise.ops.penalties import singular_values
 
 SMALL = 128
 """Up to this shorter side, powers of a matrix's Gram matrix are cheap."""

@@ -10,7 +10,7 @@ from torch import nn
 import rankwise.data
 from rankwise.nets import mlp
 from rankwise.objectives import lwgan as objective
-from rankwise.objectives.penalties import mmd
+from rankwise.ops.penalties import mmd
 from rankwise.seeding import global_stream, torch_stream
 from support import checkpoint, result, without
 

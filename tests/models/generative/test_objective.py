@@ -12,8 +12,8 @@ from torch import nn
 
 from rankwise.nets import mlp
 from rankwise.objectives import lwgan
-from rankwise.objectives.penalties import gradient_penalty, mmd, nuclear_norm
 from rankwise.objectives.prior import prior_matrix, support_projector
+from rankwise.ops.penalties import gradient_penalty, mmd, nuclear_norm
 
 seeds = st.integers(0, 2**31)
 

@@ -8,9 +8,9 @@ import torch
 from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor
 
-from rankwise.objectives.convolution import Geometry
-from rankwise.objectives.convolution_fourier import fourier_norm, is_circulant
-from rankwise.objectives.precision import no_autocast
+from rankwise.ops.convolution import Geometry
+from rankwise.ops.convolution_fourier import fourier_norm, is_circulant
+from rankwise.ops.precision import no_autocast
 from rankwise.seeding import numpy_stream
 
 TOLERANCE = 1e-4

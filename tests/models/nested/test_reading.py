@@ -6,7 +6,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwise.dimension.axes import principal_axes
 from rankwise.dimension.blur import choose_blur
 from rankwise.dimension.classical import classical_estimates
 from rankwise.dimension.evidence import Evidence
@@ -14,6 +13,7 @@ from rankwise.dimension.local_rank import local_rank
 from rankwise.dimension.reading import read_dimension
 from rankwise.dimension.scales import COARSEST, draw_scales, noise_scales, plan_scales
 from rankwise.objectives.nested import denoising_gain, denoising_loss
+from rankwise.ops.axes import principal_axes
 from rankwise.seeding import torch_stream
 
 STDS = torch.tensor([1.0, 0.5, 0.1, 0.01])

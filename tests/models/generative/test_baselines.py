@@ -12,7 +12,7 @@ from pages import own_text, page_data, panel, rows
 from rankwise.metrics import generalization
 from rankwise.nets import conv_down, conv_up
 from rankwise.objectives.baselines import wae_loss, wgan_critic_loss, wgan_generator_loss
-from rankwise.objectives.penalties import mmd
+from rankwise.ops.penalties import mmd
 from rankwise.seeding import torch_stream
 from rankwise.training.baselines import WaeModule, WganModule
 from rankwise.training.lwgan import LwganModule

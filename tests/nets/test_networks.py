@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from rankwise.nets import conv_down, conv_up
 from rankwise.nets.scaling import Scaling
-from rankwise.objectives.spectral import estimate_norms
+from rankwise.ops.spectral import estimate_norms
 from support import checkpoint, without, write_mnist
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rankwise.objectives.precision import no_autocast, widen
+from rankwise.ops.precision import no_autocast, widen
 
 Network = Callable[[Tensor], Tensor]
 

@@ -1,0 +1,1 @@
+"""Numerical building blocks that belong to no model: operator norms, MMD, PCA and precision."""
