@@ -8,8 +8,7 @@ from rankwise.data.cifar import cifar10
 from rankwise.data.digits import mnist
 from rankwise.data.faces import celeba
 from rankwise.data.files import file
-from rankwise.data.spirals import two_spirals
-from rankwise.data.synthetic import Sampled
+from rankwise.data.synthetic import Sampled, two_spirals
 
 s_curve = Sampled(manifolds.s_curve)
 swiss_roll = Sampled(manifolds.swiss_roll)

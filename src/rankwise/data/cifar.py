@@ -85,13 +85,12 @@ def _find(root: Path) -> tuple[Path, dict[str, bytes]]:
 
 
 def _download(archive: Path) -> None:
-    pickled = [path for name in PICKLED if (path := archive.parent / name).exists()]
-    notice = "".join(
-        f"{path} is CIFAR-10's Python version, which is not read because unpickling can run code. "
-        "The binary version is needed. "
-        for path in pickled[:1]
-    )
-    if notice:
+    notice = ""
+    if pickled := [path for name in PICKLED if (path := archive.parent / name).exists()]:
+        notice = (
+            f"{pickled[0]} is CIFAR-10's Python version, which is not read because unpickling can "
+            "run code. The binary version is needed. "
+        )
         log.warning(notice.strip())
     try:
         download(URL, MD5, archive)
@@ -130,5 +129,5 @@ def _records(content: bytes, path: Path) -> np.ndarray:
 
 
 def _images(records: np.ndarray, n: int | None, key: str) -> Split:
-    kept = first_of(Split(torch.tensor(records)), n, key).x
+    kept = torch.tensor(first_of(records, n, key))
     return Split(kept[:, 1:].float().div_(255).reshape(-1, 3, 32, 32), kept[:, 0].long())

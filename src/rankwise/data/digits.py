@@ -1,11 +1,14 @@
 """MNIST (LeCun, Cortes and Burges), from the data root or by download."""
 
+import gzip
 import hashlib
+import math
+import zlib
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from rankwise.data.idx import read_idx
 from rankwise.data.splits import Split, Splits, first_of
 from rankwise.data.storage import data_root, download
 from rankwise.errors import InputError
@@ -19,6 +22,7 @@ MD5 = {
 }
 FOLDERS = ("mnist", "MNIST/raw", "MNIST", ".")
 VALIDATION_SHARE = 1 / 6
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 def mnist(
@@ -73,3 +77,31 @@ def _locate(root: Path, name: str) -> Path:
             if (path := root / folder / spelling).is_file():
                 return path
     return download(f"{URL}{name}.gz", MD5[name], root / FOLDERS[0] / f"{name}.gz")
+
+
+def read_idx(path: Path, dimensions: int) -> np.ndarray:
+    """An IDX array of unsigned bytes. The content, not the name, says if it is gzipped."""
+
+    def damaged(cause: str) -> InputError:
+        return InputError(f"{path} {cause}. Replace it, or delete it to download it again.")
+
+    try:
+        content = path.read_bytes()
+        if content.startswith(GZIP_MAGIC):
+            content = gzip.decompress(content)
+    except EOFError:
+        raise damaged("is truncated") from None
+    except (OSError, zlib.error) as error:
+        raise damaged(f"cannot be read ({error})") from None
+
+    header_size = 4 + 4 * dimensions
+    if len(content) < header_size:
+        raise damaged(f"is truncated: it has only {len(content)} bytes")
+    if content[:4] != bytes([0, 0, 8, dimensions]):
+        raise damaged(f"is not a {dimensions}-dimensional IDX file")
+    shape = np.frombuffer(content, ">u4", count=dimensions, offset=4).tolist()
+    found, promised = len(content) - header_size, math.prod(shape)
+    if found != promised:
+        state = "truncated" if found < promised else "too long"
+        raise damaged(f"is {state}: it holds {found:,} values and its header says {promised:,}")
+    return np.frombuffer(content, np.uint8, offset=header_size).reshape(shape)

@@ -27,10 +27,8 @@ def as_splits(returned: Any, seed: int, labelled: bool) -> Splits:
         parts = [_split(returned[name], labelled) for name in PARTS]
     else:
         whole = _split(returned, labelled)
-        order, n = (
-            torch.randperm(len(whole), generator=torch_stream(seed, "split")),
-            len(whole) // 10,
-        )
+        order = torch.randperm(len(whole), generator=torch_stream(seed, "split"))
+        n = len(whole) // 10
         parts = [whole[rows] for rows in order.split([len(whole) - 2 * n, n, n])]
     if min(map(len, parts)) < MIN_SPLIT or len({part.x.shape[1:] for part in parts}) > 1:
         raise InputError(

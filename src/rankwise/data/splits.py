@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -63,10 +64,14 @@ class Splits:
         return tuple(self.train.x.shape[1:])
 
 
-def first_of(split: Split, n: int | None, key: str) -> Split:
-    if n is not None and n > len(split):
-        raise InputError(f"data.{key}={n}, but that split has {len(split):,} images. Lower it.")
-    return split[:n]
+Part = TypeVar("Part", Split, np.ndarray, list[str])
+
+
+def first_of(part: Part, n: int | None, key: str, noun: str = "images") -> Part:
+    """The first `data.KEY` = n samples of a split."""
+    if n is not None and n > len(part):
+        raise InputError(f"data.{key}={n}, but that split has {len(part):,} {noun}. Lower it.")
+    return part[:n]
 
 
 def is_image(shape: tuple[int, ...]) -> bool:

@@ -29,3 +29,36 @@ class Sampled:
         return Splits(
             split("train", n_train), split("validation", n_validation), split("test", n_test)
         )
+
+
+def two_spirals(
+    seed: int,
+    n_train: int,
+    n_validation: int,
+    n_test: int,
+    angle: float,
+    scale: float,
+    noise: float,
+    root: str | None = None,
+) -> Splits:
+    """The two spirals of §4.4, for which the dissertation gives no formula.
+
+    scale·(±(−t cos t, t sin t) + noise·N(0, I)), with t = angle·√U and the sign as the class.
+    `angle` is in degrees, and √U spreads the points evenly along each arm.
+    """
+
+    def draw(n: int, *purpose: str | int) -> Split:
+        rng = numpy_stream(seed, "data", *purpose)
+        labels = rng.integers(2, size=n)
+        t = np.radians(angle) * np.sqrt(rng.random(n))
+        arm = (1 - 2 * labels[:, None]) * np.column_stack([-t * np.cos(t), t * np.sin(t)])
+        points = scale * (arm + noise * rng.standard_normal((n, 2)))
+        return Split(torch.as_tensor(points, dtype=torch.float32), torch.as_tensor(labels))
+
+    return Splits(
+        draw(n_train, "train"),
+        draw(n_validation, "validation"),
+        draw(n_test, "test"),
+        classes=2,
+        fresh=lambda n, draw_seed: draw(n, "fresh", draw_seed),
+    )

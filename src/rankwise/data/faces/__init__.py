@@ -1,5 +1,75 @@
 """CelebA (Liu, Luo, Wang and Tang) from the user's own copy, through a 64 × 64 cache."""
 
-from rankwise.data.faces.dataset import celeba
+import hashlib
+import os
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
 
-__all__ = ["celeba"]
+import pooch
+
+from rankwise.data.faces.cache import cached_images
+from rankwise.data.faces.partition import (
+    OFFICIAL_COUNTS,
+    has_official_names,
+    official_splits,
+    read_splits,
+)
+from rankwise.data.faces.sources import Found, find_images
+from rankwise.data.splits import Split, Splits, first_of
+from rankwise.data.storage import data_root
+
+CACHE_NAME = "celeba_64"
+
+
+def celeba(
+    seed: int,
+    root: str | None = None,
+    n_train: int | None = None,
+    n_validation: int | None = None,
+    n_test: int | None = None,
+    cache: str | None = None,
+) -> Splits:
+    """Faces as uint8 of shape (n, 3, 64, 64), mapped from a cache that the first call prepares.
+
+    The splits are the same for every `seed`, and a count takes the first images of its split.
+    """
+    found = find_images(data_root(root).absolute())
+    limits = {"n_train": n_train, "n_validation": n_validation, "n_test": n_test}
+    with closing(found.source) as source:
+        splits, split_by = read_splits(found)
+        counts = [len(names) for names in splits]
+        kept = [len(first_of(splits[i], n, key)) for i, (key, n) in enumerate(limits.items())]
+        names = list(chain.from_iterable(splits))
+        images, manifest = cached_images(source, names, _cache_folders(found, cache))
+
+    official = has_official_names(names) and manifest.aligned == len(names)
+    notes = [
+        f"{len(names):,} {'CelebA ' if official else ''}images from {source.path}: "
+        f"{counts[0]:,} training, {counts[1]:,} validation and {counts[2]:,} test, by {split_by}."
+    ]
+    if not official:
+        notes.append(
+            f"These are not CelebA's {sum(OFFICIAL_COUNTS):,} aligned images of 178 × 218 pixels, "
+            "so the results are not CelebA results."
+        )
+    elif splits != official_splits():
+        notes.append(f"The splits in {split_by} are not the official ones.")
+    if unlisted := len(source.stamps) - len(names):
+        notes.append(f"Images left out because {split_by} does not list them: {unlisted:,}.")
+
+    train, validation, test = (
+        Split(x[:n]) for x, n in zip(images.split(counts), kept, strict=True)
+    )
+    digest = hashlib.sha256(f"{manifest.format} {manifest.digest} {counts}".encode()).hexdigest()
+    return Splits(
+        train, validation, test, digest, notes=(*notes, *found.notes), stand_in=not official
+    )
+
+
+def _cache_folders(found: Found, cache: str | None) -> list[Path]:
+    """Beside the download, else in the user's cache. A shared folder has one for each source."""
+    place = hashlib.sha256(os.fsencode(found.source.path.resolve())).hexdigest()[:12]
+    if cache is not None:
+        return [Path(cache).expanduser() / f"{CACHE_NAME}-{place}"]
+    return [found.home / CACHE_NAME, pooch.os_cache("rankwise") / f"{CACHE_NAME}-{place}"]

@@ -6,6 +6,7 @@ written again, so reading needs no lock.
 """
 
 import hashlib
+import io
 import json
 import logging
 import math
@@ -20,27 +21,31 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
+from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
-from rankwise.data.faces.decoding import SHAPE, decode_faces
-from rankwise.data.faces.sources import Source
+from rankwise.data.faces.sources import READ_ERRORS, Source
 from rankwise.errors import InputError
 from rankwise.processes import cores
 from rankwise.record.files import is_partial, write_json
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 1  # a change to the decoded pixels needs a new one
 MANIFEST = "manifest.json"
-IMAGE_BYTES = math.prod(SHAPE)
 CHUNK_IMAGES = 2048
 TASK_IMAGES = 32
 MAX_THREADS = 8
 PROGRESS_SECONDS = 10
+SIDE = 64
+SHAPE = (3, SIDE, SIDE)
+IMAGE_BYTES = math.prod(SHAPE)
+ALIGNED_SIZE = (178, 218)
 
 
 @dataclass
@@ -157,3 +162,36 @@ def _map(folder: Path, manifest: Manifest) -> Tensor:
 
 def _size(images: int) -> str:
     return f"{images * IMAGE_BYTES / 1e6:,.0f} MB"
+
+
+class Face(NamedTuple):
+    pixels: bytes
+    """uint8, in the order of `SHAPE`."""
+    file_digest: bytes
+    aligned: bool
+    """The file has the width and height of CelebA's aligned images."""
+
+
+def decode_faces(source: Source, names: Sequence[str]) -> list[Face]:
+    faces = []
+    for name in names:
+        try:
+            faces.append(_decode(source.read(name)))
+        except (*READ_ERRORS, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
+            raise InputError(
+                f"{name} in {source.path} is corrupt or unreadable ({cause}). Replace it, or "
+                "download the images again."
+            ) from None
+    return faces
+
+
+def _decode(content: bytes) -> Face:
+    """The largest centred square, resized with Pillow's antialiased bicubic filter."""
+    with Image.open(io.BytesIO(content), formats=("JPEG", "PNG")) as image:
+        side = min(image.size)
+        left, top = (image.width - side) // 2, (image.height - side) // 2
+        square = image.crop((left, top, left + side, top + side)).convert("RGB")
+        small = square.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+        pixels = np.asarray(small).transpose(2, 0, 1).tobytes()
+        return Face(pixels, hashlib.sha256(content).digest(), image.size == ALIGNED_SIZE)

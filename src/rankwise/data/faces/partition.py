@@ -4,8 +4,7 @@ from collections.abc import Collection
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from rankwise.data.faces.layouts import OFFICIAL_PAGE, Found, find_partition
-from rankwise.data.faces.sources import PARTITION_FILES, refuse_web_page
+from rankwise.data.faces.sources import OFFICIAL_PAGE, PARTITION_FILES, Found, refuse_web_page
 from rankwise.errors import InputError
 
 SPLITS = ("training", "validation", "test")
@@ -25,7 +24,7 @@ def has_official_names(names: Collection[str]) -> bool:
 def read_splits(found: Found) -> tuple[list[list[str]], str]:
     """The sorted file names of each split, and what they were taken from."""
     present, where = found.source.stamps, found.source.path
-    if (partition := find_partition(found)) is None:
+    if (partition := _find_partition(found)) is None:
         if has_official_names(present):
             return official_splits(), "file order, as there is no partition file"
         raise InputError(
@@ -51,6 +50,20 @@ def read_splits(found: Found) -> tuple[list[list[str]], str]:
                 f"images, or download the file again from {OFFICIAL_PAGE}."
             )
     return splits, path.name
+
+
+def _find_partition(found: Found) -> tuple[Path, bytes] | None:
+    """The partition file's path and content. One on disk wins over one inside the zip."""
+    for folder in (found.home, found.home / "Eval", found.source.path.parent):
+        for name in PARTITION_FILES:
+            if (path := folder / name).is_file():
+                try:
+                    return path, path.read_bytes()
+                except OSError as error:
+                    raise InputError(
+                        f"{path} cannot be read ({error.strerror}). Change its permissions."
+                    ) from None
+    return found.source.partition
 
 
 def _parse(path: Path, content: bytes) -> dict[str, int]:

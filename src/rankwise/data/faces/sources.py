@@ -1,11 +1,12 @@
-"""Reading the JPEGs of a folder, or of a zip without unpacking it."""
+"""The JPEGs, wherever one of the usual downloads left them. A zip is not unpacked."""
 
 import os
 import threading
 import zipfile
 import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from rankwise.errors import InputError
 
@@ -13,22 +14,24 @@ IMAGES = "img_align_celeba"
 PARTITION_FILES = ("list_eval_partition.txt", "list_eval_partition.csv")
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 """`zipfile` reports encryption and unknown compression with a RuntimeError."""
-
-
-class Source(Protocol):
-    path: Path
-    stamps: dict[str, tuple[int, int]]
-    """For each image's file name, two numbers that change when its content does."""
-    partition: tuple[Path, bytes] | None
-    """A partition file that is packed with the images."""
-
-    def read(self, name: str) -> bytes:
-        """Safe to call from several threads."""
-
-    def close(self) -> None: ...
+OFFICIAL_PAGE = "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html"
+KAGGLE_PAGE = "https://www.kaggle.com/datasets/jessicali9530/celeba-dataset"
+HOMES = ("celeba", "CelebA", "celeba-dataset", ".")
+# Zips come first: a folder beside one may be half unpacked, and is slower to list.
+PLACES = (
+    f"{IMAGES}.zip",
+    f"Img/{IMAGES}.zip",
+    "celeba-dataset.zip",
+    "archive.zip",
+    f"{IMAGES}/{IMAGES}",
+    IMAGES,
+    f"Img/{IMAGES}",
+)
 
 
 class Folder:
+    """`stamps` has, for each image's file name, two numbers that change when its content does."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.partition: tuple[Path, bytes] | None = None
@@ -47,6 +50,8 @@ class Folder:
 
 
 class Archive:
+    """Like `Folder`, with any `partition` file that is packed in it. Threads may share it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.partition: tuple[Path, bytes] | None = None
@@ -67,6 +72,9 @@ class Archive:
 
     def close(self) -> None:
         self._zip.close()
+
+
+Source = Folder | Archive
 
 
 def refuse_web_page(path: Path, start: bytes) -> None:
@@ -93,3 +101,55 @@ def _open_zip(path: Path) -> zipfile.ZipFile:
 
 def _is_image(name: str) -> bool:
     return name.lower().endswith(".jpg") and not name.startswith(".")
+
+
+@dataclass(frozen=True)
+class Found:
+    """`home` is the folder of the download, and `notes` name the broken copies passed over."""
+
+    source: Source
+    home: Path
+    notes: tuple[str, ...]
+
+
+def find_images(root: Path) -> Found:
+    """The first readable copy in `root`, which may also be the zip or the image folder itself."""
+    problems: list[str] = []
+    for home, path in _candidates(root):
+        try:
+            if not path.exists():
+                continue
+            source = Folder(path) if path.is_dir() else Archive(path)
+        except InputError as error:
+            problems.append(str(error))
+        except READ_ERRORS as error:
+            problems.append(f"{path} cannot be read ({error}). Repair it or download it again.")
+        else:
+            if source.stamps:
+                return Found(source, home, tuple(f"Passed over: {text}" for text in problems))
+            source.close()
+            if path.is_file() and (path == root or path.stem == IMAGES):
+                problems.append(
+                    f"{path} holds no {IMAGES}/*.jpg. Replace it with the aligned images, "
+                    f"{IMAGES}.zip, from {OFFICIAL_PAGE}."
+                )
+    if problems:
+        raise InputError(problems[0])
+    folder = root if root.name in HOMES else root / HOMES[0]
+    raise InputError(
+        f"CelebA is not in {root}, and its terms do not let rankwise fetch it. Download "
+        f"{IMAGES}.zip and {PARTITION_FILES[0]} from {OFFICIAL_PAGE}, or the zip from "
+        f"{KAGGLE_PAGE}, into {folder}; there is no need to unpack. Or point data.root or "
+        "RANKWISE_DATA at a copy."
+    )
+
+
+def _candidates(root: Path) -> Iterator[tuple[Path, Path]]:
+    """Pairs of a download's folder and a place in it where the images may be."""
+    if root.suffix == ".zip" or root.name == IMAGES:
+        above = next((up for up in root.parents if up.name not in (IMAGES, "Img")), root)
+        yield above, root
+        yield above, root / IMAGES
+    for home in HOMES:
+        for place in PLACES:
+            yield root / home, root / home / place

@@ -1,5 +1,6 @@
 """What a reader returns: everything in the file, before any of it is chosen or changed."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,9 @@ from rankwise.data.files.phrases import counted, listing
 from rankwise.errors import InputError
 
 BLOCK_CELLS = 1_000_000
+MIN_SAMPLES = 20
+ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|barcode)|id[\W_].*|unnamed: \d+)|.*[a-z](Id|ID)")
+COUNTER_NAME = re.compile(r"(?i)index|idx|row|#|no\.?|nr\.?|sample|subject|patient|name|key")
 
 
 @dataclass
@@ -33,6 +37,26 @@ class Column:
         floats = self.numbers.dtype.kind == "f"
         whole = floats and is_whole(self.numbers) and (np.abs(self.numbers) < 2**53).all()
         return self.numbers.astype(np.int64) if whole else np.array(self.numbers)
+
+    def is_id(self) -> bool:
+        """An index, a name such as sample_id, or whole numbers that count the rows."""
+        numbers = self.numbers
+        if self.is_index:
+            return True
+        named, counter = ID_NAME.fullmatch(self.name), COUNTER_NAME.fullmatch(self.name)
+        if numbers is None:
+            return bool(named or counter)
+        if not is_whole(numbers):
+            return False
+        if named:
+            return True
+        span = float(numbers.max()) - float(numbers.min()) + 1
+        # Up to a tenth of the rows may be repeats, number and all.
+        counts = len(numbers) >= MIN_SAMPLES and 0.9 * len(numbers) <= span <= len(numbers)
+        if not (counter or counts):
+            return False
+        distinct = len(np.unique(numbers))
+        return distinct >= 0.9 * len(numbers) if counter else distinct == span
 
 
 @dataclass
@@ -70,13 +94,13 @@ class Table:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def place(self, row: int) -> str:
-        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
-
-    def places(self, rows: np.ndarray) -> str:
-        numbers = rows + 1 if self.lines is None else self.lines[rows]
+    def place(self, *rows: int) -> str:
         unit = "row" if self.lines is None else "line"
-        return f"{unit}{'s' * (len(rows) > 1)} {listing(numbers.tolist())}"
+        numbers = [row + 1 if self.lines is None else self.lines[row] for row in rows]
+        return f"{unit}{'s' * (len(rows) > 1)} {listing(numbers)}"
+
+    def others(self, used: Sequence[int]) -> list[Column]:
+        return [self.columns[i] for i in sorted({*range(len(self.columns))} - {*used})]
 
     def find(self, names: Sequence[str]) -> list[int | None]:
         """Where each name is. Case and spacing count only where they tell columns apart."""
@@ -138,7 +162,7 @@ class Images:
     span: list[float] | None = None
     """The values that became 0 and 1, for an array in none of the usual pixel units."""
 
-    def places(self, rows: np.ndarray) -> str:
+    def place(self, *rows: int) -> str:
         return listing([self.files[i] if self.files else f"image {i + 1}" for i in rows])
 
 

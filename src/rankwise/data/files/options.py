@@ -35,6 +35,8 @@ class Options:
     needs_labels: bool = False
     follows: bool = False
     """The file follows a training file, whose sheet or array it need not have."""
+    span: list[float] | None = None
+    """The training file's pixel values for black and white."""
 
     def __post_init__(self) -> None:
         object.__setattr__(
@@ -44,9 +46,6 @@ class Options:
             if getattr(self, key) not in choices:
                 known = ", ".join(filter(None, choices))
                 raise InputError(f"data.{key}={getattr(self, key)} is unknown. Choose: {known}.")
-        for key in ("n_train", "n_validation", "n_test", "pca"):
-            if (value := getattr(self, key)) is not None and (value < 1 or value != int(value)):
-                raise InputError(f"data.{key}={value} must be a whole number, at least 1.")
         size = self.image_size
         sides = [] if size is None else [size, size] if isinstance(size, int) else list(size)
         if size is not None and (len(sides) != 2 or min(sides) < 1):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from rankwise.data.files.layout import TRANSPOSED
+from rankwise.data.files.preparing.layout import TRANSPOSED
 from rankwise.errors import InputError
 from rankwise.record.files import TABLE_SUFFIXES, no_formula, replacing
 

@@ -1,6 +1,5 @@
 """From a file's content to three splits, a layout, and notes on all that was done."""
 
-import hashlib
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -9,77 +8,25 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from rankwise.data.files import cleaning
 from rankwise.data.files.content import Column, Images, Table, blocks
-from rankwise.data.files.labels import class_names, class_numbers, label_texts
-from rankwise.data.files.layout import Layout, convert, filled_note
-from rankwise.data.files.limits import MIN_SAMPLES
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.roles import choose_features, find_label, set_aside
-from rankwise.data.files.units import TRANSFORMS, fit_units
-from rankwise.data.splits import Split, Splits
+from rankwise.data.files.preparing.cleaning import Selection, clean, extremes, repeats
+from rankwise.data.files.preparing.layout import Layout, filled_note
+from rankwise.data.files.preparing.roles import (
+    choose_features,
+    class_names,
+    class_numbers,
+    find_label,
+    label_texts,
+    set_aside,
+)
+from rankwise.data.files.preparing.units import TRANSFORMS, convert, fit_units
+from rankwise.data.splits import Split, Splits, first_of
 from rankwise.errors import InputError
-from rankwise.seeding import derive_seed, numpy_stream
-from rankwise.settings.data import MIN_SPLIT
+from rankwise.seeding import derive_seed
 
-MAX_HELD_OUT = 10_000
-INCOMPLETE_SHARE = 0.1
 TABLE_KEYS = ("columns", "exclude", "transpose", "transform", "pca")
-
-
-class Selection:
-    """The samples that are still in use, and what became of the others."""
-
-    def __init__(self, content: Table | Images, n: int, options: Options) -> None:
-        self.content, self.options = content, options
-        self.rows = np.arange(n)
-        self.notes = list(content.notes)
-        self.dropped: list[str] = []
-        self.labels: np.ndarray | None = None
-        self.digest = hashlib.sha256()
-        self._check_enough()
-
-    def take_labels(self, column: Column | None) -> None:
-        if self.options.needs_labels:
-            self.labels = label_texts(column, self.content.source, len(self.rows))
-            self.drop(self.labels == "", "unlabelled sample")
-        elif column is not None and len(set(column.written().tolist())) > 1:
-            self.notes.append(f"Set aside the labels ({column.name}), which this model ignores.")
-
-    def record(self, x: np.ndarray, labels: np.ndarray | None) -> None:
-        self.digest.update(repr(x.shape).encode())
-        self.digest.update(np.ascontiguousarray(x).data)
-        self.digest.update(b"" if labels is None else "\n".join(labels).encode())
-
-    def drop(self, mask: np.ndarray, what: str) -> None:
-        if mask.any():
-            places = self.content.places(self.rows[mask])
-            self.dropped.append(f"Removed {counted(int(mask.sum()), what)}: {places}.")
-            self.notes.append(self.dropped[-1])
-            self.rows = self.rows[~mask]
-            self._check_enough()
-
-    def split(self, seed: int, own_test: bool) -> list[np.ndarray]:
-        """Rows for training, validation and test. A count takes the first of its split."""
-        order = numpy_stream(seed, "file split").permutation(self.rows)
-        held = min(max(round(len(order) / 10), MIN_SPLIT), MAX_HELD_OUT)
-        tested = 0 if own_test else held
-        parts = [order[held + tested :], order[:held], order[held : held + tested]]
-        keys = ("n_train", "n_validation", "n_test")[: 3 - own_test]
-        return [_first(part, self.options, key) for part, key in zip(parts, keys, strict=False)]
-
-    def _check_enough(self) -> None:
-        if len(self.rows) < MIN_SAMPLES:
-            remedy = "Add samples, or set data.transpose=true if they are its columns."
-            if self.dropped:
-                remedy = f"{' '.join(self.dropped)} Add samples, or see data.clean."
-            elif isinstance(self.content, Images):
-                remedy = "Add images."
-            raise InputError(
-                f"{self.content.source} has too few samples: {len(self.rows)}, and at least "
-                f"{MIN_SAMPLES} are needed. {remedy}"
-            )
 
 
 def assemble(content: Table | Images, seed: int, options: Options, test: Path | None) -> Splits:
@@ -98,7 +45,7 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
     if test is not None:
         x, texts = _own_test(layout, test, chosen)
         known += [] if texts is None else [texts]
-        part = _first(np.arange(len(x)), options, "n_test")
+        part = first_of(np.arange(len(x)), options.n_test, "n_test", "samples")
         samples.append(x[part])
         labels.append(None if texts is None else texts[part])
     if known:
@@ -106,10 +53,7 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
         layout = replace(layout, class_names=names)
         chosen.notes.append(f"Numbered {len(names):,} classes from 0: {listing(names)}.")
     train, validation, held_out = (
-        Split(
-            torch.from_numpy(x),
-            None if texts is None else torch.from_numpy(class_numbers(texts, layout.class_names)),
-        )
+        Split(torch.from_numpy(x), class_numbers(texts, layout.class_names))
         for x, texts in zip(samples, labels, strict=True)
     )
     return Splits(
@@ -134,7 +78,7 @@ def _from_images(images: Images, chosen: Selection, seed: int, own_test: bool) -
     chosen.take_labels(images.labels)
     chosen.record(images.pixels, chosen.labels)
     if options.clean:
-        chosen.drop(cleaning.repeats(images.pixels, chosen.rows, chosen.labels), "duplicate")
+        chosen.drop(repeats(images.pixels, chosen.rows, chosen.labels), "duplicate")
     layout = replace(_base(list(images.pixels.shape[1:]), options), span=images.span)
     if layout.range:
         chosen.notes.append(f"Mapped the pixels from [0, 1] to {layout.range}.")
@@ -160,8 +104,8 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
         chosen.notes.append(f"Applied {options.transform} to every value.")
     constants = {}
     if options.clean:
-        varies = _clean(x, names, chosen)
-        values = TRANSFORMS[options.transform][1](cleaning.extremes(x, chosen.rows)[0])
+        varies = clean(x, names, chosen)
+        values = TRANSFORMS[options.transform][1](extremes(x, chosen.rows)[0])
         values = np.nan_to_num(np.where(counts, values.round(), values))
         constants = {names[i]: float(values[i]) for i in np.flatnonzero(~varies)}
         if constants:
@@ -190,29 +134,6 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     return layout, parts, [units.apply(x, part) for part in parts]
 
 
-def _clean(x: np.ndarray, names: list[str], chosen: Selection) -> np.ndarray:
-    """Drops incomplete, repeated and far rows. Returns a mask of the columns that still vary."""
-    _varying(x, names, chosen)
-    gaps = np.isnan(x).sum(1)[chosen.rows]
-    # A filled cell moves its row off the manifold, so rows are filled only if many have gaps.
-    few = (gaps > 0).mean() <= INCOMPLETE_SHARE
-    chosen.drop(gaps > (0 if few else len(names) / 2), "incomplete row")
-    chosen.drop(cleaning.repeats(x, chosen.rows, chosen.labels), "duplicate row")
-    chosen.drop(cleaning.outliers(x, chosen.rows), "far outlier")
-    return _varying(x, names, chosen)
-
-
-def _varying(x: np.ndarray, names: list[str], chosen: Selection) -> np.ndarray:
-    low, high = cleaning.extremes(x, chosen.rows)
-    varies = high - low > 2e-15 * np.abs(high)
-    if not varies.any():
-        raise InputError(
-            f"{chosen.content.source} has no numeric column that varies: {listing(names)} "
-            "hold one value each. Check that it is the right file."
-        )
-    return varies
-
-
 def _counts(x: np.ndarray) -> np.ndarray:
     """A mask of the columns that hold only whole numbers from 0 up."""
     counts = np.ones(x.shape[1], bool)
@@ -239,13 +160,11 @@ def _own_test(
         if (unlabelled := texts == "").any():
             raise InputError(
                 f"{content.source} has samples without a label: "
-                f"{content.places(np.flatnonzero(unlabelled))}. Label or remove them."
+                f"{content.place(*np.flatnonzero(unlabelled))}. Label or remove them."
             )
     chosen.digest.update(repr(texts if texts is None else texts.tolist()).encode())
-    if isinstance(content, Table):
-        chosen.record(content.matrix(layout.match(content)), None)
-    else:
-        chosen.record(content.pixels, None)
+    raw = content.matrix(layout.match(content)) if isinstance(content, Table) else content.pixels
+    chosen.record(raw, None)
     return x, texts
 
 
@@ -262,10 +181,3 @@ def _base(shape: list[int], options: Options) -> Layout:
     keys = ("label", "header", "decimal", "sheet", "array", "transpose")
     bounds = None if options.range is None else [float(bound) for bound in options.range]
     return Layout(shape, range=bounds, reading={key: getattr(options, key) for key in keys})
-
-
-def _first(rows: np.ndarray, options: Options, key: str) -> np.ndarray:
-    n = getattr(options, key)
-    if n is not None and n > len(rows):
-        raise InputError(f"data.{key}={n}, but that split has {len(rows):,} samples. Lower it.")
-    return rows[:n]

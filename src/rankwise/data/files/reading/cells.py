@@ -2,24 +2,51 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from rankwise.data.files.content import BLOCK_CELLS, Column, Table
-from rankwise.data.files.header import Header, Line, is_remark
-from rankwise.data.files.limits import check_table
+from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.spelling import is_number, parse_columns
+from rankwise.data.files.reading.header import Header, Line, find_header, is_remark
+from rankwise.data.files.reading.limits import check_table
+from rankwise.data.files.reading.spelling import is_number, parse_columns
 from rankwise.errors import InputError
 
 HEAD_LINES = 200
 SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|mean:?|average:?", re.IGNORECASE)
 
 
-def first_lines(source: str, lines: Iterable[Line]) -> list[Line]:
+def to_table(
+    source: str, lines: Iterable[Line], count: int, options: Options, point_is_safe: bool = True
+) -> Table:
+    """Finds the header, drops rows of totals, and reads the numbers. `count` counts the lines."""
+    rest = _stripped(lines)
+    head = _first_lines(source, rest)
+    check_table(source, 1, len(head[-1][1]))
+    header = find_header(head, options.header)
+    check_table(source, count, header.width)
+    table = _gather(source, chain(head, rest), header)
+    while table.rows > 1 and _ends_in_summary(table):
+        table.rows -= 1
+        table.notes.append(f"Skipped {table.place(table.rows)}, which sums up the others.")
+        for column in table.columns:
+            column.text = column.text and column.text[:-1]
+    if not table.rows:
+        raise InputError(f"{source} has no rows of numbers below its header. Save it again.")
+    table.notes += parse_columns(table.columns, options.decimal, point_is_safe)
+    last = table.columns[-1].text
+    unnamed = header.width > 1 and not (header.names and header.names[-1])
+    if unnamed and last is not None and last.unique().to_pylist() == [""]:
+        table.columns.pop()  # what a separator at the end of each line leaves
+    return table
+
+
+def _first_lines(source: str, lines: Iterator[Line]) -> list[Line]:
     head: list[Line] = []
-    for line in _stripped(lines):
+    for line in lines:
         head.append(line)
         if len(head) == HEAD_LINES or len(head) > max(20, BLOCK_CELLS / 5 / len(line[1])):
             break
@@ -28,7 +55,7 @@ def first_lines(source: str, lines: Iterable[Line]) -> list[Line]:
     return head
 
 
-def gather(source: str, lines: Iterable[Line], header: Header) -> Table:
+def _gather(source: str, lines: Iterable[Line], header: Header) -> Table:
     """Every line from the first sample on, as text. Remarks and footnotes are skipped."""
     width = header.width
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
@@ -39,11 +66,12 @@ def gather(source: str, lines: Iterable[Line], header: Header) -> Table:
 
     def flush() -> None:
         check_table(source, len(numbers), width)
+        block = pa.array(pending, pa.string())
         for i, chunk in enumerate(chunks):
-            chunk.append(pa.array(pending[i::width], pa.string()))
+            chunk.append(block.take(np.arange(i, len(block), width)))
         pending.clear()
 
-    for number, cells in _stripped(line for line in lines if line[0] >= header.start):
+    for number, cells in (line for line in lines if line[0] >= header.start):
         uneven = len(cells) < width or any(cells[width:])
         if is_remark(cells) and (uneven or not any(map(is_number, cells))):
             skipped.append(number)
@@ -68,24 +96,6 @@ def gather(source: str, lines: Iterable[Line], header: Header) -> Table:
     names = header.names or [""] * width
     columns = [Column(names[i], text=pa.chunked_array(chunks[i])) for i in range(width)]
     return Table(source, columns, len(numbers), bool(header.names), notes, np.array(numbers))
-
-
-def interpret(table: Table, header: Header, decimal: str | None, point_is_safe: bool) -> Table:
-    """Drops rows of totals and what a trailing separator leaves, and reads the numbers."""
-    while table.rows > 1 and _ends_in_summary(table):
-        table.rows -= 1
-        table.notes.append(f"Skipped {table.place(table.rows)}, which sums up the others.")
-        for column in table.columns:
-            column.text = None if column.text is None else column.text[:-1]
-            column.numbers = None if column.numbers is None else column.numbers[:-1]
-    if not table.rows:
-        raise InputError(f"{table.source} has no rows of numbers below its header. Save it again.")
-    table.notes += parse_columns(table.columns, decimal, point_is_safe)
-    last = table.columns[-1]
-    unnamed = header.width > 1 and not (header.names and header.names[-1])
-    if unnamed and last.text is not None and last.text.unique().to_pylist() == [""]:
-        table.columns.pop()
-    return table
 
 
 def _stripped(lines: Iterable[Line]) -> Iterator[Line]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.spelling import is_missing, is_number
+from rankwise.data.files.reading.spelling import is_missing, is_number
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 

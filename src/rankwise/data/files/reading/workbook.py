@@ -6,19 +6,19 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import openpyxl
-
-from rankwise.data.files.cells import first_lines, gather, interpret
 from rankwise.data.files.content import Table
-from rankwise.data.files.header import Line, find_header
-from rankwise.data.files.limits import MAX_WORKBOOK_BYTES, check_limit
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
-from rankwise.data.files.spelling import is_number
+from rankwise.data.files.reading.cells import to_table
+from rankwise.data.files.reading.header import Line
+from rankwise.data.files.reading.limits import MAX_WORKBOOK_BYTES, check_limit
+from rankwise.data.files.reading.spelling import is_number
 from rankwise.errors import InputError
 
 
 def read_workbook(path: Path, options: Options) -> Table:
+    import openpyxl  # slow to import
+
     with zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     check_limit(path, size, MAX_WORKBOOK_BYTES, "bytes unpacked", "Save the sheet as CSV.")
@@ -31,8 +31,7 @@ def read_workbook(path: Path, options: Options) -> Table:
     check_limit(path, width * len(lines), MAX_WORKBOOK_BYTES // 10, "cells", "Save it as CSV.")
     margin = next((i for i in range(width) if any(any(c[i : i + 1]) for _, c in lines)), 0)
     lines = [(number, (cells + [""] * (width - len(cells)))[margin:]) for number, cells in lines]
-    header = find_header(first_lines(str(path), lines), options.header)
-    table = interpret(gather(str(path), lines, header), header, options.decimal, True)
+    table = to_table(str(path), lines, len(lines), options)
     if others := [other.title for other in book.worksheets if other is not sheet]:
         table.notes.append(f"Read sheet {sheet.title}, not {listing(others)} (see data.sheet).")
     return table

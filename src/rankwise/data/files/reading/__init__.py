@@ -1,8 +1,7 @@
-"""Choosing the reader for a path, or for values in memory."""
+"""From a path, or values in memory, to a `Table` or `Images` with all that it holds."""
 
 import gzip
-import zipfile
-import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +10,40 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 
-from rankwise.data.files.arrays import from_values, label_column, load_npy, read_npz
 from rankwise.data.files.content import Column, Images, Table, text_column
-from rankwise.data.files.delimited import read_delimited
-from rankwise.data.files.frames import from_frame, read_parquet
-from rankwise.data.files.limits import MAX_BYTES, check_limit, check_table
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
-from rankwise.data.files.pictures import read_folder, read_zip
-from rankwise.data.files.roles import is_id
+from rankwise.data.files.reading.arrays import (
+    from_frame,
+    from_values,
+    label_column,
+    load_npy,
+    read_npz,
+    read_parquet,
+)
+from rankwise.data.files.reading.delimited import read_delimited
+from rankwise.data.files.reading.images import UNPACKING_ERRORS, read_folder, read_zip
+from rankwise.data.files.reading.limits import MAX_BYTES, check_limit, check_table
+from rankwise.data.files.reading.workbook import read_workbook
 from rankwise.errors import InputError
 
 TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
 PACKED_TEXT = tuple(f"{suffix}.gz" for suffix in TEXT)
-SUFFIXES = (*TEXT, ".xlsx", ".xlsm", ".parquet", ".pq", ".npy", ".npz", ".zip")
+READERS: dict[str, Callable[[Path, Options], Table | Images]] = {
+    **dict.fromkeys(TEXT, read_delimited),
+    **dict.fromkeys((".xlsx", ".xlsm"), read_workbook),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    ".npy": lambda path, options: from_values(load_npy(path), str(path), options),
+    ".npz": read_npz,
+    ".zip": read_zip,
+}
 IN_MEMORY = "The input"
-DAMAGE = (
-    zipfile.BadZipFile,
-    gzip.BadGzipFile,
-    zlib.error,
-    pa.ArrowException,
-    EOFError,
-    SyntaxError,
-    KeyError,
-)
+DAMAGE = (*UNPACKING_ERRORS, gzip.BadGzipFile, pa.ArrowException, SyntaxError, KeyError)
 
 
-def read(path: Path, options: Options, span: list[float] | None = None) -> Table | Images:
+def read(path: Path, options: Options) -> Table | Images:
     try:
-        return _oriented(_read(path, options, span), options)
+        return _oriented(_read(path, options), options)
     except DAMAGE as error:
         raise InputError(
             f"{path} is damaged, or not a {path.suffix} file ({error}). Save it again."
@@ -50,14 +54,12 @@ def read(path: Path, options: Options, span: list[float] | None = None) -> Table
         ) from None
 
 
-def adopt(
-    values: Any, options: Options, labels: Any = None, span: list[float] | None = None
-) -> Table | Images:
+def adopt(values: Any, options: Options, labels: Any = None) -> Table | Images:
     """What `read` would give for a file of these values."""
     if isinstance(values, pd.DataFrame):
         content: Table | Images = from_frame(values, IN_MEMORY, options)
     else:
-        content = from_values(as_array(values), IN_MEMORY, options, span)
+        content = from_values(as_array(values), IN_MEMORY, options)
     if labels is not None:
         content.labels = label_column("labels", as_array(labels))
     return _oriented(content, options)
@@ -76,28 +78,16 @@ def as_array(values: Any) -> np.ndarray:
         raise InputError(f"{IN_MEMORY} is not an array. Make every row the same length.") from None
 
 
-def _read(path: Path, options: Options, span: list[float] | None) -> Table | Images:
+def _read(path: Path, options: Options) -> Table | Images:
     if path.is_dir():
         return read_folder(path, options)
     suffix = path.suffix.lower()
     check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
-    if suffix in TEXT or path.name.lower().endswith(PACKED_TEXT):
-        return read_delimited(path, options)
-    if suffix in (".xlsx", ".xlsm"):
-        from rankwise.data.files.workbook import read_workbook
-
-        return read_workbook(path, options)
-    if suffix in (".parquet", ".pq"):
-        return read_parquet(path, options)
-    if suffix == ".npy":
-        return from_values(load_npy(path), str(path), options, span)
-    if suffix == ".npz":
-        return read_npz(path, options, span)
-    if suffix == ".zip":
-        return read_zip(path, options)
+    if reader := read_delimited if path.name.lower().endswith(PACKED_TEXT) else READERS.get(suffix):
+        return reader(path, options)
     pickled = " Pickled files are never loaded." if suffix in (".pkl", ".pickle", ".pt") else ""
     raise InputError(
-        f"Cannot read {path}.{pickled} Give a folder of images, or one of: {', '.join(SUFFIXES)}."
+        f"Cannot read {path}.{pickled} Give a folder of images, or one of: {', '.join(READERS)}."
     )
 
 
@@ -109,7 +99,7 @@ def _oriented(content: Table | Images, options: Options) -> Table | Images:
 
 def _transposed(table: Table) -> Table:
     """The first text or ID column names the features, and the header names the samples."""
-    aside = [column.numbers is None or is_id(column) for column in table.columns]
+    aside = [column.numbers is None or column.is_id() for column in table.columns]
     samples = [i for i, is_aside in enumerate(aside) if not is_aside]
     words = [column for column, is_aside in zip(table.columns, aside, strict=True) if is_aside]
     check_table(f"{table.source}, transposed,", len(samples), table.rows)

@@ -1,49 +1,31 @@
-"""Which columns are features, which is the label, and which identifies the rows."""
+"""Which columns are features, which identifies the rows, and which gives the classes."""
 
 import re
+import unicodedata
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
 
 from rankwise.data.files.content import Column, Table, is_whole
-from rankwise.data.files.limits import MIN_SAMPLES
 from rankwise.data.files.options import Options
-from rankwise.data.files.phrases import counted, listing
+from rankwise.data.files.phrases import counted, listing, natural
 from rankwise.errors import InputError
 
-ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|barcode)|id[\W_].*|unnamed: \d+)|.*[a-z](Id|ID)")
-COUNTER_NAME = re.compile(r"(?i)index|idx|row|#|no\.?|nr\.?|sample|subject|patient|name|key")
 DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)|date[\W_].*")
 DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}")
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 MAX_OBVIOUS_CLASSES = 100
+MAX_CLASSES = 1000
+UNLABELLED = ("", "NA", "N/A", "n/a", "nan", "NaN", "#N/A", "null", "NULL", "?")
 
 
-def is_id(column: Column) -> bool:
-    """An index, a name such as sample_id, or whole numbers that count the rows."""
-    numbers = column.numbers
-    if column.is_index:
-        return True
-    named, counter = ID_NAME.fullmatch(column.name), COUNTER_NAME.fullmatch(column.name)
-    if numbers is None:
-        return bool(named or counter)
-    if not is_whole(numbers):
-        return False
-    if named:
-        return True
-    span = float(numbers.max()) - float(numbers.min()) + 1
-    # Up to a tenth of the rows may be repeats, number and all.
-    counts = len(numbers) >= MIN_SAMPLES and 0.9 * len(numbers) <= span <= len(numbers)
-    if not (counter or counts):
-        return False
-    distinct = len(np.unique(numbers))
-    return distinct >= 0.9 * len(numbers) if counter else distinct == span
-
-
-def find_ids(table: Table, used: set[int]) -> tuple[str, np.ndarray] | None:
+def find_ids(table: Table, used: list[int]) -> tuple[str, np.ndarray] | None:
     """Among the other columns: an ID, else text that differs in every row, else an index."""
-    others = [column for i, column in enumerate(table.columns) if i not in used]
-    ids = [column for column in others if is_id(column)]
+    others = table.others(used)
+    ids = [column for column in others if column.is_id()]
     distinct = [
         column
         for column in others
@@ -118,7 +100,7 @@ def _holds_classes(column: Column) -> bool:
 
 
 def _unfit(column: Column) -> str | None:
-    if is_id(column):
+    if column.is_id():
         return "ID"
     if DATE_NAME.fullmatch(column.name):
         return "date"
@@ -127,3 +109,52 @@ def _unfit(column: Column) -> str | None:
         return "date" if DATE.match(column.text[0].as_py()) else "text"
     present = np.isfinite(column.numbers).mean()
     return None if present >= 0.5 else "mostly empty" if present else "empty"
+
+
+def label_texts(column: Column | None, source: str, rows: int) -> np.ndarray:
+    """One string a sample, empty where the label is missing. 3 and 3.0 are one label."""
+    if column is None:
+        raise InputError(
+            f"A classifier needs labels, and {source} has none. Name their column or array in "
+            "data.label, or put each class's images in a subfolder."
+        )
+    numbers = column.numbers
+    if numbers is not None and not column.flaw and not is_whole(numbers):
+        raise InputError(
+            f"{source}: the labels in {column.name} are not whole numbers or names. Name a column "
+            "of classes in data.label."
+        )
+    codes, distinct = pd.factorize(column.written(), use_na_sentinel=False)
+    if len(codes) != rows:
+        raise InputError(
+            f"{source} has {rows:,} samples, and {column.name} does not hold one label for each. "
+            "Name another in data.label."
+        )
+    return np.array([_spelled(str(label)) for label in distinct], object)[codes]
+
+
+def class_names(texts: np.ndarray, source: str, keep_numbers: bool) -> list[str]:
+    """Classes in order. With `keep_numbers`, labels 0, 1, 5 leave room for classes 2 to 4."""
+    names = set(texts.tolist()) - {""}
+    if not 2 <= len(names) <= MAX_CLASSES:
+        raise InputError(
+            f"{source} has {len(names):,} distinct labels ({listing(sorted(names))}), and a "
+            f"classifier takes 2 to {MAX_CLASSES:,}. Check data.label, or the subfolders."
+        )
+    if not all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names):
+        return sorted(names, key=natural)
+    ordered = sorted(names, key=int)
+    if keep_numbers and ordered[0] == "0" and int(ordered[-1]) < MAX_CLASSES:
+        return [str(number) for number in range(int(ordered[-1]) + 1)]
+    return ordered
+
+
+def class_numbers(texts: np.ndarray | None, names: list[str]) -> Tensor | None:
+    return None if texts is None else torch.from_numpy(pd.Index(names).get_indexer(texts)).long()
+
+
+def _spelled(label: str) -> str:
+    label = unicodedata.normalize("NFC", label).strip()
+    if re.fullmatch(r"[+-]?[0-9]{1,15}(\.0*)?|[+-]?[0-9]\.[0-9]+e\+0[0-9]", label):
+        return str(round(float(label)))
+    return "" if label in UNLABELLED else label

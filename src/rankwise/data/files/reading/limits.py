@@ -1,8 +1,7 @@
-"""How little and how much is read. Sizes are checked before the content is."""
+"""How much is read. Sizes are checked before the content is."""
 
 from rankwise.errors import InputError
 
-MIN_SAMPLES = 20
 MAX_BYTES = 4_000_000_000
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 100_000

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from rankwise.data.files.cleaning import centres_and_spreads, extremes, probe
-from rankwise.data.files.content import blocks
+from rankwise.data.files.content import Table, blocks
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
+from rankwise.data.files.preparing.cleaning import centres_and_spreads, extremes, probe
 from rankwise.errors import InputError
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -50,8 +52,18 @@ class Units:
         return (x if self.components is None else x @ self.components) * self.scale + self.centre
 
 
-def transform_in_place(x: np.ndarray, name: str | None, where: Callable[[int, int], str]) -> None:
-    """`where` names a cell by its row and column."""
+def convert(x: np.ndarray, table: Table, names: list[str], name: str | None, bounds: Any) -> None:
+    """Checks `x` against `data.range` and applies the `data.transform` of that name, in place."""
+
+    def where(row: int, column: int) -> str:
+        return f"{table.source}, {table.place(row)}, column {names[column]}"
+
+    if bounds is not None and (outside := (x < bounds[0]) | (x > bounds[1])).any():
+        row, column = divmod(int(outside.argmax()), x.shape[1])
+        raise InputError(
+            f"{where(row, column)}: {x[row, column]:g} is outside data.range={list(bounds)}. "
+            "Widen the range, or give the data in the units that the network takes."
+        )
     for block in blocks(len(x) if name else 0, x.shape[1]):
         with np.errstate(all="ignore"):
             result = TRANSFORMS[name][0](x[block])
@@ -82,14 +94,14 @@ def fit_units(
     centre, scale = np.zeros_like(mean), np.ones_like(mean)
     scaled, notes = _to_standardise(sample, spread, deviation, names, all_counts, options)
     if scaled.any():
-        centre, scale = (
-            mean,
-            np.where(scaled, deviation, max(1.0, deviation[~scaled].max(initial=0))),
-        )
+        centre = mean
+        scale = np.where(scaled, deviation, max(1.0, deviation[~scaled].max(initial=0)))
     elif options.range is None and not options.needs_labels:
         if (offset := np.abs(mean) > LARGE_OFFSET * np.where(deviation, deviation, np.inf)).any():
             centre = np.where(offset, mean, 0.0)
-            notes.append(f"Centred {listing(_named(names, offset))}, to keep their precision.")
+            notes.append(
+                f"Centred {listing(list(compress(names, offset)))}, to keep their precision."
+            )
         if deviation.any() and not 1e-8 < deviation.max() < 1e8:
             scale = scale * deviation.max()
             notes.append(f"Divided all values by {scale[0]:.3g}, to suit 32-bit numbers.")
@@ -135,7 +147,7 @@ def _to_standardise(
     else:
         notes = [f"Standardised each column, as {fact} (data.scale=none keeps the units)."]
         if rounding.any():
-            quiet = listing(_named(names, rounding))
+            quiet = listing(list(compress(names, rounding)))
             notes.append(f"Did not magnify columns that vary only by rounding: {quiet}.")
         return ~rounding & (deviation > 0), notes
     return none, [f"Kept the units, as {reason}, though {fact} (see data.scale=columns)."]
@@ -181,7 +193,3 @@ def _components(
     _, singular, components = randomized_svd(centred, int(k), n_iter=4, random_state=seed % 2**32)
     total = np.einsum("ij,ij->", centred, centred, dtype=np.float64)
     return components.astype(np.float64), float((singular**2).sum() / total)
-
-
-def _named(names: Sequence[str], mask: np.ndarray) -> list[str]:
-    return [name for name, chosen in zip(names, mask, strict=True) if chosen]

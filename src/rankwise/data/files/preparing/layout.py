@@ -1,7 +1,7 @@
 """How a user's data became a model's samples, kept with the run to repeat and to undo."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,26 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from rankwise.data.files.content import Images, Table
+from rankwise.data.files.content import ID_NAME, Images, Table
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.pixels import with_channels
+from rankwise.data.files.preparing.roles import find_ids, set_aside
+from rankwise.data.files.preparing.units import TRANSFORMS, Units, convert
 from rankwise.data.files.reading import adopt, as_array, read
-from rankwise.data.files.roles import find_ids, is_id, set_aside
-from rankwise.data.files.rows import Rows, file_ids
-from rankwise.data.files.units import TRANSFORMS, Units, transform_in_place
+from rankwise.data.files.reading.arrays import check_real, load_npy
+from rankwise.data.files.reading.images import with_channels
+from rankwise.data.files.reading.spelling import NAME_THE_MARK, parse_columns
 from rankwise.errors import InputError
 
 TRANSPOSED = "rankwise.transposed"
+
+
+@dataclass(frozen=True)
+class Rows:
+    x: Tensor
+    ids: tuple[str, np.ndarray] | None = None
+    """The name and the values of the column that identifies the rows, or the images' files."""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +61,7 @@ class Layout:
         """Only what `torch.load` accepts with `weights_only=True`."""
         arrays = vars(self.units) if self.units else {}
         units = {key: torch.tensor(value) for key, value in arrays.items() if value is not None}
-        return {**{f.name: getattr(self, f.name) for f in fields(self)}, "units": units or None}
+        return {**vars(self), "units": units or None}
 
     @property
     def is_table(self) -> bool:
@@ -64,14 +73,14 @@ class Layout:
             values = as_array(values)
             if values.shape[1:] == (math.prod(self.shape),):
                 values = values.reshape(-1, *self.shape)
-        return self.rows(adopt(values, self._options(transpose=False), span=self.span)).x
+        return self.rows(adopt(values, self._options(transpose=False))).x
 
     def read(self, path: str | PathLike[str]) -> Rows:
         """Every sample of a file, prepared and in order."""
         return self.rows(self.content(Path(path)))
 
     def content(self, path: Path) -> Table | Images:
-        return read(path, self._options(), self.span)
+        return read(path, self._options())
 
     def rows(self, content: Table | Images) -> Rows:
         if isinstance(content, Table) != self.is_table:
@@ -86,9 +95,8 @@ class Layout:
         used = self.match(content)
         x = content.matrix(used)
         notes = list(content.notes)
-        ids = find_ids(content, set(used))
-        unused = [content.columns[i].name for i in sorted({*range(len(content.columns))} - {*used})]
-        if others := [name for name in unused if not ids or name != ids[0]]:
+        ids = find_ids(content, used)
+        if others := [c.name for c in content.others(used) if not ids or c.name != ids[0]]:
             notes.append(set_aside("other", others))
         notes += filled_note(np.isnan(x).sum(0), self.names)
         convert(x, content, self.names, self.transform, self.range)
@@ -132,7 +140,7 @@ class Layout:
 
     def _options(self, **changes: Any) -> Options:
         size = None if self.is_table else self.shape[1:]
-        return Options(**{**self.reading, **changes}, image_size=size, follows=True)
+        return Options(**{**self.reading, **changes}, image_size=size, follows=True, span=self.span)
 
     def match(self, table: Table) -> list[int]:
         """By name where both sides have names, else by position."""
@@ -146,7 +154,9 @@ class Layout:
                 f"on: {listing(missing)}. It has {listing(table.names)}. Add or rename them."
             )
         everything = list(range(len(table.columns)))
-        numeric = [i for i, c in enumerate(table.columns) if c.numbers is not None and not is_id(c)]
+        numeric = [
+            i for i, c in enumerate(table.columns) if c.numbers is not None and not c.is_id()
+        ]
         written = {*self.names, *self.constants}
         for present in (everything, numeric):
             for names in (self.all_names, self.names, [n for n in self.all_names if n in written]):
@@ -160,26 +170,57 @@ class Layout:
         )
 
 
-def convert(
-    x: np.ndarray, table: Table, names: list[str], transform: str | None, bounds: Any
-) -> None:
-    """Checks `x` against `data.range` and applies `data.transform`, in place."""
-
-    def where(row: int, column: int) -> str:
-        return f"{table.source}, {table.place(row)}, column {names[column]}"
-
-    if bounds is not None and (outside := (x < bounds[0]) | (x > bounds[1])).any():
-        row, column = divmod(int(outside.argmax()), x.shape[1])
-        raise InputError(
-            f"{where(row, column)}: {x[row, column]:g} is outside data.range={list(bounds)}. "
-            "Widen the range, or give the data in the units that the network takes."
-        )
-    transform_in_place(x, transform, where)
-
-
 def filled_note(gaps: np.ndarray, names: list[str]) -> list[str]:
     if not gaps.any():
         return []
     cells = counted(int(gaps.sum()), "missing or infinite cell")
     where = listing([names[i] for i in np.flatnonzero(gaps)])
     return [f"Filled {cells} with the training median, in {where}."]
+
+
+def read_rows(path: str | PathLike[str]) -> Rows:
+    """The numbers as they are, in float64, for a run whose data came with no layout.
+
+    Text and ID columns are set aside. With no training file to fill it from, a gap is an error.
+    """
+    path = Path(path)
+    if path.suffix.lower() == ".npy" and path.is_file():
+        array = load_npy(path)
+        check_real(array, str(path))
+        return Rows(torch.from_numpy(array.astype(np.float64)))
+    table = read(path, Options())
+    if isinstance(table, Images):
+        return Rows(torch.from_numpy(table.pixels), file_ids(table), tuple(table.notes))
+    _assume_decimals(table)
+    used = [
+        i
+        for i, column in enumerate(table.columns)
+        if column.numbers is not None and not (column.is_index or ID_NAME.fullmatch(column.name))
+    ]
+    if not used:
+        raise InputError(f"{path} has no rows of numbers. Separate cells by commas, ; or tabs.")
+    x = table.matrix(used)
+    if np.isnan(x).any():
+        row, at = np.argwhere(np.isnan(x))[0]
+        cell = str(table.columns[used[at]].written()[row])
+        raise InputError(
+            f"{path}, {table.place(row)}, column {used[at] + 1}: {cell!r} is not a number. "
+            "Correct it, or remove that row or column."
+        )
+    others = [column.name for column in table.others(used)]
+    notes = table.notes + ([set_aside("text or ID", others)] if others else [])
+    return Rows(torch.from_numpy(x), find_ids(table, used), tuple(notes))
+
+
+def file_ids(images: Images) -> tuple[str, np.ndarray] | None:
+    return ("file", np.array(images.files, object)) if images.files else None
+
+
+def _assume_decimals(table: Table) -> None:
+    """There is no data.decimal to ask for here, so the mark in 1,234 or 1.234 is decimal."""
+    for column in table.columns:
+        if column.flaw and column.text is not None and NAME_THE_MARK in column.flaw[1]:
+            cell = column.text[column.flaw[0]].as_py()
+            column.numbers = column.flaw = None
+            parse_columns([column], "comma" if "," in cell else "point")
+            table.notes.append(f"Took {cell} in {column.name} to have decimals, not thousands.")

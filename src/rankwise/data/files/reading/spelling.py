@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankwise.data.files.content import Column
+from rankwise.data.files.content import Column, is_whole
 from rankwise.data.files.phrases import listing, shortened
 
 MISSING = (
@@ -30,6 +30,7 @@ PATTERNS = {
     rf"|\{mark}[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
     for style, (mark, group) in MARKS.items()
 }
+MANY_CELLS = 5000
 NAME_THE_MARK = "Name the file's decimal mark: data.decimal=point or data.decimal=comma."
 _NUMBER = re.compile("|".join(PATTERNS.values()))
 
@@ -60,6 +61,8 @@ def parse_columns(
     commas = []
     for column in columns:
         if column.text is None or column.numbers is not None:
+            continue
+        if _convert_plain(column, shown):
             continue
         cells = _tidy(column.text)
         point, comma = (_matches(cells, pattern) for pattern in PATTERNS.values())
@@ -93,6 +96,27 @@ def parse_columns(
     return notes
 
 
+def _convert_plain(column: Column, shown: set[str]) -> bool:
+    """A quick way for whole numbers, and for a column whose first cells show a decimal point.
+
+    The text of many fractions is let go: it is neither a label nor an ID, and it fills the memory.
+    """
+    text = column.text
+    assert text is not None
+    point, comma = (_matches(text[:200], pattern) for pattern in PATTERNS.values())
+    shows_point = (point & ~comma).any()
+    if not shows_point and pc.any(pc.match_substring(text, ".")).as_py():
+        return False
+    try:
+        column.numbers = _without_missing(text).cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return False
+    shown.update(["point"] if shows_point else [])
+    if len(text) > MANY_CELLS and not is_whole(column.numbers):
+        column.text = None
+    return True
+
+
 def _tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """One spelling for each sign, and null for a missing cell."""
     cells = text
@@ -100,7 +124,11 @@ def _tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:
         cells = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")))
         for pattern, replacement in REWRITES:
             cells = pc.replace_substring_regex(cells, pattern, replacement)
-    return pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+    return _without_missing(cells)
+
+
+def _without_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(cells, pa.array([*MISSING, "NA", "N/A", "NULL"])), None, cells)
 
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""NumPy arrays, in memory or in .npy and .npz files. Nothing is ever unpickled."""
+"""Values that come with a type: arrays, DataFrames, .npy, .npz and Parquet. None is unpickled."""
 
 import math
 import zipfile
@@ -7,14 +7,16 @@ from typing import IO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import scipy.sparse
 
 from rankwise.data.files.content import Column, Images, Table
-from rankwise.data.files.frames import from_frame, typed_column
-from rankwise.data.files.limits import MAX_BYTES, MAX_PIXEL_VALUES, check_limit, check_table
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
-from rankwise.data.files.pixels import from_pixels
+from rankwise.data.files.reading.images import from_pixels
+from rankwise.data.files.reading.limits import MAX_BYTES, MAX_PIXEL_VALUES, check_limit, check_table
+from rankwise.data.files.reading.spelling import parse_columns
 from rankwise.errors import InputError
 
 SAMPLE_NAMES = ("x", "data", "images", "features")
@@ -26,7 +28,7 @@ def load_npy(path: Path) -> np.ndarray:
         return _load(file, str(path))
 
 
-def read_npz(path: Path, options: Options, span: list[float] | None) -> Table | Images:
+def read_npz(path: Path, options: Options) -> Table | Images:
     with zipfile.ZipFile(path) as archive:
         members = {
             member.filename.removesuffix(".npy"): member
@@ -41,9 +43,9 @@ def read_npz(path: Path, options: Options, span: list[float] | None) -> Table | 
         if {"format", "shape", "data"} <= members.keys():
             check_limit(path, sum(m.file_size for m in members.values()), MAX_BYTES, "bytes")
             check_table(path, *load("shape").tolist())
-            return from_values(scipy.sparse.load_npz(path).toarray(), str(path), options, span)
+            return from_values(scipy.sparse.load_npz(path).toarray(), str(path), options)
         name, label = _choose(path, list(members), options)
-        content = from_values(load(name), str(path), options, span)
+        content = from_values(load(name), str(path), options)
         if label is not None:
             content.labels = label_column(label, load(label))
     if others := [other for other in members if other not in (name, label)]:
@@ -51,9 +53,7 @@ def read_npz(path: Path, options: Options, span: list[float] | None) -> Table | 
     return content
 
 
-def from_values(
-    array: np.ndarray, source: str, options: Options, span: list[float] | None = None
-) -> Table | Images:
+def from_values(array: np.ndarray, source: str, options: Options) -> Table | Images:
     """One or two axes make a table, and three or four make images."""
     if array.dtype.names and array.ndim == 1:
         return from_frame(pd.DataFrame(array), source, options)
@@ -69,7 +69,7 @@ def from_values(
             "(samples, rows, columns) with or without an axis of channels."
         )
     if array.ndim > 2:
-        return from_pixels(array, source, options, span)
+        return from_pixels(array, source, options)
     array = array.reshape(len(array), -1)
     check_table(source, *array.shape)
     array = array.astype(np.uint8) if array.dtype.kind == "b" else array
@@ -135,3 +135,46 @@ def _load(file: IO[bytes], source: str) -> np.ndarray:
             f"{source} is damaged, or holds pickled objects, which are never loaded. "
             "Save an array of numbers with numpy.save."
         ) from None
+
+
+def read_parquet(path: Path, options: Options) -> Table:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        about = file.metadata
+        check_table(path, about.num_rows, about.num_columns)
+        size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        check_limit(path, size, MAX_BYTES, "bytes unpacked")
+        read = file.read(use_threads=False)
+    frame = read.to_pandas(split_blocks=True, self_destruct=True, use_threads=False)
+    del read
+    pa.default_memory_pool().release_unused()
+    return from_frame(frame, str(path), options)
+
+
+def from_frame(frame: pd.DataFrame, source: str, options: Options) -> Table:
+    """An index other than pandas' default becomes an ID column."""
+    check_table(source, *frame.shape)
+    columns = [typed_column(_name(name), series) for name, series in frame.items()]
+    if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))):
+        index = typed_column(str(frame.index.name or "index"), frame.index.to_series())
+        index.is_index = True
+        columns.insert(0, index)
+    table = Table(source, columns, len(frame), named=True)
+    table.notes += parse_columns(columns, options.decimal)
+    return table
+
+
+def typed_column(name: str, series: pd.Series) -> Column:
+    kind = series.dtype.kind
+    if kind == "c":
+        raise InputError(f"Column {name} is complex. Give its real and imaginary parts as two.")
+    if kind in "biuf":
+        if isinstance(series.dtype, np.dtype) or not series.hasnans:
+            values = series.to_numpy()
+            return Column(name, values.astype(np.uint8) if kind == "b" else values)
+        return Column(name, series.to_numpy(np.float64, na_value=np.nan))
+    text = pa.array(series.astype("string").fillna(""))
+    return Column(name, text=pa.chunked_array(text if hasattr(text, "chunks") else [text]))
+
+
+def _name(name: object) -> str:
+    return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)

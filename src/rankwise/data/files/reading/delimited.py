@@ -1,0 +1,93 @@
+"""CSV and its relatives."""
+
+import csv
+import gzip
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import chardet
+
+from rankwise.data.files.content import Table
+from rankwise.data.files.options import Options
+from rankwise.data.files.reading.cells import to_table
+from rankwise.data.files.reading.header import Line
+from rankwise.data.files.reading.limits import MAX_BYTES, check_limit
+from rankwise.data.files.reading.spelling import NAME_THE_MARK, is_number
+from rankwise.errors import InputError
+
+HEAD_BYTES = 1_000_000
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # a few names cannot tell more apart
+END = "\0end\0"  # a last line, which an open quote would swallow
+
+
+def read_delimited(path: Path, options: Options) -> Table:
+    source, lines = str(path), _count_lines(path)
+    with _open(path) as raw:
+        start = raw.read(HEAD_BYTES)
+    found = chardet.detect(start, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS)
+    if not found["encoding"]:
+        raise InputError(f"{path} is not text. Give it its own extension, or save it as CSV.")
+    with io.TextIOWrapper(_open(path), found["encoding"], errors="backslashreplace") as file:
+        try:
+            separator = _separator(source, head := file.readlines(HEAD_BYTES), options)
+            cells = _split(chain(head, file), separator)
+            return to_table(source, cells, lines, options, point_is_safe=separator != ";")
+        except csv.Error as error:
+            raise InputError(f"{path} is not a table ({error}). Check its quotes.") from None
+
+
+def _open(path: Path) -> io.BufferedReader:
+    packed = path.suffix.lower() == ".gz"
+    return io.BufferedReader(gzip.GzipFile(path)) if packed else path.open("rb")
+
+
+def _count_lines(path: Path) -> int:
+    """It stops at the size limit, which a compressed file may hide."""
+    lines = size = 0
+    with _open(path) as file:
+        while block := file.read(1 << 22):
+            lines, size = lines + block.count(b"\n"), size + len(block)
+            check_limit(path, size, MAX_BYTES, "bytes or more unpacked")
+    return lines
+
+
+def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
+    if separator == " ":
+        text = (line.strip() + "\n" for line in text)
+    reader = csv.reader(chain(text, [END]), delimiter=separator, skipinitialspace=True)
+    start = 1
+    for cells in reader:
+        if cells == [END]:
+            return
+        if cells and cells[-1].endswith(END):
+            raise csv.Error(f"a quote in line {start} is never closed")
+        yield start, cells
+        start = reader.line_num + 1
+
+
+def _separator(source: str, head: list[str], options: Options) -> str:
+    """The mark that uncovers the most numbers. Spaces separate only where nothing else does."""
+    lines = [line.strip("\n") for line in head if line.strip()]
+    late = lines[len(lines) // 2 :][-30:]
+    if late and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", line) for line in late):
+        lone_name = not any(mark in lines[0] for mark in ",\t;") and not is_number(lines[0])
+        two_columns = next((line for line in late if "," in line), None)
+        if options.decimal == "comma":
+            return ";"
+        if lone_name and two_columns and is_number(lines[1]) and not options.decimal:
+            number = [line.strip("\n") for line in head].index(two_columns) + 1
+            raise InputError(
+                f"{source}, line {number}: {two_columns!r} may be one number or two. "
+                f"{NAME_THE_MARK}"
+            )
+    scores = {}
+    for mark in "\t;,|":
+        rows = [next(csv.reader([ln[:2000]], delimiter=mark, skipinitialspace=True)) for ln in late]
+        if 2 * sum(len(cells) > 1 for cells in rows) >= max(len(rows), 1):
+            scores[mark] = sum(is_number(cell.strip()) for cells in rows for cell in cells[:60])
+    if scores:
+        return max(scores, key=lambda mark: scores[mark])
+    return " " if late and " " in late[-1].strip() else ","
