@@ -40,6 +40,12 @@ def saved(folder, content, name="t.csv"):
     return folder / name
 
 
+def pretend_large(monkeypatch):
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 600)
+    monkeypatch.setattr("rankwise.data.files.reading.cells.BLOCK_CELLS", 50)
+    monkeypatch.setattr("rankwise.data.files.reading.spelling.MANY_CELLS", 10)
+
+
 SAVED_AS = {
     "plain": CSV,
     "no header": BODY,
@@ -70,7 +76,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
 def test_a_table_is_read_however_it_was_saved(tmp_path, monkeypatch, content, large):
     if large:
-        monkeypatch.setattr(delimited, "HEAD_BYTES", 600)
+        pretend_large(monkeypatch)
     assert_same(file(0, saved(tmp_path, content, "t.CSV")))
 
 
@@ -79,7 +85,7 @@ def test_a_table_is_read_however_it_was_saved(tmp_path, monkeypatch, content, la
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_names_and_signs_survive_each_encoding(tmp_path, monkeypatch, encoding, name, large):
     if large:
-        monkeypatch.setattr(delimited, "HEAD_BYTES", 600)
+        pretend_large(monkeypatch)
     prices = spelled(lambda v: f"{v:,}\xa0€".translate({44: 0xA0, 46: 44}), ";")
     content = f"Größe;T °C;µg\n{prices}".encode(encoding)
     splits = file(0, saved(tmp_path, gzip.compress(content) if "GZ" in name else content, name))
@@ -243,6 +249,14 @@ def test_rows_need_no_layout(tmp_path, content):
 def test_a_bad_cell_is_located_and_no_row_is_dropped(tmp_path, content, expected):
     with pytest.raises(InputError, match=expected):
         read_rows(saved(tmp_path, content))
+
+
+def test_a_long_table_keeps_its_ids_as_written_and_its_line_numbers(tmp_path, monkeypatch):
+    pretend_large(monkeypatch)
+    rows = [f"{i:03},{value}" for i, value in enumerate(VALUES[:, 0])]
+    path = saved(tmp_path, "\n".join(["id,a", *rows, "", rows[0]]))
+    assert read_rows(path).ids[1][7] == "007"
+    assert "Removed 1 duplicate row: line 43." in file(0, path).notes
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet"])
