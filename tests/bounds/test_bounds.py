@@ -236,6 +236,9 @@ def hooked():
             lambda: Written(lambda n, x: n.first(x) if x.sum() > 0 else -n.first(x)),
             "cannot be followed",
         ),
+        (lambda: Written(lambda n, x: (n.last.weight.abs(), n.first(x))[1]), "`abs`"),
+        (lambda: Written(lambda n, x: ((h := n.first(x)).relu(), n.last(h))[1]), "second branch"),
+        (lambda: Written(lambda n, x: ((h := n.first(x)).relu(), h)[1]), "last step's output"),
         (hooked, "does not compute the chain"),
     ],
 )

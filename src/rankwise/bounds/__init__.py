@@ -13,12 +13,11 @@ from rankwise.attacks.modules import check_labelled, checked_threat
 from rankwise.bounds.certificate import uncertified
 from rankwise.bounds.chain import read_chain
 from rankwise.bounds.cnn import cnn_bounds
-from rankwise.bounds.cnn_results import CnnBound, CnnBounds
 from rankwise.bounds.convolutions import conv_norm_bound, conv_operator_norm, conv_singular_values
 from rankwise.bounds.distance import Distance, distance_from_init
 from rankwise.bounds.generalization import chain_bounds
 from rankwise.bounds.rademacher import FIT_STEPS, RademacherEstimate, estimate_rademacher
-from rankwise.bounds.results import Bound, Bounds
+from rankwise.bounds.results import Bound, Bounds, CnnBound, CnnBounds
 from rankwise.errors import InputError
 from rankwise.seeding import torch_stream
 

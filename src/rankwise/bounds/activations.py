@@ -1,11 +1,12 @@
 """What the theorems need to know of an activation function."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor, nn
+
+from rankwise.bounds.tracing import Step
 
 FUNCTIONS: dict[str, type[nn.Module]] = {
     "relu": nn.ReLU,
@@ -35,9 +36,11 @@ class Activation:
         return [f"{self.name} is not {quality}" for quality in failed if failed[quality]]
 
 
-def as_module(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> nn.Module | None:
-    """The module that does what a call such as `F.elu(x, alpha=2)` does."""
-    return FUNCTIONS[name](*args, **kwargs) if name in FUNCTIONS else None
+def activation_of(step: Step) -> Activation | None:
+    """A call such as `F.elu(x, alpha=2)` is read as the module that does the same."""
+    if step.call in FUNCTIONS:
+        return describe(FUNCTIONS[step.call](*step.args[1:], **step.kwargs))
+    return describe(step.layer)
 
 
 def describe(module: nn.Module | None) -> Activation | None:

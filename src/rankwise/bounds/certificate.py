@@ -29,12 +29,12 @@ def uncertified(chain: Chain, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
 
 def _pair_constants(chain: Chain) -> Tensor:
     """A Lipschitz constant of zᵢ − zⱼ for each pair of classes."""
-    slopes = [activation.lipschitz for after in chain.activations for activation in after]
+    slopes = [activation.lipschitz for activation in chain.activations]
     before_last = math.prod([*chain.norms()[:-1], *slopes])
     last = chain.weights[-1]
     if len(last) == 1:  # the logit of class 0 is the constant 0
         last = torch.cat([torch.zeros_like(last), last])
-    if chain.activations[-1]:  # the two logits may then move apart on their own
+    if chain.layers[-1].after:  # the two logits may then move apart on their own
         lengths = torch.linalg.vector_norm(last, dim=1)
         return before_last * (lengths[:, None] + lengths)
     return before_last * torch.cdist(last, last, compute_mode="donot_use_mm_for_euclid_dist")

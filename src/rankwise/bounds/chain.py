@@ -1,54 +1,54 @@
 """Reading a user's network as the chain W_L σ(… σ(W₁x)) of §4.1.1, or saying why it is not one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from rankwise.attacks.modules import evaluating, two_or_more_logits
-from rankwise.bounds.activations import Activation
-from rankwise.bounds.tracing import (
-    activation_of,
-    changes_nothing,
-    in_words,
-    is_about_shape,
-    layer_of,
-    trace,
-)
+from rankwise.bounds.network import Network, changes_nothing
+from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
 
 
-@dataclass
-class Chain:
-    """Float64 copies of the matrices and biases, on the CPU, and the activations after each."""
+class Chain(Network):
+    NEEDS = "nn.Linear layers, each followed by element-wise activations or dropout"
 
-    weights: list[Tensor] = field(default_factory=list)
-    biases: list[Tensor | None] = field(default_factory=list)
-    activations: list[list[Activation]] = field(default_factory=list)
-    rounding: float = 0.0
-    """The relative precision in which the model holds its weights."""
+    def __init__(self, trace: Trace) -> None:
+        if trace.aside:
+            raise self.refusal(trace.aside[0])
+        super().__init__(trace)
 
-    def run(self, weights: Sequence[Tensor], biases: Sequence[Tensor | None], x: Tensor) -> Tensor:
-        """Logits, from this architecture with the given parameters."""
+    def take(self, step: Step) -> bool:
+        if isinstance(step.layer, nn.Conv2d):
+            return False
+        return super().take(step) and (bool(self.layers) or changes_nothing(step))
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [layer.weight for layer in self.layers]
+
+    def run(self, weights: Sequence[Tensor], x: Tensor, biases: bool = False) -> Tensor:
+        """Logits, from this architecture with the given matrices."""
         x = x.flatten(1)
-        for weight, bias, after in zip(weights, biases, self.activations, strict=True):
-            x = functional.linear(x, weight, bias)
-            for activation in after:
+        for weight, layer in zip(weights, self.layers, strict=True):
+            x = functional.linear(x, weight, layer.bias if biases else None)
+            for activation in layer.after:
                 x = activation.function(x)
         return two_or_more_logits(x)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.run(self.weights, self.biases, x.cpu().double())
+        return self.run(self.weights, x.cpu().double(), biases=True)
 
     def norms(self) -> list[float]:
         return [torch.linalg.matrix_norm(weight, 2).item() for weight in self.weights]
 
     def ranks(self) -> list[int]:
         """Singular values that rounding the weights could have produced do not count."""
+        rounding = torch.finfo(torch.promote_types(self.trace.result.dtype, torch.float32)).eps
         return [
-            int(torch.linalg.matrix_rank(weight, rtol=self.rounding * max(weight.shape) ** 0.5))
+            int(torch.linalg.matrix_rank(weight, rtol=rounding * max(weight.shape) ** 0.5))
             for weight in self.weights
         ]
 
@@ -59,8 +59,9 @@ def read_chain(model: nn.Module, x: Tensor) -> Chain:
     with evaluating(model), torch.no_grad(), torch.autocast(like.device.type, enabled=False):
         # This pass also refreshes the weights of hooks such as torch's old spectral_norm.
         expected = two_or_more_logits(model(x[:16].to(like))).cpu().double()
-        chain = _follow(model)
-    chain.rounding = torch.finfo(torch.promote_types(like.dtype, torch.float32)).eps
+        chain = Chain(Trace(model, x[:16].to(like)))
+    if not chain.layers:
+        raise InputError(f"{type(model).__name__} has no nn.Linear layer to bound.")
     tolerance = max(1e-3, 20 * torch.finfo(like.dtype).eps)
     try:
         # Adding a constant to all logits, as a final log-softmax does, changes nothing.
@@ -74,43 +75,3 @@ def read_chain(model: nn.Module, x: Tensor) -> Chain:
             "or its outputs are not finite. Check for hooks and for reshapes between layers."
         )
     return chain
-
-
-def _follow(model: nn.Module) -> Chain:
-    root, graph = trace(model)
-    chain, current = Chain(), None
-    for node in graph.nodes:
-        if node.op == "placeholder":
-            current = current or node
-        elif node.op not in ("output", "get_attr") and not is_about_shape(node):
-            layer = layer_of(root, node)
-            inputs = [other for other in node.all_input_nodes if not is_about_shape(other)]
-            if inputs != [current] or not _extend(chain, node, layer):
-                raise InputError(
-                    f"The bounds do not cover {in_words(node, layer, inputs)}. They need one chain "
-                    "of nn.Linear layers, each followed by element-wise activations or dropout."
-                )
-            current = node
-    if not chain.weights:
-        raise InputError(f"{type(model).__name__} has no nn.Linear layer to bound.")
-    return chain
-
-
-def _extend(chain: Chain, node: fx.Node, layer: nn.Module | None) -> bool:
-    """Add the node to the chain, if it is of a kind that the theorems cover."""
-    if isinstance(layer, nn.Linear):
-        chain.weights.append(_copy(layer.weight))
-        chain.biases.append(None if layer.bias is None else _copy(layer.bias))
-        chain.activations.append([])
-        return True
-    if changes_nothing(node, layer):
-        return True
-    activation = activation_of(node, layer)
-    if activation is None or not chain.weights:
-        return False
-    chain.activations[-1].append(activation)
-    return True
-
-
-def _copy(parameter: Tensor) -> Tensor:
-    return parameter.detach().to("cpu", torch.float64, copy=True)

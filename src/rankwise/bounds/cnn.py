@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from rankwise.attacks.modules import check_labelled, logits_of
 from rankwise.bounds import cnn_formulas as formulas
-from rankwise.bounds.cnn_assumptions import broken_in_basic, broken_in_general, has_fixed_readout
+from rankwise.bounds.cnn_assumptions import broken_in_basic, has_fixed_readout
 from rankwise.bounds.cnn_formulas import CnnConstants
-from rankwise.bounds.cnn_reading import Cnn, Initial, Layer, read_pair
-from rankwise.bounds.cnn_results import CnnBound, CnnBounds
-from rankwise.bounds.distance import Distance, distance_between, spectral_norm
+from rankwise.bounds.cnn_reading import Cnn, Initial, read_pair
+from rankwise.bounds.distance import distance_between, spectral_norm
 from rankwise.bounds.formulas import Real
+from rankwise.bounds.network import Layer
+from rankwise.bounds.results import CnnBound, CnnBounds
 from rankwise.errors import InputError
 from rankwise.ops.convolution import row_norm_sum
 
@@ -57,66 +58,21 @@ def cnn_bounds(
         beta=distance.l1_bound if l1 else distance.total,
         nu=max(max(initial_norms) - 1, 0.0),
         chi=chi,
-        lipschitz=(1 if now.outputs == 1 else math.sqrt(2)) / margin,
+        lipschitz=(1 if now.trace.result[0].numel() == 1 else math.sqrt(2)) / margin,
         samples=int(samples or len(x)),
         delta=delta,
         norms=tuple(spectral_norm(layer.weight, layer.geometry) for layer in now.layers),
         changes=tuple(map(_row_norms_of_change, now.layers, start.layers)),
-        width=max(max(layer.inputs, layer.outputs) for layer in now.layers),
+        width=max(map(_width, now.layers)),
     )
     remarks = [UNMOVED] * (k.beta == 0)
     if y is None and samples is None:
         remarks.append(f"n is {len(x):,}, the length of x. Pass the training set's as `samples`.")
-    return _evaluate(k, distance, loss, eta, now, start, initial_norms, remarks)
-
-
-def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float) -> float:
-    """The mean of clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, 1), which is at least the error.
-
-    It moves with two logits at once, so λ = √2 / margin, or 1 / margin for a single output.
-    """
-    check_labelled(model, x, y)
-    logits, labels = logits_of(model, x).double(), y.to(x.device).long()[:, None]
-    if not logits.isfinite().all():
-        raise InputError("The model's outputs are not finite. Check its weights and their dtype.")
-    lead = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
-    return (1 - lead / margin).clamp(0, 1).mean().item()
-
-
-def _radius(cnn: Cnn, x: Tensor) -> float:
-    lengths = [cnn.prepare(batch).flatten(1).double().norm(dim=1) for batch in x.split(256)]
-    radius = torch.cat(lengths).max().item()
-    if not math.isfinite(radius):
-        raise InputError("x has a missing or infinite value. Fill it in or remove that sample.")
-    return radius
-
-
-def _size(layer: Layer) -> int:
-    return layer.weight.numel() + (0 if layer.bias is None else layer.bias.numel())
-
-
-def _row_norms_of_change(layer: Layer, first: Layer) -> float:
-    change = layer.weight - first.weight
-    if layer.geometry is None:
-        return change.norm(dim=1).sum().item()
-    return row_norm_sum(change, layer.geometry)
-
-
-def _evaluate(
-    k: CnnConstants,
-    distance: Distance,
-    loss: float | None,
-    eta: float,
-    now: Cnn,
-    start: Cnn,
-    initial_norms: list[float],
-    remarks: list[str],
-) -> CnnBounds:
     readout, basic = has_fixed_readout(now, start), k
     if readout:  # §2.1 counts w in neither W nor L
         trained = k.parameters - _size(now.layers[-1])
         basic = replace(k, parameters=trained, norms=k.norms[:-1], changes=k.changes[:-1])
-    general = broken_in_general(now)
+    general = now.faults()
     strict = general + broken_in_basic(now, initial_norms, readout)
     scaled = [f"Inputs are longer than 1, so χλ stands for λ, with χ = {k.chi:.4g}."] * (k.chi > 1)
 
@@ -162,3 +118,41 @@ def _evaluate(
         bound("Equation 1", formulas.basic_root(basic), strict, scaled),
         bound("Equation 2 (Bartlett et al.)", formulas.bartlett(basic), general, scaled),
     )
+
+
+def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float) -> float:
+    """The mean of clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, 1), which is at least the error.
+
+    It moves with two logits at once, so λ = √2 / margin, or 1 / margin for a single output.
+    """
+    check_labelled(model, x, y)
+    logits, labels = logits_of(model, x).double(), y.to(x.device).long()[:, None]
+    if not logits.isfinite().all():
+        raise InputError("The model's outputs are not finite. Check its weights and their dtype.")
+    lead = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
+    return (1 - lead / margin).clamp(0, 1).mean().item()
+
+
+def _radius(cnn: Cnn, x: Tensor) -> float:
+    """χ: the longest input to the first layer, after any fixed shift and scale."""
+    inputs = (cnn.trace.value_at(cnn.layers[0].step.sources[0], batch) for batch in x.split(256))
+    lengths = [batch.flatten(1).double().norm(dim=1) for batch in inputs]
+    radius = torch.cat(lengths).max().item()
+    if not math.isfinite(radius):
+        raise InputError("x has a missing or infinite value. Fill it in or remove that sample.")
+    return radius
+
+
+def _width(layer: Layer) -> int:
+    return max(layer.step.input[0].numel(), layer.step.output[0].numel())
+
+
+def _size(layer: Layer) -> int:
+    return layer.weight.numel() + (0 if layer.bias is None else layer.bias.numel())
+
+
+def _row_norms_of_change(layer: Layer, first: Layer) -> float:
+    change = layer.weight - first.weight
+    if layer.geometry is None:
+        return change.norm(dim=1).sum().item()
+    return row_norm_sum(change, layer.geometry)

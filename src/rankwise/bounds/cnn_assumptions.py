@@ -8,28 +8,20 @@ UNIT = 1e-3
 """A norm this close to 1 counts as 1."""
 
 
-def broken_in_general(cnn: Cnn) -> tuple[str, ...]:
-    """§3.1, and Bartlett et al."""
-    broken = [fault for activation in cnn.activations for fault in activation.faults()]
-    if any(layer.bias is not None and layer.bias.any() for layer in cnn.layers):
-        broken.insert(0, "the network has biases")
-    return tuple(dict.fromkeys(broken))
-
-
 def has_fixed_readout(now: Cnn, start: Cnn) -> bool:
     """Whether the last layer is §2.1's w: one unit vector, which training left alone."""
     last = now.layers[-1]
     return (
         len(now.layers) > 1
         and last.geometry is None
-        and last.outputs == 1
+        and len(last.weight) == 1
         and last.weight.equal(start.layers[-1].weight)
         and abs(last.weight.norm().item() - 1) <= UNIT
     )
 
 
 def broken_in_basic(cnn: Cnn, initial_norms: Sequence[float], readout: bool) -> tuple[str, ...]:
-    """What §2.1 assumes besides."""
+    """What §2.1 assumes besides `Network.faults`."""
     body = cnn.layers[:-1] if readout else cnn.layers
     shapes = {layer.weight.shape for layer in body if layer.geometry}
     axes = [axis for g in (n.geometry for n in body) if g for axis in (g.rows, g.columns)]

@@ -1,54 +1,54 @@
 """Reading a user's network as the CNN of §3.1, or saying why it is not one."""
 
 import copy
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 
 from rankwise.attacks.modules import evaluating
 from rankwise.bounds import pooling
-from rankwise.bounds.activations import Activation
-from rankwise.bounds.tracing import (
-    activation_of,
-    call_name,
-    changes_nothing,
-    has_weights,
-    in_words,
-    is_about_shape,
-    layer_of,
-    trace,
-)
+from rankwise.bounds.network import Network
+from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
-from rankwise.ops.convolution import Geometry
 from rankwise.ops.precision import no_autocast
 
 ARITHMETIC = ("add", "sub", "mul", "div", "truediv")
+PROBES = 2
+"""The made-up samples on which the forward pass is followed."""
 Initial = nn.Module | Mapping[str, Tensor]
 
 
-@dataclass(frozen=True)
-class Layer:
-    """A float64 copy of a layer's parameters. A fully connected one has no `geometry`."""
+class Cnn(Network):
+    """Before its first layer, it may shift and scale the samples by fixed amounts."""
 
-    name: str
-    weight: Tensor
-    bias: Tensor | None
-    geometry: Geometry | None
-    inputs: int
-    outputs: int
+    NEEDS = (
+        "nn.Conv2d and nn.Linear layers, with only element-wise activations, pooling, flattening "
+        "and dropout between them"
+    )
+    pools = False
 
+    def __init__(self, trace: Trace) -> None:
+        for node, value in trace.env.items():
+            if node.op == "get_attr" and isinstance(value, nn.Parameter) and value.requires_grad:
+                raise self.refusal(
+                    f"the parameter `{node.target}`, used outside an nn.Conv2d or nn.Linear"
+                )
+        super().__init__(trace)
 
-@dataclass
-class Cnn:
-    layers: list[Layer] = field(default_factory=list)
-    activations: list[Activation] = field(default_factory=list)
-    pools: bool = False
-    outputs: int = 0
-    prepare: Callable[[Tensor], Tensor] = torch.clone
-    """From samples to the first layer's input, through any fixed shift and scale."""
+    def take(self, step: Step) -> bool:
+        if not isinstance(step.output, Tensor) or step.output.shape[:1] != (PROBES,):
+            return False
+        if pooling.kind_of(step):
+            if not pooling.is_nonexpansive(step, self.trace):
+                raise InputError(
+                    f"The bounds do not cover {step}: its windows overlap or are scaled up, so "
+                    "this pooling can lengthen its input. Use windows that lie apart, with a "
+                    "stride of at least their size."
+                )
+            self.pools = True
+            return True
+        return super().take(step) or (step.call in ARITHMETIC and not self.layers)
 
 
 def read_pair(model: nn.Module, initial: Initial, x: Tensor) -> tuple[Cnn, Cnn]:
@@ -78,7 +78,7 @@ def read_pair(model: nn.Module, initial: Initial, x: Tensor) -> tuple[Cnn, Cnn]:
 
 
 def _probe(x: Tensor, like: Tensor) -> Tensor:
-    return torch.linspace(-1, 1, 2 * x[0].numel()).view(2, *x.shape[1:]).to(like)
+    return torch.linspace(-1, 1, PROBES * x[0].numel()).view(PROBES, *x.shape[1:]).to(like)
 
 
 def _working_copy(model: nn.Module, x: Tensor) -> nn.Module:
@@ -96,123 +96,25 @@ def _working_copy(model: nn.Module, x: Tensor) -> nn.Module:
 
 
 def _read(model: nn.Module, x: Tensor) -> Cnn:
-    model = _working_copy(model, x)
+    model, name = _working_copy(model, x), type(model).__name__
     probe = _probe(x, next(model.parameters(), x))
     with no_autocast(probe):
-        expected = model(probe.clone())
-        reader = _Reader(*trace(model))
-        found = reader.run(probe)
-    cnn, name = reader.cnn, type(model).__name__
+        expected, cnn = model(probe.clone()), Cnn(Trace(model, probe))
     if not cnn.layers:
         raise InputError(f"{name} has no nn.Conv2d or nn.Linear layer to bound.")
+    for layer in cnn.layers:
+        step = layer.step
+        if step.input.ndim != layer.weight.ndim:
+            raise cnn.refusal(f"{step} on samples of shape {tuple(step.input.shape[1:])}")
+        if not layer.weight.isfinite().all():
+            raise InputError(
+                f"The layer `{step.node.target}` has weights that are not finite. Use a checkpoint "
+                "from before training diverged."
+            )
+    found = cnn.trace.result
     if not isinstance(expected, Tensor) or not torch.allclose(found, expected, 1e-4, 0, True):
         raise InputError(
             f"{name} does not compute the chain of its layers. Remove hooks that change values, "
             "and dropout that stays on in evaluation mode."
         )
-    cnn.outputs = found[0].numel()
     return cnn
-
-
-class _Reader(fx.Interpreter):
-    """Runs the graph without hooks, and sorts each step that the samples pass through."""
-
-    def __init__(self, root: nn.Module, graph: fx.Graph) -> None:
-        super().__init__(root, graph=graph)
-        self.extra_traceback = False
-        self.cnn, self.current = Cnn(), next(iter(graph.nodes))
-        self.path = {self.current}
-        for node in graph.nodes:
-            inputs = [other for other in node.all_input_nodes if other in self.path]
-            if len(inputs) > 1 and node.op != "output":
-                raise _refusal(in_words(node, layer_of(root, node), inputs))
-            if inputs and not is_about_shape(node):
-                self.path.add(node)
-
-    def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
-        return self.module.get_submodule(target).forward(*args, **kwargs)
-
-    def run_node(self, node: fx.Node) -> Any:
-        value = super().run_node(node)
-        if node.op == "get_attr" and isinstance(value, nn.Parameter) and value.requires_grad:
-            raise _refusal(f"the parameter `{node.target}`, used outside an nn.Conv2d or nn.Linear")
-        if node.op == "output" and node.args[0] is not self.current:
-            raise _refusal("a model that returns anything but its last step's output")
-        if node in self.path and node.op not in ("placeholder", "output"):
-            layer = layer_of(self.module, node)
-            if self.current not in node.all_input_nodes:
-                raise _refusal(f"{in_words(node, layer, [])}, which starts a second branch")
-            keeps_batch = isinstance(value, Tensor) and value.shape[:1] == (2,)
-            if not keeps_batch or not self._take(node, layer, self.env[self.current], value):
-                raise _refusal(in_words(node, layer, []))
-            self.current = node
-        return value
-
-    def _take(self, node: fx.Node, layer: nn.Module | None, x: Tensor, output: Tensor) -> bool:
-        """Note the step, if it is of a kind that the theorems cover."""
-        kind = call_name(node.target) if layer is None else pooling.MODULES.get(type(layer), "")
-        if isinstance(layer, nn.Conv2d | nn.Linear) and has_weights(layer):
-            self._take_layer(node, layer, x, output)
-        elif kind in pooling.CALLS:
-            self._take_pooling(node, layer, kind, x)
-        elif activation := activation_of(node, layer):
-            self.cnn.activations.append(activation)
-        else:
-            return changes_nothing(node, layer) or (kind in ARITHMETIC and not self.cnn.layers)
-        return True
-
-    def _take_layer(
-        self, node: fx.Node, layer: nn.Conv2d | nn.Linear, x: Tensor, y: Tensor
-    ) -> None:
-        if x.ndim != layer.weight.ndim:
-            raise _refusal(f"{in_words(node, layer, [])} on samples of shape {tuple(x.shape[1:])}")
-        if not layer.weight.isfinite().all():
-            raise InputError(
-                f"The layer `{node.target}` has weights that are not finite. Use a checkpoint from "
-                "before training diverged."
-            )
-        if not self.cnn.layers:
-            self.cnn.prepare = self._up_to(self.current, x.dtype)
-        geometry = None
-        if isinstance(layer, nn.Conv2d):
-            geometry = Geometry.of(layer, (x.shape[2], x.shape[3]))
-        weight = layer.weight.detach().double()
-        bias = None if layer.bias is None else layer.bias.detach().double()
-        self.cnn.layers.append(
-            Layer(str(node.target), weight, bias, geometry, x[0].numel(), y[0].numel())
-        )
-
-    def _take_pooling(self, node: fx.Node, layer: nn.Module | None, kind: str, x: Tensor) -> None:
-        args, kwargs = self.fetch_args_kwargs_from_env(node)
-        settings = args[1:]
-        if isinstance(layer, nn.MaxPool2d):
-            settings = (layer.kernel_size, layer.stride, layer.padding, layer.dilation)
-
-        def pool(points: Tensor) -> Tensor:
-            return getattr(self, node.op)(node.target, (points, *args[1:]), kwargs)
-
-        if not pooling.is_nonexpansive(kind, pool, x, settings, **kwargs):
-            raise InputError(
-                f"The bounds do not cover {in_words(node, layer, [])}: its windows overlap or are "
-                "scaled up, so this pooling can lengthen its input. Use windows that lie apart, "
-                "with a stride of at least their size."
-            )
-        self.cnn.pools = True
-
-    def _up_to(self, last: fx.Node, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
-        """The part of the forward pass that ends at `last`."""
-        graph, copies = fx.Graph(), dict[fx.Node, fx.Node]()
-        for node in self.graph.nodes:
-            copies[node] = graph.node_copy(node, copies.__getitem__)
-            if node is last:
-                break
-        graph.output(copies[last])
-        start = fx.Interpreter(self.module, graph=graph)
-        return lambda x: start.run(x.to("cpu", dtype, copy=True))
-
-
-def _refusal(what: str) -> InputError:
-    return InputError(
-        f"The bounds do not cover {what}. They need one chain of nn.Conv2d and nn.Linear layers, "
-        "with only element-wise activations, pooling, flattening and dropout between them."
-    )

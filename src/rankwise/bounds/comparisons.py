@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from rankwise.bounds.cnn_formulas import CnnConstants, bartlett, basic_root, general_root
-from rankwise.bounds.formulas import Real
 
 
 @dataclass(frozen=True)
@@ -15,54 +15,32 @@ class Comparison:
     bartlett: float
 
 
-def near_identity(
-    channels: int,
-    kernel: int,
-    side: int,
-    depth: int,
-    *,
-    lipschitz: float = 1.0,
-    samples: int = 50_000,
-    delta: float = 0.05,
-) -> Comparison:
+_constants = partial(CnnConstants, nu=0, chi=1, lipschitz=1.0, samples=50_000, delta=0.05)
+
+
+def near_identity(channels: int, kernel: int, side: int, depth: int) -> Comparison:
     """§2.4, Equations 1 and 2: circular identity layers, with ε = 1/k² added to every entry."""
     c, k, d = channels, kernel, side
-    constants = CnnConstants(
+    constants = _constants(
         parameters=depth * k**2 * c**2,
         beta=c * depth,
-        nu=0,
-        chi=1,
-        lipschitz=lipschitz,
-        samples=samples,
-        delta=delta,
         norms=(1 + c,) * depth,
         changes=(c**1.5 * d**2 / k,) * depth,
         width=c * d**2,
     )
-    return _compare(constants, basic_root(constants))
+    return Comparison(constants, float(basic_root(constants)), float(bartlett(constants)))
 
 
-def hadamard(
-    width: int, depth: int, *, lipschitz: float = 1.0, samples: int = 50_000, delta: float = 0.05
-) -> Comparison:
+def hadamard(width: int, depth: int) -> Comparison:
     """§3.3, Theorem 3.1 and Equation 2: dense layers that move from I to I + H/√D."""
-    constants = CnnConstants(
+    constants = _constants(
         parameters=width**2 * depth,
         beta=depth,
-        nu=0,
-        chi=1,
-        lipschitz=lipschitz,
-        samples=samples,
-        delta=delta,
         norms=(2,) * depth,
         changes=(width,) * depth,
         width=width,
     )
-    return _compare(constants, general_root(constants))
-
-
-def _compare(constants: CnnConstants, size_free: Real) -> Comparison:
-    return Comparison(constants, float(size_free), float(bartlett(constants)))
+    return Comparison(constants, float(general_root(constants)), float(bartlett(constants)))
 
 
 def worked_tables() -> list[dict[str, Any]]:

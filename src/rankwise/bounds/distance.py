@@ -67,7 +67,8 @@ def distance_between(now: Cnn, start: Cnn, tolerance: float = TOLERANCE) -> Dist
         change, geometry = layer.weight - first.weight, layer.geometry
         norm, l1 = spectral_norm(change, geometry, tolerance), change.abs().sum().item()
         gain = tap_gain(geometry) if geometry else 1
-        layers.append(LayerDistance(layer.name, geometry is not None, norm, l1, gain * l1))
+        name = str(layer.step.node.target)
+        layers.append(LayerDistance(name, geometry is not None, norm, l1, gain * l1))
     return Distance(tuple(layers))
 
 

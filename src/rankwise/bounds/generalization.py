@@ -43,7 +43,9 @@ def chain_bounds(
         samples=len(x),
         epsilon=float(attack.threat.epsilon),
     )
-    natural = _broken_by_network(chain)
+    natural = chain.faults()
+    if chain.layers[-1].after:
+        natural += ("an activation follows the last layer",)
     adversarial = natural + _broken_by_attack(chain, attack)
 
     def bound(
@@ -111,23 +113,9 @@ def _measure(
     )
 
 
-def _broken_by_network(chain: Chain) -> tuple[str, ...]:
-    """The assumptions of §4.1.1 and Corollary 4.3.1."""
-    broken = []
-    if any(bias is not None and bias.any() for bias in chain.biases):
-        broken.append("the network has biases")
-    for activation in (activation for after in chain.activations for activation in after):
-        broken += activation.faults()
-    if chain.activations[-1]:
-        broken.append("an activation follows the last layer")
-    return tuple(dict.fromkeys(broken))
-
-
 def _broken_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:
     """What Lemma 4.2.1 assumes besides. At ε = 0 the corollaries apply, which need none of it."""
-    broken = [
-        f"{a.name} is not 1-smooth" for after in chain.activations for a in after if not a.smooth
-    ]
+    broken = [f"{a.name} is not 1-smooth" for a in chain.activations if not a.smooth]
     if attack.steps is not None:
         broken.append("the attack is PGD, not FGSM")
     if attack.threat.norm != "inf":

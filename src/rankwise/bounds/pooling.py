@@ -1,10 +1,12 @@
 """Which pooling steps are 1-Lipschitz and nonexpansive, as §3.1 of the CNN paper assumes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
+
+from rankwise.bounds.tracing import Step, Trace
 
 MODULES: dict[type, str] = {
     nn.MaxPool2d: "max_pool2d",
@@ -17,20 +19,23 @@ CALLS = (*MODULES.values(), "mean", "amax")
 Pair = int | Sequence[int]
 
 
-def is_nonexpansive(
-    kind: str, pool: Callable[[Tensor], Tensor], x: Tensor, settings: Sequence[Any], **named: Any
-) -> bool:
-    """`pool` is one of `CALLS`, with the given arguments after its input `x`."""
-    sizes = list(zip(x.shape[2:], pool(x).shape[2:], strict=False))
-    match kind:
+def kind_of(step: Step) -> str | None:
+    """One of `CALLS`, or None if the step does not pool."""
+    return step.call if step.call in CALLS else MODULES.get(type(step.layer))
+
+
+def is_nonexpansive(step: Step, trace: Trace) -> bool:
+    sizes = list(zip(step.input.shape[2:], step.output.shape[2:], strict=False))
+    match kind_of(step):
         case "amax":
             return True
         case "adaptive_max_pool2d":
             return all(before % after == 0 for before, after in sizes)
         case "max_pool2d":
-            apart = _windows_apart(*settings, **named)
+            settings = step.kwargs if step.layer is None else vars(step.layer)
+            apart = _windows_apart(*step.args[1:], **settings)
             return all(ok or after == 1 for ok, (_, after) in zip(apart, sizes, strict=True))
-    return _schur_bound(pool, x) <= 1 + 1e-5
+    return _schur_bound(step, trace) <= 1 + 1e-5
 
 
 def _windows_apart(
@@ -46,10 +51,10 @@ def _windows_apart(
     return (step > gap * (kernel - 1)).expand(2).tolist()
 
 
-def _schur_bound(average: Callable[[Tensor], Tensor], x: Tensor) -> float:
+def _schur_bound(average: Step, trace: Trace) -> float:
     """‖A‖₂² ≤ (largest row sum)·(largest column sum), for a matrix without negative entries."""
     with torch.enable_grad():
-        ones = torch.ones_like(x, requires_grad=True)
-        row_sums = average(ones)
+        ones = torch.ones_like(average.input, requires_grad=True)
+        row_sums = trace.repeat(average, ones)
         (column_sums,) = torch.autograd.grad(row_sums.sum(), ones)
     return (row_sums.abs().max() * column_sums.abs().max()).item()

@@ -80,11 +80,10 @@ def _correlation(
     scales: Tensor,
 ) -> Tensor:
     weights = [W * scale for W, scale in zip(matrices, scales, strict=True)]
-    no_biases = [None] * len(weights)
     if threat.epsilon > 0:
-        fixed = partial(chain.run, [W.detach() for W in weights], no_biases)
+        fixed = partial(chain.run, [W.detach() for W in weights])
         x = fast_gradient(fixed, x, y, threat, autograd_slope)
-    logits = chain.run(weights, no_biases, x)
+    logits = chain.run(weights, x)
     # Subtracting the loss of a uniform guess leaves the expectation, and lowers the variance.
     return (signs * (cross_entropy(logits, y, reduction="none") - math.log(logits.shape[1]))).mean()
 

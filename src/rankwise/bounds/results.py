@@ -1,8 +1,11 @@
 """The bounds as named results, each with what it leaves out."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from typing import Generic, TypeVar, cast
 
+from rankwise.bounds.cnn_formulas import CnnConstants
+from rankwise.bounds.distance import Distance
 from rankwise.bounds.formulas import Constants
 
 
@@ -32,8 +35,22 @@ class Bound:
         return "\n".join([*lines, f"  {self.note}"] if self.note else lines)
 
 
+B = TypeVar("B", bound=Bound)
+
+
+class Named(Generic[B]):
+    """A result with some attributes that are bounds."""
+
+    def named(self) -> dict[str, B]:
+        """The attributes that hold a single bound, by name."""
+        return {name: cast(B, it) for name, it in vars(self).items() if isinstance(it, Bound)}
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.named().values()))
+
+
 @dataclass(frozen=True)
-class Bounds:
+class Bounds(Named[Bound]):
     constants: Constants
     lemma_4_2_1: Bound
     theorem_4_2_1: Bound
@@ -45,10 +62,39 @@ class Bounds:
     theorem_4_3_1: Bound
     theorem_3_2_2: Bound
 
-    def named(self) -> dict[str, Bound]:
-        """All but Lemma 4.2.3's, by attribute name."""
-        members = {item.name: getattr(self, item.name) for item in fields(self)}
-        return {name: bound for name, bound in members.items() if isinstance(bound, Bound)}
+
+@dataclass(frozen=True, kw_only=True)
+class CnnBound(Bound):
+    """`value` is the term that the theorem adds to the training loss."""
+
+    condition: str
+    """When this form of the theorem applies; empty for always."""
+    applies: bool
+    risk: float | None
+    """The bound on the expected margin loss, and so on the error. None without labels."""
+    vacuous: bool
+    """Whether it allows a loss of 1, which no network exceeds."""
+
+
+@dataclass(frozen=True)
+class CnnBounds(Named[CnnBound]):
+    constants: CnnConstants
+    distance: Distance
+    margin_loss: float | None
+    """The mean over the training set. None without labels."""
+    theorem_2_1_relative: CnnBound
+    theorem_2_1_root: CnnBound
+    theorem_2_1_linear: CnnBound
+    theorem_3_1_relative: CnnBound
+    theorem_3_1_root: CnnBound
+    theorem_3_1_linear: CnnBound
+    equation_1: CnnBound
+    bartlett: CnnBound
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.named().values()))
+        k = self.constants
+        constants = (
+            f"W = {k.parameters:,}, L = {k.depth}, β = {k.beta:.4g}, ν = {k.nu:.4g}, "
+            f"χ = {k.chi:.4g}, λ = {k.lipschitz:.4g}, n = {k.samples:,}, δ = {k.delta:g}"
+        )
+        return f"{constants}\n{super().__str__()}"

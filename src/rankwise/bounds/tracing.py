@@ -1,26 +1,85 @@
-"""Following a user's forward pass with torch.fx, and naming what it meets."""
+"""Following any forward pass with torch.fx, as a graph of the steps that the samples take."""
 
 import operator
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import torch
-from torch import fx, nn
-from torch.nn import functional
+from torch import Tensor, fx, nn
 
-from rankwise.bounds.activations import Activation, as_module, describe
 from rankwise.errors import InputError
 
-PASS_THROUGH_MODULES = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Flatten, nn.Unflatten)
-PASS_THROUGH_CALLS = {
-    *("flatten", "view", "reshape", "contiguous", "squeeze"),
-    *(torch.flatten, torch.reshape, torch.squeeze, functional.dropout, functional.dropout2d),
-}
+
+@dataclass(frozen=True)
+class Step:
+    """One layer or operation, with the values that it met on the example batch."""
+
+    node: fx.Node
+    layer: nn.Module | None
+    sources: list[fx.Node]
+    """The inputs that depend on the samples. A skip connection's addition has two."""
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    output: Any
+
+    @property
+    def input(self) -> Any:
+        return self.args[0] if self.args else self.kwargs.get("input")
+
+    @property
+    def call(self) -> str:
+        """The name of the function or method. It is empty for a layer."""
+        target = self.node.target
+        return "" if self.layer is not None else getattr(target, "__name__", str(target))
+
+    def __str__(self) -> str:
+        if self.layer is None:
+            return f"the operation `{self.call}`"
+        return f"the layer `{self.node.target}` ({type(self.layer).__name__})"
 
 
-def has_weights(module: nn.Module | None) -> bool:
-    """An nn.Linear or nn.Conv2d, or a subclass that computes the same."""
-    return getattr(type(module), "forward", None) in (nn.Linear.forward, nn.Conv2d.forward)
+class Trace(fx.Interpreter):
+    """Runs the model's graph on an example batch, without its layers' hooks, and lists `steps`."""
+
+    def __init__(self, model: nn.Module, example: Tensor) -> None:
+        root = nn.Sequential(model) if isinstance(model, nn.Linear | nn.Conv2d) else model
+        try:
+            super().__init__(root, garbage_collect_values=False, graph=_Tracer().trace(root))
+            self.extra_traceback = False
+            self.result = self.run(example.clone())
+        except Exception as error:  # this runs the user's own forward
+            raise InputError(
+                f"The forward pass of {type(model).__name__} cannot be followed ({error}). "
+                "The bounds need a fixed sequence of layers, such as an nn.Sequential."
+            ) from None
+        self.first, *inner, self.last = self.graph.nodes
+        self.steps: list[Step] = []
+        self.aside: list[Step] = []
+        """Operations that no sample passes through, such as arithmetic on a buffer."""
+        carrying = {self.first}
+        for node in inner:
+            sources = [other for other in node.all_input_nodes if other in carrying]
+            if node.op in ("placeholder", "get_attr") or _is_about_shape(node):
+                continue
+            layer = root.get_submodule(node.target) if node.op == "call_module" else None
+            values = self.fetch_args_kwargs_from_env(node)
+            step = Step(node, layer, sources, *values, self.env[node])
+            if sources:
+                carrying.add(node)
+            (self.steps if sources else self.aside).append(step)
+
+    def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return self.module.get_submodule(target).forward(*args, **kwargs)
+
+    def repeat(self, step: Step, x: Tensor) -> Tensor:
+        """The step's output for another input."""
+        return getattr(self, step.node.op)(step.node.target, (x, *step.args[1:]), step.kwargs)
+
+    def value_at(self, node: fx.Node, x: Tensor) -> Tensor:
+        """The forward pass on other samples, as far as `node`."""
+        later = {other: None for other in self.graph.nodes if other > node}
+        start = fx.Interpreter(self.module, garbage_collect_values=False, graph=self.graph)
+        start.run(x.to(self.env[self.first], copy=True), initial_env=later)
+        return start.env[node]
 
 
 class _Tracer(fx.Tracer):
@@ -28,53 +87,13 @@ class _Tracer(fx.Tracer):
         return has_weights(module) or super().is_leaf_module(module, name)
 
 
-def trace(model: nn.Module) -> tuple[nn.Module, fx.Graph]:
-    """The graph of the forward pass, after the module in which its names are found."""
-    root = nn.Sequential(model) if isinstance(model, nn.Linear | nn.Conv2d) else model
-    try:
-        return root, _Tracer().trace(root)
-    except Exception as error:  # tracing runs the user's own forward
-        raise InputError(
-            f"The forward pass of {type(model).__name__} cannot be followed ({error}). "
-            "The bounds need a fixed sequence of layers, such as an nn.Sequential."
-        ) from None
+def has_weights(module: nn.Module | None) -> bool:
+    """An nn.Linear or nn.Conv2d, or a subclass that computes the same."""
+    return getattr(type(module), "forward", None) in (nn.Linear.forward, nn.Conv2d.forward)
 
 
-def layer_of(root: nn.Module, node: fx.Node) -> nn.Module | None:
-    return root.get_submodule(str(node.target)) if node.op == "call_module" else None
-
-
-def is_about_shape(node: fx.Node) -> bool:
+def _is_about_shape(node: fx.Node) -> bool:
     """As in x.view(x.size(0), -1) or x.shape[0]."""
     if node.target == "size" or (node.target is getattr and node.args[1] == "shape"):
         return node.op != "call_module"
-    return node.target is operator.getitem and all(map(is_about_shape, node.all_input_nodes))
-
-
-def changes_nothing(node: fx.Node, layer: nn.Module | None) -> bool:
-    """A reshape, dropout in evaluation mode, or a final log-softmax, which keeps all margins."""
-    if isinstance(layer, nn.LogSoftmax) or (
-        layer is None and call_name(node.target) == "log_softmax"
-    ):
-        return all(user.op == "output" for user in node.users)
-    return isinstance(layer, PASS_THROUGH_MODULES) or (
-        layer is None and node.target in PASS_THROUGH_CALLS
-    )
-
-
-def activation_of(node: fx.Node, layer: nn.Module | None) -> Activation | None:
-    return describe(layer or as_module(call_name(node.target), node.args[1:], node.kwargs))
-
-
-def call_name(target: str | Callable[..., Any]) -> str:
-    return target if isinstance(target, str) else target.__name__
-
-
-def in_words(node: fx.Node, layer: nn.Module | None, inputs: list[fx.Node]) -> str:
-    if layer is not None:
-        what = f"the layer `{node.target}` ({type(layer).__name__})"
-    else:
-        what = f"the operation `{call_name(node.target)}`"
-    if sum(other.op != "get_attr" for other in inputs) > 1:
-        what += ", which joins two paths as a skip connection does"
-    return what
+    return node.target is operator.getitem and all(map(_is_about_shape, node.all_input_nodes))

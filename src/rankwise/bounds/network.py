@@ -1,0 +1,91 @@
+"""A traced network as one sequence of layers and activations, which both papers' theorems need."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rankwise.bounds.activations import Activation, activation_of
+from rankwise.bounds.tracing import Step, Trace, has_weights
+from rankwise.errors import InputError
+from rankwise.ops.convolution import Geometry
+
+PASS_THROUGH_MODULES = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Flatten, nn.Unflatten)
+PASS_THROUGH_CALLS = {
+    *("flatten", "view", "reshape", "contiguous", "squeeze"),
+    *(torch.flatten, torch.reshape, torch.squeeze, functional.dropout, functional.dropout2d),
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Float64 copies of a layer's parameters, on the CPU. A dense layer has no `geometry`."""
+
+    step: Step
+    weight: Tensor
+    bias: Tensor | None
+    geometry: Geometry | None
+    after: list[Activation] = field(default_factory=list)
+
+
+class Network:
+    """A subclass narrows or widens `take`, and says in `NEEDS` what its theorems cover."""
+
+    NEEDS: str
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.layers: list[Layer] = []
+        self.activations: list[Activation] = []
+        for step in trace.steps:
+            if len(step.sources) > 1:
+                raise self.refusal(f"{step}, which joins two paths as a skip connection does")
+        current = trace.first
+        for step in trace.steps:
+            if step.sources != [current]:
+                raise self.refusal(f"{step}, which starts a second branch")
+            if not self.take(step):
+                raise self.refusal(step)
+            current = step.node
+        if trace.last.args[0] is not current:
+            raise self.refusal("a model that returns anything but its last step's output")
+
+    def take(self, step: Step) -> bool:
+        """Note the step, if it is of a kind that the theorems cover."""
+        layer = step.layer
+        if isinstance(layer, nn.Conv2d | nn.Linear) and has_weights(layer):
+            size = step.input.shape[-2:]
+            geometry = Geometry.of(layer, size) if isinstance(layer, nn.Conv2d) else None
+            bias = None if layer.bias is None else _copy(layer.bias)
+            self.layers.append(Layer(step, _copy(layer.weight), bias, geometry))
+        elif activation := activation_of(step):
+            self.activations.append(activation)
+            if self.layers:
+                self.layers[-1].after.append(activation)
+        else:
+            return changes_nothing(step)
+        return True
+
+    def refusal(self, what: Step | str) -> InputError:
+        return InputError(f"The bounds do not cover {what}. They need one chain of {self.NEEDS}.")
+
+    def faults(self) -> tuple[str, ...]:
+        """How it fails what every theorem assumes: no biases, and nonexpansive activations."""
+        broken = [fault for activation in self.activations for fault in activation.faults()]
+        if any(layer.bias is not None and layer.bias.any() for layer in self.layers):
+            broken.insert(0, "the network has biases")
+        return tuple(dict.fromkeys(broken))
+
+
+def changes_nothing(step: Step) -> bool:
+    """A reshape, dropout in evaluation mode, or a final log-softmax, which keeps all margins."""
+    if isinstance(step.layer, nn.LogSoftmax) or step.call == "log_softmax":
+        return all(user.op == "output" for user in step.node.users)
+    if step.layer is None:
+        return step.node.target in PASS_THROUGH_CALLS
+    return isinstance(step.layer, PASS_THROUGH_MODULES)
+
+
+def _copy(parameter: Tensor) -> Tensor:
+    return parameter.detach().to("cpu", torch.float64, copy=True)
