@@ -15,6 +15,7 @@ from torch import nn
 
 from conftest import REAL_DATA
 from faces import ORL_ZIP, face_images
+from fidelity import import_torch_fidelity
 from rankwise.errors import InputError
 from rankwise.metrics.images import (
     FeatureNetwork,
@@ -26,7 +27,6 @@ from rankwise.metrics.images import (
     load_features,
     statistics,
 )
-from rankwise.metrics.images.inception import Inception, resize_from_corner
 
 PLAIN = Provenance("plain", "pixels", "none", "0", True, "none")
 
@@ -49,8 +49,15 @@ def small_blocks(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def inception_file(tmp_path_factory):
+def torch_fidelity():
+    return import_torch_fidelity()
+
+
+@pytest.fixture(scope="module")
+def inception_file(tmp_path_factory, torch_fidelity):
     """Random weights that keep the activations' scale, in the standard file's old format."""
+    from rankwise.metrics.images.inception import Inception
+
     with torch.device("meta"):
         shapes = {name: tensor.shape for name, tensor in Inception().state_dict().items()}
     state = {}
@@ -176,8 +183,9 @@ def test_real_and_generated_images_reach_the_network_alike():
             extract(network, batches)
 
 
-def test_resizing_starts_at_the_corner_and_repeats_the_edge():
-    resized = resize_from_corner(torch.tensor([[[[0.0, 4], [8, 12]]]]), 4)
+def test_resizing_starts_at_the_corner_and_repeats_the_edge(torch_fidelity):
+    resize = torch_fidelity.feature_extractor_inceptionv3.interpolate_bilinear_2d_like_tensorflow1x
+    resized = resize(torch.tensor([[[[0.0, 4], [8, 12]]]]), (4, 4), align_corners=False)
     assert resized[0, 0].tolist() == [[0, 2, 4, 4], [4, 6, 8, 8], [8, 10, 12, 12], [8, 10, 12, 12]]
 
 
@@ -210,7 +218,7 @@ def sha256(content):
 
 
 @pytest.fixture
-def offer(serve, monkeypatch, tmp_path):
+def offer(serve, monkeypatch, tmp_path, torch_fidelity):
     """Serves `content` as the standard Inception weights, and returns the list of requests."""
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
 
@@ -270,7 +278,7 @@ class Touching:
         (lambda path: torch.save({"fc.bias": torch.ones(1000)}, path), "not the Inception of FID"),
     ],
 )
-def test_a_bad_weights_file_is_named_and_never_run(tmp_path, write, message):
+def test_a_bad_weights_file_is_named_and_never_run(torch_fidelity, tmp_path, write, message):
     write(tmp_path / "weights.pth")
     with pytest.raises(InputError, match=f"weights.pth.*{message}"):
         load_features("inception", str(tmp_path / "weights.pth"))
@@ -282,12 +290,15 @@ def test_a_bad_weights_file_is_named_and_never_run(tmp_path, write, message):
     [
         ("clip", None, "Choose inception or dinov2"),
         ("inception", 64, "input size is 299"),
+        ("inception", None, r"pip install 'rankwise\[inception\]'"),
         ("dinov2", 64, "multiple of 14"),
         ("dinov2", 56, "pip install transformers"),
     ],
 )
 def test_a_network_that_cannot_be_had_is_explained(monkeypatch, name, size, message):
     monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.setitem(sys.modules, "torch_fidelity", None)
+    monkeypatch.delitem(sys.modules, "rankwise.metrics.images.inception", raising=False)
     with pytest.raises(InputError, match=message):
         load_features(name, None, size)
 

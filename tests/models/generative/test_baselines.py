@@ -8,6 +8,7 @@ from torch import nn
 import faces
 import rankwise
 from conftest import REAL_DATA
+from fidelity import import_torch_fidelity
 from pages import own_text, page_data, panel, rows
 from rankwise.metrics import generalization
 from rankwise.nets import conv_down, conv_up
@@ -159,6 +160,7 @@ def test_the_mnist_comparison_trains_all_four_at_one_budget(cli, tmp_path):
 
 
 def test_scores_can_be_added_to_a_finished_run(train, tmp_path):
+    import_torch_fidelity()
     from rankwise.metrics.images.inception import Inception
 
     write_mnist(tmp_path / "mnist")

@@ -1,10 +1,8 @@
 """DINOv2 (Oquab et al., 2023) through transformers, which is imported only when it is used."""
 
-import importlib.util
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +48,13 @@ def load_dinov2(weights: str | None, size: int | None) -> tuple[nn.Module, Prove
             f"DINOv2 cuts images into patches of {PATCH} pixels, so its input size cannot be "
             f"{side}. Use a multiple of {PATCH}, such as 56, 112 or {SIDE}."
         )
-    if importlib.util.find_spec("transformers") is None:
-        raise InputError("DINOv2 features need transformers: pip install transformers")
+    try:
+        from transformers import Dinov2Model
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"DINOv2 features need transformers, which cannot be imported ({error}). Install it "
+            "with pip install transformers, or repair it by adding --upgrade."
+        ) from None
     folder = _standard_folder() if weights is None else Path(weights).expanduser().absolute()
     if folder.name == WEIGHTS:
         folder = folder.parent
@@ -62,7 +65,19 @@ def load_dinov2(weights: str | None, size: int | None) -> tuple[nn.Module, Prove
         raise InputError(f"{folder} has no readable {CONFIG} and {WEIGHTS}. {REMEDY}") from None
     if kind != "dinov2":
         raise InputError(f"{folder} holds a model of type {kind!r}, not DINOv2. {REMEDY}")
-    return ClassToken(_read(folder), side), Provenance(
+    try:
+        # Naming the attention keeps a config file from asking for a kernel to be fetched.
+        loaded: Any = Dinov2Model.from_pretrained(
+            folder, attn_implementation="sdpa", use_safetensors=True, output_loading_info=True
+        )
+    except Exception as error:  # safetensors and the config's validation raise their own types
+        raise InputError(
+            f"The DINOv2 model in {folder} cannot be loaded ({type(error).__name__}). {REMEDY}"
+        ) from None
+    model, report = loaded
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{folder / WEIGHTS} lacks weights, such as {missing[0]}. {REMEDY}")
+    return ClassToken(model, side), Provenance(
         name="dinov2",
         network=f"DINOv2{' ViT-S/14' if sha256 == SHA256 else ''}, class token",
         weights=REPOSITORY if weights is None else str(folder),
@@ -90,47 +105,3 @@ def _standard_folder() -> Path:
             f"({type(error).__name__}). {REMEDY}"
         ) from None
     return Path(fetched[-1]).parent
-
-
-def _read(folder: Path) -> nn.Module:
-    try:
-        from transformers import Dinov2Model
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"transformers cannot be imported ({error}). Repair it with "
-            "pip install --upgrade transformers"
-        ) from None
-    try:
-        with _quiet():
-            # Naming the attention keeps a config file from asking for a kernel to be fetched.
-            loaded: Any = Dinov2Model.from_pretrained(
-                folder,
-                attn_implementation="sdpa",
-                local_files_only=True,
-                use_safetensors=True,
-                output_loading_info=True,
-            )
-    except Exception as error:  # safetensors and the config's validation raise their own types
-        raise InputError(
-            f"The DINOv2 model in {folder} cannot be loaded ({type(error).__name__}). {REMEDY}"
-        ) from None
-    model, report = loaded
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(f"{folder / WEIGHTS} lacks weights, such as {missing[0]}. {REMEDY}")
-    return model
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Without the progress bar and the loading report that transformers prints."""
-    from transformers.utils import logging as output
-
-    verbosity, bars = output.get_verbosity(), output.is_progress_bar_enabled()
-    output.set_verbosity_error()
-    output.disable_progress_bar()
-    try:
-        yield
-    finally:
-        output.set_verbosity(verbosity)
-        if bars:
-            output.enable_progress_bar()

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from rankwise.data.storage import fetch
 from rankwise.errors import InputError
 from rankwise.metrics.images.features import Provenance, file_sha256
-from rankwise.metrics.images.inception import SIDE, Inception
 
+SIDE = 299
 FILE = "weights-inception-2015-12-05-6726825d.pth"
 PYTORCH_FID_FILE = "pt_inception-2015-12-05-6726825d.pth"
 URL = f"https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/{FILE}"
@@ -21,6 +21,12 @@ SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
 def load_inception(weights: str | None, size: int | None) -> tuple[nn.Module, Provenance]:
     if size not in (None, SIDE):
         raise InputError(f"Inception's input size is {SIDE}, not {size}. Leave the size unset.")
+    try:
+        from rankwise.metrics.images.inception import Inception
+    except ImportError as error:
+        raise InputError(
+            f"Inception features need torch-fidelity ({error}): pip install 'rankwise[inception]'"
+        ) from None
     path = _standard_file() if weights is None else Path(weights).expanduser().absolute()
     try:
         sha256 = file_sha256(path)
@@ -32,7 +38,7 @@ def load_inception(weights: str | None, size: int | None) -> tuple[nn.Module, Pr
     with torch.device("meta"):
         module = Inception()
     module.load_state_dict(_matching(_read(path), module.state_dict(), path), assign=True)
-    return module, Provenance(
+    return module.to(memory_format=torch.channels_last), Provenance(
         name="inception",
         network="Inception v3 (2015-12-05), pool 3",
         weights=URL if weights is None else str(path),
