@@ -7,20 +7,20 @@ The images are random, 64 × 64 and in colour. Warm-up steps, and so any compili
 """
 
 import argparse
-import math
 import time
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import torch
 from hydra import compose, initialize_config_module
 from torch import Tensor, nn
 
 from rankwise.data.splits import Split, Splits
+from rankwise.models import family_of
 from rankwise.runs.config import checked_settings
-from rankwise.runs.families import family_of
 from rankwise.runs.schema import register_schemas
 from rankwise.settings.run import RunSettings
+from rankwise.training.engine import Engine
 from rankwise.training.loop import Keeper, fit
 
 WARM_UP = 10
@@ -81,19 +81,21 @@ def plain_loop(nets: nn.Module, images: Tensor, s: RunSettings, device: torch.de
     return now(device) - started
 
 
-def ours(
-    nets: nn.Module, data: Splits, s: RunSettings, device: torch.device, precision: str
-) -> float:
-    module, times = family_of(asdict(s)).trainable(deepcopy(nets), data, s), {}
-    module.compiled, take_step = device.type == "cuda", module.take_step
+def ours(data: Splits, s: RunSettings, device: torch.device, precision: str) -> float:
+    trainer = replace(
+        s.trainer, accelerator=device.type, precision=precision, compile=device.type == "cuda"
+    )
+    s = replace(s, trainer=replace(trainer, enable_progress_bar=False))
+    algorithm, times = family_of(asdict(s)).model(asdict(s), data).trainable(data, s), {}
+    take_step = algorithm.take_step
 
-    def timed(step: int) -> None:
-        take_step(step)
+    def timed(step: int, engine: Engine) -> None:
+        take_step(step, engine)
         if step in (WARM_UP, s.steps):
             times[step] = now(device)
 
-    module.take_step = timed
-    fit(module, Keeper(lambda: None, lambda: None, math.inf), s.trainer, device, precision)
+    algorithm.take_step = timed
+    fit(Engine(algorithm), Keeper())
     return times[s.steps] - times[WARM_UP]
 
 
@@ -113,13 +115,12 @@ def main() -> None:
         keys += ["size=paper", "steps=210"] if gpu else ["steps=35"]
         with initialize_config_module("rankwise.conf", version_base="1.3"):
             s = checked_settings(compose("train", keys), keys, [])
-        family = family_of(asdict(s))
-        nets = family.build(asdict(s), family.facts(data), data)
+        nets = family_of(asdict(s)).model(asdict(s), data).nets
         count = (s.steps - WARM_UP) * s.batch_size
         baseline = count / plain_loop(nets, images.x, s, device)
         print(f"{model}: the plain fp32 loop takes {baseline:.0f} images a second")
         for precision in ("32-true", "16-mixed", "bf16-mixed") if gpu else ("32-true",):
-            rate = count / ours(nets, data, s, device, precision)
+            rate = count / ours(data, s, device, precision)
             print(f"  {precision}: {rate:.0f}, which is {rate / baseline:.2f} × that", flush=True)
 
 

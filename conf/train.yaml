@@ -1,8 +1,8 @@
-# The keys and their defaults are typed in src/rankwise/settings/.
+# The keys and their defaults are typed in src/rankwise/settings/, and in each model's folder.
 defaults:
   - run_schema
   # `model` stays above `data` and `size`: Hydra reads this list from the bottom, and a model
-  # picks its preset by the data's domain and the size.
+  # picks its recipe by the data's domain and the size.
   - model: lwgan
   - data: s_curve
   - attack: none

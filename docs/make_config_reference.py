@@ -4,58 +4,28 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rankwise.settings.attack import PgdSettings
-from rankwise.settings.baselines import IwganSettings, WaeSettings, WganSettings
-from rankwise.settings.classifier import ClassifierSettings
-from rankwise.settings.cnn import CnnSettings, TrainedSettings
-from rankwise.settings.data import (
-    CelebaSettings,
-    DataSettings,
-    FileSettings,
-    MnistSettings,
-    SampledSettings,
-    SpiralSettings,
-)
-from rankwise.settings.evaluation import ClassifierEvaluation, CnnEvaluation, GenerativeEvaluation
+from rankwise.models import FAMILIES
+from rankwise.runs.schema import SCHEMAS, shipped
+from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import walk
 from rankwise.settings.launcher import LauncherSettings
-from rankwise.settings.lwgan import LwganSettings
-from rankwise.settings.nested import NestedSettings
-from rankwise.settings.run import RunSettings, WandbSettings
+from rankwise.settings.run import RunSettings
 
 INTRODUCTION = """\
 # Config keys
 
-<!-- Written by `make reference` from src/rankwise/settings/. -->
+<!-- Written by `make reference` from the settings in src/rankwise/. -->
 
-Any key can be set on the command line as `KEY=VALUE`. The defaults below are the schema's. The
-choice of `data`, `model` and `size` then sets networks, sizes and schedule, from `conf/preset/`;
-`rankwise train --cfg job data=mnist` prints what a given choice ends up with.
+Set any key on the command line as `KEY=VALUE`. To see the values that a run would use:
+
+```bash
+rankwise train --cfg job data=mnist model=wae
+```
+
+They can differ from the defaults below, because each model has a *recipe* in `conf/recipe/`: its
+networks, sizes and schedule for each kind of data and each `size`. Some keys speak of the
+[unrolled start](lwgan.md#the-unrolled-start) or of [stacks](sweeps.md#how-jobs-run).
 """
-
-SECTIONS = {
-    "Every run": ("", RunSettings),
-    "`data=cifar10`": ("data.", DataSettings),
-    "`data=s_curve`, `swiss_roll`, `hyperplane`, `ring` and `grid`": ("data.", SampledSettings),
-    "`data=two_spirals`": ("data.", SpiralSettings),
-    "`data=mnist`": ("data.", MnistSettings),
-    "`data=celeba`": ("data.", CelebaSettings),
-    "`data=file`": ("data.", FileSettings),
-    "`model=lwgan` and `model=lwgan_published`": ("model.", LwganSettings),
-    "`model=lwgan_nested`": ("model.", NestedSettings),
-    "`model=iwgan`": ("model.", IwganSettings),
-    "`model=wae`": ("model.", WaeSettings),
-    "`model=wgan_gp`": ("model.", WganSettings),
-    "Evaluating a generative model": ("evaluation.", GenerativeEvaluation),
-    "`model=nn_5_10_2`, `nn_5_10_2_5` and `nn_5_10_2_5_8`": ("model.", ClassifierSettings),
-    "`model=all_conv`": ("model.", CnnSettings),
-    "A network trained elsewhere": ("model.", TrainedSettings),
-    "`attack=pgd` (`attack=fgsm` has the first three)": ("attack.", PgdSettings),
-    "Evaluating a classifier": ("evaluation.", ClassifierEvaluation),
-    "Evaluating `all_conv`, or a network trained elsewhere": ("evaluation.", CnnEvaluation),
-    "`logger=wandb`": ("logger.", WandbSettings),
-    "The default launcher": ("hydra.launcher.", LauncherSettings),
-}
 
 
 def default(value: Any) -> str:
@@ -64,27 +34,53 @@ def default(value: Any) -> str:
     return f"`{value if isinstance(value, str) else json.dumps(value).replace(' ', '')}`"
 
 
-def rows(schema: type, prefix: str) -> dict[str, str]:
+def rows(settings: Any, prefix: str) -> dict[str, str]:
     return {
         key: f"| `{key}` | {default(value)} | {metadata['doc']} |"
-        for key, value, metadata in walk(schema(), prefix)
+        for key, value, metadata in walk(settings, prefix)
         if "doc" in metadata
     }
 
 
+def users(group: str) -> dict[str, list[str]]:
+    """The choices of a group, by the name of the schema that each rests on."""
+    files, found = shipped(group), {}
+    for name in files:
+        base = name
+        while base in files:
+            base = str(files[base]["defaults"][0])
+        if name != "image_file":  # `data=file` chooses that one
+            found.setdefault(base.removesuffix("_schema"), []).append(name)
+    return found
+
+
+def sections() -> dict[str, dict[str, str]]:
+    def title(group: str, schema: str) -> str:
+        return ", ".join(f"`{group}={name}`" for name in users(group)[schema])
+
+    found = {"Every run": rows(RunSettings(), "")}
+    for group, schemas in SCHEMAS.items():
+        found |= {title(group, name): rows(each(), f"{group}.") for name, each in schemas.items()}
+    for name, family in FAMILIES.items():
+        keys = rows(family.settings(), "model.") | rows(family.settings.EVALUATION(), "evaluation.")
+        found[title("model", name)] = keys
+    for name, keys in shipped("attack").items():
+        shared = {key: value for key, value in keys.items() if hasattr(AttackSettings, key)}
+        described = rows(AttackSettings(**shared), "attack.")
+        found[f"`attack={name}`"] = {f"attack.{key}": described[f"attack.{key}"] for key in shared}
+    return found | {"The default launcher": rows(LauncherSettings(), "hydra.launcher.")}
+
+
 def reference() -> str:
-    """A section leaves out the rows that it shares with the one that its schema extends."""
-    lines, titles = [INTRODUCTION], {schema: title for title, (_, schema) in SECTIONS.items()}
-    for title, (prefix, schema) in SECTIONS.items():
-        lines += [f"## {title}", ""]
-        own, parent = rows(schema, prefix), schema.__base__
-        if parent in titles:
-            shared, unused = rows(parent, prefix), getattr(schema, "UNUSED", ())
-            own = {key: row for key, row in own.items() if row != shared.get(key)}
-            without = f", without {', '.join(f'`{key}`' for key in unused)}" if unused else ""
-            lines += [f"The keys of {titles[parent]}{without}.", ""]
-        if own:
-            lines += ["| Key | Default | Meaning |", "| --- | --- | --- |", *own.values(), ""]
+    """A section only names the keys that an earlier one has described in the same words."""
+    lines, described = [INTRODUCTION], set()
+    for title, own in sections().items():
+        repeated = ", ".join(f"`{key}`" for key, row in own.items() if row in described)
+        new = [row for row in own.values() if row not in described]
+        described.update(new)
+        lines += [f"## {title}", ""] * bool(own)
+        lines += ["| Key | Default | Meaning |", "| --- | --- | --- |", *new, ""] * bool(new)
+        lines += [f"As above: {repeated}.", ""] * bool(repeated)
     return "\n".join(lines)
 
 

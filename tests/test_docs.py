@@ -27,9 +27,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_map_of_the_papers_names_real_code():
     text = (ROOT / "docs/papers.md").read_text(encoding="utf-8")
-    named = re.findall(
-        r"`((?:ops|nets|metrics|objectives|bounds|attacks|training|dimension)/\w+)\.(\w+)`", text
-    )
+    named = re.findall(r"`((?:ops|nets|metrics|models|bounds|attacks)/[\w/]+)\.(\w+)`", text)
     assert len(named) > 20
     for module, name in named:
         source = (ROOT / f"src/rankwise/{module}.py").read_text(encoding="utf-8")

@@ -26,7 +26,7 @@ def test_an_installed_copy_runs_a_users_project(tmp_path, source):
         shutil.copytree(
             ROOT / name, project / name, ignore=shutil.ignore_patterns("*.egg-info", "__pycache__")
         )
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, project)
     pip = [sys.executable, "-m", "pip"]
     local = ["--no-deps", "--no-index", "--no-build-isolation"]

@@ -1,17 +1,7 @@
-# §4 of the CNN paper.
+# §4 of the CNN paper. conf/recipe/all_conv.yaml has its network and schedule.
 defaults:
   - cnn_schema
-  - /evaluation@_global_.evaluation: cnn_schema
-  - /preset@_global_: cnn_${size}
+  - /recipe: all_conv_${domain@_global_}_${size}
   - _self_
 
 name: all_conv
-net:
-  _target_: rankwise.nets.AllConv
-  width: ${model.width}
-  dropout: ${model.dropout}
-  activation: ${model.activation}
-  bias: ${model.bias}
-  unit_init: ${model.unit_init}
-  spectral_norm: ${model.spectral_norm}
-  norm: ${model.norm}

@@ -1,8 +1,7 @@
-# Objective 5.8, trained by the recipe that docs/lwgan.md describes.
+# Objective 5.8. conf/recipe/lwgan.yaml has its networks and schedule.
 defaults:
   - lwgan_schema
-  - /evaluation@_global_.evaluation: lwgan_schema
-  - /preset@_global_: lwgan_${domain@_global_}_${size}
+  - /recipe: lwgan_${domain@_global_}_${size}
   - _self_
 
 name: lwgan

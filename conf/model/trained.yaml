@@ -1,6 +1,11 @@
+# @package _global_
 # A classifier that was trained elsewhere. `rankwise evaluate` chooses this.
 defaults:
   - trained_schema
-  - /evaluation@_global_.evaluation: trained_schema
-  - /preset@_global_: trained
   - _self_
+
+epochs: 1 # unused: every config has a budget, and this model takes no steps
+figures: false
+
+model:
+  name: trained

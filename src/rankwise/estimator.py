@@ -1,7 +1,9 @@
 """`rankwise.LWGAN`: what `rankwise dimension` does, as a scikit-learn estimator."""
 
 import warnings
+from dataclasses import asdict
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from rankwise.errors import InputError
+from rankwise.models.nested.growth import grow
+from rankwise.record.result import Result
+
+NOT_OPTIONS = ("name", "_target_", "root", "path", "test_path")
 
 
 class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -36,8 +42,6 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> "LWGAN":
         """`X` is an array or a DataFrame with one sample a row, or an array of images."""
-        from rankwise.runs.in_memory import fit_nested
-
         seed = self.random_state
         if seed is not None and not isinstance(seed, Integral):
             raise InputError(f"random_state={seed} must be a whole number, or None.")
@@ -47,12 +51,12 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             **({} if self.latent_dim is None else {"model.latent_dim": int(self.latent_dim)}),
             **(self.settings or {}),
         }
-        result, self._sampler = fit_nested(X, changes, least_rank=self.rank or 1)
+        result, self._run = _fit(X, changes, least_rank=self.rank or 1)
         self.metrics_, self.warnings_, self.notes_ = result.metrics, result.warnings, result.notes
         self.dimension_: int = result.metrics["intrinsic_dimension"]
         self.dimension_range_ = tuple(result.metrics["dimension_range"])
         self.latent_rank_: int = result.metrics["latent_rank"]
-        self._n_features_out = self._sampler.model(self.rank).rank
+        self._n_features_out = self._run._at(self.rank).rank
         self.n_features_in_ = int(np.prod(np.shape(X)[1:]))
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
@@ -63,20 +67,44 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self._sampler.encode(X, self._n_features_out)
+        return self._run.encode(X, rank=self._n_features_out)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The samples at these coordinates, in the units and numeric columns of the data."""
         check_is_fitted(self)
-        return self._with_constants(self._sampler.decode(X))
+        return self._with_constants(self._run.decode(X))
 
     def sample(self, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
         check_is_fitted(self)
         return self._with_constants(
-            self._sampler.sample(n_samples, random_state, self._n_features_out)
+            self._run.sample(n_samples, random_state, rank=self._n_features_out)
         )
 
     def _with_constants(self, rows: np.ndarray) -> np.ndarray:
         """An earlier step of a Pipeline expects all its columns back."""
-        layout = self._sampler.layout
+        layout = self._run._layout
         return layout.frame(rows).to_numpy() if layout and layout.is_table else rows
+
+
+def _fit(values: Any, changes: dict[str, Any], least_rank: int) -> tuple[Result, Any]:
+    from rankwise.data.files import from_array
+    from rankwise.models.nested.model import Model
+    from rankwise.runs.in_memory import array_settings, leaving_no_trace, train_in_memory
+
+    settings, fixed = (
+        array_settings("nested", "lwgan_nested", changes),
+        "model.latent_dim" in changes,
+    )
+    options = {key: value for key, value in asdict(settings.data).items() if key not in NOT_OPTIONS}
+
+    def train(size: int | None) -> tuple[Result, Model]:
+        settings.model.latent_dim = size or settings.model.latent_dim
+        model = Model(asdict(settings), data)
+        if not fixed and model.nets.latent_dim < least_rank <= model.facts["components"]:
+            return train(least_rank)
+        return train_in_memory(model, data, settings), model
+
+    with leaving_no_trace(settings.threads):
+        data = from_array(values, settings.seed, **options)
+        result, model = grow(train, None, fixed)
+    return result, model.opened(result, Path())

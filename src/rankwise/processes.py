@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import threading
+from collections.abc import Sequence
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:
@@ -28,3 +29,8 @@ def die_with_parent() -> None:
 def cores() -> int:
     """Those that this process may use, which under Slurm is fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def make_importable(folders: Sequence[str]) -> None:
+    """At the end of the path, so that a user's file never hides an installed package."""
+    sys.path += [folder for folder in folders if folder not in sys.path]

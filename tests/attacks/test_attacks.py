@@ -11,7 +11,8 @@ from torch.nn.functional import cross_entropy
 
 import rankwise
 from rankwise.attacks import fgsm, pgd
-from rankwise.attacks.ascent import Attack
+from rankwise.attacks.ascent import Fgsm, Pgd
+from rankwise.attacks.base import functional_slope
 from rankwise.attacks.threat import Threat
 
 with warnings.catch_warnings():
@@ -173,10 +174,11 @@ def test_a_half_precision_model_is_attacked_in_fp32():
 @pytest.mark.parametrize("norm", ["inf", "2"])
 def test_attacks_run_under_vmap(steps, norm):
     model, x, y = problem(n=10)
-    noise = Attack(Threat(1.0, norm), steps).noise(x, torch.Generator().manual_seed(0))
+    attack = Pgd(Threat(1.0, norm, (0, 1)), steps) if steps else Fgsm(Threat(1.0, norm, (0, 1)))
+    noise = attack.noise(x, torch.Generator().manual_seed(0))
 
     def attacked(epsilon):
-        return Attack(Threat(epsilon, norm, (0, 1)), steps).perturb(model, x, y, noise)
+        return attack.resized(epsilon).perturb(model, x, y, noise, functional_slope)
 
     sizes = torch.tensor([0, 0.1, 0.3])
     expected = torch.stack([attacked(size) for size in sizes])

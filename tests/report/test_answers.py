@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rankwise.models.generative.lwgan.selection import select_lambda3
 from rankwise.report.claims import Claim, judge
 from rankwise.report.reproduction import experiments
 from rankwise.report.runs import RunRow
-from rankwise.report.selection import select_lambda3
 from support import TINY, TINY_CLASSIFIER, result, without, write_mnist
 
 

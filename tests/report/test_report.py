@@ -6,6 +6,7 @@ import json
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,9 +17,9 @@ from scipy import stats
 
 from pages import copy_run, own_text, page_data, panel, rows
 from rankwise.estimates import Estimate
+from rankwise.models import FAMILIES
 from rankwise.report.exports import as_text, latex_text, to_csv
 from rankwise.report.panels import Answer, Table, View
-from rankwise.report.views import VIEWS
 from support import TINY, TINY_CLASSIFIER, assert_same_run, overrides, result
 
 
@@ -157,8 +158,8 @@ def test_settings_that_were_changed_together_both_appear(cli, train, tmp_path):
 
 def test_a_new_family_brings_its_own_panels(cli, train, tmp_path, monkeypatch):
     table = Table("Theirs", ["n"], [[7]])
-    view = View({}, "loss", lambda *_: Answer(["Seven"]), lambda *_: [table], lambda *_: [], repr)
-    monkeypatch.setitem(VIEWS, "theirs", view)
+    view = View("theirs", answer=lambda *_: Answer(["Seven"]), panels=lambda *_: [table])
+    monkeypatch.setitem(FAMILIES, "theirs", SimpleNamespace(view=view))
     source = train("source")
     for seed in (0, 1):
         copy_run(source, tmp_path / f"new/{seed}", seed=seed, **{"model.family": "theirs"})

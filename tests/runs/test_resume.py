@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from rankwise.errors import Interrupted
-from rankwise.objectives import lwgan as objective
+from rankwise.models.generative.lwgan import objective
+from rankwise.models.generative.lwgan.model import Lwgan
 from rankwise.record.files import replacing
-from rankwise.training.lwgan import LwganModule
 from support import (
     assert_same_run,
     checkpoint,
@@ -60,14 +60,14 @@ def test_sigterm_from_outside_checkpoints_and_exits_143(train, tmp_path):
 
 
 def signal_during(monkeypatch, step, signum):
-    updates = LwganModule.updates
+    updates = Lwgan.updates
 
     def signalling(self, current, stream):
         if current == step:
             signal.raise_signal(signum)
         return updates(self, current, stream)
 
-    monkeypatch.setattr(LwganModule, "updates", signalling)
+    monkeypatch.setattr(Lwgan, "updates", signalling)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_a_run_without_the_newer_keys_and_files_resumes_loads_and_is_reported(cli, train, tmp_path):
-    with interrupting(LwganModule):
+    with interrupting(Lwgan):
         run = train("run", expect=130)
     record = result(run)
     config = record["config"]

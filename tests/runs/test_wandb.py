@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 import wandb
 
-from rankwise.training.lwgan import LwganModule
+from rankwise.models.generative.lwgan.model import Lwgan
 from support import interrupting, overrides, result, spawn, wandb_files
 
 
@@ -73,7 +73,7 @@ def test_a_sweep_gives_each_job_its_own_wandb_run_and_adds_a_summary(cli, serve,
 
 
 def test_a_resumed_run_is_one_wandb_run_with_its_whole_history_and_figures(train):
-    with interrupting(LwganModule):
+    with interrupting(Lwgan):
         train("run", "logger=wandb", expect=130)
     run = train("run", "logger=wandb", "figures=true")
     assert [entry["run_id"] for entry in wandb_files("runs", run)["runs"]] == [result(run)["id"]]

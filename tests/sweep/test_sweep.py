@@ -8,10 +8,10 @@ import time
 import psutil
 import pytest
 
+from rankwise.models.classifier.settings import Settings as ClassifierSettings
+from rankwise.models.generative.lwgan.settings import Settings as LwganSettings
 from rankwise.runs.job import Job
-from rankwise.settings.classifier import ClassifierSettings
 from rankwise.settings.data import SampledSettings
-from rankwise.settings.lwgan import LwganSettings
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.plan import folder_name
 from rankwise.sweep.stacking import stacks
@@ -238,5 +238,8 @@ def test_jobs_are_stacked_where_that_pays(model, jobs, workers, sizes):
     network = {"_target_": "rankwise.nets.mlp"}
     parts = {key: network for key, value in vars(model()).items() if value == {}}
     parts["penalties"], data = {}, SampledSettings("s_curve", "rankwise.data.s_curve")
-    runs = [RunSettings(data, model(**parts), seed=seed, out=str(seed)) for seed in range(jobs)]
+    runs = [
+        RunSettings(data, model(**parts), {"name": "none"}, seed=seed, out=str(seed))
+        for seed in range(jobs)
+    ]
     assert [len(stack) for stack in stacks(runs, workers, on_gpu=False, max_stack=None)] == sizes

@@ -5,9 +5,9 @@ import torch
 
 import faces
 import rankwise
-from rankwise.runs.machine import choose_precision
-from rankwise.training.lwgan import LwganModule
-from rankwise.training.stepped import SteppedModule
+from rankwise.models.generative.lwgan.model import Lwgan
+from rankwise.training.algorithm import Algorithm
+from rankwise.training.devices import choose_precision
 from support import TINY_CLASSIFIER, checkpoint, interrupting, result, without, write_mnist
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -74,7 +74,7 @@ def test_faces_train_and_resume_from_the_cpu_on_a_gpu(train, tmp_path, model, pr
     base = without("model.hidden", "data.n_train", "data.n_validation", "data.n_test")
     options = ["data=celeba", f"data.root={root}", f"model={model}", "model.latent_dim=8"]
     options += [f"trainer.precision={precision}"]
-    with interrupting(SteppedModule if model in ("wae", "wgan_gp") else LwganModule):
+    with interrupting(Algorithm if model in ("wae", "wgan_gp") else Lwgan):
         train("gpu", *options, base=base, expect=130)
     gpu = train("gpu", *options, "trainer.accelerator=cuda", "trainer.compile=true", base=base)
     cpu = train("cpu", *options, base=base)
@@ -84,17 +84,17 @@ def test_faces_train_and_resume_from_the_cpu_on_a_gpu(train, tmp_path, model, pr
 @needs_gpu
 @pytest.mark.parametrize("model", ["iwgan", "wae", "wgan_gp"])
 def test_a_step_does_not_wait_for_the_gpu(train, monkeypatch, model):
-    take_step = SteppedModule.take_step
+    take_step = Algorithm.take_step
 
-    def strict(module, step):
+    def strict(module, step, engine):
         watched = step > 1 and not module.is_logged(step)
         torch.cuda.set_sync_debug_mode("error" if watched else "default")
         try:
-            take_step(module, step)
+            take_step(module, step, engine)
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(SteppedModule, "take_step", strict)
+    monkeypatch.setattr(Algorithm, "take_step", strict)
     run = train("run", f"model={model}", "trainer.accelerator=cuda", "trainer.precision=32-true")
     assert result(run)["status"] == "finished"
 

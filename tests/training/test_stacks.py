@@ -9,7 +9,7 @@ import torch
 from rankwise.runs import stack
 from rankwise.runs.job import Job
 from rankwise.training.stacks import graphs
-from rankwise.training.stacks.module import StackModule
+from rankwise.training.stacks.stack import Stack
 from support import TINY, TINY_CLASSIFIER, assert_same_run, checkpoint, overrides, result
 
 HUNDRED_STEPS = [text for text in TINY_CLASSIFIER if not text.startswith(("epochs", "model.lr"))]
@@ -109,7 +109,7 @@ def test_members_whose_checkpoints_differ_resume_exactly(sweep, monkeypatch, bas
 
 
 def test_a_job_from_an_interrupted_stack_resumes_alone(sweep, train, monkeypatch):
-    settle = StackModule.settle
+    settle = Stack.settle
 
     def signalling(self):
         if self.step == 4 and not self.members[0].history.rows:
@@ -117,7 +117,7 @@ def test_a_job_from_an_interrupted_stack_resumes_alone(sweep, train, monkeypatch
         settle(self)
 
     with monkeypatch.context() as patch:
-        patch.setattr(StackModule, "settle", signalling)
+        patch.setattr(Stack, "settle", signalling)
         folder = sweep("sweep", "seed=0,1", expect=143)
     assert (result(folder / "seed-1")["status"], result(folder / "seed-1")["step"]) == (
         "interrupted",

@@ -6,7 +6,7 @@ and in at least fp32, and leaves the model's mode, gradients and running statist
 
 from torch import Tensor, nn
 
-from rankwise.attacks.ascent import Attack
+from rankwise.attacks.ascent import Fgsm, Pgd
 from rankwise.attacks.modules import check_labelled, checked_threat, run_attack
 from rankwise.errors import InputError
 from rankwise.seeding import torch_stream
@@ -26,7 +26,7 @@ def fgsm(
 ) -> Tensor:
     """One step of size `epsilon` up the cross-entropy (Equation 4.1); `norm` is "inf" or 2."""
     check_labelled(model, x, y)
-    return run_attack(Attack(checked_threat(x, epsilon, norm, clip)), model, x, y, torch_stream(0))
+    return run_attack(Fgsm(checked_threat(x, epsilon, norm, clip)), model, x, y, torch_stream(0))
 
 
 def pgd(
@@ -54,5 +54,5 @@ def pgd(
     if restarts > 1 and not random_start:
         raise InputError("Restarts would all be the same without random_start. Use restarts=1.")
     size = None if step_size is None else parse_size("step_size", step_size)
-    attack = Attack(checked_threat(x, epsilon, norm, clip), steps, size, restarts, random_start)
+    attack = Pgd(checked_threat(x, epsilon, norm, clip), steps, size, restarts, random_start)
     return run_attack(attack, model, x, y, torch_stream(seed, "pgd"))

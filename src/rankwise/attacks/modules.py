@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.ascent import Attack, Network, autograd_slope
+from rankwise.attacks.base import Attack, Network, autograd_slope
 from rankwise.attacks.threat import Threat
 from rankwise.errors import InputError
 from rankwise.settings.attack import parse_norm, parse_size

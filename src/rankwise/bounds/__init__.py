@@ -8,7 +8,7 @@ pooling. Anything else is refused by name, with `rankwise.InputError`.
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.ascent import Attack
+from rankwise.attacks.ascent import Fgsm
 from rankwise.attacks.modules import check_labelled, checked_threat
 from rankwise.bounds.certificate import uncertified
 from rankwise.bounds.chain import read_chain
@@ -58,7 +58,7 @@ def generalization_bounds(
     check_labelled(model, x, y)
     if not (0 <= fraction <= 1 and 0 < theta < 1):
         raise InputError(f"fraction={fraction} must be in [0, 1], and theta={theta} in (0, 1).")
-    attack = Attack(checked_threat(x, epsilon, "inf", None))
+    attack = Fgsm(checked_threat(x, epsilon, "inf", None))
     attacked = round(fraction * len(x))
     return chain_bounds(read_chain(model, x), x, y, attack, attacked, theta, torch_stream(0))
 

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from rankwise.attacks.ascent import Attack, autograd_slope
+from rankwise.attacks.ascent import Fgsm
+from rankwise.attacks.base import Attack, autograd_slope
 from rankwise.attacks.modules import batches
 from rankwise.attacks.scores import log_odds
 from rankwise.bounds import formulas
@@ -116,7 +117,7 @@ def _measure(
 def _broken_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:
     """What Lemma 4.2.1 assumes besides. At ε = 0 the corollaries apply, which need none of it."""
     broken = [f"{a.name} is not 1-smooth" for a in chain.activations if not a.smooth]
-    if attack.steps is not None:
+    if not isinstance(attack, Fgsm):
         broken.append("the attack is PGD, not FGSM")
     if attack.threat.norm != "inf":
         broken.append("the attack is in ℓ2, not ℓ∞")

@@ -8,7 +8,7 @@ from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 
 if TYPE_CHECKING:
-    from rankwise.runs.generative.loaded import GenerativeRun
+    from rankwise.models.generative.loaded import GenerativeRun
 
 
 def run_parser(command: str, description: str) -> argparse.ArgumentParser:

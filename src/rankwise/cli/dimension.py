@@ -5,7 +5,11 @@ import logging
 from pathlib import Path
 
 from rankwise.errors import InputError
+from rankwise.models import views
+from rankwise.models.nested.growth import grow
 from rankwise.record.folder import RunFolder, unique_name
+from rankwise.record.result import Result
+from rankwise.settings.fields import override_key
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +35,7 @@ def main(arguments: list[str]) -> None:
     if flags:
         raise InputError(f"There is no option {flags[0]}. Write KEY=VALUE, as in out=runs/mine.")
     from rankwise.cli import train
-    from rankwise.runs.config import override_key, quoted
+    from rankwise.runs.config import quoted
 
     typed = {override_key(text): text for text in options.overrides}
     if fixed := sorted({"data", "data.path", "model"} & typed.keys()):
@@ -47,16 +51,20 @@ def main(arguments: list[str]) -> None:
         "out": f"out=runs/{unique_name()}",
     } | typed
     folder = RunFolder(chosen["out"].partition("=")[2].strip("'\""))
-    grows = "model.latent_dim" not in typed
-    size = folder.read_result().config["model"].get("latent_dim") if folder.holds_run() else None
-    while True:
-        train.main([*chosen.values(), *([f"model.latent_dim={size}"] if grows and size else [])])
-        metrics = folder.read_result().metrics
-        if not grows or not (size := metrics["next_latent_dim"]):
-            break
-        log.info("\nThat answer is provisional. Training again with latent size %d.\n", size)
-        folder.set_aside(f"latent-{metrics['latent_dim']}")
+    sized = "model.latent_dim" in typed
+    stored = folder.read_result().config["model"].get("latent_dim") if folder.holds_run() else None
+
+    def train_at(size: int | None) -> tuple[Result, None]:
+        if size != stored:
+            log.info("\nThat answer is provisional. Training again with latent size %d.\n", size)
+            folder.set_aside(f"latent-{folder.read_result().metrics['latent_dim']}")
+        train.main(
+            [*chosen.values(), *([f"model.latent_dim={size}"] if size and not sized else [])]
+        )
+        return folder.read_result(), None
+
+    grow(train_at, stored, fixed=sized)
 
     from rankwise.report.page.write import write_report
 
-    print(f"Report: {write_report(folder.path)[0]}")
+    print(f"Report: {write_report(folder.path, views())[0]}")

@@ -34,12 +34,12 @@ def main(arguments: list[str]) -> None:
 
     from rankwise.data.files import read_rows
 
-    sampler = generative_run(options)._sampler
-    rows = (sampler.layout.read if sampler.layout else read_rows)(options.path)
+    run = generative_run(options)
+    rows = (run._layout.read if run._layout else read_rows)(options.path)
     for note in rows.notes:
         log.info(note)
-    codes = sampler.encode_prepared(rows.x, options.rank)
-    if options.output.suffix.lower() == ".npy" or rows.ids is None or _is_bare(sampler, rows):
+    codes = run._encode_prepared(rows.x, options.rank)
+    if options.output.suffix.lower() == ".npy" or rows.ids is None or _is_bare(run, rows):
         write_array(options.output, codes, column_prefix="z")
     else:
         frame = pd.DataFrame(codes, columns=[f"z{i + 1}" for i in range(codes.shape[1])])
@@ -48,6 +48,6 @@ def main(arguments: list[str]) -> None:
     print(f"Wrote {len(codes):,} rows of {codes.shape[1]} coordinates to {options.output}")
 
 
-def _is_bare(sampler: Any, rows: Any) -> bool:
+def _is_bare(run: Any, rows: Any) -> bool:
     """A run on built-in data leaves out a saved index, so its output has coordinates alone."""
-    return sampler.layout is None and rows.ids[0] == "index"
+    return run._layout is None and rows.ids[0] == "index"

@@ -6,10 +6,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from rankwise.cli.arguments import run_parser
 from rankwise.cli.overrides import explained, prepare
 from rankwise.errors import InputError
+from rankwise.models import family_of, views
 from rankwise.record.folder import RunFolder, unique_name
-from rankwise.report.summary import summary_lines
-from rankwise.runs.config import override_key
 from rankwise.runs.evaluate import evaluate
+from rankwise.settings.fields import override_key
 
 OWN_NETWORK = ("model", "model.net._target_", "model.weights")
 
@@ -41,7 +41,9 @@ def main(arguments: list[str]) -> None:
         evaluations = evaluate(RunFolder(options.run), jobs, options.trust_code)
         for job, evaluation in zip(jobs, evaluations, strict=True):
             heading = [" ".join(job)] if len(jobs) > 1 else []
-            lines = summary_lines(evaluation.config, evaluation.metrics, evaluation.warnings)
+            lines = family_of(evaluation.config).view.summary(
+                evaluation.metrics, evaluation.warnings
+            )
             print(*heading, *lines, f"Evaluation: {evaluation.path}", sep="\n", flush=True)
     if options.multirun:
         _print_robustness(RunFolder(options.run))
@@ -68,11 +70,11 @@ def _evaluate_own(arguments: list[str]) -> None:
 
 
 def _print_robustness(folder: RunFolder) -> None:
+    from rankwise.models.classifier.robustness import evaluation_table
     from rankwise.report.exports import printed
     from rankwise.report.runs import read_run
-    from rankwise.report.views.robustness import evaluation_table
 
-    run = read_run(folder.path, "")
+    run = read_run(folder.path, "", views())
     if "eval_epsilon" in run.metrics:
         print("", *printed(evaluation_table(run)), sep="\n")
 
@@ -80,7 +82,7 @@ def _print_robustness(folder: RunFolder) -> None:
 def _report(folder: RunFolder, announce: bool = True) -> None:
     from rankwise.report.page.write import write_report
 
-    page, *tables = write_report(folder.path, tables=True)
+    page, *tables = write_report(folder.path, views(), tables=True)
     lines = [f"Report: {page}"] * announce
     lines += [f"LaTeX: {path}" for path in tables if path.name == "robustness.tex"]
     print(*lines, sep="\n")

@@ -57,8 +57,7 @@ def _writing(path: Path) -> Iterator[BinaryIO]:
 def _write_picture(file: BinaryIO, samples: "np.ndarray") -> None:
     from PIL import Image
 
-    from rankwise.report.generative_figures import point_panels
-    from rankwise.report.style import image_grid
+    from rankwise.report.figures import image_grid, point_panels
 
     if samples.ndim == 4:
         Image.fromarray(image_grid(samples)).save(file, format="png")

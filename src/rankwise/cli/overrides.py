@@ -14,8 +14,9 @@ from omegaconf.errors import OmegaConfBaseException
 from rankwise.errors import InputError
 from rankwise.record.files import located
 from rankwise.record.identity import PATHS
-from rankwise.runs.config import override_key, quoted, unknown_key
+from rankwise.runs.config import quoted, unknown_key
 from rankwise.runs.schema import known_keys
+from rankwise.settings.fields import override_key
 
 DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wandb"}
 
@@ -54,7 +55,7 @@ def flags_first(arguments: list[str]) -> list[str]:
 def with_own_keys(arguments: list[str]) -> list[str]:
     """Keys of a user's own parts are not in our configs, so Hydra would want a + before each.
 
-    A file of images also gets the presets for images, which no config could know to choose.
+    A file of images also gets the recipes for images, which no config could know to choose.
     """
     given = {override_key(text): text.partition("=")[2] for text in arguments}
     open_nodes = ["model.penalties."] + [

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from rankwise.cli.outputs import check_output
+from rankwise.models import views
 
 
 def main(arguments: list[str]) -> None:
@@ -23,7 +24,9 @@ def main(arguments: list[str]) -> None:
         check_output(options.output, (".html",))
     from rankwise.report.page.write import write_report
 
-    page, *tables = write_report(options.folder.expanduser(), options.output, options.tables)
+    page, *tables = write_report(
+        options.folder.expanduser(), views(), options.output, options.tables
+    )
     print(f"Report: {page}")
     if tables:
         print(f"Tables: {tables[0].parent}")

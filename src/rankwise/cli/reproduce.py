@@ -5,6 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from rankwise.errors import InputError, RunFailed
+from rankwise.models import views
 from rankwise.record.folder import RunFolder, unique_name
 
 
@@ -50,7 +51,7 @@ def main(arguments: list[str]) -> None:
     if RunFolder(folder).runs_inside():
         tables = resolve_name(experiment.worked)() if experiment.worked else []
         worked = [Table(**table) for table in tables]
-        print("", *compare(experiment, folder, changes, worked), sep="\n", flush=True)
-        write_report(folder)  # again, now with the verdicts
+        print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)
+        write_report(folder, views())  # again, now with the verdicts
     if failure:
         raise failure

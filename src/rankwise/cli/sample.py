@@ -19,7 +19,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     check_output(options.output, suffixes)
     run = generative_run(options)
-    samples, layout = run.sample(options.n, options.seed, rank=options.rank), run._sampler.layout
+    samples, layout = run.sample(options.n, options.seed, rank=options.rank), run._layout
     if layout and options.output.suffix.lower() in TABLE_SUFFIXES:
         write_frame(options.output, layout.frame(samples))
     else:

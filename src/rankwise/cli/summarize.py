@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from rankwise.models import views
+
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
@@ -13,4 +15,4 @@ def main(arguments: list[str]) -> None:
     folder = parser.parse_args(arguments).sweep
     from rankwise.report.sweep import summarize
 
-    print(*summarize(folder), sep="\n")
+    print(*summarize(folder, views()), sep="\n")

@@ -1,24 +1,34 @@
 """`rankwise train`, a Hydra application."""
 
+import io
 import logging
 import os
 import sys
+from contextlib import redirect_stdout
 from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import hydra
 from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from rankwise.cli.overrides import deferred, explained, flags_first, prepare, with_own_keys
 from rankwise.errors import Interrupted
+from rankwise.models import family_of
 from rankwise.processes import log_to_stderr
 from rankwise.record.folder import unique_name
-from rankwise.report.summary import summary_lines
-from rankwise.runs.config import checked_settings, config_folders, warn_of_shadowed_files
+from rankwise.runs.config import (
+    checked_settings,
+    config_folders,
+    unused_keys,
+    warn_of_shadowed_files,
+)
 from rankwise.runs.schema import register_schemas
 from rankwise.runs.train import train
+from rankwise.settings.fields import override_key
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +67,25 @@ def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
     except Interrupted:
         log.warning("To resume, repeat the command with out=%s", settings.out)
         raise
-    lines = summary_lines(result.config, result.metrics, result.warnings)
+    lines = family_of(result.config).view.summary(result.metrics, result.warnings)
     print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
+
+
+def _asks_for_config(arguments: list[str]) -> bool:
+    flags = [text for text in arguments if text.startswith("-") and "config-" not in text]
+    asked = "--cfg=job" in flags or {("--cfg", "job"), ("-c", "job")} & {*pairwise(arguments)}
+    return bool(asked) and len(flags) == 1
+
+
+def _show_config(arguments: list[str]) -> None:
+    """What Hydra prints for `--cfg job`, less any untyped key that this model would refuse."""
+    with redirect_stdout(io.StringIO()) as text:
+        job()
+    config: Any = OmegaConf.create(text.getvalue())
+    for key in unused_keys(config.model).keys() - {*map(override_key, arguments)}:
+        group, _, name = key.rpartition(".")
+        (config[group] if group else config).pop(name, None)
+    print(OmegaConf.to_yaml(config), end="")
 
 
 def main(arguments: list[str]) -> None:
@@ -72,6 +99,6 @@ def main(arguments: list[str]) -> None:
     with explained(arguments):
         sys.argv = ["rankwise train", *(["-m", *deferred(arguments)] if multirun else arguments)]
         try:
-            job()
+            _show_config(arguments) if _asks_for_config(arguments) else job()
         except _PastHydra as carrier:
             raise carrier.error from None

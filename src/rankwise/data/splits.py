@@ -10,6 +10,9 @@ from torch import Tensor
 
 from rankwise.errors import InputError
 
+MEASURED_VALUES = 50_000_000
+"""Metrics take at most this many values of a split, which bounds their memory."""
+
 
 @dataclass(frozen=True)
 class Split:
@@ -81,3 +84,7 @@ def is_image(shape: tuple[int, ...]) -> bool:
 def as_floats(x: Tensor) -> Tensor:
     """A large set of images is held as bytes, and converted a batch at a time."""
     return x.float().div_(255) if x.dtype == torch.uint8 else x
+
+
+def first_samples(x: Tensor) -> Tensor:
+    return as_floats(x[: max(MEASURED_VALUES // x[0].numel(), 4)])

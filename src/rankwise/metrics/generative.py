@@ -1,36 +1,16 @@
 """The final metrics of a generative model, on held-out data and in the data's own units."""
 
 from collections import defaultdict
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from rankwise.dimension.rank import read_rank
 from rankwise.estimates import mean_estimate
 from rankwise.metrics.distances import mmd_median, wasserstein_1
+from rankwise.metrics.latent import LatentModel
 from rankwise.metrics.reconstruction import pca_reconstruction, reconstruction_errors
 from rankwise.ops.penalties import mmd
-
-
-class LatentModel(Protocol):
-    rank: int
-    has_encoder: bool
-
-    def encode(self, x: Tensor) -> Tensor: ...
-    def latents(self, coordinates: Tensor) -> Tensor: ...
-    def decode(self, coordinates: Tensor) -> Tensor: ...
-    def draw(self, n: int, stream: torch.Generator) -> Tensor: ...
-
-
-def rank_metrics(eigenvalues: list[float]) -> dict[str, Any]:
-    reading = read_rank(eigenvalues)
-    return {
-        "intrinsic_dimension": reading.rank,
-        "dimension_range": [reading.low, reading.high],
-        "latent_rank": reading.rank,
-        "eigenvalues": eigenvalues,
-    }
 
 
 def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from rankwise.attacks.ascent import Attack
+from rankwise.attacks.base import Attack
 from rankwise.attacks.modules import logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
 from rankwise.data.splits import Split

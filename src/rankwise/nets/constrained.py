@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from rankwise.nets.layers import Shape, check_sizes, make_activation
 from rankwise.ops.precision import no_autocast
 from rankwise.ops.spectral import estimate_norms, exact_norms
-from rankwise.settings.classifier import for_each_layer, rank_limits
+from rankwise.settings.layers import for_each_layer, rank_limits
 
 Layer = tuple[Tensor, Tensor | None]  # a weight matrix, and any bias
 

@@ -37,7 +37,11 @@ class Result:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Result":
         known = {item.name for item in fields(cls)}
-        return cls(**{key: value for key, value in content.items() if key in known})
+        result = cls(**{key: value for key, value in content.items() if key in known})
+        attack = result.config.get("attack") or {}
+        if attack.get("name") in ("fgsm", "pgd"):  # format 1 may know these by their names alone
+            attack.setdefault("_target_", f"rankwise.attacks.{attack['name'].capitalize()}")
+        return result
 
 
 def data_label(result: Result) -> str:

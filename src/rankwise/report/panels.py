@@ -2,11 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rankwise.estimates import Estimate
-from rankwise.report.runs import RunRow
 
+if TYPE_CHECKING:
+    from rankwise.report.runs import RunRow
+
+Runs = Sequence["RunRow"]
+Keys = Sequence[str]
+"""The settings that differ between some runs."""
 Cell = str | int | float | Estimate | None
 
 
@@ -43,25 +49,41 @@ class Answer:
     lines: list[str] = field(default_factory=list)
     """Headlines. An indented line is evidence for the one above it."""
     table: Table | None = None
-    runs: list[RunRow] | None = None
+    runs: list["RunRow"] | None = None
     """The runs that the answer rests on, if not all."""
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """How one family of models is shown. `keys` are the settings that differ between `runs`."""
+    """How one family of models is shown. The defaults are for a family that is not known."""
 
-    shown: Mapping[str, str]
+    kind: str = ""
+    """Runs of one kind are reviewed together, by the first one's view."""
+    shown: Mapping[str, str] = field(default_factory=dict)
     """The metrics that tables show, and their headings."""
-    curve: str
+    curve: str = ""
     """The column of `metrics.csv` that is drawn first."""
-    answer: Callable[[Sequence[RunRow], Sequence[str]], Answer]
-    panels: Callable[[Sequence[RunRow], Sequence[str]], list[Panel]]
-    run_panels: Callable[[RunRow, Mapping[str, Any]], list[Panel]]
+    lines: Callable[[Mapping[str, Any]], list[str]] = lambda _: []
+    """What ends a run, from its metrics. The first line is the answer, and the rest is evidence."""
+    answer: Callable[[Runs, Keys], Answer] = lambda *_: Answer()
+    panels: Callable[[Runs, Keys], list[Panel]] = lambda *_: []
+    run_panels: Callable[["RunRow", Mapping[str, Any]], list[Panel]] = lambda *_: []
     """For one run, from its `preview.json`."""
-    caption: Callable[[Sequence[RunRow]], str]
+    caption: Callable[[Runs], str] = lambda _: ""
     """What a reader of a table of these runs must know, such as the threat model."""
-    extra_table: Callable[[Sequence[RunRow], Sequence[str]], Table | None] = lambda *_: None
-    """One that a sweep prints after its own."""
+    finding: Callable[[Runs, Keys], Answer] = lambda *_: Answer()
+    evidence: Callable[[Runs, Keys], list[Panel]] = lambda *_: []
+    """These two are the family's own part of an `answer` and `panels` that it shares."""
+    conclude: Callable[[Runs, Keys, Path], list[str]] = lambda *_: []
+    """What a sweep prints after its table. It may also write into the sweep's folder."""
+    judged: Callable[[Runs, Keys], Runs] = lambda runs, _: runs
+    """Those of an experiment's runs by which its claims are judged."""
     summarised: bool = True
     """Whether the review adds a table of `shown` over seeds."""
+
+    def summary(self, metrics: Mapping[str, Any], warnings: Sequence[str]) -> list[str]:
+        return self.lines(metrics) + [f"Warning: {text}" for text in warnings]
+
+
+Views = Mapping[str, View]
+"""By `model.family`."""

@@ -11,9 +11,8 @@ from rankwise.record.files import write_json
 from rankwise.record.result import FORMAT
 from rankwise.report.claims import Claim, judge
 from rankwise.report.exports import printed
-from rankwise.report.panels import Table
-from rankwise.report.runs import aligned, grouped, read_runs, spelled, varied_keys
-from rankwise.report.selection import selections
+from rankwise.report.panels import Table, Views
+from rankwise.report.runs import aligned, by_view, grouped, read_runs, spelled, varied_keys
 from rankwise.report.sweep import shown
 
 
@@ -46,12 +45,12 @@ def experiments() -> dict[str, Experiment]:
 
 
 def compare(
-    experiment: Experiment, folder: Path, overrides: list[str], worked: list[Table]
+    experiment: Experiment, folder: Path, views: Views, overrides: list[str], worked: list[Table]
 ) -> list[str]:
     """Write `reproduction.json` into the sweep's `folder`, and return the lines to print."""
-    runs = [run for run in read_runs(folder)[0] if run.status == "finished"]
-    if chosen := selections(runs, varied_keys(runs)):  # as in §5.4.1, judge at the selected λ₃
-        runs = [run for selection in chosen for run in selection.runs]
+    runs = [run for run in read_runs(folder, views)[0] if run.status == "finished"]
+    swept = varied_keys(runs)
+    runs = [run for view, own in by_view(runs).items() for run in view.judged(own, swept)]
     keys = varied_keys(runs)
     stated = experiment.published
     headings = [f"published {name}" for name in stated.get("metrics", ())] or ["published"]

@@ -10,9 +10,7 @@ from typing import TypeVar
 from rankwise.report.panels import Answer, Panel, Table, View
 from rankwise.report.runs import MALFORMED, RunRow, varied_keys
 from rankwise.report.seeds import seed_table
-from rankwise.report.summary import summary_lines
 from rankwise.report.survey import Survey
-from rankwise.report.views import VIEWS
 
 T = TypeVar("T")
 
@@ -36,14 +34,14 @@ class Review:
 def reviews(surveyed: Survey) -> list[Review]:
     groups = defaultdict(list)
     for run in surveyed.runs:
-        if run.status == "finished" and run.family in VIEWS:
-            groups[run.name.rpartition("/")[0], VIEWS[run.family]].append(run)
+        if run.status == "finished" and run.view.kind:
+            groups[run.name.rpartition("/")[0], run.view.kind].append(run)
     families = Counter(folder for folder, _ in groups)
     found: list[Review] = []
-    for (folder, view), members in groups.items():
+    for (folder, _), members in groups.items():
         models = ", ".join(sorted({run.settings["model"] for run in members}))
         title = ": ".join(filter(None, [folder, models if families[folder] > 1 else ""]))
-        review = _review(title, members, view)
+        review = _review(title, members, members[0].view)
         if not any(each.runs[0].path.parent == members[0].path.parent for each in found):
             _guarded(review, _add_reproduction, review, members[0].path.parent, surveyed.root)
         found.append(review)
@@ -54,7 +52,7 @@ def _review(title: str, runs: list[RunRow], view: View) -> Review:
     review, keys = Review(title, runs), varied_keys(runs)
     review.answer = _guarded(review, view.answer, runs, keys) or Answer()
     if len(runs) == 1:
-        lines = summary_lines(runs[0].config, runs[0].metrics, [])
+        lines = view.lines(runs[0].metrics)
         review.answer = Answer(lines, review.answer.table)
     review.notes = list(dict.fromkeys(note for run in runs for note in run.notes))
     resting = review.answer.runs or runs
@@ -102,7 +100,7 @@ def _add_reproduction(review: Review, folder: Path, root: Path) -> None:
     ]
     review.title = stored.get("title") or review.title or stored["experiment"]
     changes = f" Changed from the experiment: {' '.join(stored['overrides'])}."
-    caption = VIEWS[review.runs[0].family].caption(review.runs)
+    caption = review.runs[0].view.caption(review.runs)
     method = "Means over seeds with 95% Student intervals; whole numbers are listed by seed."
     head, *rows = stored["table"]
     text = f"{caption} {method}{changes if stored['overrides'] else ''}"

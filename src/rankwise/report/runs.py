@@ -11,9 +11,12 @@ from typing import Any, get_args
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, Config, flatten, identity
 from rankwise.record.result import Status, data_label
+from rankwise.report.panels import View, Views
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, csv.Error)
 """What reading a damaged record can raise."""
+
+UNKNOWN = View()
 
 CHOICES = ("data", "model", "attack", "size")
 
@@ -33,6 +36,7 @@ class RunRow:
     step: int = 0
     error: str | None = None
     notes: tuple[str, ...] = ()
+    view: View = UNKNOWN
 
     @property
     def folder(self) -> RunFolder:
@@ -51,7 +55,7 @@ class RunRow:
         ]
 
 
-def read_run(path: Path, name: str) -> RunRow:
+def read_run(path: Path, name: str, views: Views) -> RunRow:
     """Raises `InputError`, or one of `MALFORMED`."""
     result = RunFolder(path).read_result()
     settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
@@ -68,7 +72,7 @@ def read_run(path: Path, name: str) -> RunRow:
     return RunRow(
         name,
         result.status,
-        str(result.config["model"]["family"]),
+        family := str(result.config["model"]["family"]),
         settings,
         dict(result.metrics),
         list(map(str, result.warnings)),
@@ -78,15 +82,16 @@ def read_run(path: Path, name: str) -> RunRow:
         int(result.step),
         result.error and str(result.error),
         tuple(map(str, result.notes)),
+        views.get(family, UNKNOWN),
     )
 
 
-def read_runs(folder: Path) -> tuple[list[RunRow], list[str]]:
+def read_runs(folder: Path, views: Views) -> tuple[list[RunRow], list[str]]:
     """The runs directly inside `folder`, and the names of those that cannot be read."""
     rows, unreadable = [], []
     for path in RunFolder(folder).runs_inside():
         try:
-            rows.append(read_run(path, path.name))
+            rows.append(read_run(path, path.name, views))
         except MALFORMED:
             unreadable.append(path.name)
     return rows, unreadable
@@ -121,6 +126,15 @@ def differing_keys(runs: Sequence[RunRow]) -> list[str]:
         return key.count(".") > 1 and not originals.isdisjoint(changed)
 
     return [k for k in keys if k in needed or k in CHOICES or (k in changed and not is_copy(k))]
+
+
+def by_view(runs: Iterable[RunRow]) -> dict[View, list[RunRow]]:
+    """The finished runs of each view."""
+    groups: dict[View, list[RunRow]] = {}
+    for run in runs:
+        if run.status == "finished":
+            groups.setdefault(run.view, []).append(run)
+    return groups
 
 
 def label(run: RunRow, keys: Sequence[str]) -> str:

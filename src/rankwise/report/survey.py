@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
+from rankwise.report.panels import Views
 from rankwise.report.runs import MALFORMED, RunRow, read_run
-from rankwise.report.summary import LINES, summary_lines
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Survey:
     """Why each of the other run folders cannot be read."""
 
 
-def survey(root: Path) -> Survey:
+def survey(root: Path, views: Views) -> Survey:
     if not root.is_dir():
         state = "is not a folder" if root.exists() else "does not exist"
         raise InputError(f"{root} {state}. Name a run, a sweep or a folder of them.")
@@ -32,9 +32,9 @@ def survey(root: Path) -> Survey:
             found.damaged[name] = "It has no result.json: it is starting, or half-written."
             continue
         try:
-            run = read_run(path, name)
-            if run.status == "finished" and run.family in LINES:
-                summary_lines(run.config, run.metrics, run.warnings)  # shows that they are whole
+            run = read_run(path, name, views)
+            if run.status == "finished":
+                run.view.lines(run.metrics)  # shows that they are whole
         except InputError as error:
             found.damaged[name] = str(error).replace(str(path / "result.json"), "result.json")
         except MALFORMED as error:

@@ -1,1 +1,1 @@
-"""One run: from a config to objects, a trained model and its record."""
+"""The life of one run: check, lock, resume, train, evaluate and track."""

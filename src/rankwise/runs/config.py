@@ -3,22 +3,24 @@
 import difflib
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields, is_dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from hydra.conf import RuntimeConf
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
-from rankwise.errors import InputError
-from rankwise.runs import completion
-from rankwise.runs.own_code import own_modules, source_record
-from rankwise.settings.classifier import CLASSIFIERS, for_each_layer, rank_limits
-from rankwise.settings.data import FEATURES_AND_CLASSES, CelebaSettings, SampledSettings
-from rankwise.settings.fields import check_rules
+from rankwise.errors import InputError, first_line
+from rankwise.models import family_of
+from rankwise.record.identity import Config
+from rankwise.runs.own_code import PARTS, own_modules, source_record
+from rankwise.settings.attack import AttackSettings
+from rankwise.settings.data import FileSettings, OwnDataSettings
+from rankwise.settings.fields import check_rules, override_key
 from rankwise.settings.run import RunSettings
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ def checked_settings(
 ) -> RunSettings:
     """`overrides` are as the user typed them, and `folders` are any --config-dir."""
     typed = {override_key(override) for override in overrides}
-    for group in ("data", "model", "attack", "evaluation", "logger"):
+    for group in ("data", "model", "evaluation", "logger"):
         own_data = (
             group == "data" and isinstance(config.data, DictConfig) and "_target_" in config.data
         )
@@ -54,14 +56,11 @@ def checked_settings(
                 "--help` lists, or start your own file with `defaults:` naming one of them."
             )
     _refuse_unknown_keys(config)
-    _refuse_unused_shorthands(config.model, typed)
+    _refuse_unused(config.model, typed)
     settings = cast(RunSettings, OmegaConf.to_object(config))
     check_rules(settings)
-    settings.model.check()
-    settings.attack.check()
-    completion.complete(settings, typed)
-    _check_pairing(settings)
-    _check_layers(settings)
+    settings.attack = checked_attack(settings.attack)
+    _complete(settings, typed)
     if (
         settings.batch_size % settings.trainer.ranks
         or settings.batch_size < 2 * settings.trainer.ranks
@@ -76,11 +75,70 @@ def checked_settings(
     return settings
 
 
+def checked_attack(spec: Config) -> Config:
+    shared = {item.name: spec[item.name] for item in fields(AttackSettings) if item.name in spec}
+    settings = changed(AttackSettings(), shared, "attack.")
+    settings.normalise()
+    if spec.get("name") == "none" and len(spec) > 1:
+        raise InputError("attack=none has no keys. Choose another attack, or remove them.")
+    return spec | {key: getattr(settings, key) for key in shared}
+
+
+def changed(settings: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
+    """A checked copy of a tree of dataclasses, with new values for these dotted keys."""
+    config = updated(OmegaConf.structured(settings), changes, prefix)
+    check_rules(settings := OmegaConf.to_object(config), prefix)
+    return settings
+
+
+def updated(config: DictConfig, changes: Mapping[str, Any], prefix: str = "") -> DictConfig:
+    for key, value in changes.items():
+        try:
+            OmegaConf.update(config, key, value)
+        except OmegaConfBaseException as error:
+            raise InputError(
+                f"{prefix}{key}={value} is not allowed: {first_line(error)}."
+            ) from None
+    return config
+
+
+def _complete(settings: RunSettings, typed: set[str]) -> None:
+    """Set what follows from the other keys."""
+    model = settings.model
+    if settings.size == "paper" and not model.SIZED:
+        raise InputError(f"model={model.name} has no published size. Remove size=paper.")
+    for key in model.unused():
+        if key.startswith("model."):
+            setattr(model, key.removeprefix("model."), None)
+    _choose_budget(settings, typed)
+    if settings.figures is None:  # they cost seconds for each run
+        settings.figures = not settings.sweep
+    if isinstance(settings.data, dict):
+        given = dict(settings.data)
+        settings.data = OwnDataSettings(str(given.pop("name", "own")), given.pop("_target_"), given)
+    model.complete(settings)
+    if isinstance(data := settings.data, FileSettings):
+        data.scale, data.clean = data.scale or "auto", data.clean is not False
+
+
+def _choose_budget(settings: RunSettings, typed: set[str]) -> None:
+    """A recipe gives `steps` or `epochs`. Whichever the user typed replaces it."""
+    if settings.steps is not None and settings.epochs is not None:
+        if {"steps", "epochs"} & typed == {"steps"}:
+            settings.epochs = None
+        elif {"steps", "epochs"} & typed == {"epochs"}:
+            settings.steps = None
+        else:
+            raise InputError("Both steps and epochs are set. Give one, or set the other to null.")
+    if settings.steps is None and settings.epochs is None:
+        raise InputError("Neither steps nor epochs is set. Give one of them.")
+
+
 def _record_origin(settings: RunSettings, overrides: Sequence[str], folders: Sequence[str]) -> None:
     """The command leaves out the keys that tie a job to its folder and its sweep."""
     own = [t for t in overrides if not re.fullmatch("out|sweep|hydra[./].*", override_key(t))]
     settings.command = ["rankwise", "train", *(f"--config-dir={path}" for path in folders), *own]
-    parts = {"data": asdict(settings.data), "model": asdict(settings.model)}
+    parts = {group: value for group, value in asdict(settings).items() if group in PARTS}
     searched = [str(Path.cwd()), *folders] if own_modules(parts) else None
     settings.source, settings.source_folders = (
         source_record(parts, searched or []) or None,
@@ -99,10 +157,6 @@ def warn_of_shadowed_files(runtime: RuntimeConf) -> None:
         for path in sorted(Path(folder).glob("*/*.yaml")):
             if ours.joinpath(path.parent.name).joinpath(path.name).is_file():
                 log.warning("%s is ignored: rankwise has a file of that name. Rename it.", path)
-
-
-def override_key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
 
 
 def quoted(text: object) -> str:
@@ -130,43 +184,18 @@ def _refuse_unknown_keys(node: DictConfig, prefix: str = "") -> None:
             _refuse_unknown_keys(node[key], f"{prefix}{key}.")
 
 
-def _refuse_unused_shorthands(model: DictConfig, typed: set[str]) -> None:
-    networks = [OmegaConf.to_yaml(model[name]) for name in NETWORKS if name in model]
-    if not networks or model.family == "trained":
-        return
-    used = [key for key in SHORTHANDS if any(f"${{model.{key}}}" in text for text in networks)]
-    for key in SHORTHANDS:
-        if f"model.{key}" in typed and key not in used:
-            instead = ", ".join(f"model.{name}" for name in used) or "their own keys"
-            raise InputError(f"model.{key} has no effect on these networks. They follow {instead}.")
+def unused_keys(model: DictConfig) -> dict[str, str]:
+    """The keys that this model, as it is set, would ignore, and the end of a message for each."""
+    settings = family_of({"model": model}).settings(**cast(Any, OmegaConf.to_container(model)))
+    unused = dict.fromkeys(settings.unused(), f"model={model.name} as it is set. Remove it.")
+    networks = "".join(OmegaConf.to_yaml(model[name]) for name in NETWORKS if name in model)
+    used = [f"model.{key}" for key in SHORTHANDS if f"${{model.{key}}}" in networks]
+    instead = f"these networks. They follow {', '.join(used) or 'their own keys'}."
+    idle = [f"model.{key}" for key in SHORTHANDS if key in model and f"model.{key}" not in used]
+    return dict.fromkeys(idle, instead) | unused
 
 
-def _check_pairing(settings: RunSettings) -> None:
-    data, model, attack = settings.data, settings.model, settings.attack
-    if getattr(settings.evaluation, "features", None) and isinstance(data, SampledSettings):
-        raise InputError(f"evaluation.features scores images, and data={data.name} has none.")
-    if model.family not in CLASSIFIERS:
-        if attack.name != "none":
-            raise InputError(
-                f"attack={attack.name} does not apply to model={model.name}, which is no "
-                "classifier. Remove it, or choose a classifier such as model=nn_5_10_2."
-            )
-    elif isinstance(data, SampledSettings | CelebaSettings) and data._target_.startswith(
-        "rankwise."
-    ):
-        raise InputError(
-            f"model={model.name} is a classifier, and data={data.name} has no labels. "
-            "Choose data=two_spirals or data=mnist."
-        )
-    elif getattr(data, "digit", None) is not None:
-        raise InputError(
-            f"data.digit leaves model={model.name} one class to tell apart. Remove it."
-        )
-
-
-def _check_layers(settings: RunSettings) -> None:
-    model, known = settings.model, FEATURES_AND_CLASSES.get(settings.data._target_)
-    if model.family == "classifier" and known:
-        sizes = [known[0], *model.hidden, known[1]]
-        for_each_layer("model.norm", model.norm, sizes)
-        rank_limits(model.rank, sizes)
+def _refuse_unused(model: DictConfig, typed: set[str]) -> None:
+    for key, reason in unused_keys(model).items():
+        if key in typed:
+            raise InputError(f"{key} has no effect on {reason}")

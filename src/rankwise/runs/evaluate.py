@@ -2,24 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.errors import InputError
+from rankwise.models import family_of
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import Config
-from rankwise.settings.attack import ATTACKS, NoAttackSettings, PgdSettings
-from rankwise.settings.classifier import CLASSIFIERS
-from rankwise.settings.evaluate import EvaluateSettings, HeldOutSettings
-from rankwise.settings.evaluation import EVALUATIONS
-from rankwise.settings.fields import check_rules, walk
+from rankwise.record.identity import Config, flatten
+from rankwise.runs.config import changed, checked_attack
+from rankwise.runs.schema import shipped
+from rankwise.settings.data import DataSettings
+from rankwise.settings.run import DeviceSettings
 
-NOT_SETTABLE = ("attack.name", "attack.fraction")
+NOT_SETTABLE = ("attack.name", "attack._target_", "attack.fraction")
+HELD_OUT = ("root", "n_validation", "n_test")
+
+
+@dataclass
+class Request:
+    """What an evaluation may change. The rest comes from the stored run."""
+
+    evaluation: Any
+    attack: dict[str, Any]
+    data: DataSettings
+    trainer: DeviceSettings = field(default_factory=DeviceSettings)
 
 
 @dataclass(frozen=True)
@@ -35,20 +44,20 @@ def evaluate(
 ) -> Iterator[Evaluation]:
     """One evaluation for each list of overrides. All are checked before the first starts."""
     result = folder.read_finished()
-    requests = [_settings(result.config, overrides) for overrides in jobs]
+    requests = [_request(result.config, overrides) for overrides in jobs]
 
+    from rankwise.models.parts import build_data
     from rankwise.runs import machine
-    from rankwise.runs.build import build_data
-    from rankwise.runs.families import family_of
-    from rankwise.runs.load import load_nets
+    from rankwise.runs.load import load_model
+    from rankwise.training.devices import choose_device
 
-    nets, _ = load_nets(folder, result, trust_code)
+    model = load_model(folder, result, trust_code)
     for overrides, request in zip(jobs, requests, strict=True):
-        config = _applied(request, result.config)
-        device = machine.choose_device(request.trainer)
-        data = build_data(config)
+        config = model.config = _applied(request, result.config)
+        device, data = choose_device(request.trainer), build_data(config)
         with machine.cpu_threads(config["threads"]):
-            metrics, warnings = family_of(config).measure(nets.to(device), data, config)
+            model.nets.to(device)
+            metrics, warnings = model.measure(data)
             environment = machine.environment(device)
         if data.digest != result.data_digest:
             warnings.append("The data files are not the ones that this run was trained on.")
@@ -64,62 +73,54 @@ def evaluate(
         yield Evaluation(config, metrics, warnings, path)
 
 
-def _settings(stored: Config, overrides: Sequence[str]) -> EvaluateSettings:
+def _request(stored: Config, overrides: Sequence[str]) -> Request:
     """The run's own settings, changed by `overrides`."""
     parsed = OverridesParser.create().parse_overrides(list(overrides))
     changes = {override.key_or_group: override.value() for override in parsed}
-    schema = EvaluateSettings(
-        EVALUATIONS[stored["model"]["family"]](**stored["evaluation"]),
+    request = Request(
+        family_of(stored).settings.EVALUATION(**stored["evaluation"]),
         _attack(stored, changes.pop("attack", None)),
-        HeldOutSettings(*(stored["data"].get(key) for key in ("root", "n_validation", "n_test"))),
+        DataSettings("", "", **{key: stored["data"].get(key) for key in HELD_OUT}),
     )
-    allowed = [key for key, *_ in walk(schema) if key not in NOT_SETTABLE]
+    keys = flatten(asdict(request) | {"data": dict.fromkeys(HELD_OUT)})
+    allowed = [key for key in keys if key not in NOT_SETTABLE]
     if "arguments" in stored["data"]:  # a user's own data has no keys that we know
         allowed = [key for key in allowed if not key.startswith("data.")]
-    config = OmegaConf.structured(schema)
-    for key, value in changes.items():
+    for key in changes:
         if key not in allowed:
-            raise _not_settable(key, allowed, schema)
-        try:
-            OmegaConf.update(config, key, value)
-        except OmegaConfBaseException as error:
-            raise InputError(f"{key}={value}: {str(error).splitlines()[0]}.") from None
-    settings = cast(EvaluateSettings, OmegaConf.to_object(config))
-    check_rules(settings)
-    if settings.attack:
-        settings.attack.check()
-    return settings
+            raise _not_settable(key, allowed, request.attack)
+    request = changed(request, changes)
+    request.attack = request.attack and checked_attack(request.attack)
+    return request
 
 
-def _attack(stored: Config, name: object) -> NoAttackSettings | None:
+def _attack(stored: Config, name: object) -> Config:
     """The named attack, or the training one, with the training values of the keys they share."""
-    if stored["model"]["family"] not in CLASSIFIERS:
+    if not family_of(stored).settings.LABELLED:
         if name is not None:
             raise InputError(
                 f"attack={name} needs a classifier, and this run is of {stored['model']['name']}."
             )
-        return None
-    name = name or stored["attack"]["name"]
-    if not isinstance(name, str) or name not in ATTACKS:
-        raise InputError(f"There is no attack={name}. Choose from {', '.join(ATTACKS)}.")
+        return {}
+    trained, name = stored["attack"], str(name or stored["attack"]["name"])
+    attacks = shipped("attack") | {trained["name"]: trained}
+    if name not in attacks:
+        raise InputError(f"There is no attack={name}. Choose from {', '.join(attacks)}.")
     # A step size belongs to the ε that it was chosen for, so it is not carried over.
-    shared = {item.name for item in fields(ATTACKS[name])} - {"name", "step_size"}
-    return ATTACKS[name](**{key: value for key, value in stored["attack"].items() if key in shared})
+    carried = trained | {"name": name, "_target_": attacks[name].get("_target_"), "step_size": None}
+    return {key: carried.get(key, value) for key, value in attacks[name].items()}
 
 
-def _not_settable(key: str, allowed: list[str], schema: EvaluateSettings) -> InputError:
-    pgd_keys = [name for name, *_ in walk(PgdSettings(), "attack.") if name not in NOT_SETTABLE]
-    if schema.attack and key in pgd_keys:
-        return InputError(f"{key} does not apply to attack={schema.attack.name}. Add attack=pgd.")
-    takes = [*(["attack"] if schema.attack else []), *allowed]
+def _not_settable(key: str, allowed: list[str], attack: Config) -> InputError:
+    if attack and key not in NOT_SETTABLE and key in flatten(shipped("attack")["pgd"], "attack."):
+        return InputError(f"{key} does not apply to attack={attack['name']}. Add attack=pgd.")
+    takes = [*(["attack"] if attack else []), *allowed]
     return InputError(f"`rankwise evaluate` cannot set {key}. It takes {', '.join(takes)}.")
 
 
-def _applied(request: EvaluateSettings, stored: Config) -> Config:
+def _applied(request: Request, stored: Config) -> Config:
     """`attack` stays the training attack, so that the two are never confused."""
-    config = deepcopy(stored)
-    config["data"] |= {k: v for k, v in asdict(request.data).items() if k in stored["data"] or v}
+    config, data = deepcopy(stored), asdict(request.data)
+    config["data"] |= {key: data[key] for key in HELD_OUT if key in stored["data"]}
     config["evaluation"] = asdict(request.evaluation)
-    if request.attack:
-        config["evaluation_attack"] = asdict(request.attack)
-    return config
+    return config | ({"evaluation_attack": request.attack} if request.attack else {})

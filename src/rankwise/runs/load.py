@@ -2,18 +2,22 @@
 
 import logging
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
-from torch import nn
-
+from rankwise.attacks.base import Attack
+from rankwise.errors import InputError
+from rankwise.models import family_of
+from rankwise.models.model import BaseModel, Run
+from rankwise.models.parts import OWN_TARGETS
+from rankwise.processes import make_importable
 from rankwise.record.folder import RunFolder
+from rankwise.record.identity import Config
 from rankwise.record.result import Result
-from rankwise.runs.build import refuse_foreign_code
 from rankwise.runs.checkpoint import load_weights, read_checkpoint
-from rankwise.runs.families import family_of
-from rankwise.runs.family import Facts, Run
-from rankwise.runs.own_code import code_record, make_importable, own_modules
-from rankwise.seeding import global_stream
+from rankwise.runs.own_code import PARTS, code_record, own_modules, targets_in
 
 log = logging.getLogger(__name__)
 
@@ -21,28 +25,45 @@ log = logging.getLogger(__name__)
 def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
     folder = RunFolder(run)
     result = folder.read_finished()
-    nets, facts = load_nets(folder, result, trust_code)
-    return family_of(result.config).wrap(nets, facts, folder, result)
+    return load_model(folder, result, trust_code).opened(result, folder.path)
 
 
-def load_nets(folder: RunFolder, result: Result, trust_code: bool) -> tuple[nn.Module, Facts]:
-    if not trust_code:
-        refuse_foreign_code(result.config)
-    else:
-        _find_own_code(result)
+def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel:
+    (_find_own_code if trust_code else _refuse_foreign_code)(result.config)
     saved = read_checkpoint(folder)
-    with global_stream(0):  # building draws initial weights; leave the caller's stream alone
-        nets = family_of(result.config).build(result.config, saved["facts"])
-    load_weights(nets, saved["weights"], folder)
-    return nets.eval(), saved["facts"]
+    model = family_of(result.config).model(result.config, None, saved["facts"])
+    load_weights(model.nets.eval(), saved["weights"], folder)
+    return model
 
 
-def _find_own_code(result: Result) -> None:
+def _refuse_foreign_code(config: Config) -> None:
+    """A run folder can come from anyone, and building a `_target_` runs the code that it names."""
+    foreign = []
+    for group in PARTS:
+        for key, value in config[group].items():
+            place = "network" if group == "model" else group if key == "_target_" else "argument"
+            foreign += [name for name in targets_in({key: value}) if not _is_ours(name, place)]
+    if foreign:
+        raise InputError(
+            f"This run would run code from outside rankwise: {', '.join(dict.fromkeys(foreign))}. "
+            "If you trust it, pass --trust-code, or trust_code=True in Python."
+        )
+
+
+def _is_ours(target: str, place: str) -> bool:
+    if place == "attack" and re.fullmatch(r"rankwise\.attacks(\.\w+)+", target):
+        with suppress(ImportError, AttributeError, TypeError):
+            return issubclass(resolve_name(target), Attack)
+    package = {"data": "rankwise.data", "network": "rankwise.nets"}.get(place)
+    return target in OWN_TARGETS and target.rpartition(".")[0] == package
+
+
+def _find_own_code(config: Config) -> None:
     """In the working folder, and else where it was when the run was trained."""
-    if not own_modules(result.config):
+    if not own_modules(config):
         return
-    make_importable([str(Path.cwd()), *(result.config.get("source_folders") or ())])
-    then = result.config.get("source") or {}
-    for name, digest in code_record(result.config, []).items():
+    make_importable([str(Path.cwd()), *(config.get("source_folders") or ())])
+    then = config.get("source") or {}
+    for name, digest in code_record(config, []).items():
         if then.get(name, digest) != digest:
             log.warning("%s has been edited since this run was trained.", name)

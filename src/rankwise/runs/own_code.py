@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,9 @@ from typing import Any
 
 from rankwise.record.files import located
 from rankwise.record.identity import PATHS, Config
+
+PARTS = ("data", "model", "attack")
+"""The groups that are built from `_target_`s."""
 
 _digests: dict[tuple[Path, int, int], bytes] = {}
 
@@ -29,13 +31,8 @@ def targets_in(node: Any) -> Iterator[str]:
         yield node
 
 
-def make_importable(folders: Sequence[str]) -> None:
-    """At the end of the path, so that a user's file never hides an installed package."""
-    sys.path += [folder for folder in folders if folder not in sys.path]
-
-
 def own_modules(config: Config) -> list[str]:
-    names = {target.partition(".")[0] for target in targets_in([config["data"], config["model"]])}
+    names = {target.partition(".")[0] for target in targets_in([config[key] for key in PARTS])}
     return sorted(name for name in names - {"rankwise"} if name.isidentifier())
 
 
@@ -70,8 +67,9 @@ def _own_place(name: str, folders: Sequence[str]) -> Path | None:
     places = spec and (list(spec.submodule_search_locations or ()) or [spec.origin or ""])
     if not places or not places[0]:
         return None
-    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return None if any(map(Path(places[0]).is_relative_to, libraries)) else Path(places[0])
+    place = Path(places[0])
+    installed = {"site-packages", "dist-packages"} & {*place.parts}
+    return None if installed or place.is_relative_to(sysconfig.get_path("stdlib")) else place
 
 
 def _imported(file: Path) -> Iterator[str]:

@@ -1,57 +1,97 @@
-"""The typed configs, under the names that the files in conf/ use for them."""
+"""What the files in conf/ name and Hydra cannot find there: the typed configs, and the recipes."""
+
+from functools import cache
+from importlib.resources import files
+from itertools import product
+from typing import Any
 
 from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
 
-from rankwise.settings.attack import ATTACKS
-from rankwise.settings.baselines import IwganSettings, WaeSettings, WganSettings
-from rankwise.settings.classifier import ClassifierSettings
-from rankwise.settings.cnn import CnnSettings, TrainedSettings
-from rankwise.settings.data import (
-    CelebaSettings,
-    DataSettings,
-    FileSettings,
-    MnistSettings,
-    SampledSettings,
-    SpiralSettings,
-)
-from rankwise.settings.evaluation import EVALUATIONS
+from rankwise.models import FAMILIES
+from rankwise.record.identity import Config
+from rankwise.settings import data
+from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import walk
-from rankwise.settings.lwgan import LwganSettings
-from rankwise.settings.nested import NestedSettings
 from rankwise.settings.run import LoggerSettings, RunSettings, WandbSettings
 
-SCHEMAS: dict[tuple[str | None, str], type] = {
-    (None, "run_schema"): RunSettings,
-    ("data", "sampled_schema"): SampledSettings,
-    ("data", "mnist_schema"): MnistSettings,
-    ("data", "spiral_schema"): SpiralSettings,
-    ("data", "cifar10_schema"): DataSettings,
-    ("data", "celeba_schema"): CelebaSettings,
-    ("data", "file_schema"): FileSettings,
-    ("model", "lwgan_schema"): LwganSettings,
-    ("model", "nested_schema"): NestedSettings,
-    ("model", "iwgan_schema"): IwganSettings,
-    ("model", "wae_schema"): WaeSettings,
-    ("model", "wgan_schema"): WganSettings,
-    ("model", "cnn_schema"): CnnSettings,
-    ("model", "trained_schema"): TrainedSettings,
-    ("model", "classifier_schema"): ClassifierSettings,
-    **{("attack", f"{name}_schema"): schema for name, schema in ATTACKS.items()},
-    **{("evaluation", f"{family}_schema"): schema for family, schema in EVALUATIONS.items()},
-    ("logger", "wandb_schema"): WandbSettings,
-    ("logger", "none_schema"): LoggerSettings,
+DOMAINS = ("points", "digits", "images")
+"""Vectors, 28 × 28 grey images, and any images. Each data set names its own."""
+SIZES = ("small", "paper")
+
+SCHEMAS: dict[str, dict[str, type]] = {
+    "data": {
+        "sampled": data.SampledSettings,
+        "mnist": data.MnistSettings,
+        "spiral": data.SpiralSettings,
+        "cifar10": data.DataSettings,
+        "celeba": data.CelebaSettings,
+        "file": data.FileSettings,
+    },
+    "logger": {"wandb": WandbSettings, "none": LoggerSettings},
 }
 
 
+@cache
 def register_schemas() -> None:
-    for (group, name), schema in SCHEMAS.items():
-        ConfigStore.instance().store(name, schema, group)
+    store = ConfigStore.instance().store
+    store("run_schema", RunSettings)
+    for group, schemas in SCHEMAS.items():
+        for name, schema in schemas.items():
+            store(f"{name}_schema", schema, group)
+    for name in FAMILIES:
+        store(f"{name}_schema", model_schema(name), "model", package="_global_")
+    for domain in DOMAINS:
+        store(domain, {}, "domain")
+    for name, table in shipped("recipe").items():
+        for choices in product(DOMAINS, SIZES):
+            store("_".join([name, *choices]), recipe(table, choices), "recipe", package="_global_")
+
+
+def model_schema(family: str) -> dict[str, Any]:
+    settings = FAMILIES[family].settings
+    return {"model": settings(family=family), "evaluation": settings.EVALUATION()}
+
+
+def shipped(group: str) -> dict[str, Any]:
+    """The content of each file in a folder of conf/, by its name."""
+    found = sorted(files("rankwise.conf").joinpath(group).iterdir(), key=lambda file: file.name)
+    return {
+        file.name.removesuffix(".yaml"): OmegaConf.to_container(
+            OmegaConf.create(file.read_text("utf-8"))
+        )
+        for file in found
+        if file.name.endswith(".yaml")
+    }
+
+
+def recipe(table: Config, choices: tuple[str, ...]) -> Config:
+    """A recipe file is a config with sections named after domains and sizes.
+
+    The sections of these `choices` change what stands above them, and the others are left out.
+    """
+    config: Config = {}
+    for key, value in table.items():
+        names = set(key.split(", "))
+        if names.isdisjoint((*DOMAINS, *SIZES)):
+            config = _merged(config, {key: value})
+        elif not names.isdisjoint(choices):
+            config = _merged(config, recipe(value, choices))
+    return config
+
+
+def _merged(old: Any, new: Any) -> Any:
+    """OmegaConf's merge would add half a second to every start."""
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return new
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
 
 
 def known_keys() -> set[str]:
     """The dotted keys of every schema, whichever data, model and logger they belong to."""
-    return {
-        key
-        for (group, _), schema in SCHEMAS.items()
-        for key, *_ in walk(schema(), f"{group}." if group else "")
-    }
+    typed = [("", RunSettings()), ("attack.", AttackSettings())]
+    typed += [(f"{group}.", each()) for group, own in SCHEMAS.items() for each in own.values()]
+    typed += [
+        (f"{group}.", each) for name in FAMILIES for group, each in model_schema(name).items()
+    ]
+    return {key for prefix, settings in typed for key, *_ in walk(settings, prefix)}

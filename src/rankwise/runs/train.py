@@ -28,7 +28,7 @@ def train(settings: RunSettings, tell: Callable[[str], None] = log.debug) -> Res
         from rankwise.runs.machine import cpu_threads
 
         with cpu_threads(settings.threads, settings.trainer.ranks):
-            job = Job(settings, folder, stored)
+            job = Job(settings, stored)
             for note in job.result.notes:
                 tell(note)
             return job.run()

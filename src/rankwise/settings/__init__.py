@@ -1,1 +1,1 @@
-"""The typed configs, as plain dataclasses. Nothing here imports Hydra or torch."""
+"""The typed configs that belong to no model. Nothing here imports Hydra or torch."""

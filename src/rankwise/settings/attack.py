@@ -34,42 +34,21 @@ def parse_norm(key: str, value: Any) -> str:
 
 
 @dataclass
-class NoAttackSettings:
-    name: str = "none"
+class AttackSettings:
+    """The keys that mean the same for each attack that has them. conf/attack/ gives the values."""
 
-    def check(self) -> None:
-        """Bring each value to one spelling, so that equal attacks have equal configs."""
-
-
-@dataclass
-class FgsmSettings(NoAttackSettings):
-    name: str = "fgsm"
-    epsilon: Any = setting(0.1, "ε, in the data's units. `8/255` is accepted.")
+    epsilon: Any = setting(0.0, "ε, in the data's units. `8/255` is accepted.")
     norm: Any = setting("inf", "The ball's norm: `inf` or `2`.")
     fraction: float = setting(
         1.0, "The share of training samples that are attacked (Equation 4.8).", between(0, 1)
     )
-
-    def check(self) -> None:
-        self.epsilon = parse_size("attack.epsilon", self.epsilon)
-        self.norm = parse_norm("attack.norm", self.norm)
-
-
-@dataclass
-class PgdSettings(FgsmSettings):
-    name: str = "pgd"
-    steps: int = setting(10, "Gradient steps from each start.", at_least(1))
+    steps: int = setting(1, "Gradient steps from each start.", at_least(1))
     step_size: Any = setting(None, "Their length; null is 2.5 ε / `steps`.")
     restarts: int = setting(1, "Random starts.", at_least(1))
 
-    def check(self) -> None:
-        super().check()
+    def normalise(self) -> None:
+        """Bring each value to one spelling, so that equal attacks have equal configs."""
+        self.epsilon = parse_size("attack.epsilon", self.epsilon)
+        self.norm = parse_norm("attack.norm", self.norm)
         if self.step_size is not None:
             self.step_size = parse_size("attack.step_size", self.step_size)
-
-
-ATTACKS: dict[str, type[NoAttackSettings]] = {
-    "none": NoAttackSettings,
-    "fgsm": FgsmSettings,
-    "pgd": PgdSettings,
-}

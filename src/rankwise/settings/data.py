@@ -5,9 +5,6 @@ from typing import Any
 
 from rankwise.settings.fields import POSITIVE, at_least, between, one_of, setting
 
-FEATURES_AND_CLASSES = {"rankwise.data.two_spirals": (2, 2), "rankwise.data.mnist": (784, 10)}
-"""By `_target_`, so that a classifier's sizes can be checked before any data is read."""
-
 MIN_SPLIT = 4
 """The MMD needs two points in each of two blocks."""
 

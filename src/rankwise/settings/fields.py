@@ -29,6 +29,7 @@ def one_of(*choices: str) -> Rule:
 
 
 POSITIVE = Rule(lambda value: 0 < value < math.inf, "a finite number above 0")
+PROBABILITY = Rule(lambda p: 0 < p < 1, "above 0 and below 1")
 ACTIVATION = one_of("relu", "leaky_relu", "elu", "silu", "tanh")
 SIZES = Rule(
     lambda sizes: all(type(size) is int and size > 0 for size in sizes),
@@ -59,3 +60,8 @@ def check_rules(settings: Any, prefix: str = "") -> None:
         rule = metadata.get("rule")
         if rule and value is not None and not rule.accepts(value):
             raise InputError(f"{key}={value} is not allowed: it must be {rule.wanted}.")
+
+
+def override_key(override: str) -> str:
+    """ "+model.lr=0.1" → "model.lr" """
+    return override.partition("=")[0].lstrip("+~")

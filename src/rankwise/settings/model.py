@@ -1,20 +1,38 @@
-"""What the `model.*` keys of every family have in common."""
+"""What the `model.*` and `evaluation.*` keys of every family have in common."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
+from rankwise.settings.fields import at_least, one_of, setting
+from rankwise.settings.run import RunSettings
+
 PENALTIES = "Your own terms of the loss: for each name a `_target_`, a `weight` and its arguments."
+
+
+@dataclass
+class EvaluationSettings:
+    split: str = setting(
+        "test", "The held-out data: `test` or `validation`.", one_of("test", "validation")
+    )
+    seed: int = setting(0, "With the run's seed, fixes the evaluation's draws.", at_least(0))
 
 
 @dataclass
 class ModelSettings:
     name: str = "???"
     family: str = "???"
-    UNUSED: ClassVar[tuple[str, ...]] = ()
+
+    EVALUATION: ClassVar[type[EvaluationSettings]] = EvaluationSettings
+    LABELLED: ClassVar[bool] = False
+    """It needs labels, and takes attacks."""
+    STACKS: ClassVar[bool] = True
+    """Its updates are pure functions, so several of its jobs can train as one."""
+    SIZED: ClassVar[bool] = True
+    """It has a published size."""
 
     def unused(self) -> tuple[str, ...]:
-        """The inherited keys that this model ignores. They are refused, and stored as null."""
-        return self.UNUSED
+        """The keys of a run that this model, as it is set, would ignore. They are refused."""
+        return ()
 
-    def check(self) -> None:
-        """Refuse what no single key's rule can see."""
+    def complete(self, run: RunSettings) -> None:
+        """Refuse what no single key's rule can see, and set what follows from other keys."""

@@ -7,7 +7,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from rankwise.runs.config import checked_settings, config_folders, override_key
+from rankwise.runs.config import checked_settings, config_folders
+from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
 
 

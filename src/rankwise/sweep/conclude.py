@@ -6,6 +6,7 @@ import shlex
 from dataclasses import asdict
 from pathlib import Path
 
+from rankwise.models import views
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 from rankwise.report.page.write import write_report
@@ -20,8 +21,8 @@ log = logging.getLogger(__name__)
 
 def conclude(folder: Path, job: RunSettings) -> None:
     """`job` is any of the sweep's, for its logger and its group."""
-    print(*summarize(folder), sep="\n", flush=True)
-    print(f"Report: {write_report(folder)[0]}", flush=True)
+    print(*summarize(folder, views()), sep="\n", flush=True)
+    print(f"Report: {write_report(folder, views())[0]}", flush=True)
     if job.logger.name == "wandb":
         _log_summary(folder, job)
     if any(folder.glob("*/wandb/offline-run-*")):
@@ -29,7 +30,7 @@ def conclude(folder: Path, job: RunSettings) -> None:
 
 
 def _log_summary(folder: Path, job: RunSettings) -> None:
-    found = survey(folder)
+    found = survey(folder, views())
     if not (runs := found.runs):
         return
     # The id is kept, so that a sweep that is resumed or extended keeps its one summary run.

@@ -13,7 +13,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from rankwise.errors import Failures, InputError, Interrupted, RunFailed, first_line, portable
 from rankwise.record.folder import RunFolder, make_folder
-from rankwise.runs.config import override_key, quoted, warn_of_shadowed_files
+from rankwise.runs.config import quoted, warn_of_shadowed_files
+from rankwise.settings.fields import override_key
 from rankwise.sweep.compose import Composer
 from rankwise.sweep.conclude import conclude
 from rankwise.sweep.local import run_locally

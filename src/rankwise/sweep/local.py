@@ -25,30 +25,21 @@ WORKER_BYTES = 1.5 * 2**30
 
 @dataclass(frozen=True)
 class Task:
-    """Train a stack to its last step, or train and measure one job."""
+    """Train and measure a stack of jobs, or one job."""
 
     jobs: list[RunSettings]
     compile: bool | None
     threads: int
     gpus: int
 
-    @property
-    def stacked(self) -> bool:
-        return len(self.jobs) > 1
-
     def __call__(self, worker: int) -> Failures:
         jobs = [self._placed(job, worker) for job in self.jobs]
         try:
-            if not self.stacked:
+            if len(jobs) == 1:
                 train(jobs[0])
                 return {}
-            from rankwise.runs.machine import choose_device, choose_precision
             from rankwise.runs.stack import train_stack
 
-            trainer = jobs[0].trainer
-            if choose_precision(trainer.precision, choose_device(trainer)) == "16-mixed":
-                log.info("This GPU has no bf16, so %d jobs run alone in fp16.", len(jobs))
-                return {}
             failures = train_stack(jobs, self.compile)
         except Exception as error:
             failures = {job.out: error for job in jobs}
@@ -78,35 +69,26 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
     )
     workers = options.workers or (1 if placed_by_user else gpus or _cpu_workers(jobs))
     groups = stacks(jobs, workers, gpus > 0, options.max_stack)
-    # A GPU without bf16 takes its stack's jobs singly, so every GPU may still be needed.
-    workers = min(workers, len(jobs) if gpus else len(groups))
-    trained_here = [job for job in jobs if job.model.family != "trained"]
-    for reason, count in Counter(filter(None, map(why_alone, trained_here))).items():
+    workers = min(workers, len(groups))
+    reasons = (why_alone(job, gpus > 0) for job in jobs if job.model.family != "trained")
+    for reason, count in Counter(filter(None, reasons)).items():
         log.info("%d jobs are not stacked, because %s.", count, reason)
-
-    def task(members: list[RunSettings]) -> Task:
-        return Task(
-            members,
-            options.compile,
-            max(cores() // workers, 1),
-            0 if placed_by_user else gpus,
-        )
-
-    groups = [group for group in groups if any(job.out in remaining for job in group)]
-    queue = deque(task(group) for group in groups)
+    threads, shared_gpus = max(cores() // workers, 1), 0 if placed_by_user else gpus
+    tasks = [
+        Task(group, options.compile, threads, shared_gpus)
+        for group in groups
+        if any(job.out in remaining for job in group)
+    ]
     failures: Failures = {}
     ended = len(jobs) - len(remaining)
-    for done, outcome in work_through(queue, workers):
+    for done, outcome in work_through(deque(tasks), workers):
         if isinstance(outcome, WorkerDied):
             outcome = dict.fromkeys((job.out for job in done.jobs), RunFailed(str(outcome)))
         failures |= {out: error for out, error in outcome.items() if out in remaining}
         for job in (job for job in done.jobs if job.out in remaining):
-            if done.stacked and job.out not in failures:
-                queue.append(task([job]))  # measuring, which any idle worker can do
-            else:
-                ended += 1
-                state = "failed" if job.out in failures else "finished"
-                log.info("[%d/%d] %s %s", ended, len(jobs), job.out, state)
+            ended += 1
+            state = "failed" if job.out in failures else "finished"
+            log.info("[%d/%d] %s %s", ended, len(jobs), job.out, state)
     return failures
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, identity
-from rankwise.runs.config import override_key, quoted
+from rankwise.runs.config import quoted
 from rankwise.runs.resume import is_complete, stored_run
+from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
 
 MAX_NAME_LENGTH = 120

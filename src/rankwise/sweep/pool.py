@@ -23,7 +23,7 @@ class WorkerDied(Exception):
 def work_through(queue: deque[Task], workers: int) -> Iterator[tuple[Task, Any]]:
     """Yield each task with what `task(worker's number)` returned, or with `WorkerDied`.
 
-    The caller may add to the queue meanwhile. One worker means this process itself.
+    One worker means this process itself.
     """
     if workers == 1:
         while queue:

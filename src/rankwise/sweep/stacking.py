@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from rankwise.record.identity import identity
-from rankwise.settings.classifier import CLASSIFIERS
 from rankwise.settings.run import RunSettings
 
+STACKABLE_ATTACKS = (None, "rankwise.attacks.Fgsm", "rankwise.attacks.Pgd")
 STACKABLE_NETWORKS = ("rankwise.nets.mlp", "rankwise.nets.ConstrainedMlp")
 
 MAY_DIFFER = (
@@ -33,10 +33,10 @@ MIN_SPLIT = 16
 """A small stack of tiny models takes nearly as long as a large one, so it is not worth halving."""
 
 
-def why_alone(settings: RunSettings) -> str | None:
+def why_alone(settings: RunSettings, on_gpu: bool) -> str | None:
     """The reason that a job cannot be stacked, if there is one."""
     model = asdict(settings.model)
-    if model["family"] in ("nested", "trained"):
+    if not settings.model.STACKS:
         return f"model={model['name']} does not stack"
     if model.pop("penalties"):
         return "they have penalties of their own"
@@ -46,11 +46,18 @@ def why_alone(settings: RunSettings) -> str | None:
     for target in (network.get("_target_") for network in networks):
         if target not in STACKABLE_NETWORKS:
             return f"{target} is not one of rankwise's fully connected networks"
+    if settings.attack.get("_target_") not in STACKABLE_ATTACKS:
+        return "their attack is neither FGSM nor PGD"
     if settings.init_from:
         return "they start from another run's weights"
     if settings.trainer.ranks > 1:
         return "each uses several devices"
-    if settings.trainer.precision == "16-mixed":
+    precision = settings.trainer.precision
+    if on_gpu:
+        from rankwise.training.devices import choose_device, choose_precision
+
+        precision = choose_precision(precision, choose_device(settings.trainer))
+    if precision == "16-mixed":
         return "fp16 has one loss scale, which one job's overflow would lower for all"
     return None
 
@@ -64,10 +71,10 @@ def stacks(
     """
     groups = defaultdict(list)
     for job in jobs:
-        groups[job.out if why_alone(job) else _shape(job)].append(job)
+        groups[job.out if why_alone(job, on_gpu) else _shape(job)].append(job)
     result = []
     for group in groups.values():
-        busy = group[0].model.family not in CLASSIFIERS and not on_gpu
+        busy = not group[0].model.LABELLED and not on_gpu
         parts = math.ceil(len(group) / (max_stack or (MAX_BUSY_STACK if busy else MAX_STACK)))
         share = math.ceil(workers / len(groups))
         if busy:

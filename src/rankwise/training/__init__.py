@@ -1,1 +1,1 @@
-"""LightningModules, kept thin: they step objectives and log."""
+"""The engine that steps an algorithm under Lightning. It knows no model."""

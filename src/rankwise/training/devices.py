@@ -1,4 +1,4 @@
-"""Keeping a GPU busy: nothing here makes the host wait for it. On a CPU it is plain indexing."""
+"""Choosing a device, and keeping a GPU busy: nothing here makes the host wait for it."""
 
 import logging
 from collections.abc import Callable
@@ -7,12 +7,37 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from rankwise.errors import first_line
+from rankwise.errors import InputError, first_line
+from rankwise.settings.run import DeviceSettings
 
 log = logging.getLogger(__name__)
 
 RESIDENT_SHARE = 0.4
 """A training set stays on the GPU if it takes at most this share of the free memory."""
+
+
+def choose_device(trainer: DeviceSettings) -> torch.device:
+    count = torch.cuda.device_count()
+    if trainer.accelerator == "cpu" or (trainer.accelerator == "auto" and count == 0):
+        return torch.device("cpu")
+    if (index := max(trainer.indices)) >= count:
+        raise InputError(
+            f"trainer.accelerator={trainer.accelerator} asks for GPU {index}, and torch sees "
+            f"{count} GPUs. Use trainer.accelerator=cpu, or check trainer.devices and your "
+            "PyTorch build."
+        )
+    return torch.device("cuda", trainer.indices[0])
+
+
+def choose_precision(requested: str, device: torch.device) -> str:
+    """The precision that Lightning will really use."""
+    if requested == "auto" and device.type == "cuda":
+        # Cards before Ampere only emulate bf16, slowly.
+        native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bf16-mixed" if native_bf16 else "16-mixed"
+    if requested == "16-mixed" and device.type == "cpu":
+        return "bf16-mixed"
+    return "32-true" if requested in ("auto", "32") else requested
 
 
 def resident(samples: Tensor, device: torch.device) -> Tensor:

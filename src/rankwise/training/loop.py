@@ -1,9 +1,10 @@
-"""Running a `SteppedModule` under Lightning's Trainer, with checkpoints and clean interruption."""
+"""Running an `Engine` under Lightning's Trainer, with checkpoints and clean interruption."""
 
 import logging
+import math
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, cast
 
 import pytorch_lightning as pl
@@ -12,9 +13,10 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from rankwise.settings.run import TrainerSettings
 from rankwise.signals import HeldSignals
-from rankwise.training.stepped import SteppedModule
+from rankwise.training.devices import choose_device, choose_precision
+from rankwise.training.engine import Engine
+from rankwise.training.progress import StepProgress
 
 PAUSE_SECONDS = 0.1
 """The longest time between two calls of the callbacks, such as the progress bar."""
@@ -24,7 +26,10 @@ class Keeper(pl.Callback):
     """Between steps: saves when it is time, and saves before a signal takes effect."""
 
     def __init__(
-        self, save: Callable[[], None], after_step: Callable[[], None], every_seconds: float
+        self,
+        save: Callable[[], None] = lambda: None,
+        after_step: Callable[[], None] = lambda: None,
+        every_seconds: float = math.inf,
     ) -> None:
         self.after_step, self.every_seconds = after_step, every_seconds
         self.signals = HeldSignals()
@@ -58,18 +63,16 @@ class Keeper(pl.Callback):
         self.save()
 
 
-def fit(
-    module: SteppedModule,
-    keeper: Keeper,
-    settings: TrainerSettings,
-    device: torch.device,
-    precision: str,
-    callbacks: Sequence[pl.Callback] = (),
-) -> None:
-    """Take the module's remaining steps. Raises `Interrupted` or `RunFailed` if it cannot."""
-    if not module.remaining_steps():
+def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
+    """Take the remaining steps. Raises `Interrupted` or `RunFailed` if it cannot.
+
+    `label` heads the lines of progress of a job that shares the terminal with others.
+    """
+    algorithm, settings = engine.algorithm, engine.algorithm.run.trainer
+    if not algorithm.remaining_steps():
         return
-    module.pause = keeper.wants_pause
+    engine.pause, device = keeper.wants_pause, choose_device(settings)
+    callbacks = [StepProgress(algorithm, label)] if settings.enable_progress_bar else []
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), keeper.signals:
@@ -82,7 +85,7 @@ def fit(
             accelerator=device.type,
             devices=settings.indices if device.type == "cuda" else settings.ranks,
             strategy=DDPStrategy(broadcast_buffers=False) if several else "auto",
-            precision=cast(Any, precision),
+            precision=cast(Any, choose_precision(settings.precision, device)),
             deterministic=settings.deterministic,
             max_epochs=1,
             callbacks=[keeper, *callbacks],
@@ -95,7 +98,7 @@ def fit(
             enable_model_summary=False,
         )
         try:
-            trainer.fit(module, module.remaining_steps())
+            trainer.fit(engine, algorithm.remaining_steps())
         except SIGTERMException:  # it came during Lightning's set-up, and is raised between steps
             keeper.save()
             keeper.signals.release()

@@ -7,17 +7,17 @@ import pytorch_lightning as pl
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from rankwise.training.stepped import SteppedModule
+from rankwise.training.algorithm import Algorithm
 
 PLAIN_LINES, SWEEP_LINES = 10, 4
 
 
 class StepProgress(pl.Callback):
-    def __init__(self, module: SteppedModule, label: str | None = None) -> None:
+    def __init__(self, algorithm: Algorithm, label: str | None = None) -> None:
         """A job of a sweep has a `label`, and prints lines: several may share the terminal."""
-        self.module, self.prefix = module, f"{label}: " if label else ""
+        self.algorithm, self.prefix = algorithm, f"{label}: " if label else ""
         self.lines = SWEEP_LINES if label else PLAIN_LINES
-        self.printed = max(module.step, 0) * self.lines // module.steps
+        self.printed = max(algorithm.step, 0) * self.lines // algorithm.steps
         console = Console(stderr=True)
         self.live = console.is_terminal and not label
         self.bar = Progress(
@@ -37,17 +37,17 @@ class StepProgress(pl.Callback):
         self.bar.start()
 
     def on_train_batch_end(self, *_: Any) -> None:
-        module, step = self.module, self.module.step
+        algorithm, step = self.algorithm, self.algorithm.step
         if step < 0:
-            phase, done, total = "warming up", step + module.lead_in, module.lead_in
+            phase, done, total = "warming up", step + algorithm.lead_in, algorithm.lead_in
         else:
-            phase, done, total = "training", step, module.steps
+            phase, done, total = "training", step, algorithm.steps
         if not self.live:
-            if step * self.lines // module.steps <= self.printed:
+            if step * self.lines // algorithm.steps <= self.printed:
                 return
-            self.printed = step * self.lines // module.steps
-        row = module.history.rows[-1] if module.history.rows else {}
-        latest = "  ".join(f"{name} {row[name]:.3g}" for name in module.shown if name in row)
+            self.printed = step * self.lines // algorithm.steps
+        row = algorithm.history.rows[-1] if algorithm.history.rows else {}
+        latest = "  ".join(f"{name} {row[name]:.3g}" for name in algorithm.shown if name in row)
         if self.live:
             self.bar.update(
                 self.task, description=phase, completed=done, total=total, latest=latest

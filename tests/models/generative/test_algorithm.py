@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 import rankwise.data
+from rankwise.models.generative.lwgan import objective
 from rankwise.nets import mlp
-from rankwise.objectives import lwgan as objective
 from rankwise.ops.penalties import mmd
 from rankwise.seeding import global_stream, torch_stream
 from support import checkpoint, result, without

@@ -11,12 +11,12 @@ from conftest import REAL_DATA
 from fidelity import import_torch_fidelity
 from pages import own_text, page_data, panel, rows
 from rankwise.metrics import generalization
+from rankwise.models.generative.lwgan.model import Lwgan
+from rankwise.models.generative.wae.model import Wae, wae_loss
+from rankwise.models.generative.wgan_gp.model import Wgan, wgan_critic_loss, wgan_generator_loss
 from rankwise.nets import conv_down, conv_up
-from rankwise.objectives.baselines import wae_loss, wgan_critic_loss, wgan_generator_loss
 from rankwise.ops.penalties import mmd
 from rankwise.seeding import torch_stream
-from rankwise.training.baselines import WaeModule, WganModule
-from rankwise.training.lwgan import LwganModule
 from support import (
     assert_same_run,
     checkpoint,
@@ -55,11 +55,11 @@ def test_the_losses_match_their_formulas():
 @pytest.mark.parametrize(
     ("module", "options"),
     [
-        (LwganModule, ["model=iwgan"]),
-        (LwganModule, ["model=lwgan", "model.noise_dim=2"]),
-        (WaeModule, ["model=wae"]),
-        (WganModule, ["model=wgan_gp", "model.inner_steps=2"]),
-        (WganModule, ["model=wgan_gp", "model.clip=0.05"]),
+        (Lwgan, ["model=iwgan"]),
+        (Lwgan, ["model=lwgan", "model.noise_dim=2"]),
+        (Wae, ["model=wae"]),
+        (Wgan, ["model=wgan_gp", "model.inner_steps=2"]),
+        (Wgan, ["model=wgan_gp", "model.clip=0.05"]),
     ],
 )
 def test_each_resumes_stacks_and_trains_in_mixed_precision(train, sweep, module, options):
@@ -118,7 +118,7 @@ def test_what_a_model_lacks_is_refused_by_name(cli, train):
         ("wgan_gp", "encoder.activation=elu"),
     ]:
         message = cli("train", *overrides(f"model={model}", f"model.{key}"), expect=2).err
-        assert f"has no effect on model={model}" in message
+        assert f"does not apply to model={model}" in message
     with pytest.raises(rankwise.InputError, match="no encoder"):
         rankwise.load(train("run", "model=wgan_gp")).encode(np.zeros((1, 3)))
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rankwise.data import manifolds
-from rankwise.dimension.doubts import doubts
-from rankwise.dimension.rank import RankReading, read_rank
-from rankwise.dimension.unroll import unrolled_scores
+from rankwise.models.generative.lwgan.doubts import doubts
+from rankwise.models.generative.rank import RankReading, read_rank
+from rankwise.models.generative.unroll import unrolled_scores
 
 
 @given(

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from rankwise.models.generative.lwgan import objective as lwgan
+from rankwise.models.generative.lwgan.prior import prior_matrix, support_projector
 from rankwise.nets import mlp
-from rankwise.objectives import lwgan
-from rankwise.objectives.prior import prior_matrix, support_projector
 from rankwise.ops.penalties import gradient_penalty, mmd, nuclear_norm
 
 seeds = st.integers(0, 2**31)

@@ -16,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 import rankwise
 from pages import page_data, panel, rows
 from rankwise.metrics.copies import near_copy_share
+from rankwise.models.nested.algorithm import Nested
 from rankwise.seeding import torch_stream
-from rankwise.training.nested import NestedModule
 from support import TINY_CLASSIFIER, assert_same_run, interrupting, overrides, result, without
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (methods|evidence|data also)")
@@ -86,7 +86,7 @@ def test_a_table_goes_in_and_comes_back_in_its_own_terms(cli, table, tmp_path):
 
 
 def test_a_changed_file_is_not_the_finished_run_and_a_moved_one_is(cli, table, tmp_path):
-    with interrupting(NestedModule):
+    with interrupting(Nested):
         cli("dimension", "my data.csv", *SHORT, "out=run", expect=130)
     (tmp_path / "my data.csv").rename(tmp_path / "moved.csv")
     for out in ("run", "whole"):
@@ -97,7 +97,7 @@ def test_a_changed_file_is_not_the_finished_run_and_a_moved_one_is(cli, table, t
 
 
 def test_the_latent_size_grows_until_the_answer_fits(cli, monkeypatch, tmp_path):
-    from rankwise.runs.generative import nested
+    from rankwise.models.nested import model as nested
 
     plan = nested.plan_scales
     monkeypatch.setattr(nested, "plan_scales", lambda points: plan(points) | {"guess": 1.0})

@@ -6,13 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwise.dimension.blur import choose_blur
-from rankwise.dimension.classical import classical_estimates
-from rankwise.dimension.evidence import Evidence
-from rankwise.dimension.local_rank import local_rank
-from rankwise.dimension.reading import read_dimension
-from rankwise.dimension.scales import COARSEST, draw_scales, noise_scales, plan_scales
-from rankwise.objectives.nested import denoising_gain, denoising_loss
+from rankwise.models.nested.blur import choose_blur
+from rankwise.models.nested.classical import classical_estimates
+from rankwise.models.nested.evidence import Evidence
+from rankwise.models.nested.local_rank import local_rank
+from rankwise.models.nested.objective import denoising_gain, denoising_loss
+from rankwise.models.nested.reading import read_dimension
+from rankwise.models.nested.scales import COARSEST, draw_scales, noise_scales, plan_scales
 from rankwise.ops.axes import principal_axes
 from rankwise.seeding import torch_stream
 

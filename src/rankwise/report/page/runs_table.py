@@ -3,15 +3,14 @@
 import base64
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from rankwise.report.command import repeat_command
 from rankwise.report.panels import Cell, Panel, Picture, Table
-from rankwise.report.runs import MALFORMED, RunRow, differing_keys, grouped, label, spelled
+from rankwise.report.runs import MALFORMED, RunRow, by_view, differing_keys, grouped, label, spelled
 from rankwise.report.seeds import spans
-from rankwise.report.summary import LINES, summary_lines
 from rankwise.report.survey import Survey
-from rankwise.report.views import VIEWS
 
 CURVE_POINTS = 120
 PICTURED_RUNS = 150
@@ -26,9 +25,7 @@ def runs_table(found: Survey) -> Table:
     keys = differing_keys(runs)
     if len({run.settings["seed"] for run in runs}) > 1:
         keys.append("seed")
-    wanted = dict.fromkeys(
-        m for run in runs if run.family in VIEWS for m in VIEWS[run.family].shown
-    )
+    wanted = dict.fromkeys(metric for run in runs for metric in run.view.shown)
     metrics = [metric for metric in wanted if any(metric in run.metrics for run in runs)]
     rows: list[list[Cell]] = [
         [
@@ -53,12 +50,9 @@ def _figure(run: RunRow, metric: str) -> Cell:
 
 def _caption(runs: Sequence[RunRow]) -> str:
     texts = ["A row for each run, without intervals."]
-    for family, view in VIEWS.items():
-        if own := [run for run in runs if run.family == family and run.status == "finished"]:
-            try:
-                texts.append(view.caption(own))
-            except MALFORMED:
-                continue
+    for view, own in by_view(runs).items():
+        with suppress(*MALFORMED):
+            texts.append(view.caption(own))
     return " ".join(dict.fromkeys(texts))
 
 
@@ -91,7 +85,7 @@ class Details:
             pass  # it has not saved yet
         except (OSError, *MALFORMED):
             notes.append("metrics.csv is damaged, so there are no training curves.")
-        finished = run.status == "finished" and run.family in LINES
+        finished = run.status == "finished"
         try:
             panels = self._panels(run, notes) if finished else []
         except (OSError, *MALFORMED):
@@ -99,7 +93,7 @@ class Details:
         content = {
             "name": run.name,
             "setting": label(run, self._keys) or run.settings["model"],
-            "lines": summary_lines(run.config, run.metrics, []) if finished else [],
+            "lines": run.view.lines(run.metrics) if finished else [],
             "notes": notes,
             "command": repeat_command(run),
             "curves": curves,
@@ -111,7 +105,7 @@ class Details:
             notes.append(f"For its pictures, run `rankwise report` on {run.name} alone.")
             return []
         preview = run.folder.read_preview()
-        panels = VIEWS[run.family].run_panels(run, preview)
+        panels = run.view.run_panels(run, preview)
         for name in () if preview else STORED_FIGURES:  # a run without a preview may have figures
             path = run.folder.figures / f"{name}.png"
             if path.is_file() and self._figure_bytes < STORED_FIGURE_BYTES:

@@ -19,18 +19,19 @@ from rankwise.record.files import finite, own_folder, write_text
 from rankwise.report import plots
 from rankwise.report.exports import as_text, to_csv, to_latex
 from rankwise.report.page.runs_table import Details, runs_table
-from rankwise.report.panels import Panel, Table
+from rankwise.report.panels import Panel, Table, Views
 from rankwise.report.review import Review, reviews
 from rankwise.report.survey import Survey, survey
-from rankwise.report.views import VIEWS
 
 FIRST_CURVES = 20
 """Runs whose curves are drawn before the reader chooses any, at most."""
 
 
-def write_report(folder: Path, output: Path | None = None, tables: bool = False) -> list[Path]:
+def write_report(
+    folder: Path, views: Views, output: Path | None = None, tables: bool = False
+) -> list[Path]:
     """Returns the files written: the page, and with `tables` a CSV and a LaTeX file for each."""
-    found = survey(folder)
+    found = survey(folder, views)
     page = _Page(folder.resolve().name, found)
     output = output or folder / "report.html"
     files = {output: page.render()}
@@ -84,7 +85,7 @@ class _Page:
             "runs": described,
             "opened": runs.index(featured[0]) if featured else 0,
             "chosen": _first_chosen(described),
-            "curve": next((VIEWS[run.family].curve for run in runs if run.family in VIEWS), ""),
+            "curve": next((run.view.curve for run in runs if run.view.kind), ""),
             "colours": plots.COLOURS,
             "dashes": plots.DASHES,
         }

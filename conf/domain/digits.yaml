@@ -1,1 +1,0 @@
-# 28 × 28 grey images.

@@ -1,1 +1,0 @@
-# Images of any size, grey or in colour.

@@ -1,3 +1,0 @@
-# @package _global_
-epochs: 1 # unused: every config has a budget, and this model takes no steps
-figures: false

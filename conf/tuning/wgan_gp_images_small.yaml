@@ -1,3 +1,0 @@
-# @package _global_
-defaults:
-  - wgan_gp_digits_small

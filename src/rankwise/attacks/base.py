@@ -1,0 +1,54 @@
+"""What every attack is, and the two ways of taking its gradient."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from rankwise.attacks.scores import log_odds
+from rankwise.attacks.threat import Threat
+
+Network = Callable[[Tensor], Tensor]
+Slope = Callable[[Network, Tensor, Tensor], tuple[Tensor, Tensor]]
+"""(f, x, y) → (a gradient along which each sample's loss rises fastest, the logits at x)"""
+
+
+@dataclass(frozen=True)
+class Attack:
+    """A subclass adds its config keys as fields, and `perturb`."""
+
+    threat: Threat
+
+    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
+        """x̃, within the threat's set around x. Its only randomness is `noise`."""
+        raise NotImplementedError
+
+    def noise(self, x: Tensor, stream: torch.Generator) -> Tensor | None:
+        """(draws, *x.shape) random numbers, if it needs any."""
+        return None
+
+    def numbers(self) -> dict[str, float]:
+        """The arguments of `resized` that may differ between the jobs of a stack."""
+        return {"epsilon": float(self.threat.epsilon)}
+
+    def resized(self, epsilon: float | Tensor, **others: Any) -> Self:
+        return replace(self, threat=self.threat._replace(epsilon=epsilon), **others)
+
+
+def functional_slope(f: Network, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    def total(points: Tensor) -> tuple[Tensor, Tensor]:
+        logits = f(points)
+        return log_odds(logits, y).sum(), logits
+
+    return torch.func.grad(total, has_aux=True)(x)
+
+
+def autograd_slope(f: Network, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """For any network, including those that `torch.func` cannot transform."""
+    with torch.enable_grad():
+        points = x.detach().requires_grad_()
+        logits = f(points)
+        (gradient,) = torch.autograd.grad(log_odds(logits, y).sum(), points)
+    return gradient, logits.detach()

@@ -1,1 +1,0 @@
-"""Finding and judging an intrinsic dimension."""

@@ -1,0 +1,66 @@
+"""The families of models. Each is a folder, which has up to three files with fixed names.
+
+`settings.py` has `Settings`, `model.py` has `Model`, and `view.py` has `VIEW`. A folder without one
+of them uses its parent's. Each loads on first use, because only `model.py` may import torch.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from rankwise.errors import InputError
+from rankwise.record.identity import Config
+from rankwise.settings.model import ModelSettings
+
+if TYPE_CHECKING:
+    from rankwise.models.model import BaseModel
+    from rankwise.report.panels import View
+
+
+@dataclass(frozen=True)
+class Family:
+    folder: str
+
+    @property
+    def settings(self) -> type[ModelSettings]:
+        return self._file("settings").Settings
+
+    @property
+    def model(self) -> type["BaseModel"]:
+        return self._file("model").Model
+
+    @property
+    def view(self) -> "View":
+        return self._file("view").VIEW
+
+    def _file(self, name: str) -> Any:
+        own, parent = (f"{__name__}.{f}.{name}" for f in (self.folder, self.folder.split(".")[0]))
+        return import_module(own if find_spec(own) else parent)
+
+
+FAMILIES = {
+    "lwgan": Family("generative.lwgan"),
+    "iwgan": Family("generative.iwgan"),
+    "wae": Family("generative.wae"),
+    "wgan": Family("generative.wgan_gp"),
+    "nested": Family("nested"),
+    "classifier": Family("classifier"),
+    "cnn": Family("classifier.cnn"),
+    "trained": Family("classifier.trained"),
+}
+"""By `model.family`."""
+
+
+def family_of(config: Config) -> Family:
+    name = config["model"]["family"]
+    if name not in FAMILIES:
+        raise InputError(
+            f"model.family={name} is unknown. This rankwise has {', '.join(FAMILIES)}."
+        )
+    return FAMILIES[name]
+
+
+def views() -> dict[str, "View"]:
+    """What `report/` is given, so that it need know no model."""
+    return {name: family.view for name, family in FAMILIES.items()}

@@ -1,0 +1,1 @@
+"""Chapter 4's classifiers, and what all classifiers share."""

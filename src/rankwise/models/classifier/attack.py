@@ -1,0 +1,37 @@
+"""From the `attack.*` keys to an attack."""
+
+import torch
+from torch import Tensor
+
+from rankwise.attacks.ascent import Fgsm
+from rankwise.attacks.base import Attack
+from rankwise.attacks.threat import Threat
+from rankwise.data.splits import Splits, is_image
+from rankwise.models.parts import build
+from rankwise.record.identity import Config
+from rankwise.seeding import torch_stream
+
+NOT_ARGUMENTS = ("name", "epsilon", "norm", "fraction")
+"""These keys make the threat, or choose the samples. The others go to the `_target_`."""
+
+
+def build_attack(spec: Config, data: Splits, config: Config) -> Attack:
+    """`attack=none` is FGSM at ε = 0. Attacks stay within `data.range`, or the pixels' range."""
+    stated = data.layout and data.layout["range"]
+    clip = (stated[0], stated[1]) if stated else (0.0, 1.0) if is_image(data.shape) else None
+    threat = Threat(spec.get("epsilon", 0.0), spec.get("norm", "inf"), clip)
+    if spec["name"] == "none":
+        return Fgsm(threat)
+    arguments = {key: value for key, value in spec.items() if key not in NOT_ARGUMENTS}
+    return build("attack", arguments, config, threat=threat)
+
+
+def evaluation_attack(config: Config) -> Config:
+    """The one that `rankwise evaluate` was given, or else the one used in training."""
+    return config.get("evaluation_attack") or config["attack"]
+
+
+def attacked_samples(seed: int, spec: Config, n: int) -> Tensor:
+    """Equation 4.8's Sₐ, as a mask over the training set that is fixed for the whole run."""
+    order = torch.randperm(n, generator=torch_stream(seed, "attacked"))
+    return order < round(spec.get("fraction", 0.0) * n)

@@ -1,0 +1,1 @@
+"""The CNN paper's network, which is measured against its initialisation."""

@@ -1,0 +1,115 @@
+"""Training a CNN under an exponential schedule, while following its distance and its gap."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.modules import logits_of
+from rankwise.attacks.scores import is_wrong
+from rankwise.bounds import cnn_bounds, distance_from_init
+from rankwise.data.splits import Split, Splits
+from rankwise.errors import InputError
+from rankwise.models.classifier import model as classifier
+from rankwise.models.classifier.algorithm import CURVE_SAMPLES, Classifier
+from rankwise.models.classifier.measure import measure_errors
+from rankwise.models.classifier.model import plain
+from rankwise.models.model import Metrics
+from rankwise.record.folder import Row, RunFolder
+from rankwise.record.identity import Config
+from rankwise.report.figures import BLUE, new_figure, save
+from rankwise.training.algorithm import Update
+
+
+class Anchored(nn.Module):
+    """The initial weights are part of the state, so they outlast a resume and a fine-tuning."""
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net, self.initial = net, deepcopy(net).requires_grad_(False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x)
+
+
+class Cnn(Classifier):
+    nets: Anchored
+    shown = ("loss", "validation_error", "gap", "distance")
+
+    def network(self, nets: Any) -> nn.Module:
+        return nets.net
+
+    def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        decay = self.run.model.lr_decay ** self.position(step)[0]
+        return (update._replace(decay=decay) for update in super().updates(step, stream))
+
+    def summarise(self, means: Row) -> Row:
+        row, seen = super().summarise(means), self.samples[:CURVE_SAMPLES]
+        row["train_error"] = (
+            is_wrong(logits_of(self.nets, seen.x), seen.labels).float().mean().item()
+        )
+        row["gap"] = row["validation_error"] - row["train_error"]
+        with suppress(InputError):  # the run's warnings say why a network has no distance
+            now, start = plain(self.nets.net), plain(self.nets.initial)
+            row["distance"] = distance_from_init(now, start, seen.x[:2], tolerance=1e-3).total
+        return row
+
+
+class Model(classifier.Model):
+    ALGORITHM = Cnn
+
+    @property
+    def network(self) -> nn.Module:
+        return self.nets.net
+
+    def build(self, data: Splits | None) -> Anchored:
+        return Anchored(super().build(data))
+
+    def at_hand(self, data: Splits) -> dict[str, Any]:
+        return {**super().at_hand(data), "initial": self.nets.initial}
+
+    def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        now, start = plain(self.nets.net), plain(self.nets.initial)
+        metrics, warnings, _ = measure_errors(now, data, self.config)
+        metrics |= self.size()
+        try:
+            metrics |= cnn_metrics(now, start, data.train, self.config["evaluation"])
+        except InputError as refusal:
+            warnings.append(f"There is no distance and there are no bounds. {refusal}")
+        return metrics, warnings
+
+    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        history = folder.read_history()
+        figure = new_figure(9, 3.4)
+        columns = {"distance": r"$\|K - K_0\|_\sigma$", "gap": "validation minus training error"}
+        for axes, (name, title) in zip(figure.subplots(1, 2), columns.items(), strict=True):
+            rows = [row for row in history if name in row]
+            axes.plot([row["step"] for row in rows], [row[name] for row in rows], "o-", color=BLUE)
+            axes.set(xlabel="step", ylabel=title)
+        save(figure, folder.figures / "distance.png")
+
+
+def cnn_metrics(model: nn.Module, initial: Any, train: Split, evaluation: Config) -> dict[str, Any]:
+    bounds = cnn_bounds(
+        model,
+        initial,
+        train.x,
+        train.labels,
+        margin=evaluation["margin"],
+        delta=evaluation["delta"],
+    )
+    k, distance, named = bounds.constants, bounds.distance, bounds.named()
+    return {
+        "distance_from_init": distance.total,
+        "distance_l1": distance.l1,
+        "distance_by_layer": [layer.operator for layer in distance.layers],
+        "parameters_times_distance": k.parameters * distance.total,
+        "margin_loss": bounds.margin_loss,
+        "cnn_constants": {"nu": k.nu, "chi": k.chi, "lambda": k.lipschitz},
+        **{f"bound_{name}": bound.value for name, bound in named.items()},
+        "cnn_bounds": {name: asdict(bound) for name, bound in named.items()},
+    }

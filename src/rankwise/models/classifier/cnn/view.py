@@ -1,0 +1,126 @@
+"""CNNs: the gap against size and distance from initialisation (Figures 1 to 3 of that paper)."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from rankwise.estimates import Estimate
+from rankwise.models.classifier import view as classifier
+from rankwise.models.classifier.threats import caption
+from rankwise.report import plots
+from rankwise.report.exports import printed
+from rankwise.report.panels import Answer, Cell, Panel, Plot, Table
+from rankwise.report.runs import RunRow, grouped, label
+from rankwise.report.seeds import against, interval_method, seed_table
+
+WIDTH = "model.width"
+
+SHOWN = {
+    "test_error": "Test error",
+    "adv_gap": "Gap",
+    "parameters": "W",
+    "distance_from_init": "‖K − K₀‖σ",
+}
+PREDICTORS = {
+    "parameters_times_distance": "W·‖K − K₀‖σ",
+    "parameters": "W",
+    "bound_bartlett": "Bartlett et al.'s bound",
+}
+BOUNDS = {
+    "adv_gap": "Gap in error",
+    "bound_theorem_3_1_root": "Theorem 3.1, root form",
+    "bound_equation_1": "Equation 1",
+    "bound_bartlett": "Bartlett et al.",
+}
+RESAMPLES = 2000
+EVERY_TICK = {"minorloglabels": "complete", "tickformat": "~s"}
+
+
+def correlations(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
+    """Spearman's ρ over all runs, with a bootstrap interval that resamples runs."""
+    runs = [run for run in runs if all(name in run.metrics for name in PREDICTORS)]
+    if len(runs) < 4 or not keys:
+        return None
+    draws = np.random.default_rng(0).integers(len(runs), size=(RESAMPLES, len(runs)))
+    draws[0] = np.arange(len(runs))
+    gaps = stats.rankdata(np.array([run.number("adv_gap") for run in runs])[draws], axis=1)
+    rows: list[list[Cell]] = []
+    for name, heading in PREDICTORS.items():
+        values = stats.rankdata(np.array([run.number(name) for run in runs])[draws], axis=1)
+        with warnings.catch_warnings(action="ignore"):  # a resample can be constant
+            rho = stats.pearsonr(values, gaps, axis=1).statistic
+            low, high = np.nanquantile(rho, [0.025, 0.975]).tolist()
+        rows.append([heading, None if np.isnan(rho[0]) else Estimate(float(rho[0]), (low, high))])
+    text = f"Over {len(runs)} runs, with 95% bootstrap intervals. {caption(runs)}"
+    return Table("Rank correlation with the gap", ["Predictor", "Spearman's ρ"], rows, text)
+
+
+def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    if classifier.EPSILON in keys:
+        return classifier.answer(runs, keys)
+    return Answer(table=seed_table("Gap, size and distance", runs, keys, SHOWN, caption(runs)))
+
+
+def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    found = classifier.panels(runs, keys)
+    if not (runs := [run for run in runs if "distance_from_init" in run.metrics]):
+        return found
+    gap = plots.axis("Test minus training error", tickformat=".1~%", rangemode="tozero")
+    if len(runs) > 1:
+        traces = [
+            plots.series(
+                label(own[0], [WIDTH]),
+                number,
+                [run.metrics["parameters_times_distance"] for run in own],
+                [run.metrics["adv_gap"] for run in own],
+                "markers",
+            )
+            for number, own in enumerate(grouped(runs, [WIDTH]))
+        ]
+        figure = plots.figure(
+            traces, plots.axis(PREDICTORS["parameters_times_distance"], "log", **EVERY_TICK), gap
+        )
+        found.append(Plot("Figure 1: gap against W·‖K − K₀‖σ", figure, "A point for each run."))
+    if WIDTH in keys:
+        sizes = sorted({run.metrics["parameters"] for run in runs})
+        size = plots.axis("Parameters, W", "log", tickvals=sizes, tickformat=".2s")
+        for title, metric, y in (
+            ("Figure 2: gap against W", "adv_gap", gap),
+            (
+                "Figure 3: ‖K − K₀‖σ against W",
+                "distance_from_init",
+                plots.axis("‖K − K₀‖σ", rangemode="tozero"),
+            ),
+        ):
+            traces = against(runs, keys, WIDTH, metric, lambda run: run.metrics["parameters"])
+            figure = plots.figure(traces, size, y, scattermode="overlay")
+            found.append(Plot(title, figure, interval_method(grouped(runs, keys))))
+    text = (
+        "Bounds on the gap in the margin loss, with unknown constants taken as 1. Any above 1 is "
+        f"vacuous. {caption(runs)}"
+    )
+    tables = [
+        correlations(runs, keys),
+        seed_table("Bounds beside measured gaps", runs, keys, BOUNDS, text),
+    ]
+    return found + [table for table in tables if table]
+
+
+def conclude(runs: Sequence[RunRow], keys: Sequence[str], folder: Path) -> list[str]:
+    table = correlations(runs, keys)
+    return printed(table) if table else []
+
+
+VIEW = replace(
+    classifier.VIEW,
+    kind="cnn",
+    shown=SHOWN,
+    curve="distance",
+    answer=answer,
+    panels=panels,
+    conclude=conclude,
+)

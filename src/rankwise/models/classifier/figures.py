@@ -1,0 +1,147 @@
+"""The figures of a classifier run, after Figure 4.1."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from torch import nn
+
+from rankwise.attacks.ascent import Fgsm
+from rankwise.attacks.base import Attack
+from rankwise.attacks.modules import logits_of, run_attack
+from rankwise.bounds.certificate import uncertified
+from rankwise.bounds.chain import read_chain
+from rankwise.data.splits import Split, Splits, is_image
+from rankwise.errors import InputError
+from rankwise.estimates import Estimate, share_estimate
+from rankwise.metrics.risks import outcomes
+from rankwise.models.classifier.attack import build_attack
+from rankwise.models.classifier.measure import checking_attack
+from rankwise.record.identity import Config
+from rankwise.report.figures import BLUE, GREEN, GREY, ORANGE, image_panels, new_figure, save
+from rankwise.seeding import torch_stream
+
+CLASS_STYLES = [(BLUE, "o"), (ORANGE, "^")]
+CURVE_STYLES = [(BLUE, "o-"), (ORANGE, "s--"), (GREEN, "^:")]
+POINTS = 1000
+IMAGES = 64
+CURVE_POINTS = 9
+GRID_SIZE = 300
+
+
+def draw_figures(model: nn.Module, data: Splits, config: Config, folder: Path) -> None:
+    test = getattr(data, config["evaluation"]["split"])[:POINTS]
+    attack, stream = (
+        build_attack(config["attack"], data, config),
+        torch_stream(config["seed"], "figures"),
+    )
+    trained_at = float(attack.threat.epsilon)
+    # A naturally trained model is shown under an attack of a tenth of the data's spread.
+    epsilon = trained_at or float(f"{test.x.std().item() / 10:.1g}")
+    _error_curves(model, test, attack, epsilon, config, stream, folder)
+
+    attacked = run_attack(attack.resized(epsilon), model, test.x, test.labels, stream)
+    name = config["attack"]["name"].replace("none", "fgsm").upper()
+    panels = {"Clean": test.x.numpy(), f"{name}, ε = {epsilon:.3g}": attacked.numpy()}
+    if is_image(data.shape):
+        save(
+            image_panels({title: x[:IMAGES] for title, x in panels.items()}),
+            folder / "attacked.png",
+        )
+    elif data.shape == (2,):
+        reach = torch.cat([test.x, attacked])
+        margin = 0.05 * (reach.amax(0) - reach.amin(0))
+        low, high = reach.amin(0) - margin, reach.amax(0) + margin
+        xs, ys = (torch.linspace(low[i], high[i], GRID_SIZE) for i in (0, 1))
+        classes = logits_of(model, torch.cartesian_prod(xs, ys)).argmax(1).reshape(GRID_SIZE, -1).T
+        figure = _decision_boundary(
+            xs.numpy(), ys.numpy(), classes.numpy(), panels, test.labels.numpy()
+        )
+        save(figure, folder / "decision_boundary.png")
+
+
+def _error_curves(
+    model: nn.Module,
+    test: Split,
+    attack: Attack,
+    middle: float,
+    config: Config,
+    stream: torch.Generator,
+    folder: Path,
+) -> None:
+    sizes = torch.linspace(0, 2 * middle, CURVE_POINTS).tolist()
+    threats = [attack.threat._replace(epsilon=size) for size in sizes]
+    fgsm = [outcomes(model, test, Fgsm(threat), stream).wrong for threat in threats]
+    pgd = [
+        outcomes(model, test, checking_attack(Fgsm(threat), config["evaluation"]), stream).wrong
+        | known
+        for threat, known in zip(threats, fgsm, strict=True)
+    ]
+    errors = {"FGSM": fgsm, "PGD": pgd}
+    with suppress(InputError):  # the run's warnings say why a network has no certificate
+        chain = read_chain(model, test.x)
+        errors["certified"] = [
+            uncertified(chain, test.x, test.labels, threat) for threat in threats
+        ]
+    curves = {
+        name: [share_estimate(wrong.numpy()) for wrong in row] for name, row in errors.items()
+    }
+    figure = _error_against_epsilon(
+        sizes, curves, float(attack.threat.epsilon), attack.threat.norm, len(test)
+    )
+    save(figure, folder / "error_against_epsilon.png")
+
+
+def _decision_boundary(
+    xs: np.ndarray,
+    ys: np.ndarray,
+    classes: np.ndarray,
+    panels: Mapping[str, np.ndarray],
+    labels: np.ndarray,
+) -> Figure:
+    """Each panel's (n, 2) points, over the class that is predicted on the grid `xs` × `ys`."""
+    figure = new_figure(4.5 * len(panels), 4.6)
+    row = figure.subplots(1, len(panels), sharex=True, sharey=True)
+    for axes, (title, points) in zip(row, panels.items(), strict=True):
+        for label in np.union1d(labels, classes):
+            colour, marker = (
+                CLASS_STYLES[label] if label < len(CLASS_STYLES) else (f"C{label}", "s")
+            )
+            axes.contourf(xs, ys, classes == label, levels=[0.5, 1.5], colors=[colour], alpha=0.15)
+            own = points[labels == label]
+            axes.plot(*own.T, marker, markersize=2.5, color=colour, label=f"class {label}")
+        axes.set(title=title, xlabel="$x_1$", aspect="equal")
+    row[0].set_ylabel("$x_2$")
+    figure.legend(
+        *row[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, markerscale=2
+    )
+    return figure
+
+
+def _error_against_epsilon(
+    sizes: Sequence[float],
+    curves: Mapping[str, Sequence[Estimate]],
+    trained_at: float,
+    norm: str,
+    samples: int,
+) -> Figure:
+    figure = new_figure(5.5, 3.8)
+    axes = figure.add_subplot()
+    for (name, estimates), (colour, style) in zip(curves.items(), CURVE_STYLES, strict=False):
+        axes.plot(
+            sizes, [e.value for e in estimates], style, color=colour, markersize=4, label=name
+        )
+        low, high = np.array([e.interval for e in estimates]).T
+        axes.fill_between(sizes, low, high, color=colour, alpha=0.15, linewidth=0)
+    if trained_at > 0:
+        axes.axvline(trained_at, color=GREY, linewidth=1, label="training ε")
+    ball = r"$\ell_\infty$" if norm == "inf" else r"$\ell_2$"
+    axes.set(xlabel=f"ε ({ball})", ylabel="held-out error", ylim=(0, None))
+    axes.set_title(f"{samples:,} samples, with 95% intervals", size=10)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+    return figure

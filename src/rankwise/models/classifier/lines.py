@@ -1,0 +1,92 @@
+"""The closing lines of a classifier's run."""
+
+from rankwise.report.numbers import Metrics, bound_size, percent, with_interval
+
+UNKNOWN_CONSTANTS = "with unknown constants taken as 1; they compare models and certify nothing"
+
+
+def closing_lines(metrics: Metrics) -> list[str]:
+    attacked, split = metrics["eval_epsilon"] > 0, metrics["split"].capitalize()
+    under = (
+        f" under {metrics['eval_attack'].upper()} at ε = {metrics['eval_epsilon']:.4g} "
+        f"(ℓ{metrics['eval_norm'].replace('inf', '∞')})"
+    )
+    lines = [f"{split} error{under * attacked}: {percent(metrics, 'adv_test_error')}"]
+    if "train_attack" in metrics:
+        lines[0] += f"; train {percent(metrics, 'adv_train_error')}"
+        lines += _gap_lines(metrics)
+    if attacked:
+        errors = {
+            "clean": "test_error",
+            "with a stronger PGD": "pgd_test_error",
+            "under any attack at most": "certified_test_error",
+        }
+        shown = [
+            f"{label} {metrics[name]:.2%}" for label, name in errors.items() if name in metrics
+        ]
+        lines.append(f"  {split} error: {', '.join(shown)}")
+    if name := metrics.get("train_attack"):
+        trained = f"{name.upper()} at ε = {metrics['train_epsilon']:.4g}"
+        lines.append(f"  Trained with {'no attack' if name == 'none' else trained}")
+    lines += _bound_lines(metrics) if "bounds" in metrics else []
+    lines += _size_free_lines(metrics) if "cnn_bounds" in metrics else []
+    return lines + refusal_lines(metrics)
+
+
+def refusal_lines(metrics: Metrics) -> list[str]:
+    return [
+        f"  {kind} do not apply. {why}" for kind, why in metrics.get("bounds_refused", {}).items()
+    ]
+
+
+def _gap_lines(metrics: Metrics) -> list[str]:
+    samples = {"": "Gap"}
+    if "fresh_samples" in metrics:
+        samples["fresh_"] = f"Gap on {metrics['fresh_samples']:,} fresh samples"
+    return [
+        f"  {title}: {percent(metrics, f'adv_{kind}gap', '+')} in error, "
+        f"{with_interval(metrics, f'adv_{kind}loss_gap')} in loss"
+        for kind, title in samples.items()
+    ]
+
+
+def _bound_lines(metrics: Metrics) -> list[str]:
+    bounds = metrics["bounds"]
+
+    def shown(name: str) -> str:
+        bound = bounds[name]
+        where = f", layer {layer}" if (layer := bound["layer"]) else ""
+        return f"{bound_size(bound)} ({bound['name']}{where})"
+
+    lines = [
+        f"Bounds, {UNKNOWN_CONSTANTS}",
+        f"  Rademacher complexity: {shown('theorem_4_2_1')}, {shown('theorem_4_2_2')}",
+        f"  The same without an attack: {shown('corollary_4_3_1')}, {shown('corollary_4_3_2')}",
+    ]
+    if "rademacher_estimate" in metrics:
+        lines.append(
+            f"  Reached by fitting random signs on {metrics['rademacher_samples']:,} samples: "
+            + with_interval(metrics, "rademacher_estimate")
+        )
+    risk = bounds["theorem_3_2_2"]
+    lines.append(f"  Risk: {shown('theorem_3_2_2')}. {risk['note']}".rstrip())
+    if risk["broken"]:
+        lines.append(f"  Assumptions not met: {'; '.join(risk['broken'])}")
+    return lines
+
+
+def _size_free_lines(metrics: Metrics) -> list[str]:
+    bounds = metrics["cnn_bounds"]
+    form = "theorem_3_1_root" if bounds["theorem_3_1_root"]["applies"] else "theorem_3_1_linear"
+    shown = [bounds[name] for name in (form, "bartlett")]
+    vacuous = " (vacuous: that loss is never above 1)"
+    lines = [
+        f"Distance from initialisation: {metrics['distance_from_init']:.3g} in operator norm, with "
+        f"{metrics['parameters']:,} parameters",
+        f"  By layer: {' '.join(f'{each:.2g}' for each in metrics['distance_by_layer'])}",
+        f"Bounds on the gap in the clean margin loss, {UNKNOWN_CONSTANTS}",
+        *(f"  {b['name']}: {bound_size(b)}{vacuous * b['vacuous']}" for b in shown),
+    ]
+    if shown[0]["broken"]:
+        lines.append(f"  Assumptions of Theorem 3.1 not met: {'; '.join(shown[0]['broken'])}")
+    return lines

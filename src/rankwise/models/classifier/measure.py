@@ -1,0 +1,149 @@
+"""A classifier's final metrics: errors and gaps, the strength of the attack, and the bounds."""
+
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.ascent import Pgd
+from rankwise.attacks.base import Attack
+from rankwise.bounds.certificate import uncertified
+from rankwise.bounds.chain import Chain, read_chain
+from rankwise.bounds.generalization import chain_bounds
+from rankwise.bounds.rademacher import FIT_STEPS, estimate_rademacher
+from rankwise.data.splits import Split, Splits
+from rankwise.errors import InputError
+from rankwise.estimates import Estimate, share_estimate
+from rankwise.metrics.risks import gap_metrics, outcomes
+from rankwise.models.classifier.attack import attacked_samples, build_attack, evaluation_attack
+from rankwise.record.identity import Config
+from rankwise.seeding import torch_stream
+
+Metrics = dict[str, Any]
+
+WEAK_ATTACK_MARGIN = 0.05
+"""A warning is due when PGD's error is this far above that of the evaluated attack."""
+
+CHANCE_SHARE = 0.8
+"""A warning is due when the error is at least this share of always guessing the commonest class."""
+TRAIN_MORE = (
+    "A small gap means nothing here. Try a larger model.norm or network, a smaller attack.epsilon, "
+    "or more epochs."
+)
+CHECK_INPUTS = "Check data.range, model.mean and model.std, and that the classes are in its order."
+
+
+def measure(model: nn.Module, data: Splits, config: Config) -> tuple[Metrics, list[str]]:
+    metrics, warnings, stream = measure_errors(model, data, config)
+    try:
+        return metrics | chain_metrics(model, data, config, stream), warnings
+    except InputError as refusal:
+        return metrics, [*warnings, f"There are no bounds and no certified error. {refusal}"]
+
+
+def measure_errors(
+    model: nn.Module, data: Splits, config: Config, with_gaps: bool = True
+) -> tuple[Metrics, list[str], torch.Generator]:
+    """Also returns the random stream, for the measurements that follow."""
+    evaluation, spec = config["evaluation"], evaluation_attack(config)
+    attack, test = build_attack(spec, data, config), getattr(data, evaluation["split"])
+    stream = torch_stream(config["seed"], "evaluation", evaluation["seed"])
+    n_fresh = evaluation.get("fresh_samples")
+    fresh = data.fresh(n_fresh, evaluation["seed"]) if data.fresh and n_fresh else None
+
+    splits = [data.train if with_gaps else None, test, fresh]
+    clean: list[Any] = [split and outcomes(model, split, None, stream) for split in splits]
+    attacked = clean
+    broken = attacked[1].wrong
+    if attack.threat.epsilon > 0:
+        attacked = [split and outcomes(model, split, attack, stream) for split in splits]
+        check = checking_attack(attack, evaluation)
+        broken = attacked[1].wrong | outcomes(model, test, check, stream).wrong
+    training = {
+        "train_attack": config["attack"]["name"],
+        "train_epsilon": config["attack"].get("epsilon", 0.0),
+        "train_samples": len(data.train),
+    }
+    metrics: Metrics = {
+        **(training if with_gaps else {}),
+        "eval_attack": spec["name"],
+        "eval_epsilon": attack.threat.epsilon,
+        "eval_norm": attack.threat.norm,
+        "split": evaluation["split"],
+        "test_samples": len(test),
+        **({"fresh_samples": len(fresh)} if fresh else {}),
+        **gap_metrics(*clean),
+        **gap_metrics(*attacked, prefix="adv_"),
+        **share_estimate(broken.numpy()).as_metrics("pgd_test_error"),
+    }
+    return metrics, _warnings(metrics, test.labels, with_gaps), stream
+
+
+def chain_metrics(
+    model: nn.Module,
+    data: Splits,
+    config: Config,
+    stream: torch.Generator,
+    with_bounds: bool = True,
+) -> Metrics:
+    """The certified error and chapter 4's bounds. Raises `InputError` if they do not apply."""
+    attack = build_attack(evaluation_attack(config), data, config)
+    chain, test = read_chain(model, data.train.x), getattr(data, config["evaluation"]["split"])
+    doubtful = uncertified(chain, test.x, test.labels, attack.threat)
+    metrics: Metrics = share_estimate(doubtful.numpy()).as_metrics("certified_test_error")
+    return metrics | (
+        _bound_metrics(chain, data.train, attack, config, stream) if with_bounds else {}
+    )
+
+
+def checking_attack(attack: Attack, evaluation: Config) -> Attack:
+    """PGD within the same ball."""
+    return Pgd(attack.threat, evaluation["pgd_steps"], restarts=evaluation["pgd_restarts"])
+
+
+def _bound_metrics(
+    chain: Chain, train: Split, attack: Attack, config: Config, stream: torch.Generator
+) -> Metrics:
+    evaluation = config["evaluation"]
+    attacked = int(attacked_samples(config["seed"], config["attack"], len(train)).sum())
+    bounds = chain_bounds(
+        chain, train.x, train.labels, attack, attacked, evaluation["theta"], stream
+    )
+    k, named = bounds.constants, bounds.named()
+    metrics: Metrics = {
+        "spectral_norms": list(k.norms),
+        "ranks": list(k.ranks),
+        "data_radius": k.radius,
+        "kappa": k.kappa,
+        **{f"bound_{name}": bound.value for name, bound in named.items()},
+        "bound_layer": bounds.theorem_4_2_2.layer,
+        "bounds": {
+            **{name: asdict(bound) for name, bound in named.items()},
+            **{f"lemma_4_2_3_layer_{bound.layer}": asdict(bound) for bound in bounds.lemma_4_2_3},
+        },
+    }
+    if draws := evaluation.get("rademacher_draws"):
+        part = train[: evaluation["rademacher_samples"]]
+        fit = estimate_rademacher(
+            chain, part.x, part.labels, attack.threat, draws, FIT_STEPS, stream
+        )
+        metrics |= Estimate(fit.value, fit.interval).as_metrics("rademacher_estimate")
+        metrics["rademacher_samples"] = fit.samples
+    return metrics
+
+
+def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> list[str]:
+    warnings = []
+    chance = 1 - labels.bincount().max().item() / len(labels)
+    if metrics["test_error"] >= CHANCE_SHARE * chance:
+        warnings.append(
+            f"The model has learned little: its error is {metrics['test_error']:.1%}, and always "
+            f"guessing one class gives {chance:.1%}. {TRAIN_MORE if trained_here else CHECK_INPUTS}"
+        )
+    if metrics["pgd_test_error"] > metrics["adv_test_error"] + WEAK_ATTACK_MARGIN:
+        warnings.append(
+            f"The attack overstates robustness: it gives {metrics['adv_test_error']:.1%} error, "
+            f"and a stronger PGD gives {metrics['pgd_test_error']:.1%}. Report the second."
+        )
+    return warnings

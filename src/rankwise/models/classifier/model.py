@@ -1,0 +1,102 @@
+"""How a classifier is built, trained, measured and opened."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import nn
+
+from rankwise.attacks.modules import logits_of
+from rankwise.data.splits import Splits
+from rankwise.models.arrays import as_batch
+from rankwise.models.classifier.algorithm import Classifier
+from rankwise.models.classifier.attack import build_attack
+from rankwise.models.classifier.preview import preview
+from rankwise.models.classifier.stack import ClassifierStack
+from rankwise.models.model import BaseModel, Facts, Metrics, Run
+from rankwise.models.parts import build_network
+from rankwise.nets import AllConv, ConstrainedMlp
+from rankwise.record.folder import RunFolder
+from rankwise.record.result import Result
+from rankwise.settings.run import RunSettings
+from rankwise.training.algorithm import Algorithm
+from rankwise.training.stacks.graphs import TINY
+
+# Compiling takes about a minute, which a shorter or smaller stack does not win back.
+COMPILE_STEPS, COMPILE_MEMBERS = 10_000, 16
+
+
+def plain(net: nn.Module) -> nn.Module:
+    """Our constrained networks as standard layers, and any other as it is."""
+    return net.plain() if isinstance(net, ConstrainedMlp | AllConv) else net
+
+
+class Model(BaseModel):
+    ALGORITHM = Classifier
+
+    @property
+    def network(self) -> nn.Module:
+        """The part of `nets` that classifies."""
+        return self.nets
+
+    def facts_of(self, data: Splits) -> Facts:
+        return {**super().facts_of(data), "classes": data.classes}
+
+    def build(self, data: Splits | None) -> nn.Module:
+        shapes = tuple(self.facts["shape"]), (self.facts["classes"],)
+        return build_network("net", self.config, *shapes)
+
+    def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
+        attacked = run.attack["name"] != "none"
+        attack = build_attack(run.attack, data, self.config) if attacked else None
+        return self.ALGORITHM(self.nets, data, run, attack)
+
+    def at_hand(self, data: Splits) -> dict[str, Any]:
+        x, y = data.train.x[:2], data.train.labels[:2]
+        return {"x": x, "y": y, "logits": torch.zeros(2, data.classes), "network": self.network}
+
+    def stack(
+        self, members: list[Any], device: torch.device, compile: bool | None
+    ) -> ClassifierStack:
+        if compile is None:
+            # On a CPU the gain is in fusing tiny layers; wide ones spend their time in BLAS anyway.
+            tiny = max([*members[0].nets.hidden, members[0].samples.x[0].numel()]) <= TINY
+            worth_it = members[0].steps >= COMPILE_STEPS and len(members) >= COMPILE_MEMBERS
+            compile = worth_it and (tiny or device.type == "cuda")
+        return ClassifierStack(members, compile)
+
+    def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        from rankwise.models.classifier.measure import measure
+
+        metrics, warnings = measure(plain(self.network), data, self.config)
+        return metrics | self.size(), warnings
+
+    def size(self) -> Metrics:
+        return {"parameters": sum(p.numel() for p in self.network.parameters())}
+
+    def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
+        return preview(plain(self.network), data, self.config)
+
+    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        from rankwise.models.classifier.figures import draw_figures
+
+        draw_figures(plain(self.network), data, self.config, folder.figures)
+
+    def opened(self, result: Result, path: Path) -> "ClassifierRun":
+        return ClassifierRun(self, result, path)
+
+
+class ClassifierRun(Run):
+    def __init__(self, model: Model, result: Result, path: Path) -> None:
+        super().__init__(model, result, path)
+        self.network = plain(model.network)
+        """From data in its own units to logits, ready for `rankwise.attacks` and `.bounds`."""
+        self.class_names: list[str] | None = model.facts.get("layout", {}).get("class_names")
+        self._shape = tuple(model.facts["shape"])
+
+    def predict(self, x: ArrayLike) -> np.ndarray:
+        """The number of each sample's class."""
+        batch = self._layout.prepare(x) if self._layout else as_batch(x, self._shape)
+        return logits_of(self.network, batch).argmax(1).numpy()

@@ -1,0 +1,49 @@
+"""What a report shows of one classifier: its boundary in the plane, or some attacked images."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from rankwise.attacks.modules import logits_of, run_attack
+from rankwise.data.splits import Split, Splits, is_image
+from rankwise.models import previews
+from rankwise.models.classifier.attack import build_attack, evaluation_attack
+from rankwise.record.identity import Config
+from rankwise.seeding import torch_stream
+
+POINTS = 300
+GRID_SIZE = 40
+MAX_CLASSES = 7
+
+
+def preview(model: nn.Module, data: Splits, config: Config) -> dict[str, Any]:
+    held_out = getattr(data, config["evaluation"]["split"])
+    if data.shape == (2,) and data.classes <= MAX_CLASSES:
+        return {"boundary": _boundary(model, held_out[:POINTS])}
+    attack, shown = (
+        build_attack(evaluation_attack(config), data, config),
+        held_out[: previews.IMAGES],
+    )
+    if not is_image(data.shape) or attack.threat.epsilon == 0:
+        return {}
+    stream = torch_stream(config["seed"], "preview")
+    attacked = run_attack(attack, model, shown.x, shown.labels, stream)
+    return previews.image_previews({"Clean": shown.x, "Attacked": attacked})
+
+
+def _boundary(model: nn.Module, shown: Split) -> dict[str, Any]:
+    """Each class's lead over the others. Its zero contour is smooth even on a coarse grid."""
+    margin = 0.08 * (shown.x.amax(0) - shown.x.amin(0))
+    limits = torch.stack([shown.x.amin(0) - margin, shown.x.amax(0) + margin], dim=1).tolist()
+    xs, ys = (torch.linspace(low, high, GRID_SIZE) for low, high in limits)
+    logits = logits_of(model, torch.cartesian_prod(ys, xs).flip(1))
+    best, second = logits.topk(2).values.T[:, :, None]
+    leads = logits - torch.where(logits == best, second, best)
+    whole = (leads / leads.abs().median().clamp_min(1e-12) * 50).round().clamp(-999, 999).int()
+    return {
+        "limits": limits,
+        "margins": whole.T.reshape(-1, GRID_SIZE, GRID_SIZE).tolist(),
+        "points": previews.rounded(shown.x),
+        "labels": shown.labels.tolist(),
+    }

@@ -1,0 +1,90 @@
+"""One network under several attacks: those of `rankwise evaluate`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rankwise.models.classifier.threats import attack_name, caption
+from rankwise.report import plots
+from rankwise.report.numbers import spelled_size
+from rankwise.report.panels import Cell, Panel, Picture, Plot, Table
+from rankwise.report.runs import RunRow, grouped, label, spelled
+from rankwise.report.seeds import estimate, interval_method
+
+ERRORS = {
+    "test_error": "Clean error",
+    "adv_test_error": "Error under attack",
+    "pgd_test_error": "With the PGD check",
+    "certified_test_error": "Certified error",
+}
+BOUNDS = {
+    "bound_theorem_4_2_2": "Theorem 4.2.2",
+    "bound_theorem_3_1_root": "Size-free bound",
+}
+
+
+def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
+    """The runs with the attack as one setting, and the other keys that differ."""
+    others = [key for key in keys if key.partition(".")[0] != "attack"]
+    return [
+        replace(
+            run,
+            settings=run.settings | {"Attack": attack_name(run), "ε": run.metrics["eval_epsilon"]},
+        )
+        for run in runs
+    ], others
+
+
+def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
+    runs, others = _by_attack(runs, keys)
+    shown = {m: text for m, text in (ERRORS | BOUNDS).items() if any(m in r.metrics for r in runs)}
+    groups = grouped(runs, [*others, "Attack", "ε"])
+    rows: list[list[Cell]] = [
+        [
+            *(spelled(seeds[0].settings.get(key)) for key in (*others, "Attack")),
+            spelled_size(seeds[0].settings["ε"]),
+            *(estimate(seeds, metric) for metric in shown),
+        ]
+        for seeds in groups
+    ]
+    text = (
+        f"{caption(runs)} The PGD check counts a sample as wrong if the attack or a separate, "
+        f"restarted PGD breaks it. {interval_method(groups)}"
+        + " Bounds take unknown constants as 1, and certify nothing."
+        * bool(shown.keys() & BOUNDS)
+    )
+    return Table("Robustness", [*others, "Attack", "ε", *shown.values()], rows, text)
+
+
+def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    runs, others = _by_attack(runs, keys)
+    traces = []
+    for number, alike in enumerate(grouped(runs, [*others, "Attack"])):
+        points = grouped(alike, ["ε"])
+        name = ", ".join(filter(None, [label(alike[0], others), alike[0].settings["Attack"]]))
+        x, y = [p[0].settings["ε"] for p in points], [estimate(p, "adv_test_error") for p in points]
+        traces.append(plots.series(name, number, x, y))
+    y_axis = plots.axis("Error under attack", tickformat=".1~%", rangemode="tozero")
+    plot = Plot("Error against ε", plots.figure(traces, plots.axis("ε"), y_axis), caption(runs))
+    return [plot] if len(runs) > 1 else []
+
+
+def _evaluations(run: RunRow) -> tuple[list[RunRow], list[str]]:
+    """Of two evaluations of the same thing, the later one counts."""
+    latest = {
+        (attack_name(each), each.metrics["eval_epsilon"], each.metrics["split"]): replace(
+            each, settings=each.settings | {"split": each.metrics["split"]}
+        )
+        for each in run.evaluations()
+    }
+    return list(latest.values()), ["split"] * (len({key[2] for key in latest}) > 1)
+
+
+def evaluation_table(run: RunRow) -> Table:
+    return table(*_evaluations(run))
+
+
+def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    pictures = [Picture(title, png) for title, png in preview.get("images", {}).items()]
+    found, keys = _evaluations(run)
+    return [*pictures, table(found, keys), *error_plots(found, keys)] if found else [*pictures]

@@ -1,0 +1,117 @@
+"""The `model.*` and `evaluation.*` keys of chapter 4's classifiers, and those that all share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from rankwise.errors import InputError
+from rankwise.settings.data import CelebaSettings, FileSettings, SampledSettings
+from rankwise.settings.fields import (
+    ACTIVATION,
+    POSITIVE,
+    PROBABILITY,
+    SIZES,
+    Rule,
+    at_least,
+    setting,
+)
+from rankwise.settings.layers import for_each_layer, rank_limits
+from rankwise.settings.model import PENALTIES, EvaluationSettings, ModelSettings
+from rankwise.settings.run import RunSettings
+
+RADEMACHER_DRAWS = 5
+
+FEATURES_AND_CLASSES = {"rankwise.data.two_spirals": (2, 2), "rankwise.data.mnist": (784, 10)}
+"""By `_target_`, so that the layers' sizes can be checked before any data is read."""
+
+
+def _one_or_each(accepts: Any, wanted: str) -> Rule:
+    return Rule(
+        lambda value: all(map(accepts, value if isinstance(value, list) else [value])),
+        f"{wanted}, or a list with one for each weight matrix",
+    )
+
+
+NORM = _one_or_each(lambda c: type(c) in (int, float) and 0 < c < math.inf, "a number above 0")
+RANK = _one_or_each(
+    lambda r: r is None or (type(r) is int and r > 0), "null or a whole number of at least 1"
+)
+DROPOUT = Rule(lambda rate: 0 <= rate < 1, "at least 0 and below 1")
+
+
+@dataclass
+class AttackedEvaluation(EvaluationSettings):
+    pgd_steps: int = setting(20, "Steps of the PGD that checks every attack.", at_least(1))
+    pgd_restarts: int = setting(3, "Its random starts.", at_least(1))
+
+
+@dataclass
+class ClassifierEvaluation(AttackedEvaluation):
+    fresh_samples: int = setting(100_000, "New synthetic samples for the gap.", at_least(0))
+    rademacher_draws: int | None = setting(
+        None, "Sets of random signs to fit. Null: 5, or none in a sweep.", at_least(0)
+    )
+    rademacher_samples: int = setting(5000, "Training samples in that fit, at most.", at_least(1))
+    theta: float = setting(0.05, "θ: Theorem 3.2.2 holds with probability 1 − θ.", PROBABILITY)
+
+
+@dataclass
+class AnyClassifier(ModelSettings):
+    LABELLED: ClassVar = True
+
+    net: dict[str, Any] = setting({}, "The network: a `_target_` and its arguments.")
+
+    def unused(self) -> tuple[str, ...]:
+        return ("trainer.compile",)
+
+    def complete(self, run: RunSettings) -> None:
+        data, ours = run.data, run.data._target_.startswith("rankwise.")
+        if isinstance(data, SampledSettings | CelebaSettings) and ours:
+            raise InputError(
+                f"model={self.name} is a classifier, and data={data.name} has no labels. "
+                "Choose data=two_spirals or data=mnist."
+            )
+        if getattr(data, "digit", None) is not None:
+            raise InputError(
+                f"data.digit leaves model={self.name} one class to tell apart. Remove it."
+            )
+        if isinstance(data, FileSettings):
+            data.scale = data.scale or "none"  # an attack's ε is in the data's own units
+
+
+@dataclass
+class TrainedHere(AnyClassifier):
+    spectral_norm: bool = setting(True, "Hold each weight matrix at its spectral norm cⱼ.")
+    norm: Any = setting(1.0, "cⱼ: one number, or one for each matrix.", NORM)
+    dropout: float = setting(0.0, "The rate after each hidden layer.", DROPOUT)
+    activation: str = setting("elu", "elu, tanh, relu, leaky_relu or silu.", ACTIVATION)
+    bias: bool = setting(True, "Layers have biases, which the bounds assume they do not.")
+    penalties: dict[str, Any] = setting({}, PENALTIES)
+    lr: float = setting(1e-3, "Adam's learning rate.", POSITIVE)
+
+    def complete(self, run: RunSettings) -> None:
+        super().complete(run)
+        if self.norm is None:
+            raise InputError(
+                "model.norm cannot be null. For no limit set model.spectral_norm=false."
+            )
+        if not self.spectral_norm and self.norm != 1:
+            raise InputError("model.norm has no effect with model.spectral_norm=false. Remove one.")
+        self.norm = [*map(float, self.norm)] if isinstance(self.norm, list) else float(self.norm)
+
+
+@dataclass
+class Settings(TrainedHere):
+    EVALUATION: ClassVar = ClassifierEvaluation
+
+    hidden: list[int] = setting([5, 10, 2], "Hidden layer sizes; `[]` is a linear model.", SIZES)
+    rank: Any = setting(None, "rⱼ: one limit, or one for each matrix; null is none.", RANK)
+
+    def complete(self, run: RunSettings) -> None:
+        super().complete(run)
+        if run.evaluation.rademacher_draws is None:  # it costs seconds for each run
+            run.evaluation.rademacher_draws = 0 if run.sweep else RADEMACHER_DRAWS
+        if known := FEATURES_AND_CLASSES.get(run.data._target_):
+            sizes = [known[0], *self.hidden, known[1]]
+            for_each_layer("model.norm", self.norm, sizes)
+            rank_limits(self.rank, sizes)

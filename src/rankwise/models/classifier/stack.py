@@ -1,0 +1,70 @@
+"""A stack of classifiers. Their steps are so short that Python's own time would dominate."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from rankwise.attacks.base import functional_slope
+from rankwise.models.classifier.algorithm import Classifier
+from rankwise.training.algorithm import Tensors, Update
+from rankwise.training.loss import Loss
+from rankwise.training.stacks.graphs import Graph
+from rankwise.training.stacks.stack import Stack, stack_tensors
+
+
+class ClassifierStack(Stack):
+    def __init__(self, members: Sequence[Classifier], compile: bool) -> None:
+        # If any member has a spectral norm, the shared forward pass must compute one.
+        normalised = (member.nets for member in members if member.nets.spectral_norm)
+        super().__init__(members, template=next(normalised, None))
+        self.classifiers, self._compile = list(members), compile
+        self._graphs: dict[int, Graph] = {}  # by batch size: an epoch's last batch may be short
+        self._epoch = -1
+
+    def start(self, device: torch.device) -> None:
+        """Members that read the same files share one copy of their data, on the device too."""
+        sources = {id(member.samples): member.samples for member in self.classifiers}
+        moved = {key: split.to(device) for key, split in sources.items()}
+        self._start = len(self.classifiers[0].samples) * torch.tensor(
+            [[list(sources).index(id(member.samples))] for member in self.classifiers],
+            device=device,
+        )
+        for member in self.classifiers:
+            member.samples = moved[id(member.samples)]
+        super().start(device)
+        self._x = torch.cat([split.x for split in moved.values()])
+        self._y = torch.cat([split.labels for split in moved.values()])
+        self._attacked = torch.stack([member.attacked for member in self.classifiers])
+        self._numbers = stack_tensors([member.numbers for member in self.classifiers])
+        first = self.classifiers[0]
+        self._noisy = bool(first.noise(first.samples.x[:1], torch.Generator()))
+
+    def stacked_updates(self, step: int) -> Iterator[Update]:
+        """What `Classifier.updates` yields, with all members' rows gathered at once."""
+        first = self.classifiers[0]
+        epoch, part = first.position(step)
+        if epoch != self._epoch:
+            self._epoch = epoch
+            self._orders = torch.stack([member.order(epoch) for member in self.classifiers])
+        rows = self._orders[:, part]
+        shared = (self._start + rows).flatten()
+        x, y = (
+            data.index_select(0, shared).unflatten(0, rows.shape) for data in (self._x, self._y)
+        )
+        batch = {"x": x, "y": y, "attacked": self._attacked.gather(1, rows)}
+        if self._noisy:
+            members = zip(self.classifiers, x, strict=True)
+            batch |= stack_tensors(
+                [member.noise(own, member.stream(step)) for member, own in members]
+            )
+        yield Update(0, batch, self._numbers, partial(first.loss, slope=functional_slope))
+
+    def losses(self, update: Update, flats: list[Tensor], state: Tensors, given: Tensors) -> Loss:
+        size, first = given["x"].shape[1], self.classifiers[0]
+        if size not in self._graphs:
+            usual = size == min(first.run.batch_size, len(first.samples))
+            function = partial(self.for_all, update.loss)
+            self._graphs[size] = Graph(function, (flats, state, given), self._compile and usual)
+        return self._graphs[size](flats, state, given)

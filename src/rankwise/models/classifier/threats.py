@@ -1,0 +1,37 @@
+"""Saying which attack a classifier's figures were measured under."""
+
+from collections.abc import Sequence
+
+from rankwise.report.numbers import spelled_size
+from rankwise.report.runs import RunRow
+from rankwise.report.seeds import spans
+
+
+def attack_name(run: RunRow) -> str:
+    """Such as "PGD in ℓ∞ (10 steps, 1 start)"."""
+    spec = run.config.get("evaluation_attack") or run.config["attack"]
+    if spec["name"] == "none":
+        return "no attack"
+    ball = "ℓ∞" if spec["norm"] == "inf" else "ℓ₂"
+    if not {"steps", "restarts"} <= spec.keys():
+        return f"{spec['name'].upper()} in {ball}"
+    starts = f"{spec['restarts']} random start{'s' * (spec['restarts'] > 1)}"
+    return f"{spec['name'].upper()} in {ball} ({spec['steps']} steps, {starts})"
+
+
+def caption(runs: Sequence[RunRow]) -> str:
+    """The threat model and the sample counts."""
+    attacks = sorted({attack_name(run) for run in runs})
+    sizes = sorted({run.metrics["eval_epsilon"] for run in runs})
+    threat = "No attack."
+    if attacks != ["no attack"]:
+        threat = (
+            f"Threat model: white-box, untargeted {' or '.join(attacks)}, at "
+            f"ε = {', '.join(spelled_size(size) for size in sizes)} in the data's units."
+        )
+    counts = [
+        f"{spans(found)} {name}"
+        for name in ("train", "test", "fresh")
+        if (found := [n for run in runs if (n := run.metrics.get(f"{name}_samples"))])
+    ]
+    return f"{threat} Samples: {', '.join(counts)}."

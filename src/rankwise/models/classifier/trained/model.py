@@ -1,0 +1,107 @@
+"""Building the network from the user's class and weights, and measuring it."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.data.splits import Splits
+from rankwise.errors import InputError
+from rankwise.models.classifier import model as classifier
+from rankwise.models.classifier.cnn.model import cnn_metrics
+from rankwise.models.classifier.measure import chain_metrics, measure_errors
+from rankwise.models.classifier.trained.weights import load_into
+from rankwise.models.model import Facts, Metrics
+from rankwise.models.parts import build, output_shape
+from rankwise.record.folder import RunFolder
+from rankwise.record.identity import Config
+from rankwise.settings.run import RunSettings
+from rankwise.training.algorithm import Algorithm
+
+
+class Normalize(nn.Module):
+    """(x − mean) / std, for all channels or for each, so that ε keeps the data's units."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Any, std: Any, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        for name, value in (("mean", mean), ("std", std)):
+            values = torch.tensor(value, dtype=torch.float32).reshape(-1, *[1] * (len(shape) - 1))
+            if len(values) not in (1, shape[0]):
+                raise InputError(f"model.{name} has {len(values)} values. Give 1, or {shape[0]}.")
+            self.register_buffer(name, values)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
+
+
+class Model(classifier.Model):
+    def build(self, data: Splits | None) -> nn.Module:
+        return _network(self.config, self.facts, self.config["model"]["weights"] if data else None)
+
+    def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
+        return Algorithm(self.nets, run, samples=0)
+
+    def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        nets, config = self.nets, self.config
+        metrics, warnings, stream = measure_errors(nets, data, config, with_gaps=False)
+        metrics |= self.size()
+        has_train = config["data"].get("path", "") != config["data"].get("test_path")
+        refusals = {}
+        try:
+            metrics |= chain_metrics(nets, data, config, stream, with_bounds=has_train)
+        except InputError as refusal:
+            refusals["Spectral-norm bounds"] = _own_cause(nets, data) or str(refusal)
+        else:
+            if not has_train:
+                refusals["Spectral-norm bounds"] = "They need the training set, as data.path."
+        try:
+            initial = config["model"]["initial"]
+            start = _network(config, self.facts, initial) if initial else nets
+            found = cnn_metrics(
+                nets, start, data.train[: None if initial else 2], config["evaluation"]
+            )
+            if not (initial and has_train):
+                raise InputError("They need model.initial, and the training set as data.path.")
+            metrics |= found
+        except InputError as refusal:
+            refusals["Size-free bounds"] = str(refusal)
+        return {**metrics, "bounds_refused": refusals}, warnings
+
+    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        """The report has all that there is to show."""
+
+
+def _own_cause(nets: nn.Module, data: Splits) -> str | None:
+    """Behind our `Normalize`, at which chapter 4's bounds stop, name the user's layer instead."""
+    from rankwise.bounds.chain import read_chain
+
+    if not isinstance(nets, nn.Sequential) or len(nets) < 2 or not isinstance(nets[-2], Normalize):
+        return None
+    try:
+        read_chain(nets[-1], nets[:-1](data.test.x[:16].to(nets[-2].mean.device)))
+    except InputError as refusal:
+        return str(refusal)
+    return "They do not cover model.mean and model.std. Fold those into the first layer."
+
+
+def _network(config: Config, facts: Facts, weights: str | None) -> nn.Module:
+    model, shape, classes = config["model"], tuple(facts["shape"]), facts["classes"]
+    taken = tuple(model["input_shape"] or shape)
+    if math.prod(taken) != math.prod(shape):
+        raise InputError(f"model.input_shape={list(taken)} does not fit samples of shape {shape}.")
+    offered: dict[str, Any] = {"in_shape": taken, "out_shape": (classes,)}
+    network = build("model.net", model["net"], config, named_only=True, **offered)
+    found = output_shape("model.net", network, taken)
+    if len(found) > 1 or max((*found, 2)) < classes:
+        raise InputError(f"model.net returns shape {found}, and the data has {classes} classes.")
+    if weights:
+        load_into(network, Path(weights).expanduser())
+    before: list[nn.Module] = [nn.Flatten(), nn.Unflatten(1, taken)] if taken != shape else []
+    if model["mean"] is not None or model["std"] is not None:
+        before.append(Normalize(model["mean"] or 0.0, model["std"] or 1.0, taken))
+    return (nn.Sequential(*before, network) if before else network).eval()

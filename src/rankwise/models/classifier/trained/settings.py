@@ -1,0 +1,58 @@
+"""The `model.*` and `evaluation.*` keys of a network that was trained elsewhere."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from rankwise.errors import InputError
+from rankwise.models.classifier.cnn.settings import CnnEvaluation
+from rankwise.models.classifier.settings import AnyClassifier
+from rankwise.settings.data import FileSettings
+from rankwise.settings.fields import (
+    POSITIVE,
+    PROBABILITY,
+    SIZES,
+    Rule,
+    setting,
+)
+from rankwise.settings.run import RunSettings
+
+
+def _numbers(accepts: Any, wanted: str) -> Rule:
+    def check(value: Any) -> bool:
+        values = value if isinstance(value, list) else [value]
+        return all(type(each) in (int, float) and accepts(each) for each in values)
+
+    return Rule(check, f"{wanted}, or a list with one for each channel")
+
+
+@dataclass
+class TrainedEvaluation(CnnEvaluation):
+    theta: float = setting(0.05, "θ: Theorem 3.2.2 holds with probability 1 − θ.", PROBABILITY)
+
+
+@dataclass
+class Settings(AnyClassifier):
+    EVALUATION: ClassVar = TrainedEvaluation
+    STACKS: ClassVar = False
+    SIZED: ClassVar = False
+
+    weights: str | None = setting(None, "Its state dict, as saved by `torch.save`.")
+    initial: str | None = setting(None, "Its state dict before training, for the size-free bounds.")
+    mean: Any = setting(None, "Subtracted from its inputs.", _numbers(lambda _: True, "a number"))
+    std: Any = setting(None, "Divides its inputs.", _numbers(POSITIVE.accepts, "a number above 0"))
+    input_shape: list[int] | None = setting(None, "Reshape each sample to this first.", SIZES)
+
+    def unused(self) -> tuple[str, ...]:
+        return (*super().unused(), "steps", "epochs", "batch_size", "init_from", "attack.fraction")
+
+    def complete(self, run: RunSettings) -> None:
+        if not self.weights or not self.net.get("_target_"):
+            raise InputError(
+                "Name a run, or a network and its weights, as in "
+                "model.net._target_=my_module.Net model.weights=net.pt"
+            )
+        super().complete(run)
+        if isinstance(data := run.data, FileSettings):
+            data.clean = bool(data.clean)  # a finished network is tested on every row
+            # A single file is the test set, whichever key names it.
+            data.path, data.test_path = data.path or data.test_path, data.test_path or data.path

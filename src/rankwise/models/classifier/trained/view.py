@@ -1,0 +1,32 @@
+"""A network from elsewhere: its errors under each attack, and why a bound does not apply to it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rankwise.models.classifier import robustness
+from rankwise.models.classifier.lines import closing_lines, refusal_lines
+from rankwise.models.classifier.threats import caption
+from rankwise.report.panels import Answer, View
+from rankwise.report.runs import RunRow
+
+
+def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    refusals = dict.fromkeys(line for run in runs for line in refusal_lines(run.metrics))
+    return Answer(list(refusals), robustness.table(runs, keys))
+
+
+def conclude(runs: Sequence[RunRow], keys: Sequence[str], folder: Path) -> list[str]:
+    return [line.strip() for line in answer(runs, keys).lines]
+
+
+VIEW = View(
+    "trained",
+    robustness.ERRORS,
+    lines=closing_lines,
+    answer=answer,
+    panels=robustness.error_plots,
+    run_panels=robustness.run_panels,
+    caption=caption,
+    conclude=conclude,
+    summarised=False,
+)

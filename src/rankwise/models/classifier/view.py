@@ -1,0 +1,164 @@
+"""Adversarial training: gaps and errors against ε, the bounds, and decision boundaries."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from rankwise.models.classifier import robustness
+from rankwise.models.classifier.lines import closing_lines
+from rankwise.models.classifier.threats import caption
+from rankwise.report import plots
+from rankwise.report.numbers import spelled_size
+from rankwise.report.panels import Answer, Cell, Panel, Plot, Table, View
+from rankwise.report.runs import RunRow, grouped, label, spelled
+from rankwise.report.seeds import against, estimate, interval_method, seed_table
+
+EPSILON = "attack.epsilon"
+
+SHOWN = {
+    "test_error": "Clean test error",
+    "adv_test_error": "Adversarial test error",
+    "adv_gap": "Gap on the test set",
+    "adv_fresh_gap": "Gap on fresh samples",
+}
+BOUNDS = {"theorem_4_2_1": "Theorem 4.2.1", "theorem_4_2_2": "Theorem 4.2.2"}
+GAP = "The gap is the error on held-out data minus that on the training data, both under attack."
+UNKNOWN_CONSTANTS = (
+    "Bounds on the Rademacher complexity, with unknown constants taken as 1: they compare models "
+    "and certify nothing."
+)
+
+
+def _best_gap(runs: Sequence[RunRow]) -> str:
+    """A fresh sample is much larger than the test set, where there is one."""
+    return "adv_fresh_gap" if all("adv_fresh_gap" in run.metrics for run in runs) else "adv_gap"
+
+
+def _epsilon(run: RunRow) -> float:
+    return run.metrics["eval_epsilon"]
+
+
+def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    if EPSILON not in keys:
+        return Answer(table=seed_table("Errors and gaps", runs, keys, SHOWN, caption(runs)))
+    others, gap = [key for key in keys if key != EPSILON], _best_gap(runs)
+    sizes = sorted({_epsilon(run) for run in runs})
+    rows: list[list[Cell]] = []
+    for model in grouped(runs, others):
+        by_size = {_epsilon(seeds[0]): seeds for seeds in grouped(model, [EPSILON])}
+        errors = [fmean(r.metrics["adv_test_error"] for r in seeds) for seeds in by_size.values()]
+        rows.append(
+            [
+                *(spelled(model[0].settings.get(key)) for key in others),
+                *(estimate(by_size[size], gap) if size in by_size else None for size in sizes),
+                f"{min(errors):.1%} to {max(errors):.1%}",
+            ]
+        )
+    columns = [*others, *(f"ε = {spelled_size(size)}" for size in sizes), "Test error"]
+    method = interval_method(grouped(runs, keys))
+    return Answer(table=Table(SHOWN[gap], columns, rows, f"{GAP} {caption(runs)} {method}"))
+
+
+def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    found: list[Panel] = []
+    if EPSILON in keys:
+        for metric in ("adv_test_error", _best_gap(runs)):
+            figure = plots.figure(
+                against(runs, keys, EPSILON, metric, _epsilon),
+                plots.axis("ε", tickvals=sorted({float(f"{_epsilon(r):.3g}") for r in runs})),
+                plots.axis(SHOWN[metric], tickformat=".2~%"),
+            )
+            found.append(
+                Plot(f"{SHOWN[metric]} against ε", figure, interval_method(grouped(runs, keys)))
+            )
+    if bounded := [run for run in runs if "bounds" in run.metrics]:
+        found += [_bounds_plot(bounded, keys)] if len(grouped(bounded, keys)) > 1 else []
+        found.append(_bounds_table(bounded, keys))
+    return found
+
+
+def _bound(seeds: Sequence[RunRow], name: str) -> float:
+    return float(median(run.number(f"bound_{name}") for run in seeds))
+
+
+def _bounds_plot(runs: Sequence[RunRow], keys: Sequence[str]) -> Plot:
+    others, gap = [key for key in keys if key != EPSILON], _best_gap(runs)
+    traces = []
+    for number, model in enumerate(grouped(runs, others)):
+        points = [
+            (bound, estimate(seeds, gap))
+            for seeds in grouped(model, [EPSILON])
+            if math.isfinite(bound := _bound(seeds, "theorem_4_2_2"))
+        ]
+        x, y = [point[0] for point in points], [point[1] for point in points]
+        traces.append(plots.series(label(model[0], others), number, x, y, "markers"))
+    figure = plots.figure(
+        traces,
+        plots.axis("Bound of Theorem 4.2.2", "log"),
+        plots.axis(SHOWN[gap], tickformat=".2~%"),
+    )
+    figure["layout"]["scattermode"] = "overlay"
+    text = "A point for each setting with a finite bound."
+    return Plot("Measured gap against its bound", figure, f"{text} {UNKNOWN_CONSTANTS}")
+
+
+def _bounds_table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
+    groups, gap = grouped(runs, keys), _best_gap(runs)
+    rows: list[list[Cell]] = [
+        [
+            *(spelled(seeds[0].settings.get(key)) for key in keys),
+            estimate(seeds, gap),
+            estimate(seeds, gap.replace("gap", "loss_gap")),
+            *(_bound(seeds, name) for name in BOUNDS),
+        ]
+        for seeds in groups
+    ]
+    return Table(
+        "Bounds beside measured gaps",
+        [*keys, "Gap in error", "Gap in loss", *BOUNDS.values()],
+        rows,
+        f"{UNKNOWN_CONSTANTS} Bounds are medians. {caption(runs)} {interval_method(groups)}",
+    )
+
+
+def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    boundary = [_boundary(preview["boundary"])] if "boundary" in preview else []
+    return [*boundary, *robustness.run_panels(run, preview)]
+
+
+def _boundary(stored: Mapping[str, Any]) -> Plot:
+    """`margins` holds, for each class, its logit's lead over the others on a grid."""
+    points, labels = np.array(stored["points"]), np.array(stored["labels"])
+    (x0, x1), (y0, y1) = stored["limits"]
+    traces = []
+    for number, margins in enumerate(stored["margins"]):
+        colour = plots.COLOURS[number % len(plots.COLOURS)]
+        shade = f"rgba({','.join(str(part) for part in bytes.fromhex(colour[1:]))},0.16)"
+        steps = len(margins) - 1
+        region = {
+            "type": "contour",
+            "z": margins,
+            **{"x0": x0, "dx": (x1 - x0) / steps, "y0": y0, "dy": (y1 - y0) / steps},
+            "contours": {"type": "constraint", "operation": "<", "value": 0},
+            "fillcolor": shade,
+            "line": {"color": plots.GREY, "width": 1},
+            "hoverinfo": "skip",
+            "showlegend": False,
+        }
+        x, y = points[labels == number].T.tolist()
+        dots = plots.series(f"class {number}", number, x, y, "markers")
+        dots["marker"]["size"] = 5
+        traces += [region, dots]
+    x_axis = plots.axis("x₁", range=[x0, x1], constrain="domain")
+    y_axis = plots.axis("x₂", range=[y0, y1], scaleanchor="x", constrain="domain")
+    return Plot(
+        "Decision boundary",
+        plots.figure(traces, x_axis, y_axis, height=420),
+        "Held-out points over the predicted class.",
+    )
+
+
+VIEW = View("classifier", SHOWN, "loss", closing_lines, answer, panels, run_panels, caption)

@@ -1,0 +1,131 @@
+"""What the generative algorithms share: batches, noise, the unrolled start and the GPU path."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.data.splits import as_floats, is_image
+from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.generative.unroll import unroll_loss, unrolled_scores
+from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
+from rankwise.training import devices
+from rankwise.training.algorithm import Algorithm, Tensors, Update, adam, cosine
+from rankwise.training.loss import Loss
+
+UNROLL_POINTS = 1500
+"""Isomap's cost grows with the cube of this."""
+
+COMPILE_STEPS = 5000
+"""Compiling takes a minute or two, which a shorter run does not win back."""
+
+UNROLL = -1
+"""The unrolled start's optimiser comes last."""
+
+
+class GenerativeAlgorithm(Algorithm):
+    nets: GenerativeNets
+    shown: tuple[str, ...] = ("loss",)
+
+    def __init__(self, nets: Any, train: Tensor, run: RunSettings, unroll: bool = True) -> None:
+        lead_in = run.model.unroll_steps if unroll and run.init_from is None else 0
+        super().__init__(nets, run, len(train), lead_in)
+        self.samples, self.settings, self.batch_size = train, run.model, run.batch_size
+
+    def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """The algorithm itself, from step 1."""
+        raise NotImplementedError
+
+    def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        return self.main_updates(step, stream) if step > 0 else iter([self._unroll(step, stream)])
+
+    def autoencoder_parameters(self) -> list[nn.Parameter]:
+        return [*self.nets.encoder.parameters(), *self.nets.generator.parameters()]
+
+    def critic_optimizer(self) -> torch.optim.Optimizer:
+        s = self.settings
+        return adam([(list(self.nets.critic.parameters()), s.critic_lr)], s.critic_betas)
+
+    def unroll_optimizer(self) -> torch.optim.Optimizer:
+        return adam([(self.autoencoder_parameters(), self.settings.unroll_lr)])
+
+    def start(self, device: torch.device) -> None:
+        super().start(device)
+        self.samples = devices.resident(self.samples, device)
+        weights = {
+            name: getattr(self.settings, name, None) for name in ("lambda1", "lambda2", "lambda3")
+        }
+        self.lambdas = self.scalars(**{k: v for k, v in weights.items() if v is not None})
+        on_images = device.type == "cuda" and is_image(self.samples.shape[1:])
+        wanted, pays = self.run.trainer.compile, len(self.remaining_steps()) >= COMPILE_STEPS
+        if on_images and pays if wanted is None else wanted:
+            self._compile()
+
+    def end(self) -> None:
+        devices.uncompile(self.nets.encoder)
+        devices.uncompile(self.nets.generator)
+
+    def _compile(self) -> None:
+        """Q and G. The critic stays eager, because its penalty differentiates it twice."""
+        batch = self.batch(torch_stream(0))
+        size = batch["z0"].shape[1] + self.nets.noise_dim
+        if self.nets.has_encoder:
+            devices.compile_in_place(self.nets.encoder, batch["x"])
+        devices.compile_in_place(self.nets.generator, batch["z0"].new_zeros(self.batch_size, size))
+
+    def decay(self, step: int) -> float:
+        return cosine(step - 1, self.steps) if self.settings.cosine_decay else 1.0
+
+    def batch(self, stream: torch.Generator, passes: int = 1) -> Tensors:
+        """Real samples, prior noise, and any η for each of G's `passes` over the batch."""
+        batch = {"x": self.real(stream), "z0": self.normal(stream, self.nets.latent_dim)}
+        if self.nets.noise_dim:
+            batch["eta"] = self.normal(stream, passes * self.nets.noise_dim)
+        return batch
+
+    def real(self, stream: torch.Generator) -> Tensor:
+        rows = torch.randint(len(self.samples), (self.batch_size,), generator=stream)
+        return self.scaled(devices.gather(self.samples, rows, self.device))
+
+    def scaled(self, x: Tensor) -> Tensor:
+        return self.nets.scaling(as_floats(x))
+
+    def normal(self, stream: torch.Generator, size: int) -> Tensor:
+        return devices.send(torch.randn(self.batch_size, size, generator=stream), self.device)
+
+    def uniform(self, stream: torch.Generator) -> Tensor:
+        return devices.send(torch.rand(self.batch_size, generator=stream), self.device)
+
+    def _unroll(self, step: int, stream: torch.Generator) -> Update:
+        points, scores = self._unrolled
+        rows = torch.randint(len(points), (self.batch_size,), generator=stream)
+        cuts = torch.randint(scores.shape[1], (self.batch_size,), generator=stream) + 1
+        batch = {
+            "x": devices.gather(points, rows, self.device),
+            "scores": devices.gather(scores, rows, self.device),
+            "cuts": devices.send(cuts, self.device),
+            "z0": self.normal(stream, scores.shape[1]),
+        }
+        if self.nets.noise_dim:
+            batch["eta"] = self.normal(stream, self.nets.noise_dim)
+        decay = cosine(step + self.lead_in - 1, self.lead_in)
+        return Update(UNROLL, batch, {}, self.unroll_loss, decay)
+
+    def unroll_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        Q, G = nets.encoder if nets.has_encoder else None, nets.G(given.get("eta"))
+        loss = unroll_loss(Q, G, given["x"], given["scores"], given["cuts"], given["z0"])
+        return Loss(loss, {"unroll_loss": loss})
+
+    def to_unroll(self, points: Tensor) -> Tensor:
+        return points.flatten(1)
+
+    @cached_property
+    def _unrolled(self) -> tuple[Tensor, Tensor]:
+        """Some training points, and the codes that they start from."""
+        order = torch.randperm(len(self.samples), generator=torch_stream(self.run.seed, "unroll"))
+        points = self.scaled(devices.gather(self.samples, order[:UNROLL_POINTS], self.device))
+        scores = unrolled_scores(self.to_unroll(points).cpu().numpy(), self.nets.latent_dim)
+        return points, torch.as_tensor(scores, dtype=torch.float32, device=self.device)

@@ -1,0 +1,56 @@
+"""A trained generative model as a map between the data and its latent coordinates."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from rankwise.data.splits import as_floats, is_image
+from rankwise.metrics.latent import LatentModel
+from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.generative.rank import read_rank
+from rankwise.seeding import torch_stream
+
+CHUNK = 256
+
+
+@torch.no_grad()
+def in_chunks(network: Callable[..., Tensor], device: torch.device, *inputs: Tensor) -> Tensor:
+    """CPU tensors in and out, with a bounded part of them on the device at a time."""
+    chunks = zip(*(each.split(CHUNK) for each in inputs), strict=True)
+    return torch.cat([network(*(part.to(device) for part in chunk)).cpu() for chunk in chunks])
+
+
+class Autoencoder(LatentModel):
+    """Coordinate i is the code along the i-th eigenvector of AAᵀ, over the root of its eigenvalue,
+    so the prior is N(0, I) in `rank` coordinates.
+    """
+
+    def __init__(self, nets: GenerativeNets) -> None:
+        self.nets, self.device = nets.eval(), nets.scaling.scale.device
+        self.shape, self.has_encoder = tuple(nets.scaling.centre.shape), nets.has_encoder
+        U, S, _ = torch.linalg.svd(nets.A.detach().cpu().double())
+        self.eigenvalues: list[float] = S.square().tolist()
+        self.rank = read_rank(self.eigenvalues).rank
+        # An eigenvector's sign is arbitrary, so make its largest entry positive.
+        U = U * U.gather(0, U.abs().argmax(0, keepdim=True)).sign()
+        self._axes, self._stds = U[:, : self.rank].float(), S[: self.rank].float()
+
+    def encode(self, x: Tensor) -> Tensor:
+        nets = self.nets
+        codes = in_chunks(
+            lambda batch: nets.encoder(nets.scaling(as_floats(batch))), self.device, x
+        )
+        return codes @ self._axes / self._stds
+
+    def latents(self, coordinates: Tensor) -> Tensor:
+        """(n, rank) → (n, latent_dim), the space in which the prior is N(0, AAᵀ)."""
+        return coordinates * self._stds @ self._axes.T
+
+    def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
+        nets, z = self.nets, self.latents(coordinates)
+        if nets.noise_dim:
+            eta = torch.randn(len(z), nets.noise_dim, generator=stream or torch_stream(0, "eta"))
+            z = torch.cat([z, eta], dim=1)
+        x = in_chunks(lambda batch: nets.scaling.undo(nets.generator(batch)), self.device, z)
+        return x.clamp_(0, 1) if is_image(self.shape) else x

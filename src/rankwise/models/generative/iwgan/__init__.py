@@ -1,0 +1,1 @@
+"""iWGAN: LWGAN with A fixed at the identity."""

@@ -1,0 +1,70 @@
+"""What `rankwise.load` returns for a generative model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from rankwise.errors import InputError
+from rankwise.metrics.latent import LatentModel
+from rankwise.models.arrays import as_batch
+from rankwise.models.model import Run
+from rankwise.record.result import Result
+from rankwise.seeding import torch_stream
+
+if TYPE_CHECKING:
+    from rankwise.models.generative.model import GenerativeModel
+
+
+class GenerativeRun(Run):
+    """Takes array-likes and returns NumPy arrays, with data in its own units.
+
+    `rank` defaults to `latent_rank`, and only a nested LWGAN takes another.
+    """
+
+    def __init__(self, model: "GenerativeModel", result: Result, path: Path) -> None:
+        super().__init__(model, result, path)
+        self._model, self._ranks = model, model.ranks(result.metrics)
+        self.intrinsic_dimension: int | None = result.metrics.get("intrinsic_dimension")
+        self.latent_rank: int = result.metrics["latent_rank"]
+        self.eigenvalues = np.array(result.metrics.get("eigenvalues", []))
+        self.columns: list[str] | None = (self._layout and self._layout.names) or None
+
+    def sample(self, n: int, seed: int = 0, *, rank: int | None = None) -> np.ndarray:
+        """`n` new samples. The same seed gives the same ones."""
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"Cannot draw {n} samples. Ask for a whole number, at least 1.")
+        model, stream = self._at(rank), torch_stream(int(seed), "sample")
+        return self._restored(model.decode(model.draw(n, stream), stream))
+
+    def encode(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:
+        """(n, rank) coordinates, which are close to N(0, I) for data like the run's."""
+        return self._encode_prepared(self._layout.prepare(x) if self._layout else x, rank)
+
+    def decode(self, coordinates: ArrayLike) -> np.ndarray:
+        """The samples at these (n, rank) coordinates."""
+        columns = np.shape(coordinates)[1:]
+        model = self._at(columns[0] if len(columns) == 1 and columns[0] in self._ranks else None)
+        return self._restored(model.decode(as_batch(coordinates, (model.rank,))))
+
+    def reconstruct(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:
+        return self.decode(self.encode(x, rank=rank))
+
+    def _at(self, rank: int | None) -> LatentModel:
+        rank, ranks = self.latent_rank if rank is None else rank, self._ranks
+        if rank not in ranks:
+            has = f"ranks 1 to {ranks[-1]}" if len(ranks) > 1 else f"only rank {self.latent_rank}"
+            remedy = "" if len(ranks) > 1 else " model=lwgan_nested works at any rank."
+            raise InputError(f"This model has {has}, and not {rank}.{remedy}")
+        return self._model.latent(self.metrics, int(rank))
+
+    def _encode_prepared(self, x: Any, rank: int | None) -> np.ndarray:
+        model = self._at(rank)
+        if not model.has_encoder:
+            raise InputError("WGAN has no encoder. Use a run of lwgan, iwgan or wae.")
+        return model.encode(x if self._layout else as_batch(x, model.shape)).numpy()
+
+    def _restored(self, x: Tensor) -> np.ndarray:
+        return self._layout.restore(x) if self._layout else x.numpy()

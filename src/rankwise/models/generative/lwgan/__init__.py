@@ -1,0 +1,1 @@
+"""LWGAN: Equation 5.8 and Algorithm 1."""

@@ -1,0 +1,106 @@
+"""Algorithm 1, and iWGAN, which is the same with A fixed. Each departure is a setting."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+
+from rankwise.data.splits import Splits
+from rankwise.models.generative.algorithm import GenerativeAlgorithm
+from rankwise.models.generative.autoencoder import Autoencoder
+from rankwise.models.generative.lwgan import objective
+from rankwise.models.generative.lwgan.prior import LwganNets, support_projector
+from rankwise.models.generative.model import GenerativeModel
+from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.model import Metrics
+from rankwise.record.folder import Row
+from rankwise.training.algorithm import Tensors, Update, adam
+from rankwise.training.loss import Loss
+
+CRITIC, GENERATOR = range(2)
+"""The optimisers, in order."""
+
+
+class Lwgan(GenerativeAlgorithm):
+    shown = ("rank", "loss")
+
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        s, groups = self.settings, [(self.autoencoder_parameters(), self.settings.lr)]
+        if isinstance(self.nets, LwganNets):
+            groups.append(([self.nets.prior], s.prior_lr))
+        return [self.critic_optimizer(), adam(groups, s.betas), self.unroll_optimizer()]
+
+    def start(self, device: torch.device) -> None:
+        super().start(device)
+        self.project_after = getattr(self.settings, "project_after", None)
+        self.projecting = self.project_after is not None and bool(self.nets.projecting)
+
+    def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        s, decay = self.settings, self.decay(step)
+        if self.project_after is not None and step > self.project_after * self.steps:
+            self.projecting = True
+            self.nets.get_buffer("projecting").fill_(True)
+        for _ in range(s.inner_steps):  # lines 3 to 8
+            batch = self.batch(stream, passes=2) | {"epsilon": self.uniform(stream)}
+            yield Update(CRITIC, batch, self.lambdas, self._critic_loss, decay)
+        after = self._duality_gap if self.is_logged(step) else None
+        for _ in range(s.inner_steps):  # lines 9 to 13
+            batch = self.batch(stream, passes=2)
+            yield Update(GENERATOR, batch, self.lambdas, self._generator_loss, decay, after)
+
+    def _players(self, nets: GenerativeNets, given: Tensors) -> objective.Players:
+        A, G = nets.A, nets.G(given.get("eta"))
+        projector = support_projector(A) if self.projecting else None
+        return objective.Players(nets.encoder, G, nets.critic, A, projector)
+
+    def _critic_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        s = self.settings
+        with torch.no_grad():
+            out = objective.forward(self._players(nets, given), given["x"], given["z0"])
+        anchor = out.reconstructed if s.penalty_anchor == "reconstructed" else given["x"]
+        return objective.critic_loss(
+            nets.critic, out, anchor, given["epsilon"], given["lambda1"], s.one_sided_penalty
+        ).logged_as("critic_loss")
+
+    def _generator_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        return objective.generator_loss(
+            self._players(nets, given),
+            given["x"],
+            given["z0"],
+            given["lambda2"],
+            given.get("lambda3"),
+            self.settings.mmd_bandwidth or 1.0,
+            self.penalties,
+        ).logged_as("loss")
+
+    def _duality_gap(self, nets: GenerativeNets, given: Tensors) -> Tensors:
+        """§5.2's estimate: how far R̂ fell, on the same batch, over the update."""
+        after = objective.risk(self._players(nets, given), given["x"], given["z0"])
+        return {"duality_gap": given["reconstruction"] + given["critic_gap"] - after}
+
+    def summarise(self, means: Row) -> Row:
+        """Line 2: stop when both R̂ and the duality gap are within their tolerances."""
+        s = self.settings
+        risk = means["reconstruction"] + means["critic_gap"]
+        if s.stop_risk is not None and s.stop_gap is not None:
+            # Both estimates are noisy and can be negative, which is no sign of convergence.
+            self.converged = abs(risk) <= s.stop_risk and abs(means["duality_gap"]) <= s.stop_gap
+        rank = {"rank": self.nets.rank()} if isinstance(self.nets, LwganNets) else {}
+        return {**means, "risk": risk, **rank}
+
+
+class Model(GenerativeModel):
+    ALGORITHM = Lwgan
+
+    def build(self, data: Splits | None) -> LwganNets:
+        return LwganNets(*self.parts(data), fix_scale=self.config["model"]["fix_scale"])
+
+    def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        from rankwise.models.generative.lwgan.doubts import doubts, rank_metrics
+        from rankwise.models.generative.measure import autoencoder_metrics, selection_metrics
+
+        model = Autoencoder(self.nets)
+        metrics, warnings = autoencoder_metrics(model, data, self.config)
+        metrics = {**rank_metrics(model.eigenvalues), **metrics}
+        metrics["validation"] = selection_metrics(model, data, self.config)
+        return metrics, doubts(metrics, features=math.prod(data.shape)) + warnings

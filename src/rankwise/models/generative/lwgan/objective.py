@@ -1,0 +1,93 @@
+"""The LWGAN objective, Equation 5.8:
+
+    min over G, Q, A   max over f   R̂ − λ₁ J₁(f) + λ₂ J₂(Q, A) + λ₃ J₃(A),
+    R̂ = mean of ‖x − G(Q(x))‖ + f(G(Q(x))) − f(G(Az₀)).
+
+These are pure functions: they draw no random numbers, keep no state and never branch on a
+tensor's value, so they also run under `torch.func.vmap`. Batches have shape (m, ...).
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rankwise.ops.penalties import Network, gradient_penalty, mmd, nuclear_norm
+from rankwise.ops.precision import no_autocast, widen
+from rankwise.training.loss import Extra, Loss
+
+Weight = float | Tensor
+
+
+class Players(NamedTuple):
+    Q: Network
+    G: Network
+    f: Network
+    A: Tensor
+    projector: Tensor | None = None
+    """If set, codes and latents are multiplied by this (d, d) matrix before G sees them."""
+
+
+class Forward(NamedTuple):
+    codes: Tensor  # Q(x)
+    latents: Tensor  # Az₀
+    reconstructed: Tensor  # G(Q(x))
+    generated: Tensor  # G(Az₀)
+
+
+def forward(players: Players, x: Tensor, z0: Tensor) -> Forward:
+    codes = widen(players.Q(x))
+    with no_autocast(x):
+        both = torch.cat([codes, z0 @ players.A.T])
+        if players.projector is not None:
+            both = both @ players.projector
+    return Forward(*both.chunk(2), *widen(players.G(both)).chunk(2))
+
+
+def reconstruction(x: Tensor, out: Forward) -> Tensor:
+    """The mean of ‖x − G(Q(x))‖, not squared."""
+    return torch.linalg.vector_norm((x - out.reconstructed).flatten(1), dim=1).mean()
+
+
+def critic_gap(f: Network, out: Forward) -> Tensor:
+    """The mean of f(G(Q(x))) − f(G(Az₀))."""
+    reconstructed, generated = widen(f(torch.cat([out.reconstructed, out.generated]))).chunk(2)
+    return reconstructed.mean() - generated.mean()
+
+
+def risk(players: Players, x: Tensor, z0: Tensor) -> Tensor:
+    """R̂, the mean of Equation 5.9."""
+    out = forward(players, x, z0)
+    return reconstruction(x, out) + critic_gap(players.f, out)
+
+
+def critic_loss(
+    f: Network, out: Forward, anchor: Tensor, epsilon: Tensor, lambda1: Weight, one_sided: bool
+) -> Loss:
+    """−R̂ + λ₁J₁, without the reconstruction error, which does not depend on f.
+
+    J₁ is taken at εᵢ·anchorᵢ + (1 − εᵢ)·G(Az₀ᵢ). Algorithm 1 anchors at the real batch.
+    """
+    epsilon = epsilon.reshape(-1, *[1] * (anchor.ndim - 1))
+    j1 = gradient_penalty(f, epsilon * anchor + (1 - epsilon) * out.generated, one_sided)
+    return Loss(-critic_gap(f, out) + lambda1 * j1, {"gradient_penalty": j1})
+
+
+def generator_loss(
+    players: Players,
+    x: Tensor,
+    z0: Tensor,
+    lambda2: Weight,
+    lambda3: Weight | None,
+    bandwidth: float = 1.0,
+    extra: Extra = None,
+) -> Loss:
+    """R̂ + λ₂J₂ + λ₃J₃, which G, Q and A minimise together. With A fixed there is no `lambda3`."""
+    out = forward(players, x, z0)
+    error, gap = reconstruction(x, out), critic_gap(players.f, out)
+    j2 = mmd(out.codes, out.latents, bandwidth)
+    loss = Loss(error + gap + lambda2 * j2, {"reconstruction": error, "critic_gap": gap, "mmd": j2})
+    if lambda3 is not None:
+        j3 = nuclear_norm(players.A)
+        loss = Loss(loss.total + lambda3 * j3, {**loss.terms, "nuclear_norm": j3})
+    return loss.plus(extra, x=x, A=players.A, **out._asdict())

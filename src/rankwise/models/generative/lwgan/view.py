@@ -1,0 +1,107 @@
+"""LWGAN: the dimension, the chosen λ₃, and the spectra and errors behind them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rankwise.models.generative import view as generative
+from rankwise.models.generative.lwgan.selection import (
+    KEY,
+    conclude,
+    selected_runs,
+    selection_lines,
+    selections,
+)
+from rankwise.models.generative.rank import CUTOFF
+from rankwise.models.generative.view import SHOWN, dimension_line, fit_lines
+from rankwise.report import plots
+from rankwise.report.numbers import Metrics, abridged
+from rankwise.report.panels import Answer, Panel, Plot
+from rankwise.report.runs import RunRow, grouped, label, spelled
+from rankwise.report.seeds import against, estimate, interval_method
+
+SMALLEST_SHOWN = 1e-10
+
+
+def lines(metrics: Metrics) -> list[str]:
+    rank, eigenvalues = metrics["latent_rank"], metrics["eigenvalues"]
+    low, high = metrics["dimension_range"]
+    dropped = f"dropped {abridged(eigenvalues[rank:])}" if eigenvalues[rank:] else "none dropped"
+    return [
+        f"Intrinsic dimension: {metrics['intrinsic_dimension']}"
+        + (f" (between {low} and {high})" if low != high else ""),
+        f"  Eigenvalues of AAᵀ: kept {abridged(eigenvalues[:rank])}; {dropped}",
+        *fit_lines(metrics),
+    ]
+
+
+def finding(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    chosen = selections(runs, keys)
+    found = [line for each in chosen for line in selection_lines(each, keys)]
+    others = [key for key in keys if key != KEY]
+    selected = {run for each in chosen for run in each.runs}
+    unswept = [
+        seeds
+        for group in grouped(runs, others)
+        if selected.isdisjoint(group)
+        for seeds in grouped(group, [KEY])
+    ]
+    found += [dimension_line(group, keys) for group in unswept]
+    resting = [run for group in (*(each.runs for each in chosen), *unswept) for run in group]
+    return Answer(found, runs=resting)
+
+
+def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    if KEY not in keys:
+        return [_spectra(runs, keys, "")]
+    others = [key for key in keys if key != KEY]
+    spectra = [_spectra(group, [KEY], label(group[0], others)) for group in grouped(runs, others)]
+    metrics = ("intrinsic_dimension", "reconstruction_error", "w1")
+    return [*spectra, *(_against_lambda3(runs, keys, metric) for metric in metrics)]
+
+
+def _spectra(runs: Sequence[RunRow], keys: Sequence[str], where: str) -> Plot:
+    traces, longest = [], 1
+    for number, seeds in enumerate(grouped(runs, keys)):
+        spectra = np.array([run.metrics["eigenvalues"] for run in seeds])
+        shares = np.median(spectra / spectra[:, :1], axis=0).clip(min=SMALLEST_SHOWN)
+        name = label(seeds[0], keys).replace("lambda3=", "λ₃ = ") or "eigenvalues"
+        traces.append(plots.series(name, number, range(1, len(shares) + 1), shares.tolist()))
+        longest = max(longest, len(shares))
+    traces.append(plots.level("cutoff", [1, longest], [CUTOFF, CUTOFF]))
+    index = plots.axis("Index", dtick=max(longest // 8, 1))
+    return Plot(
+        f"Spectrum of AAᵀ{f' for {where}' if where else ''}",
+        plots.figure(traces, index, plots.axis("Eigenvalue over the largest", "log", dtick=2)),
+        "The rank is the count above the cutoff. Medians over seeds; values below "
+        f"{SMALLEST_SHOWN:g} are drawn there.",
+    )
+
+
+def _against_lambda3(runs: Sequence[RunRow], keys: Sequence[str], metric: str) -> Plot:
+    def position(run: RunRow) -> str:
+        return spelled(run.settings[KEY])
+
+    by_value = grouped(runs, [KEY])
+    values = [position(group[0]) for group in by_value]
+    traces = against(runs, keys, KEY, metric, position)
+    if metric == "w1" and len(traces) == 1:
+        floors = [estimate(group, "w1_floor") for group in by_value]
+        traces.append(plots.level("floor: real against real", values, floors))
+    x = plots.axis("λ₃", "category", categoryarray=values)
+    return Plot(
+        f"{SHOWN[metric]} against λ₃",
+        plots.figure(traces, x, plots.axis(SHOWN[metric], rangemode="tozero")),
+        interval_method(grouped(runs, keys)),
+    )
+
+
+VIEW = replace(
+    generative.VIEW,
+    lines=lines,
+    finding=finding,
+    evidence=evidence,
+    conclude=conclude,
+    judged=selected_runs,
+)

@@ -1,0 +1,98 @@
+"""How generative models are built and measured. They share this, so that a comparison is fair."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from rankwise.data.splits import Splits, as_floats, is_image
+from rankwise.errors import InputError
+from rankwise.metrics.latent import LatentModel
+from rankwise.models.generative.algorithm import UNROLL_POINTS, GenerativeAlgorithm
+from rankwise.models.generative.autoencoder import Autoencoder
+from rankwise.models.generative.loaded import GenerativeRun
+from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.model import BaseModel, Metrics
+from rankwise.models.parts import build_network
+from rankwise.nets.layers import Shape
+from rankwise.nets.scaling import Scaling
+from rankwise.record.folder import RunFolder
+from rankwise.record.result import Result
+from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
+
+
+class GenerativeModel(BaseModel):
+    ALGORITHM: type[GenerativeAlgorithm]
+    OFFERS: tuple[str, ...] = ("codes", "reconstructed", "generated", "A")
+    """The tensors that the objective has for a user's penalty, besides `x` and `latents`."""
+
+    def build(self, data: Splits | None) -> Any:
+        return GenerativeNets(*self.parts(data))
+
+    def parts(self, data: Splits | None) -> tuple[Any, ...]:
+        """The arguments of `GenerativeNets`. A model has the networks that its settings name."""
+        model, shape = self.config["model"], tuple(self.facts["shape"])
+        d, noise_dim = model["latent_dim"], model.get("noise_dim") or 0
+
+        def network(role: str, in_shape: Shape, out_shape: Shape) -> nn.Module | None:
+            absent = model.get(role) is None
+            return None if absent else build_network(role, self.config, in_shape, out_shape)
+
+        # Pixels go to [−1, 1] whatever the images, so that one λ₃ means the same for each digit.
+        scaling = Scaling(shape, centre=0.5, scale=0.5) if is_image(shape) else Scaling(shape)
+        if data and model["standardize"] and not is_image(shape):
+            scaling.fit(data.train.x)
+        Q, G = network("encoder", shape, (d,)), network("generator", (d + noise_dim,), shape)
+        return Q, G, network("critic", shape, (1,)), scaling, d, noise_dim
+
+    def algorithm(self, data: Splits, run: RunSettings) -> GenerativeAlgorithm:
+        algorithm = self.ALGORITHM(self.nets, data.train.x, run)
+        points = min(len(data.train), UNROLL_POINTS)
+        if algorithm.lead_in and run.model.latent_dim >= points:
+            raise InputError(
+                f"model.latent_dim={run.model.latent_dim} is too large for an unrolled start on "
+                f"{points} samples. Lower it, or set model.unroll_steps=0."
+            )
+        return algorithm
+
+    def at_hand(self, data: Splits) -> dict[str, Any]:
+        nets = self.nets
+        x, z = nets.scaling(as_floats(data.train.x[:2])), torch.ones(2, nets.latent_dim)
+        tensors = {"codes": z, "reconstructed": x, "generated": x, "A": nets.A.detach()}
+        networks = {role: getattr(nets, role) for role in ("encoder", "generator", "critic")}
+        return {
+            **{"x": x, "latents": z, **{name: tensors[name] for name in self.OFFERS}},
+            **{role: net for role, net in networks.items() if not isinstance(net, nn.Identity)},
+        }
+
+    def ranks(self, metrics: Metrics) -> range:
+        return range(metrics["latent_rank"], metrics["latent_rank"] + 1)
+
+    def latent(self, metrics: Metrics, rank: int) -> LatentModel:
+        """The trained networks as an encoder and a generator, at one of `ranks`."""
+        return Autoencoder(self.nets)
+
+    def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        from rankwise.models.generative.measure import autoencoder_metrics, poor_fit
+
+        metrics, warnings = autoencoder_metrics(Autoencoder(self.nets), data, self.config)
+        return metrics, warnings + poor_fit(metrics)
+
+    def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
+        from rankwise.models.generative.preview import preview
+
+        model = self.latent(metrics, metrics["latent_rank"])
+        return preview(model, data, self.config, torch_stream(self.config["seed"], "preview"))
+
+    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        from rankwise.models.generative.figures import draw_figures
+        from rankwise.models.generative.measure import held_out
+
+        model, x = self.latent(metrics, metrics["latent_rank"]), held_out(data, self.config)
+        stream = torch_stream(self.config["seed"], "figures")
+        draw_figures(model, x, metrics, stream, folder.figures)
+
+    def opened(self, result: Result, path: Path) -> GenerativeRun:
+        return GenerativeRun(self, result, path)

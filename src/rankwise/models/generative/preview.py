@@ -1,0 +1,100 @@
+"""What a report shows of one generative model."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from rankwise.data.splits import Splits, is_image
+from rankwise.metrics.latent import LatentModel
+from rankwise.models import previews
+from rankwise.models.generative.measure import held_out
+from rankwise.record.identity import Config
+
+STRIPS, FRAMES = 6, 6
+COMPARED_ROWS, COMPARED_COLUMNS, CORRELATED_COLUMNS = 2000, 200, 30
+HISTOGRAMS, BINS = 6, 24
+
+
+def preview(
+    model: LatentModel, data: Splits, config: Config, stream: torch.Generator
+) -> dict[str, Any]:
+    x, pictured = held_out(data, config), is_image(model.shape)
+    count = previews.IMAGES if pictured else previews.POINTS
+    real = x[torch.randperm(len(x), generator=stream)[:count]]
+    samples = {"Real": real, "Generated": model.decode(model.draw(len(real), stream), stream)}
+    if model.has_encoder:
+        samples["Reconstructed"] = model.decode(model.encode(real))
+    if pictured:
+        content = previews.image_previews(samples)
+        if model.has_encoder:
+            strips = interpolations(model, real, STRIPS, FRAMES).flatten(0, 1)
+            more = previews.image_previews({"Interpolated": strips}, columns=FRAMES + 2)
+            content["images"] |= more["images"]
+        return content
+    if data.layout is None:
+        content = previews.point_previews(samples)
+    else:
+        content = _table_preview(model, data, x, samples, stream)
+    if model.has_encoder and model.rank > 1:
+        content["codes"] = previews.rounded(model.encode(real)[:, :3])
+    return content
+
+
+def interpolations(model: LatentModel, real: Tensor, count: int, frames: int) -> Tensor:
+    """(pairs, frames + 2, ...): straight lines between two images' codes, with them at the ends."""
+    pairs = min(count, len(real) // 2)
+    ends = real[: 2 * pairs].unflatten(0, (2, pairs, 1))
+    start, end = model.encode(real[: 2 * pairs]).unflatten(0, (2, pairs, 1))
+    path = torch.lerp(start, end, torch.linspace(0, 1, frames)[:, None])
+    between = model.decode(path.flatten(0, 1)).unflatten(0, (pairs, frames))
+    return torch.cat([ends[0], between, ends[1]], dim=1)
+
+
+def _table_preview(
+    model: LatentModel, data: Splits, x: Tensor, samples: dict[str, Tensor], stream: torch.Generator
+) -> dict[str, Any]:
+    """In the user's columns and units."""
+    from rankwise.data.files import Layout
+
+    layout = Layout.from_plain(data.layout or {})
+    if len(layout.names) <= 3:
+        restored = {title: torch.tensor(layout.restore(rows)) for title, rows in samples.items()}
+        content = previews.point_previews(restored, layout.names)
+    else:
+        content = previews.point_previews(samples, project=True)
+    real = layout.restore(x[:COMPARED_ROWS]).astype(float)
+    generated = layout.restore(model.decode(model.draw(COMPARED_ROWS, stream), stream)).astype(
+        float
+    )
+    widest = np.sort(np.argsort(-real.std(0), kind="stable")[:COMPARED_COLUMNS])
+    return content | _compared(
+        [layout.names[j] for j in widest], real[:, widest], generated[:, widest]
+    )
+
+
+def _compared(names: list[str], real: np.ndarray, generated: np.ndarray) -> dict[str, Any]:
+    distances = stats.ks_2samp(real, generated, method="asymp").statistic
+    moments = [f(side, axis=0) for f in (np.mean, np.std) for side in (real, generated)]
+    histograms = {}
+    for j in np.argsort(-distances, kind="stable")[:HISTOGRAMS]:
+        both = np.concatenate([real[:, j], generated[:, j]])
+        edges = np.histogram_bin_edges(both, BINS, range=tuple(np.quantile(both, [0.002, 0.998])))
+        shares = [np.histogram(side[:, j], edges)[0] / len(side) for side in (real, generated)]
+        histograms[names[j]] = [
+            ((edges[1:] + edges[:-1]) / 2).tolist(),
+            *np.round(shares, 4).tolist(),
+        ]
+    pairs = np.triu_indices(min(len(names), CORRELATED_COLUMNS), 1)
+    with np.errstate(invalid="ignore", divide="ignore"):  # a constant column has no correlations
+        correlations = [np.atleast_2d(np.corrcoef(side.T))[pairs] for side in (real, generated)]
+    return {
+        "compared_rows": [len(real), len(generated)],
+        "marginals": [
+            [name, *map(float, row)] for name, *row in zip(names, *moments, distances, strict=True)
+        ],
+        "histograms": histograms,
+        "correlations": np.round(correlations, 3).tolist(),
+    }

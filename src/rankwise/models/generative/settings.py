@@ -1,0 +1,92 @@
+"""The keys that generative models share, in parts that each model combines."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from rankwise.errors import InputError
+from rankwise.settings.data import FileSettings, SampledSettings
+from rankwise.settings.fields import (
+    ACTIVATION,
+    POSITIVE,
+    SIZES,
+    Rule,
+    at_least,
+    between,
+    one_of,
+    setting,
+)
+from rankwise.settings.model import PENALTIES, EvaluationSettings, ModelSettings
+from rankwise.settings.run import RunSettings
+
+BETAS = Rule(
+    lambda betas: len(betas) == 2 and all(0 <= beta < 1 for beta in betas),
+    "two numbers from 0 to below 1, such as [0.5,0.9]",
+)
+
+
+@dataclass
+class GenerativeEvaluation(EvaluationSettings):
+    samples: int = setting(1000, "Points on each side of a W₁ or an MMD.", between(2, 10_000))
+    repeats: int = setting(5, "Disjoint blocks to average them over, at most.", at_least(1))
+    features: str | None = setting(
+        None, "Score images with `inception` or `dinov2`.", one_of("inception", "dinov2")
+    )
+    feature_weights: str | None = setting(None, "That network's weights. Null: the standard ones.")
+    feature_size: int | None = setting(None, "DINOv2's input side; null is 224.", at_least(14))
+    feature_samples: int | None = setting(None, "Images on each side; null is 10,000.", at_least(4))
+
+
+@dataclass
+class WithGenerator(ModelSettings):
+    EVALUATION: ClassVar = GenerativeEvaluation
+
+    latent_dim: int = setting(5, "d, the latent size, and the highest possible rank.", at_least(1))
+    hidden: list[int] | None = setting(None, "Layer sizes of fully connected networks.", SIZES)
+    activation: str = setting(
+        "silu", "Of G and f: relu, leaky_relu, elu, silu or tanh.", ACTIVATION
+    )
+    generator: dict[str, Any] = setting({}, "G: a `_target_` and its arguments.")
+    penalties: dict[str, Any] = setting({}, PENALTIES)
+    lr: float = setting(1e-3, "Adam's learning rate for Q and G.", POSITIVE)
+    betas: list[float] = setting([0.8, 0.99], "Adam's betas for Q, G and A.", BETAS)
+    cosine_decay: bool = setting(True, "Learning rates fall to zero along a cosine.")
+    unroll_steps: int = setting(800, "Steps of the unrolled start, before step 1.", at_least(0))
+    unroll_lr: float = setting(5e-3, "Adam's learning rate for the unrolled start.", POSITIVE)
+
+    def complete(self, run: RunSettings) -> None:
+        data, attack = run.data, run.attack["name"]
+        if run.evaluation.features and isinstance(data, SampledSettings):
+            raise InputError(f"evaluation.features scores images, and data={data.name} has none.")
+        if attack != "none":
+            raise InputError(
+                f"attack={attack} does not apply to model={self.name}, which is no classifier. "
+                "Remove it, or choose a classifier such as model=nn_5_10_2."
+            )
+        if isinstance(data, FileSettings) and data.range:
+            raise InputError("data.range is for classifiers, whose attacks it clips. Remove it.")
+
+
+@dataclass
+class OnRawData(WithGenerator):
+    """The networks see the samples themselves, and not their principal components."""
+
+    width: int | None = setting(None, "Channels of the outermost convolution.", at_least(1))
+    noise_dim: int | None = setting(
+        None, "Numbers in η, for Corollary 5.1.1's stochastic generator G(η, z).", at_least(1)
+    )
+    standardize: bool = setting(True, "Centre points and divide them by one scalar.")
+
+
+@dataclass
+class WithEncoder(WithGenerator):
+    encoder: dict[str, Any] = setting({}, "Q: a `_target_` and its arguments.")
+    lambda2: float = setting(10.0, "Weight of the MMD J₂.", at_least(0))
+
+
+@dataclass
+class WithCritic(WithGenerator):
+    critic: dict[str, Any] = setting({}, "f: a `_target_` and its arguments.")
+    lambda1: float = setting(5.0, "Weight of the gradient penalty J₁.", at_least(0))
+    one_sided_penalty: bool = setting(True, "J₁ counts only gradient norms above 1.")
+    critic_lr: float = setting(2e-3, "Adam's learning rate for f.", POSITIVE)
+    critic_betas: list[float] = setting([0.5, 0.9], "Adam's betas for f.", BETAS)

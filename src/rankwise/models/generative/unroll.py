@@ -1,0 +1,58 @@
+"""The unrolled start: Q and G first learn coordinates that lay a curled-up manifold out flat."""
+
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rankwise.ops.penalties import Network
+from rankwise.ops.precision import widen
+
+NEIGHBOURS = 10
+
+
+def unroll_loss(
+    Q: Network | None, G: Network, x: Tensor, scores: Tensor, cuts: Tensor, z0: Tensor
+) -> Tensor:
+    """Regress Q from x to its (m, d) `scores`, and G back again.
+
+    G sees only the first `cuts[i]` scores of sample i, and noise `z0` in place of the rest, so it
+    learns to lean on as few coordinates as it can.
+    """
+    shown = torch.arange(scores.shape[1], device=scores.device) < cuts[:, None]
+    decoded = G(torch.where(shown, scores, z0))
+    encoding = 0 if Q is None else (widen(Q(x)) - scores).square().mean()
+    return encoding + (widen(decoded) - x).square().mean()
+
+
+def unrolled_scores(points: np.ndarray, size: int) -> np.ndarray:
+    """Isomap coordinates of (n, p) points, each mapped by rank to N(0, 1): an (n, size) array.
+
+    The columns come in order of importance.
+    """
+    from scipy import stats
+
+    n = len(points)
+    coordinates = _isomap(points.astype(np.float64), min(size, n - 1))
+    spare = np.random.default_rng(0).normal(size=(n, size - coordinates.shape[1]))
+    coordinates = np.hstack([coordinates, spare])
+    return stats.norm.ppf((stats.rankdata(coordinates, axis=0) - 0.5) / n)
+
+
+def _isomap(points: np.ndarray, size: int) -> np.ndarray:
+    """Fewer than `size` columns if so few points' geodesic distances have no more to give."""
+    from sklearn.manifold import Isomap
+
+    # The default solver starts from an unseeded random vector.
+    neighbours = min(NEIGHBOURS, len(points) - 1)
+    isomap = Isomap(n_neighbors=neighbours, n_components=size, eigen_solver="dense")
+    try:
+        with warnings.catch_warnings():
+            # Clustered data has a disconnected neighbour graph, which Isomap joins with a warning.
+            warnings.simplefilter("ignore")
+            return isomap.fit_transform(points)
+    except ValueError:  # negative eigenvalues
+        if size == 1:
+            raise
+        return _isomap(points, size // 2)

@@ -1,0 +1,204 @@
+"""Generative models: the dimension if they find one, and how they compare."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from rankwise.models.generative.sample_panels import code_panels, sample_panels, table_panels
+from rankwise.report.numbers import Metrics, with_interval
+from rankwise.report.panels import Answer, Cell, Panel, Table, View
+from rankwise.report.runs import MALFORMED, RunRow, by_view, grouped, label
+from rankwise.report.seeds import estimate, interval_method, listed, seed_table, spans
+
+SHOWN = {
+    "intrinsic_dimension": "Dimension",
+    "reconstruction_error": "Reconstruction error",
+    "w1": "W₁",
+    "w1_floor": "W₁ floor",
+    "fid": "FID",
+    "fd_dinov2": "FD (DINOv2)",
+}
+
+COMPARED = {
+    "latent_rank": "Latent rank",
+    "inception_score": "IS",
+    "fid": "FID",
+    "kid": "KID",
+    "precision_inception": "Precision",
+    "recall_inception": "Recall",
+    "fd_dinov2": "FD (DINOv2)",
+    "kid_dinov2": "KID (DINOv2)",
+    "precision_dinov2": "Precision (DINOv2)",
+    "recall_dinov2": "Recall (DINOv2)",
+    "w1": "W₁",
+    "reconstruction_error": "RE",
+    "mmd_latent": "MMD",
+}
+GAPS = {"w1_bar_train": "W̄₁, training", "w1_bar_test": "W̄₁, held out", "generalization_gap": "Gap"}
+TERMS = {
+    "rademacher_encoded": "R(F∘G∘Q)",
+    "rademacher_prior": "R(F∘G∘A)",
+    "lipschitz_generator": "L_G",
+    "lipschitz_encoder": "L_Q",
+    "lipschitz_critic": "L_f",
+    "epsilon": "ε",
+}
+MAX_SIDE_BY_SIDE = 12
+
+
+def lines(metrics: Metrics) -> list[str]:
+    return [
+        f"Latent size {metrics['latent_rank']}, which this model does not learn",
+        *fit_lines(metrics),
+    ]
+
+
+def fit_lines(metrics: Metrics) -> list[str]:
+    lines, rank = [], metrics["latent_rank"]
+    if "reconstruction_error" in metrics:
+        lines.append(
+            f"  Reconstruction error: {with_interval(metrics, 'reconstruction_error')} at rank "
+            f"{rank} ({metrics['reconstruction_error_rank_below']:.3g} without the last "
+            f"coordinate; PCA at rank {rank}: {metrics['reconstruction_error_pca']:.3g})"
+        )
+    lines.append(
+        f"  W1 from generated to real data: {with_interval(metrics, 'w1')} "
+        f"(between two real samples: {with_interval(metrics, 'w1_floor')})"
+    )
+    for network, score, name in (
+        ("inception", "fid", "FID"),
+        ("dinov2", "fd_dinov2", "FD (DINOv2)"),
+    ):
+        if score in metrics:
+            lines.append(
+                f"  {name} on {metrics[f'{network}_n_generated']:,} images: {metrics[score]:.4g} "
+                f"(between two real samples: {metrics[f'{score}_real']:.4g})"
+            )
+    if "generalization_gap" in metrics:
+        lines.append(f"  Generalization gap in W̄1: {with_interval(metrics, 'generalization_gap')}")
+    return lines
+
+
+def _compares(runs: Sequence[RunRow]) -> bool:
+    return len({run.settings["model"] for run in runs}) > 1 or any(
+        "intrinsic_dimension" not in run.metrics for run in runs
+    )
+
+
+def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    found = [view.finding(own, keys) for view, own in by_view(runs).items()]
+    headlines = [line for each in found for line in each.lines]
+    if len(runs) > 1 and _compares(runs):
+        return Answer(headlines, _comparison(runs, keys))
+    return Answer(headlines, runs=[run for each in found for run in each.runs or ()])
+
+
+def dimension_line(seeds: Sequence[RunRow], keys: Sequence[str]) -> str:
+    found = Counter(sorted(run.metrics["intrinsic_dimension"] for run in seeds))
+    ((dimension, agreeing),) = found.most_common(1)
+    where = f" for {label(seeds[0], keys)}" if keys else ""
+    return f"Dimension {dimension}{where}, in {agreeing} of {len(seeds)} seeds"
+
+
+def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
+    """Table 5.1. Its first row scores training against held-out data."""
+    metrics = [metric for metric in COMPARED if any(metric in run.metrics for run in runs)]
+    groups = grouped(runs, keys)
+
+    def real(seeds: Sequence[RunRow], metric: str) -> Cell:
+        return estimate(seeds, "w1_floor" if metric == "w1" else f"{metric}_real")
+
+    by_data = [
+        grouped(alike, keys)[0]
+        for alike in grouped(runs, [k for k in keys if k.startswith("data")])
+    ]
+    rows: list[list[Cell]] = [
+        [
+            ", ".join(
+                filter(
+                    None, ["Real data", label(seeds[0], [k for k in keys if k.startswith("data")])]
+                )
+            ),
+            *(real(seeds, metric) for metric in metrics),
+        ]
+        for seeds in by_data
+    ]
+    rows += [
+        [
+            label(seeds[0], keys) or seeds[0].settings["model"],
+            *(listed(seeds, metric) or estimate(seeds, metric) for metric in metrics),
+        ]
+        for seeds in groups
+    ]
+    text = (
+        f"{caption(runs)} RE is the reconstruction error. MMD is between codes and prior, and "
+        f"depends on the prior's size and scale. {interval_method(groups)}"
+    )
+    return Table("Comparison", ["Model", *(COMPARED[metric] for metric in metrics)], rows, text)
+
+
+def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    found = [panel for view, own in by_view(runs).items() for panel in view.evidence(own, keys)]
+    if len(runs) > 1 and _compares(runs):
+        found += _side_by_side(runs, keys)
+    if own := [run for run in runs if "theorem_5_3_2" in run.metrics]:
+        found.append(_generalization(own, keys))
+    return found
+
+
+def _side_by_side(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    """Figures 5.1, 5.10 and 5.11, from each setting's first seed."""
+    kinds: dict[str, list[Panel]] = {}
+    for seeds in grouped(runs, keys)[:MAX_SIDE_BY_SIDE]:
+        with suppress(OSError, *MALFORMED):  # the run's own row says so
+            preview = seeds[0].folder.read_preview()
+            pictured = "images" in preview
+            for panel in (*sample_panels(preview, flat=True), *code_panels(preview)):
+                if panel.title == "Real":
+                    kinds.setdefault("Real", [panel])
+                elif pictured or panel.title != "Reconstructed":
+                    title = f"{panel.title}: {label(seeds[0], keys)}"
+                    kinds.setdefault(panel.title, []).append(replace(panel, title=title))
+    return [panel for kind in kinds.values() for panel in kind]
+
+
+def _generalization(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
+    flat = [replace(run, metrics=run.metrics | run.metrics["theorem_5_3_2"]) for run in runs]
+    points = spans(run.metrics["rademacher_samples"] for run in flat)
+    text = (
+        "W̄₁ is taken at the trained encoder and critic (Definition 5.3.1). Theorem 5.3.2 bounds "
+        "the gap by twice the two Rademacher terms plus ε. Those terms are exact over 1-Lipschitz "
+        f"critics at the trained Q and A, on {points} points. Lipschitz constants are the largest "
+        "slopes found, and ε takes the constant and the logarithms of Equation 5.16 as 1, so this "
+        "certifies nothing."
+    )
+    return seed_table("Generalization gap and Theorem 5.3.2", flat, keys, GAPS | TERMS, text)
+
+
+def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    return [*sample_panels(preview), *table_panels(run, preview)]
+
+
+def caption(runs: Sequence[RunRow]) -> str:
+    text = (
+        "Measured on held-out data. W₁ is exact, between samples of "
+        f"{spans(run.metrics['w1_samples'] for run in runs)} points, and its floor is the same "
+        "distance between two real samples."
+    )
+    scored = {_features(run.metrics, name) for run in runs for name in ("inception", "dinov2")}
+    return text + "".join(sorted(scored))
+
+
+def _features(metrics: Mapping[str, Any], name: str) -> str:
+    if f"{name}_network" not in metrics:
+        return ""
+    weights = "the standard" if metrics[f"{name}_standard_weights"] else "non-standard"
+    return (
+        f" Image scores use {metrics[f'{name}_n_generated']:,} images a side, and {weights} "
+        f"weights of {metrics[f'{name}_network']} ({metrics[f'{name}_resizing']})."
+    )
+
+
+VIEW = View("generative", SHOWN, "reconstruction", lines, answer, panels, run_panels, caption)

@@ -1,0 +1,1 @@
+"""The Wasserstein autoencoder, Equation 2.5."""

@@ -1,0 +1,14 @@
+"""The `model.*` keys of WAE."""
+
+from dataclasses import dataclass
+
+from rankwise.models.generative.settings import OnRawData, WithEncoder
+from rankwise.settings.fields import (
+    POSITIVE,
+    setting,
+)
+
+
+@dataclass
+class Settings(WithEncoder, OnRawData):
+    mmd_bandwidth: float | None = setting(None, "Of J₂'s Gaussian kernel; null is 1.", POSITIVE)

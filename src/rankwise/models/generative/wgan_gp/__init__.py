@@ -1,0 +1,1 @@
+"""WGAN, Equation 2.4, with the gradient penalty or weight clipping."""

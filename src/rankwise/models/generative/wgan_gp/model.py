@@ -1,0 +1,76 @@
+"""WGAN's two objectives, and the updates of its two players."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from rankwise.models.generative.algorithm import GenerativeAlgorithm
+from rankwise.models.generative.model import GenerativeModel
+from rankwise.models.generative.nets import GenerativeNets
+from rankwise.ops.penalties import Network, gradient_penalty
+from rankwise.ops.precision import widen
+from rankwise.training.algorithm import Tensors, Update, adam
+from rankwise.training.loss import Extra, Loss
+
+CRITIC, GENERATOR = range(2)
+
+
+def wgan_critic_loss(
+    f: Network,
+    x: Tensor,
+    generated: Tensor,
+    epsilon: Tensor,
+    lambda1: float | Tensor | None,
+    one_sided: bool,
+) -> Loss:
+    """−(mean f(x) − mean f(G(z))) + λ₁J₁, for Equation 2.4. Weight clipping has no `lambda1`."""
+    real, fake = widen(f(torch.cat([x, generated]))).chunk(2)
+    gap = real.mean() - fake.mean()
+    if lambda1 is None:
+        return Loss(-gap, {"critic_gap": gap})
+    epsilon = epsilon.reshape(-1, *[1] * (x.ndim - 1))
+    j1 = gradient_penalty(f, epsilon * x + (1 - epsilon) * generated, one_sided)
+    return Loss(-gap + lambda1 * j1, {"critic_gap": gap, "gradient_penalty": j1})
+
+
+def wgan_generator_loss(G: Network, f: Network, x: Tensor, z: Tensor, extra: Extra) -> Loss:
+    """−mean f(G(z))."""
+    generated = widen(G(z))
+    return Loss(-widen(f(generated)).mean(), {}).plus(extra, x=x, latents=z, generated=generated)
+
+
+class Wgan(GenerativeAlgorithm):
+    shown = ("critic_gap",)
+
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        generator = adam([(self.autoencoder_parameters(), self.settings.lr)], self.settings.betas)
+        return [self.critic_optimizer(), generator, self.unroll_optimizer()]
+
+    def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        s, decay = self.settings, self.decay(step)
+        for _ in range(s.inner_steps):
+            batch = self.batch(stream) | {"epsilon": self.uniform(stream)}
+            yield Update(CRITIC, batch, self.lambdas, self._critic_loss, decay)
+            if s.clip is not None:
+                for parameter in self.nets.critic.parameters():
+                    parameter.data.clamp_(-s.clip, s.clip)
+        yield Update(GENERATOR, self.batch(stream), self.lambdas, self._generator_loss, decay)
+
+    def _critic_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        s = self.settings
+        with torch.no_grad():
+            generated = widen(nets.G(given.get("eta"))(given["z0"]))
+        lambda1 = given.get("lambda1")
+        return wgan_critic_loss(
+            nets.critic, given["x"], generated, given["epsilon"], lambda1, s.one_sided_penalty
+        ).logged_as("critic_loss")
+
+    def _generator_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        return wgan_generator_loss(
+            nets.G(given.get("eta")), nets.critic, given["x"], given["z0"], self.penalties
+        ).logged_as("loss")
+
+
+class Model(GenerativeModel):
+    ALGORITHM, OFFERS = Wgan, ("generated",)

@@ -1,0 +1,21 @@
+"""The `model.*` keys of WGAN."""
+
+from dataclasses import dataclass
+
+from rankwise.models.generative.settings import OnRawData, WithCritic
+from rankwise.settings.fields import (
+    POSITIVE,
+    at_least,
+    setting,
+)
+
+
+@dataclass
+class Settings(WithCritic, OnRawData):
+    inner_steps: int = setting(1, "Critic updates before each of the generator's.", at_least(1))
+    clip: float | None = setting(
+        None, "Clip the critic's weights to ± this, in place of the gradient penalty.", POSITIVE
+    )
+
+    def unused(self) -> tuple[str, ...]:
+        return ("model.lambda1", "model.one_sided_penalty") if self.clip else ()

@@ -1,0 +1,93 @@
+"""What a family of models supplies, so that training, loading and evaluating are written once."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rankwise.data.splits import Splits
+from rankwise.models.penalties import build_penalties
+from rankwise.record.folder import RunFolder
+from rankwise.record.identity import Config
+from rankwise.record.result import Result, data_label
+from rankwise.seeding import global_stream
+from rankwise.settings.run import RunSettings
+from rankwise.training.algorithm import Algorithm
+from rankwise.training.stacks.stack import Stack
+
+Facts = dict[str, Any]
+Metrics = dict[str, Any]
+
+
+class BaseModel(ABC):
+    """The networks of one run, and all that is done with them.
+
+    SciPy, POT and matplotlib are imported where they are used, to keep `rankwise.load` quick.
+    """
+
+    def __init__(self, config: Config, data: Splits | None, facts: Facts | None = None) -> None:
+        """A stored run is opened from the `facts` in its checkpoint, and reads no `data`."""
+        self.config = config
+        self.facts = self.facts_of(data) if data and not facts else facts or {}
+        with global_stream(config["seed"], "weights"):
+            self.nets = self.build(data)
+
+    def facts_of(self, data: Splits) -> Facts:
+        """What `build` needs to know of the data."""
+        return {"shape": list(data.shape), **({"layout": data.layout} if data.layout else {})}
+
+    @abstractmethod
+    def build(self, data: Splits | None) -> Any:
+        """Untrained networks, as one `nn.Module`. Sizes chosen from `data` are added to `facts`."""
+
+    @abstractmethod
+    def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
+        """What trains them."""
+
+    @abstractmethod
+    def at_hand(self, data: Splits) -> dict[str, Any]:
+        """What a user's penalty may ask for: the networks, and an example of each tensor."""
+
+    def trainable(self, data: Splits, run: RunSettings) -> Algorithm:
+        """The algorithm, with the user's penalties."""
+        algorithm = self.algorithm(data, run)
+        if self.config["model"].get("penalties"):
+            algorithm.penalties = build_penalties(self.config, self.nets, self.at_hand(data))
+        return algorithm
+
+    def stack(self, members: list[Any], device: torch.device, compile: bool | None) -> Stack:
+        """Several of those algorithms as one. `compile=None` is where it pays."""
+        return Stack(members)
+
+    @abstractmethod
+    def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        """The final metrics, and the warnings about them."""
+
+    @abstractmethod
+    def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
+        """The content of `preview.json`, which the family's view draws."""
+
+    @abstractmethod
+    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        """Write the run's figures into `folder.figures`."""
+
+    @abstractmethod
+    def opened(self, result: Result, path: Path) -> "Run":
+        """The object that users get from `rankwise.load`."""
+
+
+class Run:
+    """A finished run, as `rankwise.load` returns it."""
+
+    def __init__(self, model: BaseModel, result: Result, path: Path) -> None:
+        self.path, self.config = path, result.config
+        self.metrics, self.warnings = result.metrics, result.warnings
+        self._data, self._layout = data_label(result), None
+        if stored := model.facts.get("layout"):  # how a user's file was prepared
+            from rankwise.data.files import Layout
+
+            self._layout = Layout.from_plain(stored)
+
+    def __repr__(self) -> str:
+        return f"<{self.config['model']['name']} on {self._data}: {self.path}>"

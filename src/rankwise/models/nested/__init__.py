@@ -1,0 +1,1 @@
+"""The nested LWGAN behind `rankwise dimension`, and the rule that reads its dimension."""

@@ -1,0 +1,104 @@
+"""The nested LWGAN: an encoder, a generator and a critic for every rank at once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from rankwise.data.splits import is_image
+from rankwise.metrics.latent import LatentModel
+from rankwise.models.generative.autoencoder import in_chunks
+from rankwise.models.nested.denoiser import Denoiser
+from rankwise.models.nested.frame import Frame
+
+REACH = 3.0
+"""The denoiser is trusted with moves of up to this many times the length of its noise."""
+
+
+class NestedNets(nn.Module):
+    """Each network gets its input and the rank's mask side by side, in the frame's coordinates.
+
+    Q and G are PCA at that rank, plus a learned correction, so flat directions cost them nothing.
+    """
+
+    noise_dim = 0
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        generator: nn.Module,
+        critic: nn.Module,
+        denoiser: Denoiser,
+        frame: Frame,
+        lens: Frame,
+        latent_dim: int,
+        plan: dict[str, Any],
+    ) -> None:
+        """`plan` holds the sizes and scales that were chosen from the training data.
+
+        The denoiser sees the data through `lens`: the frame's first axes, or blurred images'.
+        """
+        super().__init__()
+        self.encoder, self.generator, self.critic = encoder, generator, critic
+        self.denoiser, self.frame, self.latent_dim, self.plan = denoiser, frame, latent_dim, plan
+        self.lens = lens
+
+    def coordinates(self, x: Tensor) -> Tensor:
+        """The frame's and then the lens's, side by side."""
+        return torch.cat([self.frame(x), self.lens(x)], dim=1)
+
+    def apart(self, coordinates: Tensor) -> tuple[Tensor, ...]:
+        return coordinates.split([len(self.frame.stds), len(self.lens.stds)], dim=1)
+
+    def masks(self, ranks: Tensor) -> Tensor:
+        return (torch.arange(self.latent_dim, device=ranks.device) < ranks[:, None]).float()
+
+    def Q(self, y: Tensor, mask: Tensor) -> Tensor:
+        whitened = (y / self.frame.stds)[:, : self.latent_dim]
+        return (whitened + self.encoder(torch.cat([y, mask], dim=1))) * mask
+
+    def G(self, z: Tensor, mask: Tensor) -> Tensor:
+        stds = self.frame.stds
+        flat = pad(z, (0, len(stds) - self.latent_dim)) * stds
+        return flat + self.generator(torch.cat([z, mask], dim=1))
+
+    def f(self, y: Tensor, mask: Tensor) -> Tensor:
+        return self.critic(torch.cat([y, mask], dim=1))
+
+    def P(self, y: Tensor, sigma: Tensor) -> Tensor:
+        return self.denoiser(y, sigma, self.lens.stds)
+
+    def polished(self, y: Tensor, sigma: float) -> Tensor:
+        """P(y, σ), but points beyond its reach stay: there it is untrained, and can blow up."""
+        moved = self.P(y, y.new_full((len(y), 1), sigma))
+        reach = REACH * sigma * y.shape[1] ** 0.5
+        return torch.where((moved - y).norm(dim=1, keepdim=True) <= reach, moved, y)
+
+
+class AtRank(LatentModel):
+    """A trained nested LWGAN at one rank."""
+
+    def __init__(self, nets: NestedNets, rank: int, polish: Sequence[float] = ()) -> None:
+        """G's output passes through the denoiser at each scale of `polish`, onto the manifold."""
+        self._polish = polish if len(nets.lens.stds) == len(nets.frame.stds) else ()
+        self.nets, self.rank, self.shape = nets.eval(), rank, nets.frame.shape
+        self.device = nets.frame.unit.device
+        self._mask = nets.masks(torch.tensor([rank], device=self.device))
+
+    def encode(self, x: Tensor) -> Tensor:
+        def codes(batch: Tensor) -> Tensor:
+            return self.nets.Q(self.nets.frame(batch), self._mask.expand(len(batch), -1))
+
+        return in_chunks(codes, self.device, x)[:, : self.rank]
+
+    def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
+        def samples(z: Tensor) -> Tensor:
+            y = self.nets.G(z, self._mask.expand(len(z), -1))
+            for sigma in self._polish:
+                y = self.nets.polished(y, sigma)
+            return self.nets.frame.undo(y)
+
+        x = in_chunks(samples, self.device, pad(coordinates, (0, self.nets.latent_dim - self.rank)))
+        return x.clamp_(0, 1) if is_image(self.shape) else x

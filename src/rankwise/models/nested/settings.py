@@ -1,0 +1,27 @@
+"""The `model.*` keys of the nested LWGAN."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rankwise.models.generative.settings import WithCritic, WithEncoder
+from rankwise.settings.fields import (
+    POSITIVE,
+    at_least,
+    setting,
+)
+
+
+@dataclass
+class Settings(WithCritic, WithEncoder):
+    STACKS: ClassVar = False
+    SIZED: ClassVar = False
+
+    latent_dim: int | None = setting(  # type: ignore[assignment]
+        None, "The highest rank. Null: about twice a nearest-neighbour estimate.", at_least(1)
+    )
+    components: int = setting(256, "Principal components that it works in, at most.", at_least(1))
+    denoiser_steps: int = setting(3, "Updates of the denoiser in each step.", at_least(1))
+    denoiser_lr: float = setting(4e-3, "Adam's learning rate for the denoiser.", POSITIVE)
+
+    def unused(self) -> tuple[str, ...]:
+        return ("trainer.compile",)  # these networks are too small to gain from it

@@ -1,0 +1,125 @@
+"""Building data, networks and attacks from their `_target_`."""
+
+import inspect
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+import torch
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from torch import nn
+
+import rankwise.data
+import rankwise.nets
+from rankwise.data.own import as_splits
+from rankwise.data.splits import Splits
+from rankwise.errors import InputError, first_line
+from rankwise.models import family_of
+from rankwise.nets.layers import Shape
+from rankwise.processes import make_importable
+from rankwise.record.identity import Config
+from rankwise.settings.fields import override_key
+
+OWN_TARGETS = frozenset(
+    f"{package.__name__}.{name}"
+    for package in (rankwise.data, rankwise.nets)
+    for name in package.__all__
+)
+
+PRESET_KEYS = frozenset(
+    key
+    for name in rankwise.nets.__all__
+    for key in inspect.signature(getattr(rankwise.nets, name)).parameters
+) | {"root", "n_train", "n_validation", "n_test"}
+"""A preset leaves these beside a `_target_` that the user has replaced."""
+
+
+def resolve(key: str, spec: Config, config: Config) -> "partial[Any]":
+    """The `_target_` of the config node at `key`, with the node's other keys bound."""
+    if not spec.get("_target_"):
+        raise InputError(f"{key} has no _target_. Name the function or class that builds it.")
+    if not spec["_target_"].startswith("rankwise."):  # so an untrusted run cannot add to the path
+        make_importable(config.get("source_folders") or ())
+    try:
+        return instantiate(spec, _partial_=True, _convert_="all")
+    except InstantiationException as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise InputError(
+            f"{key} cannot be built: {spec['_target_']} cannot be imported "
+            f"({type(cause).__name__}: {first_line(cause)}). Modules are looked for among the "
+            "installed ones, in the working folder and in --config-dir."
+        ) from None
+
+
+def parameter_names(function: Callable[..., Any]) -> tuple[set[str], bool]:
+    """The names that a function takes, and whether it takes any other keyword too."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return set(), True
+    named = {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    return named, any(p.kind == p.VAR_KEYWORD for p in parameters)
+
+
+def build(key: str, spec: Config, config: Config, named_only: bool = False, **offered: Any) -> Any:
+    """Call a `_target_` with its keys, and with those of the `offered` ones that it takes."""
+    bound = resolve(key, spec, config)
+    named, takes_any = parameter_names(bound.func)
+    optional = {*offered} if named_only else set() if takes_any else {*offered, *PRESET_KEYS}
+    left_out = optional - named
+    _refuse_typed(key, spec, config, left_out & bound.keywords.keys())
+    arguments = {k: v for k, v in (bound.keywords | offered).items() if k not in left_out}
+    try:
+        return bound.func(*bound.args, **arguments)
+    except InputError as error:
+        raise InputError(f"{key}: {error}" if key != "data" else str(error)) from None
+    except Exception as error:
+        if spec["_target_"] in OWN_TARGETS and not isinstance(error, TypeError):
+            raise
+        raise InputError(
+            f"{key} cannot be built: {type(error).__name__}: {first_line(error)}. Check its "
+            "_target_ and keys."
+        ) from None
+
+
+def _refuse_typed(key: str, spec: Config, config: Config, left_out: Collection[str]) -> None:
+    typed = set(map(override_key, config.get("command") or ()))
+    prefixes = (key, "model") if key == "model.net" else (key,)
+    for name in sorted(typed & {f"{prefix}.{name}" for prefix in prefixes for name in left_out}):
+        if name != "data.root":
+            raise InputError(f"{name} has no effect: {spec['_target_']} has no such argument.")
+
+
+def build_data(config: Config) -> Splits:
+    spec = {key: value for key, value in config["data"].items() if key not in ("name", "arguments")}
+    spec |= config["data"].get("arguments") or {}
+    labelled = family_of(config).settings.LABELLED
+    if spec["_target_"] in OWN_TARGETS:
+        offered = {"needs_labels": labelled} if "test_path" in spec else {}
+        return build("data", spec, config, seed=config["seed"], **offered)
+    return as_splits(build("data", spec, config, seed=config["seed"]), config["seed"], labelled)
+
+
+def build_network(role: str, config: Config, in_shape: Shape, out_shape: Shape) -> nn.Module:
+    """Build a network, and try it on a batch so that a wrong shape is named before training."""
+    key, spec = f"model.{role}", config["model"][role]
+    network = build(key, spec, config, in_shape=in_shape, out_shape=out_shape)
+    if (found := output_shape(key, network, in_shape)) != out_shape:
+        raise InputError(f"{key} returns samples of shape {found}, and must return {out_shape}.")
+    return network.train()
+
+
+def output_shape(key: str, network: Any, in_shape: Shape) -> Shape:
+    if not isinstance(network, nn.Module):
+        raise InputError(f"{key} must build an nn.Module, and built a {type(network).__name__}.")
+    try:
+        with torch.no_grad():
+            output = network.eval()(torch.zeros(2, *in_shape))
+    except Exception as error:  # it is the user's own forward pass
+        raise InputError(f"{key} fails on samples of shape {in_shape}: {error}") from None
+    if not isinstance(output, torch.Tensor) or output.shape[:1] != (2,):
+        raise InputError(f"{key} must return one tensor, with a row for each sample.")
+    return tuple(output.shape[1:])

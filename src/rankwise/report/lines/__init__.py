@@ -1,1 +1,0 @@
-"""The closing lines of each family's runs. They need no NumPy, so that `--help` stays quick."""
