@@ -160,7 +160,9 @@ class Images:
     files: list[str] | None = None
     labels: Column | None = None
     span: list[float] | None = None
-    """The values that became 0 and 1, for an array in none of the usual pixel units."""
+    """The values that became 0 and 1, for images in none of the usual pixel units."""
+    parts: np.ndarray | None = None
+    """Where folders give the split: 0, 1, 2 for training, validation, test, and −1 for none."""
 
     def place(self, *rows: int) -> str:
         return listing([self.files[i] if self.files else f"image {i + 1}" for i in rows])

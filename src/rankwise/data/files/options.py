@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rankwise.errors import InputError
 
@@ -19,10 +20,12 @@ class Options:
     n_validation: int | None = None
     n_test: int | None = None
     label: Name | None = None
+    classes: Sequence[Name] | None = None
     columns: Sequence[Name] | Name | None = None
     exclude: Sequence[Name] | Name | None = None
     header: bool | None = None
     decimal: str | None = None
+    encoding: str | None = None
     sheet: Name | None = None
     array: str | None = None
     transpose: bool = False
@@ -37,6 +40,8 @@ class Options:
     """The file follows a training file, whose sheet or array it need not have."""
     span: list[float] | None = None
     """The training file's pixel values for black and white."""
+    stored: dict[str, Any] | None = None
+    """The layout of the run that read this file before, whose classes and split are kept."""
 
     def __post_init__(self) -> None:
         object.__setattr__(
@@ -46,6 +51,12 @@ class Options:
             if getattr(self, key) not in choices:
                 known = ", ".join(filter(None, choices))
                 raise InputError(f"data.{key}={getattr(self, key)} is unknown. Choose: {known}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"data.encoding={self.encoding} is unknown. Give one such as cp1251 or shift_jis."
+            ) from None
         size = self.image_size
         sides = [] if size is None else [size, size] if isinstance(size, int) else list(size)
         if size is not None and (len(sides) != 2 or min(sides) < 1):

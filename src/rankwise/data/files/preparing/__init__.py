@@ -49,7 +49,7 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
         samples.append(x[part])
         labels.append(None if texts is None else texts[part])
     if known:
-        names = class_names(np.concatenate(known), content.source, not options.clean)
+        names = class_names(np.concatenate(known), content.source, options)
         layout = replace(layout, class_names=names)
         chosen.notes.append(f"Numbered {len(names):,} classes from 0: {listing(names)}.")
     train, validation, held_out = (
@@ -79,11 +79,25 @@ def _from_images(images: Images, chosen: Selection, seed: int, own_test: bool) -
     chosen.record(images.pixels, chosen.labels)
     if options.clean:
         chosen.drop(repeats(images.pixels, chosen.rows, chosen.labels), "duplicate")
-    layout = replace(_base(list(images.pixels.shape[1:]), options), span=images.span)
+    given = _given_split(images, options)
+    if given is not None:
+        chosen.drop(given[chosen.rows] < 0, "unassigned image")
+    layout = replace(
+        _base(list(images.pixels.shape[1:]), options),
+        span=images.span,
+        class_folders=bool(images.files and images.labels),
+        split_folders=given is not None,
+    )
     if layout.range:
         chosen.notes.append(f"Mapped the pixels from [0, 1] to {layout.range}.")
-    parts = chosen.split(seed, own_test)
+    parts = chosen.split(seed, own_test, given)
     return layout, parts, [layout.in_range(images.pixels[part]) for part in parts]
+
+
+def _given_split(content: Table | Images, options: Options) -> np.ndarray | None:
+    """A stored run that pooled its folders goes on doing so, as it has trained on that split."""
+    pooled = options.stored and not options.stored.get("split_folders")
+    return None if pooled or isinstance(content, Table) else content.parts
 
 
 def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> Prepared:
@@ -146,11 +160,13 @@ def _counts(x: np.ndarray) -> np.ndarray:
 def _own_test(
     layout: Layout, path: Path, chosen: Selection
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The samples of `data.test_path` and their labels. Only unlabelled ones are left out."""
+    """The samples of `data.test_path` and their labels. Of split folders, the last is used."""
     content = layout.content(path)
     rows = layout.rows(content)
     x, texts = rows.x.numpy(), None
-    chosen.notes.append(f"Test file: {counted(len(x), 'sample')}.")
+    given = _given_split(content, chosen.options)
+    tested = slice(None) if given is None else given == given.max()
+    chosen.notes.append(f"Test file: {counted(len(x[tested]), 'sample')}.")
     chosen.notes += [f"Test file: {note}" for note in rows.notes]
     if chosen.options.needs_labels:
         column = content.labels
@@ -165,7 +181,7 @@ def _own_test(
     chosen.digest.update(repr(texts if texts is None else texts.tolist()).encode())
     raw = content.matrix(layout.match(content)) if isinstance(content, Table) else content.pixels
     chosen.record(raw, None)
-    return x, texts
+    return x[tested], None if texts is None else texts[tested]
 
 
 def _test_label(layout: Layout, table: Table) -> Column | None:
@@ -178,6 +194,6 @@ def _test_label(layout: Layout, table: Table) -> Column | None:
 
 
 def _base(shape: list[int], options: Options) -> Layout:
-    keys = ("label", "header", "decimal", "sheet", "array", "transpose")
+    keys = ("label", "header", "decimal", "encoding", "sheet", "array", "transpose")
     bounds = None if options.range is None else [float(bound) for bound in options.range]
     return Layout(shape, range=bounds, reading={key: getattr(options, key) for key in keys})

@@ -56,14 +56,36 @@ class Selection:
             self.rows = self.rows[~mask]
             self._check_enough()
 
-    def split(self, seed: int, own_test: bool) -> list[np.ndarray]:
+    def split(self, seed: int, own_test: bool, given: np.ndarray | None = None) -> list[np.ndarray]:
         """Rows for training, validation and test. A count takes the first of its split."""
         order = numpy_stream(seed, "file split").permutation(self.rows)
         held = min(max(round(len(order) / 10), MIN_SPLIT), MAX_HELD_OUT)
         tested = 0 if own_test else held
         parts = [order[held + tested :], order[:held], order[held : held + tested]]
+        if given is not None:
+            parts = self._as_given(*(order[given[order] == i] for i in range(3)), own_test, held)
         kept = zip(parts, ("n_train", "n_validation", "n_test")[: 3 - own_test], strict=False)
         return [first_of(part, getattr(self.options, key), key, "samples") for part, key in kept]
+
+    def _as_given(
+        self, train: np.ndarray, validation: np.ndarray, test: np.ndarray, own_test: bool, held: int
+    ) -> list[np.ndarray]:
+        """A lone held-out folder is the test split, and validation then comes out of training."""
+        if not (own_test or len(test)):
+            validation, test = test, validation
+        note = "Kept the split that the folders give."
+        if not len(validation):
+            validation, train = train[:held], train[held:]
+            note += f" Took {held:,} training images to validate; the other folder is held out."
+        parts = [train, validation, test][: 3 - own_test]
+        if min(map(len, parts)) < MIN_SPLIT:
+            raise InputError(
+                f"The folders of {self.content.source} give {listing([*map(len, parts)])} images "
+                f"to train, validate and test, and each needs {MIN_SPLIT}. Add images, or give "
+                "one folder as data.path."
+            )
+        self.notes.append(note)
+        return parts
 
     def _check_enough(self) -> None:
         if len(self.rows) < MIN_SAMPLES:

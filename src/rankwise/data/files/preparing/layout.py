@@ -51,6 +51,8 @@ class Layout:
     corner: str | None = None
     transform: str | None = None
     units: Units | None = None
+    class_folders: bool = False
+    split_folders: bool = False
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Layout":

@@ -16,6 +16,10 @@ from rankwise.errors import InputError
 
 DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)|date[\W_].*")
 DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}")
+BOOKKEEPING = re.compile(
+    r"(?i).*(id|date|time|stamp|number|code|key|#)( ?(\d+|[mun]?s|utc))?"
+    r"|(.* )?(id|no|nr|num|idx|index|date|timestamp|epoch|serial)( .*)?"
+)
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 MAX_OBVIOUS_CLASSES = 100
 MAX_CLASSES = 1000
@@ -85,6 +89,12 @@ def choose_features(
             f"{table.source} has no numeric column to use. {' '.join(notes)} "
             "Add columns of numbers, or name the ones to use in data.columns."
         )
+    doubtful = [table.names[i] for i in sorted(kept - insisted) if _may_be_id(table.columns[i])]
+    if doubtful:
+        notes.append(
+            f"Warning: kept {listing(doubtful)} among the features, but such whole numbers may be "
+            "IDs or dates. If so, name them in data.exclude."
+        )
     return [i for i in wanted or range(len(table.columns)) if i in kept], notes
 
 
@@ -97,6 +107,16 @@ def _holds_classes(column: Column) -> bool:
     return numbers is None or (
         is_whole(numbers) and len(np.unique(numbers)) <= min(MAX_OBVIOUS_CLASSES, len(numbers) / 2)
     )
+
+
+def _may_be_id(column: Column) -> bool:
+    """Whole numbers with a clerk's name, or all of one great length, as 20240131 is."""
+    assert column.numbers is not None
+    if not is_whole(column.numbers):
+        return False
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]+|_", " ", column.name).strip()
+    low, high = np.nanmin(column.numbers), np.nanmax(column.numbers)
+    return bool(BOOKKEEPING.fullmatch(words) or 1e7 <= low < high < 1.2 * low)
 
 
 def _unfit(column: Column) -> str | None:
@@ -133,9 +153,17 @@ def label_texts(column: Column | None, source: str, rows: int) -> np.ndarray:
     return np.array([_spelled(str(label)) for label in distinct], object)[codes]
 
 
-def class_names(texts: np.ndarray, source: str, keep_numbers: bool) -> list[str]:
-    """Classes in order. With `keep_numbers`, labels 0, 1, 5 leave room for classes 2 to 4."""
+def class_names(texts: np.ndarray, source: str, options: Options) -> list[str]:
+    """Classes in order. Without `data.clean`, labels 0, 1, 5 leave room for classes 2 to 4."""
     names = set(texts.tolist()) - {""}
+    if stated := options.classes or (options.stored or {}).get("class_names"):
+        known = [_spelled(str(name)) for name in stated]
+        if names - set(known) or len(set(known)) < len(known):
+            raise InputError(
+                f"{source} has the labels {listing(sorted(names, key=known.__contains__))}, and "
+                f"the classes are {listing(known)}. Each label must be just one of those."
+            )
+        return known
     if not 2 <= len(names) <= MAX_CLASSES:
         raise InputError(
             f"{source} has {len(names):,} distinct labels ({listing(sorted(names))}), and a "
@@ -144,7 +172,7 @@ def class_names(texts: np.ndarray, source: str, keep_numbers: bool) -> list[str]
     if not all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names):
         return sorted(names, key=natural)
     ordered = sorted(names, key=int)
-    if keep_numbers and ordered[0] == "0" and int(ordered[-1]) < MAX_CLASSES:
+    if not options.clean and ordered[0] == "0" and int(ordered[-1]) < MAX_CLASSES:
         return [str(number) for number in range(int(ordered[-1]) + 1)]
     return ordered
 

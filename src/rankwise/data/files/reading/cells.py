@@ -10,30 +10,36 @@ import pyarrow as pa
 from rankwise.data.files.content import BLOCK_CELLS, Column, Table
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.reading.header import Header, Line, find_header, is_remark
+from rankwise.data.files.reading.header import PROBED_COLUMNS, Header, Line, find_header, is_remark
 from rankwise.data.files.reading.limits import check_table
-from rankwise.data.files.reading.spelling import is_number, parse_columns
+from rankwise.data.files.reading.spelling import is_missing, is_number, parse_columns
 from rankwise.errors import InputError
 
 HEAD_LINES = 200
-SUMMARY = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|mean:?|average:?", re.IGNORECASE)
+FOOT_LINES = 30
+STATISTIC = re.compile(
+    r"(?i)((grand |sub|column )?totals?|sum(me)?|gesamt|mean|average|avg|mittelwert|median|mode"
+    r"|(min|max)(imum)?|range|count|n|s\.?d|se|sem|iqr|cv|q[13]|var(iance)?"
+    r"|(std?|standard)\W*(dev(iation)?|err(or)?)?)[.:]?( ?\(.*\))?"
+)
 
 
 def to_table(
     source: str, lines: Iterable[Line], count: int, options: Options, point_is_safe: bool = True
 ) -> Table:
-    """Finds the header, drops rows of totals, and reads the numbers. `count` counts the lines."""
+    """Finds the header, drops the footer, and reads the numbers. `count` counts the lines."""
     rest = _stripped(lines)
     head = _first_lines(source, rest)
     check_table(source, 1, len(head[-1][1]))
     header = find_header(head, options.header)
     check_table(source, count, header.width)
     table = _gather(source, chain(head, rest), header)
-    while table.rows > 1 and _ends_in_summary(table):
-        table.rows -= 1
-        table.notes.append(f"Skipped {table.place(table.rows)}, which sums up the others.")
+    if footer := _footer(table):
+        table.rows -= footer
+        place = table.place(*range(table.rows, table.rows + footer))
+        table.notes.append(f"Skipped {place}: statistics or remarks below the samples.")
         for column in table.columns:
-            column.text = column.text and column.text[:-1]
+            column.text = column.text and column.text[:-footer]
     if not table.rows:
         raise InputError(f"{source} has no rows of numbers below its header. Save it again.")
     table.notes += parse_columns(table.columns, options.decimal, point_is_safe)
@@ -104,9 +110,23 @@ def _stripped(lines: Iterable[Line]) -> Iterator[Line]:
             yield number, stripped
 
 
-def _ends_in_summary(table: Table) -> bool:
-    for column in table.columns[:3]:
-        if column.text is not None and (cell := column.text[-1].as_py()):
-            repeats = column.text[-HEAD_LINES:].to_pylist().count(cell)
-            return bool(SUMMARY.fullmatch(cell)) and repeats == 1
-    return False
+def _footer(table: Table) -> int:
+    """How many last rows are no samples: the first is a statistic or a remark, as most are."""
+    texts = [column.text for column in table.columns[:PROBED_COLUMNS] if column.text is not None]
+    columns = [text[-HEAD_LINES:].to_pylist() for text in texts]
+    rows = list(zip(*columns, strict=True))[1:][-FOOT_LINES:]
+    length = found = 0
+    for count, cells in enumerate(reversed(rows), start=1):
+        words = [i for i, cell in enumerate(cells) if not (is_missing(cell) or is_number(cell))]
+        if not words or columns[words[0]].count(word := cells[words[0]]) > 1:
+            continue
+        among_numbers = is_number(columns[words[0]][0])
+        if STATISTIC.fullmatch(word):
+            found += 1
+            sure = among_numbers or found > 1 or len(word) > 2  # SD may be South Dakota
+        else:
+            sparse = 2 * sum(map(bool, cells)) <= len(cells) + 1 and not any(map(is_number, cells))
+            sure = sparse and (among_numbers and len(cells) > 1 or bool(re.search("[ :]", word)))
+            found += sure
+        length = count if sure and 2 * found > count else length
+    return length

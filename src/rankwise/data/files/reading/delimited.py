@@ -25,18 +25,33 @@ END = "\0end\0"  # a last line, which an open quote would swallow
 
 def read_delimited(path: Path, options: Options) -> Table:
     source, lines = str(path), _count_lines(path)
-    with _open(path) as raw:
-        start = raw.read(HEAD_BYTES)
-    found = chardet.detect(start, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS)
-    if not found["encoding"]:
-        raise InputError(f"{path} is not text. Give it its own extension, or save it as CSV.")
-    with io.TextIOWrapper(_open(path), found["encoding"], errors="backslashreplace") as file:
+    encoding, notes = _encoding(path, options)
+    errors = "strict" if options.encoding else "backslashreplace"
+    with io.TextIOWrapper(_open(path), encoding, errors) as file:
         try:
             separator = _separator(source, head := file.readlines(HEAD_BYTES), options)
             cells = _split(chain(head, file), separator)
-            return to_table(source, cells, lines, options, point_is_safe=separator != ";")
+            table = to_table(source, cells, lines, options, point_is_safe=separator != ";")
+        except UnicodeError:
+            raise InputError(f"{path} is not in {encoding}. Check data.encoding.") from None
         except csv.Error as error:
             raise InputError(f"{path} is not a table ({error}). Check its quotes.") from None
+    table.notes += notes
+    return table
+
+
+def _encoding(path: Path, options: Options) -> tuple[str, list[str]]:
+    """Unicode goes before `data.encoding`, as a run's own output is in UTF-8."""
+    with _open(path) as raw:
+        start = raw.read(HEAD_BYTES)
+    found = chardet.detect(start, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS)["encoding"]
+    unicode = (found or "").lower().startswith("utf") and not start.isascii()
+    if options.encoding and not (unicode and (options.follows or "sig" in str(found).lower())):
+        return options.encoding, []
+    if not found:
+        raise InputError(f"{path} is not text. Save it as CSV, or name its data.encoding.")
+    guessed = not (unicode or start.isascii())
+    return found, ["Read the text as Windows-1252 (see data.encoding)."] * guessed
 
 
 def _open(path: Path) -> io.BufferedReader:
@@ -88,6 +103,19 @@ def _separator(source: str, head: list[str], options: Options) -> str:
         rows = [next(csv.reader([ln[:2000]], delimiter=mark, skipinitialspace=True)) for ln in late]
         if 2 * sum(len(cells) > 1 for cells in rows) >= max(len(rows), 1):
             scores[mark] = sum(is_number(cell.strip()) for cells in rows for cell in cells[:60])
-    if scores:
-        return max(scores, key=lambda mark: scores[mark])
-    return " " if late and " " in late[-1].strip() else ","
+    if not scores:
+        return " " if late and " " in late[-1].strip() else ","
+    best = max(scores, key=lambda mark: scores[mark])
+    return " " if best == "," and _commas_are_in_numbers(lines, late) else best
+
+
+def _commas_are_in_numbers(lines: list[str], late: list[str]) -> bool:
+    """As in `6,10 42,36`: spaces give even rows of numbers, and no header says otherwise."""
+    rows = [line.split() for line in late if re.search("[0-9],[0-9]", line)]
+    if len({*map(len, rows)}) != 1 or min(sum(map(is_number, row[:60])) for row in rows) < 2:
+        return False
+    commas = {"".join(row).count(",") for row in rows}
+    headings = [line for line in lines[:20] if not re.search("[0-9],[0-9]", line)]
+    return all(is_number(word) for row in rows for word in row[:60] if "," in word) and not any(
+        {line.count(",")} == commas for line in headings
+    )

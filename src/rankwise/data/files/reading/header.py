@@ -5,7 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from rankwise.data.files.content import is_whole
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.reading.spelling import is_missing, is_number
 
@@ -14,7 +16,7 @@ Line = tuple[int, list[str]]  # its number in the file, and its cells
 PROBED_COLUMNS = 60
 UNIT = re.compile(
     r"-+|[\[(].*[\])]|%|°.?|units?|counts?|[kcmµμn]?(m|g|s|l|V|A|W|Hz|Pa|mol)|h|min|years?|days?"
-    r"|K|deg|rad|USD|EUR|[$€£]|\w{1,4}/\w{1,4}"
+    r"|K|deg.?|rad|[pr]pm|bar|dB|USD|EUR|[$€£]|\w{1,4}/\w{1,4}"
 )
 HEADING = re.compile(r"(\w+[_ ])?id|name|sample|gene|index|label|class|date|country", re.IGNORECASE)
 
@@ -36,8 +38,11 @@ def find_header(lines: list[Line], wanted: bool | None) -> Header:
     late = [cells for cells in late if len(cells) == width]
     numeric = [i for i in range(min(width, PROBED_COLUMNS)) if _mostly_numbers(late, i)]
     first = _first_sample(lines, width, numeric)
-    at = _best_names(lines[:first], width)
-    names = None if at is None else _as_names(lines[at][1], width)
+    # Samples may end in separators that the header lacks.
+    spare = width - max((i + 1 for row in late for i, cell in enumerate(row) if cell), default=0)
+    above = [(n, cells + [""] * min(spare, width - len(cells))) for n, cells in lines[:first]]
+    at = _best_names(above, width)
+    names = None if at is None else _as_names(above[at][1], width)
     notes = []
     if wanted is False:
         at = names = None
@@ -49,7 +54,7 @@ def find_header(lines: list[Line], wanted: bool | None) -> Header:
                 "(data.header=false makes it a sample)."
             )
     start = first if at is None else at + 1
-    while start < first and _is_units(lines[start][1]):
+    while start < first and _is_heading(lines[start][1], numeric):
         start += 1
     if skipped := [number for i, (number, _) in enumerate(lines[:start]) if i != at]:
         notes.append(f"Skipped {counted(len(skipped), 'line')} of headings: {listing(skipped)}.")
@@ -116,14 +121,23 @@ def _as_names(cells: list[str], width: int) -> list[str]:
 
 
 def _best_names(above: list[Line], width: int) -> int | None:
-    """The line with the most distinct names, then the lowest one. A line of units comes last."""
+    """The line with the most distinct names, then the lowest, unless it is a second row of them."""
     ranked = []
     for at, (_, cells) in enumerate(above):
         names = set(_as_names(cells, width)) - {""}
         fits = width - 1 <= len(cells) and not any(cells[width + (cells[0] == "#") :])
         if fits and (len(names) > 1 or cells[-1]) and len(cells) >= min(width, 2):
             ranked.append((len(names) - _is_units(cells) * width / 2, at))
-    return max(ranked)[1] if ranked else None
+    if not ranked:
+        return None
+    score, at = max(ranked)
+    second = width > 2 and (score, at - 1) in ranked and above[at - 1][0] + 1 == above[at][0]
+    return at - second
+
+
+def _is_heading(cells: list[str], numeric: list[int]) -> bool:
+    """Of a line without numbers. A sample whose numbers are all missing is no heading."""
+    return _is_units(cells) or not all(is_missing(cells[i]) for i in numeric if i < len(cells))
 
 
 def _is_units(cells: list[str]) -> bool:
@@ -132,21 +146,31 @@ def _is_units(cells: list[str]) -> bool:
 
 
 def _numbers_are_names(lines: list[Line], numeric: list[int]) -> bool:
-    """pandas' 0, 1, 2, …, or years or wavelengths, which rise as no sample below them does."""
+    """pandas' 0, 1, 2, …, or years or wavelengths, in an order that is no accident."""
     first = lines[0][1]
     default = [str(i) for i in range(len(first))]
     if len(first) > 1 and first in (default, ["", *default[:-1]]):
         return True
-    below = [cells for _, cells in lines[1:9] if len(cells) == len(first)]
+    below = [cells for _, cells in lines[1:] if len(cells) == len(first)]
     if HEADING.fullmatch(first[0]) and all(cells[0] != first[0] for cells in below):
         return True
 
-    def rises(cells: list[str]) -> bool:
-        texts = [cells[i].replace(",", ".") for i in numeric if i or is_number(first[0])]
-        if not all(re.fullmatch(r"-?[0-9]+\.?[0-9]*", text) for text in texts):
-            return False
-        steps = np.diff([float(text) for text in texts])
-        even = len(steps) >= 4 and np.allclose(steps, steps[0])
-        return bool((even or len(steps) >= 12) and (steps > 0).all())
-
-    return len(below) > 2 and rises(first) and not any(map(rises, below))
+    columns = [i for i in numeric if i or is_number(first[0])]
+    cells = pd.DataFrame([[row[i].replace(",", ".") for i in columns] for row in (first, *below)])
+    values = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    complete = np.isfinite(values).all(1)
+    if len(columns) < 2 or not complete[0] or complete.sum() < 4:
+        return False
+    values = values[complete]
+    steps, top, rest = np.diff(values), values[0], values[1:]
+    ordered = (steps > 0).all(1) | (steps < 0).all(1)
+    even = ordered & np.isclose(steps, steps[:, :1]).all(1)
+    for pattern, length in ((even, 5), (ordered, 13)):
+        if len(top) >= length and pattern[0] and not pattern[1:9].any():
+            return True
+    if not (ordered[0] and all(first[i].isdecimal() for i in columns)):
+        return False
+    # A few whole numbers must lie far from every sample, or be too even for chance.
+    far = (np.abs(top - np.median(rest, 0)) > 3 * np.ptp(rest, 0)).all()
+    bends = np.median(np.abs(np.diff(steps[1:])), 0) * (1 if is_whole(rest) else 1000)
+    return bool(far or (even[0] and np.log(bends + 1).sum() > np.log(500)))

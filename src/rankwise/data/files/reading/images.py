@@ -23,10 +23,13 @@ from rankwise.data.files.reading import limits
 from rankwise.data.files.reading.limits import check_limit
 from rankwise.errors import InputError
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
+)
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 GREY_MODES = ("1", "L", "LA", "I", "F")
-NOT_CLASSES = ("train", "training", "test", "testing", "val", "valid", "validation")
+SPLITS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 UNPACKING_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError)
 Opener = Callable[[str], IO[bytes]]
 LONGER_SIDE = 64
@@ -72,6 +75,7 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
         )
     sizes: Counter[Size] = Counter()
     colour, transparent, animated = False, [], []
+    extremes, unsigned = [], True  # of the images with more than 8 bits
     for name in files:
         with _opened(source, name, opener) as image:
             area = image.width * image.height
@@ -84,13 +88,18 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
             colour |= image.mode.partition(";")[0] not in GREY_MODES
             transparent += [name] * image.has_transparency_data
             animated += [name] * getattr(image, "is_animated", False)
+            if image.mode.startswith(("I", "F")):
+                values = np.asarray_chkfinite(image)
+                extremes += [float(values.min()), float(values.max())]
+                unsigned &= ";16" in image.mode or (image.mode == "I" and image.format != "TIFF")
+    span, ends, notes = _levels(extremes or [0, 1], unsigned, source, options)
     usual = sorted((size for size in sizes if sizes[size] == max(sizes.values())), key=np.prod)
     size = target_size(usual[len(usual) // 2], options.image_size)
     pixels = allocate(source, len(files), 3 if colour else 1, size)
     for i, name in enumerate(files):
         with _opened(source, name, opener) as image:
-            pixels[i] = fitted(_planes(image, size), size)
-    notes = [resized_note(list(sizes), size)] if set(sizes) != {size} else []
+            pixels[i] = fitted(_planes(image, size, *ends), size)
+    notes += [resized_note(list(sizes), size)] if set(sizes) != {size} else []
     for found, what in (
         (strays, "Ignored {}, hidden or not an image: {}."),
         (transparent, "Put {} with transparency on white: {}."),
@@ -98,9 +107,39 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
     ):
         notes += [what.format(counted(len(found), "file"), listing(found))] if found else []
     folders = [PurePosixPath(name).parent.name for name in files]
-    classes = ["" if folder.lower() in NOT_CLASSES else folder for folder in folders]
+    classes = ["" if folder.lower() in SPLITS else folder for folder in folders]
     labels = text_column("subfolders", classes) if any(classes) else None
-    return Images(source, grey_if_possible(pixels), notes, files, labels)
+    parts = np.array([_part(name) for name in files])
+    split = parts if len(set(parts) - {-1}) > 1 else None
+    return Images(source, grey_if_possible(pixels), notes, files, labels, span, split)
+
+
+def _part(name: str) -> int:
+    return next((SPLITS[part] for part in name.lower().split("/") if part in SPLITS), -1)
+
+
+def _levels(
+    extremes: list[float], unsigned: bool, source: str, options: Options
+) -> tuple[list[float] | None, list[float], list[str]]:
+    """The span to store, the values for black and white, and a note on them."""
+    low, high = min(extremes), max(extremes)
+    span = options.stored["span"] if options.stored else options.span
+    if span is None and (low < 0 or high > 255):
+        if options.range is not None and options.range[0] <= low <= high <= options.range[1]:
+            span = [float(bound) for bound in options.range]
+        elif unsigned:  # cameras put 10, 12 or 14 bits in 16
+            depths = (16,) if options.follows or options.stored else (10, 12, 14, 16)
+            span = [0.0, next(2.0**bits - 1 for bits in depths if high < 2**bits)]
+        elif options.follows or low == high:
+            raise InputError(
+                f"{source}: the pixels run from {low:g} to {high:g}. Give them in [0, 1], or "
+                "from 0 to 255."
+            )
+        else:
+            span = [low, high]
+    ends = span or [0, 1 if high <= 1 + 1e-5 else 255]
+    note = f"Took pixel value {ends[0]:g} for black and {ends[1]:g} for white."
+    return span, ends, [note] * (ends != [0, 1])
 
 
 @contextmanager
@@ -118,15 +157,13 @@ def _opened(source: str, name: str, opener: Opener) -> Iterator[Image.Image]:
         ) from None
 
 
-def _planes(image: Image.Image, size: Size) -> np.ndarray:
+def _planes(image: Image.Image, size: Size, black: float, white: float) -> np.ndarray:
     """An upright image as (channels, rows, columns) in [0, 1]."""
     image.draft(None, (8 * max(size), 8 * max(size)))  # a large JPEG is decoded smaller
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
-        planes = np.asarray(image, np.float32)[None] / np.float32(1 if image.mode == "F" else 65535)
-        if not 0 <= planes.min() <= planes.max() <= 1:
-            raise ValueError("its pixels are neither 16-bit nor in [0, 1]")
-        return planes
+        planes = (np.asarray(image, np.float64)[None] - black) / (white - black)
+        return planes.astype(np.float32).clip(0, 1)
     alpha = image.has_transparency_data
     mode = ("L" if image.mode in GREY_MODES else "RGB") + "A" * alpha
     planes = np.atleast_3d(np.asarray(image.convert(mode), np.float32)).transpose(2, 0, 1) / 255
@@ -188,22 +225,7 @@ def from_pixels(array: np.ndarray, source: str, options: Options) -> Images:
     if not np.isfinite([low, high]).all():
         row = np.isfinite(array).all((1, 2, 3)).argmin() + 1
         raise InputError(f"{source}: image {row} has a missing or infinite pixel. Remove it.")
-    notes, span = [], options.span
-    if span is None and (low < 0 or high > 255):
-        if options.range is not None and options.range[0] <= low <= high <= options.range[1]:
-            span = [float(bound) for bound in options.range]
-        elif array.dtype == np.uint16:
-            span = [0.0, 65535.0]
-        elif options.follows or low == high:
-            raise InputError(
-                f"{source}: the pixels run from {low:g} to {high:g}. Give them in [0, 1], or "
-                "from 0 to 255."
-            )
-        else:
-            span = [low, high]
-    black, white = span or (0, 1 if high <= 1 + 1e-5 else 255)
-    if (black, white) != (0, 1):
-        notes.append(f"Took pixel value {black:g} for black and {white:g} for white.")
+    span, (black, white), notes = _levels([low, high], array.dtype == np.uint16, source, options)
     alpha = array.shape[1] in (2, 4)
     original = array.shape[2], array.shape[3]
     size = target_size(original, options.image_size)

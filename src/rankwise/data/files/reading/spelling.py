@@ -19,8 +19,8 @@ REWRITES = (
     (r"\s*[$€£¥%]\s*", ""),
     (r"^\((.+)\)$", r"-\1"),
     (r"^([0-9.,' ]+)-$", r"-\1"),
-    (r"([0-9])[ '’]([0-9]{3})", r"\1\2"),
-    (r"([0-9])[ '’]([0-9]{3})", r"\1\2"),  # again, as neighbouring groups share a digit
+    (r"([0-9])[ '’]([0-9]{3})\b", r"\1\2"),
+    (r"([0-9])[ '’]([0-9]{3})\b", r"\1\2"),  # again, as neighbouring groups share a digit
     ("^true$", "1"),
     ("^false$", "0"),
 )
@@ -54,7 +54,7 @@ def parse_columns(
     """Fills in `numbers` for each column of text that is at least half numbers; returns notes.
 
     What 1,234 means is settled by its column, else by `decimal`, else by the other columns.
-    Failing those, 1.234 has a decimal point if `point_is_safe`, and anything else is a flaw.
+    Failing those, 1.234 has a decimal point and a note if `point_is_safe`; all else is a flaw.
     """
     shown: set[str] = set()
     doubtful = []
@@ -78,7 +78,7 @@ def parse_columns(
         _convert(column, cells, style, comma if style == "comma" else point)
     settled = decimal or (shown.pop() if len(shown) == 1 else None)
     notes = [f"Read decimal commas in {listing(commas)}."] if commas else []
-    grouped = []
+    grouped, assumed = [], []
     for column, cells in doubtful:
         style = settled or "point"
         _convert(column, cells, style, _matches(cells, PATTERNS[style]))
@@ -91,6 +91,13 @@ def parse_columns(
             )
         elif _matches(cells, "\\" + MARKS[style][1]).any():
             grouped.append(column.name)
+        elif not settled:
+            assumed.append(column.name)
+    if assumed:
+        notes.append(
+            f"Took the points in {listing(assumed)} for decimal points, though three digits follow "
+            "each. If they separate thousands, set data.decimal=comma."
+        )
     if grouped:
         notes.append(f"Read thousands separators in {listing(grouped)} (see data.decimal).")
     return notes
