@@ -41,6 +41,10 @@ class BaseModel(ABC):
     def build(self, data: Splits | None) -> Any:
         """Untrained networks, as one `nn.Module`. Sizes chosen from `data` are added to `facts`."""
 
+    def matched(self, data: Splits) -> Splits:
+        """A new run's data, as the networks that were built need it."""
+        return data
+
     @abstractmethod
     def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
         """What trains them."""

@@ -93,12 +93,14 @@ def _refuse_typed(key: str, spec: Config, config: Config, left_out: Collection[s
             raise InputError(f"{name} has no effect: {spec['_target_']} has no such argument.")
 
 
-def build_data(config: Config) -> Splits:
+def build_data(config: Config, facts: dict[str, Any] | None = None) -> Splits:
+    """`facts` are those of a stored run, whose file is read as it was then."""
     spec = {key: value for key, value in config["data"].items() if key not in ("name", "arguments")}
     spec |= config["data"].get("arguments") or {}
     labelled = family_of(config).settings.LABELLED
     if spec["_target_"] in OWN_TARGETS:
-        offered = {"needs_labels": labelled} if "test_path" in spec else {}
+        stored = (facts or {}).get("layout")
+        offered = {"needs_labels": labelled, "stored": stored} if "test_path" in spec else {}
         return build("data", spec, config, seed=config["seed"], **offered)
     return as_splits(build("data", spec, config, seed=config["seed"]), config["seed"], labelled)
 

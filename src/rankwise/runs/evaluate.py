@@ -54,7 +54,9 @@ def evaluate(
     model = load_model(folder, result, trust_code)
     for overrides, request in zip(jobs, requests, strict=True):
         config = model.config = _applied(request, result.config)
-        device, data = choose_device(request.trainer), build_data(config)
+        device, data = choose_device(request.trainer), build_data(config, model.facts)
+        if data.digest != result.data_digest:
+            _check_fit(model.facts, data.shape, data.layout)
         with machine.cpu_threads(config["threads"]):
             model.nets.to(device)
             metrics, warnings = model.measure(data)
@@ -71,6 +73,24 @@ def evaluate(
             }
         )
         yield Evaluation(config, metrics, warnings, path)
+
+
+def _check_fit(facts: Config, shape: tuple[int, ...], layout: Config | None) -> None:
+    """Changed data can be measured only if its samples still mean what the networks expect."""
+    from rankwise.data.files.phrases import listing
+
+    then, now = ((each or {}).get("names", []) for each in (facts.get("layout"), layout))
+    if lost := [name for name in then if name not in now]:
+        change = f"it lacks the columns {listing(lost)}"
+    elif then != now:
+        change = f"its columns were {listing(then)}, and are now {listing(now)}"
+    elif tuple(facts["shape"]) != shape:
+        change = f"its samples had shape {tuple(facts['shape'])}, and now have {shape}"
+    else:
+        return
+    raise InputError(
+        f"The data has changed since this run was trained: {change}. Restore it, or train again."
+    )
 
 
 def _request(stored: Config, overrides: Sequence[str]) -> Request:

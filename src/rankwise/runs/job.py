@@ -34,7 +34,8 @@ class Job:
         self.settings, config = settings, asdict(settings)
         self.folder = folder = RunFolder(settings.out)
         self.device = choose_device(settings.trainer)
-        self.data = data or build_data(config)
+        saved = checkpoint.read_checkpoint(folder) if folder.checkpoint_file.exists() else {}
+        self.data = data or build_data(config, saved.get("facts"))
         if stored and stored.data_digest != self.data.digest:
             raise InputError(
                 f"The data is not what {folder.path} was trained on. Point data.root at the same "
@@ -48,14 +49,14 @@ class Job:
         result.config, result.data_digest = config, self.data.digest
         precision = choose_precision(settings.trainer.precision, self.device)
         result.environment |= machine.environment(self.device, precision)
-        result.notes, result.stand_in = list(self.data.notes), self.data.stand_in
 
-        saved = checkpoint.read_checkpoint(folder) if folder.checkpoint_file.exists() else {}
         self.model = family_of(config).model(config, self.data, saved.get("facts"))
         if saved:
             checkpoint.load_weights(self.model.nets, saved["weights"], folder)
         elif settings.init_from:
             self._start_from(RunFolder(settings.init_from))
+        self.data = self.data if saved else self.model.matched(self.data)
+        result.notes, result.stand_in = list(self.data.notes), self.data.stand_in
         self.algorithm = self.model.trainable(self.data, settings)
         if saved:
             self.algorithm.restore(saved)

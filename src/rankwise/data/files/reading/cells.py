@@ -126,7 +126,7 @@ def _footer(table: Table) -> int:
             sure = among_numbers or found > 1 or len(word) > 2  # SD may be South Dakota
         else:
             sparse = 2 * sum(map(bool, cells)) <= len(cells) + 1 and not any(map(is_number, cells))
-            sure = sparse and (among_numbers and len(cells) > 1 or bool(re.search("[ :]", word)))
+            sure = sparse and ((among_numbers and len(cells) > 1) or bool(re.search("[ :]", word)))
             found += sure
         length = count if sure and 2 * found > count else length
     return length

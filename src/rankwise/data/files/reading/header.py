@@ -155,7 +155,7 @@ def _numbers_are_names(lines: list[Line], numeric: list[int]) -> bool:
     if HEADING.fullmatch(first[0]) and all(cells[0] != first[0] for cells in below):
         return True
 
-    columns = [i for i in numeric if i or is_number(first[0])]
+    columns = [i for i in numeric if i < len(first) and (i or is_number(first[0]))]
     cells = pd.DataFrame([[row[i].replace(",", ".") for i in columns] for row in (first, *below)])
     values = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float)
     complete = np.isfinite(values).all(1)

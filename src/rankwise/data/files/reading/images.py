@@ -92,14 +92,14 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
                 values = np.asarray_chkfinite(image)
                 extremes += [float(values.min()), float(values.max())]
                 unsigned &= ";16" in image.mode or (image.mode == "I" and image.format != "TIFF")
-    span, ends, notes = _levels(extremes or [0, 1], unsigned, source, options)
+    span, ends, depth = _levels(extremes or [0, 1], unsigned, source, options)
     usual = sorted((size for size in sizes if sizes[size] == max(sizes.values())), key=np.prod)
     size = target_size(usual[len(usual) // 2], options.image_size)
     pixels = allocate(source, len(files), 3 if colour else 1, size)
     for i, name in enumerate(files):
         with _opened(source, name, opener) as image:
             pixels[i] = fitted(_planes(image, size, *ends), size)
-    notes += [resized_note(list(sizes), size)] if set(sizes) != {size} else []
+    notes = [resized_note(list(sizes), size)] if set(sizes) != {size} else []
     for found, what in (
         (strays, "Ignored {}, hidden or not an image: {}."),
         (transparent, "Put {} with transparency on white: {}."),
@@ -111,7 +111,7 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
     labels = text_column("subfolders", classes) if any(classes) else None
     parts = np.array([_part(name) for name in files])
     split = parts if len(set(parts) - {-1}) > 1 else None
-    return Images(source, grey_if_possible(pixels), notes, files, labels, span, split)
+    return Images(source, grey_if_possible(pixels), notes + depth, files, labels, span, split)
 
 
 def _part(name: str) -> int:

@@ -14,10 +14,8 @@ def renumbered(data: Splits, outputs: int, stated: bool) -> Splits:
     assert data.layout is not None
     names, parts = data.layout["class_names"], (data.train, data.validation, data.test)
     present = [names[i] for i in torch.cat([part.labels for part in parts]).unique().tolist()]
-    order = _order(present, outputs, data.layout["class_folders"])
-    if stated and len(names) <= outputs:
-        order = names
-    if order is None:
+    order = names if stated else _order(present, outputs, data.layout["class_folders"])
+    if order is None or len(order) > outputs:
         raise InputError(
             f"model.net tells {outputs} classes apart, and the data has {len(present)} classes: "
             f"{listing(present)}. List the network's classes in the order of its outputs, as in "

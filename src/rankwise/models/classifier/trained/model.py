@@ -12,6 +12,7 @@ from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
 from rankwise.models.classifier.cnn.model import cnn_metrics
 from rankwise.models.classifier.measure import chain_metrics, measure_errors
+from rankwise.models.classifier.trained.classes import renumbered
 from rankwise.models.classifier.trained.weights import load_into
 from rankwise.models.model import Facts, Metrics
 from rankwise.models.parts import build, output_shape
@@ -42,6 +43,13 @@ class Normalize(nn.Module):
 class Model(classifier.Model):
     def build(self, data: Splits | None) -> nn.Module:
         return _network(self.config, self.facts, self.config["model"]["weights"] if data else None)
+
+    def matched(self, data: Splits) -> Splits:
+        if data.layout:
+            outputs = max((*output_shape("model.net", self.nets, data.shape), 2))
+            data = renumbered(data, outputs, stated=bool(self.config["data"].get("classes")))
+            self.facts["layout"] = data.layout
+        return data
 
     def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
         return Algorithm(self.nets, run, samples=0)
@@ -97,7 +105,7 @@ def _network(config: Config, facts: Facts, weights: str | None) -> nn.Module:
     offered: dict[str, Any] = {"in_shape": taken, "out_shape": (classes,)}
     network = build("model.net", model["net"], config, named_only=True, **offered)
     found = output_shape("model.net", network, taken)
-    if len(found) > 1 or max((*found, 2)) < classes:
+    if len(found) > 1 or (max((*found, 2)) < classes and "layout" not in facts):
         raise InputError(f"model.net returns shape {found}, and the data has {classes} classes.")
     if weights:
         load_into(network, Path(weights).expanduser())
