@@ -37,13 +37,9 @@ hydra:
         rankwise train -m model.lambda3=0,0.001,0.01,0.1 seed=0,1,2
 
       Choices:
-        data    s_curve, swiss_roll, hyperplane, ring, grid, two_spirals, mnist, cifar10, celeba,
-                file (with data.path), own, own_images (with data._target_)
-        model   lwgan, lwgan_published, lwgan_nested, iwgan, wgan_gp, wae,
-                nn_5_10_2, nn_5_10_2_5, nn_5_10_2_5_8, all_conv
-        attack  none, fgsm, pgd
-        size    small, paper
-        logger  wandb, none
+      ${rankwise_choices:}
+
+      data=file needs data.path, and data=own or own_images needs data._target_.
 
       `--cfg job` prints a config without training, and `--hydra-help` lists Hydra's other flags.
 

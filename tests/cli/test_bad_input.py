@@ -138,3 +138,10 @@ def test_help_and_config_errors_import_nothing_heavy(tmp_path, arguments, unwant
     assert "rankwise.errors" in imported
     assert not imported & {unwanted, "pytorch_lightning", "wandb"}
     assert done.returncode == (0 if "help" in arguments else 2)
+
+
+def test_help_lists_the_choices_that_a_user_can_make(cli):
+    choices = cli("train", "--help").out.partition("Choices:")[2].partition("\n\n")[0]
+    listed = set(choices.replace(",", " ").split())
+    assert {"swiss_roll", "own_images", "wae", "all_conv", "pgd", "paper", "wandb"} <= listed
+    assert not listed & {"wae_schema", "recipe", "domain", "image_file", "trained"}

@@ -118,7 +118,7 @@ def _broken_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:
     """What Lemma 4.2.1 assumes besides. At ε = 0 the corollaries apply, which need none of it."""
     broken = [f"{a.name} is not 1-smooth" for a in chain.activations if not a.smooth]
     if not isinstance(attack, Fgsm):
-        broken.append("the attack is PGD, not FGSM")
+        broken.append(f"the attack is {type(attack).__name__.upper()}, not FGSM")
     if attack.threat.norm != "inf":
         broken.append("the attack is in ℓ2, not ℓ∞")
     if attack.threat.clip:

@@ -3,6 +3,7 @@
 from functools import cache
 from importlib.resources import files
 from itertools import product
+from textwrap import fill
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
@@ -19,6 +20,9 @@ DOMAINS = ("points", "digits", "images")
 """Vectors, 28 × 28 grey images, and any images. Each data set names its own."""
 SIZES = ("small", "paper")
 
+CHOSEN_FOR_THE_USER = ("image_file", "trained")
+"""By `data=file` and by `rankwise evaluate`, so the help does not offer them."""
+
 SCHEMAS: dict[str, dict[str, type]] = {
     "data": {
         "sampled": data.SampledSettings,
@@ -34,6 +38,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
 
 @cache
 def register_schemas() -> None:
+    OmegaConf.register_new_resolver("rankwise_choices", listed_choices, replace=True)
     store = ConfigStore.instance().store
     store("run_schema", RunSettings)
     for group, schemas in SCHEMAS.items():
@@ -63,6 +68,15 @@ def shipped(group: str) -> dict[str, Any]:
         for file in found
         if file.name.endswith(".yaml")
     }
+
+
+def listed_choices() -> str:
+    """For the help text. Hydra's own list would show the schemas, recipes and domains too."""
+    lines = []
+    for group in ("data", "model", "attack", "size", "logger"):
+        names = ", ".join(name for name in shipped(group) if name not in CHOSEN_FOR_THE_USER)
+        lines.append(fill(names, 90, initial_indent=f"  {group:8}", subsequent_indent=" " * 10))
+    return "\n".join(lines)
 
 
 def recipe(table: Config, choices: tuple[str, ...]) -> Config:
