@@ -1,7 +1,6 @@
 """LWGAN's generalization gap (Definition 5.3.1), beside the terms of Theorem 5.3.2."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -9,10 +8,9 @@ from torch import Tensor
 
 from rankwise.estimates import mean_estimate
 from rankwise.metrics.distances import wasserstein_1
-from rankwise.metrics.generative import LatentModel
+from rankwise.metrics.latent import LatentModel
 from rankwise.metrics.reconstruction import reconstruction_errors
-
-Network = Callable[[Tensor], Tensor]
+from rankwise.ops.penalties import Network
 
 SLOPE_POINTS, POWER_STEPS = 32, 8
 

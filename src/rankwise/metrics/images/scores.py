@@ -23,9 +23,7 @@ IS_SPLITS = 10
 Scores = dict[str, float | int | str | bool]
 
 
-def image_scores(
-    real: Features, generated: Features, stream: torch.Generator, kid_subsets: int = KID_SUBSETS
-) -> Scores:
+def image_scores(real: Features, generated: Features, stream: torch.Generator) -> Scores:
     """The Fréchet and kernel distances, precision, recall and any Inception Score.
 
     Keys that start with the network's name record how they were measured. `stream` draws subsets.
@@ -51,7 +49,7 @@ def image_scores(
         features.vectors[torch.randperm(len(features), generator=stream)[:neighbour_samples]]
         for features in (real, generated)
     )
-    distances = kernel_distances(real.vectors, generated.vectors, kid_subsets, subset_size, stream)
+    distances = kernel_distances(real.vectors, generated.vectors, KID_SUBSETS, subset_size, stream)
     scores: Scores = {
         frechet: frechet_distance(real.vectors, generated.vectors),
         **_mean_and_spread(kernel, distances),
@@ -61,7 +59,7 @@ def image_scores(
     record |= {
         "n_real": len(real),
         "n_generated": len(generated),
-        "kid_subsets": kid_subsets,
+        "kid_subsets": KID_SUBSETS,
         "kid_subset_size": subset_size,
         "neighbours": NEIGHBOURS,
         "neighbour_samples": neighbour_samples,

@@ -1,7 +1,5 @@
 """The final metrics that generative runs share."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -11,10 +9,9 @@ from rankwise.metrics import generalization, generative
 from rankwise.metrics.copies import near_copy_share
 from rankwise.metrics.latent import LatentModel
 from rankwise.models.generative.autoencoder import Autoencoder, in_chunks
+from rankwise.models.model import Metrics
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
-
-Metrics = dict[str, Any]
 
 MAX_W1_RATIO = 2.0
 """Generated data may be this many times as far from real data as other real data is."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, silu
 
-WAVES = 64
+BLOCKS, WAVES = 2, 64
 LOWEST_WAVE = 0.08
 """The waves' frequencies run from this share of the highest up to it."""
 
@@ -21,7 +21,7 @@ class Denoiser(nn.Module):
     frequencies: Tensor
     phases: Tensor
 
-    def __init__(self, stds: Tensor, width: int, highest_frequency: float, blocks: int = 2) -> None:
+    def __init__(self, stds: Tensor, width: int, highest_frequency: float) -> None:
         super().__init__()
         size, stretch = len(stds), stds.rsqrt().clamp_max(3)[:, None]  # a thin axis has fine detail
         lengths = highest_frequency * LOWEST_WAVE ** torch.rand(WAVES) * stretch
@@ -29,8 +29,8 @@ class Denoiser(nn.Module):
         self.register_buffer("phases", 2 * math.pi * torch.rand(WAVES))
         self.start = nn.Linear(size + 1, width)
         self.waves = nn.Linear(WAVES, width, bias=False)
-        self.gates = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(blocks))
-        self.mixes = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
+        self.gates = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(BLOCKS))
+        self.mixes = nn.ModuleList(nn.Linear(width, width) for _ in range(BLOCKS))
         self.end = nn.Linear(width, size)
 
     def forward(self, y: Tensor, sigma: Tensor, stds: Tensor) -> Tensor:

@@ -4,12 +4,7 @@ from dataclasses import dataclass
 
 from rankwise.errors import InputError
 from rankwise.models.generative.settings import OnRawData, WithCritic, WithEncoder
-from rankwise.settings.fields import (
-    POSITIVE,
-    at_least,
-    one_of,
-    setting,
-)
+from rankwise.settings.fields import POSITIVE, at_least, one_of, setting
 from rankwise.settings.run import RunSettings
 
 

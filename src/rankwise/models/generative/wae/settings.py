@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 
 from rankwise.models.generative.settings import OnRawData, WithEncoder
-from rankwise.settings.fields import (
-    POSITIVE,
-    setting,
-)
+from rankwise.settings.fields import POSITIVE, setting
 
 
 @dataclass

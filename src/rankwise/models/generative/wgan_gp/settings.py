@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 
 from rankwise.models.generative.settings import OnRawData, WithCritic
-from rankwise.settings.fields import (
-    POSITIVE,
-    at_least,
-    setting,
-)
+from rankwise.settings.fields import POSITIVE, at_least, setting
 
 
 @dataclass
