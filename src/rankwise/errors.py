@@ -1,5 +1,6 @@
 """The ways a command ends other than by finishing; each has its own exit status."""
 
+import re
 import signal
 
 Failures = dict[str, BaseException]
@@ -29,7 +30,25 @@ def first_line(error: BaseException) -> str:
     return (str(error).splitlines() or [type(error).__name__])[0]
 
 
+def understood(error: BaseException) -> InputError | RunFailed | None:
+    """Our own errors, and those of a machine that has run out of something. Any other is a bug."""
+    if isinstance(error, InputError | RunFailed):
+        return error
+    if isinstance(error, OSError) and error.errno:
+        where = f"{error.filename}: " if error.filename else ""
+        return RunFailed(f"{where}{error.strerror}. Once that is mended, repeat the command.")
+    exhausted = re.search(
+        "can't allocate memory|out of memory|size calculation overflowed", str(error)
+    )
+    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and exhausted):
+        asked = re.search(r"allocate (\d[\d.]* \w+)", str(error))
+        return RunFailed(
+            f"There is not enough memory{f' for {asked[1]}' if asked else ''}. Lower batch_size, "
+            "the networks' sizes or the number of samples."
+        )
+    return None
+
+
 def portable(error: BaseException) -> BaseException:
     """One of our own errors, which survives pickling and whose text needs no class name."""
-    ours = isinstance(error, InputError | RunFailed)
-    return error if ours else RunFailed(f"{type(error).__name__}: {error}")
+    return understood(error) or RunFailed(f"{type(error).__name__}: {error}")

@@ -6,6 +6,14 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from rankwise.errors import InputError
+
+PROC, CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:
@@ -34,3 +42,26 @@ def cores() -> int:
 def make_importable(folders: Sequence[str]) -> None:
     """At the end of the path, so that a user's file never hides an installed package."""
     sys.path += [folder for folder in folders if folder not in sys.path]
+
+
+def memory() -> int:
+    """The bytes that this process may use: the machine's, or a container's or Slurm job's limit."""
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError):
+        for line in (PROC / "self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers)
+            for folder in (Path(group), *Path(group).parents) if name else ():
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    file = CGROUPS / controllers / folder.relative_to("/") / str(name)
+                    limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def check_memory(floats: int, cause: str) -> None:
+    """Refuse at once what would otherwise fill the memory slowly, until the system kills it."""
+    if 4 * floats > memory():
+        raise InputError(
+            f"{cause} needs at least {4 * floats / 1e9:,.0f} GB of memory, and there are "
+            f"{memory() / 1e9:,.0f} GB. Lower it."
+        )

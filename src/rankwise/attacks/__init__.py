@@ -4,10 +4,17 @@
 and in at least fp32, and leaves the model's mode, gradients and running statistics as they were.
 """
 
+import warnings
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.ascent import Fgsm, Pgd
-from rankwise.attacks.modules import check_labelled, checked_threat, run_attack
+from rankwise.attacks.base import Attack
+from rankwise.attacks.masking import GUESSES, masking_warnings
+from rankwise.attacks.modules import check_labelled, checked_threat, logits_of, run_attack
+from rankwise.attacks.scores import is_wrong
 from rankwise.errors import InputError
 from rankwise.seeding import torch_stream
 from rankwise.settings.attack import parse_size
@@ -22,11 +29,12 @@ def fgsm(
     epsilon: float,
     *,
     norm: str | float = "inf",
-    clip: tuple[float, float] | None = None,
+    clip: tuple[Any, Any] | None = None,
 ) -> Tensor:
     """One step of size `epsilon` up the cross-entropy (Equation 4.1); `norm` is "inf" or 2."""
     check_labelled(model, x, y)
-    return run_attack(Fgsm(checked_threat(x, epsilon, norm, clip)), model, x, y, torch_stream(0))
+    attack = Fgsm(checked_threat(x, epsilon, norm, clip))
+    return _checked_run(attack, model, x, y, torch_stream(0), guesses=0)
 
 
 def pgd(
@@ -36,7 +44,7 @@ def pgd(
     epsilon: float,
     *,
     norm: str | float = "inf",
-    clip: tuple[float, float] | None = None,
+    clip: tuple[Any, Any] | None = None,
     steps: int = 10,
     step_size: float | None = None,
     restarts: int = 1,
@@ -55,4 +63,14 @@ def pgd(
         raise InputError("Restarts would all be the same without random_start. Use restarts=1.")
     size = None if step_size is None else parse_size("step_size", step_size)
     attack = Pgd(checked_threat(x, epsilon, norm, clip), steps, size, restarts, random_start)
-    return run_attack(attack, model, x, y, torch_stream(seed, "pgd"))
+    return _checked_run(attack, model, x, y, torch_stream(seed, "pgd"), GUESSES)
+
+
+def _checked_run(
+    attack: Attack, model: nn.Module, x: Tensor, y: Tensor, stream: torch.Generator, guesses: int
+) -> Tensor:
+    attacked = run_attack(attack, model, x, y, stream)
+    left = ~is_wrong(logits_of(model, attacked), y.to(x.device))
+    for text in masking_warnings(model, x[left], y[left.to(y.device)], attack.threat, guesses):
+        warnings.warn(text, stacklevel=3)
+    return attacked

@@ -20,8 +20,7 @@ class Fgsm(Attack):
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
         threat = self.threat
-        moved = x + threat.epsilon * threat.steepest(slope(f, x, y)[0])
-        return moved.clamp(*threat.clip) if threat.clip else moved
+        return threat.clipped(x + threat.epsilon * threat.steepest(slope(f, x, y)[0]))
 
 
 @dataclass(frozen=True)

@@ -50,5 +50,6 @@ def autograd_slope(f: Network, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     with torch.enable_grad():
         points = x.detach().requires_grad_()
         logits = f(points)
-        (gradient,) = torch.autograd.grad(log_odds(logits, y).sum(), points)
+        loss = log_odds(logits, y).sum() + 0 * points.sum()  # a network may cut the graph
+        (gradient,) = torch.autograd.grad(loss, points)
     return gradient, logits.detach()

@@ -4,17 +4,22 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.base import Attack, Network, autograd_slope
+from rankwise.attacks.heads import as_logits
 from rankwise.attacks.threat import Threat
 from rankwise.errors import InputError
 from rankwise.settings.attack import parse_norm, parse_size
 
 # To bound memory, a batch has at most this many input values, and this many samples.
 BATCH_VALUES, BATCH_SAMPLES = 500_000, 10_000
+PROBES = 4
+"""The samples on which the kind of a model's output is found."""
 
 
 @contextmanager
@@ -35,19 +40,14 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
     its device and dtype. Half precision rounds many input gradients to zero.
     """
     with torch.inference_mode(False), torch.no_grad():
-        if any(p.dtype in (torch.float16, torch.bfloat16) for p in model.parameters()):
+        tensors = list(chain(model.parameters(), model.buffers()))
+        if any(each.dtype in (torch.float16, torch.bfloat16) for each in tensors):
             model = copy.deepcopy(model).float()
+        elif any(each.is_inference() for each in tensors):  # autograd cannot use those
+            model = copy.deepcopy(model)
         like = next(model.parameters(), x.float()).new_empty(0)
         with evaluating(model), torch.autocast(like.device.type, enabled=False):
-            yield (lambda points: two_or_more_logits(model(points))), like
-
-
-def two_or_more_logits(output: Tensor) -> Tensor:
-    """A single output is the logit of class 1 against class 0."""
-    if not isinstance(output, Tensor) or output.ndim not in (1, 2):
-        raise InputError("The model must return one tensor of logits, of shape (n, classes).")
-    output = output[:, None] if output.ndim == 1 else output
-    return nn.functional.pad(output, (1, 0)) if output.shape[1] == 1 else output
+            yield as_logits(model, x[:PROBES].to(like)), like
 
 
 def _batch_size(x: Tensor) -> int:
@@ -73,26 +73,42 @@ def check_labelled(model: nn.Module, x: Tensor, y: Tensor) -> None:
         )
     if not x.isfinite().all():
         raise InputError("x has a missing or infinite value. Fill it in or remove that sample.")
-    with full_precision(model, x) as (f, like):
-        try:
-            classes = f(x[:2].to(like)).shape[1]
-        except RuntimeError as error:
-            raise InputError(
-                f"The model fails on samples of shape {tuple(x.shape[1:])}: {error}"
-            ) from error
+    try:
+        classes = logits_of(model, x[:2]).shape[1]
+    except RuntimeError as error:
+        raise InputError(
+            f"The model fails on samples of shape {tuple(x.shape[1:])}: {error}"
+        ) from error
     if y.min() < 0 or y.max() >= classes or (y != y.long()).any():
         raise InputError(f"The model has {classes} classes, so y must be from 0 to {classes - 1}.")
 
 
-def checked_threat(
-    x: Tensor, epsilon: float, norm: str | float, clip: tuple[float, float] | None
-) -> Threat:
-    if clip and (x.min() < clip[0] or x.max() > clip[1]):
+def checked_threat(x: Tensor, epsilon: float, norm: str | float, clip: Any) -> Threat:
+    ends = None if clip is None else _ends(x, clip)
+    threat = Threat(parse_size("epsilon", epsilon), parse_norm("norm", norm), ends)
+    if ends and not threat.clipped(x).equal(x):
         raise InputError(
             f"x runs from {x.min():g} to {x.max():g}, outside clip={clip}. Give x, epsilon and "
             "clip in the same units, and normalise inside the model."
         )
-    return Threat(parse_size("epsilon", epsilon), parse_norm("norm", norm), clip)
+    return threat
+
+
+def _ends(x: Tensor, clip: Any) -> tuple[Tensor, Tensor]:
+    """Each is None, one number, one for each feature, or for images one for each channel."""
+    ends = []
+    try:
+        for end, unlimited in zip(clip, (-math.inf, math.inf), strict=True):
+            values = torch.as_tensor(unlimited if end is None else end, dtype=torch.float64)
+            if values.shape == x.shape[1:2]:
+                values = values.reshape(-1, *[1] * (x.ndim - 2))
+            ends.append(values.detach().expand(1, *x.shape[1:]))
+    except (RuntimeError, TypeError, ValueError):
+        raise InputError(
+            "clip must be (low, high), each one number or of a sample's shape, "
+            f"{tuple(x.shape[1:])}."
+        ) from None
+    return ends[0], ends[1]
 
 
 def run_attack(

@@ -1,6 +1,6 @@
 """The set of points that an attacker may choose from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,7 +11,12 @@ class Threat(NamedTuple):
 
     epsilon: float | Tensor
     norm: str = "inf"  # or "2"
-    clip: tuple[float, float] | None = None
+    clip: tuple[float, float] | tuple[Tensor, Tensor] | None = None
+    """The lowest and highest value, for all features or for each."""
+
+    def clipped(self, x: Tensor) -> Tensor:
+        ends: Any = [end.to(x) if isinstance(end, Tensor) else end for end in self.clip or ()]
+        return x.clamp(*ends) if ends else x
 
     def steepest(self, gradient: Tensor) -> Tensor:
         """The step of length 1 that gains most along `gradient`; zero where that is zero."""
@@ -30,7 +35,7 @@ class Threat(NamedTuple):
             lengths = _lengths(moved - x)
             shrunk = x + (moved - x) * self.epsilon / lengths.clamp_min(torch.finfo(x.dtype).tiny)
             moved = torch.where(lengths > self.epsilon, shrunk, moved)
-        return moved.clamp(*self.clip) if self.clip else moved
+        return self.clipped(moved)
 
     def unit_noise(self, like: Tensor, restarts: int, stream: torch.Generator) -> Tensor:
         """(restarts, *like.shape) points, uniform in the ball of radius 1."""

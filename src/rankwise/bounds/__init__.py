@@ -40,6 +40,7 @@ __all__ = [
 
 
 @torch.inference_mode(False)
+@torch.no_grad()
 def generalization_bounds(
     model: nn.Module,
     x: Tensor,

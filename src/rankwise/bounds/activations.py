@@ -48,6 +48,7 @@ def describe(module: nn.Module | None) -> Activation | None:
     if module is None or type(module) not in FUNCTIONS.values():
         return None
     name, function = type(module).__name__, copy.deepcopy(module)
+    function.__dict__["inplace"] = False
     match module:
         case nn.ReLU():
             return Activation(name, function, 1, smooth=False)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rankwise.attacks.modules import evaluating, two_or_more_logits
+from rankwise.attacks.heads import two_or_more_logits
+from rankwise.attacks.modules import evaluating, logits_of
 from rankwise.bounds.network import Network, changes_nothing
 from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
@@ -58,7 +59,7 @@ def read_chain(model: nn.Module, x: Tensor) -> Chain:
     like = next(model.parameters(), x)
     with evaluating(model), torch.no_grad(), torch.autocast(like.device.type, enabled=False):
         # This pass also refreshes the weights of hooks such as torch's old spectral_norm.
-        expected = two_or_more_logits(model(x[:16].to(like))).cpu().double()
+        expected = logits_of(model, x[:16]).cpu().double()
         chain = Chain(Trace(model, x[:16].to(like)))
     if not chain.layers:
         raise InputError(f"{type(model).__name__} has no nn.Linear layer to bound.")

@@ -84,7 +84,7 @@ def _probe(x: Tensor, like: Tensor) -> Tensor:
 def _working_copy(model: nn.Module, x: Tensor) -> nn.Module:
     """On the CPU, in evaluation mode, and in fp32 or better."""
     like = next(model.parameters(), x)
-    with evaluating(model), no_autocast(like):
+    with evaluating(model), no_autocast(like), torch.no_grad():
         try:  # This pass also refreshes the weights of hooks such as torch's old spectral_norm.
             model(_probe(x, like))
         except (RuntimeError, ValueError, IndexError) as error:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rankwise.bounds.activations import Activation, activation_of
 from rankwise.bounds.tracing import Step, Trace, has_weights
@@ -12,10 +11,11 @@ from rankwise.errors import InputError
 from rankwise.ops.convolution import Geometry
 
 PASS_THROUGH_MODULES = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Flatten, nn.Unflatten)
-PASS_THROUGH_CALLS = {
-    *("flatten", "view", "reshape", "contiguous", "squeeze"),
-    *(torch.flatten, torch.reshape, torch.squeeze, functional.dropout, functional.dropout2d),
-}
+PASS_THROUGH_CALLS = ("flatten", "view", "reshape", "contiguous", "squeeze", "dropout", "dropout2d")
+HEAD_MODULES, HEAD_CALLS = (
+    (nn.Softmax, nn.LogSoftmax, nn.Sigmoid),
+    ("softmax", "log_softmax", "sigmoid"),
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Network:
             geometry = Geometry.of(layer, size) if isinstance(layer, nn.Conv2d) else None
             bias = None if layer.bias is None else _copy(layer.bias)
             self.layers.append(Layer(step, _copy(layer.weight), bias, geometry))
-        elif activation := activation_of(step):
+        elif not is_head(step) and (activation := activation_of(step)):
             self.activations.append(activation)
             if self.layers:
                 self.layers[-1].after.append(activation)
@@ -79,12 +79,21 @@ class Network:
 
 
 def changes_nothing(step: Step) -> bool:
-    """A reshape, dropout in evaluation mode, or a final log-softmax, which keeps all margins."""
-    if isinstance(step.layer, nn.LogSoftmax) or step.call == "log_softmax":
-        return all(user.op == "output" for user in step.node.users)
+    """A reshape, dropout in evaluation mode, or a head."""
+    return _only_reshapes(step) or is_head(step)
+
+
+def _only_reshapes(step: Step) -> bool:
     if step.layer is None:
-        return step.node.target in PASS_THROUGH_CALLS
+        return step.call in PASS_THROUGH_CALLS
     return isinstance(step.layer, PASS_THROUGH_MODULES)
+
+
+def is_head(step: Step) -> bool:
+    """A last softmax, log-softmax or sigmoid. The logits are what goes into it."""
+    if not isinstance(step.layer, HEAD_MODULES) and step.call not in HEAD_CALLS:
+        return False
+    return all(map(_only_reshapes, step.later))
 
 
 def _copy(parameter: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ def estimate_rademacher(
     """E sup (1/m) Σ δᵢ g(f(x̃ᵢ), yᵢ), over the class that the theorems bound: networks without
     biases, with the chain's activations, norms and ranks, under FGSM.
     """
-    x, y = x.detach().cpu().float(), y.cpu().long()
+    x, y = x.detach().cpu().float().clone(), y.cpu().long().clone()  # out of inference mode
     norms, reached = torch.tensor(chain.norms()), []
     for _ in range(draws):
         signs = 2.0 * torch.randint(2, (len(x),), generator=stream) - 1

@@ -1,7 +1,7 @@
 """Following any forward pass with torch.fx, as a graph of the steps that the samples take."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor, fx, nn
@@ -20,6 +20,8 @@ class Step:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     output: Any
+    later: list["Step"] = field(default_factory=list, repr=False, compare=False)
+    """The steps that run after this one."""
 
     @property
     def input(self) -> Any:
@@ -29,7 +31,8 @@ class Step:
     def call(self) -> str:
         """The name of the function or method. It is empty for a layer."""
         target = self.node.target
-        return "" if self.layer is not None else getattr(target, "__name__", str(target))
+        name = "" if self.layer is not None else getattr(target, "__name__", str(target))
+        return name.removesuffix("_")
 
     def __str__(self) -> str:
         if self.layer is None:
@@ -45,6 +48,7 @@ class Trace(fx.Interpreter):
         try:
             super().__init__(root, garbage_collect_values=False, graph=_Tracer().trace(root))
             self.extra_traceback = False
+            self._follow_changes_in_place()
             self.result = self.run(example.clone())
         except Exception as error:  # this runs the user's own forward
             raise InputError(
@@ -66,6 +70,26 @@ class Trace(fx.Interpreter):
             if sources:
                 carrying.add(node)
             (self.steps if sources else self.aside).append(step)
+        for i, step in enumerate(self.steps):
+            step.later.extend(self.steps[i + 1 :])
+
+    def _follow_changes_in_place(self) -> None:
+        """After `h.relu_()`, whatever reads h reads that step's output."""
+        for node in filter(self._is_in_place, self.graph.nodes):
+            changed = node.all_input_nodes[0]
+            for user in [user for user in changed.users if user > node]:
+                user.replace_input_with(changed, node)
+
+    def _is_in_place(self, node: fx.Node) -> bool:
+        if node.op == "call_module":
+            return getattr(self.module.get_submodule(str(node.target)), "inplace", False)
+        name = getattr(node.target, "__name__", str(node.target))
+        marked = name.endswith("_") and not name.endswith("__")
+        return node.op.startswith("call") and bool(marked or node.kwargs.get("inplace"))
+
+    def fetch_args_kwargs_from_env(self, n: fx.Node) -> Any:
+        args, kwargs = super().fetch_args_kwargs_from_env(n)
+        return ((args[0].clone(), *args[1:]) if self._is_in_place(n) else args), kwargs
 
     def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
         return self.module.get_submodule(target).forward(*args, **kwargs)

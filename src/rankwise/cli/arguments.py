@@ -4,8 +4,10 @@ import argparse
 from typing import TYPE_CHECKING
 
 import rankwise
+from rankwise.cli.outputs import check_replaceable
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
+from rankwise.settings.fields import spelled_out
 
 if TYPE_CHECKING:
     from rankwise.models.generative.loaded import GenerativeRun
@@ -20,12 +22,17 @@ def run_parser(command: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
+def count(text: str) -> int:
+    return int(spelled_out(text))
+
+
 def add_rank(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rank", type=int, help="for lwgan_nested (default: its latent_rank)")
 
 
 def generative_run(options: argparse.Namespace) -> "GenerativeRun":
     model = RunFolder(options.run).read_finished().config["model"]["name"]
+    check_replaceable(options.output, RunFolder(options.run))
     run = rankwise.load(options.run, trust_code=options.trust_code)
     if not hasattr(run, "decode"):
         raise InputError(f"{options.run} is a run of {model}. Name a run of a generative model.")

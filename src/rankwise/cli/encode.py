@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
     add_rank(parser)
     options = parser.parse_args(arguments)
     check_output(options.output, (".npy", *TABLE_SUFFIXES))
-    if options.output.resolve() == options.path.resolve():
+    if options.output.resolve().is_relative_to(options.path.resolve()):
         raise InputError(f"{options.output} is also the input. Choose another -o.")
     import pandas as pd
 

@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-from rankwise.errors import InputError, Interrupted, RunFailed
+from rankwise.errors import InputError, Interrupted, understood
 from rankwise.processes import log_to_stderr
 from rankwise.signals import stopping_on_signals
 
@@ -50,12 +50,12 @@ def main(argv: list[str] | None = None) -> int:
     try:
         with stopping_on_signals():
             import_module(f"rankwise.cli.{command}").main(argv[1:])
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2
-    except RunFailed as error:
-        print(f"Failed: {error}", file=sys.stderr)
-        return 1
+    except Exception as error:
+        if (cause := understood(error)) is None:
+            raise
+        refused = isinstance(cause, InputError)
+        print(f"{'Error' if refused else 'Failed'}: {cause}", file=sys.stderr)
+        return 2 if refused else 1
     except Interrupted as stop:
         print(f"Stopped: {stop}.", file=sys.stderr)
         return 128 + stop.signum

@@ -1,12 +1,15 @@
 """Writing an array to the file that the user named."""
 
+import fnmatch
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
+from zipfile import ZipFile, is_zipfile
 
 from rankwise.errors import InputError
 from rankwise.record.files import TABLE_SUFFIXES, replacing
+from rankwise.record.folder import RunFolder
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,6 +19,30 @@ if TYPE_CHECKING:
 def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(suffixes)}.")
+
+
+def check_replaceable(path: Path, run: RunFolder) -> None:
+    """`-o` may name a file that exists, but not one whose loss nobody would intend."""
+    from rankwise.runs.own_code import is_input
+
+    for folder in map(RunFolder, path.resolve().parents):
+        kept = [*folder.contents, folder.path / "earlier"] if folder.holds_run() else []
+        if any(
+            path.resolve() == each or (path.exists() and each in path.resolve().parents)
+            for each in kept
+        ):
+            raise InputError(f"{path} is part of the run in {folder.path}. Choose another -o.")
+    if is_input(run.read_finished().config, path):
+        raise InputError(
+            f"{path} is part of the data that {run.path} was trained on. Choose another -o."
+        )
+    if path.suffix.lower() == ".xlsx" and is_zipfile(path):
+        with ZipFile(path) as workbook:
+            sheets = fnmatch.filter(workbook.namelist(), "xl/*sheets/*.xml")
+        if len(sheets) > 1:
+            raise InputError(
+                f"{path} has {len(sheets)} sheets, and would be left with one. Choose another -o."
+            )
 
 
 def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:

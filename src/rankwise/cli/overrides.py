@@ -16,19 +16,25 @@ from rankwise.record.files import located
 from rankwise.record.identity import PATHS
 from rankwise.runs.config import quoted, unknown_key
 from rankwise.runs.schema import known_keys
-from rankwise.settings.fields import override_key
+from rankwise.settings.fields import override_key, spelled_out
 
 DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wandb"}
 
 PATH_KEYS = ("out", "init_from", "data.root", "data.cache", "evaluation.feature_weights", *PATHS)
+WHOLE_NUMBERS = (int, int | None, list[int], list[int] | None)
 CONFIG_FLAGS = ("--config-dir", "-cd", "--config-name", "-cn")
 NAME_KEYS = ("data.label", "data.sheet", "data.array", "data.columns", "data.exclude")
 
 
 def prepare(argument: str, multirun: bool) -> str:
-    """Quote a path, which may hold spaces, brackets or accents that Hydra's grammar refuses."""
+    """Quote a path, which may hold spaces, brackets or accents that Hydra's grammar refuses.
+
+    Hydra would also read a count such as 1e3 as a float.
+    """
     key, _, value = argument.partition("=")
     already_syntax = value in ("", "null") or value[0] in "'\"" or "${" in value
+    if known_keys().get(key) in WHOLE_NUMBERS:
+        return f"{key}={spelled_out(value)}" if value else argument
     if key in NAME_KEYS and not already_syntax and not re.search("['\"]", value):
         return f"{key}={re.sub(r'[^][,]+', lambda name: _name(name[0].strip()), value)}"
     if key not in PATH_KEYS or already_syntax:

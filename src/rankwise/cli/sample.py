@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rankwise.cli.arguments import add_rank, generative_run, run_parser
+from rankwise.cli.arguments import add_rank, count, generative_run, run_parser
 from rankwise.cli.outputs import check_output, write_array, write_frame
 from rankwise.record.files import TABLE_SUFFIXES
 
@@ -10,7 +10,7 @@ from rankwise.record.files import TABLE_SUFFIXES
 def main(arguments: list[str]) -> None:
     suffixes = (".npy", *TABLE_SUFFIXES, ".png")
     parser = run_parser("sample", "Draw new data from a finished run, in the data's own units.")
-    parser.add_argument("-n", type=int, default=100, help="how many samples (default: 100)")
+    parser.add_argument("-n", type=count, default=100, help="how many samples (default: 100)")
     parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, required=True, help=", ".join(suffixes)
     )

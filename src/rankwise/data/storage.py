@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pooch
@@ -12,14 +14,36 @@ log = logging.getLogger(__name__)
 
 DOWNLOAD_TIMEOUT_SECONDS = 20
 
+_read_only: list[Path] = []
+
 
 def data_root(root: str | None) -> Path:
     """`data.root` if given, else $RANKWISE_DATA, else the user's cache folder."""
     return Path(root or os.environ.get("RANKWISE_DATA") or pooch.os_cache("rankwise")).expanduser()
 
 
+@contextmanager
+def only_reading(folders: Sequence[str]) -> Iterator[None]:
+    """No download or cache goes into these folders. The default root is always the user's own."""
+    named = {Path(folder).expanduser().resolve() for folder in folders}
+    _read_only[:] = named - {data_root(None).resolve()}
+    try:
+        yield
+    finally:
+        _read_only.clear()
+
+
+def may_write(path: Path) -> bool:
+    absolute, resolved = Path(os.path.abspath(path)), path.resolve()  # noqa: PTH100 (links stay)
+    return not any(
+        each.is_relative_to(root) for root in _read_only for each in (absolute, resolved)
+    )
+
+
 def fetch(url: str, checksum: str, target: Path) -> str | None:
     """Returns why it failed, if it did. A file that fails its `checksum` is never left there."""
+    if not may_write(target):
+        return "only the stored run names that folder, so nothing is downloaded into it"
     log.info("Downloading %s", url)
     pooch.get_logger().setLevel(logging.WARNING)
     downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_SECONDS)

@@ -111,7 +111,7 @@ def build_network(role: str, config: Config, in_shape: Shape, out_shape: Shape) 
     network = build(key, spec, config, in_shape=in_shape, out_shape=out_shape)
     if (found := output_shape(key, network, in_shape)) != out_shape:
         raise InputError(f"{key} returns samples of shape {found}, and must return {out_shape}.")
-    return network.train()
+    return network.float().train()
 
 
 def output_shape(key: str, network: Any, in_shape: Shape) -> Shape:
@@ -119,7 +119,8 @@ def output_shape(key: str, network: Any, in_shape: Shape) -> Shape:
         raise InputError(f"{key} must build an nn.Module, and built a {type(network).__name__}.")
     try:
         with torch.no_grad():
-            output = network.eval()(torch.zeros(2, *in_shape))
+            like = next(network.parameters(), torch.empty(0))
+            output = network.eval()(like.new_zeros(2, *in_shape))
     except Exception as error:  # it is the user's own forward pass
         raise InputError(f"{key} fails on samples of shape {in_shape}: {error}") from None
     if not isinstance(output, torch.Tensor) or output.shape[:1] != (2,):

@@ -25,6 +25,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -50,7 +53,7 @@ def no_formula(text: str) -> str:
 
 def is_partial(path: Path) -> bool:
     """Whether a killed process left this file behind in `replacing`."""
-    return path.name.startswith(".") and path.suffix == ".partial"
+    return bool(re.fullmatch(r"\..+\.[0-9a-f]{8}\.partial", path.name))
 
 
 def write_text(path: Path, text: str) -> None:

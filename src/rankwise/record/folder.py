@@ -62,6 +62,12 @@ class RunFolder:
         self.figures = self.path / "figures"
         self.evaluations = self.path / "evaluations"
 
+    @property
+    def contents(self) -> list[Path]:
+        """All that a run writes, with `result.json` last."""
+        files = [self.config_file, self.history_file, self.checkpoint_file, self.preview_file]
+        return [*files, self.figures, self.evaluations, self.path / "wandb", self.result_file]
+
     def holds_run(self) -> bool:
         return os.path.isfile(self.result_file)  # noqa: PTH113 (Path.is_file can raise)
 
@@ -103,8 +109,8 @@ class RunFolder:
         """A new run must not overwrite files that it did not write."""
         if self.holds_run():
             return
-        ours = (self.config_file, self.history_file, self.checkpoint_file, self.figures)
-        clashes = [path.name for path in ours if path.exists()]
+        added_to = (self.evaluations, self.path / "wandb")  # and never replaced
+        clashes = [path.name for path in self.contents if path.exists() and path not in added_to]
         if clashes:
             raise InputError(
                 f"{self.path} is not a run, and its {clashes[0]} would be overwritten. "
@@ -119,8 +125,7 @@ class RunFolder:
         """Move the run to earlier/NAME within its folder, to make room for one that follows it."""
         target = self.path / "earlier" / name
         make_folder(target)
-        ours = (self.config_file, self.history_file, self.checkpoint_file, self.preview_file)
-        for path in (*ours, self.figures, self.evaluations, self.path / "wandb", self.result_file):
+        for path in self.contents:
             if path.exists():
                 path.replace(target / path.name)
 

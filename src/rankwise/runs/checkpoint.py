@@ -1,5 +1,6 @@
 """`checkpoint.pt`: tensors and plain containers only, so it is never unpickled as code."""
 
+import io
 from typing import Any
 
 import torch
@@ -14,8 +15,10 @@ Checkpoint = dict[str, Any]
 
 
 def write_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
+    content = io.BytesIO()  # torch's own writer would not say that the disk is full
+    torch.save({"format": FORMAT, **checkpoint}, content)
     with replacing(folder.checkpoint_file) as file:
-        torch.save({"format": FORMAT, **checkpoint}, file)
+        file.write(content.getbuffer())
 
 
 def read_checkpoint(folder: RunFolder) -> Checkpoint:

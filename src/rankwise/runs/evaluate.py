@@ -15,6 +15,7 @@ from rankwise.record.identity import Config, flatten
 from rankwise.runs.config import changed, checked_attack
 from rankwise.runs.schema import shipped
 from rankwise.settings.data import DataSettings
+from rankwise.settings.fields import override_key
 from rankwise.settings.run import DeviceSettings
 
 NOT_SETTABLE = ("attack.name", "attack._target_", "attack.fraction")
@@ -46,6 +47,7 @@ def evaluate(
     result = folder.read_finished()
     requests = [_request(result.config, overrides) for overrides in jobs]
 
+    from rankwise.data.storage import only_reading
     from rankwise.models.parts import build_data
     from rankwise.runs import machine
     from rankwise.runs.load import load_model
@@ -54,7 +56,13 @@ def evaluate(
     model = load_model(folder, result, trust_code)
     for overrides, request in zip(jobs, requests, strict=True):
         config = model.config = _applied(request, result.config)
-        device, data = choose_device(request.trainer), build_data(config, model.facts)
+        # A run folder can come from anyone, so a place that only it names is never written to.
+        typed = set(map(override_key, overrides))
+        stored = [
+            config["data"].get(key) for key in ("root", "cache") if f"data.{key}" not in typed
+        ]
+        with only_reading(list(filter(None, stored))):
+            device, data = choose_device(request.trainer), build_data(config, model.facts)
         if data.digest != result.data_digest:
             _check_fit(model.facts, data.shape, data.layout)
         with machine.cpu_threads(config["threads"]):

@@ -9,7 +9,7 @@ from typing import Any
 
 from rankwise.data.files import same_preparation
 from rankwise.data.splits import Splits
-from rankwise.errors import InputError, RunFailed
+from rankwise.errors import InputError, RunFailed, portable
 from rankwise.models import family_of
 from rankwise.models.parts import build_data
 from rankwise.record.files import own_folder
@@ -114,8 +114,9 @@ class Job:
             )
             result.status, result.error = "failed", str(error)
         else:
-            result.status, result.error = "failed", f"{type(error).__name__}: {error}"
-        self.close()
+            result.status, result.error = "failed", str(portable(error))
+        with suppress(OSError):  # on a full disk, the first error is the one to show
+            self.close()
         return error
 
     def close(self) -> None:

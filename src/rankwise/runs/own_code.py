@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rankwise.record.files import located
-from rankwise.record.identity import PATHS, Config
+from rankwise.record.identity import PATHS, Config, flatten
 
 PARTS = ("data", "model", "attack")
 """The groups that are built from `_target_`s."""
@@ -44,6 +45,20 @@ def source_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
             path = located(name, config[group].get("root"))
             record[f"{group}_{key}"] = _digest(path, "*")
     return record | code_record(config, folders)
+
+
+def is_input(config: Config, path: Path) -> bool:
+    """Whether a run read this file: it has that content, or a setting leads to it or its folder."""
+    if path.is_file() and _digest(path, "*") in (config.get("source") or {}).values():
+        return True
+    settings, root = flatten({group: config[group] for group in PARTS}), config["data"].get("root")
+    for key, value in settings.items():
+        if isinstance(value, str) and value and os.path.exists(named := located(value, root)):  # noqa: PTH110
+            if path.resolve() == named.resolve():
+                return True
+            if key in PATHS and path.resolve().is_relative_to(named.resolve()):
+                return True
+    return False
 
 
 def code_record(config: Config, folders: Sequence[str]) -> dict[str, str]:

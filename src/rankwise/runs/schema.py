@@ -101,11 +101,12 @@ def _merged(old: Any, new: Any) -> Any:
     return old | {key: _merged(old.get(key), value) for key, value in new.items()}
 
 
-def known_keys() -> set[str]:
-    """The dotted keys of every schema, whichever data, model and logger they belong to."""
+@cache
+def known_keys() -> dict[str, Any]:
+    """The type of each dotted key of every schema, whichever data or model it belongs to."""
     typed = [("", RunSettings()), ("attack.", AttackSettings())]
     typed += [(f"{group}.", each()) for group, own in SCHEMAS.items() for each in own.values()]
     typed += [
         (f"{group}.", each) for name in FAMILIES for group, each in model_schema(name).items()
     ]
-    return {key for prefix, settings in typed for key, *_ in walk(settings, prefix)}
+    return {key: about["type"] for prefix, each in typed for key, _, about in walk(each, prefix)}

@@ -1,6 +1,7 @@
 """A setting with its description and its allowed values, and the check of both."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -52,7 +53,7 @@ def walk(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
         if is_dataclass(value):
             yield from walk(value, f"{key}.")
         else:
-            yield key, value, item.metadata
+            yield key, value, {**item.metadata, "type": item.type}
 
 
 def check_rules(settings: Any, prefix: str = "") -> None:
@@ -65,3 +66,12 @@ def check_rules(settings: Any, prefix: str = "") -> None:
 def override_key(override: str) -> str:
     """ "+model.lr=0.1" → "model.lr" """
     return override.partition("=")[0].lstrip("+~")
+
+
+def spelled_out(text: str) -> str:
+    """With 1000 for each whole number that is written as 1e3 or 1000.0."""
+
+    def whole(found: re.Match[str]) -> str:
+        return str(int(number)) if (number := float(found[0])).is_integer() else found[0]
+
+    return re.sub(r"(?<![\w.])\d+(\.\d*([eE]\+?\d+)?|[eE]\+?\d+)(?![\w.])", whole, text)

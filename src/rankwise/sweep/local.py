@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rankwise.errors import Failures, InputError, RunFailed, portable
+from rankwise.errors import Failures, RunFailed, portable, understood
 from rankwise.processes import cores
 from rankwise.runs.train import train
 from rankwise.settings.fields import check_rules
@@ -44,7 +44,7 @@ class Task:
         except Exception as error:
             failures = {job.out: error for job in jobs}
         for cause in {*failures.values()}:
-            if not isinstance(cause, InputError | RunFailed):
+            if understood(cause) is None:
                 traceback.print_exception(cause)
         return {out: portable(error) for out, error in failures.items()}
 

@@ -17,7 +17,7 @@ from rankwise.data.faces.partition import (
 )
 from rankwise.data.faces.sources import Found, find_images
 from rankwise.data.splits import Split, Splits, first_of
-from rankwise.data.storage import data_root
+from rankwise.data.storage import data_root, may_write
 
 CACHE_NAME = "celeba_64"
 
@@ -70,6 +70,6 @@ def celeba(
 def _cache_folders(found: Found, cache: str | None) -> list[Path]:
     """Beside the download, else in the user's cache. A shared folder has one for each source."""
     place = hashlib.sha256(os.fsencode(found.source.path.resolve())).hexdigest()[:12]
-    if cache is not None:
-        return [Path(cache).expanduser() / f"{CACHE_NAME}-{place}"]
-    return [found.home / CACHE_NAME, pooch.os_cache("rankwise") / f"{CACHE_NAME}-{place}"]
+    name = f"{CACHE_NAME}-{place}"
+    first = found.home / CACHE_NAME if cache is None else Path(cache).expanduser() / name
+    return [first] if cache and may_write(first) else [first, pooch.os_cache("rankwise") / name]

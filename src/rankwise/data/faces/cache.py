@@ -30,6 +30,7 @@ from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
 from rankwise.data.faces.sources import READ_ERRORS, Source
+from rankwise.data.storage import may_write
 from rankwise.errors import InputError
 from rankwise.processes import cores
 from rankwise.record.files import is_partial, write_json
@@ -75,7 +76,9 @@ def cached_images(
         if (manifest := _progress(folder, stamp)).done == len(names):
             with suppress(OSError):
                 return _map(folder, manifest), manifest
-    folder = next((folder for folder in folders if _writable(folder)), folders[-1])
+    folder = next(
+        (folder for folder in folders if may_write(folder) and _writable(folder)), folders[-1]
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / "lock")

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from rankwise.attacks.ascent import Pgd
 from rankwise.attacks.base import Attack
+from rankwise.attacks.masking import masking_warnings
+from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificate import uncertified
 from rankwise.bounds.chain import Chain, read_chain
 from rankwise.bounds.generalization import chain_bounds
@@ -24,6 +26,9 @@ Metrics = dict[str, Any]
 
 WEAK_ATTACK_MARGIN = 0.05
 """A warning is due when PGD's error is this far above that of the evaluated attack."""
+
+UNEQUAL_SPREADS = 30
+"""A warning is due when one column's standard deviation is this many times another's."""
 
 CHANCE_SHARE = 0.8
 """A warning is due when the error is at least this share of always guessing the commonest class."""
@@ -77,7 +82,9 @@ def measure_errors(
         **gap_metrics(*attacked, prefix="adv_"),
         **share_estimate(broken.numpy()).as_metrics("pgd_test_error"),
     }
-    return metrics, _warnings(metrics, test.labels, with_gaps), stream
+    left = test[~broken]
+    warnings = _warnings(metrics, test.labels, with_gaps) + _units_warnings(data, attack.threat)
+    return metrics, warnings + masking_warnings(model, left.x, left.labels, attack.threat), stream
 
 
 def chain_metrics(
@@ -147,3 +154,19 @@ def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> li
             f"and a stronger PGD gives {metrics['pgd_test_error']:.1%}. Report the second."
         )
     return warnings
+
+
+def _units_warnings(data: Splits, threat: Threat) -> list[str]:
+    """Features that share a range, as pixels do, have the same units."""
+    x = data.train.x
+    if threat.epsilon == 0 or threat.clip or (x.min() >= 0 and x.max() <= 1):
+        return []
+    spreads = x.flatten(1).std(0)
+    low, high = spreads.where(spreads > 0, torch.inf).min().item(), spreads.max().item()
+    text = (
+        f"One ε means little across these units: the columns' spreads run from {low:.2g} to "
+        f"{high:.2g}, so ε = {threat.epsilon:.3g} is {threat.epsilon / low:.2g} standard "
+        f"deviations of one and {threat.epsilon / (high or 1):.2g} of another. Give the columns "
+        "one scale, as data.scale=columns does for a file."
+    )
+    return [text] * (high >= UNEQUAL_SPREADS * low)

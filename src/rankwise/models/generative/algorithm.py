@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rankwise.data.splits import as_floats, is_image
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.generative.unroll import unroll_loss, unrolled_scores
+from rankwise.processes import check_memory
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 from rankwise.training import devices
@@ -34,6 +35,13 @@ class GenerativeAlgorithm(Algorithm):
         lead_in = run.model.unroll_steps if unroll and run.init_from is None else 0
         super().__init__(nets, run, len(train), lead_in)
         self.samples, self.settings, self.batch_size = train, run.model, run.batch_size
+        units = train[0].numel() + sum(
+            len(weight) for weight in nets.parameters() if weight.ndim > 1
+        )
+        pairs = 6 * run.batch_size * hasattr(run.model, "lambda2")  # the MMD compares all of them
+        check_memory(
+            run.batch_size * (units + pairs) // run.trainer.ranks**2, f"batch_size={run.batch_size}"
+        )
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         """The algorithm itself, from step 1."""

@@ -1,5 +1,6 @@
 """What `rankwise.load` returns for a generative model."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
 from rankwise.models.arrays import as_batch
 from rankwise.models.model import Run
+from rankwise.processes import check_memory
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 
@@ -37,6 +39,7 @@ class GenerativeRun(Run):
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"Cannot draw {n} samples. Ask for a whole number, at least 1.")
         model, stream = self._at(rank), torch_stream(int(seed), "sample")
+        check_memory(3 * int(n) * (model.rank + math.prod(model.shape)), f"Drawing {n:,} samples")
         return self._restored(model.decode(model.draw(n, stream), stream))
 
     def encode(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:

@@ -17,6 +17,7 @@ from rankwise.models.model import BaseModel, Metrics
 from rankwise.models.parts import build_network
 from rankwise.nets.layers import Shape
 from rankwise.nets.scaling import Scaling
+from rankwise.processes import check_memory
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
@@ -35,6 +36,7 @@ class GenerativeModel(BaseModel):
         """The arguments of `GenerativeNets`. A model has the networks that its settings name."""
         model, shape = self.config["model"], tuple(self.facts["shape"])
         d, noise_dim = model["latent_dim"], model.get("noise_dim") or 0
+        check_memory(6 * d * d, f"model.latent_dim={d}")  # A and its SVD, in double precision
 
         def network(role: str, in_shape: Shape, out_shape: Shape) -> nn.Module | None:
             absent = model.get(role) is None

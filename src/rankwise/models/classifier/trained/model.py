@@ -42,7 +42,12 @@ class Normalize(nn.Module):
 
 class Model(classifier.Model):
     def build(self, data: Splits | None) -> nn.Module:
-        return _network(self.config, self.facts, self.config["model"]["weights"] if data else None)
+        model = self.config["model"]
+        nets, network = _network(self.config, self.facts)
+        if data:
+            path, key = Path(model["weights"]).expanduser(), model.get("weights_key")
+            self.facts["warnings"] = load_into(network, path, key)
+        return nets
 
     def matched(self, data: Splits) -> Splits:
         if data.layout:
@@ -69,7 +74,9 @@ class Model(classifier.Model):
                 refusals["Spectral-norm bounds"] = "They need the training set, as data.path."
         try:
             initial = config["model"]["initial"]
-            start = _network(config, self.facts, initial) if initial else nets
+            start, network = _network(config, self.facts) if initial else (nets, nets)
+            if initial:
+                warnings += load_into(network, Path(initial).expanduser(), None)
             found = cnn_metrics(
                 nets, start, data.train[: None if initial else 2], config["evaluation"]
             )
@@ -78,7 +85,7 @@ class Model(classifier.Model):
             metrics |= found
         except InputError as refusal:
             refusals["Size-free bounds"] = str(refusal)
-        return {**metrics, "bounds_refused": refusals}, warnings
+        return {**metrics, "bounds_refused": refusals}, self.facts.get("warnings", []) + warnings
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         """The report has all that there is to show."""
@@ -97,7 +104,8 @@ def _own_cause(nets: nn.Module, data: Splits) -> str | None:
     return "They do not cover model.mean and model.std. Fold those into the first layer."
 
 
-def _network(config: Config, facts: Facts, weights: str | None) -> nn.Module:
+def _network(config: Config, facts: Facts) -> tuple[nn.Module, nn.Module]:
+    """The whole function of the samples, and the user's network within it."""
     model, shape, classes = config["model"], tuple(facts["shape"]), facts["classes"]
     taken = tuple(model["input_shape"] or shape)
     if math.prod(taken) != math.prod(shape):
@@ -107,9 +115,7 @@ def _network(config: Config, facts: Facts, weights: str | None) -> nn.Module:
     found = output_shape("model.net", network, taken)
     if len(found) > 1 or (max((*found, 2)) < classes and "layout" not in facts):
         raise InputError(f"model.net returns shape {found}, and the data has {classes} classes.")
-    if weights:
-        load_into(network, Path(weights).expanduser())
     before: list[nn.Module] = [nn.Flatten(), nn.Unflatten(1, taken)] if taken != shape else []
     if model["mean"] is not None or model["std"] is not None:
         before.append(Normalize(model["mean"] or 0.0, model["std"] or 1.0, taken))
-    return (nn.Sequential(*before, network) if before else network).eval()
+    return (nn.Sequential(*before, network) if before else network).eval(), network

@@ -1,0 +1,83 @@
+"""Reading any classifier's output as logits.
+
+A last softmax or sigmoid changes no prediction. But it flattens the gradients that an attack
+follows, and it moves a single output's threshold from 0 to ½. So we take what goes into it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from rankwise.attacks.base import Network
+from rankwise.errors import InputError
+
+SQUASHES = ("softmax", "sigmoid", "sigmoid_", "expit")
+FAR = 1000.0
+"""This far from the data, an output that is no probability leaves [0, 1]."""
+
+
+class _Watcher(TorchFunctionMode):
+    """Keeps what went into the last softmax or sigmoid, and what came out of the last layer."""
+
+    squashed: Tensor | None = None
+    linear: Tensor | None = None
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(function, "__name__", "").removeprefix("special_")
+        if name in SQUASHES:
+            self.squashed = (args[0] if args else kwargs["input"]).clone()
+        output = function(*args, **(kwargs or {}))
+        if name == "linear":
+            self.linear = output
+        return output
+
+
+def as_logits(model: Network, example: Tensor) -> Network:
+    """The model as a function to (n, classes) logits, which leaves its input alone."""
+
+    def outputs(x: Tensor) -> Tensor:
+        return _columns(model(x.clone()))
+
+    def unsquashed(x: Tensor) -> Tensor:
+        with _Watcher() as watcher:
+            shape = outputs(x).shape
+        return two_or_more_logits(watcher.squashed.reshape(shape))  # type: ignore[union-attr]
+
+    def logarithms(x: Tensor) -> Tensor:
+        p = outputs(x)
+        p = torch.cat([1 - p, p], dim=1) if p.shape[1] == 1 else p
+        return p.clamp_min(torch.finfo(p.dtype).tiny).log()
+
+    with _Watcher() as seen:
+        output = outputs(example)
+    if (z := seen.squashed) is not None and z.numel() == output.numel():
+        z = z.reshape(output.shape)
+        if output.allclose(z.sigmoid()) or (output.shape[1] > 1 and output.allclose(z.softmax(1))):
+            return unsquashed
+    is_linear = seen.linear is not None and seen.linear.flatten().equal(output.flatten())
+    if not is_linear and _are_probabilities(output):  # computed in some way that was not seen
+        far = [outputs(sign * FAR * (example + 1)).nan_to_num(0.5) for sign in (1, -1)]
+        if all(((each >= 0) & (each <= 1)).all() for each in far):
+            return logarithms
+    return lambda x: two_or_more_logits(outputs(x))
+
+
+def _are_probabilities(output: Tensor) -> bool:
+    add_up = output.shape[1] == 1 or (output.sum(1) - 1).abs().max() < 1e-4
+    return bool(add_up and output.min() >= 0 and output.max() <= 1)
+
+
+def _columns(output: Tensor) -> Tensor:
+    if not isinstance(output, Tensor) or output.ndim not in (1, 2):
+        raise InputError("The model must return one tensor of logits, of shape (n, classes).")
+    return output[:, None] if output.ndim == 1 else output
+
+
+def two_or_more_logits(output: Tensor) -> Tensor:
+    """A single output is the logit of class 1 against class 0."""
+    return nn.functional.pad(output, (1, 0)) if output.shape[1] == 1 else output

@@ -1,0 +1,38 @@
+"""Signs that a network's gradients mislead an attack, so that it only seems robust."""
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.base import autograd_slope
+from rankwise.attacks.modules import full_precision
+from rankwise.attacks.scores import is_wrong
+from rankwise.attacks.threat import Threat
+from rankwise.seeding import torch_stream
+
+SAMPLES, GUESSES = 100, 8
+SUSPICIOUS = 0.1
+"""A sign counts when it shows in this share of the samples that survived the attack."""
+
+
+def masking_warnings(
+    model: nn.Module, x: Tensor, y: Tensor, threat: Threat, guesses: int = GUESSES
+) -> list[str]:
+    """(x, y) are the samples that an attack did not break. `guesses` are random steps from each."""
+    if len(x) == 0 or threat.epsilon == 0:
+        return []
+    with full_precision(model, x) as (f, like):
+        x, y = x[:SAMPLES].detach().to(like, copy=True), y[:SAMPLES].to(like.device).long().clone()
+        flat = ~autograd_slope(f, x, y)[0].nan_to_num(0).flatten(1).any(1)
+        guessed = torch.zeros_like(flat)
+        for noise in threat.unit_noise(x, guesses, torch_stream(0, "guesses")) if guesses else ():
+            guessed |= is_wrong(
+                f(threat.project(x, x + threat.epsilon * threat.steepest(noise))), y
+            )
+    signs = {"the gradient is zero at": flat, "random noise breaks": guessed}
+    return [
+        f"The gradients may be masked, or the attack too weak: {sign} {int(found.sum())} of "
+        f"{len(x)} samples that it left unbroken. Try more steps and restarts, and attack the "
+        "network without any rounding, thresholds or noise in its forward pass."
+        for sign, found in signs.items()
+        if found.sum() > SUSPICIOUS * len(x)
+    ][:1]
