@@ -41,6 +41,7 @@ TABLES = {
     "padded footer below names": NAMED + "Source: survey,,,,\n",
     "statistics": NAMED + SUMMARY,
     "statistics and a footer": NAMED + "Std. dev.,1,2,3,4\nN,40,40,40,40\nSource: us,,,,\n",
+    "statistics under a heading": NAMED + "Summary,,,,\nOverall mean,1,2,3,4\n",
     "statistics among numbers": CSV + "Mean,1,2,3\nSD,1,2,3\n",
 }
 
@@ -52,8 +53,13 @@ def test_names_and_values_are_those_of_the_clean_table(tmp_path, text):
     assert splits.digest == from_array(VALUES, 0).digest
 
 
+@pytest.mark.parametrize("head", ["a,b\nlux,psi\n", "Author:,Bo\na,b\n"])
+def test_two_columns_keep_their_names(tmp_path, head):
+    assert file(0, saved(tmp_path, head + rows(values=VALUES[:, :2]))).layout["names"] == ["a", "b"]
+
+
 def test_a_workbooks_footer_is_skipped_with_a_note(tmp_path):
-    frame = pd.DataFrame([*VALUES.tolist(), ["Source: survey"]], columns=NAMES)
+    frame = pd.DataFrame([*VALUES.tolist(), ["Source: survey", *[None] * 3]], columns=NAMES)
     frame.to_excel(tmp_path / "t.xlsx", index=False)
     splits = file(0, tmp_path / "t.xlsx")
     assert splits.digest == from_array(VALUES, 0).digest
@@ -66,11 +72,13 @@ def test_last_samples_are_no_footer(tmp_path, last):
     assert splits.notes[0].startswith(f"{40 + len(last.splitlines())} samples")
 
 
-@pytest.mark.parametrize("header", ["4000,3990,3980", "2020,2021,2022,2023", "450,550,680"])
+@pytest.mark.parametrize(
+    "header", ["4000,3990,3980", "400.5,401.0,401.5", "2020,2021,2022,2023", "450,550,680"]
+)
 def test_a_few_numbers_may_be_a_header(tmp_path, header):
     names = header.split(",")
     tables = [RNG.random((40, len(names))).round(2)]
-    if header != "450,550,680":
+    if header in ("4000,3990,3980", "2020,2021,2022,2023"):
         tables.append(RNG.integers(0, 9000, (40, len(names))))
     for values in tables:
         splits = file(0, saved(tmp_path, f"{header}\n{rows(values=values)}"))

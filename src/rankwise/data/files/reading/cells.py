@@ -16,11 +16,12 @@ from rankwise.data.files.reading.spelling import is_missing, is_number, parse_co
 from rankwise.errors import InputError
 
 HEAD_LINES = 200
+BLOCK_LINES = 2000  # few enough to stay in the processor's cache
 FOOT_LINES = 30
 STATISTIC = re.compile(
-    r"(?i)((grand |sub|column )?totals?|sum(me)?|gesamt|mean|average|avg|mittelwert|median|mode"
-    r"|(min|max)(imum)?|range|count|n|s\.?d|se|sem|iqr|cv|q[13]|var(iance)?"
-    r"|(std?|standard)\W*(dev(iation)?|err(or)?)?)[.:]?( ?\(.*\))?"
+    r"(?i)((\w+ )?((sub)?totals?|mean|average|median|summary|statistics)( values?)?|sum(me)?|avg"
+    r"|gesamt|mittelwert|(min|max)(imum)?|mode|range|count|n|s\.?d|sem?|iqr|cv|q[13]|var(iance)?"
+    r"|(std?|standard)\W*(dev(iation)?|abweichung|err(or)?)?)[.:]?( ?\(.*\))?"
 )
 
 
@@ -93,7 +94,7 @@ def _gather(source: str, lines: Iterable[Line], header: Header) -> Table:
         else:
             numbers.append(number)
             pending += cells[:width]
-            if len(pending) >= BLOCK_CELLS:
+            if len(pending) >= min(BLOCK_CELLS, BLOCK_LINES * width):
                 flush()
     flush()
     notes = list(header.notes)

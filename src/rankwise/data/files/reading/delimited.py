@@ -72,15 +72,18 @@ def _count_lines(path: Path) -> int:
 def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
     if separator == " ":
         text = (line.strip() + "\n" for line in text)
-    reader = csv.reader(chain(text, [END]), delimiter=separator, skipinitialspace=True)
-    start = 1
-    for cells in reader:
-        if cells == [END]:
-            return
+    lines, start = iter(text), 1
+    for line in lines:
+        if separator != " " and '"' not in line:  # several times quicker than csv
+            cells, taken = line.split(separator), 1
+        else:
+            rest = chain([line], lines, [END])
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True)
+            cells, taken = next(reader), reader.line_num
         if cells and cells[-1].endswith(END):
             raise csv.Error(f"a quote in line {start} is never closed")
         yield start, cells
-        start = reader.line_num + 1
+        start += taken
 
 
 def _separator(source: str, head: list[str], options: Options) -> str:

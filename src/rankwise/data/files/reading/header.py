@@ -131,7 +131,9 @@ def _best_names(above: list[Line], width: int) -> int | None:
     if not ranked:
         return None
     score, at = max(ranked)
-    second = width > 2 and (score, at - 1) in ranked and above[at - 1][0] + 1 == above[at][0]
+    second = (score, at - 1) in ranked and above[at - 1][0] + 1 == above[at][0]
+    if second and width == 2:  # a detail such as "Author:,Bo" also has two cells
+        second = at == 1 and not re.search("[0-9]{2}|:", "".join(above[0][1]))
     return at - second
 
 
@@ -168,9 +170,9 @@ def _numbers_are_names(lines: list[Line], numeric: list[int]) -> bool:
     for pattern, length in ((even, 5), (ordered, 13)):
         if len(top) >= length and pattern[0] and not pattern[1:9].any():
             return True
-    if not (ordered[0] and all(first[i].isdecimal() for i in columns)):
+    if not (ordered[0] and (is_whole(top) or (even[0] and len(top) > 2))):
         return False
-    # A few whole numbers must lie far from every sample, or be too even for chance.
+    # A few such numbers must lie far from every sample, or be too even for chance.
     far = (np.abs(top - np.median(rest, 0)) > 3 * np.ptp(rest, 0)).all()
     bends = np.median(np.abs(np.diff(steps[1:])), 0) * (1 if is_whole(rest) else 1000)
     return bool(far or (even[0] and np.log(bends + 1).sum() > np.log(500)))
