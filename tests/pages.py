@@ -39,3 +39,17 @@ def rows(table):
 def panel(panels, title):
     (found,) = [each for each in panels if each["title"] == title]
     return found
+
+
+def column(page, number):
+    return page.locator(f"#runs-table tbody td:nth-child({number})").all_text_contents()
+
+
+def curves(page):
+    return page.evaluate("document.querySelector('#curve-plot .plot').data")
+
+
+def exported(page, scope, kind):
+    with page.expect_download() as download:
+        page.locator(scope).get_by_role("button", name=kind).first.click()
+    return download.value.path().read_text(encoding="utf-8-sig")

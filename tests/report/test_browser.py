@@ -2,61 +2,15 @@
 
 import csv
 import io
-import os
-import shutil
 from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from pages import copy_run
+from pages import column, copy_run, curves, exported
 from support import TINY_CLASSIFIER
 
 HOSTILE = "=1+1 <script>window.ran=1</script><a href=\"x\">'q'</a> 5% $a_b$ & \\input{x}"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
-
-@pytest.fixture
-def browse():
-    """Opens a folder's report, and fails the test on any console error or network request."""
-    names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, names)), None)
-    if program is None:
-        pytest.skip("needs a browser: install Chromium, or set CHROMIUM to its path")
-    faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program, args=[*QUIET, "--enable-unsafe-swiftshader"]
-        )
-        page = browser.new_page(viewport={"width": 1366, "height": 2000}, offline=True)
-        page.set_default_timeout(120_000)
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-
-        def open_report(folder):
-            page.goto((folder / "report.html").as_uri())
-            return page
-
-        yield open_report
-        assert [url for url in requests if not url.startswith(("blob:", "data:"))] == [page.url]
-        browser.close()
-    assert faults == []
-
-
-def column(page, number):
-    return page.locator(f"#runs-table tbody td:nth-child({number})").all_text_contents()
-
-
-def curves(page):
-    return page.evaluate("document.querySelector('#curve-plot .plot').data")
-
-
-def exported(page, scope, kind):
-    with page.expect_download() as download:
-        page.locator(scope).get_by_role("button", name=kind).first.click()
-    return download.value.path().read_text(encoding="utf-8-sig")
 
 
 def test_sorting_filtering_choosing_and_exporting(browse, cli, train, tmp_path):

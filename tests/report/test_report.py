@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from scipy import stats
 from pages import copy_run, own_text, page_data, panel, rows
 from rankwise.estimates import Estimate
 from rankwise.models import FAMILIES
+from rankwise.record.folder import RunFolder
 from rankwise.report.exports import as_text, latex_text, to_csv
 from rankwise.report.panels import Answer, Table, View
 from support import TINY, TINY_CLASSIFIER, assert_same_run, overrides, result
@@ -119,7 +121,8 @@ def test_damaged_and_unfinished_runs_are_listed_and_spoil_nothing(cli, train, tm
     (copy_run(source, folder / "cut") / "result.json").write_text('{"format": 1, "sta')
     (copy_run(source, folder / "half") / "result.json").unlink()
     (folder / "loop").symlink_to(folder)
-    cli("report", folder)
+    with RunFolder(folder / "sweep/going").claim():
+        cli("report", folder)
     data = page_data(folder)
     notes = {row["run"]: (row["status"], row["note"]) for row in rows(data["table"])}
     assert len(notes) == 10
@@ -189,6 +192,13 @@ def test_latex_specials_are_escaped():
         r"\textbackslash{}input\{x\} 5\% a\_b \& \#1 \$ \textasciitilde{}\textasciicircum{}"
     )
     assert latex_text("λ₃ ± 1") == r"$\lambda{}_3$ $\pm$ 1"
+
+
+def test_latex_leaves_pdflatex_no_character_that_it_lacks():
+    assert latex_text("ΔT in \u2126, µm², é") == r"$\Delta$T in $\Omega$, $\mu$m$^2$, é"
+    assert latex_text("Ж") == r"\ifdefined\Umathchar Ж\else(U+0416)\fi{}"
+    every = latex_text("".join(map(chr, range(0x100, 0x2000))))
+    assert max(re.sub(r"\\Umathchar .\\else", "", every)) <= "ÿ"
 
 
 def test_an_uneven_interval_is_not_shown_as_an_even_one():

@@ -87,6 +87,24 @@ def test_a_sweep_with_a_changed_setting_is_refused_before_any_job(cli, sweep):
     assert "holds other runs" in cli("train", *overrides("out=sweep"), expect=2).err
 
 
+def test_a_truncated_result_costs_only_its_job_and_no_file(cli, sweep):
+    folder = sweep("sweep", "seed=0,1", base=TINY_CLASSIFIER)
+    run, whole, before = folder / "seed-0", result(folder / "seed-0"), written(folder)
+    (run / "result.json").write_text(json.dumps(whole)[:300])
+    files = {path.name: path.read_bytes() for path in run.glob("[!.]*")}
+    grid = overrides("seed=0,1", "model.norm=1,2", ONE_WORKER, "out=sweep", base=TINY_CLASSIFIER)
+    assert "seed-0/result.json is damaged" in cli("train", "-m", *grid).err
+    assert len(folders(folder)) == 4
+    assert result(run)["metrics"]["test_loss"] == pytest.approx(whole["metrics"]["test_loss"], 1e-3)
+    assert {path.name: path.read_bytes() for path in run.glob("earlier/*/*")} == files
+    assert (
+        written(folder)[folder / "seed-1/checkpoint.pt"] == before[folder / "seed-1/checkpoint.pt"]
+    )
+
+    (run / "result.json").write_text(json.dumps(whole | {"format": 99}))
+    assert "Upgrade it" in cli("train", "-m", *grid, expect=2).err
+
+
 def test_a_failed_job_is_retried(sweep, monkeypatch):
     measure = Job._measure
     with monkeypatch.context() as patch:

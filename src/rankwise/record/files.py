@@ -1,13 +1,14 @@
 """Writing files so that a reader, or a crash, sees the old content or the new and never a part."""
 
+import csv
 import errno
 import json
 import math
 import os
 import re
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,6 +44,24 @@ def own_folder(path: Path) -> None:
     if path.is_symlink():
         raise OSError(errno.ELOOP, f"{path.name} is a symbolic link")
     path.mkdir(exist_ok=True)
+
+
+def own_name(path: Path, is_ours: Callable[[Path], bool]) -> Path:
+    """Where to write a file that the user did not name: `path`, unless a foreign file is there.
+
+    Then summary.csv becomes summary.rankwise.csv. A file that `is_ours` cannot read is foreign.
+    """
+    while os.path.lexists(path):
+        with suppress(OSError, ValueError, LookupError, TypeError, csv.Error):
+            if is_ours(path):
+                break
+        path = path.with_suffix(f".rankwise{path.suffix}")
+    return path
+
+
+def has_keys(*keys: str) -> Callable[[Path], bool]:
+    """Recognises one of our JSON files."""
+    return lambda path: set(keys) <= set(json.loads(path.read_bytes()))
 
 
 def no_formula(text: str) -> str:

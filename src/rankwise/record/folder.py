@@ -76,6 +76,25 @@ class RunFolder:
         ours = (self.result_file, self.path / LOCK, self.checkpoint_file, self.history_file)
         return any(map(os.path.isfile, ours))
 
+    def is_abandoned(self) -> bool:
+        """Whether the lock is known to be free. This writes nothing."""
+        try:
+            import fcntl
+
+            with (self.path / LOCK).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (ImportError, OSError) as error:  # it is held, or this system cannot tell
+            return isinstance(error, FileNotFoundError)
+        return True
+
+    def is_damaged(self) -> bool:
+        """Whether this is a run whose result.json was cut short or garbled."""
+        try:
+            json.loads(self.result_file.read_bytes())
+        except (OSError, ValueError) as error:
+            return isinstance(error, ValueError) and self.config_file.is_file()
+        return False
+
     def runs_inside(self) -> list[Path]:
         return sorted(file.parent for file in self.path.glob("*/result.json"))
 
@@ -84,7 +103,7 @@ class RunFolder:
         """Create and lock the folder. The system frees the lock when its process dies."""
         created = not os.path.exists(self.path)  # noqa: PTH110 (Path.exists can raise)
         make_folder(self.path)
-        lock = filelock.FileLock(self.path / LOCK, blocking=False)
+        lock = filelock.FileLock(self.path / LOCK, timeout=0.2)  # outlasts an `is_abandoned`
         try:
             self._check_not_foreign()
             lock.acquire()

@@ -1,5 +1,7 @@
 """Which settings make a run what it is, and how two configs differ in them."""
 
+import hashlib
+import json
 from functools import cache
 from typing import Any
 
@@ -51,6 +53,16 @@ def identity(config: Config) -> Config:
         for key, value in flatten(config).items()
         if value is not None and not is_incidental(key)
     }
+
+
+def fingerprint(config: Config) -> str:
+    """Equal for two configs of the same job."""
+    settings = {**identity(config), "init_from": config.get("init_from")}
+    # Through parse_int, 1 and 1.0 become the same setting.
+    canonical = json.loads(
+        json.dumps(settings), parse_int=lambda text: float(text) if len(text) < 16 else int(text)
+    )
+    return hashlib.sha256(json.dumps(canonical, sort_keys=True).encode()).hexdigest()
 
 
 @cache

@@ -3,17 +3,35 @@
 import json
 import re
 import shlex
+from pathlib import Path
 from typing import Any
 
 from rankwise.record.identity import flatten, is_incidental
-from rankwise.report.runs import RunRow
+from rankwise.report.runs import FILES, RunRow
+from rankwise.settings.fields import override_key
 
 UNUSED_IF_NULL = ("model.hidden", "model.width", "init_from")
+LOCATIONS = (*FILES, "data.root", "data.cache", "evaluation.feature_weights")
 
 
 def repeat_command(run: RunRow) -> str:
     """As it was typed, but into a new folder. Where that is not on record, every setting."""
-    return shlex.join(run.config.get("command") or ["rankwise", "train", *_every_setting(run)])
+    words = run.config.get("command") or ["rankwise", "train", *_every_setting(run)]
+    flat = flatten(run.config)
+    command = shlex.join(_anchored(word, flat, run) for word in words)
+    if folders := run.config.get("source_folders"):  # the user's own code is imported from there
+        return f"cd {shlex.quote(folders[0])} && {command}"
+    return command
+
+
+def _anchored(word: str, flat: dict[str, Any], run: RunRow) -> str:
+    """A relative path made absolute. Older runs do not say where they were started."""
+    if (key := override_key(word)) in LOCATIONS and flat.get(key):
+        starts = [Path(run.working_folder)] * bool(run.working_folder)
+        for start in (*starts, *run.path.resolve().parents, Path.cwd()):
+            if (path := start / flat[key]).exists():
+                return f"{word.partition('=')[0]}={_typed(str(path))}"
+    return word
 
 
 def _every_setting(run: RunRow) -> list[str]:

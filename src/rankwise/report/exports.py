@@ -4,14 +4,20 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rankwise.estimates import Estimate
 from rankwise.record.files import no_formula
-from rankwise.report.panels import Cell, Table
+from rankwise.report.panels import Cell, Spelled, Table
 from rankwise.report.runs import aligned
 
+GREEK = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma
+varsigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
+UNKNOWN_TO_PDFLATEX = re.compile("[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ–—‘’“”…]")
+LATEX_START = "% Needs \\usepackage{booktabs,adjustbox}\n"
 LATEX = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -30,9 +36,17 @@ LATEX = str.maketrans(
             symbol: f"${command}$"
             for symbol, command in {
                 "±": r"\pm", "−": "-", "×": r"\times", "·": r"\cdot", "∞": r"\infty",
-                "≤": r"\leq", "‖": r"\|", "ℓ": r"\ell", "ε": r"\varepsilon", "λ": r"\lambda",
-                "σ": r"\sigma", "ρ": r"\rho", "δ": r"\delta", "Θ": r"\Theta", "ᵀ": r"^\top",
-                "∘": r"\circ",
+                "≤": r"\leq", "≥": r"\geq", "≈": r"\approx", "→": r"\to", "‖": r"\|", "ℓ": r"\ell",
+                "ᵀ": r"^\top", "∘": r"\circ", "°": r"^\circ", "²": "^2", "³": "^3", "µ": r"\mu",
+                **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),
+                **{
+                    letter: "\\" + name
+                    for letter, name in zip(
+                        "αβγδεζηθικλμνξπρσςτυφχψωΓΔΘΛΞΠΣΥΦΨΩ",
+                        re.findall(r"\w+", GREEK),
+                        strict=True,
+                    )
+                },
             }.items()
         },
     }
@@ -54,6 +68,8 @@ class Export:
 def as_text(cell: Cell) -> str:
     if cell is None:
         return "–"
+    if isinstance(cell, Spelled):
+        return cell.text
     if isinstance(cell, str | int):
         return str(cell)
     if isinstance(cell, float):
@@ -87,7 +103,8 @@ def spread_out(table: Table) -> list[list[Any]]:
     def parts(cell: Cell, span: bool) -> list[Any]:
         if isinstance(cell, Estimate):
             return [cell.value, *(cell.interval or (None, None))]
-        return [cell, None, None] if span else [cell]
+        value = cell.value if isinstance(cell, Spelled) else cell
+        return [value, None, None] if span else [value]
 
     head = [
         name + end
@@ -113,9 +130,19 @@ def to_csv(table: Table) -> Export:
 
 def latex_text(text: str) -> str:
     escaped = (
-        text.translate(LATEX)
+        unicodedata.normalize("NFC", text)
+        .translate(LATEX)
         .replace("W\u0304", r"$\bar{W}$")
         .replace(r"$\ell$$\infty$", r"$\ell_\infty$")
+    )
+    # XeLaTeX and LuaLaTeX take any other character, and pdfLaTeX gets its number.
+    escaped = UNKNOWN_TO_PDFLATEX.sub(
+        lambda found: (
+            rf"\ifdefined\Umathchar {found[0]}\else(U+{ord(found[0]):04X})\fi{{}}"
+            if found[0].isprintable()
+            else " "
+        ),
+        escaped,
     )
     return re.sub(r"(?<!\\)\$\$", "{}", escaped)  # two symbols in a row share one formula
 
@@ -129,7 +156,7 @@ def to_latex(table: Table) -> Export:
         for j in range(len(table.columns))
     )
     head = (
-        "% Needs \\usepackage{booktabs,adjustbox}\n\\begin{table}\n  \\centering\n"
+        f"{LATEX_START}\\begin{{table}}\n  \\centering\n"
         f"  \\caption{{{latex_text(f'{table.title}. {table.caption}'.strip())}}}\n"
         "  \\medskip\n"
         "  \\begin{adjustbox}{max width=\\linewidth, max totalheight=0.85\\textheight}\n"
@@ -137,3 +164,17 @@ def to_latex(table: Table) -> Export:
     )
     tail = "    \\bottomrule\n  \\end{tabular}\n  \\end{adjustbox}\n\\end{table}\n"
     return Export(head, [line(list(map(as_text, row))) for row in table.rows], tail)
+
+
+def is_latex_export(path: Path) -> bool:
+    return path.read_text(encoding="utf-8").startswith(LATEX_START)
+
+
+def is_csv_export(path: Path, table: Table) -> bool:
+    """A CSV has no room for a mark. Ours has the headings of `table`, or of our LaTeX beside it."""
+    head = next(csv.reader(io.StringIO(path.read_text(encoding="utf-8"))), [])
+    if head == list(map(no_formula, spread_out(table)[0])):
+        return True
+    names = " & ".join(latex_text(name) for name in head if not name.endswith((" low", " high")))
+    twin = path.with_suffix(".tex")
+    return is_latex_export(twin) and f"\\toprule\n    {names} \\\\" in twin.read_text("utf-8")

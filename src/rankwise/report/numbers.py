@@ -31,7 +31,12 @@ def bound_size(bound: Metrics) -> str:
     return f"10^{log10:.0f}" if log10 is not None and log10 < math.inf else "infinite"
 
 
+def in_255ths(value: float) -> str | None:
+    """8/255 as it was typed. A short decimal, or a third, is better left as it is."""
+    levels = round(value * 255) if 0 < value < 1 else 0
+    exact = math.isclose(value * 255, levels, rel_tol=1e-7)
+    return f"{levels}/255" if exact and levels % 51 and levels % 85 else None
+
+
 def spelled_size(epsilon: float) -> str:
-    """8/255 as it was typed."""
-    text, levels = f"{epsilon:.4g}", round(epsilon * 255)
-    return f"{levels}/255" if float(text) != epsilon == levels / 255 else text
+    return in_255ths(epsilon) or f"{epsilon:.4g}"

@@ -2,18 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rankwise.estimates import Estimate
 
 if TYPE_CHECKING:
     from rankwise.report.runs import RunRow
+    from rankwise.report.survey import Survey
 
 Runs = Sequence["RunRow"]
 Keys = Sequence[str]
 """The settings that differ between some runs."""
-Cell = str | int | float | Estimate | None
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """A number that is shown as `text`, and is sorted and exported by its value."""
+
+    value: float
+    text: str
+
+
+Cell = str | int | float | Estimate | Spelled | None
 
 
 @dataclass(frozen=True)
@@ -74,10 +84,14 @@ class View:
     finding: Callable[[Runs, Keys], Answer] = lambda *_: Answer()
     evidence: Callable[[Runs, Keys], list[Panel]] = lambda *_: []
     """These two are the family's own part of an `answer` and `panels` that it shares."""
-    conclude: Callable[[Runs, Keys, Path], list[str]] = lambda *_: []
+    conclude: Callable[[Runs, Keys, "Survey"], list[str]] = lambda *_: []
     """What a sweep prints after its table. It may also write into the sweep's folder."""
     judged: Callable[[Runs, Keys], Runs] = lambda runs, _: runs
     """Those of an experiment's runs by which its claims are judged."""
+    legend: str = ""
+    """What the page adds to `lines`, for a reader who has not seen the manual."""
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The values that metrics can take, by a pattern for their names. Intervals are cut there."""
     summarised: bool = True
     """Whether the review adds a table of `shown` over seeds."""
 

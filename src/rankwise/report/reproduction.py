@@ -7,13 +7,14 @@ from typing import Any
 
 import yaml
 
-from rankwise.record.files import write_json
+from rankwise.record.files import has_keys, own_name, write_json
 from rankwise.record.result import FORMAT
 from rankwise.report.claims import Claim, judge
-from rankwise.report.exports import printed
-from rankwise.report.panels import Table, Views
-from rankwise.report.runs import aligned, by_view, grouped, read_runs, spelled, varied_keys
-from rankwise.report.sweep import shown
+from rankwise.report.exports import as_text, printed
+from rankwise.report.panels import Cell, Spelled, Table, Views
+from rankwise.report.runs import RunRow, aligned, by_view, grouped, spelled, varied_keys
+from rankwise.report.seeds import listed, over_seeds
+from rankwise.report.sweep import left_out, sweep_in
 
 
 @dataclass(frozen=True)
@@ -44,45 +45,58 @@ def experiments() -> dict[str, Experiment]:
     return found
 
 
+def reproduction_file(folder: Path) -> Path:
+    return own_name(folder / "reproduction.json", has_keys("format", "experiment", "verdicts"))
+
+
+def judged(runs: list[RunRow]) -> list[RunRow]:
+    swept = varied_keys(runs)
+    return [run for view, own in by_view(runs).items() for run in view.judged(own, swept)]
+
+
+def beside_published(experiment: Experiment, runs: list[RunRow]) -> Table:
+    keys, stated = varied_keys(runs), experiment.published
+    headings = [f"published {name}" for name in stated.get("metrics", ())] or ["published"]
+    headings, width = headings if stated["rows"] else [], len(stated["keys"])
+    published = {tuple(row[:width]): row[width:] for row in stated["rows"]}
+    rows: list[list[Cell]] = []
+    for group in grouped(runs, keys):
+        figures = published.get(tuple(group[0].settings.get(key) for key in stated["keys"]))
+        rows.append(
+            [
+                *map(group[0].cell, keys),
+                *(
+                    Spelled(each, spelled(each)) if isinstance(each, int | float) else each
+                    for each in figures or [None] * len(headings)
+                ),
+                *(listed(group, m) or over_seeds(group, m) for m in experiment.measured),
+            ]
+        )
+    return Table("Published beside measured", [*keys, *headings, *experiment.measured], rows)
+
+
 def compare(
     experiment: Experiment, folder: Path, views: Views, overrides: list[str], worked: list[Table]
 ) -> list[str]:
     """Write `reproduction.json` into the sweep's `folder`, and return the lines to print."""
-    runs = [run for run in read_runs(folder, views)[0] if run.status == "finished"]
-    swept = varied_keys(runs)
-    runs = [run for view, own in by_view(runs).items() for run in view.judged(own, swept)]
-    keys = varied_keys(runs)
-    stated = experiment.published
-    headings = [f"published {name}" for name in stated.get("metrics", ())] or ["published"]
-    headings, width = headings if stated["rows"] else [], len(stated["keys"])
-    published = {tuple(row[:width]): row[width:] for row in stated["rows"]}
-    rows = [[*keys, *headings, *experiment.measured]]
-    for group in grouped(runs, keys):
-        settings = group[0].settings
-        figures = published.get(tuple(settings.get(key) for key in stated["keys"]))
-        rows.append(
-            [
-                *(spelled(settings.get(key)) for key in keys),
-                *(
-                    "–" if each is None else spelled(each)
-                    for each in figures or [None] * len(headings)
-                ),
-                *(shown(group, metric) for metric in experiment.measured),
-            ]
-        )
+    found = sweep_in(folder, views)
+    runs = judged(found.runs)
+    keys, table = varied_keys(runs), beside_published(experiment, runs)
+    rows = [table.columns, *([*map(as_text, row)] for row in table.rows)]
     ran = {
         key: sorted({run.settings[key] for run in runs})
         for key in ("data", "model", "size", "seed")
     }
     verdicts = [judge(Claim(**claim), runs, keys) for claim in experiment.claims]
     write_json(
-        folder / "reproduction.json",
+        reproduction_file(folder),
         {
             "format": FORMAT,
             "experiment": experiment.name,
             "title": experiment.title,
             "ran": ran,
             "overrides": overrides,
+            "unfinished": found.unfinished(),
             "table": rows,
             "verdicts": [asdict(verdict) for verdict in verdicts],
             "worked": [asdict(table) for table in worked],
@@ -96,4 +110,5 @@ def compare(
         *aligned(rows),
         *(line for table in worked for line in printed(table)),
         *(f"{each.verdict.capitalize()}: {each.claim} ({each.evidence})" for each in verdicts),
+        *left_out(found),
     ]

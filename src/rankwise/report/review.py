@@ -1,14 +1,14 @@
 """The answer and the panels of each sweep in a folder."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from rankwise.report.panels import Answer, Panel, Table, View
-from rankwise.report.runs import MALFORMED, RunRow, varied_keys
+from rankwise.report.panels import Answer, Panel, Table
+from rankwise.report.reproduction import beside_published, experiments, judged, reproduction_file
+from rankwise.report.runs import MALFORMED, STATED, RunRow, spelled, varied_keys
 from rankwise.report.seeds import seed_table
 from rankwise.report.survey import Survey
 
@@ -21,6 +21,8 @@ class Review:
 
     title: str
     runs: list[RunRow]
+    about: str = ""
+    """The data, the model and the attack."""
     answer: Answer = field(default_factory=Answer)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -32,28 +34,45 @@ class Review:
 
 
 def reviews(surveyed: Survey) -> list[Review]:
-    groups = defaultdict(list)
-    for run in surveyed.runs:
-        if run.status == "finished" and run.view.kind:
-            groups[run.name.rpartition("/")[0], run.view.kind].append(run)
-    families = Counter(folder for folder, _ in groups)
     found: list[Review] = []
-    for (folder, _), members in groups.items():
-        models = ", ".join(sorted({run.settings["model"] for run in members}))
-        title = ": ".join(filter(None, [folder, models if families[folder] > 1 else ""]))
-        review = _review(title, members, members[0].view)
-        if not any(each.runs[0].path.parent == members[0].path.parent for each in found):
-            _guarded(review, _add_reproduction, review, members[0].path.parent, surveyed.root)
-        found.append(review)
+    for folder in dict.fromkeys(run.name.rpartition("/")[0] for run in surveyed.runs):
+        sweep = surveyed.directly_in(folder)
+        kinds = dict.fromkeys(run.view.kind for run in sweep.runs if run.status == "finished")
+        for number, kind in enumerate(filter(None, kinds)):
+            planned = [run for run in sweep.runs if run.view.kind == kind]
+            models = ", ".join(sorted({run.settings["model"] for run in planned}))
+            review = _review(": ".join(filter(None, [folder, models * (len(kinds) > 1)])), planned)
+            if sweep.unfinished():
+                lines = [f"Provisional: {sweep.shortfall()}", *review.answer.lines]
+                review.answer = replace(review.answer, lines=lines)
+            if number == 0:
+                _guarded(review, _add_reproduction, review, sweep)
+            found.append(review)
     return found
 
 
-def _review(title: str, runs: list[RunRow], view: View) -> Review:
-    review, keys = Review(title, runs), varied_keys(runs)
+def about(runs: Sequence[RunRow]) -> str:
+    """Such as "data: file · data.path: a.csv, b.csv · model: lwgan_nested"."""
+    parts = []
+    for key in STATED:
+        values = dict.fromkeys(spelled(run.settings[key]) for run in runs if key in run.settings)
+        if values.keys() - {"none"}:
+            parts.append(f"{key}: {', '.join(values)}")
+    return " · ".join(parts)
+
+
+def explained_lines(run: RunRow) -> list[str]:
+    lines = run.view.lines(run.metrics)
+    return [*lines[:1], *([f"  {run.view.legend}"] if run.view.legend else []), *lines[1:]]
+
+
+def _review(title: str, planned: list[RunRow]) -> Review:
+    """The keys are those of the whole design, and the figures those of the runs that finished."""
+    runs, keys = [run for run in planned if run.status == "finished"], varied_keys(planned)
+    review, view = Review(title, runs, about(runs)), runs[0].view
     review.answer = _guarded(review, view.answer, runs, keys) or Answer()
     if len(runs) == 1:
-        lines = view.lines(runs[0].metrics)
-        review.answer = Answer(lines, review.answer.table)
+        review.answer = Answer(explained_lines(runs[0]), review.answer.table)
     review.notes = list(dict.fromkeys(note for run in runs for note in run.notes))
     resting = review.answer.runs or runs
     review.warnings += _merged(resting)
@@ -90,8 +109,8 @@ def _merged(runs: Sequence[RunRow]) -> list[str]:
     ]
 
 
-def _add_reproduction(review: Review, folder: Path, root: Path) -> None:
-    if not folder.is_relative_to(root) or not (path := folder / "reproduction.json").is_file():
+def _add_reproduction(review: Review, sweep: Survey) -> None:
+    if not (path := reproduction_file(sweep.root)).is_file():
         return
     stored = json.loads(path.read_bytes())
     review.verdicts = [
@@ -103,8 +122,11 @@ def _add_reproduction(review: Review, folder: Path, root: Path) -> None:
     caption = review.runs[0].view.caption(review.runs)
     method = "Means over seeds with 95% Student intervals; whole numbers are listed by seed."
     head, *rows = stored["table"]
+    table = Table("Published beside measured", head, rows)
+    if experiment := experiments().get(stored["experiment"]):  # the stored figures are rounded
+        table = beside_published(experiment, judged(sweep.runs))
     text = f"{caption} {method}{changes if stored['overrides'] else ''}"
     first_table = sum(not isinstance(panel, Table) for panel in review.panels)
     if any(name.startswith("published") for name in head):
-        review.panels.insert(first_table, Table("Published beside measured", head, rows, text))
+        review.panels.insert(first_table, replace(table, caption=text))
     review.panels += [Table(**table) for table in stored.get("worked", [])]

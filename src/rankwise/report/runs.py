@@ -10,8 +10,10 @@ from typing import Any, get_args
 
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, Config, flatten, identity
-from rankwise.record.result import Status, data_label
-from rankwise.report.panels import View, Views
+from rankwise.record.result import Result, Status, data_label
+from rankwise.report.numbers import in_255ths
+from rankwise.report.panels import Cell, Spelled, View, Views
+from rankwise.settings.fields import override_key
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, csv.Error)
 """What reading a damaged record can raise."""
@@ -19,12 +21,17 @@ MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError
 UNKNOWN = View()
 
 CHOICES = ("data", "model", "attack", "size")
+FILES = (*PATHS, "init_from")
+"""Settings that name a file. Each has its digest under `source.`."""
+STATED = (*CHOICES, "attack.epsilon", *FILES)
+"""A reader must be told these, even where nobody typed them."""
 
 
 @dataclass(frozen=True, eq=False)
 class RunRow:
     name: str
     status: str
+    """A `Status`, or "killed", "not started" or "repeat". Only "finished" counts as a seed."""
     family: str
     settings: dict[str, Any]
     """By the keys of the command line, so "model" and not "model.name"."""
@@ -37,6 +44,10 @@ class RunRow:
     error: str | None = None
     notes: tuple[str, ...] = ()
     view: View = UNKNOWN
+    working_folder: str = ""
+    data_digest: str = ""
+    repeats: str = ""
+    """The name of the run with the same settings and seed, which is counted in its place."""
 
     @property
     def folder(self) -> RunFolder:
@@ -47,6 +58,13 @@ class RunRow:
         value = self.metrics[metric]
         return math.inf if value is None else value
 
+    def cell(self, key: str) -> Cell:
+        """A setting, for a table."""
+        value = self.settings.get(key)
+        if type(value) in (int, float):
+            return Spelled(self.settings[key], spelled(value))
+        return None if value is None else spelled(value)
+
     def evaluations(self) -> list["RunRow"]:
         """The run as each `rankwise evaluate` measured it, the oldest first."""
         return [
@@ -56,8 +74,11 @@ class RunRow:
 
 
 def read_run(path: Path, name: str, views: Views) -> RunRow:
-    """Raises `InputError`, or one of `MALFORMED`."""
-    result = RunFolder(path).read_result()
+    return as_row(RunFolder(path).read_result(), path, name, views)
+
+
+def as_row(result: Result, path: Path, name: str, views: Views) -> RunRow:
+    """Raises one of `MALFORMED` for a damaged record."""
     settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
     flat = flatten(result.config)
     for key in filter(flat.get, PATHS):  # a reader knows a file by its name, and not its digest
@@ -66,12 +87,17 @@ def read_run(path: Path, name: str, views: Views) -> RunRow:
     settings["data"] = data_label(result)
     if result.parent:
         settings["init_from"] = result.parent["path"]
+        settings["source.init_from"] = result.parent["weights_sha256"][:16]
+    elif flat.get("init_from"):
+        settings["init_from"] = flat["init_from"]
     settings |= {"seed": int(settings["seed"]), **{key: str(settings[key]) for key in CHOICES}}
     if result.status not in get_args(Status):
         raise ValueError(f"there is no status {result.status}")
     return RunRow(
         name,
-        result.status,
+        "killed"
+        if result.status == "running" and RunFolder(path).is_abandoned()
+        else result.status,
         family := str(result.config["model"]["family"]),
         settings,
         dict(result.metrics),
@@ -83,21 +109,12 @@ def read_run(path: Path, name: str, views: Views) -> RunRow:
         result.error and str(result.error),
         tuple(map(str, result.notes)),
         views.get(family, UNKNOWN),
+        str(result.environment.get("working_folder", "")),
+        str(result.data_digest),
     )
 
 
-def read_runs(folder: Path, views: Views) -> tuple[list[RunRow], list[str]]:
-    """The runs directly inside `folder`, and the names of those that cannot be read."""
-    rows, unreadable = [], []
-    for path in RunFolder(folder).runs_inside():
-        try:
-            rows.append(read_run(path, path.name, views))
-        except MALFORMED:
-            unreadable.append(path.name)
-    return rows, unreadable
-
-
-def _unequal_keys(runs: Sequence[RunRow]) -> list[str]:
+def unequal_keys(runs: Sequence[RunRow]) -> list[str]:
     """The shallowest first."""
     keys = dict.fromkeys(key for run in runs for key in run.settings if key != "seed")
     first = runs[0].settings if runs else {}
@@ -106,26 +123,18 @@ def _unequal_keys(runs: Sequence[RunRow]) -> list[str]:
 
 
 def varied_keys(runs: Sequence[RunRow]) -> list[str]:
-    """The settings that differ, but for the seed and for those that follow from earlier ones."""
-    chosen: list[str] = []
-    for key in _unequal_keys(runs):
-        if len(grouped(runs, [*chosen, key])) > len(grouped(runs, chosen)):
-            chosen.append(key)
-    return chosen
+    """The settings that tell these runs apart. Runs that agree in them differ only in seed.
 
-
-def differing_keys(runs: Sequence[RunRow]) -> list[str]:
-    """`varied_keys`, and those that someone changed along with them. A key that only follows the
-    choice of data or model, or a network's copy of a model's key, is still left out.
+    A key is left out only if nobody typed it and it follows from the others: a recipe's from the
+    choice of model, or a network's from the model's key of the same name.
     """
-    needed, keys = varied_keys(runs), _unequal_keys(runs)
-    changed = {key for alike in grouped(runs, CHOICES) for key in _unequal_keys(alike)}
-
-    def is_copy(key: str) -> bool:
-        originals = {f"model.{key.rpartition('.')[2]}", key.removeprefix("source.")}
-        return key.count(".") > 1 and not originals.isdisjoint(changed)
-
-    return [k for k in keys if k in needed or k in CHOICES or (k in changed and not is_copy(k))]
+    unequal = unequal_keys(runs)
+    typed = {override_key(text) for run in runs for text in run.config.get("command") or ()}
+    keys = [key for key in unequal if key in STATED or key in typed]
+    for nested in (False, True):
+        free = {key for group in grouped(runs, keys) for key in unequal_keys(group)}
+        keys += [key for key in free if (key.count(".") > 1) == nested]
+    return [key for key in unequal if key in keys]
 
 
 def by_view(runs: Iterable[RunRow]) -> dict[View, list[RunRow]]:
@@ -141,7 +150,7 @@ def label(run: RunRow, keys: Sequence[str]) -> str:
     """Such as "nn_5_10_2, spectral_norm=true"."""
     return ", ".join(
         spelled(run.settings[key])
-        if key in ("data", "model")
+        if key in ("data", "model", "data.path") and key in run.settings
         else f"{_short(key)}={spelled(run.settings.get(key))}"
         for key in keys
     )
@@ -166,7 +175,7 @@ def _sortable(value: Any) -> tuple[int, float, str]:
 def spelled(value: Any) -> str:
     """As it is typed on the command line."""
     if isinstance(value, float):
-        return f"{value:.10g}"
+        return in_255ths(value) or f"{value:.10g}"
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 

@@ -1,13 +1,14 @@
 """Metrics over the seeds of each setting, as estimates, tables and plots."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rankwise.estimates import Estimate, mean_estimate
 from rankwise.report import plots
-from rankwise.report.panels import Cell, Table
-from rankwise.report.runs import RunRow, grouped, label, spelled
+from rankwise.report.panels import Cell, Spelled, Table
+from rankwise.report.runs import RunRow, grouped, label
 
 MAX_LISTED = 10
 
@@ -18,7 +19,13 @@ def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
     ]
     if not values:
         return None
-    return mean_estimate(values) if all(map(math.isfinite, values)) else Estimate(math.inf, None)
+    if not all(map(math.isfinite, values)):
+        return Estimate(math.inf, None)
+    mean = mean_estimate(values)
+    for pattern, (least, most) in runs[0].view.limits.items():
+        if mean.interval and re.fullmatch(pattern, metric):
+            return Estimate(mean.value, (max(mean.interval[0], least), min(mean.interval[1], most)))
+    return mean
 
 
 def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
@@ -29,18 +36,21 @@ def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
     return over_seeds(runs, metric)
 
 
-def listed(runs: Sequence[RunRow], metric: str) -> str | None:
+def listed(runs: Sequence[RunRow], metric: str) -> Cell:
     """A few whole numbers, such as ranks, say more one by one than as a mean."""
     values = [run.metrics[metric] for run in runs if metric in run.metrics]
     few = 0 < len(values) <= MAX_LISTED and all(type(value) is int for value in values)
     if few and len(set(values)) == 1 and values[0] >= 1000:  # a size, and not a finding
-        return f"{values[0]:,}"
+        return Spelled(values[0], f"{values[0]:,}")
     return " ".join(map(str, values)) if few else None
 
 
 def interval_method(groups: Iterable[Sequence[RunRow]]) -> str:
     counts = {len(group) for group in groups}
-    several = f"Means over {spans(counts - {1})} seeds, with 95% Student intervals."
+    several = (
+        f"Means over {spans(counts - {1})} seeds, with 95% Student intervals "
+        "that end where the possible values do."
+    )
     alone = (
         "For a single run, intervals (95%: Wilson's for a share, else Student's) cover the "
         "held-out sample and not the seed."
@@ -61,7 +71,7 @@ def seed_table(
     groups = grouped(runs, keys)
     rows: list[list[Cell]] = [
         [
-            *(spelled(group[0].settings.get(key)) for key in keys),
+            *(group[0].cell(key) for key in keys),
             len(group),
             *(listed(group, metric) or estimate(group, metric) for metric in metrics),
         ]

@@ -2,49 +2,123 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
+from rankwise.record.identity import fingerprint
+from rankwise.record.jobs import read_jobs
+from rankwise.record.result import Result
 from rankwise.report.panels import Views
-from rankwise.report.runs import MALFORMED, RunRow, read_run
+from rankwise.report.runs import FILES, MALFORMED, RunRow, as_row, grouped, varied_keys
 
 
 @dataclass
 class Survey:
     root: Path
     runs: list[RunRow] = field(default_factory=list)
-    """Each is named by its path within the folder."""
+    """Each is named by its path within the folder. Jobs that are only planned are here too."""
     damaged: dict[str, str] = field(default_factory=dict)
     """Why each of the other run folders cannot be read."""
 
+    def states(self) -> dict[str, str]:
+        named = {run.name: run.status for run in self.runs}
+        return named | dict.fromkeys(self.damaged, "unreadable")
+
+    def unfinished(self) -> dict[str, str]:
+        return {name: s for name, s in self.states().items() if s not in ("finished", "repeat")}
+
+    def shortfall(self) -> str:
+        """Such as "3 of 6 runs did not finish (1 killed, 2 not started)", or nothing."""
+        counts = Counter(self.unfinished().values())
+        kinds = ", ".join(f"{count} {state}" for state, count in counts.items())
+        return kinds and f"{counts.total()} of {len(self.states())} runs did not finish ({kinds})"
+
+    def directly_in(self, folder: str) -> "Survey":
+        return Survey(
+            self.root / folder,
+            [run for run in self.runs if run.name.rpartition("/")[0] == folder],
+            {name: why for name, why in self.damaged.items() if name.rpartition("/")[0] == folder},
+        )
+
 
 def survey(root: Path, views: Views) -> Survey:
+    found, remedy = Survey(root), "Name a run, a sweep or a folder of them."
     if not root.is_dir():
         state = "is not a folder" if root.exists() else "does not exist"
-        raise InputError(f"{root} {state}. Name a run, a sweep or a folder of them.")
-    found = Survey(root)
-    for path in run_folders(root):
-        name = path.relative_to(root).as_posix() if path != root else root.resolve().name
-        if not RunFolder(path).holds_run():
-            found.damaged[name] = "It has no result.json: it is starting, or half-written."
-            continue
-        try:
-            run = read_run(path, name, views)
-            if run.status == "finished":
-                run.view.lines(run.metrics)  # shows that they are whole
-        except InputError as error:
-            found.damaged[name] = str(error).replace(str(path / "result.json"), "result.json")
-        except MALFORMED as error:
-            found.damaged[name] = f"result.json is incomplete ({type(error).__name__}: {error})."
-        else:
-            found.runs.append(run)
+        raise InputError(f"{root} {state}, so it holds no runs. {remedy}")
+    for folder, paths in _walk(root):
+        results = []
+        for path in paths:
+            name = path.relative_to(root).as_posix() if path != root else root.resolve().name
+            if result := _add_run(found, path, name, views):
+                results.append(result)
+        for path, job in _not_started(folder, results):
+            with suppress(*MALFORMED):
+                row = as_row(job, path, path.relative_to(root).as_posix(), views)
+                found.runs.append(replace(row, status="not started"))
     if not found.runs and not found.damaged:
-        raise InputError(f"{root} holds no runs. Name a run, a sweep or a folder of them.")
-    found.runs.sort(key=_by_name)
+        raise InputError(f"{root} holds no runs. {remedy}")
+    found.runs = _with_repeats(_with_one_name_a_file(sorted(found.runs, key=_by_name)))
     return found
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder, with the runs directly inside it."""
+    if _is_run(root):
+        yield root, [root]
+        return
+    seen = {root.resolve()}
+    for folder, inside, _ in os.walk(root, followlinks=True):
+        paths = []
+        for path in (Path(folder, name) for name in sorted(inside)):
+            if not (path.name.startswith(".") or path.name == "wandb" or path.resolve() in seen):
+                seen.add(path.resolve())
+                paths.append(path)
+        runs = [path for path in paths if _is_run(path)]
+        inside[:] = [path.name for path in paths if path not in runs]
+        yield Path(folder), runs
+
+
+def _is_run(path: Path) -> bool:
+    """A sweep's folder may hold a `metrics.csv` of the user's own."""
+    folder = RunFolder(path)
+    return folder.holds_run() or (folder.was_begun() and not folder.runs_inside())
+
+
+def _add_run(found: Survey, path: Path, name: str, views: Views) -> Result | None:
+    if not RunFolder(path).holds_run():
+        found.damaged[name] = "It has no result.json: it is starting, or half-written."
+        return None
+    try:
+        result = RunFolder(path).read_result()
+        run = as_row(result, path, name, views)
+        if run.status == "finished":
+            run.view.lines(run.metrics)  # shows that they are whole
+    except InputError as error:
+        found.damaged[name] = str(error).replace(str(path / "result.json"), "result.json")
+    except MALFORMED as error:
+        found.damaged[name] = f"result.json is incomplete ({type(error).__name__}: {error})."
+    else:
+        found.runs.append(run)
+        return result
+    return None
+
+
+def _not_started(folder: Path, results: list[Result]) -> Iterator[tuple[Path, Result]]:
+    """What only a run finds out about its data and its parent is taken from its neighbours."""
+    jobs = {n: c for n, c in read_jobs(folder).items() if not RunFolder(folder / n).was_begun()}
+    begun = {fingerprint(result.config) for result in results if jobs}
+    stand_ins = {result.config["data"]["name"] for result in results if result.stand_in}
+    parents = {result.config.get("init_from"): result.parent for result in results}
+    for name, config in jobs.items():
+        if fingerprint(config) not in begun:  # or else its folder was renamed
+            stand_in, parent = config["data"]["name"] in stand_ins, parents.get(config["init_from"])
+            yield folder / name, Result(config, stand_in=stand_in, parent=parent)
 
 
 def _by_name(run: RunRow) -> list[tuple[float, str]]:
@@ -52,13 +126,26 @@ def _by_name(run: RunRow) -> list[tuple[float, str]]:
     return [(float(n or -1), text) for n, text in re.findall(r"(\d+(?:\.\d+)?)|(\D+)", run.name)]
 
 
-def run_folders(root: Path) -> Iterator[Path]:
-    seen = set()
-    for folder, inside, _ in os.walk(root, followlinks=True):
-        path = Path(folder)
-        repeated, is_run = path.resolve() in seen, RunFolder(path).was_begun()
-        seen.add(path.resolve())
-        if is_run and not repeated:
-            yield path
-        wanted = [name for name in inside if not name.startswith(".") and name != "wandb"]
-        inside[:] = [] if is_run or repeated else sorted(wanted)
+def _with_one_name_a_file(runs: list[RunRow]) -> list[RunRow]:
+    """The same content is the same setting, however its path was typed."""
+    names: dict[str, str] = {}
+    for run in runs:
+        for key in FILES:
+            if digest := run.settings.get(f"source.{key}"):
+                run.settings[key] = names.setdefault(digest, run.settings[key])
+    return runs
+
+
+def _with_repeats(runs: list[RunRow]) -> list[RunRow]:
+    """Within a folder, a setting counts each seed once: the run with the most measurements."""
+    finished, repeats = [run for run in runs if run.status == "finished"], {}
+    for alike in grouped(finished, [*varied_keys(finished), "seed"]):
+        firsts: dict[tuple[Path, str], RunRow] = {}
+        for run in sorted(alike, key=lambda run: -len(run.metrics)):
+            if (first := firsts.setdefault((run.path.parent, run.data_digest), run)) is not run:
+                repeats[run] = replace(run, status="repeat", repeats=first.name)
+        folders = Counter(folder for folder, _ in firsts)
+        for (folder, digest), run in firsts.items():
+            if folders[folder] > 1:  # the same settings found other files, as under data.root
+                run.settings["data_digest"] = digest[:8]
+    return [repeats.get(run, run) for run in runs]

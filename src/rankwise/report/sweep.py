@@ -1,4 +1,4 @@
-"""A sweep's answer: its table and `summary.csv`, from the run folders alone."""
+"""A sweep's answer: its table and `summary.csv`, from its plan and its run folders."""
 
 import csv
 import io
@@ -8,31 +8,47 @@ from pathlib import Path
 from typing import Any
 
 from rankwise.errors import InputError
-from rankwise.record.files import no_formula, write_text
-from rankwise.report.numbers import spelled_size
+from rankwise.record.files import no_formula, own_name, write_text
+from rankwise.report.exports import as_text
 from rankwise.report.panels import Views
-from rankwise.report.runs import RunRow, aligned, by_view, grouped, read_runs, spelled, varied_keys
+from rankwise.report.runs import RunRow, aligned, by_view, grouped, spelled, varied_keys
 from rankwise.report.seeds import listed, over_seeds
+from rankwise.report.survey import Survey, survey
+
+
+def sweep_in(folder: Path, views: Views) -> Survey:
+    found = survey(folder, views).directly_in("")
+    if not found.runs or found.runs[0].path == folder:
+        raise InputError(f"{folder} holds no runs. Name the folder of a sweep.")
+    return found
 
 
 def summarize(folder: Path, views: Views) -> list[str]:
     """Write the summary's files into `folder`, and return the lines to print."""
-    runs, unreadable = read_runs(folder, views)
-    if not runs:
-        raise InputError(f"{folder} holds no runs. Name the folder of a sweep.")
+    found = sweep_in(folder, views)
+    runs = [run for run in found.runs if run.status != "repeat"]
     keys = varied_keys(runs)
     groups = grouped(runs, keys)
     lines = [*dict.fromkeys(note for run in runs for note in run.notes), *_table(groups, keys)]
     try:
-        write_text(folder / "summary.csv", _csv(groups, keys))
+        write_text(path := own_name(folder / "summary.csv", _is_summary), _csv(groups, keys))
         for view, own in by_view(runs).items():
-            lines += view.conclude(own, keys, folder)
+            lines += view.conclude(own, keys, found)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Use a copy of it.") from None
-    left_out = [f"{run.name} ({run.status})" for run in runs if run.status != "finished"]
-    if left_out := left_out + [f"{name} (unreadable)" for name in unreadable]:
-        lines.append(f"Left out: {', '.join(left_out)}")
-    return [*lines, f"Summary: {folder / 'summary.csv'}"]
+    return [*lines, *left_out(found), f"Summary: {path}"]
+
+
+def left_out(found: Survey) -> list[str]:
+    names = [f"{name} ({state})" for name, state in found.states().items() if state != "finished"]
+    lines = [f"Provisional: {found.shortfall()}."] if found.unfinished() else []
+    return lines + [f"Left out: {', '.join(names)}"] * bool(names)
+
+
+def _is_summary(path: Path) -> bool:
+    head = next(csv.reader(io.StringIO(path.read_text(encoding="utf-8"))), [])
+    count, *metrics = head[head.index("unfinished") - 1 :]
+    return count == "count" and all(n.endswith(("_mean", "_low", "_high")) for n in metrics[1:])
 
 
 def shown(runs: Sequence[RunRow], metric: str) -> str:
@@ -41,7 +57,12 @@ def shown(runs: Sequence[RunRow], metric: str) -> str:
     if estimate is None:
         return "–"
     if values := listed(runs, metric):
-        return values
+        return as_text(values)
+    low, high = estimate.interval or (0, 0)
+    if low < high and not math.isclose(
+        estimate.value - low, high - estimate.value, abs_tol=5e-5
+    ):  # it was cut
+        return as_text(estimate)
     margin = f" ± {estimate.margin:.4f}" if 0 < estimate.margin < math.inf else ""
     return f"{estimate.value:.4f}{margin}"
 
@@ -54,17 +75,13 @@ def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
         finished = [run for run in group if run.status == "finished"]
         rows.append(
             [
-                *(_as_typed(key, group[0].settings.get(key)) for key in keys),
+                *(spelled(group[0].settings.get(key)) for key in keys),
                 str(len(finished)),
                 *(shown(finished, metric) for metric in metrics),
                 str(sum(bool(run.warnings) for run in finished)),
             ]
         )
     return [*aligned(rows), "Means over seeds, ± their 95% Student intervals."]
-
-
-def _as_typed(key: str, value: Any) -> str:
-    return spelled_size(value) if key == "attack.epsilon" and value else spelled(value)
 
 
 def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
@@ -90,4 +107,4 @@ def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
 
 
 def _as_text(value: Any) -> str:
-    return no_formula(spelled(value))
+    return f"{value:.10g}" if isinstance(value, float) else no_formula(spelled(value))

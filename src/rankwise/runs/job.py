@@ -5,6 +5,7 @@ import time
 import uuid
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from rankwise.data.files import same_preparation
@@ -49,6 +50,7 @@ class Job:
         result.config, result.data_digest = config, self.data.digest
         precision = choose_precision(settings.trainer.precision, self.device)
         result.environment |= machine.environment(self.device, precision)
+        result.environment["working_folder"] = str(Path.cwd())  # where relative paths start
 
         self.model = family_of(config).model(config, self.data, saved.get("facts"))
         if saved:

@@ -31,7 +31,7 @@ def conclude(folder: Path, job: RunSettings) -> None:
 
 def _log_summary(folder: Path, job: RunSettings) -> None:
     found = survey(folder, views())
-    if not (runs := found.runs):
+    if not (runs := [run for run in found.runs if run.id]):
         return
     # The id is kept, so that a sweep that is resumed or extended keeps its one summary run.
     kept = folder / "wandb" / "summary_id"

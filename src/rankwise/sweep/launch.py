@@ -4,6 +4,7 @@ launcher, because they are done here, from the run folders.
 
 import logging
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from hydra.core.utils import JobStatus
@@ -12,7 +13,8 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from rankwise.errors import Failures, InputError, Interrupted, RunFailed, first_line, portable
-from rankwise.record.folder import RunFolder, make_folder
+from rankwise.record.folder import RunFolder, make_folder, unique_name
+from rankwise.record.jobs import add_jobs
 from rankwise.runs.config import quoted, warn_of_shadowed_files
 from rankwise.settings.fields import override_key
 from rankwise.sweep.compose import Composer
@@ -35,7 +37,7 @@ def run_sweep(
         sweep, [[*job, name] for job in grid], Composer(master, context.config_loader).settings
     )
     warn_of_shadowed_files(master.hydra.runtime)
-    make_folder(sweep.path)
+    _prepare(sweep.path, jobs)
     done = sum(job.complete for job in jobs)
     log.info("%d jobs in %s%s", len(jobs), sweep.path, f"; {done} finished already" if done else "")
     try:
@@ -52,6 +54,23 @@ def run_sweep(
     if sweep.runs_inside():
         conclude(sweep.path, jobs[0].settings)
     _raise_failures(jobs, failures)
+
+
+def _prepare(sweep: Path, jobs: list[PlannedJob]) -> None:
+    """Store the plan, and make room for the jobs whose records are damaged."""
+    make_folder(sweep)
+    try:
+        add_jobs(sweep, {job.folder.path.name: asdict(job.settings) for job in jobs})
+    except OSError as error:
+        raise InputError(f"Cannot write to {sweep}: {error.strerror}. Use another out=.") from None
+    for folder in (job.folder for job in jobs if job.folder.is_damaged()):
+        with folder.claim():
+            folder.set_aside(name := f"damaged_{unique_name()}")
+        log.warning(
+            "%s is damaged, so that job starts again. Its files are kept in earlier/%s there.",
+            folder.result_file,
+            name,
+        )
 
 
 def _through_hydra(launcher: Launcher, jobs: list[PlannedJob], hydra_files: Path) -> Failures:

@@ -1,16 +1,16 @@
 """From sweep syntax to checked jobs, each with its own folder."""
 
-import hashlib
-import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import yaml
+
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import Config, identity
+from rankwise.record.identity import fingerprint
 from rankwise.runs.config import quoted
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.fields import override_key
@@ -42,20 +42,27 @@ def plan(
         raise InputError(f"{sweep.path} holds a single run. Choose another out= for a sweep.")
     existing = {}
     for path in sweep.runs_inside():
-        with suppress(InputError):  # a damaged run matters only if a job needs its folder
-            existing[_key(RunFolder(path).read_result().config)] = path
+        with suppress(ValueError, AttributeError, yaml.YAMLError):  # no job may need its folder
+            folder = RunFolder(path)
+            if folder.is_damaged():
+                existing.setdefault(
+                    fingerprint(yaml.safe_load(folder.config_file.read_bytes())), path
+                )
+            else:
+                existing[fingerprint(folder.read_result().config)] = path
     swept = [len(set(values)) > 1 for values in zip(*grid, strict=True)]
     jobs: dict[str, PlannedJob] = {}
     for overrides in map(list, grid):
         settings = settings_of(overrides)
         config = asdict(settings)
-        key = _key(config)
+        key = fingerprint(config)
         if key in jobs:
             continue
         name = folder_name([text for text, varies in zip(overrides, swept, strict=True) if varies])
         path = existing.get(key) or _untaken(sweep.path / name, key, jobs)
         folder, settings.out = RunFolder(path), str(path)
-        complete = is_complete(folder, stored_run(folder, config), config)
+        stored = None if folder.is_damaged() else stored_run(folder, config)
+        complete = is_complete(folder, stored, config)
         jobs[key] = PlannedJob([*overrides, f"out={quoted(path)}"], settings, complete)
     return list(jobs.values())
 
@@ -68,15 +75,6 @@ def folder_name(swept: Sequence[str]) -> str:
     parts = [re.sub("-(True|False)$", lambda found: found[0].lower(), part) for part in parts]
     cleaned = [re.sub(r"[^A-Za-z0-9._-]+", "-", part).strip("-.") for part in parts]
     return re.sub("-+", "-", "_".join(cleaned))[:MAX_NAME_LENGTH] or "run"
-
-
-def _key(config: Config) -> str:
-    settings = {**identity(config), "init_from": config.get("init_from")}
-    # Through parse_int, 1 and 1.0 become the same setting.
-    canonical = json.loads(
-        json.dumps(settings), parse_int=lambda text: float(text) if len(text) < 16 else int(text)
-    )
-    return hashlib.sha256(json.dumps(canonical, sort_keys=True).encode()).hexdigest()
 
 
 def _untaken(path: Path, key: str, jobs: dict[str, PlannedJob]) -> Path:

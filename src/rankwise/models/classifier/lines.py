@@ -1,6 +1,6 @@
 """The closing lines of a classifier's run."""
 
-from rankwise.report.numbers import Metrics, bound_size, percent, with_interval
+from rankwise.report.numbers import Metrics, bound_size, percent, spelled_size, with_interval
 
 UNKNOWN_CONSTANTS = "with unknown constants taken as 1; they compare models and certify nothing"
 
@@ -8,7 +8,7 @@ UNKNOWN_CONSTANTS = "with unknown constants taken as 1; they compare models and 
 def closing_lines(metrics: Metrics) -> list[str]:
     attacked, split = metrics["eval_epsilon"] > 0, metrics["split"].capitalize()
     under = (
-        f" under {metrics['eval_attack'].upper()} at ε = {metrics['eval_epsilon']:.4g} "
+        f" under {metrics['eval_attack'].upper()} at ε = {spelled_size(metrics['eval_epsilon'])} "
         f"(ℓ{metrics['eval_norm'].replace('inf', '∞')})"
     )
     lines = [f"{split} error{under * attacked}: {percent(metrics, 'adv_test_error')}"]
@@ -26,7 +26,7 @@ def closing_lines(metrics: Metrics) -> list[str]:
         ]
         lines.append(f"  {split} error: {', '.join(shown)}")
     if name := metrics.get("train_attack"):
-        trained = f"{name.upper()} at ε = {metrics['train_epsilon']:.4g}"
+        trained = f"{name.upper()} at ε = {spelled_size(metrics['train_epsilon'])}"
         lines.append(f"  Trained with {'no attack' if name == 'none' else trained}")
     lines += _bound_lines(metrics) if "bounds" in metrics else []
     lines += _size_free_lines(metrics) if "cnn_bounds" in metrics else []

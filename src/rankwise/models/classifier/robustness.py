@@ -1,5 +1,6 @@
 """One network under several attacks: those of `rankwise evaluate`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from rankwise.models.classifier.threats import attack_name, caption
 from rankwise.report import plots
 from rankwise.report.numbers import spelled_size
 from rankwise.report.panels import Cell, Panel, Picture, Plot, Table
-from rankwise.report.runs import RunRow, grouped, label, spelled
+from rankwise.report.runs import RunRow, grouped, label
 from rankwise.report.seeds import estimate, interval_method
 
 ERRORS = {
@@ -17,15 +18,23 @@ ERRORS = {
     "pgd_test_error": "With the PGD check",
     "certified_test_error": "Certified error",
 }
+NAMED = tuple(f"attack{key}" for key in ("", ".epsilon", ".norm", ".steps", ".restarts"))
+"""The keys that the columns Attack and ε state."""
 BOUNDS = {
     "bound_theorem_4_2_2": "Theorem 4.2.2",
     "bound_theorem_3_1_root": "Size-free bound",
 }
+LIMITS = {r".*error": (0, 1), r".*loss": (0, math.inf), r"(adv_)?(fresh_)?gap": (-1, 1)}
+
+
+def epsilon_axis(runs: Sequence[RunRow]) -> dict[str, Any]:
+    sizes = sorted({run.metrics["eval_epsilon"] for run in runs})
+    return plots.axis("ε", tickvals=sizes, ticktext=list(map(spelled_size, sizes)))
 
 
 def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
     """The runs with the attack as one setting, and the other keys that differ."""
-    others = [key for key in keys if key.partition(".")[0] != "attack"]
+    others = [key for key in keys if key not in NAMED]
     return [
         replace(
             run,
@@ -41,8 +50,7 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     groups = grouped(runs, [*others, "Attack", "ε"])
     rows: list[list[Cell]] = [
         [
-            *(spelled(seeds[0].settings.get(key)) for key in (*others, "Attack")),
-            spelled_size(seeds[0].settings["ε"]),
+            *map(seeds[0].cell, (*others, "Attack", "ε")),
             *(estimate(seeds, metric) for metric in shown),
         ]
         for seeds in groups
@@ -65,7 +73,7 @@ def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
         x, y = [p[0].settings["ε"] for p in points], [estimate(p, "adv_test_error") for p in points]
         traces.append(plots.series(name, number, x, y))
     y_axis = plots.axis("Error under attack", tickformat=".1~%", rangemode="tozero")
-    plot = Plot("Error against ε", plots.figure(traces, plots.axis("ε"), y_axis), caption(runs))
+    plot = Plot("Error against ε", plots.figure(traces, epsilon_axis(runs), y_axis), caption(runs))
     return [plot] if len(runs) > 1 else []
 
 

@@ -34,4 +34,7 @@ def caption(runs: Sequence[RunRow]) -> str:
         for name in ("train", "test", "fresh")
         if (found := [n for run in runs if (n := run.metrics.get(f"{name}_samples"))])
     ]
-    return f"{threat} Samples: {', '.join(counts)}."
+    text = f"{threat} Samples: {', '.join(counts)}."
+    if any(run.metrics["split"] == "validation" for run in runs):
+        text += " With evaluation.split=validation, the test figures are of that split."
+    return text

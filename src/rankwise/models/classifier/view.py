@@ -13,7 +13,7 @@ from rankwise.models.classifier.threats import caption
 from rankwise.report import plots
 from rankwise.report.numbers import spelled_size
 from rankwise.report.panels import Answer, Cell, Panel, Plot, Table, View
-from rankwise.report.runs import RunRow, grouped, label, spelled
+from rankwise.report.runs import RunRow, grouped, label
 from rankwise.report.seeds import against, estimate, interval_method, seed_table
 
 EPSILON = "attack.epsilon"
@@ -42,9 +42,9 @@ def _epsilon(run: RunRow) -> float:
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
-    if EPSILON not in keys:
-        return Answer(table=seed_table("Errors and gaps", runs, keys, SHOWN, caption(runs)))
     others, gap = [key for key in keys if key != EPSILON], _best_gap(runs)
+    if len(grouped(runs, others)) == len(grouped(runs, keys)):  # no setting was run at two ε
+        return Answer(table=seed_table("Errors and gaps", runs, keys, SHOWN, caption(runs)))
     sizes = sorted({_epsilon(run) for run in runs})
     rows: list[list[Cell]] = []
     for model in grouped(runs, others):
@@ -52,12 +52,16 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
         errors = [fmean(r.metrics["adv_test_error"] for r in seeds) for seeds in by_size.values()]
         rows.append(
             [
-                *(spelled(model[0].settings.get(key)) for key in others),
+                *map(model[0].cell, others),
                 *(estimate(by_size[size], gap) if size in by_size else None for size in sizes),
                 f"{min(errors):.1%} to {max(errors):.1%}",
             ]
         )
-    columns = [*others, *(f"ε = {spelled_size(size)}" for size in sizes), "Test error"]
+    columns = [
+        *others,
+        *(f"ε = {spelled_size(size)}" for size in sizes),
+        "Adversarial error over these ε",
+    ]
     method = interval_method(grouped(runs, keys))
     return Answer(table=Table(SHOWN[gap], columns, rows, f"{GAP} {caption(runs)} {method}"))
 
@@ -68,7 +72,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
         for metric in ("adv_test_error", _best_gap(runs)):
             figure = plots.figure(
                 against(runs, keys, EPSILON, metric, _epsilon),
-                plots.axis("ε", tickvals=sorted({float(f"{_epsilon(r):.3g}") for r in runs})),
+                robustness.epsilon_axis(runs),
                 plots.axis(SHOWN[metric], tickformat=".2~%"),
             )
             found.append(
@@ -109,7 +113,7 @@ def _bounds_table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     groups, gap = grouped(runs, keys), _best_gap(runs)
     rows: list[list[Cell]] = [
         [
-            *(spelled(seeds[0].settings.get(key)) for key in keys),
+            *map(seeds[0].cell, keys),
             estimate(seeds, gap),
             estimate(seeds, gap.replace("gap", "loss_gap")),
             *(_bound(seeds, name) for name in BOUNDS),
@@ -161,4 +165,14 @@ def _boundary(stored: Mapping[str, Any]) -> Plot:
     )
 
 
-VIEW = View("classifier", SHOWN, "loss", closing_lines, answer, panels, run_panels, caption)
+VIEW = View(
+    "classifier",
+    SHOWN,
+    "loss",
+    closing_lines,
+    answer,
+    panels,
+    run_panels,
+    caption,
+    limits=robustness.LIMITS,
+)

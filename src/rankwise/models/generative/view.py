@@ -1,5 +1,6 @@
 """Generative models: the dimension if they find one, and how they compare."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -44,6 +45,10 @@ TERMS = {
     "lipschitz_encoder": "L_Q",
     "lipschitz_critic": "L_f",
     "epsilon": "ε",
+}
+LIMITS = {
+    r"(precision|recall)_.*": (0, 1),
+    r"intrinsic_dimension|latent_rank|reconstruction_error.*|w1(_floor)?|fid|fd_.*": (0, math.inf),
 }
 MAX_SIDE_BY_SIDE = 12
 
@@ -201,4 +206,6 @@ def _features(metrics: Mapping[str, Any], name: str) -> str:
     )
 
 
-VIEW = View("generative", SHOWN, "reconstruction", lines, answer, panels, run_panels, caption)
+VIEW = View(
+    "generative", SHOWN, "reconstruction", lines, answer, panels, run_panels, caption, limits=LIMITS
+)

@@ -7,11 +7,12 @@ from rankwise.models.generative import view as generative
 from rankwise.models.generative.view import dimension_line, fit_lines
 from rankwise.report import plots
 from rankwise.report.numbers import Metrics
-from rankwise.report.panels import Answer, Cell, Panel, Plot, Table
+from rankwise.report.panels import Answer, Cell, Panel, Plot, Spelled, Table
 from rankwise.report.runs import RunRow, grouped, label
 
 MAX_CURVES = 14
 CLASSICAL = ("MLE", "TwoNN", "PCA")
+RANGE = "The range is the dimensions that the evidence leaves open, not a confidence interval."
 BASES = {
     "plateau": "the local rank is {dimension} at scales from {scales[0]:.2g} to {scales[1]:.2g}",
     "full": "no direction is constrained, so the data fills the space that it spans",
@@ -75,7 +76,7 @@ def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
             "{} to {}".format(*run.metrics["dimension_range"]),
             run.metrics["latent_rank"],
             *(
-                f"{v:.3g}" if (v := run.metrics["classical"].get(name)) else None
+                Spelled(v, f"{v:.3g}") if (v := run.metrics["classical"].get(name)) else None
                 for name in CLASSICAL
             ),
         ]
@@ -100,10 +101,11 @@ def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
             "Cross-check",
             ["Run", "Dimension", "Range", "Latent coordinates", *CLASSICAL],
             rows,
-            "MLE and TwoNN read low above about 10 dimensions and high on noise. PCA counts the "
-            "axes with over 5% of the first's variance, and so reads high on curved data.",
+            f"{RANGE} MLE and TwoNN read low above about 10 dimensions and high on noise. PCA "
+            "counts the axes with over 5% of the first's variance, and so reads high on curved "
+            "data.",
         ),
     ]
 
 
-VIEW = replace(generative.VIEW, lines=lines, finding=finding, evidence=evidence)
+VIEW = replace(generative.VIEW, lines=lines, finding=finding, evidence=evidence, legend=RANGE)

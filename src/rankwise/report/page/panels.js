@@ -22,8 +22,11 @@ function framed(panel, className, buttons, body) {
   return element("figure", { className }, bar, body, element("figcaption", {}, panel.caption));
 }
 
-function numeric(value) {
-  return value !== null && value !== "" && !Number.isNaN(Number(value));
+// 0.2, 20% or 8/255 as a number, and NaN for anything else.
+function toNumber(value) {
+  if (typeof value === "number") return value;
+  const [, top, percent, bottom] = String(value).replace("−", "-").match(/^([^%/\s]+)(?:(%)|\/(.+))?$/) ?? [];
+  return Number(top) / (percent ? 100 : Number(bottom ?? 1));
 }
 
 const collator = new Intl.Collator("en", { numeric: true });
@@ -33,7 +36,7 @@ function table(panel, options = {}) {
   const isNumber = panel.columns.map((_, j) => panel.values.some((row) => typeof row[j] === "number"));
   const rows = panel.cells.map((cells, i) => {
     const row = element("tr", {}, ...cells.map((text, j) => {
-      const className = isNumber[j] ? "number" : text.length > 70 ? "long" : "";
+      const className = isNumber[j] ? "number" : text.length > 50 ? "long" : "";
       return element("td", { className }, text);
     }));
     options.row?.(row, i);
@@ -53,7 +56,8 @@ function table(panel, options = {}) {
     order.sort((first, second) => {
       const [a, b] = [value(first), value(second)];
       if (a === null || b === null) return (a === null) - (b === null);
-      return sign * (numeric(a) && numeric(b) ? Number(a) - Number(b) || 0 : collator.compare(a, b));
+      const [x, y] = [a, b].map((each) => toNumber(String(each).split(" ")[0]));  // "2 to 3" sorts by 2
+      return sign * (Number.isNaN(x) - Number.isNaN(y) || x - y || collator.compare(a, b));
     });
     draw();
   }

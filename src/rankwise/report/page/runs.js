@@ -10,24 +10,53 @@ const runsTable = table({ ...DATA.table, title: "" }, {
     name.title = name.textContent;
     name.replaceChildren(button(name.textContent, () => { openRun(i); byId("run").scrollIntoView(); }));
     state.replaceChildren(element("span", { className: `state ${state.textContent}` }, state.textContent));
-    boxes[i] = element("input", { type: "checkbox", ariaLabel: `Draw the curves of ${DATA.runs[i].name}` });
+    boxes[i] = element("input", { type: "checkbox", autocomplete: "off", ariaLabel: `Draw the curves of ${DATA.runs[i].name}` });
     boxes[i].onchange = () => { chosen[boxes[i].checked ? "add" : "delete"](i); drawCurves(); };
     row.prepend(element("td", {}, boxes[i]));
   },
 });
 byId("runs-table").append(runsTable.node);
 
-// A term is a word that the row must hold, or a column compared with a value, as in seed=0.
+const settingsOf = (run) => (run.settings ? { ...DATA.shared, ...run.settings } : {});
+
+// What each run has under a name: a column of the table, or any setting. "lr" finds "model.lr".
+function lookUp(name) {
+  const { columns, values, cells } = DATA.table;
+  const known = [...columns, ...Object.keys(settingsOf(DATA.runs[0]))];
+  const depth = (key) => key.split(".").length;
+  const found = [...new Set(known)].filter((key) => `.${key}`.toLowerCase().endsWith(`.${name.toLowerCase()}`));
+  const [key, rival] = found.sort((a, b) => depth(a) - depth(b));
+  if (!key) throw new Error(`there is no column or setting "${name}"`);
+  if (rival && depth(rival) === depth(key)) throw new Error(`"${name}" could be ${key} or ${rival}`);
+  const j = columns.indexOf(key);
+  if (j >= 0) return values.map((row, i) => (cells[i][j] === "∞" ? Infinity : row[j]));
+  return DATA.runs.map((run) => settingsOf(run)[key] ?? null);
+}
+
+const lowered = (value) => (typeof value === "string" ? value : JSON.stringify(value)).toLowerCase();
+
+// A term is a word that the row must hold, or a comparison, as in seed=0.
 function termTest(term) {
-  const [, name, sign, wanted] = term.match(/^([^<>=!]+)(<=|>=|!=|<|>|=)(.*)$/) ?? [];
-  const j = DATA.table.columns.findIndex((column) => column === name || column.endsWith(`.${name}`));
-  if (j < 0) return (i) => DATA.table.cells[i].join(" ").toLowerCase().includes(term.toLowerCase());
+  const unquoted = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
+  if (!/^[^"']*[<>=]/.test(term)) return (i) => lowered(DATA.table.cells[i].join(" ")).includes(lowered(unquoted(term)));
+  const [, name, sign, text] = term.match(/^([^<>=!]+)(<=|>=|!=|==|<|>|=)([^<>=]+)$/) ?? [];
+  if (!name) throw new Error(`write "${term}" as a name, one of = != < <= > >=, and a value`);
+  const values = lookUp(name);
+  const wanted = toNumber(unquoted(text));
+  const isNumeric = values.every((value) => value === null || !Number.isNaN(toNumber(value)));
+  if (/[<>]/.test(sign) && !isNumeric) throw new Error(`${name} is not a number`);
+  if (isNumeric && Number.isNaN(wanted) && !(text === "null" && !/[<>]/.test(sign))) throw new Error(`"${text}" is not a number`);
   return (i) => {
-    const value = DATA.table.values[i][j];
-    if (value === null) return sign === "!=";
-    const side = numeric(value) && numeric(wanted) ? value - wanted : collator.compare(value, wanted);
-    return sign === "!=" ? side !== 0 : sign.includes(side < 0 ? "<" : side > 0 ? ">" : "=");
+    const value = toNumber(values[i]);
+    const near = Math.abs(value - wanted) <= 1e-9 * Math.abs(wanted);
+    if (near || lowered(values[i]) === lowered(unquoted(text)).replaceAll(", ", ",")) return sign !== "!=" && sign.includes("=");
+    return sign === "!=" || (value < wanted && sign.includes("<")) || (value > wanted && sign.includes(">"));
   };
+}
+
+function terms(text) {
+  const tight = text.replaceAll("≤", "<=").replaceAll("≥", ">=").replace(/\s*([<>=/]|!=)\s*/g, "$1").replace(/\s+%/g, "%");
+  return tight.match(/(?:"[^"]*"|'[^']*'|\[[^\]]*\]|\d,\d|[^\s,])+/g) ?? [];
 }
 
 function count() {
@@ -35,8 +64,14 @@ function count() {
 }
 
 byId("filter").oninput = (event) => {
-  const tests = event.target.value.split(/[\s,]+(?![^[]*\])/).filter(Boolean).map(termTest);
-  runsTable.filter((i) => tests.every((test) => test(i)));
+  const fault = Object.assign(byId("filter-fault"), { hidden: true });
+  try {
+    const tests = terms(event.target.value).map(termTest);
+    runsTable.filter((i) => tests.every((test) => test(i)));
+  } catch (error) {
+    Object.assign(fault, { hidden: false, textContent: `The filter is not understood: ${error.message}.` });
+    runsTable.filter(() => false);
+  }
   count();
 };
 
@@ -79,7 +114,7 @@ function curveTraces(setting, runs, column, number) {
 
 const curvePanel = plot({
   title: "", file: "curves",
-  caption: "The runs chosen in the table. A line is the mean over a setting's seeds, and its band runs from the lowest to the highest.",
+  caption: "The runs chosen in the table. A line is the mean over a setting's finished seeds, and its band runs from the lowest to the highest.",
 });
 byId("curve-plot").append(curvePanel);
 
@@ -89,7 +124,8 @@ function drawCurves() {
   const column = byId("curve").value;
   const settings = new Map();
   for (const run of DATA.runs.filter((run, i) => chosen.has(i) && run.curves[column])) {
-    settings.set(run.setting, [...(settings.get(run.setting) ?? []), run]);
+    const seeds = settings.get(run.setting) ?? [];
+    if (seeds.every((other) => other.settings.seed !== run.settings.seed)) settings.set(run.setting, [...seeds, run]);
   }
   const empty = { text: "Choose runs that have this column.", showarrow: false, xref: "paper", yref: "paper" };
   drawPlot(curvePanel.querySelector(".plot"), {
@@ -117,15 +153,22 @@ function commandNodes(command) {
   return [element("div", { className: "bar" }, element("h3", {}, "To repeat it"), button("Copy", copy)), text];
 }
 
+function settingsNode(run) {
+  const lines = Object.entries(settingsOf(run)).filter(([, value]) => value !== null)
+    .map(([key, value]) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`);
+  return element("details", {}, element("summary", {}, "All its settings"), element("pre", {}, lines.sort().join("\n")));
+}
+
 function openRun(i) {
   const run = DATA.runs[i];
   byId("opened").value = i;
   byId("run-details").querySelectorAll(".js-plotly-plot").forEach((old) => Plotly.purge(old));
   const notes = run.notes.map((text) => element("li", {}, text));
   byId("run-details").replaceChildren(
+    element("p", { className: "detail about" }, run.about ?? ""),
     ...(notes.length ? [element("ul", { className: "warnings" }, ...notes)] : []),
     ...(run.lines.length ? [element("pre", {}, run.lines.join("\n"))] : []),
-    ...(run.command ? commandNodes(run.command) : []),
+    ...(run.command ? [...commandNodes(run.command), settingsNode(run)] : []),
     element("div", { className: "panels" }, ...run.panels.map(panelNode)),
   );
 }

@@ -8,10 +8,20 @@ from typing import Any
 
 from rankwise.report.command import repeat_command
 from rankwise.report.panels import Cell, Panel, Picture, Table
-from rankwise.report.runs import MALFORMED, RunRow, by_view, differing_keys, grouped, label, spelled
+from rankwise.report.review import about, explained_lines
+from rankwise.report.runs import (
+    MALFORMED,
+    RunRow,
+    by_view,
+    grouped,
+    label,
+    unequal_keys,
+    varied_keys,
+)
 from rankwise.report.seeds import spans
 from rankwise.report.survey import Survey
 
+MEASURED = ("finished", "repeat")
 CURVE_POINTS = 120
 PICTURED_RUNS = 150
 """Samples and boundaries take tens of kilobytes a run, so a page holds this many runs' at most."""
@@ -22,7 +32,7 @@ STORED_FIGURE_BYTES = 4_000_000
 def runs_table(found: Survey) -> Table:
     """The readable runs in their order, and then the damaged ones."""
     runs = found.runs
-    keys = differing_keys(runs)
+    keys = varied_keys(runs)
     if len({run.settings["seed"] for run in runs}) > 1:
         keys.append("seed")
     wanted = dict.fromkeys(metric for run in runs for metric in run.view.shown)
@@ -31,9 +41,9 @@ def runs_table(found: Survey) -> Table:
         [
             run.name,
             run.status,
-            *(spelled(run.settings[key]) if key in run.settings else None for key in keys),
+            *map(run.cell, keys),
             *(_figure(run, metric) for metric in metrics),
-            _reason(run),
+            reason(run),
         ]
         for run in runs
     ]
@@ -43,7 +53,7 @@ def runs_table(found: Survey) -> Table:
 
 
 def _figure(run: RunRow, metric: str) -> Cell:
-    if run.status != "finished" or metric not in run.metrics:
+    if run.status not in MEASURED or metric not in run.metrics:
         return None
     return value if isinstance(value := run.number(metric), int | float) else None
 
@@ -56,27 +66,33 @@ def _caption(runs: Sequence[RunRow]) -> str:
     return " ".join(dict.fromkeys(texts))
 
 
-def _reason(run: RunRow) -> str:
+def reason(run: RunRow) -> str:
     if run.status == "finished":
         return f"{len(run.warnings)} warning{'s' * (len(run.warnings) > 1)}" if run.warnings else ""
-    step = f"at step {spans([max(run.step, 0)])}"
-    if run.status == "running":
-        return f"Still running {step}, or killed there."
-    return run.error or f"Stopped {step}. The same command resumes it."
+    step = f"step {spans([max(run.step, 0)])}"
+    return run.error or {
+        "repeat": f"It has the settings and the seed of {run.repeats}, so only that one counts.",
+        "not started": "It was planned, and has not started. The sweep's command runs it.",
+        "running": f"Still running, at {step}.",
+        "killed": f"Killed, and last saved at {step}. The same command resumes it.",
+    }.get(run.status, f"Stopped at {step}. The same command resumes it.")
 
 
 class Details:
     """What the page knows of each run, within the page's budget for pictures."""
 
     def __init__(self, runs: Sequence[RunRow], featured: Sequence[RunRow]) -> None:
-        self._keys = differing_keys(runs)
+        self._keys = varied_keys(runs)
+        self._own = ["seed", *unequal_keys(runs)]
+        self.shared = {k: v for r in runs[:1] for k, v in r.settings.items() if k not in self._own}
+        """The filter knows every setting. These are the same in all runs."""
         turn = {r.name: i for group in grouped(runs, self._keys) for i, r in enumerate(group)}
         ordered = [*featured, *sorted(runs, key=lambda run: turn[run.name])]
         self._pictured = set(list(dict.fromkeys(run.name for run in ordered))[:PICTURED_RUNS])
         self._figure_bytes = 0
 
     def of(self, run: RunRow) -> tuple[dict[str, Any], list[Panel]]:
-        notes = [*run.warnings, *([_reason(run)] if run.status != "finished" else [])]
+        notes = [*run.warnings, *([reason(run)] if run.status != "finished" else [])]
         curves: dict[str, list[float | None]] = {}
         panels: list[Panel] = []
         try:
@@ -85,15 +101,19 @@ class Details:
             pass  # it has not saved yet
         except (OSError, *MALFORMED):
             notes.append("metrics.csv is damaged, so there are no training curves.")
-        finished = run.status == "finished"
+        finished = run.status in MEASURED
+        setting = label(run, self._keys) or run.settings["model"]
         try:
             panels = self._panels(run, notes) if finished else []
         except (OSError, *MALFORMED):
             notes.append("preview.json or an evaluation is damaged, so there are no pictures.")
         content = {
             "name": run.name,
-            "setting": label(run, self._keys) or run.settings["model"],
-            "lines": run.view.lines(run.metrics) if finished else [],
+            "about": about([run]),
+            "settings": {key: run.settings.get(key) for key in self._own},
+            # An unfinished run has a curve of its own, and is in no mean.
+            "setting": setting if finished else f"{run.name} ({run.status})",
+            "lines": explained_lines(run) if finished else [],
             "notes": notes,
             "command": repeat_command(run),
             "curves": curves,

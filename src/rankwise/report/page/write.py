@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,11 @@ from plotly.offline import get_plotlyjs
 
 from rankwise.errors import InputError
 from rankwise.estimates import Estimate
-from rankwise.record.files import finite, own_folder, write_text
+from rankwise.record.files import finite, own_folder, own_name, write_text
 from rankwise.report import plots
-from rankwise.report.exports import as_text, to_csv, to_latex
-from rankwise.report.page.runs_table import Details, runs_table
-from rankwise.report.panels import Panel, Table, Views
+from rankwise.report.exports import as_text, is_csv_export, is_latex_export, to_csv, to_latex
+from rankwise.report.page.runs_table import Details, reason, runs_table
+from rankwise.report.panels import Panel, Spelled, Table, Views
 from rankwise.report.review import Review, reviews
 from rankwise.report.survey import Survey, survey
 
@@ -33,14 +34,12 @@ def write_report(
     """Returns the files written: the page, and with `tables` a CSV and a LaTeX file for each."""
     found = survey(folder, views)
     page = _Page(folder.resolve().name, found)
-    output = output or folder / "report.html"
+    output = output or own_name(folder / "report.html", _is_report)
     files = {output: page.render()}
-    for table in page.tables if tables else ():
-        stem = output.parent / "tables" / _file_name(table.title)
-        while stem.with_suffix(".csv") in files:
-            stem = stem.with_name(f"{stem.name}_")
-        files[stem.with_suffix(".csv")] = str(to_csv(table))
-        files[stem.with_suffix(".tex")] = str(to_latex(table))
+    for name, table in page.tables.items() if tables else ():
+        path = output.parent / "tables" / f"{name}.csv"
+        files[own_name(path, partial(is_csv_export, table=table))] = str(to_csv(table))
+        files[own_name(path.with_suffix(".tex"), is_latex_export)] = str(to_latex(table))
     path = output
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -53,34 +52,41 @@ def write_report(
     return list(files)
 
 
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return " · rankwise</title>".encode() in file.read(4000)
+
+
 def _file_name(title: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "_", title.lower()).strip("_")[:60] or "table"
+    return re.sub(r"[\W_]+", "_", title.lower()).strip("_")[:60] or "table"
 
 
 class _Page:
     def __init__(self, title: str, found: Survey) -> None:
-        self.title, self.found, self.tables = title, found, list[Table]()
+        self.title, self.found, self.tables = title, found, dict[str, Table]()
         self.reviews: list[Review] = reviews(found)
 
     def render(self) -> str:
         runs = self.found.runs
         featured = [run for each in self.reviews for run in each.answer.runs or each.runs[:1]]
+        reviewed = [
+            {
+                "answer": each.answer.table and self._plain(each.answer.table, each.title),
+                "panels": [self._plain(panel, each.title) for panel in each.panels],
+            }
+            for each in self.reviews
+        ]
         details, described = Details(runs, featured), []
         for run in runs:
             content, panels = details.of(run)
-            described.append({**content, "panels": list(map(self._plain, panels))})
+            described.append({**content, "panels": [self._plain(p, run.name) for p in panels]})
         described += [
             {"name": name, "notes": [cause], "lines": [], "curves": {}, "panels": []}
             for name, cause in self.found.damaged.items()
         ]
         data = {
-            "reviews": [
-                {
-                    "answer": each.answer.table and self._plain(each.answer.table),
-                    "panels": list(map(self._plain, each.panels)),
-                }
-                for each in self.reviews
-            ],
+            "reviews": reviewed,
+            "shared": details.shared,
             "table": self._plain(runs_table(self.found)),
             "runs": described,
             "opened": runs.index(featured[0]) if featured else 0,
@@ -89,30 +95,43 @@ class _Page:
             "colours": plots.COLOURS,
             "dashes": plots.DASHES,
         }
-        states = Counter([run.status for run in runs] + ["unreadable"] * len(self.found.damaged))
+        unfinished, reasons = self.found.unfinished(), dict[str, list[str]]()
+        for name, cause in ({run.name: reason(run) for run in runs} | self.found.damaged).items():
+            if name in unfinished:
+                reasons.setdefault(cause, []).append(name)
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "."), autoescape=True
         )
         text = json.dumps(finite(data), separators=(",", ":"))
         return templates.get_template("page.html").render(
             title=self.title,
-            states=states,
+            states=Counter(self.found.states().values()),
+            shortfall=self.found.shortfall(),
+            reasons=reasons,
             reviews=self.reviews,
             made=f"{datetime.now():%Y-%m-%d %H:%M}, rankwise {version('rankwise')}",
             data=Markup(text.replace("<", "\\u003c")),  # no text can end its script element
             plotly=Markup(get_plotlyjs()),
         )
 
-    def _plain(self, panel: Panel) -> dict[str, Any]:
-        content = {"title": panel.title, "caption": panel.caption, "file": _file_name(panel.title)}
+    def _plain(self, panel: Panel, owner: str = "") -> dict[str, Any]:
+        """`owner` is its sweep or run, which tells the files of two tables with one title apart."""
+        name = _file_name(panel.title)
         if not isinstance(panel, Table):
-            return {**vars(panel), **content}
-        self.tables.append(panel)
+            return {**vars(panel), "file": name}
+        if owner and (len(self.reviews) > 1 or name in self.tables):
+            name = f"{name}_{_file_name(owner)}"
+        if name in self.tables:
+            name = f"{name}_{len(self.tables)}"
+        self.tables[name] = panel
+        content = {"title": panel.title, "caption": panel.caption, "file": name}
         return {
             **content,
             "columns": panel.columns,
             "cells": [list(map(as_text, row)) for row in panel.rows],
-            "values": [[c.value if isinstance(c, Estimate) else c for c in r] for r in panel.rows],
+            "values": [
+                [c.value if isinstance(c, Estimate | Spelled) else c for c in r] for r in panel.rows
+            ],
             "csv": asdict(to_csv(panel)),
             "tex": asdict(to_latex(panel)),
         }

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy import stats
@@ -16,6 +15,7 @@ from rankwise.report.exports import printed
 from rankwise.report.panels import Answer, Cell, Panel, Plot, Table
 from rankwise.report.runs import RunRow, grouped, label
 from rankwise.report.seeds import against, interval_method, seed_table
+from rankwise.report.survey import Survey
 
 WIDTH = "model.width"
 
@@ -110,7 +110,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     return found + [table for table in tables if table]
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], folder: Path) -> list[str]:
+def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: Survey) -> list[str]:
     table = correlations(runs, keys)
     return printed(table) if table else []
 

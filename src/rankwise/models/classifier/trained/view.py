@@ -1,13 +1,13 @@
 """A network from elsewhere: its errors under each attack, and why a bound does not apply to it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from rankwise.models.classifier import robustness
 from rankwise.models.classifier.lines import closing_lines, refusal_lines
 from rankwise.models.classifier.threats import caption
 from rankwise.report.panels import Answer, View
 from rankwise.report.runs import RunRow
+from rankwise.report.survey import Survey
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
@@ -15,7 +15,7 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     return Answer(list(refusals), robustness.table(runs, keys))
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], folder: Path) -> list[str]:
+def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: Survey) -> list[str]:
     return [line.strip() for line in answer(runs, keys).lines]
 
 
@@ -28,5 +28,6 @@ VIEW = View(
     run_panels=robustness.run_panels,
     caption=caption,
     conclude=conclude,
+    limits=robustness.LIMITS,
     summarised=False,
 )

@@ -7,13 +7,13 @@ The least error alone would choose λ₃ = 0, since a higher rank never reconstr
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 from typing import Any
 
-from rankwise.record.files import write_json
+from rankwise.record.files import has_keys, own_name, write_json
 from rankwise.record.result import FORMAT
 from rankwise.report.runs import RunRow, grouped, spelled
+from rankwise.report.survey import Survey
 
 KEY = "model.lambda3"
 
@@ -86,12 +86,15 @@ def selected_runs(runs: Sequence[RunRow], keys: Sequence[str]) -> Sequence[RunRo
     return [run for selection in selections(runs, keys) for run in selection.runs] or runs
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], folder: Path) -> list[str]:
+def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: Survey) -> list[str]:
     """Write `selection.json`, and return what it says."""
     lines = []
     if chosen := selections(runs, keys):
         content = [_selection_json(selection, keys) for selection in chosen]
-        write_json(folder / "selection.json", {"format": FORMAT, "selections": content})
+        path = own_name(sweep.root / "selection.json", has_keys("format", "selections"))
+        write_json(
+            path, {"format": FORMAT, "selections": content, "unfinished": sweep.unfinished()}
+        )
     for each in chosen:
         lines += selection_lines(each, keys)
         if warned := [run for run in each.runs if run.warnings]:
