@@ -113,8 +113,8 @@ def test_files_are_named_and_the_command_works_anywhere(browse, cli, stored, tmp
     cli("report", ".", "--tables")
     page = browse(tmp_path)
     both, one = page.locator(".answer").all_inner_texts()
-    assert "for inputs/table.csv, steps=12," in both
-    assert "for other.csv, steps=1500," in both
+    assert "for steps=12, inputs/table.csv," in both
+    assert "for steps=1500, other.csv," in both
     for part in ("inputs/table.csv", "lwgan_nested", "The range is the dimensions that"):
         assert part in one
     assert f"data.path={json.dumps(str(tmp_path / 'inputs/table.csv'))}" in shlex.split(

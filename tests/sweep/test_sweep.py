@@ -102,6 +102,7 @@ def test_a_truncated_result_costs_only_its_job_and_no_file(cli, sweep):
     )
 
     (run / "result.json").write_text(json.dumps(whole | {"format": 99}))
+    grid = overrides("seed=0,1", "out=sweep", base=TINY_CLASSIFIER)
     assert "Upgrade it" in cli("train", "-m", *grid, expect=2).err
 
 
