@@ -115,11 +115,12 @@ def as_row(result: Result, path: Path, name: str, views: Views) -> RunRow:
 
 
 def unequal_keys(runs: Sequence[RunRow]) -> list[str]:
-    """The shallowest first."""
+    """The shallowest first, then by group and name."""
     keys = dict.fromkeys(key for run in runs for key in run.settings if key != "seed")
     first = runs[0].settings if runs else {}
     unequal = [key for key in keys if any(r.settings.get(key) != first.get(key) for r in runs)]
-    return sorted(unequal, key=lambda key: key.count("."))
+    groups = [key.partition(".")[0] for key in keys]
+    return sorted(unequal, key=lambda k: (k.count("."), groups.index(k.partition(".")[0]), k))
 
 
 def varied_keys(runs: Sequence[RunRow]) -> list[str]:
