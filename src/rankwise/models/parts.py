@@ -99,8 +99,8 @@ def build_data(config: Config, facts: dict[str, Any] | None = None) -> Splits:
     spec |= config["data"].get("arguments") or {}
     labelled = family_of(config).settings.LABELLED
     if spec["_target_"] in OWN_TARGETS:
-        stored = (facts or {}).get("layout")
-        offered = {"needs_labels": labelled, "stored": stored} if "test_path" in spec else {}
+        for_file: Config = {"needs_labels": labelled, "stored": (facts or {}).get("layout")}
+        offered = for_file if "test_path" in spec else {}
         return build("data", spec, config, seed=config["seed"], **offered)
     return as_splits(build("data", spec, config, seed=config["seed"]), config["seed"], labelled)
 

@@ -63,14 +63,13 @@ class Selection:
         tested = 0 if own_test else held
         parts = [order[held + tested :], order[:held], order[held : held + tested]]
         if given is not None:
-            parts = self._as_given(*(order[given[order] == i] for i in range(3)), own_test, held)
+            parts = self._as_given([order[given[order] == i] for i in range(3)], own_test, held)
         kept = zip(parts, ("n_train", "n_validation", "n_test")[: 3 - own_test], strict=False)
         return [first_of(part, getattr(self.options, key), key, "samples") for part, key in kept]
 
-    def _as_given(
-        self, train: np.ndarray, validation: np.ndarray, test: np.ndarray, own_test: bool, held: int
-    ) -> list[np.ndarray]:
+    def _as_given(self, parts: list[np.ndarray], own_test: bool, held: int) -> list[np.ndarray]:
         """A lone held-out folder is the test split, and validation then comes out of training."""
+        train, validation, test = parts
         if not (own_test or len(test)):
             validation, test = test, validation
         note = "Kept the split that the folders give."
