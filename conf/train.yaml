@@ -7,6 +7,10 @@ defaults:
   - data: s_curve
   - attack: none
   - size: small
+  - loss: cross_entropy
+  - optimizer: adam
+  - scheduler: null
+  - callbacks: null
   - logger: wandb
   - override hydra/sweeper: rankwise
   - override hydra/launcher: rankwise

@@ -9,7 +9,7 @@ from rankwise.runs.schema import SCHEMAS, shipped
 from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import walk
 from rankwise.settings.launcher import LauncherSettings
-from rankwise.settings.run import RunSettings
+from rankwise.settings.run import RunSettings, WandbSettings
 
 INTRODUCTION = """\
 # Config keys
@@ -68,6 +68,7 @@ def sections() -> dict[str, dict[str, str]]:
         shared = {key: value for key, value in keys.items() if hasattr(AttackSettings, key)}
         described = rows(AttackSettings(**shared), "attack.")
         found[f"`attack={name}`"] = {f"attack.{key}": described[f"attack.{key}"] for key in shared}
+    found["`logger=wandb`"] = rows(WandbSettings(), "logger.")
     return found | {"The default launcher": rows(LauncherSettings(), "hydra.launcher.")}
 
 

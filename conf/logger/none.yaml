@@ -1,2 +1,1 @@
-defaults:
-  - none_schema
+name: none

@@ -1,2 +1,5 @@
-defaults:
-  - wandb_schema
+name: wandb
+project: ${oc.env:WANDB_PROJECT,rankwise}
+entity: null
+tags: []
+mode: ${oc.env:WANDB_MODE,auto}

@@ -46,7 +46,7 @@ def as_logits(model: Network, example: Tensor) -> Network:
     def unsquashed(x: Tensor) -> Tensor:
         with _Watcher() as watcher:
             shape = outputs(x).shape
-        return two_or_more_logits(watcher.squashed.reshape(shape))  # type: ignore[union-attr]
+        return two_or_more_logits(watcher.squashed.reshape(shape))
 
     def logarithms(x: Tensor) -> Tensor:
         p = outputs(x)

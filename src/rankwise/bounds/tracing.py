@@ -65,8 +65,8 @@ class Trace(fx.Interpreter):
             if node.op in ("placeholder", "get_attr") or _is_about_shape(node):
                 continue
             layer = root.get_submodule(node.target) if node.op == "call_module" else None
-            values = self.fetch_args_kwargs_from_env(node)
-            step = Step(node, layer, sources, *values, self.env[node])
+            args, kwargs = self.fetch_args_kwargs_from_env(node)
+            step = Step(node, layer, sources, args, kwargs, self.env[node])
             if sources:
                 carrying.add(node)
             (self.steps if sources else self.aside).append(step)

@@ -22,6 +22,14 @@ DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wa
 
 PATH_KEYS = ("out", "init_from", "data.root", "data.cache", "evaluation.feature_weights", *PATHS)
 WHOLE_NUMBERS = (int, int | None, list[int], list[int] | None)
+OPEN_NODES = (
+    "model.penalties.",
+    "loss.",
+    "optimizer.",
+    "scheduler.",
+    "callbacks.",
+    "logger.tensorboard.",
+)
 CONFIG_FLAGS = ("--config-dir", "-cd", "--config-name", "-cn")
 NAME_KEYS = ("data.label", "data.sheet", "data.array", "data.columns", "data.exclude")
 
@@ -64,8 +72,10 @@ def with_own_keys(arguments: list[str]) -> list[str]:
     A file of images also gets the recipes for images, which no config could know to choose.
     """
     given = {override_key(text): text.partition("=")[2] for text in arguments}
-    open_nodes = ["model.penalties."] + [
-        key.removesuffix("_target_") for key in given if re.fullmatch(r"model\.\w+\._target_", key)
+    open_nodes = [*OPEN_NODES] + [
+        key.removesuffix("_target_")
+        for key in given
+        if re.fullmatch(r"(model\.\w+|attack|logger\.\w+)\._target_", key)
     ]
     open_nodes += ["data."] if given.get("data", "").startswith("own") else []
     arguments = ["++" * text.startswith(tuple(open_nodes)) + text for text in arguments]

@@ -29,6 +29,7 @@ from rankwise.runs.config import (
 from rankwise.runs.schema import register_schemas
 from rankwise.runs.train import train
 from rankwise.settings.fields import override_key
+from rankwise.settings.trainer import REFUSED
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +83,8 @@ def _show_config(arguments: list[str]) -> None:
     with redirect_stdout(io.StringIO()) as text:
         job()
     config: Any = OmegaConf.create(text.getvalue())
-    for key in unused_keys(config.model).keys() - {*map(override_key, arguments)}:
+    refused = {*unused_keys(config.model), *(f"trainer.{key}" for key in REFUSED)}
+    for key in refused - {*map(override_key, arguments)}:
         group, _, name = key.rpartition(".")
         (config[group] if group else config).pop(name, None)
     print(OmegaConf.to_yaml(config), end="")

@@ -1,7 +1,7 @@
 """What every data source returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,6 +65,10 @@ class Splits:
     def shape(self) -> tuple[int, ...]:
         """The shape of one sample."""
         return tuple(self.train.x.shape[1:])
+
+    def first(self, n: int) -> "Splits":
+        parts: Any = {name: getattr(self, name)[:n] for name in ("train", "validation", "test")}
+        return replace(self, fresh=None, **parts)
 
 
 Part = TypeVar("Part", Split, np.ndarray, list[str])

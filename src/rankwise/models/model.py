@@ -8,6 +8,7 @@ import torch
 
 from rankwise.data.splits import Splits
 from rankwise.models.penalties import build_penalties
+from rankwise.models.training_parts import equip
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
 from rankwise.record.result import Result, data_label
@@ -54,8 +55,9 @@ class BaseModel(ABC):
         """What a user's penalty may ask for: the networks, and an example of each tensor."""
 
     def trainable(self, data: Splits, run: RunSettings) -> Algorithm:
-        """The algorithm, with the user's penalties."""
+        """The algorithm, with the run's optimiser and scheduler and the user's penalties."""
         algorithm = self.algorithm(data, run)
+        equip(algorithm, self.config)
         if self.config["model"].get("penalties"):
             algorithm.penalties = build_penalties(self.config, self.nets, self.at_hand(data))
         return algorithm

@@ -27,12 +27,13 @@ OWN_TARGETS = frozenset(
     for name in package.__all__
 )
 
-PRESET_KEYS = frozenset(
+LEFTOVER_KEYS = frozenset(
     key
     for name in rankwise.nets.__all__
     for key in inspect.signature(getattr(rankwise.nets, name)).parameters
-) | {"root", "n_train", "n_validation", "n_test"}
-"""A preset leaves these beside a `_target_` that the user has replaced."""
+) | {"root", "n_train", "n_validation", "n_test", "weight_decay", "momentum", "nesterov", "beta"}
+LEFTOVER_KEYS |= {"steps", "step_size", "restarts"}
+"""A choice or a recipe leaves these beside a `_target_` that the user has replaced."""
 
 
 def resolve(key: str, spec: Config, config: Config) -> "partial[Any]":
@@ -68,7 +69,8 @@ def build(key: str, spec: Config, config: Config, named_only: bool = False, **of
     """Call a `_target_` with its keys, and with those of the `offered` ones that it takes."""
     bound = resolve(key, spec, config)
     named, takes_any = parameter_names(bound.func)
-    optional = {*offered} if named_only else set() if takes_any else {*offered, *PRESET_KEYS}
+    optional = {*offered} if named_only or not takes_any else set()
+    optional |= set() if takes_any or (named_only and key == "model.net") else LEFTOVER_KEYS
     left_out = optional - named
     _refuse_typed(key, spec, config, left_out & bound.keywords.keys())
     arguments = {k: v for k, v in (bound.keywords | offered).items() if k not in left_out}
@@ -83,6 +85,38 @@ def build(key: str, spec: Config, config: Config, named_only: bool = False, **of
             f"{key} cannot be built: {type(error).__name__}: {first_line(error)}. Check its "
             "_target_ and keys."
         ) from None
+
+
+def by_names(key: str, spec: Config, config: Config, offered: Collection[str]) -> nn.Module:
+    """A function, or a class that is built with its keys and then called, as a function of all the
+    `offered` names. It is given those that it names.
+    """
+    function: Any = resolve(key, spec, config)
+    if inspect.isclass(function.func):
+        function = build(key, spec, config)
+        named, takes_any = parameter_names(getattr(function, "forward", function))
+    else:
+        named, takes_any = parameter_names(function.func)
+        unknown = set() if takes_any else function.keywords.keys() - named
+        _refuse_typed(key, spec, config, unknown)
+        for name in sorted(unknown - LEFTOVER_KEYS):
+            raise InputError(
+                f"{key}.{name} has no effect: {spec['_target_']} has no such argument."
+            )
+        given = {name: value for name, value in function.keywords.items() if name not in unknown}
+        function, offered = partial(function.func, **given), {*offered} - given.keys()
+    return _ByNames(function, [name for name in offered if takes_any or name in named])
+
+
+class _ByNames(nn.Module):
+    """A module, so that a user's own, and the tensors that it holds, can move to a device."""
+
+    def __init__(self, function: Callable[..., Any], names: list[str]) -> None:
+        super().__init__()
+        self.function, self.names = function, names
+
+    def forward(self, **at_hand: Any) -> Any:
+        return self.function(**{name: at_hand[name] for name in self.names})
 
 
 def _refuse_typed(key: str, spec: Config, config: Config, left_out: Collection[str]) -> None:

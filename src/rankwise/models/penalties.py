@@ -1,20 +1,18 @@
 """A user's own terms of the loss, from `model.penalties`."""
 
-import inspect
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.modules import evaluating
 from rankwise.errors import InputError, first_line
-from rankwise.models.parts import build, parameter_names, resolve
+from rankwise.models.parts import by_names
 from rankwise.ops.precision import no_autocast
 from rankwise.record.identity import Config
-from rankwise.training.loss import Extra, Loss
+from rankwise.training.loss import Loss
 
 OUR_COLUMNS = frozenset(
     [
@@ -22,6 +20,8 @@ OUR_COLUMNS = frozenset(
         "loss",
         "error",
         "validation_error",
+        "adv_validation_error",
+        "validation_loss",
         "train_error",
         "gap",
         "distance",
@@ -39,36 +39,36 @@ OUR_COLUMNS = frozenset(
 )
 
 
-class _Penalty(NamedTuple):
-    name: str
-    weight: float
-    function: Callable[..., Tensor]
-    asks_for: set[str]
+class Penalties(nn.Module):
+    """The weighted sum, as a function of the tensors that an objective has at hand."""
 
-    def __call__(self, at_hand: Mapping[str, Any]) -> Tensor:
-        return self.function(**{name: at_hand[name] for name in self.asks_for})
+    def __init__(
+        self, functions: list[nn.Module], weights: dict[str, float], networks: dict[str, Any]
+    ) -> None:
+        super().__init__()
+        self.functions, self.weights, self.networks = nn.ModuleList(functions), weights, networks
+
+    def forward(self, **tensors: Tensor) -> Loss:
+        with no_autocast(tensors["x"]):
+            values = [
+                each(**self.networks, **tensors).float().reshape(()) for each in self.functions
+            ]
+        terms = dict(zip(self.weights, values, strict=True))
+        return Loss(torch.stack([w * terms[name] for name, w in self.weights.items()]).sum(), terms)
 
 
-def build_penalties(config: Config, nets: nn.Module, examples: Mapping[str, Any]) -> Extra:
+def build_penalties(config: Config, nets: nn.Module, examples: Mapping[str, Any]) -> Penalties:
     """`examples` has all that a penalty may ask for: the networks, and tensors of two samples."""
     specs = config["model"].get("penalties") or {}
-    penalties = [_build(name, spec, config, examples) for name, spec in specs.items()]
+    functions = [_build(name, spec, config, examples) for name, spec in specs.items()]
     with evaluating(nets), torch.random.fork_rng(devices=[]):
-        for penalty in penalties:
-            _try(penalty, examples)
+        for name, function in zip(specs, functions, strict=True):
+            _try(f"model.penalties.{name}", function, examples)
     networks = {name: net for name, net in examples.items() if isinstance(net, nn.Module)}
-
-    def extra(**tensors: Tensor) -> Loss:
-        with no_autocast(tensors["x"]):
-            terms = {each.name: each(networks | tensors).float().reshape(()) for each in penalties}
-        return Loss(
-            torch.stack([each.weight * terms[each.name] for each in penalties]).sum(), terms
-        )
-
-    return extra if penalties else None
+    return Penalties(functions, {name: spec["weight"] for name, spec in specs.items()}, networks)
 
 
-def _build(name: str, spec: Any, config: Config, examples: Mapping[str, Any]) -> _Penalty:
+def _build(name: str, spec: Any, config: Config, examples: Mapping[str, Any]) -> nn.Module:
     key = f"model.penalties.{name}"
     if name in OUR_COLUMNS:
         raise InputError(f"{key}: metrics.csv has a column of that name already. Choose another.")
@@ -76,23 +76,16 @@ def _build(name: str, spec: Any, config: Config, examples: Mapping[str, Any]) ->
     if isinstance(weight, bool) or not isinstance(weight, int | float) or not math.isfinite(weight):
         raise InputError(f"{key} needs a _target_ and a weight, as in {key}.weight=0.1.")
     spec = {item: value for item, value in spec.items() if item != "weight"}
-    function: Any = resolve(key, spec, config)
-    if inspect.isclass(function.func):
-        function = build(key, spec, config)
-    if isinstance(function, nn.Module) and any(p.requires_grad for p in function.parameters()):
+    function = by_names(key, spec, config, examples)
+    if any(p.requires_grad for p in function.parameters()):
         raise InputError(f"{key} has parameters, which nothing would train. Put them in a network.")
-    named, takes_any = parameter_names(getattr(function, "forward", function))
-    given = set(function.keywords) if isinstance(function, partial) else set()
-    return _Penalty(
-        name, weight, function, {*examples} & ({*examples} if takes_any else named) - given
-    )
+    return function
 
 
-def _try(penalty: _Penalty, examples: Mapping[str, Any]) -> None:
-    key = f"model.penalties.{penalty.name}"
+def _try(key: str, penalty: nn.Module, examples: Mapping[str, Any]) -> None:
     try:
         value = penalty(
-            {
+            **{
                 name: each.clone().requires_grad_() if _is_float(each) else each
                 for name, each in examples.items()
             }

@@ -140,11 +140,11 @@ class RunFolder:
                 f"{self.path} holds other runs. Add -m if it is a sweep, or choose another out=."
             )
 
-    def set_aside(self, name: str) -> None:
+    def set_aside(self, name: str, only: list[Path] | None = None) -> None:
         """Move the run to earlier/NAME within its folder, to make room for one that follows it."""
         target = self.path / "earlier" / name
         make_folder(target)
-        for path in self.contents:
+        for path in only or self.contents:
             if path.exists():
                 path.replace(target / path.name)
 

@@ -31,7 +31,9 @@ INCIDENTAL = (
     "trainer.devices",
     "trainer.strategy",
     "trainer.enable_progress_bar",
-    "trainer.deterministic",
+    *(f"trainer.{key}" for key in ("deterministic", "num_nodes", "benchmark", "inference_mode")),
+    *(f"trainer.{key}" for key in ("profiler", "detect_anomaly", "num_sanity_val_steps")),
+    *(f"trainer.enable_{key}" for key in ("checkpointing", "model_summary", "autolog_hparams")),
 )
 
 

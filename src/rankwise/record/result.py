@@ -7,6 +7,9 @@ from rankwise.record.identity import Config
 
 FORMAT = 1
 
+ADAM = {"name": "adam", "_target_": "torch.optim.Adam", "weight_decay": 0.0}
+CROSS_ENTROPY = {"name": "cross_entropy", "_target_": "rankwise.losses.cross_entropy.cross_entropy"}
+
 Status = Literal["running", "finished", "interrupted", "failed"]
 
 
@@ -38,10 +41,19 @@ class Result:
     def from_json(cls, content: dict[str, Any]) -> "Result":
         known = {item.name for item in fields(cls)}
         result = cls(**{key: value for key, value in content.items() if key in known})
-        attack = result.config.get("attack") or {}
-        if attack.get("name") in ("fgsm", "pgd"):  # format 1 may know these by their names alone
-            attack.setdefault("_target_", f"rankwise.attacks.{attack['name'].capitalize()}")
+        _fill_in(result.config)
         return result
+
+
+def _fill_in(config: Config) -> None:
+    """What a run took for granted if it was stored before these could be chosen."""
+    attack, family = config.get("attack") or {}, config.get("model", {}).get("family")
+    if attack.get("name") in ("fgsm", "pgd"):
+        attack.setdefault("_target_", f"rankwise.attacks.{attack['name'].capitalize()}")
+    if family != "trained":
+        config.setdefault("optimizer", dict(ADAM))
+    if family in ("classifier", "cnn"):
+        config.setdefault("loss", dict(CROSS_ENTROPY))
 
 
 def data_label(result: Result) -> str:

@@ -3,7 +3,7 @@
 import difflib
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields, is_dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -12,13 +12,11 @@ from typing import Any, cast
 from hydra.conf import RuntimeConf
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from rankwise.errors import InputError, first_line
+from rankwise.errors import InputError
 from rankwise.models import family_of
-from rankwise.record.identity import Config
-from rankwise.runs.own_code import PARTS, own_modules, source_record
-from rankwise.settings.attack import AttackSettings
+from rankwise.runs.groups import check_groups
+from rankwise.runs.own_code import PARTS, TRAINING_PARTS, own_modules, source_record
 from rankwise.settings.data import FileSettings, OwnDataSettings
 from rankwise.settings.fields import check_rules, override_key
 from rankwise.settings.run import RunSettings
@@ -46,7 +44,7 @@ def checked_settings(
 ) -> RunSettings:
     """`overrides` are as the user typed them, and `folders` are any --config-dir."""
     typed = {override_key(override) for override in overrides}
-    for group in ("data", "model", "evaluation", "logger"):
+    for group in ("data", "model", "evaluation"):
         own_data = (
             group == "data" and isinstance(config.data, DictConfig) and "_target_" in config.data
         )
@@ -59,7 +57,7 @@ def checked_settings(
     _refuse_unused(config.model, typed)
     settings = cast(RunSettings, OmegaConf.to_object(config))
     check_rules(settings)
-    settings.attack = checked_attack(settings.attack)
+    check_groups(settings, typed)
     _complete(settings, typed)
     if (
         settings.batch_size % settings.trainer.ranks
@@ -75,33 +73,6 @@ def checked_settings(
     return settings
 
 
-def checked_attack(spec: Config) -> Config:
-    shared = {item.name: spec[item.name] for item in fields(AttackSettings) if item.name in spec}
-    settings = changed(AttackSettings(), shared, "attack.")
-    settings.normalise()
-    if spec.get("name") == "none" and len(spec) > 1:
-        raise InputError("attack=none has no keys. Choose another attack, or remove them.")
-    return spec | {key: getattr(settings, key) for key in shared}
-
-
-def changed(settings: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
-    """A checked copy of a tree of dataclasses, with new values for these dotted keys."""
-    config = updated(OmegaConf.structured(settings), changes, prefix)
-    check_rules(settings := OmegaConf.to_object(config), prefix)
-    return settings
-
-
-def updated(config: DictConfig, changes: Mapping[str, Any], prefix: str = "") -> DictConfig:
-    for key, value in changes.items():
-        try:
-            OmegaConf.update(config, key, value)
-        except OmegaConfBaseException as error:
-            raise InputError(
-                f"{prefix}{key}={value} is not allowed: {first_line(error)}."
-            ) from None
-    return config
-
-
 def _complete(settings: RunSettings, typed: set[str]) -> None:
     """Set what follows from the other keys."""
     model = settings.model
@@ -110,7 +81,8 @@ def _complete(settings: RunSettings, typed: set[str]) -> None:
     for key in model.unused():
         if key.startswith("model."):
             setattr(model, key.removeprefix("model."), None)
-    _choose_budget(settings, typed)
+        elif key in TRAINING_PARTS:
+            setattr(settings, key, None)
     if settings.figures is None:  # they cost seconds for each run
         settings.figures = not settings.sweep
     if isinstance(settings.data, dict):
@@ -121,27 +93,14 @@ def _complete(settings: RunSettings, typed: set[str]) -> None:
         data.scale, data.clean = data.scale or "auto", data.clean is not False
 
 
-def _choose_budget(settings: RunSettings, typed: set[str]) -> None:
-    """A recipe gives `steps` or `epochs`. Whichever the user typed replaces it."""
-    if settings.steps is not None and settings.epochs is not None:
-        if {"steps", "epochs"} & typed == {"steps"}:
-            settings.epochs = None
-        elif {"steps", "epochs"} & typed == {"epochs"}:
-            settings.steps = None
-        else:
-            raise InputError("Both steps and epochs are set. Give one, or set the other to null.")
-    if settings.steps is None and settings.epochs is None:
-        raise InputError("Neither steps nor epochs is set. Give one of them.")
-
-
 def _record_origin(settings: RunSettings, overrides: Sequence[str], folders: Sequence[str]) -> None:
     """The command leaves out the keys that tie a job to its folder and its sweep."""
     own = [t for t in overrides if not re.fullmatch("out|sweep|hydra[./].*", override_key(t))]
     settings.command = ["rankwise", "train", *(f"--config-dir={path}" for path in folders), *own]
-    parts = {group: value for group, value in asdict(settings).items() if group in PARTS}
-    searched = [str(Path.cwd()), *folders] if own_modules(parts) else None
+    config = asdict(settings)
+    searched = [str(Path.cwd()), *folders] if own_modules(config, (*PARTS, "logger")) else None
     settings.source, settings.source_folders = (
-        source_record(parts, searched or []) or None,
+        source_record(config, searched or []) or None,
         searched,
     )
 
@@ -197,5 +156,5 @@ def unused_keys(model: DictConfig) -> dict[str, str]:
 
 def _refuse_unused(model: DictConfig, typed: set[str]) -> None:
     for key, reason in unused_keys(model).items():
-        if key in typed:
+        if any(f"{name}.".startswith(f"{key}.") for name in typed):
             raise InputError(f"{key} has no effect on {reason}")

@@ -12,11 +12,11 @@ from rankwise.errors import InputError
 from rankwise.models import family_of
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, flatten
-from rankwise.runs.config import changed, checked_attack
+from rankwise.runs.groups import changed, checked_attack
 from rankwise.runs.schema import shipped
 from rankwise.settings.data import DataSettings
 from rankwise.settings.fields import override_key
-from rankwise.settings.run import DeviceSettings
+from rankwise.settings.trainer import DeviceSettings
 
 NOT_SETTABLE = ("attack.name", "attack._target_", "attack.fraction")
 HELD_OUT = ("root", "n_validation", "n_test")

@@ -13,12 +13,14 @@ from omegaconf import OmegaConf
 from rankwise.data.splits import Splits
 from rankwise.errors import InputError, Interrupted
 from rankwise.models.model import BaseModel
+from rankwise.models.training_parts import build_watchers
 from rankwise.record.result import Result
-from rankwise.runs.config import checked_settings, updated
+from rankwise.runs.config import checked_settings
+from rankwise.runs.groups import updated
 from rankwise.runs.machine import cpu_threads
 from rankwise.runs.schema import model_schema, shipped
 from rankwise.settings.data import FileSettings
-from rankwise.settings.run import LoggerSettings, RunSettings
+from rankwise.settings.run import RunSettings
 from rankwise.training.devices import choose_device
 
 
@@ -27,7 +29,10 @@ def array_settings(family: str, model: str, changes: Mapping[str, Any]) -> RunSe
     data, recipe = FileSettings("file", "rankwise.data.file"), shipped("model")[model]
     del recipe["defaults"]
     schema = RunSettings(
-        data, attack={"name": "none"}, logger=LoggerSettings(), **model_schema(family)
+        data,
+        attack={"name": "none"},
+        optimizer=shipped("optimizer")["adam"],
+        **model_schema(family),
     )
     config: Any = OmegaConf.merge(OmegaConf.structured(schema), recipe)
     plain = {
@@ -43,7 +48,8 @@ def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Re
     from rankwise.training.engine import Engine
     from rankwise.training.loop import Keeper, fit
 
-    fit(Engine(model.trainable(data, settings)), Keeper())
+    algorithm = model.trainable(data, settings)
+    fit(Engine(algorithm, build_watchers(model.config, algorithm)), Keeper())
     model.nets.to(choose_device(settings.trainer)).eval()
     metrics, warnings = model.measure(data)
     model.nets.cpu()

@@ -13,18 +13,23 @@ from rankwise.data.splits import Splits
 from rankwise.errors import InputError, RunFailed, portable
 from rankwise.models import family_of
 from rankwise.models.parts import build_data
+from rankwise.models.training_parts import build_watchers
 from rankwise.record.files import own_folder
-from rankwise.record.folder import RunFolder
+from rankwise.record.folder import RunFolder, unique_name
 from rankwise.record.result import Result, data_label
 from rankwise.runs import checkpoint, machine
 from rankwise.runs.ranks import followers
-from rankwise.runs.resume import keep_extras
+from rankwise.runs.resume import keep_extras, raised_budgets
 from rankwise.runs.tracking import Tracker
 from rankwise.settings.run import RunSettings
+from rankwise.training.algorithm import Watchers
 from rankwise.training.devices import choose_device, choose_precision
 from rankwise.training.digest import weights_digest
 
 log = logging.getLogger(__name__)
+
+TRIAL_SAMPLES = 256
+"""Of each split under `trainer.fast_dev_run`, at least."""
 
 
 class Job:
@@ -35,16 +40,22 @@ class Job:
         self.settings, config = settings, asdict(settings)
         self.folder = folder = RunFolder(settings.out)
         self.device = choose_device(settings.trainer)
-        saved = checkpoint.read_checkpoint(folder) if folder.checkpoint_file.exists() else {}
+        self._replaces_trial = not stored and folder.holds_run()
+        saved = (
+            checkpoint.read_checkpoint(folder) if stored and folder.checkpoint_file.exists() else {}
+        )
         self.data = data or build_data(config, saved.get("facts"))
         if stored and stored.data_digest != self.data.digest:
             raise InputError(
                 f"The data is not what {folder.path} was trained on. Point data.root at the same "
                 "files, or choose another out=."
             )
+        if batches := settings.trainer.fast_dev_run:
+            self.data = self.data.first(max(batches * settings.batch_size, TRIAL_SAMPLES))
         self.result = result = stored or Result(config, id=uuid.uuid4().hex[:12])
         # A finished run is here for an extra. Its record changes only once that has succeeded.
-        self._adding_extra = result.status == "finished"
+        self._longer = bool(raised_budgets(result.config, config))
+        self._adding_extra = result.status == "finished" and not self._longer
         if self._adding_extra:
             keep_extras(result.config, config)
         result.config, result.data_digest = config, self.data.digest
@@ -63,6 +74,9 @@ class Job:
         if saved:
             self.algorithm.restore(saved)
             result.training_seconds = saved["training_seconds"]
+        self.watchers = (
+            build_watchers(config, self.algorithm) if settings.is_watched else Watchers()
+        )
         self.tracker = Tracker(folder, result)
 
     def _start_from(self, parent: RunFolder) -> None:
@@ -96,6 +110,11 @@ class Job:
         return self.result
 
     def begin(self, online_only: bool = False) -> None:
+        if self._replaces_trial:
+            self.folder.set_aside(f"trial-{unique_name()}")
+        elif self._longer and self.folder.evaluations.exists():  # they are of the earlier weights
+            self.folder.set_aside(f"step-{self.result.step}", [self.folder.evaluations])
+        self._replaces_trial = False
         self.result.status, self.result.error = "running", None
         if not self._adding_extra:
             self.folder.write_result(self.result)
@@ -153,7 +172,7 @@ class Job:
                 log.info("Training %s on %s in %s", *names)
             if algorithm.restored:
                 log.info("Resuming at step %d of %d.", max(algorithm.step, 0), algorithm.steps)
-            engine, seconds = Engine(algorithm), settings.checkpoint_seconds
+            engine, seconds = Engine(algorithm, self.watchers), settings.checkpoint_seconds
             keeper = Keeper(lambda: self.save(engine.snapshot()), self.log_rows, seconds)
             with followers(settings, _follow):
                 fit(engine, keeper, self.folder.path.name if settings.sweep else None)
@@ -169,6 +188,7 @@ class Job:
         result, model = self.result, self.model
         model.nets.to(self.device).eval()
         result.metrics, result.warnings = model.measure(self.data)
+        result.metrics |= self.algorithm.outcome()
         if result.stand_in:
             name = self.settings.data.name
             result.warnings.insert(
@@ -182,6 +202,12 @@ class Job:
         except Exception as error:  # the result is worth more than its pictures
             log.warning("The figures could not be drawn: %s", error)
         self.tracker.log_outcome(result.metrics, result.warnings)
+        numbers = {
+            name: value for name, value in result.metrics.items() if type(value) in (int, float)
+        }
+        for logger in self.watchers.loggers:
+            logger.log_metrics(numbers, result.step)
+            logger.finalize("success")
 
 
 def _follow(settings: RunSettings) -> None:
@@ -192,4 +218,4 @@ def _follow(settings: RunSettings) -> None:
     with machine.cpu_threads(settings.threads, settings.trainer.ranks), suppress(RunFailed):
         job = Job(settings, RunFolder(settings.out).read_result())
         keeper = Keeper(after_step=lambda: keeper.signals.held.clear())
-        fit(Engine(job.algorithm), keeper)
+        fit(Engine(job.algorithm, job.watchers), keeper)

@@ -17,7 +17,7 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
 from rankwise.record.result import Result
 from rankwise.runs.checkpoint import load_weights, read_checkpoint
-from rankwise.runs.own_code import PARTS, code_record, own_modules, targets_in
+from rankwise.runs.own_code import OPENED_PARTS, code_record, own_modules, targets_in
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel
 def _refuse_foreign_code(config: Config) -> None:
     """A run folder can come from anyone, and building a `_target_` runs the code that it names."""
     foreign = []
-    for group in PARTS:
+    for group in OPENED_PARTS:
         for key, value in config[group].items():
             place = "network" if group == "model" else group if key == "_target_" else "argument"
             foreign += [name for name in targets_in({key: value}) if not _is_ours(name, place)]

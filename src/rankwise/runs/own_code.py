@@ -14,8 +14,11 @@ from typing import Any
 from rankwise.record.files import located
 from rankwise.record.identity import PATHS, Config, flatten
 
-PARTS = ("data", "model", "attack")
-"""The groups that are built from `_target_`s."""
+OPENED_PARTS = ("data", "model", "attack")
+"""The groups whose `_target_`s a finished run may build again."""
+TRAINING_PARTS = ("loss", "optimizer", "scheduler", "callbacks")
+PARTS = (*OPENED_PARTS, *TRAINING_PARTS)
+LIBRARIES = {"rankwise", "torch", "pytorch_lightning"}
 
 _digests: dict[tuple[Path, int, int], bytes] = {}
 
@@ -32,9 +35,9 @@ def targets_in(node: Any) -> Iterator[str]:
         yield node
 
 
-def own_modules(config: Config) -> list[str]:
-    names = {target.partition(".")[0] for target in targets_in([config[key] for key in PARTS])}
-    return sorted(name for name in names - {"rankwise"} if name.isidentifier())
+def own_modules(config: Config, groups: Sequence[str] = PARTS) -> list[str]:
+    names = {target.partition(".")[0] for target in targets_in(list(map(config.get, groups)))}
+    return sorted(name for name in names - LIBRARIES if name.isidentifier())
 
 
 def source_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
@@ -51,7 +54,10 @@ def is_input(config: Config, path: Path) -> bool:
     """Whether a run read this file: it has that content, or a setting leads to it or its folder."""
     if path.is_file() and _digest(path, "*") in (config.get("source") or {}).values():
         return True
-    settings, root = flatten({group: config[group] for group in PARTS}), config["data"].get("root")
+    settings, root = (
+        flatten({group: config[group] for group in OPENED_PARTS}),
+        config["data"].get("root"),
+    )
     for key, value in settings.items():
         if isinstance(value, str) and value and os.path.exists(named := located(value, root)):  # noqa: PTH110
             if path.resolve() == named.resolve():

@@ -1,5 +1,7 @@
 """Whether a config may continue the run that is already in its folder. Imports no torch."""
 
+import math
+
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, differences
@@ -11,20 +13,29 @@ def stored_run(folder: RunFolder, config: Config) -> Result | None:
     if not folder.holds_run():
         return None
     stored = folder.read_result()
-    changes = differences(stored.config, config) + _parent_changes(stored, config["init_from"])
+    longer = {key: config[key] for key in raised_budgets(stored.config, config)}
+    changes = differences(stored.config | longer, config) + _parent_changes(
+        stored, config["init_from"]
+    )
+    if changes and stored.config["trainer"].get("fast_dev_run"):  # it was only a trial
+        return None
     if changes:
         raise InputError(
             f"{folder.path} holds a run with other settings (stored → given):\n"
             + "".join(f"  {change}\n" for change in changes)
-            + "To resume it, repeat its settings. To train longer or fine-tune, choose another "
-            f"out= and add init_from={folder.path}"
+            + "To resume it, repeat its settings. To train longer, change only the steps or "
+            f"epochs. To fine-tune, choose another out= and add init_from={folder.path}"
         )
     return stored
 
 
+def raised_budgets(stored: Config, config: Config) -> list[str]:
+    return [key for key in ("steps", "epochs") if (config[key] or 0) > (stored[key] or math.inf)]
+
+
 def is_complete(folder: RunFolder, stored: Result | None, config: Config) -> bool:
     """Whether the run has finished, and has the extras that `config` asks for."""
-    if stored is None or stored.status != "finished":
+    if stored is None or stored.status != "finished" or raised_budgets(stored.config, config):
         return False
     wanted, made = (c["evaluation"].get("rademacher_draws") for c in (config, stored.config))
     drawn = stored.config["figures"] and folder.figures.is_dir()

@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from itertools import product
 from textwrap import fill
 from typing import Any
@@ -10,11 +11,11 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
 from rankwise.models import FAMILIES
-from rankwise.record.identity import Config
+from rankwise.record.identity import Config, flatten
 from rankwise.settings import data
 from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import walk
-from rankwise.settings.run import LoggerSettings, RunSettings, WandbSettings
+from rankwise.settings.run import RunSettings, WandbSettings
 
 DOMAINS = ("points", "digits", "images")
 """Vectors, 28 × 28 grey images, and any images. Each data set names its own."""
@@ -32,7 +33,6 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "celeba": data.CelebaSettings,
         "file": data.FileSettings,
     },
-    "logger": {"wandb": WandbSettings, "none": LoggerSettings},
 }
 
 
@@ -46,11 +46,14 @@ def register_schemas() -> None:
             store(f"{name}_schema", schema, group)
     for name in FAMILIES:
         store(f"{name}_schema", model_schema(name), "model", package="_global_")
+    for group, options in choices().items():
+        for name, node in options.items():
+            store(name, {group: node}, group, package="_global_")
     for domain in DOMAINS:
         store(domain, {}, "domain")
     for name, table in shipped("recipe").items():
-        for choices in product(DOMAINS, SIZES):
-            store("_".join([name, *choices]), recipe(table, choices), "recipe", package="_global_")
+        for chosen in product(DOMAINS, SIZES):
+            store("_".join([name, *chosen]), recipe(table, chosen), "recipe", package="_global_")
 
 
 def model_schema(family: str) -> dict[str, Any]:
@@ -59,38 +62,43 @@ def model_schema(family: str) -> dict[str, Any]:
 
 
 def shipped(group: str) -> dict[str, Any]:
-    """The content of each file in a folder of conf/, by its name."""
+    """The content of each of a group's choices, by its name."""
+    if group in choices():
+        return choices()[group]
     found = sorted(files("rankwise.conf").joinpath(group).iterdir(), key=lambda file: file.name)
-    return {
-        file.name.removesuffix(".yaml"): OmegaConf.to_container(
-            OmegaConf.create(file.read_text("utf-8"))
-        )
-        for file in found
-        if file.name.endswith(".yaml")
-    }
+    return {file.name[:-5]: _read(file) for file in found if file.name.endswith(".yaml")}
+
+
+@cache
+def choices() -> Config:
+    return _read(files("rankwise.conf") / "choices.yaml")
+
+
+def _read(file: Traversable) -> Any:
+    return OmegaConf.to_container(OmegaConf.create(file.read_text("utf-8")))
 
 
 def listed_choices() -> str:
     """For the help text. Hydra's own list would show the schemas, recipes and domains too."""
     lines = []
-    for group in ("data", "model", "attack", "size", "logger"):
+    for group in ("data", "model", "attack", "loss", *choices(), "logger"):
         names = ", ".join(name for name in shipped(group) if name not in CHOSEN_FOR_THE_USER)
-        lines.append(fill(names, 90, initial_indent=f"  {group:8}", subsequent_indent=" " * 10))
+        lines.append(fill(names, 90, initial_indent=f"  {group:11}", subsequent_indent=" " * 13))
     return "\n".join(lines)
 
 
-def recipe(table: Config, choices: tuple[str, ...]) -> Config:
+def recipe(table: Config, chosen: tuple[str, ...]) -> Config:
     """A recipe file is a config with sections named after domains and sizes.
 
-    The sections of these `choices` change what stands above them, and the others are left out.
+    The sections of the `chosen` ones change what stands above them, and the others are left out.
     """
     config: Config = {}
     for key, value in table.items():
         names = set(key.split(", "))
         if names.isdisjoint((*DOMAINS, *SIZES)):
             config = _merged(config, {key: value})
-        elif not names.isdisjoint(choices):
-            config = _merged(config, recipe(value, choices))
+        elif not names.isdisjoint(chosen):
+            config = _merged(config, recipe(value, chosen))
     return config
 
 
@@ -104,9 +112,17 @@ def _merged(old: Any, new: Any) -> Any:
 @cache
 def known_keys() -> dict[str, Any]:
     """The type of each dotted key of every schema, whichever data or model it belongs to."""
-    typed = [("", RunSettings()), ("attack.", AttackSettings())]
+    typed = [("", RunSettings()), ("attack.", AttackSettings()), ("logger.", WandbSettings())]
     typed += [(f"{group}.", each()) for group, own in SCHEMAS.items() for each in own.values()]
     typed += [
         (f"{group}.", each) for name in FAMILIES for group, each in model_schema(name).items()
     ]
-    return {key: about["type"] for prefix, each in typed for key, _, about in walk(each, prefix)}
+    free = {
+        key: type(value)
+        for group in ("loss", "optimizer", "scheduler", "callbacks")
+        for node in shipped(group).values()
+        for key, value in flatten(node, f"{group}.").items()
+    }
+    return free | {
+        key: about["type"] for prefix, each in typed for key, _, about in walk(each, prefix)
+    }

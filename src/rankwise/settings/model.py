@@ -27,6 +27,8 @@ class ModelSettings:
     """It needs labels, and takes attacks."""
     STACKS: ClassVar[bool] = True
     """Its updates are pure functions, so several of its jobs can train as one."""
+    BUDGET: ClassVar[str] = "steps"
+    """Which of `steps` and `epochs` its recipe gives."""
     SIZED: ClassVar[bool] = True
     """It has a published size."""
 

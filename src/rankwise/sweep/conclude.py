@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import shlex
-from dataclasses import asdict
 from pathlib import Path
 
 from rankwise.models import views
@@ -23,7 +22,7 @@ def conclude(folder: Path, job: RunSettings) -> None:
     """`job` is any of the sweep's, for its logger and its group."""
     print(*summarize(folder, views()), sep="\n", flush=True)
     print(f"Report: {write_report(folder, views())[0]}", flush=True)
-    if job.logger.name == "wandb":
+    if job.logger["name"] == "wandb":
         _log_summary(folder, job)
     if any(folder.glob("*/wandb/offline-run-*")):
         log.info("W&B ran offline. To upload: rankwise sync %s", shlex.quote(str(folder)))
@@ -38,7 +37,7 @@ def _log_summary(folder: Path, job: RunSettings) -> None:
     if not kept.is_file():
         kept.parent.mkdir(exist_ok=True)
         kept.write_text(hashlib.sha256(runs[0].id.encode()).hexdigest()[:12])
-    config = {"logger": asdict(job.logger), "sweep": job.sweep, "runs": len(runs)}
+    config = {"logger": job.logger, "sweep": job.sweep, "runs": len(runs)}
     tracker = Tracker(RunFolder(folder), Result(config, id=kept.read_text()), is_summary=True)
     tracker.start([])
     tracker.log_reviews(reviews(found))

@@ -40,7 +40,7 @@ def plan(
     """
     if sweep.holds_run():
         raise InputError(f"{sweep.path} holds a single run. Choose another out= for a sweep.")
-    existing = {}
+    existing: dict[str, Path] = {}
     for path in sweep.runs_inside():
         with suppress(ValueError, AttributeError, yaml.YAMLError):  # no job may need its folder
             folder = RunFolder(path)

@@ -7,8 +7,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from rankwise.record.identity import identity
+from rankwise.record.result import ADAM, CROSS_ENTROPY
 from rankwise.settings.run import RunSettings
 
+STACKABLE_TRAINER_KEYS = (
+    *("accelerator", "devices", "precision", "strategy", "deterministic", "compile"),
+    *("enable_progress_bar", "check_val_every_n_epoch"),
+)
 STACKABLE_ATTACKS = (None, "rankwise.attacks.Fgsm", "rankwise.attacks.Pgd")
 STACKABLE_NETWORKS = ("rankwise.nets.mlp", "rankwise.nets.ConstrainedMlp")
 
@@ -48,6 +53,15 @@ def why_alone(settings: RunSettings, on_gpu: bool) -> str | None:
             return f"{target} is not one of rankwise's fully connected networks"
     if settings.attack.get("_target_") not in STACKABLE_ATTACKS:
         return "their attack is neither FGSM nor PGD"
+    if settings.optimizer not in (None, ADAM) or settings.scheduler:
+        return "a stack has only plain Adam, on the model's own schedule"
+    if settings.loss not in (None, CROSS_ENTROPY):
+        return f"a stack cannot take loss={settings.loss['name']}"
+    if settings.callbacks or settings.loggers:
+        return "callbacks and Lightning's loggers follow one model"
+    for key, value in vars(settings.trainer).items():
+        if value is not None and key not in STACKABLE_TRAINER_KEYS:
+            return f"a stack cannot take trainer.{key}"
     if settings.init_from:
         return "they start from another run's weights"
     if settings.trainer.ranks > 1:

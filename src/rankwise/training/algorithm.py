@@ -1,7 +1,8 @@
 """An algorithm as the engine sees it: its updates, its place among its steps, and its history."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -13,11 +14,15 @@ from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 from rankwise.training.history import History
 from rankwise.training.loss import Extra, Loss
+from rankwise.training.pace import Pace, limited
 
 if TYPE_CHECKING:  # loading a run builds its model, and should not wait for Lightning
     from rankwise.training.engine import Engine
 
 Tensors = dict[str, Tensor]
+
+CURVE_SAMPLES = 2000
+"""Validation samples behind each point of a training curve, by default."""
 
 
 class Update(NamedTuple):
@@ -36,6 +41,21 @@ class Update(NamedTuple):
     """More terms to log, computed after the update. It also sees the terms of `loss`."""
     max_norm: float | None = None
     """Gradients are shortened to this. Such an update is for one model, and not for a stack."""
+    share: float = 1.0
+    last: bool = True
+    """Where batches accumulate, each has its share of the gradient, and only the last one steps."""
+
+
+Groups = list[tuple[list[nn.Parameter], float]]
+"""Parameters, and their learning rate."""
+
+
+@dataclass
+class Watchers:
+    """Lightning's callbacks and loggers for one run."""
+
+    callbacks: list[Any] = field(default_factory=list)
+    loggers: list[Any] = field(default_factory=list)
 
 
 class Algorithm:
@@ -47,17 +67,34 @@ class Algorithm:
 
     shown: tuple[str, ...] = ()
     """The history's columns that appear beside the progress bar."""
+    monitor = "loss"
+    """The column that `early_stopping` and `best` follow by default."""
+    validates = False
+    """Whether rows hold `validation()`, and so each validation adds one."""
 
     def __init__(self, nets: nn.Module, run: RunSettings, samples: int, lead_in: int = 0) -> None:
-        self.nets, self.run, self.lead_in = nets, run, lead_in
-        self.steps_in_epoch = math.ceil(samples / run.batch_size)
-        self.steps = run.steps or (run.epochs or 0) * self.steps_in_epoch
-        self.step = -lead_in  # the last completed step
+        self.nets, self.run, self.pace = nets, run, Pace(run, samples)
+        self.steps, self.lead_in = self.pace.steps, 0 if run.trainer.fast_dev_run else lead_in
+        self.step = -self.lead_in  # the last completed step
         self.converged = False
         self.history = History()
         self.restored: dict[str, Any] | None = None
+        self.chosen: dict[str, Any] | None = None
+        """The `step` and `weights` that a callback wants the run to end with."""
         self.penalties: Extra = None
+        self.optimizer: Callable[..., torch.optim.Optimizer] = adam
+        """The run's choice, with the arguments of `adam`."""
+        self.schedule: Callable[[torch.optim.Optimizer], Any] | None = None
+        """The run's scheduler, if it replaces the `decay` of the updates."""
+        self.schedules: dict[torch.optim.Optimizer, Any] = {}
         self.device = torch.device("cpu")
+
+    def chosen_optimizer(self, groups: Groups, *betas: Sequence[float]) -> torch.optim.Optimizer:
+        """The run's `optimizer`, on the run's `scheduler` if it has one."""
+        optimizer = self.optimizer(groups, *betas)
+        if self.schedule:
+            self.schedules[optimizer] = self.schedule(optimizer)
+        return optimizer
 
     def optimizers(self) -> Sequence[torch.optim.Optimizer]:
         """An `Update` names one by its place in this list."""
@@ -70,9 +107,33 @@ class Algorithm:
     def start(self, device: torch.device) -> None:
         """The networks are on `device` now, and the first step is next."""
         self.device = device
+        if isinstance(self.penalties, nn.Module):
+            self.penalties.to(device)
 
     def end(self) -> None:
         """The last step has been taken."""
+
+    def validation(self) -> Row:
+        """Metrics on the validation data, which change no state."""
+        return {}
+
+    def validation_samples(self, available: int) -> int:
+        trainer, size = self.run.trainer, self.run.batch_size
+        limit = trainer.overfit_batches or trainer.limit_val_batches
+        if limit is None:
+            return min(available, CURVE_SAMPLES)
+        return min(available, size * limited(math.ceil(available / size), limit))
+
+    def accumulating(self, updates: Iterable[Update]) -> Iterator[Update]:
+        """One update from several batches. As in Lightning, an epoch's last may have fewer."""
+        *others, last = updates
+        share = 1 / self.pace.batches_in_step
+        yield from (update._replace(share=share, last=False) for update in others)
+        yield last._replace(share=share)
+
+    def outcome(self) -> dict[str, Any]:
+        """What the final metrics say of the training itself."""
+        return {"best_step": self.chosen["step"]} if self.chosen else {}
 
     def summarise(self, means: Row) -> Row:
         """Make a row of history from the terms' means. This may set `converged`."""
@@ -82,7 +143,8 @@ class Algorithm:
         return range(0) if self.converged else range(self.step + 1, self.steps + 1)
 
     def is_logged(self, step: int) -> bool:
-        return step % self.run.log_every == 0 or step == self.steps
+        validating = self.validates and step > 0 and self.pace.validates(step)
+        return step % self.run.log_every == 0 or step == self.steps or validating
 
     def stream(self, step: int) -> torch.Generator:
         return torch_stream(self.run.seed, "step", step)
@@ -98,12 +160,26 @@ class Algorithm:
                     terms = terms | update.after(self.nets, given | terms)
             self.history.add(step, engine.mean_over_ranks(terms))
         self.complete(step)
+        if self.schedules:
+            self.advance_schedules(step)
+
+    def advance_schedules(self, step: int) -> None:
+        """After `step`. A resumed run repeats this from step 1, so no scheduler is stored."""
+        options = self.run.scheduler
+        if step > 0 and (options["interval"] == "step" or step % self.pace.steps_in_epoch == 0):
+            for scheduler in self.schedules.values():
+                if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+                    if rows := [row for row in self.history.rows if row["step"] == step]:
+                        scheduler.step(rows[0][self.monitor])
+                elif step < self.steps:
+                    scheduler.step()
 
     def complete(self, step: int) -> None:
         if self.is_logged(step):
             means = self.history.close_window()
             if step > 0:
-                self.history.rows.append({"step": step, **self.summarise(means)})
+                row = means | self.validation() if self.validates else means
+                self.history.rows.append({"step": step, **self.summarise(row)})
         self.step = step
 
     def snapshot(self, optimizers: list[Any], loss_scaler: Any = None) -> dict[str, Any]:
@@ -113,7 +189,12 @@ class Algorithm:
         for name, tensor in weights.items():
             if not tensor.isfinite().all():
                 raise RunFailed(f"The weight `{name}` is not finite after step {self.step}.")
+        ending = {}
+        if self.chosen:  # more training would go on from the last weights, and not from these
+            ending = {"chosen_step": self.chosen["step"], "last_weights": weights}
+            weights = self.chosen["weights"]
         return {
+            **ending,
             "step": self.step,
             "converged": self.converged,
             "weights": weights,
@@ -124,7 +205,10 @@ class Algorithm:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.step, self.converged = snapshot["step"], snapshot["converged"]
-        self.nets.load_state_dict(snapshot["weights"])
+        if "chosen_step" in snapshot and not self.remaining_steps():
+            self.chosen = {"step": snapshot["chosen_step"], "weights": snapshot["weights"]}
+        going_on = snapshot.get("last_weights") if self.remaining_steps() else None
+        self.nets.load_state_dict(going_on or snapshot["weights"])
         self.history.load_state_dict(snapshot["history"])
         self.restored = snapshot
 
@@ -132,14 +216,18 @@ class Algorithm:
         return {name: torch.tensor(value, device=self.device) for name, value in values.items()}
 
 
+def parameter_groups(groups: Groups) -> list[dict[str, Any]]:
+    return [{"params": parameters, "lr": lr, "initial_lr": lr} for parameters, lr in groups]
+
+
 def adam(
-    groups: list[tuple[list[nn.Parameter], float]],
+    groups: Groups,
     betas: Sequence[float] = (0.9, 0.999),
     weight_decay: float = 0.0,
 ) -> torch.optim.Adam:
-    """Adam over (parameters, learning rate) groups, for `Engine.descend`."""
+    """For the parts of an algorithm that the run's optimiser and scheduler do not apply to."""
     return torch.optim.Adam(
-        [{"params": parameters, "lr": lr, "initial_lr": lr} for parameters, lr in groups],
+        parameter_groups(groups),
         betas=(betas[0], betas[1]),
         weight_decay=weight_decay,
         decoupled_weight_decay=weight_decay > 0,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.errors import InputError, first_line
-from rankwise.settings.run import DeviceSettings
+from rankwise.settings.trainer import DeviceSettings
 
 log = logging.getLogger(__name__)
 

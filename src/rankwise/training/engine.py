@@ -1,13 +1,16 @@
 """The one LightningModule. It steps any algorithm, on one device or under DDP.
 
-Lightning's `global_step` counts optimiser updates and its checkpoints forget the position in the
-data, so the algorithm keeps the count and the state, and Lightning's "batches" are only ticks.
+The algorithm draws its own batches, from the seed and the step, so Lightning's are only numbers.
 Under DDP every rank draws the same batch and works on its own rows, so `batch_size` keeps its
 meaning.
 """
 
+import io
+import pickle
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any, cast
 
 import pytorch_lightning as pl
@@ -15,67 +18,143 @@ import torch
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
 
-from rankwise.errors import RunFailed
+from rankwise.errors import InputError, RunFailed
 from rankwise.ops.precision import no_autocast
+from rankwise.record.identity import identity
 from rankwise.seeding import derive_seed
 from rankwise.training import devices
-from rankwise.training.algorithm import Algorithm, Tensors, Update
+from rankwise.training.algorithm import Algorithm, Tensors, Update, Watchers
 from rankwise.training.digest import weights_digest
 
 
 class Engine(pl.LightningModule):
-    def __init__(self, algorithm: Algorithm) -> None:
+    """In a watched run, Lightning's batches, epochs and validations are the algorithm's.
+
+    Its hooks cost as much as a tiny model's step. So where nothing watches, one of its batches
+    takes all the steps of a row of history, within a single epoch.
+    """
+
+    def __init__(self, algorithm: Algorithm, watchers: Watchers | None = None) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.algorithm, self.nets = algorithm, algorithm.nets
+        self.algorithm, self.nets, self.watchers = algorithm, algorithm.nets, watchers or Watchers()
+        self.watched = algorithm.run.is_watched
         self.rank_digests: list[str] = []
-        self.pause: Callable[[], bool] = lambda: True
+        self.between_steps: Callable[[], None] = lambda: None
+        self._accumulating = self._told_to_stop = False
+        self._max_norm: float | None = None
+        self._rows_logged = 0
+
+    def train_dataloader(self) -> range:
+        algorithm = self.algorithm
+        return range(algorithm.pace.steps_in_epoch) if self.watched else algorithm.remaining_steps()
+
+    def val_dataloader(self) -> range:
+        return range(1)
 
     def configure_optimizers(self) -> Any:
+        self.algorithm.schedules.clear()
         return self.algorithm.optimizers()
 
     def on_fit_start(self) -> None:
         """The optimisers exist only now, on the device that this launch uses."""
+        algorithm, trainer = self.algorithm, self.trainer
         if self.device.type == "cuda":
             devices.use_channels_last(self.nets)
-        if (saved := self.algorithm.restored) is None:
+        if (saved := algorithm.restored) is None:
             return
-        for optimizer, state in zip(self.trainer.optimizers, saved["optimizers"], strict=True):
+        with warnings.catch_warnings(action="ignore"):  # that no optimiser has stepped yet
+            for step in range(1, algorithm.step + 1) if algorithm.schedules else ():
+                algorithm.advance_schedules(step)
+        for optimizer, state in zip(trainer.optimizers, saved["optimizers"], strict=True):
             # Keep this launch's groups: their keys belong to the version of torch in use.
             groups = optimizer.state_dict()["param_groups"]
             optimizer.load_state_dict({"state": state["state"], "param_groups": groups})
             for parameter, moments in optimizer.state.items():  # fused Adam needs one layout
-                for name in ("exp_avg", "exp_avg_sq"):
+                for name in moments.keys() & {"exp_avg", "exp_avg_sq"}:
                     moments[name] = torch.empty_like(parameter).copy_(moments[name])
         if saved["loss_scaler"]:
-            self.trainer.precision_plugin.load_state_dict(saved["loss_scaler"])
-        self.algorithm.restored = None
+            trainer.precision_plugin.load_state_dict(saved["loss_scaler"])
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            if state := saved.get("callbacks", {}).get(callback.state_key):
+                callback.load_state_dict(state)
+        self._told_to_stop = saved.get("told_to_stop", False)
+        algorithm.restored = None
+
+    def setup(self, stage: str) -> None:
+        """Put Lightning's counters where the algorithm is."""
+        if self.watched and (step := self.algorithm.step) > 0:
+            loop, (epochs, done) = (
+                self.trainer.fit_loop,
+                divmod(step, self.algorithm.pace.steps_in_epoch),
+            )
+            loop.epoch_progress.increment_by(epochs)
+            loop.epoch_loop.batch_progress.total.increment_by(step)
+            loop.epoch_loop.batch_progress.current.increment_by(done)
+            loop.epoch_loop.restarting = done > 0
+            self._count(step, finished=step)
+
+    def _count(self, step: int, finished: int) -> None:
+        """Lightning's `global_step` would count the updates of every optimiser."""
+        loop = self.trainer.fit_loop.epoch_loop
+        loop.manual_optimization.optim_step_progress.total.completed = step
+        loop._batches_that_stepped = finished
 
     def on_train_start(self) -> None:
         self.algorithm.start(self.device)
+        self.trainer.should_stop = self._told_to_stop
+        if self.algorithm.run.trainer.enable_autolog_hparams is not False:
+            for logger in self.watchers.loggers:
+                logger.log_hyperparams(identity(asdict(self.algorithm.run)))
+        self._rows_logged = max(len(self.algorithm.history.rows) - 1, 0)
 
     def training_step(self, _: int) -> None:
-        """Take steps until `pause` asks for Lightning's hooks, which cost as much as a tiny model.
-
-        Under DDP the ranks must reach the hooks together, so they do after every step.
-        """
         algorithm = self.algorithm
         while True:
-            self._seed_dropout(algorithm.step + 1)
-            algorithm.take_step(algorithm.step + 1, self)
-            if not algorithm.remaining_steps():
-                self._compare_ranks()
-                self.trainer.should_stop = True
-                return
-            if algorithm.is_logged(algorithm.step) or self.trainer.world_size > 1 or self.pause():
-                return
+            self.between_steps()
+            step = algorithm.step + 1
+            self._seed_dropout(step)
+            algorithm.take_step(step, self)
+            ended = not algorithm.remaining_steps()
+            if ended or (step > 0 and (self.watched or algorithm.is_logged(step))):
+                break
+        self._count(step, finished=step - 1)
+        if ended:  # whatever `min_steps` says
+            self.trainer.should_stop, self.trainer.fit_loop.epoch_loop.max_steps = True, step
+        if self.watched:
+            self._log_rows()
+
+    def _log_rows(self) -> None:
+        """Loggers get each row once, at its own step, and callbacks get it through `log`."""
+        rows = self.algorithm.history.rows
+        for row in rows[self._rows_logged :]:
+            values = {name: float(value) for name, value in row.items() if name != "step"}
+            self.log_dict(values, on_step=True, on_epoch=False, logger=False, batch_size=1)
+            for logger in self.watchers.loggers if self.global_rank == 0 else ():
+                logger.log_metrics(values, int(row["step"]))
+        self._rows_logged = len(rows)
+
+    def validation_step(self, _: int) -> None:
+        """The algorithm has usually measured this step already, for its row."""
+        algorithm = self.algorithm
+        rows = algorithm.history.rows
+        if self.trainer.sanity_checking:
+            algorithm.start(self.device)
+        if not rows or rows[-1]["step"] != algorithm.step:
+            self.log_dict(algorithm.validation(), logger=False, batch_size=1)
 
     def on_train_end(self) -> None:
-        self.algorithm.end()
+        algorithm = self.algorithm
+        algorithm.converged |= bool(algorithm.remaining_steps())  # a callback has stopped it
+        self._compare_ranks()
+        algorithm.end()
 
     def snapshot(self) -> dict[str, Any]:
-        optimizers = [each.state_dict() for each in self.trainer.optimizers]
-        return self.algorithm.snapshot(optimizers, self.trainer.precision_plugin.state_dict())
+        trainer, optimizers = self.trainer, [each.state_dict() for each in self.trainer.optimizers]
+        saved = self.algorithm.snapshot(optimizers, trainer.precision_plugin.state_dict())
+        states = {each.state_key: _plain_state(each) for each in trainer.callbacks}  # type: ignore[attr-defined]
+        stopping = trainer.should_stop and bool(self.algorithm.remaining_steps())
+        return saved | ({"callbacks": states, "told_to_stop": stopping} if self.watched else {})
 
     def _seed_dropout(self, step: int) -> None:
         """A user's network may draw from torch's global generators."""
@@ -88,18 +167,33 @@ class Engine(pl.LightningModule):
         """Step one optimiser. Gradients are taken for its parameters alone."""
         optimizers: Any = self.optimizers()
         optimizer = optimizers[update.optimizer] if isinstance(optimizers, list) else optimizers
-        parameters = []
-        for group in optimizer.param_groups:
-            group["lr"] = group["initial_lr"] * update.decay
-            parameters += [p for p in group["params"] if p.requires_grad]
-        for parameter in parameters:
+        parameters = _parameters(optimizer)
+        if optimizer.optimizer not in self.algorithm.schedules:
+            for group in optimizer.param_groups:
+                group["lr"] = group["initial_lr"] * update.decay
+        for parameter in () if self._accumulating else parameters:
             parameter.grad = None
+        self._accumulating, self._max_norm = not update.last, update.max_norm
         # Under autocast, the backward pass of an fp32 penalty would drop to half precision.
         with self._averaging_gradients(parameters), no_autocast(loss):
-            self.manual_backward(loss, inputs=parameters)
-        if update.max_norm and not self.trainer.precision_plugin.state_dict():  # no loss scaling
-            nn.utils.clip_grad_norm_(parameters, update.max_norm, foreach=True)
-        optimizer.step()
+            self.manual_backward(
+                loss if update.share == 1 else update.share * loss, inputs=parameters
+            )
+        if update.last:
+            optimizer.step()
+
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        settings = self.algorithm.run.trainer
+        if not (limit := settings.gradient_clip_val) and not self._max_norm:
+            return
+        scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+        if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
+            scaler.unscale_(optimizer)  # Lightning does so only for an optimiser that is not fused
+        if limit and settings.gradient_clip_algorithm == "value":
+            nn.utils.clip_grad_value_(_parameters(optimizer), limit)
+            limit = None
+        if norms := [each for each in (limit, self._max_norm) if each]:
+            nn.utils.clip_grad_norm_(_parameters(optimizer), min(norms), foreach=True)
 
     def own_rows(self, batch: Tensors) -> Tensors:
         """An epoch's last batch can have fewer rows than there are ranks; then all take it all."""
@@ -129,6 +223,8 @@ class Engine(pl.LightningModule):
             return
         with cast(DDPStrategy, self.trainer.strategy).block_backward_sync():
             yield
+        if self._accumulating:
+            return
         gradients = [p.grad for p in parameters if p.grad is not None]
         flat = self._mean(torch.cat([g.flatten() for g in gradients]))
         for gradient, mean in zip(
@@ -144,3 +240,22 @@ class Engine(pl.LightningModule):
             torch.distributed.all_gather_object(self.rank_digests, own)
             if len(set(self.rank_digests)) > 1:
                 raise RunFailed("The DDP ranks ended with different weights.")
+
+
+def _parameters(optimizer: Any) -> list[nn.Parameter]:
+    return [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
+
+
+def _plain_state(callback: pl.Callback) -> dict[str, Any]:
+    """Checkpoints are never unpickled, so any other object would make this one unreadable."""
+    state, file = callback.state_dict(), io.BytesIO()
+    if state and not type(callback).__module__.startswith("rankwise."):
+        try:
+            torch.save(state, file)
+            torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+        except (pickle.PickleError, AttributeError, TypeError):
+            raise InputError(
+                f"The state_dict of {type(callback).__name__} must hold only tensors, numbers, "
+                "text, lists and dicts."
+            ) from None
+    return state

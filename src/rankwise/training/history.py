@@ -21,10 +21,10 @@ class History:
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self._window: dict[str, list[float]] = {}
-        self._unchecked: list[tuple[int, str, Tensor]] = []
+        self.unchecked: list[tuple[int, str, Tensor]] = []
 
     def add(self, step: int, terms: dict[str, Tensor]) -> None:
-        self._unchecked += [(step, name, value.detach()) for name, value in terms.items()]
+        self.unchecked += [(step, name, value.detach()) for name, value in terms.items()]
 
     def extend(self, steps: Sequence[int], names: Sequence[str], values: Sequence[float]) -> None:
         """Raise for the first term that is not finite; later ones only inherit from it."""
@@ -34,12 +34,14 @@ class History:
                 raise RunFailed(f"The term `{name}` became {value} {when}.")
             self._window.setdefault(name, []).append(value)
 
+    def note(self, values: Row) -> None:
+        """The next row takes the latest of these as it is."""
+        self._window |= {name: [value] for name, value in values.items() if math.isfinite(value)}
+
     def take_unchecked(self) -> tuple[Sequence[int], Sequence[str], Tensor]:
         """The terms added since the last call, with their values stacked."""
-        steps, names, values = (
-            zip(*self._unchecked, strict=True) if self._unchecked else ((), (), ())
-        )
-        self._unchecked = []
+        steps, names, values = zip(*self.unchecked, strict=True) if self.unchecked else ((), (), ())
+        self.unchecked = []
         return steps, names, torch.stack(values) if values else torch.empty(0)
 
     def check(self) -> None:

@@ -4,26 +4,31 @@ import logging
 import math
 import time
 import warnings
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
-from pytorch_lightning.utilities.exceptions import SIGTERMException
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from rankwise.errors import InputError
 from rankwise.signals import HeldSignals
+from rankwise.training.algorithm import Algorithm
 from rankwise.training.devices import choose_device, choose_precision
 from rankwise.training.engine import Engine
 from rankwise.training.progress import StepProgress
 
-PAUSE_SECONDS = 0.1
-"""The longest time between two calls of the callbacks, such as the progress bar."""
-
 
 class Keeper(pl.Callback):
-    """Between steps: saves when it is time, and saves before a signal takes effect."""
+    """Between steps: saves when it is time, and saves before a signal takes effect.
+
+    It acts just before a step, when all of Lightning's hooks for the one before have run.
+    """
 
     def __init__(
         self,
@@ -33,34 +38,42 @@ class Keeper(pl.Callback):
     ) -> None:
         self.after_step, self.every_seconds = after_step, every_seconds
         self.signals = HeldSignals()
-        self._save, self._saved_at = save, time.monotonic()
+        # So that even a run that fails at once has a last good checkpoint, the first is due now.
+        self._save, self._due = save, 0.0
 
     def save(self) -> None:
         self._save()
-        self._saved_at = time.monotonic()
+        self._due = time.monotonic() + self.every_seconds
 
     def on_train_start(self, *_: Any) -> None:
         self.signals.reinstall()  # Lightning's own would end a run with status 0
 
-    def on_train_epoch_start(self, *_: Any) -> None:
-        self.save()  # so that even a run that fails at once has a last good checkpoint
-
-    def on_train_batch_start(self, *_: Any) -> None:
-        self._pause_at = min(time.monotonic() + PAUSE_SECONDS, self._saved_at + self.every_seconds)
-
-    def wants_pause(self) -> bool:
-        return bool(self.signals.held) or time.monotonic() >= self._pause_at
-
-    def on_train_batch_end(self, *_: Any) -> None:
+    def between_steps(self) -> None:
         self.after_step()
         signalled = bool(self.signals.held)
-        if signalled or time.monotonic() - self._saved_at >= self.every_seconds:
+        if signalled or time.monotonic() >= self._due:
             self.save()
         if signalled:
             self.signals.release()
 
-    def on_train_end(self, *_: Any) -> None:
-        self.save()
+
+class _ToHistory(Logger):
+    """What callbacks log, such as the learning rate, joins the next row of the history."""
+
+    name = version = ""  # so that Lightning's own files go straight into the run's folder
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self.algorithm = algorithm
+
+    @property
+    def save_dir(self) -> str:
+        return str(Path(self.algorithm.run.out).expanduser())
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self.algorithm.history.note({k: float(v) for k, v in metrics.items() if k != "epoch"})
+
+    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+        """The run's folder has its config."""
 
 
 def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
@@ -68,39 +81,75 @@ def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
 
     `label` heads the lines of progress of a job that shares the terminal with others.
     """
-    algorithm, settings = engine.algorithm, engine.algorithm.run.trainer
+    algorithm = engine.algorithm
     if not algorithm.remaining_steps():
         return
-    engine.pause, device = keeper.wants_pause, choose_device(settings)
-    callbacks = [StepProgress(algorithm, label)] if settings.enable_progress_bar else []
-    for library in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(library).setLevel(logging.ERROR)
+    shows = algorithm.run.trainer.enable_progress_bar
+    progress = [StepProgress(algorithm, label)] if shows else []
+
+    def between_steps() -> None:
+        keeper.between_steps()
+        for each in progress:
+            each.show()
+
+    engine.between_steps = between_steps
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), keeper.signals:
-        # These libraries' advice is about options that are chosen here, not by the user.
-        warnings.filterwarnings(
-            "ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor"
-        )
-        several = settings.ranks > 1
-        trainer = pl.Trainer(
-            accelerator=device.type,
-            devices=settings.indices if device.type == "cuda" else settings.ranks,
-            strategy=DDPStrategy(broadcast_buffers=False) if several else "auto",
-            precision=cast(Any, choose_precision(settings.precision, device)),
-            deterministic=settings.deterministic,
-            max_epochs=1,
-            callbacks=[keeper, *callbacks],
-            # Inside a Slurm job, Lightning would otherwise take over signals and checkpoints.
-            plugins=[LightningEnvironment()],
-            use_distributed_sampler=False,
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
+        _quieten_lightning()
         try:
-            trainer.fit(engine, algorithm.remaining_steps())
+            _trainer(engine, [keeper, *progress]).fit(engine)
         except SIGTERMException:  # it came during Lightning's set-up, and is raised between steps
             keeper.save()
             keeper.signals.release()
             raise
+        except (MisconfigurationException, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "conditioned on metric" not in str(error):
+                raise
+            raise InputError(f"Lightning refuses these settings: {error}") from None
+        keeper.after_step()
+        keeper.save()
+        if algorithm.chosen:
+            algorithm.nets.load_state_dict(algorithm.chosen["weights"])
         keeper.signals.release()
+
+
+def _trainer(engine: Engine, own_callbacks: list[pl.Callback]) -> pl.Trainer:
+    algorithm, watchers = engine.algorithm, engine.watchers
+    run, pace, device = algorithm.run, algorithm.pace, choose_device(algorithm.run.trainer)
+    settings = run.trainer
+    arguments: dict[str, Any] = {
+        "accelerator": device.type,
+        "devices": settings.indices if device.type == "cuda" else settings.ranks,
+        "strategy": DDPStrategy(broadcast_buffers=False) if settings.ranks > 1 else "auto",
+        "precision": choose_precision(settings.precision, device),
+        "deterministic": settings.deterministic,
+        "callbacks": [*own_callbacks, *watchers.callbacks],
+        # Inside a Slurm job, Lightning would otherwise take over signals and checkpoints.
+        "plugins": [LightningEnvironment()],
+        "use_distributed_sampler": False,
+        "enable_checkpointing": any(isinstance(c, ModelCheckpoint) for c in watchers.callbacks),
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+    }
+    if not engine.watched:
+        return pl.Trainer(**arguments, max_epochs=1, limit_val_batches=0, logger=False)
+    return pl.Trainer(
+        **arguments | settings.passed,
+        max_epochs=pace.epochs,
+        max_steps=pace.steps,
+        logger=[_ToHistory(algorithm), *watchers.loggers],
+        log_every_n_steps=run.log_every,
+        limit_val_batches=float(algorithm.validates),
+        val_check_interval=1.0 if pace.steps_between == pace.steps_in_epoch else pace.steps_between,
+        check_val_every_n_epoch=pace.epochs_between,
+        default_root_dir=Path(run.out).expanduser(),
+    )
+
+
+def _quieten_lightning() -> None:
+    """Its advice is about options that are chosen here. What the user asked for is still shown."""
+    warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor")
+    for library in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    for asked_for in ("profilers", "callbacks"):
+        logging.getLogger(f"pytorch_lightning.{asked_for}").setLevel(logging.INFO)

@@ -36,7 +36,7 @@ class StepProgress(pl.Callback):
     def on_train_start(self, *_: Any) -> None:
         self.bar.start()
 
-    def on_train_batch_end(self, *_: Any) -> None:
+    def show(self) -> None:
         algorithm, step = self.algorithm, self.algorithm.step
         if step < 0:
             phase, done, total = "warming up", step + algorithm.lead_in, algorithm.lead_in
@@ -58,8 +58,9 @@ class StepProgress(pl.Callback):
             )
 
     def on_train_end(self, *_: Any) -> None:
-        if self.live:
-            self.bar.stop()
+        self.show()
+        self.on_exception()
 
     def on_exception(self, *_: Any) -> None:
-        self.on_train_end()
+        if self.live:
+            self.bar.stop()

@@ -1,78 +1,99 @@
 """Natural, adversarial and mixed training of a classifier (§4.4 and Equation 4.8)."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.base import Attack, Slope, autograd_slope
-from rankwise.attacks.modules import logits_of, run_attack
+from rankwise.attacks.base import Attack, Network, Slope, autograd_slope
+from rankwise.attacks.modules import evaluating, full_precision, logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
-from rankwise.data.splits import Splits
+from rankwise.attacks.training import Attacker
+from rankwise.data.splits import Split, Splits
+from rankwise.errors import InputError
+from rankwise.losses.cross_entropy import cross_entropy
 from rankwise.models.classifier.attack import attacked_samples
-from rankwise.models.classifier.objective import Perturb, mixed_loss
-from rankwise.nets.all_conv import AllConv
-from rankwise.nets.constrained import ConstrainedMlp
+from rankwise.nets import AllConv, ConstrainedMlp
+from rankwise.ops.precision import widen
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
-from rankwise.training.algorithm import Algorithm, Tensors, Update, adam
+from rankwise.training.algorithm import Algorithm, Tensors, Update
 from rankwise.training.loss import Loss
 
-CURVE_SAMPLES = 2000
-"""Validation samples behind each point of the training curve."""
+OURS = ConstrainedMlp | AllConv
+"""These run as pure functions of their layers, with dropout's masks as part of the batch."""
+
+
+def plain(net: nn.Module) -> nn.Module:
+    """Our constrained networks as standard layers, and any other as it is."""
+    return net.plain() if isinstance(net, OURS) else net
 
 
 class Classifier(Algorithm):
-    shown: tuple[str, ...] = ("loss", "error", "validation_error")
+    shown: tuple[str, ...] = ("loss", "error", "validation_error", "adv_validation_error")
 
     def __init__(
         self, nets: nn.Module, data: Splits, run: RunSettings, attack: Attack | None
     ) -> None:
         super().__init__(nets, run, len(data.train))
-        self.samples, self.validation = data.train, data.validation[:CURVE_SAMPLES]
+        self.samples = data.train
+        self.held_out = data.validation[: self.validation_samples(len(data.validation))]
+        self.validates = len(self.held_out) > 0
+        self.monitor = "adv_validation_error" if attack else "validation_error"
         self.attack, self.attacked = attack, attacked_samples(run.seed, run.attack, len(data.train))
+        self.objective: nn.Module | None = None
+        """The run's `loss`, unless it is Equation 4.8's."""
+        self.measured: Row | None = None
+        """A stack measures all its members' `validation` at once, and leaves each its own."""
         self._epoch, self._order = -1, torch.empty(0)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        return [adam([(list(self.network(self.nets).parameters()), self.run.model.lr)])]
+        parameters = list(self.network(self.nets).parameters())
+        return [self.chosen_optimizer([(parameters, self.run.model.lr)])]
 
-    def network(self, nets: Any) -> nn.Module:
+    def network(self, nets: Any) -> Any:
         """The part that is trained."""
         return nets
 
     def start(self, device: torch.device) -> None:
         super().start(device)
-        self.samples, self.validation = self.samples.to(device), self.validation.to(device)
+        self.samples, self.held_out = self.samples.to(device), self.held_out.to(device)
         self.attacked = self.attacked.to(device)
+        self.objective = self.objective and self.objective.to(device)
         self.numbers = self.scalars(**self.attack.numbers()) if self.attack else {}
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        epoch, part = self.position(step)
-        rows = self.order(epoch)[part]
-        x = self.samples.x[rows]
-        batch = {"x": x, "y": self.samples.labels[rows], "attacked": self.attacked[rows]}
-        yield Update(0, batch | self.noise(x, stream), self.numbers, self.loss)
+        epoch, batches = self.pace.batches(step)
+        rows = [self.order(epoch)[self.part(batch)] for batch in batches]
+        return self.accumulating(
+            Update(0, self.batch(each, stream), self.numbers, self.loss) for each in rows
+        )
 
-    def position(self, step: int) -> tuple[int, slice]:
-        """A step's epoch, and its part of that epoch's order."""
-        epoch, batch = divmod(step - 1, self.steps_in_epoch)
-        return epoch, slice(batch * self.run.batch_size, (batch + 1) * self.run.batch_size)
+    def part(self, batch: int) -> slice:
+        return slice(batch * self.run.batch_size, (batch + 1) * self.run.batch_size)
 
     def order(self, epoch: int) -> Tensor:
         """Each epoch visits every sample once, in an order that follows from the seed."""
         if epoch != self._epoch:
             stream = torch_stream(self.run.seed, "epoch", epoch)
             order = torch.randperm(len(self.samples), generator=stream)
+            order = order.sort().values if self.run.trainer.overfit_batches else order
             self._epoch, self._order = epoch, order.to(self.device)
         return self._order
+
+    def batch(self, rows: Tensor, stream: torch.Generator) -> Tensors:
+        x = self.samples.x[rows]
+        batch = {"x": x, "y": self.samples.labels[rows], "attacked": self.attacked[rows]}
+        return batch | self.noise(x, stream)
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensors:
         """Dropout's masks and PGD's starts, if there are any."""
         net = self.network(self.nets)
-        if not isinstance(net, ConstrainedMlp | AllConv):
+        if not isinstance(net, OURS) or self.objective:
             return {}
         masks = net.draw_masks(x, stream)
         starts = self.attack.noise(x, stream) if self.attack else None
@@ -82,25 +103,78 @@ class Classifier(Algorithm):
         }
 
     def loss(self, nets: nn.Module, given: Tensors, slope: Slope = autograd_slope) -> Loss:
-        """Autograd is the quicker `slope` for one model; a stack needs `functional_slope`."""
-        x, y, attacked = given["x"], given["y"], given["attacked"]
-        net = self.network(nets)
-        perturb: Perturb | None = None
-        if not isinstance(net, ConstrainedMlp | AllConv):  # a user's own, through ordinary autograd
-            if self.attack:
-                perturb = partial(run_attack, self.attack, net, stream=torch.default_generator)
-            return mixed_loss(net, x, y, perturb, attacked, self.penalties)
-        layers = net.layers()
-        if self.attack:
-            attack = self.attack.resized(**{name: given[name] for name in self.numbers})
-            fixed = [(W.detach(), None if b is None else b.detach()) for W, b in layers]
-            starts = given["starts"].transpose(0, 1) if "starts" in given else None
-            perturb = partial(
-                attack.perturb, partial(net.run, fixed, None), noise=starts, slope=slope
-            )
-        f = partial(net.run, layers, given.get("masks"))
-        return mixed_loss(f, x, y, perturb, attacked, self.penalties)
+        """Autograd is the quicker `slope` for one model; a stack needs `functional_slope`.
 
-    def summarise(self, means: Row) -> Row:
-        wrong = is_wrong(logits_of(self.nets, self.validation.x), self.validation.labels)
-        return {**means, "validation_error": wrong.float().mean().item()}
+        The logged `error`, and a user's penalties, are of the network's last pass.
+        """
+        net, x, y = self.network(nets), given["x"], given["y"]
+        layers = net.layers() if isinstance(net, OURS) and not self.objective else None
+        attack, last = self.attacker(net, layers, given, slope), {"x": x}
+
+        def remembered(points: Tensor, logits: Tensor) -> Tensor:
+            if net.training and len(points) == len(x):
+                last.update(x=points, logits=widen(logits))
+            return logits
+
+        if layers is not None:
+            run = partial(net.run, layers, given.get("masks"))
+            total = cross_entropy(lambda points: remembered(points, run(points)), x, y, attack)
+        else:
+            with net.register_forward_hook(lambda _, inputs, z: remembered(inputs[0], z)):
+                total = self._own_loss(net, x, y, attack)
+        logits = last["logits"] if "logits" in last else logits_of(net, x)
+        terms = {"loss": total, "error": is_wrong(logits, y).float().mean()}
+        loss = Loss(total, terms).plus(self.penalties, x=last["x"], y=y, logits=logits)
+        return loss.logged_as("loss")
+
+    def _own_loss(self, net: nn.Module, x: Tensor, y: Tensor, attack: Attacker) -> Tensor:
+        if self.objective is None:
+            return cross_entropy(net, x, y, attack)
+        progress = max(self.step, 0) / self.steps
+        total = self.objective(network=net, x=x, y=y, attack=attack, progress=progress)
+        if not isinstance(total, Tensor) or total.numel() != 1 or not total.requires_grad:
+            raise InputError("loss must return a tensor of one number that depends on the network.")
+        return total.reshape(())
+
+    def attacker(self, net: Any, layers: Any, given: Tensors, slope: Slope) -> Attacker:
+        attack = self.attack
+        if attack and isinstance(net, OURS):
+            attack = attack.resized(**{name: given[name] for name in self.numbers})
+
+        @contextmanager
+        def frozen() -> Iterator[Network]:
+            if isinstance(net, OURS):
+                fixed = [
+                    (W.detach(), b if b is None else b.detach()) for W, b in layers or net.layers()
+                ]
+                yield partial(net.run, fixed, None)
+            else:
+                with full_precision(net, given["x"]) as (f, _):
+                    yield f
+
+        def noise(x: Tensor) -> Tensor | None:
+            if layers is None:
+                return attack.noise(x, torch.default_generator) if attack else None
+            return given["starts"].transpose(0, 1) if "starts" in given else None
+
+        return Attacker(attack, frozen, given["attacked"], noise, slope)
+
+    def validation(self) -> Row:
+        if self.measured:
+            return self.measured
+        net, data = self.network(self.nets), self.held_out
+        row = {"validation_error": error_rate(net, data)}
+        if self.attack:
+            with evaluating(net):
+                net = plain(net)
+            x = run_attack(self.attack, net, data.x, data.labels, self.validation_stream())
+            row["adv_validation_error"] = error_rate(net, Split(x, data.y))
+        return row
+
+    def validation_stream(self) -> torch.Generator:
+        """The same each time, so that the curve shows the network's changes alone."""
+        return torch_stream(self.run.seed, "validation")
+
+
+def error_rate(net: nn.Module, data: Split) -> float:
+    return is_wrong(logits_of(net, data.x), data.labels).float().mean().item()

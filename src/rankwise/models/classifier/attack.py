@@ -5,9 +5,10 @@ from torch import Tensor
 
 from rankwise.attacks.ascent import Fgsm
 from rankwise.attacks.base import Attack
+from rankwise.attacks.own import OFFERED, OwnAttack
 from rankwise.attacks.threat import Threat
 from rankwise.data.splits import Splits, is_image
-from rankwise.models.parts import build
+from rankwise.models.parts import build, by_names, parameter_names, resolve
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
 
@@ -23,7 +24,13 @@ def build_attack(spec: Config, data: Splits, config: Config) -> Attack:
     if spec["name"] == "none":
         return Fgsm(threat)
     arguments = {key: value for key, value in spec.items() if key not in NOT_ARGUMENTS}
-    return build("attack", arguments, config, threat=threat)
+    target = resolve("attack", arguments, config).func
+    if isinstance(target, type) and issubclass(target, Attack):
+        return build("attack", arguments, config, threat=threat)
+    if isinstance(target, type):  # it may want the size when it is built, or when it is called
+        wanted = parameter_names(target)[0] & {"epsilon", "norm"}
+        arguments |= {name: getattr(threat, name) for name in wanted}
+    return OwnAttack(threat, by_names("attack", arguments, config, OFFERED))
 
 
 def evaluation_attack(config: Config) -> Config:

@@ -10,27 +10,22 @@ from torch import nn
 
 from rankwise.attacks.modules import logits_of
 from rankwise.data.splits import Splits
+from rankwise.losses import OFFERED
 from rankwise.models.arrays import as_batch
-from rankwise.models.classifier.algorithm import Classifier
+from rankwise.models.classifier.algorithm import Classifier, plain
 from rankwise.models.classifier.attack import build_attack
 from rankwise.models.classifier.preview import preview
 from rankwise.models.classifier.stack import ClassifierStack
 from rankwise.models.model import BaseModel, Facts, Metrics, Run
-from rankwise.models.parts import build_network
-from rankwise.nets import AllConv, ConstrainedMlp
+from rankwise.models.parts import build_network, by_names
 from rankwise.record.folder import RunFolder
-from rankwise.record.result import Result
+from rankwise.record.result import CROSS_ENTROPY, Result
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
 from rankwise.training.stacks.graphs import TINY
 
 # Compiling takes about a minute, which a shorter or smaller stack does not win back.
 COMPILE_STEPS, COMPILE_MEMBERS = 10_000, 16
-
-
-def plain(net: nn.Module) -> nn.Module:
-    """Our constrained networks as standard layers, and any other as it is."""
-    return net.plain() if isinstance(net, ConstrainedMlp | AllConv) else net
 
 
 class Model(BaseModel):
@@ -51,7 +46,11 @@ class Model(BaseModel):
     def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
         attacked = run.attack["name"] != "none"
         attack = build_attack(run.attack, data, self.config) if attacked else None
-        return self.ALGORITHM(self.nets, data, run, attack)
+        algorithm = self.ALGORITHM(self.nets, data, run, attack)
+        if run.loss not in (None, CROSS_ENTROPY):
+            spec = {key: value for key, value in run.loss.items() if key != "name"}
+            algorithm.objective = by_names("loss", spec, self.config, OFFERED)
+        return algorithm
 
     def at_hand(self, data: Splits) -> dict[str, Any]:
         x, y = data.train.x[:2], data.train.labels[:2]

@@ -58,6 +58,7 @@ class ClassifierEvaluation(AttackedEvaluation):
 @dataclass
 class AnyClassifier(ModelSettings):
     LABELLED: ClassVar = True
+    BUDGET: ClassVar = "epochs"
 
     net: dict[str, Any] = setting({}, "The network: a `_target_` and its arguments.")
 
@@ -87,10 +88,12 @@ class TrainedHere(AnyClassifier):
     activation: str = setting("elu", "elu, tanh, relu, leaky_relu or silu.", ACTIVATION)
     bias: bool = setting(True, "Layers have biases, which the bounds assume they do not.")
     penalties: dict[str, Any] = setting({}, PENALTIES)
-    lr: float = setting(1e-3, "Adam's learning rate.", POSITIVE)
+    lr: float = setting(1e-3, "The learning rate.", POSITIVE)
 
     def complete(self, run: RunSettings) -> None:
         super().complete(run)
+        if (run.loss or {}).get("name") == "trades" and run.attack["name"] == "none":
+            raise InputError("loss=trades needs an attack, such as attack=pgd.")
         if self.norm is None:
             raise InputError(
                 "model.norm cannot be null. For no limit set model.spectral_norm=false."

@@ -1,16 +1,20 @@
 """A stack of classifiers. Their steps are so short that Python's own time would dominate."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rankwise.attacks.base import functional_slope
+from rankwise.attacks.modules import evaluating
+from rankwise.attacks.scores import is_wrong
 from rankwise.models.classifier.algorithm import Classifier
+from rankwise.ops.precision import no_autocast
 from rankwise.training.algorithm import Tensors, Update
 from rankwise.training.loss import Loss
-from rankwise.training.stacks.graphs import Graph
+from rankwise.training.stacks.graphs import TINY, Graph
 from rankwise.training.stacks.stack import Stack, stack_tensors
 
 
@@ -44,11 +48,11 @@ class ClassifierStack(Stack):
     def stacked_updates(self, step: int) -> Iterator[Update]:
         """What `Classifier.updates` yields, with all members' rows gathered at once."""
         first = self.classifiers[0]
-        epoch, part = first.position(step)
+        epoch, (number,) = first.pace.batches(step)
         if epoch != self._epoch:
             self._epoch = epoch
             self._orders = torch.stack([member.order(epoch) for member in self.classifiers])
-        rows = self._orders[:, part]
+        rows = self._orders[:, first.part(number)]
         shared = (self._start + rows).flatten()
         x, y = (
             data.index_select(0, shared).unflatten(0, rows.shape) for data in (self._x, self._y)
@@ -60,6 +64,33 @@ class ClassifierStack(Stack):
                 [member.noise(own, member.stream(step)) for member, own in members]
             )
         yield Update(0, batch, self._numbers, partial(first.loss, slope=functional_slope))
+
+    def settle(self) -> None:
+        """Tiny networks are validated all at once, for which each alone would take longer."""
+        first, due = self.classifiers[0], self.step > 0 and self.is_logged(self.step)
+        if due and self.history.unchecked and first.held_out.x[0].numel() <= TINY:
+            with evaluating(self._caller), torch.no_grad(), no_autocast(self._x):
+                errors = self.for_all(self._errors, list(self.flats), self._state, self._held_out)
+            for member, row in zip(self.classifiers, errors.tolist(), strict=True):
+                member.measured = dict(zip(("validation_error", first.monitor), row, strict=True))
+        super().settle()
+
+    @cached_property
+    def _held_out(self) -> Tensors:
+        def given(member: Classifier) -> Tensors:
+            x, stream = member.held_out.x, member.validation_stream()
+            starts = member.attack.noise(x, stream) if member.attack else None
+            batch = {"x": x, "y": member.held_out.labels, "attacked": x.new_ones(len(x)).bool()}
+            return batch | ({} if starts is None else {"starts": starts.transpose(0, 1)})
+
+        return stack_tensors(list(map(given, self.classifiers))) | self._numbers
+
+    def _errors(self, net: Any, given: Tensors) -> Tensor:
+        """Clean, and under the attack."""
+        x, y, layers = given["x"], given["y"], net.layers()
+        attacked = self.classifiers[0].attacker(net, layers, given, functional_slope)(x, y)
+        wrong = [is_wrong(net.run(layers, None, points), y) for points in (x, attacked)]
+        return torch.stack(wrong).float().mean(1)
 
     def losses(self, update: Update, flats: list[Tensor], state: Tensors, given: Tensors) -> Loss:
         size, first = given["x"].shape[1], self.classifiers[0]

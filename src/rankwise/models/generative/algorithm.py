@@ -1,6 +1,6 @@
 """What the generative algorithms share: batches, noise, the unrolled start and the GPU path."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from rankwise.data.splits import as_floats, is_image
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.generative.unroll import unroll_loss, unrolled_scores
 from rankwise.processes import check_memory
+from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 from rankwise.training import devices
@@ -30,11 +31,14 @@ UNROLL = -1
 class GenerativeAlgorithm(Algorithm):
     nets: GenerativeNets
     shown: tuple[str, ...] = ("loss",)
+    monitor = "validation_loss"
 
     def __init__(self, nets: Any, train: Tensor, run: RunSettings, unroll: bool = True) -> None:
         lead_in = run.model.unroll_steps if unroll and run.init_from is None else 0
         super().__init__(nets, run, len(train), lead_in)
-        self.samples, self.settings, self.batch_size = train, run.model, run.batch_size
+        kept = self.pace.batches_in_epoch * run.batch_size if run.trainer.overfit_batches else None
+        self.samples, self.settings, self.batch_size = train[:kept], run.model, run.batch_size
+        self.validation_loss: Callable[[], float] | None = None
         units = train[0].numel() + sum(
             len(weight) for weight in nets.parameters() if weight.ndim > 1
         )
@@ -48,14 +52,24 @@ class GenerativeAlgorithm(Algorithm):
         raise NotImplementedError
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        return self.main_updates(step, stream) if step > 0 else iter([self._unroll(step, stream)])
+        if step <= 0:
+            yield self._unroll(step, stream)
+            return
+        rounds = [self.main_updates(step, stream) for _ in range(self.pace.batches_in_step)]
+        for updates in zip(*rounds, strict=True):
+            yield from self.accumulating(updates)
+
+    def validation(self) -> Row:
+        return {"validation_loss": self.validation_loss()} if self.validation_loss else {}
 
     def autoencoder_parameters(self) -> list[nn.Parameter]:
         return [*self.nets.encoder.parameters(), *self.nets.generator.parameters()]
 
     def critic_optimizer(self) -> torch.optim.Optimizer:
         s = self.settings
-        return adam([(list(self.nets.critic.parameters()), s.critic_lr)], s.critic_betas)
+        return self.chosen_optimizer(
+            [(list(self.nets.critic.parameters()), s.critic_lr)], s.critic_betas
+        )
 
     def unroll_optimizer(self) -> torch.optim.Optimizer:
         return adam([(self.autoencoder_parameters(), self.settings.unroll_lr)])

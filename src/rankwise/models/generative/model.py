@@ -1,11 +1,13 @@
 """How generative models are built and measured. They share this, so that a comparison is fair."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
+from rankwise.attacks.modules import evaluating
 from rankwise.data.splits import Splits, as_floats, is_image
 from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
@@ -22,6 +24,9 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
+from rankwise.training.algorithm import Algorithm
+
+VALIDATION_POINTS = 500
 
 
 class GenerativeModel(BaseModel):
@@ -58,6 +63,35 @@ class GenerativeModel(BaseModel):
                 f"{points} samples. Lower it, or set model.unroll_steps=0."
             )
         return algorithm
+
+    def trainable(self, data: Splits, run: RunSettings) -> Algorithm:
+        """It validates only where a callback or a `trainer` key asks, since its history's rows
+        also decide the stopping rule.
+        """
+        algorithm: Any = super().trainable(data, run)
+        asked = (
+            run.callbacks or run.trainer.val_check_interval or run.trainer.check_val_every_n_epoch
+        )
+        if asked and (n := algorithm.validation_samples(len(data.validation))):
+            x = as_floats(data.validation.x[:n])
+            algorithm.validates, algorithm.validation_loss = True, partial(self._validation_loss, x)
+        return algorithm
+
+    def _validation_loss(self, x: torch.Tensor) -> float:
+        """W₁ from generated to validation data: the one measure that every such model has."""
+        from rankwise.metrics.distances import wasserstein_1
+
+        x, stream = x[:VALIDATION_POINTS], torch_stream(self.config["seed"], "validation")
+        with (
+            evaluating(self.nets),
+            torch.autocast(next(self.nets.parameters()).device.type, enabled=False),
+        ):
+            model = self.unfinished()
+            return wasserstein_1(x, model.decode(model.draw(len(x), stream), stream))
+
+    def unfinished(self) -> LatentModel:
+        """The networks as a generator, before any metric is known."""
+        return Autoencoder(self.nets)
 
     def at_hand(self, data: Splits) -> dict[str, Any]:
         nets = self.nets

@@ -47,11 +47,14 @@ class WithGenerator(ModelSettings):
     )
     generator: dict[str, Any] = setting({}, "G: a `_target_` and its arguments.")
     penalties: dict[str, Any] = setting({}, PENALTIES)
-    lr: float = setting(1e-3, "Adam's learning rate for Q and G.", POSITIVE)
+    lr: float = setting(1e-3, "The learning rate for Q and G.", POSITIVE)
     betas: list[float] = setting([0.8, 0.99], "Adam's betas for Q, G and A.", BETAS)
     cosine_decay: bool = setting(True, "Learning rates fall to zero along a cosine.")
     unroll_steps: int = setting(800, "Steps of the unrolled start, before step 1.", at_least(0))
     unroll_lr: float = setting(5e-3, "Adam's learning rate for the unrolled start.", POSITIVE)
+
+    def unused(self) -> tuple[str, ...]:
+        return ("loss",)
 
     def complete(self, run: RunSettings) -> None:
         data, attack = run.data, run.attack["name"]
@@ -88,5 +91,5 @@ class WithCritic(WithGenerator):
     critic: dict[str, Any] = setting({}, "f: a `_target_` and its arguments.")
     lambda1: float = setting(5.0, "Weight of the gradient penalty J₁.", at_least(0))
     one_sided_penalty: bool = setting(True, "J₁ counts only gradient norms above 1.")
-    critic_lr: float = setting(2e-3, "Adam's learning rate for f.", POSITIVE)
+    critic_lr: float = setting(2e-3, "The learning rate for f.", POSITIVE)
     critic_betas: list[float] = setting([0.5, 0.9], "Adam's betas for f.", BETAS)

@@ -31,7 +31,7 @@ class Nested(GenerativeAlgorithm):
         s, denoiser = self.settings, list(self.nets.denoiser.parameters())
         return [
             self.critic_optimizer(),
-            adam([(self.autoencoder_parameters(), s.lr)], s.betas),
+            self.chosen_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
             adam([(denoiser, s.denoiser_lr)], (0.9, 0.98), DENOISER_WEIGHT_DECAY),
             self.unroll_optimizer(),
         ]

@@ -83,6 +83,9 @@ class Model(GenerativeModel):
         low, high = metrics["dimension_scales"]
         return AtRank(self.nets, rank, [scale for scale in POLISH if low <= scale <= high])
 
+    def unfinished(self) -> AtRank:
+        return AtRank(self.nets, self.nets.latent_dim)
+
     def ranks(self, metrics: Metrics) -> range:
         return range(1, self.nets.latent_dim + 1)
 

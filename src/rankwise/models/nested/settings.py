@@ -24,4 +24,4 @@ class Settings(WithCritic, WithEncoder):
     denoiser_lr: float = setting(4e-3, "Adam's learning rate for the denoiser.", POSITIVE)
 
     def unused(self) -> tuple[str, ...]:
-        return ("trainer.compile",)  # these networks are too small to gain from it
+        return (*super().unused(), "trainer.compile")  # these networks are too small to gain

@@ -37,7 +37,7 @@ class Stack(Algorithm):
         first = members[0]
         self.flats = nn.ParameterList()
         super().__init__(self.flats, first.run, 0, first.lead_in)
-        self.steps = first.steps
+        self.steps, self.pace, self.validates = first.steps, first.pace, first.validates
         self.members = list(members)
         self.waiting = {k for k, member in enumerate(members) if member.remaining_steps()}
         self.active: list[int] = []

@@ -9,20 +9,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.modules import logits_of
-from rankwise.attacks.scores import is_wrong
 from rankwise.bounds import cnn_bounds, distance_from_init
 from rankwise.data.splits import Split, Splits
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
-from rankwise.models.classifier.algorithm import CURVE_SAMPLES, Classifier
+from rankwise.models.classifier.algorithm import Classifier, error_rate, plain
 from rankwise.models.classifier.measure import measure_errors
-from rankwise.models.classifier.model import plain
 from rankwise.models.model import Metrics
 from rankwise.record.folder import Row, RunFolder
 from rankwise.record.identity import Config
 from rankwise.report.figures import BLUE, new_figure, save
-from rankwise.training.algorithm import Update
+from rankwise.training.algorithm import CURVE_SAMPLES, Update
 
 
 class Anchored(nn.Module):
@@ -38,21 +35,20 @@ class Anchored(nn.Module):
 
 class Cnn(Classifier):
     nets: Anchored
-    shown = ("loss", "validation_error", "gap", "distance")
+    shown = ("loss", "validation_error", "adv_validation_error", "gap", "distance")
 
     def network(self, nets: Any) -> nn.Module:
         return nets.net
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        decay = self.run.model.lr_decay ** self.position(step)[0]
+        decay = self.run.model.lr_decay ** self.pace.batches(step)[0]
         return (update._replace(decay=decay) for update in super().updates(step, stream))
 
     def summarise(self, means: Row) -> Row:
-        row, seen = super().summarise(means), self.samples[:CURVE_SAMPLES]
-        row["train_error"] = (
-            is_wrong(logits_of(self.nets, seen.x), seen.labels).float().mean().item()
-        )
-        row["gap"] = row["validation_error"] - row["train_error"]
+        row, seen = dict(means), self.samples[:CURVE_SAMPLES]
+        row["train_error"] = error_rate(self.nets, seen)
+        if self.validates:
+            row["gap"] = row["validation_error"] - row["train_error"]
         with suppress(InputError):  # the run's warnings say why a network has no distance
             now, start = plain(self.nets.net), plain(self.nets.initial)
             row["distance"] = distance_from_init(now, start, seen.x[:2], tolerance=1e-3).total

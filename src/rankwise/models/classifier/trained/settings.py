@@ -44,7 +44,8 @@ class Settings(AnyClassifier):
     input_shape: list[int] | None = setting(None, "Reshape each sample to this first.", SIZES)
 
     def unused(self) -> tuple[str, ...]:
-        return (*super().unused(), "steps", "epochs", "batch_size", "init_from", "attack.fraction")
+        training = ("steps", "epochs", "batch_size", "init_from", "attack.fraction")
+        return (*super().unused(), *training, "loss", "optimizer", "scheduler", "callbacks")
 
     def complete(self, run: RunSettings) -> None:
         if not self.weights or not self.net.get("_target_"):

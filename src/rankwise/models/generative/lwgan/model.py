@@ -14,7 +14,7 @@ from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.model import Metrics
 from rankwise.record.folder import Row
-from rankwise.training.algorithm import Tensors, Update, adam
+from rankwise.training.algorithm import Tensors, Update
 from rankwise.training.loss import Loss
 
 CRITIC, GENERATOR = range(2)
@@ -28,7 +28,11 @@ class Lwgan(GenerativeAlgorithm):
         s, groups = self.settings, [(self.autoencoder_parameters(), self.settings.lr)]
         if isinstance(self.nets, LwganNets):
             groups.append(([self.nets.prior], s.prior_lr))
-        return [self.critic_optimizer(), adam(groups, s.betas), self.unroll_optimizer()]
+        return [
+            self.critic_optimizer(),
+            self.chosen_optimizer(groups, s.betas),
+            self.unroll_optimizer(),
+        ]
 
     def start(self, device: torch.device) -> None:
         super().start(device)

@@ -14,7 +14,7 @@ from rankwise.settings.fields import (
 @dataclass
 class Settings(iwgan.Settings):
     lambda3: float = setting(0.1, "Weight of the nuclear norm J₃.", at_least(0))
-    prior_lr: float = setting(3e-3, "Adam's learning rate for A.", POSITIVE)
+    prior_lr: float = setting(3e-3, "The learning rate for A.", POSITIVE)
     fix_scale: bool = setting(True, "Use A / ‖A‖₂ in place of A.")
     project_after: float | None = setting(
         0.6, "After this share of the steps, G sees only the rank's coordinates.", between(0, 1)

@@ -10,7 +10,7 @@ from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.ops.penalties import Network, mmd
 from rankwise.ops.precision import widen
-from rankwise.training.algorithm import Tensors, Update, adam
+from rankwise.training.algorithm import Tensors, Update
 from rankwise.training.loss import Extra, Loss
 
 
@@ -35,7 +35,10 @@ def wae_loss(
 class Wae(GenerativeAlgorithm):
     def optimizers(self) -> list[torch.optim.Optimizer]:
         s = self.settings
-        return [adam([(self.autoencoder_parameters(), s.lr)], s.betas), self.unroll_optimizer()]
+        return [
+            self.chosen_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
+            self.unroll_optimizer(),
+        ]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         yield Update(0, self.batch(stream), self.lambdas, self._loss, self.decay(step))

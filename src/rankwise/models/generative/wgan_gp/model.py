@@ -10,7 +10,7 @@ from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.ops.penalties import Network, gradient_penalty
 from rankwise.ops.precision import widen
-from rankwise.training.algorithm import Tensors, Update, adam
+from rankwise.training.algorithm import Tensors, Update
 from rankwise.training.loss import Extra, Loss
 
 CRITIC, GENERATOR = range(2)
@@ -44,7 +44,9 @@ class Wgan(GenerativeAlgorithm):
     shown = ("critic_gap",)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        generator = adam([(self.autoencoder_parameters(), self.settings.lr)], self.settings.betas)
+        generator = self.chosen_optimizer(
+            [(self.autoencoder_parameters(), self.settings.lr)], self.settings.betas
+        )
         return [self.critic_optimizer(), generator, self.unroll_optimizer()]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:

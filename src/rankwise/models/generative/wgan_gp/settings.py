@@ -14,4 +14,5 @@ class Settings(WithCritic, OnRawData):
     )
 
     def unused(self) -> tuple[str, ...]:
-        return ("model.lambda1", "model.one_sided_penalty") if self.clip else ()
+        penalty = ("model.lambda1", "model.one_sided_penalty") if self.clip else ()
+        return (*super().unused(), *penalty)

@@ -1,3 +1,0 @@
-# @package _global_
-# The published widths and budgets.
-size: paper

@@ -1,3 +1,0 @@
-# @package _global_
-# Minutes on a laptop.
-size: small

@@ -1,0 +1,51 @@
+"""A user's own attack, as one of ours."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.base import Attack, Network, Slope
+from rankwise.errors import InputError, first_line
+
+OFFERED = ("network", "model", "x", "y", "epsilon", "norm", "clip")
+
+
+class _AsModule(nn.Module):
+    """Libraries of attacks want a module, and ask its parameters for the device."""
+
+    def __init__(self, f: Network, like: Tensor) -> None:
+        super().__init__()
+        self.f, self.marker = f, nn.Parameter(like.new_zeros(()))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.f(x)
+
+
+@dataclass(frozen=True)
+class OwnAttack(Attack):
+    """Its result is brought back into the threat's set, so an error under it is a real one."""
+
+    function: Callable[..., Tensor]
+
+    def noise(self, x: Tensor, stream: torch.Generator) -> Tensor:
+        """A seed for torch's global generators, which the function may draw from."""
+        return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
+
+    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
+        threat, network = self.threat, _AsModule(f, x).eval()
+        given = {"epsilon": float(threat.epsilon), "norm": threat.norm, "clip": threat.clip}
+        with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []), torch.enable_grad():
+            torch.manual_seed(int(noise[0, 0]))
+            try:
+                moved = self.function(network=network, model=network, x=x.clone(), y=y, **given)
+            except Exception as error:  # it is the user's own function
+                raise InputError(
+                    f"attack fails: {type(error).__name__}: {first_line(error)}. An attack may "
+                    f"take any of {', '.join(OFFERED)}."
+                ) from None
+        if not isinstance(moved, Tensor) or moved.shape != x.shape:
+            raise InputError("attack must return the attacked batch, in the shape of x.")
+        return threat.project(x, moved.detach().to(x))

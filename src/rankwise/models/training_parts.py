@@ -1,0 +1,73 @@
+"""Building a run's optimiser, scheduler, callbacks and loggers from their `_target_`s."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rankwise.errors import InputError
+from rankwise.models.parts import build
+from rankwise.record.identity import Config
+from rankwise.training.algorithm import Algorithm, Groups, Watchers, parameter_groups
+
+OUR_KEYS = ("name", "interval")
+
+
+def _built(key: str, spec: Config, config: Config, kind: type, **usual: Any) -> Any:
+    """Each of `usual` is passed if the `_target_` names it and the config leaves it out or null."""
+    spec = {name: value for name, value in spec.items() if value is not None or name not in usual}
+    built = build(key, spec, config, True, **{k: v for k, v in usual.items() if k not in spec})
+    if not isinstance(built, kind):
+        raise InputError(f"{key} must build a {kind.__name__}, and built a {type(built).__name__}.")
+    return built
+
+
+def equip(algorithm: Algorithm, config: Config) -> None:
+    """Give it the run's optimiser and scheduler, and try them before anything is written."""
+    spec, schedule = (
+        {key: value for key, value in (config.get(group) or {}).items() if key not in OUR_KEYS}
+        for group in ("optimizer", "scheduler")
+    )
+
+    def optimizer(groups: Groups, betas: Sequence[float] | None = None) -> torch.optim.Optimizer:
+        usual: Config = {"params": parameter_groups(groups), "lr": groups[0][1]}
+        usual |= {"betas": tuple(betas)} if betas else {}
+        usual |= {"fused": True} if "Adam" in spec["_target_"] else {}
+        return _built("optimizer", spec, config, torch.optim.Optimizer, **usual)
+
+    def scheduler(optimizer: torch.optim.Optimizer) -> Any:
+        pace, by_step = algorithm.pace, config["scheduler"]["interval"] == "step"
+        total = pace.steps if by_step else pace.epochs
+        usual = {"optimizer": optimizer, "T_max": total, "step_size": math.ceil(total / 3)}
+        usual |= {"max_lr": [group["lr"] for group in optimizer.param_groups]}
+        usual |= {} if "epochs" in schedule else {"total_steps": total}
+        for group in optimizer.param_groups:
+            del group["initial_lr"]  # a scheduler sets its own
+        return _built("scheduler", schedule, config, torch.optim.lr_scheduler.LRScheduler, **usual)
+
+    if spec:
+        algorithm.optimizer, algorithm.schedule = optimizer, scheduler if schedule else None
+        if algorithm.remaining_steps():
+            algorithm.optimizers()
+
+
+def build_watchers(config: Config, algorithm: Algorithm) -> Watchers:
+    from pytorch_lightning import Callback
+    from pytorch_lightning.loggers import Logger
+
+    callbacks = []
+    for name, spec in (config["callbacks"] or {}).items():
+        monitor = (
+            {"monitor": algorithm.monitor if algorithm.validates else "loss"}
+            if "monitor" in spec
+            else {}
+        )
+        callbacks.append(_built(f"callbacks.{name}", spec, config, Callback, **monitor))
+    folder = str(Path(config["out"]).expanduser())
+    loggers = [
+        _built(f"logger.{name}", spec, config, Logger, save_dir=folder)
+        for name, spec in algorithm.run.loggers.items()
+    ]
+    return Watchers(callbacks, loggers)
