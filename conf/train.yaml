@@ -12,11 +12,12 @@ defaults:
   - scheduler: null
   - callbacks: null
   - logger: wandb
-  - override hydra/sweeper: rankwise
-  - override hydra/launcher: rankwise
+  - own_plugins
+  - _self_
+  # A file in the user's --config-dir. It comes last, so that it changes all of the above.
+  - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
-  - _self_
 
 hydra:
   # A run folder is written by rankwise alone, and only once its config has passed.
@@ -44,6 +45,8 @@ hydra:
       ${rankwise_choices:}
 
       data=file needs data.path, and data=own or own_images needs data._target_.
+
+      experiment=NAME reads experiment/NAME.yaml in the folder that --config-dir names.
 
       `--cfg job` prints a config without training, and `--hydra-help` lists Hydra's other flags.
 

@@ -2,17 +2,16 @@
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.overrides_parser import OverridesParser
 
 
 class GridSweeper(BasicSweeper):
     def sweep(self, arguments: list[str]) -> None:
+        from rankwise.sweep.compose import swept_overrides
         from rankwise.sweep.launch import run_sweep
 
         if self.config is None or self.hydra_context is None or self.launcher is None:
             raise RuntimeError("Hydra calls setup() before sweep().")
-        parser = OverridesParser.create(self.hydra_context.config_loader)
-        overrides = parser.parse_overrides([*self._parse_config(), *arguments])
+        overrides = swept_overrides(self.params, arguments, self.hydra_context.config_loader)
         (grid,) = self.split_arguments(overrides, max_batch_size=None)
         run_sweep(self.config, self.hydra_context, self.launcher, grid)
 

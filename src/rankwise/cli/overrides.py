@@ -10,6 +10,7 @@ from zipfile import BadZipFile, ZipFile
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from rankwise.errors import InputError
 from rankwise.record.files import located
@@ -40,6 +41,8 @@ def prepare(argument: str, multirun: bool) -> str:
     Hydra would also read a count such as 1e3 as a float.
     """
     key, _, value = argument.partition("=")
+    if key == "+experiment":  # the group is in the defaults list already
+        return argument[1:]
     already_syntax = value in ("", "null") or value[0] in "'\"" or "${" in value
     if known_keys().get(key) in WHOLE_NUMBERS:
         return f"{key}={spelled_out(value)}" if value else argument
@@ -122,6 +125,8 @@ def deferred(arguments: list[str]) -> list[str]:
         zip(candidates, OverridesParser.create().parse_overrides(candidates), strict=True)
     )
     swept = {each.key_or_group for each in parsed.values() if each.is_sweep_override()}
+    if "experiment" in swept:  # it may choose any group
+        swept |= {override_key(text).partition(".")[0] for text in parsed} - {"hydra"}
     swept |= {"evaluation"} if "model" in swept else set()
 
     def defer(text: str) -> str:
@@ -143,6 +148,8 @@ def explained(arguments: Sequence[str]) -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException) as error:
         raise _explain(error, arguments) from None
+    except YAMLError as error:
+        raise InputError(f"A config is not valid YAML: {' '.join(str(error).split())}") from None
 
 
 def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
@@ -160,12 +167,20 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         options = ", ".join(option for option in error.options if not option.endswith("_schema"))
         return InputError(f"There is no {group}={name}. Choose from {options}.")
+    if re.search("Could not (find|override) 'experiment['/]", first_line):
+        return InputError(
+            "experiment=NAME reads experiment/NAME.yaml in a folder of yours, and there is no such "
+            "file. Name the folder that holds experiment/ with --config-dir."
+        )
+    if in_file := re.match(r"(?s)In '(.+?)': \w+ raised while.*?\n(.+?)\n.*full_key: (\S*)", text):
+        return _explain_file(*in_file.groups())
     if unknown := re.match(r"Could not override '([^']+)'", text):
         key, known = unknown[1], known_keys()
         if key not in known:
             return unknown_key(key, known)
         group = key.partition(".")[0].replace("evaluation", "model")  # the model picks its keys
         chosen = [argument for argument in arguments if override_key(argument) == group]
+        chosen = chosen or [f"the {group} of {a}" for a in arguments if a.startswith("experiment=")]
         choice = chosen[-1] if chosen else f"the default {group}, {DEFAULTS.get(group)}"
         return InputError(
             f"{key} does not apply to {choice}. Remove it, or choose another {group}."
@@ -178,3 +193,15 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
             f"{merging[1]} is not allowed: {cause}. `--cfg job` shows the usual value."
         )
     return InputError(f"The config cannot be composed: {first_line}")
+
+
+def _explain_file(name: str, cause: str, key: str) -> InputError:
+    if key == "experiment":
+        problem = "The first line must be `# @package _global_`."
+    elif not re.match("Key '.+' not in", cause):
+        problem = f"{key} is not allowed: {cause}."
+    elif key in known_keys():
+        problem = f"{key} does not apply to the chosen data and model. Remove it."
+    else:
+        problem = str(unknown_key(key, known_keys()))
+    return InputError(f"In {name}.yaml: {problem}")

@@ -81,7 +81,9 @@ def _check_trainer(settings: RunSettings, typed: set[str]) -> None:
         raise InputError("Both steps and epochs are set. Give one, or set the other to null.")
     for theirs, ours in RENAMED.items():
         value = getattr(trainer, theirs)
-        if value not in (None, -1):
+        # The command line wins over a config file, whichever name each of them uses.
+        rivals = {"steps", "epochs"} if ours in ("steps", "epochs") else {ours}
+        if value not in (None, -1) and (f"trainer.{theirs}" in typed or not rivals & typed):
             if value == 0 or (ours in typed and value != getattr(settings, ours)):
                 raise InputError(f"trainer.{theirs} means {ours}. Give one of them, of at least 1.")
             setattr(settings, ours, value)

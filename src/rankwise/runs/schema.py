@@ -41,6 +41,9 @@ def register_schemas() -> None:
     OmegaConf.register_new_resolver("rankwise_choices", listed_choices, replace=True)
     store = ConfigStore.instance().store
     store("run_schema", RunSettings)
+    # If train.yaml made these choices itself, an experiment file could not override them.
+    plugins = [{f"override /hydra/{kind}": "rankwise"} for kind in ("sweeper", "launcher")]
+    store("own_plugins", {"defaults": plugins})
     for group, schemas in SCHEMAS.items():
         for name, schema in schemas.items():
             store(f"{name}_schema", schema, group)

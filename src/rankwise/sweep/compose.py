@@ -1,15 +1,26 @@
 """Composing the configs of many jobs, without paying Hydra's fifth of a second for each."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.runs.config import checked_settings, config_folders
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
+
+
+def swept_overrides(
+    params: Mapping[str, object], arguments: list[str], loader: ConfigLoader
+) -> list[Override]:
+    """`hydra.sweeper.params` and the command line, which wins."""
+    typed = set(map(override_key, arguments))
+    texts = [f"{key}={value}" for key, value in params.items() if override_key(key) not in typed]
+    return OverridesParser.create(loader).parse_overrides([*texts, *arguments])
 
 
 class Composer:
