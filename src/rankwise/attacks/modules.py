@@ -50,13 +50,13 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
             yield as_logits(model, x[:PROBES].to(like)), like
 
 
-def _batch_size(x: Tensor) -> int:
+def batch_size(x: Tensor) -> int:
     return max(1, min(BATCH_VALUES // math.prod(x.shape[1:]), BATCH_SAMPLES))
 
 
 def batches(x: Tensor, y: Tensor, like: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Copies, on the device and in the dtype of `like`."""
-    size = _batch_size(x)
+    size = batch_size(x)
     for points, labels in zip(x.split(size), y.split(size), strict=True):
         yield points.detach().to(like, copy=True), labels.to(like.device, torch.long, copy=True)
 
@@ -130,4 +130,4 @@ def run_attack(
 def logits_of(model: nn.Module, x: Tensor) -> Tensor:
     """On the device of `x`."""
     with full_precision(model, x) as (f, like):
-        return torch.cat([f(points.to(like)).to(x.device) for points in x.split(_batch_size(x))])
+        return torch.cat([f(points.to(like)).to(x.device) for points in x.split(batch_size(x))])

@@ -16,9 +16,11 @@ from rankwise.bounds.distance import distance_between, spectral_norm
 from rankwise.bounds.formulas import Real
 from rankwise.bounds.network import Layer
 from rankwise.bounds.results import CnnBound, CnnBounds
+from rankwise.data.streamed import Streamed
 from rankwise.errors import InputError
 from rankwise.ops.convolution import row_norm_sum
 
+RADIUS_BATCH = 256
 THEOREM_C, BIG_O = "the theorem's constant C, taken as 1", "the constant in O(·), taken as 1"
 UNMOVED = "The weights equal the initial ones. A state dict changes with its model, unless copied."
 
@@ -49,7 +51,7 @@ def cnn_bounds(
         )
     if samples is not None and not (1 <= samples < math.inf and samples == int(samples)):
         raise InputError(f"samples={samples} must be the size of the training set, at least 1.")
-    now, start = read_pair(model, initial, x)
+    now, start = read_pair(model, initial, x[:2] if isinstance(x, Streamed) else x)
     chi, loss = _radius(now, x), None if y is None else margin_loss(model, x, y, margin)
     distance = distance_between(now, start)
     initial_norms = [spectral_norm(layer.weight, layer.geometry) for layer in start.layers]
@@ -125,7 +127,8 @@ def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float) -> float:
 
     It moves with two logits at once, so λ = √2 / margin, or 1 / margin for a single output.
     """
-    check_labelled(model, x, y)
+    if not isinstance(x, Streamed):  # that was checked when it was first read
+        check_labelled(model, x, y)
     logits, labels = logits_of(model, x).double(), y.to(x.device).long()[:, None]
     if not logits.isfinite().all():
         raise InputError("The model's outputs are not finite. Check its weights and their dtype.")
@@ -135,7 +138,9 @@ def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float) -> float:
 
 def _radius(cnn: Cnn, x: Tensor) -> float:
     """χ: the longest input to the first layer, after any fixed shift and scale."""
-    inputs = (cnn.trace.value_at(cnn.layers[0].step.sources[0], batch) for batch in x.split(256))
+    inputs = (
+        cnn.trace.value_at(cnn.layers[0].step.sources[0], batch) for batch in x.split(RADIUS_BATCH)
+    )
     lengths = [batch.flatten(1).double().norm(dim=1) for batch in inputs]
     radius = torch.cat(lengths).max().item()
     if not math.isfinite(radius):

@@ -1,6 +1,7 @@
 """What every data source returns."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rankwise.data.streamed import Streamed
 from rankwise.errors import InputError
 
 MEASURED_VALUES = 50_000_000
@@ -18,10 +20,11 @@ MEASURED_VALUES = 50_000_000
 class Split:
     """Samples `x` of shape (n, ...), in fp32 and in the data's own units, and any labels `y`.
 
-    Unlabelled images may be bytes instead; see `as_floats`.
+    Unlabelled images may be bytes instead; see `as_floats`. For a user's Dataset, `x` is
+    `Streamed`: index or `split` it to get tensors.
     """
 
-    x: Tensor
+    x: Any
     y: Tensor | None = None
 
     @property
@@ -34,7 +37,19 @@ class Split:
         return len(self.x)
 
     def __getitem__(self, rows: slice | Tensor) -> "Split":
-        return Split(self.x[rows], None if self.y is None else self.y[rows])
+        """Streamed rows are read now, if they are few enough to measure at once."""
+        y = None if self.y is None else self.y[rows]
+        if isinstance(self.x, Streamed) and self.x.only(rows).numel() > MEASURED_VALUES:
+            return Split(self.x.only(rows), y)
+        return Split(self.x[rows], y)
+
+    def in_memory(self) -> "Split":
+        return Split(self.x[:], self.y)
+
+    def parts(self, size: int) -> Iterator["Split"]:
+        """Itself, or if it is streamed, `size` rows at a time."""
+        size = size if isinstance(self.x, Streamed) else len(self)
+        return (self[start : start + size].in_memory() for start in range(0, len(self), size))
 
     def to(self, device: torch.device | str) -> "Split":
         return Split(self.x.to(device), None if self.y is None else self.y.to(device))
@@ -60,6 +75,8 @@ class Splits:
     """What was read, and then all that was set aside or changed."""
     stand_in: bool = False
     """The files are laid out like the named data set, but are not that data set."""
+    augment: tuple[str, ...] = ()
+    """What `training_batch` does to the training images."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -88,6 +105,11 @@ def is_image(shape: tuple[int, ...]) -> bool:
 def as_floats(x: Tensor) -> Tensor:
     """A large set of images is held as bytes, and converted a batch at a time."""
     return x.float().div_(255) if x.dtype == torch.uint8 else x
+
+
+def for_statistics(x: Tensor | Streamed) -> Tensor:
+    """All of a tensor, or evenly spaced rows of a streamed set."""
+    return x[:: math.ceil(x.numel() / MEASURED_VALUES)] if isinstance(x, Streamed) else x
 
 
 def first_samples(x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from rankwise.attacks.base import Attack
-from rankwise.attacks.modules import logits_of, run_attack
+from rankwise.attacks.modules import batch_size, logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
 from rankwise.data.splits import Split
 from rankwise.estimates import mean_estimate, share_estimate
@@ -23,6 +23,13 @@ class Outcomes:
 
 
 def outcomes(
+    model: nn.Module, split: Split, attack: Attack | None, stream: torch.Generator
+) -> Outcomes:
+    parts = [_outcomes(model, part, attack, stream) for part in split.parts(batch_size(split.x))]
+    return Outcomes(torch.cat([p.wrong for p in parts]), torch.cat([p.loss for p in parts]))
+
+
+def _outcomes(
     model: nn.Module, split: Split, attack: Attack | None, stream: torch.Generator
 ) -> Outcomes:
     x = run_attack(attack, model, split.x, split.labels, stream) if attack else split.x

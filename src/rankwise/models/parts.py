@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,12 +14,13 @@ from torch import nn
 import rankwise.data
 import rankwise.nets
 from rankwise.data.own import as_splits
-from rankwise.data.splits import Splits
+from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError, first_line
 from rankwise.models import family_of
 from rankwise.nets.layers import Shape
 from rankwise.processes import make_importable
 from rankwise.record.identity import Config
+from rankwise.settings.data import AUGMENT, augmentations
 from rankwise.settings.fields import override_key
 
 OWN_TARGETS = frozenset(
@@ -131,6 +133,25 @@ def build_data(config: Config, facts: dict[str, Any] | None = None) -> Splits:
     """`facts` are those of a stored run, whose file is read as it was then."""
     spec = {key: value for key, value in config["data"].items() if key not in ("name", "arguments")}
     spec |= config["data"].get("arguments") or {}
+    if "augment" in (config["data"].get("arguments") or {}):
+        named, takes_any = parameter_names(resolve("data", spec, config).func)
+        if takes_any or "augment" in named:
+            data = _read_data(spec, config, facts)
+            note = f"{spec['_target_']} takes data.augment itself, so rankwise adds none."
+            return replace(data, notes=(*data.notes, note))
+    given = spec.pop("augment", None)
+    if not AUGMENT.accepts(given):
+        raise InputError(f"data.augment={given} is not allowed: it must be {AUGMENT.wanted}.")
+    data = _read_data(spec, config, facts)
+    if given and not is_image(data.shape):
+        raise InputError(
+            f"data.augment crops and flips images, and these samples have shape {data.shape}, not "
+            "(channels, rows, columns). Remove it."
+        )
+    return replace(data, augment=augmentations(given)) if given else data
+
+
+def _read_data(spec: Config, config: Config, facts: dict[str, Any] | None) -> Splits:
     labelled = family_of(config).settings.LABELLED
     if spec["_target_"] in OWN_TARGETS:
         for_file: Config = {"needs_labels": labelled, "stored": (facts or {}).get("layout")}

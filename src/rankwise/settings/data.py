@@ -1,12 +1,23 @@
-"""The `data.*` keys. All but `name` are passed to the `_target_`."""
+"""The `data.*` keys. All but `name` and `augment` are passed to the `_target_`."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from rankwise.settings.fields import POSITIVE, at_least, between, one_of, setting
+from rankwise.settings.fields import POSITIVE, Rule, at_least, between, one_of, setting
 
 MIN_SPLIT = 4
 """The MMD needs two points in each of two blocks."""
+
+
+def augmentations(value: Any) -> tuple[Any, ...]:
+    """`data.augment` may be a list, one name, or null."""
+    return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
+
+
+AUGMENT = Rule(
+    lambda value: all(name in ("crop", "flip") for name in augmentations(value)),
+    "[crop,flip], [crop] or [flip]",
+)
 
 
 @dataclass
@@ -19,6 +30,7 @@ class DataSettings:
     n_train: int | None = setting(None, "Training samples; null is all.", at_least(MIN_SPLIT))
     n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SPLIT))
     n_test: int | None = setting(None, "Test samples.", at_least(MIN_SPLIT))
+    augment: Any = setting(None, "For training images: `[crop,flip]`, or one of them.", AUGMENT)
 
 
 @dataclass

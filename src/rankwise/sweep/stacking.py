@@ -47,6 +47,8 @@ def why_alone(settings: RunSettings, on_gpu: bool) -> str | None:
         return "they have penalties of their own"
     if settings.data._target_.partition(".")[0] != "rankwise":
         return "their data may differ in shape"
+    if getattr(settings.data, "augment", None):
+        return "a stack cannot take data.augment"
     networks = [node for node in model.values() if isinstance(node, dict)]
     for target in (network.get("_target_") for network in networks):
         if target not in STACKABLE_NETWORKS:

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.base import Attack, Network, Slope, autograd_slope
-from rankwise.attacks.modules import evaluating, full_precision, logits_of, run_attack
+from rankwise.attacks.modules import evaluating, full_precision, logits_of
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.training import Attacker
+from rankwise.data.augment import training_batch
 from rankwise.data.splits import Split, Splits
 from rankwise.errors import InputError
 from rankwise.losses.cross_entropy import cross_entropy
+from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import attacked_samples
 from rankwise.nets import AllConv, ConstrainedMlp
 from rankwise.ops.precision import widen
@@ -40,7 +42,7 @@ class Classifier(Algorithm):
         self, nets: nn.Module, data: Splits, run: RunSettings, attack: Attack | None
     ) -> None:
         super().__init__(nets, run, len(data.train))
-        self.samples = data.train
+        self.samples, self.augment = data.train, data.augment
         self.held_out = data.validation[: self.validation_samples(len(data.validation))]
         self.validates = len(self.held_out) > 0
         self.monitor = "adv_validation_error" if attack else "validation_error"
@@ -86,7 +88,7 @@ class Classifier(Algorithm):
         return self._order
 
     def batch(self, rows: Tensor, stream: torch.Generator) -> Tensors:
-        x = self.samples.x[rows]
+        x = training_batch(self.samples.x, rows, self.augment, stream)
         batch = {"x": x, "y": self.samples.labels[rows], "attacked": self.attacked[rows]}
         return batch | self.noise(x, stream)
 
@@ -167,8 +169,8 @@ class Classifier(Algorithm):
         if self.attack:
             with evaluating(net):
                 net = plain(net)
-            x = run_attack(self.attack, net, data.x, data.labels, self.validation_stream())
-            row["adv_validation_error"] = error_rate(net, Split(x, data.y))
+            wrong = outcomes(net, data, self.attack, self.validation_stream()).wrong
+            row["adv_validation_error"] = wrong.float().mean().item()
         return row
 
     def validation_stream(self) -> torch.Generator:

@@ -34,7 +34,7 @@ GRID_SIZE = 300
 
 
 def draw_figures(model: nn.Module, data: Splits, config: Config, folder: Path) -> None:
-    test = getattr(data, config["evaluation"]["split"])[:POINTS]
+    test = getattr(data, config["evaluation"]["split"])[:POINTS].in_memory()
     attack, stream = (
         build_attack(config["attack"], data, config),
         torch_stream(config["seed"], "figures"),

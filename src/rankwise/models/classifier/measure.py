@@ -14,7 +14,7 @@ from rankwise.bounds.certificate import uncertified
 from rankwise.bounds.chain import Chain, read_chain
 from rankwise.bounds.generalization import chain_bounds
 from rankwise.bounds.rademacher import FIT_STEPS, estimate_rademacher
-from rankwise.data.splits import Split, Splits
+from rankwise.data.splits import Split, Splits, for_statistics
 from rankwise.errors import InputError
 from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import gap_metrics, outcomes
@@ -131,7 +131,7 @@ def _bound_metrics(
         },
     }
     if draws := evaluation.get("rademacher_draws"):
-        part = train[: evaluation["rademacher_samples"]]
+        part = train[: evaluation["rademacher_samples"]].in_memory()
         fit = estimate_rademacher(
             chain, part.x, part.labels, attack.threat, draws, FIT_STEPS, stream
         )
@@ -158,8 +158,10 @@ def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> li
 
 def _units_warnings(data: Splits, threat: Threat) -> list[str]:
     """Features that share a range, as pixels do, have the same units."""
-    x = data.train.x
-    if threat.epsilon == 0 or threat.clip or (x.min() >= 0 and x.max() <= 1):
+    if threat.epsilon == 0 or threat.clip:
+        return []
+    x = for_statistics(data.train.x)
+    if x.min() >= 0 and x.max() <= 1:
         return []
     spreads = x.flatten(1).std(0)
     low, high = spreads.where(spreads > 0, torch.inf).min().item(), spreads.max().item()

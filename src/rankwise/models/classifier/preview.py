@@ -23,7 +23,7 @@ def preview(model: nn.Module, data: Splits, config: Config) -> dict[str, Any]:
         return {"boundary": _boundary(model, held_out[:POINTS])}
     attack, shown = (
         build_attack(evaluation_attack(config), data, config),
-        held_out[: previews.IMAGES],
+        held_out[: previews.IMAGES].in_memory(),
     )
     if not is_image(data.shape) or attack.threat.epsilon == 0:
         return {}

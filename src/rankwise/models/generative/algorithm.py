@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rankwise.data.augment import training_batch
 from rankwise.data.splits import as_floats, is_image
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.generative.unroll import unroll_loss, unrolled_scores
@@ -37,7 +38,10 @@ class GenerativeAlgorithm(Algorithm):
         lead_in = run.model.unroll_steps if unroll and run.init_from is None else 0
         super().__init__(nets, run, len(train), lead_in)
         kept = self.pace.batches_in_epoch * run.batch_size if run.trainer.overfit_batches else None
-        self.samples, self.settings, self.batch_size = train[:kept], run.model, run.batch_size
+        self.samples, self.settings, self.batch_size = train, run.model, run.batch_size
+        if kept:
+            self.samples = train[:kept]
+        self.augment: tuple[str, ...] = ()
         self.validation_loss: Callable[[], float] | None = None
         units = train[0].numel() + sum(
             len(weight) for weight in nets.parameters() if weight.ndim > 1
@@ -110,7 +114,9 @@ class GenerativeAlgorithm(Algorithm):
 
     def real(self, stream: torch.Generator) -> Tensor:
         rows = torch.randint(len(self.samples), (self.batch_size,), generator=stream)
-        return self.scaled(devices.gather(self.samples, rows, self.device))
+        rows = devices.send(rows, self.samples.device)
+        x = training_batch(self.samples, rows, self.augment, stream)
+        return self.scaled(devices.send(x, self.device))
 
     def scaled(self, x: Tensor) -> Tensor:
         return self.nets.scaling(as_floats(x))

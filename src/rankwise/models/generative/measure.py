@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rankwise.data.splits import Splits, as_floats, first_samples
+from rankwise.data.splits import Split, Splits, as_floats, first_samples
 from rankwise.errors import InputError
 from rankwise.metrics import generalization, generative
 from rankwise.metrics.copies import near_copy_share
@@ -101,7 +101,9 @@ def _image_scores(model: LatentModel, data: Splits, config: Config) -> tuple[Met
     )
     x = getattr(data, evaluation["split"]).x
     n = min(evaluation["feature_samples"] or FEATURE_SAMPLES, len(x), len(data.train))
-    real, other = (extract(network, each[:n].split(FEATURE_BATCH)) for each in (x, data.train.x))
+    real, other = (
+        extract(network, Split(each)[:n].x.split(FEATURE_BATCH)) for each in (x, data.train.x)
+    )
     drawn = model.draw(n, stream).split(FEATURE_BATCH)
     generated = extract(network, (model.decode(z, stream) for z in drawn))
     floors = image_scores(real, other, stream)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from rankwise.attacks.modules import evaluating
-from rankwise.data.splits import Splits, as_floats, is_image
+from rankwise.data.splits import Splits, as_floats, for_statistics, is_image
 from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
 from rankwise.models.generative.algorithm import UNROLL_POINTS, GenerativeAlgorithm
@@ -50,12 +50,13 @@ class GenerativeModel(BaseModel):
         # Pixels go to [−1, 1] whatever the images, so that one λ₃ means the same for each digit.
         scaling = Scaling(shape, centre=0.5, scale=0.5) if is_image(shape) else Scaling(shape)
         if data and model["standardize"] and not is_image(shape):
-            scaling.fit(data.train.x)
+            scaling.fit(for_statistics(data.train.x))
         Q, G = network("encoder", shape, (d,)), network("generator", (d + noise_dim,), shape)
         return Q, G, network("critic", shape, (1,)), scaling, d, noise_dim
 
     def algorithm(self, data: Splits, run: RunSettings) -> GenerativeAlgorithm:
         algorithm = self.ALGORITHM(self.nets, data.train.x, run)
+        algorithm.augment = data.augment
         points = min(len(data.train), UNROLL_POINTS)
         if algorithm.lead_in and run.model.latent_dim >= points:
             raise InputError(
@@ -73,7 +74,7 @@ class GenerativeModel(BaseModel):
             run.callbacks or run.trainer.val_check_interval or run.trainer.check_val_every_n_epoch
         )
         if asked and (n := algorithm.validation_samples(len(data.validation))):
-            x = as_floats(data.validation.x[:n])
+            x = as_floats(data.validation.x[: min(n, VALIDATION_POINTS)])
             algorithm.validates, algorithm.validation_loss = True, partial(self._validation_loss, x)
         return algorithm
 
@@ -81,7 +82,7 @@ class GenerativeModel(BaseModel):
         """W₁ from generated to validation data: the one measure that every such model has."""
         from rankwise.metrics.distances import wasserstein_1
 
-        x, stream = x[:VALIDATION_POINTS], torch_stream(self.config["seed"], "validation")
+        stream = torch_stream(self.config["seed"], "validation")
         with (
             evaluating(self.nets),
             torch.autocast(next(self.nets.parameters()).device.type, enabled=False),

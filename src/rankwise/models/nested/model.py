@@ -68,6 +68,11 @@ class Model(GenerativeModel):
         nets = self.nets
         if run.batch_size % (block := 2 * RANKS_IN_A_BATCH * run.trainer.ranks):
             raise InputError(f"lwgan_nested needs a batch_size that is a multiple of {block}.")
+        if data.augment:
+            raise InputError(
+                "lwgan_nested measures the dimension of the data as it is, which data.augment "
+                "would change. Remove it."
+            )
         curled = nets.plan["guess"] < MAX_UNROLLED and nets.latent_dim < len(data.train)
         train = in_chunks(nets.coordinates, torch.device("cpu"), data.train.x)
         return Nested(nets, train, run, unroll=curled)
