@@ -17,13 +17,11 @@ class Chain(Network):
     NEEDS = "nn.Linear layers, each followed by element-wise activations or dropout"
 
     def __init__(self, trace: Trace) -> None:
-        if trace.aside:
-            raise self.refusal(trace.aside[0])
+        for step in (*trace.aside, *(s for s in trace.steps if isinstance(s.layer, nn.Conv2d))):
+            raise self.refusal(step)
         super().__init__(trace)
 
     def take(self, step: Step) -> bool:
-        if isinstance(step.layer, nn.Conv2d):
-            return False
         return super().take(step) and (bool(self.layers) or changes_nothing(step))
 
     @property

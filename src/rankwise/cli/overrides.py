@@ -176,6 +176,8 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
         return _explain_file(*in_file.groups())
     if unknown := re.match(r"Could not override '([^']+)'", text):
         key, known = unknown[1], known_keys()
+        if absent := re.search(r"Key '(encoder|critic)' (is )?not in", str(error.__cause__)):
+            key = f"model.{absent[1]}"  # it is the whole network that this model lacks
         if key not in known:
             return unknown_key(key, known)
         group = key.partition(".")[0].replace("evaluation", "model")  # the model picks its keys

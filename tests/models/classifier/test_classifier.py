@@ -79,7 +79,7 @@ def test_epsilon_zero_is_natural_training(train, attack):
 
 def test_mixed_training_is_equation_4_8_as_a_plain_loop(train):
     run = train("run", *FGSM, "attack.fraction=0.25", "model.spectral_norm=false")
-    data, in_s_a = spirals().train, attacked_samples(result(run)["config"], 120)
+    data, in_s_a = spirals().train, attacked_samples(0, result(run)["config"]["attack"], 120)
     assert in_s_a.sum() == 30
     with global_stream(0, "weights"):
         net = ConstrainedMlp((2,), (2,), [5, 10, 2], spectral_norm=False).plain()

@@ -12,6 +12,7 @@ from torch import nn
 
 from rankwise.models.generative.lwgan import objective as lwgan
 from rankwise.models.generative.lwgan.prior import prior_matrix, support_projector
+from rankwise.models.generative.unroll import unroll_loss
 from rankwise.nets import mlp
 from rankwise.ops.penalties import gradient_penalty, mmd, nuclear_norm
 
@@ -142,7 +143,7 @@ def test_both_losses_match_a_direct_computation(seed, project):
 
 def test_the_unrolled_start_hides_the_scores_after_each_cut():
     scores, z0 = torch.tensor([[1.0, 2], [3, 4]]), torch.tensor([[9.0, 8], [7, 6]])
-    loss = lwgan.unroll_loss(lambda x: x + 1, lambda z: z, scores, scores, torch.tensor([1, 2]), z0)
+    loss = unroll_loss(lambda x: x + 1, lambda z: z, scores, scores, torch.tensor([1, 2]), z0)
     assert loss.item() == pytest.approx(1 + (8 - 2) ** 2 / 4)
 
 

@@ -206,7 +206,7 @@ def test_unusable_input_leaves_nothing_behind(cli, tmp_path, content, cause):
 
 
 def test_the_denoiser_finishes_near_samples_and_cannot_throw_far_ones_away(table):
-    nets = rankwise.LWGAN(steps=8, settings=QUICK).fit(table)._sampler.model(None).nets
+    nets = rankwise.LWGAN(steps=8, settings=QUICK).fit(table)._run._model.nets
     near = 0.1 * torch.randn(20, len(nets.lens.stds), generator=torch_stream(0))
     with torch.no_grad():
         assert torch.equal(nets.polished(near, 0.1), nets.P(near, torch.full((20, 1), 0.1)))
@@ -220,7 +220,7 @@ def test_near_copies_are_counted():
 
 def test_keys_that_the_nested_model_ignores_are_refused(cli):
     assert (
-        "no effect"
+        "does not apply to model=lwgan_nested"
         in cli("train", *overrides("model=lwgan_nested", "model.lambda3=1"), expect=2).err
     )
 
