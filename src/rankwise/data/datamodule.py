@@ -28,7 +28,7 @@ def datasets_of(module: Any, seed: int) -> dict[str, Any]:
                 f"The DataModule's {hook} would not run, since rankwise forms the batches. Move "
                 "that work into the Dataset or the network."
             )
-    found = {}
+    found: dict[str, Any] = {}
     with global_generators_kept():
         _call(module, "prepare_data")
         for stage, hooks in STAGES.items():
