@@ -30,6 +30,7 @@ OPEN_NODES = (
     "scheduler.",
     "callbacks.",
     "logger.tensorboard.",
+    "hydra.sweeper.sampler.",
 )
 CONFIG_FLAGS = ("--config-dir", "-cd", "--config-name", "-cn")
 NAME_KEYS = ("data.label", "data.sheet", "data.array", "data.columns", "data.exclude")
@@ -179,7 +180,7 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
         if absent := re.search(r"Key '(encoder|critic)' (is )?not in", str(error.__cause__)):
             key = f"model.{absent[1]}"  # it is the whole network that this model lacks
         if key not in known:
-            return unknown_key(key, known)
+            return unknown_key(key)
         group = key.partition(".")[0].replace("evaluation", "model")  # the model picks its keys
         chosen = [argument for argument in arguments if override_key(argument) == group]
         chosen = chosen or [f"the {group} of {a}" for a in arguments if a.startswith("experiment=")]
@@ -205,5 +206,5 @@ def _explain_file(name: str, cause: str, key: str) -> InputError:
     elif key in known_keys():
         problem = f"{key} does not apply to the chosen data and model. Remove it."
     else:
-        problem = str(unknown_key(key, known_keys()))
+        problem = str(unknown_key(key))
     return InputError(f"In {name}.yaml: {problem}")

@@ -22,6 +22,7 @@ from rankwise.processes import make_importable
 from rankwise.record.identity import Config
 from rankwise.settings.data import AUGMENT, augmentations
 from rankwise.settings.fields import override_key
+from rankwise.settings.hints import hint
 
 OWN_TARGETS = frozenset(
     f"{package.__name__}.{name}"
@@ -74,7 +75,7 @@ def build(key: str, spec: Config, config: Config, named_only: bool = False, **of
     optional = {*offered} if named_only or not takes_any else set()
     optional |= set() if takes_any or (named_only and key == "model.net") else LEFTOVER_KEYS
     left_out = optional - named
-    _refuse_typed(key, spec, config, left_out & bound.keywords.keys())
+    _refuse_typed(key, spec, config, left_out & bound.keywords.keys(), named)
     arguments = {k: v for k, v in (bound.keywords | offered).items() if k not in left_out}
     try:
         return bound.func(*bound.args, **arguments)
@@ -83,9 +84,10 @@ def build(key: str, spec: Config, config: Config, named_only: bool = False, **of
     except Exception as error:
         if spec["_target_"] in OWN_TARGETS and not isinstance(error, TypeError):
             raise
+        hints = [_hint(f"{key}.{name}", named) for name in arguments if name not in named]
+        remedy = (not takes_any and max(hints, default="")) or "Check its _target_ and keys."
         raise InputError(
-            f"{key} cannot be built: {type(error).__name__}: {first_line(error)}. Check its "
-            "_target_ and keys."
+            f"{key} cannot be built: {type(error).__name__}: {first_line(error)}. {remedy}"
         ) from None
 
 
@@ -100,11 +102,9 @@ def by_names(key: str, spec: Config, config: Config, offered: Collection[str]) -
     else:
         named, takes_any = parameter_names(function.func)
         unknown = set() if takes_any else function.keywords.keys() - named
-        _refuse_typed(key, spec, config, unknown)
+        _refuse_typed(key, spec, config, unknown, named)
         for name in sorted(unknown - LEFTOVER_KEYS):
-            raise InputError(
-                f"{key}.{name} has no effect: {spec['_target_']} has no such argument."
-            )
+            raise _no_such_argument(f"{key}.{name}", spec, named)
         given = {name: value for name, value in function.keywords.items() if name not in unknown}
         function, offered = partial(function.func, **given), {*offered} - given.keys()
     return _ByNames(function, [name for name in offered if takes_any or name in named])
@@ -121,12 +121,24 @@ class _ByNames(nn.Module):
         return self.function(**{name: at_hand[name] for name in self.names})
 
 
-def _refuse_typed(key: str, spec: Config, config: Config, left_out: Collection[str]) -> None:
+def _refuse_typed(
+    key: str, spec: Config, config: Config, left_out: Collection[str], named: set[str]
+) -> None:
     typed = set(map(override_key, config.get("command") or ()))
     prefixes = (key, "model") if key == "model.net" else (key,)
     for name in sorted(typed & {f"{prefix}.{name}" for prefix in prefixes for name in left_out}):
         if name != "data.root":
-            raise InputError(f"{name} has no effect: {spec['_target_']} has no such argument.")
+            raise _no_such_argument(name, spec, named)
+
+
+def _no_such_argument(key: str, spec: Config, named: set[str]) -> InputError:
+    message = f"{key} has no effect: {spec['_target_']} has no such argument."
+    return InputError(f"{message} {_hint(key, named)}".strip())
+
+
+def _hint(key: str, named: set[str]) -> str:
+    keys = (f"{key.rpartition('.')[0]}.{name}" for name in named)
+    return hint(key, ("model.lr" if each == "optimizer.lr" else each for each in keys))
 
 
 def build_data(config: Config, facts: dict[str, Any] | None = None) -> Splits:

@@ -14,6 +14,7 @@ PATHS = ("data.path", "data.test_path", "model.weights", "model.initial")
 INCIDENTAL = (
     "out",
     "sweep",
+    "optimized_metric",
     "command",
     "source_folders",
     "logger",

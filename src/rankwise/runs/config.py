@@ -1,9 +1,8 @@
 """From Hydra's composed config to checked settings. This is fast: it imports no torch."""
 
-import difflib
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, fields, is_dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -17,8 +16,10 @@ from rankwise.errors import InputError
 from rankwise.models import family_of
 from rankwise.runs.groups import check_groups
 from rankwise.runs.own_code import PARTS, TRAINING_PARTS, own_modules, source_record
+from rankwise.runs.schema import known_keys
 from rankwise.settings.data import FileSettings, OwnDataSettings
 from rankwise.settings.fields import check_rules, override_key
+from rankwise.settings.hints import hint
 from rankwise.settings.run import RunSettings
 
 log = logging.getLogger(__name__)
@@ -123,10 +124,8 @@ def quoted(text: object) -> str:
     return QuotedString(str(text), Quote.single).with_quotes()
 
 
-def unknown_key(key: str, known: Iterable[str]) -> InputError:
-    close = [name for name in sorted(known) if name.endswith(f".{key}")]
-    close = close or difflib.get_close_matches(key, sorted(known), n=1, cutoff=0.75)
-    remedy = f"Did you mean {close[0]}?" if close else "`rankwise train --help` lists the keys."
+def unknown_key(key: str) -> InputError:
+    remedy = hint(key, [*known_keys(), "experiment"]) or "`rankwise train --help` lists the keys."
     return InputError(f"There is no setting {key}. {remedy}")
 
 
@@ -138,7 +137,7 @@ def _refuse_unknown_keys(node: DictConfig, prefix: str = "") -> None:
     known = [item.name for item in fields(schema)]
     for key in map(str, node):
         if key not in known:
-            raise unknown_key(prefix + key, [prefix + name for name in known])
+            raise unknown_key(prefix + key)
         if isinstance(node[key], DictConfig):
             _refuse_unknown_keys(node[key], f"{prefix}{key}.")
 

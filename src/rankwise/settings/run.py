@@ -46,6 +46,9 @@ class RunSettings:
         "The run's or sweep's folder. Default: a new one under `runs/`.",
     )
     sweep: str | None = setting(None, "The W&B group. `-m` sets it to the sweep's name.")
+    optimized_metric: str | None = setting(
+        None, "What `hydra/sweeper=optuna` optimises: a final metric or a column of `metrics.csv`."
+    )
     checkpoint_seconds: float = setting(10.0, "Time between checkpoints.", at_least(0))
     threads: int | None = setting(None, "CPU threads; null leaves them to torch.", at_least(1))
     figures: bool | None = setting(None, "Draw the run's figures. Null: yes, except in a sweep.")

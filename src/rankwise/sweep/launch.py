@@ -31,15 +31,24 @@ def run_sweep(
     """`grid` holds one list of overrides for each job."""
     if len({text for overrides in grid for text in overrides if override_key(text) == "out"}) > 1:
         raise InputError("out= cannot be swept. Name one folder, and each job gets one inside it.")
-    sweep, hydra_files = RunFolder(master.out), Path(master.hydra.sweep.dir).expanduser()
+    sweep = RunFolder(master.out)
     name = f"sweep={quoted(master.sweep or sweep.path.resolve().name)}"
     jobs = plan(
         sweep, [[*job, name] for job in grid], Composer(master, context.config_loader).settings
     )
     warn_of_shadowed_files(master.hydra.runtime)
-    _prepare(sweep.path, jobs)
     done = sum(job.complete for job in jobs)
     log.info("%d jobs in %s%s", len(jobs), sweep.path, f"; {done} finished already" if done else "")
+    failures = run_jobs(master, launcher, jobs)
+    if sweep.runs_inside():
+        conclude(sweep.path, jobs[0].settings)
+    raise_failures(jobs, failures)
+
+
+def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> Failures:
+    """Add the jobs to the sweep's plan, and train those that are not complete."""
+    sweep, hydra_files = RunFolder(master.out), Path(master.hydra.sweep.dir).expanduser()
+    _prepare(sweep.path, jobs)
     try:
         if options := getattr(launcher, "options", None):
             failures = run_locally(jobs, options)
@@ -51,9 +60,7 @@ def run_sweep(
     except Interrupted:
         log.warning("To resume, repeat the command with out=%s", sweep.path)
         raise
-    if sweep.runs_inside():
-        conclude(sweep.path, jobs[0].settings)
-    _raise_failures(jobs, failures)
+    return failures
 
 
 def _prepare(sweep: Path, jobs: list[PlannedJob]) -> None:
@@ -100,7 +107,7 @@ def _fate(folder: RunFolder, cause: str) -> RunFailed | None:
     )
 
 
-def _raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
+def raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
     """All of them, where Hydra would show the first. Jobs with one cause share a line."""
     names_by_cause: dict[str, list[str]] = {}
     for job in jobs:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import compress
 from pathlib import Path
 
 import yaml
@@ -32,11 +33,15 @@ class PlannedJob:
 
 
 def plan(
-    sweep: RunFolder, grid: Sequence[Sequence[str]], settings_of: Callable[[list[str]], RunSettings]
+    sweep: RunFolder,
+    grid: Sequence[Sequence[str]],
+    settings_of: Callable[[list[str]], RunSettings],
+    names: Sequence[str] = (),
 ) -> list[PlannedJob]:
     """Check every job before any starts. Jobs with the same settings are planned once.
 
     A job is known by its settings, so one that is already in `sweep` keeps its folder's name.
+    New folders get `names`, or else are named by their swept values.
     """
     if sweep.holds_run():
         raise InputError(f"{sweep.path} holds a single run. Choose another out= for a sweep.")
@@ -51,14 +56,14 @@ def plan(
             else:
                 existing[fingerprint(folder.read_result().config)] = path
     swept = [len(set(values)) > 1 for values in zip(*grid, strict=True)]
+    names = names or [folder_name(list(compress(overrides, swept))) for overrides in grid]
     jobs: dict[str, PlannedJob] = {}
-    for overrides in map(list, grid):
+    for overrides, name in zip(map(list, grid), names, strict=True):
         settings = settings_of(overrides)
         config = asdict(settings)
         key = fingerprint(config)
         if key in jobs:
             continue
-        name = folder_name([text for text, varies in zip(overrides, swept, strict=True) if varies])
         path = existing.get(key) or _untaken(sweep.path / name, key, jobs)
         folder, settings.out = RunFolder(path), str(path)
         stored = None if folder.is_damaged() else stored_run(folder, config)

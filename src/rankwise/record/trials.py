@@ -1,0 +1,31 @@
+"""The values that a search has chosen so far. Their results are in the run folders."""
+
+import json
+from pathlib import Path
+
+from rankwise.errors import InputError
+from rankwise.record.files import has_keys, own_name, write_json
+from rankwise.record.folder import check_format, make_folder
+from rankwise.record.identity import Config
+from rankwise.record.result import FORMAT
+
+
+def read_search(sweep: Path) -> Config:
+    """Empty for a folder that holds no search."""
+    if not (path := _file(sweep)).exists():
+        return {}
+    stored = json.loads(path.read_bytes())
+    check_format(stored["format"], path)
+    return dict(stored)
+
+
+def write_search(sweep: Path, search: Config) -> None:
+    make_folder(sweep)
+    try:
+        write_json(_file(sweep), {**search, "format": FORMAT})
+    except OSError as error:
+        raise InputError(f"Cannot write to {sweep}: {error.strerror}. Use another out=.") from None
+
+
+def _file(sweep: Path) -> Path:
+    return own_name(sweep / "search.json", has_keys("format", "space", "trials"))

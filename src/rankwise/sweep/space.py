@@ -1,0 +1,87 @@
+"""What a search may choose, read from Hydra's sweep syntax as its Optuna plugin reads it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from rankwise.errors import InputError
+from rankwise.record.identity import Config
+from rankwise.settings.fields import override_key
+
+
+class Space:
+    """Seeds are not searched: a trial is trained with each, since the luckiest means nothing."""
+
+    def __init__(self, overrides: Sequence[Override]) -> None:
+        self.fixed: list[str] = []
+        self.seeds: list[list[str]] = [[]]
+        self.distributions: dict[str, BaseDistribution] = {}
+        for override in overrides:
+            key = override.get_key_element()
+            if not override.is_sweep_override():
+                self.fixed.append(str(override.input_line))
+            elif key == "seed" and override.is_discrete_sweep():
+                self.seeds = [[f"seed={seed}"] for seed in _choices(override)]
+            elif override.is_discrete_sweep() and len(choices := _choices(override)) == 1:
+                self.fixed.append(f"{key}={choices[0]}")
+            elif override_key(key) in ("out", "seed", "optimized_metric"):
+                raise InputError(f"{override.input_line} cannot be searched. Give one value.")
+            else:
+                self.distributions[key] = _distribution(override)
+        if not self.distributions:
+            raise InputError(
+                "There is nothing to search. Give a key a range, such as "
+                "'model.lr=tag(log,interval(1e-4,1e-2))'."
+            )
+
+    def jobs(self, values: Config) -> list[list[str]]:
+        """The overrides of each job of the trial with these values."""
+        chosen = [f"{key}={value}" for key, value in values.items()]
+        return [[*self.fixed, *chosen, *seed] for seed in self.seeds]
+
+    def extremes(self) -> Iterator[Config]:
+        """Trials that between them hold every choice, and both ends of every range."""
+        ends = {key: _ends(each) for key, each in self.distributions.items()}
+        for index in range(max(map(len, ends.values()))):
+            yield {key: values[index % len(values)] for key, values in ends.items()}
+
+    def described(self) -> dict[str, str]:
+        return {key: _described(each) for key, each in self.distributions.items()}
+
+
+def _choices(override: Override) -> list[str]:
+    return list(dict.fromkeys(override.sweep_string_iterator()))
+
+
+def _distribution(override: Override) -> BaseDistribution:
+    sweep: Any = override.value()
+    try:
+        if isinstance(sweep, IntervalSweep):
+            whole = isinstance(sweep.start, int) and isinstance(sweep.end, int)
+            kind: Any = IntDistribution if whole else FloatDistribution
+            return kind(sweep.start, sweep.end, log="log" in sweep.tags)
+        if isinstance(sweep, RangeSweep) and not sweep.shuffle and (steps := list(sweep.range())):
+            if isinstance(steps[0], int):
+                return IntDistribution(min(steps), max(steps), step=abs(int(sweep.step)))
+            return FloatDistribution(min(steps), max(steps), step=abs(float(sweep.step)))
+        return CategoricalDistribution(_choices(override))
+    except ValueError as error:
+        raise InputError(f"{override.input_line} cannot be searched: {error}") from None
+
+
+def _ends(each: Any) -> Sequence[Any]:
+    return each.choices if isinstance(each, CategoricalDistribution) else (each.low, each.high)
+
+
+def _described(each: Any) -> str:
+    if isinstance(each, CategoricalDistribution):
+        return ",".join(map(str, each.choices))
+    step = f" in steps of {each.step}" if each.step else ""
+    return f"{each.low} to {each.high}{' on a log scale' if each.log else step}"
