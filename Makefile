@@ -34,7 +34,7 @@ benchmark: install
 
 gpu-check: install
 	$(BIN)/python -c 'import torch; raise SystemExit(None if torch.cuda.is_available() else "torch sees no CUDA GPU.")'
-	$(BIN)/pytest tests/test_cuda.py
+	$(BIN)/pytest tests/training/test_cuda.py
 	$(BIN)/python benchmarks/steps.py --gpu
 
 reference: install

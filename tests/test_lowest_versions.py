@@ -26,7 +26,14 @@ def install_lowest(folder):
     install = [*uv, "pip", "install", "--python", folder, "--excludes", folder / "excluded.txt"]
     extras = [f"--extra={name}" for name in ("slurm", "joblib", "tensorboard")]
     call(*install, "--resolution=lowest-direct", "-r", ROOT / "pyproject.toml", *extras)
-    call(*install, *(each for each in torch.requires if ";" not in each and not each.startswith(("nvidia", "cuda", "triton"))))
+    call(
+        *install,
+        *(
+            each
+            for each in torch.requires
+            if ";" not in each and not each.startswith(("nvidia", "cuda", "triton"))
+        ),
+    )
     call(*install, "--no-deps", ROOT)
     site = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     beside = Path(torch.locate_file(""))

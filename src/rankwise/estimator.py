@@ -104,7 +104,7 @@ def _fit(values: Any, changes: dict[str, Any], least_rank: int) -> tuple[Result,
             return train(least_rank)
         return train_in_memory(model, data, settings), model
 
-    with leaving_no_trace(settings.threads):
+    with leaving_no_trace(settings):
         data = from_array(values, settings.seed, **options)
         result, model = grow(train, None, fixed)
     return result, model.opened(result, Path())

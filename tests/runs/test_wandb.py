@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler
@@ -11,6 +12,7 @@ import pytest
 import wandb
 
 from rankwise.models.generative.lwgan.model import Lwgan
+from rankwise.runs import tracking
 from support import interrupting, overrides, result, spawn, wandb_files
 
 
@@ -63,12 +65,16 @@ def test_a_sweep_gives_each_job_its_own_wandb_run_and_adds_a_summary(cli, serve,
     assert [row[table["columns"].index("Reconstruction error")] for row in table["data"]] == errors
     assert plot["data"][0]["y"] == errors
 
+    (log,) = tmp_path.glob("sweep/wandb/offline-run-*/*.wandb")
+    assert os.environ["WANDB_DATA_DIR"].encode() not in log.read_bytes()
+    shutil.move(tmp_path / "sweep", tmp_path / "moved")
     bodies = []
-    uploading = spawn("sync", "sweep", cwd=tmp_path, env=logged_in(serve(stand_in(200, bodies))))
+    uploading = spawn("sync", "moved", cwd=tmp_path, env=logged_in(serve(stand_in(200, bodies))))
     output = uploading.communicate(timeout=240)
     assert uploading.returncode == 0, output
     for run_id in (*ids, entry["run_id"]):
         assert any(b"upsertBucket" in body and run_id.encode() in body for body in bodies)
+    assert any(b"summary_over_seeds" in body and b"RunFiles" in body for body in bodies)
     assert "no offline W&B runs" in cli("sync", "nowhere", expect=2).err
 
 
@@ -156,6 +162,7 @@ def test_a_user_who_is_logged_in_goes_online(serve, tmp_path):
     url = serve(stand_in(200, bodies))
     assert f"W&B: {url}/team/rankwise/runs/" in train_logged_in(tmp_path, url)
     assert any(b"wandb-history.jsonl" in body and b"duality_gap" in body for body in bodies)
+    assert not list(tmp_path.glob(f"run/wandb/*/{tracking.UNSENT}"))
 
 
 def test_a_server_that_refuses_sends_the_run_offline(serve, tmp_path):
@@ -163,3 +170,42 @@ def test_a_server_that_refuses_sends_the_run_offline(serve, tmp_path):
     assert "could not connect" in err
     assert "rankwise sync" in err
     assert_history_is_whole(tmp_path / "run")
+
+
+def sync(tmp_path, url, *options):
+    process = spawn("sync", "run", *options, cwd=tmp_path, env=logged_in(url))
+    _, err = process.communicate(timeout=240)
+    return process.returncode, err
+
+
+def test_a_refused_upload_fails_and_can_be_repeated(train, serve, tmp_path):
+    train("run", "logger=wandb")
+    refusing = serve(stand_in(403, []))
+    status, err = sync(tmp_path, refusing)
+    assert status == 1
+    assert "1 of 1 W&B runs were not uploaded" in err
+    assert sync(tmp_path, refusing, "--dry-run")[0] == 0
+    assert sync(tmp_path, serve(stand_in(200, [])))[0] == 0
+
+
+def test_an_online_run_that_times_out_says_so_and_is_synced(cli, serve, monkeypatch, tmp_path):
+    class Stalling(stand_in(200, [])):
+        def do_POST(self):
+            self.send_error(503) if self.path.endswith("file_stream") else super().do_POST()
+
+    wandb.teardown()
+    with monkeypatch.context() as patch:
+        for name in ("WANDB_BASE_URL", "WANDB_API_KEY"):
+            patch.setenv(name, logged_in(serve(Stalling))[name])
+        patch.setattr(tracking, "UPLOAD_SECONDS", 0.5)
+        patch.setattr(tracking.Tracker, "unreachable", False)
+        try:
+            err = cli("train", *overrides("logger=wandb", "out=run")).err
+        finally:
+            wandb.teardown()
+    assert "timed out, and lacks the end of this run. To upload: rankwise sync run" in err
+    assert result(tmp_path / "run")["status"] == "finished"
+    bodies = []
+    status, err = sync(tmp_path, serve(stand_in(200, bodies)))
+    assert status == 0, err
+    assert any(b"wandb-summary.json" in body and b"reconstruction_error" in body for body in bodies)

@@ -15,8 +15,10 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 @pytest.mark.parametrize(("native", "expected"), [(True, "bf16-mixed"), (False, "16-mixed")])
 def test_mixed_precision_is_the_default_on_cuda_alone(monkeypatch, native, expected):
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: native)
-    assert choose_precision("auto", torch.device("cuda")) == expected
+    cards = [(7, 5), (8, 0)] if native else [(8, 0), (7, 5)]
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: cards[device.index])
+    assert choose_precision("auto", torch.device("cuda", 1)) == expected
+    assert choose_precision("auto", torch.device("cuda", 0)) != expected
     assert choose_precision("32", torch.device("cuda")) == "32-true"
     assert choose_precision("auto", torch.device("cpu")) == "32-true"
 

@@ -14,6 +14,7 @@ from rankwise.attacks.base import Attack, Network, autograd_slope
 from rankwise.attacks.heads import as_logits
 from rankwise.attacks.threat import Threat
 from rankwise.errors import InputError
+from rankwise.ops.precision import no_tf32
 from rankwise.settings.attack import parse_norm, parse_size
 
 # To bound memory, a batch has at most this many input values, and this many samples.
@@ -46,7 +47,7 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
         elif any(each.is_inference() for each in tensors):  # autograd cannot use those
             model = copy.deepcopy(model)
         like = next(model.parameters(), x.float()).new_empty(0)
-        with evaluating(model), torch.autocast(like.device.type, enabled=False):
+        with evaluating(model), torch.autocast(like.device.type, enabled=False), no_tf32():
             yield as_logits(model, x[:PROBES].to(like)), like
 
 

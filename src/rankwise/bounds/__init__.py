@@ -19,6 +19,7 @@ from rankwise.bounds.generalization import chain_bounds
 from rankwise.bounds.rademacher import FIT_STEPS, RademacherEstimate, estimate_rademacher
 from rankwise.bounds.results import Bound, Bounds, CnnBound, CnnBounds
 from rankwise.errors import InputError
+from rankwise.ops.precision import no_tf32
 from rankwise.seeding import torch_stream
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
 
 @torch.inference_mode(False)
 @torch.no_grad()
+@no_tf32()
 def generalization_bounds(
     model: nn.Module,
     x: Tensor,
@@ -65,6 +67,7 @@ def generalization_bounds(
 
 
 @torch.inference_mode(False)
+@no_tf32()
 def certified_error(
     model: nn.Module, x: Tensor, y: Tensor, epsilon: float, *, norm: str | float = "inf"
 ) -> float:

@@ -19,6 +19,7 @@ from rankwise.bounds.results import CnnBound, CnnBounds
 from rankwise.data.streamed import Streamed
 from rankwise.errors import InputError
 from rankwise.ops.convolution import row_norm_sum
+from rankwise.ops.precision import no_tf32
 
 RADIUS_BATCH = 256
 THEOREM_C, BIG_O = "the theorem's constant C, taken as 1", "the constant in O(·), taken as 1"
@@ -27,6 +28,7 @@ UNMOVED = "The weights equal the initial ones. A state dict changes with its mod
 
 @torch.inference_mode(False)
 @torch.no_grad()
+@no_tf32()
 def cnn_bounds(
     model: nn.Module,
     initial: Initial,

@@ -120,6 +120,25 @@ class _ByNames(nn.Module):
     def forward(self, **at_hand: Any) -> Any:
         return self.function(**{name: at_hand[name] for name in self.names})
 
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
+        """`to` comes here. It also moves a function's arguments and an object's attributes, which
+        torch passes over unless they are a module's buffers.
+        """
+        function = self.function
+        if isinstance(function, nn.Module):
+            holders = [vars(module) for module in function.modules()]
+        elif isinstance(function, partial):
+            holders = [function.keywords]
+        else:
+            holders = [getattr(function, "__dict__", {})]
+        for held in holders:
+            for name, value in held.items():
+                if isinstance(value, torch.Tensor):
+                    held[name] = fn(value)
+                elif isinstance(value, nn.Module):
+                    value._apply(fn)
+        return super()._apply(fn, recurse)
+
 
 def _refuse_typed(
     key: str, spec: Config, config: Config, left_out: Collection[str], named: set[str]

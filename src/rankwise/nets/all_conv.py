@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -105,17 +106,25 @@ class AllConv(nn.Module):
         return [(layer.kernel(exact=not self.training), layer.conv.bias) for layer in self.convs]
 
     def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
-        """Dropout's factors for a batch, for all masked maps side by side."""
+        """Dropout's factors for a batch, for all masked maps side by side.
+
+        There are millions, so a GPU draws its own, from a seed that `stream` gives.
+        """
         if self.dropout == 0:
             return None
-        draws = torch.rand(len(like), sum(map(math.prod, self.masked.values())), generator=stream)
+        if stream is not None and stream.device != like.device:
+            seed = int(torch.randint(2**62, (), generator=stream))
+            stream = torch.Generator(like.device).manual_seed(seed)
+        size = sum(map(math.prod, self.masked.values()))
+        draws = torch.rand(len(like), size, generator=stream, device=like.device)
         return (draws >= self.dropout).to(like) / (1 - self.dropout)
 
     def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
         """The network as a pure function."""
         x, used = self.scaling(x).contiguous(memory_format=torch.channels_last), 0
         for j, ((kernel, bias), layer) in enumerate(zip(layers, self.convs, strict=True)):
-            x = functional.conv2d(x, kernel, bias, layer.conv.stride, layer.conv.padding)
+            with no_autocast(x) if j == 0 else nullcontext():  # bf16 would round an attack away
+                x = functional.conv2d(x, kernel, bias, layer.conv.stride, layer.conv.padding)
             if j < len(HIDDEN):
                 x = self.activation(x)
             if masks is not None and j in self.masked:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 
 import torch
@@ -101,7 +102,8 @@ class ConstrainedMlp(nn.Module):
         """
         x = x.flatten(1).T
         for j, (W, bias) in enumerate(layers):
-            x = W @ x if bias is None else torch.addmm(bias.unsqueeze(1), W, x)
+            with no_autocast(x) if j == 0 else nullcontext():  # bf16 would round an attack away
+                x = W @ x if bias is None else torch.addmm(bias.unsqueeze(1), W, x)
             if j < len(self.hidden):
                 x = self.activation(x)
                 x = x if masks is None else x * masks.split(self.hidden, dim=1)[j].T

@@ -49,6 +49,7 @@ def evaluate(
 
     from rankwise.data.storage import only_reading
     from rankwise.models.parts import build_data
+    from rankwise.ops.precision import no_tf32
     from rankwise.runs import machine
     from rankwise.runs.load import load_model
     from rankwise.training.devices import choose_device
@@ -65,7 +66,7 @@ def evaluate(
             device, data = choose_device(request.trainer), build_data(config, model.facts)
         if data.digest != result.data_digest:
             _check_fit(model.facts, data.shape, data.layout)
-        with machine.cpu_threads(config["threads"]):
+        with machine.cpu_threads(config["threads"]), no_tf32():
             model.nets.to(device)
             metrics, warnings = model.measure(data)
             environment = machine.environment(device)

@@ -14,6 +14,7 @@ from rankwise.data.splits import Splits
 from rankwise.errors import InputError, Interrupted
 from rankwise.models.model import BaseModel
 from rankwise.models.training_parts import build_watchers
+from rankwise.ops.precision import no_tf32
 from rankwise.record.result import Result
 from rankwise.runs.config import checked_settings
 from rankwise.runs.groups import updated
@@ -51,7 +52,8 @@ def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Re
     algorithm = model.trainable(data, settings)
     fit(Engine(algorithm, build_watchers(model.config, algorithm)), Keeper())
     model.nets.to(choose_device(settings.trainer)).eval()
-    metrics, warnings = model.measure(data)
+    with no_tf32():
+        metrics, warnings = model.measure(data)
     model.nets.cpu()
     return Result(
         asdict(settings), "finished", metrics=metrics, warnings=warnings, notes=[*data.notes]
@@ -59,7 +61,7 @@ def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Re
 
 
 @contextmanager
-def leaving_no_trace(threads: int | None) -> Iterator[None]:
+def leaving_no_trace(settings: RunSettings) -> Iterator[None]:
     """Lightning sets these for the whole process."""
     loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
     levels, environment = [each.level for each in loggers], dict(os.environ)
@@ -67,12 +69,12 @@ def leaving_no_trace(threads: int | None) -> Iterator[None]:
         torch.are_deterministic_algorithms_enabled(),
         torch.is_deterministic_algorithms_warn_only_enabled(),
     )
-    benchmark = torch.backends.cudnn.benchmark
+    benchmark, device = torch.backends.cudnn.benchmark, choose_device(settings.trainer)
     try:
         with (
-            torch.random.fork_rng(devices=range(torch.cuda.device_count())),
+            torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
             torch.enable_grad(),
-            cpu_threads(threads),
+            cpu_threads(settings.threads),
         ):
             yield
     except Interrupted:

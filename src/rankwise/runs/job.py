@@ -14,6 +14,7 @@ from rankwise.errors import InputError, RunFailed, portable
 from rankwise.models import family_of
 from rankwise.models.parts import build_data
 from rankwise.models.training_parts import build_watchers
+from rankwise.ops.precision import no_tf32
 from rankwise.record.files import own_folder
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.record.result import Result, data_label
@@ -184,6 +185,7 @@ class Job:
         self.folder.write_history(algorithm.history.rows)
         self.result.step = algorithm.step
 
+    @no_tf32()
     def _measure(self) -> None:
         result, model = self.result, self.model
         model.nets.to(self.device).eval()

@@ -9,6 +9,7 @@ import torch
 
 from rankwise.data.splits import Splits
 from rankwise.errors import Failures, InputError, RunFailed
+from rankwise.processes import memory
 from rankwise.record.folder import RunFolder
 from rankwise.runs.job import Job
 from rankwise.runs.machine import cpu_threads
@@ -20,7 +21,8 @@ from rankwise.training.loop import Keeper, fit
 SAME_FOR_EVERY_SEED = ("rankwise.data.mnist", "rankwise.data.cifar10", "rankwise.data.celeba")
 
 CPU_STACK_BYTES = 2**30
-GPU_STACK_SHARE = 0.5
+STACK_SHARE = 0.5
+"""Of a GPU's memory, or of the memory that this process may use."""
 
 
 def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failures:
@@ -57,9 +59,9 @@ def _members_that_fit(job: Job) -> int:
     weights = list(job.model.nets.parameters())
     units = sum(sum(weight.shape) for weight in weights if weight.ndim == 2)
     member_bytes = 4 * (12 * sum(w.numel() for w in weights) + 20 * job.settings.batch_size * units)
-    budget: float = CPU_STACK_BYTES
+    budget = min(CPU_STACK_BYTES, STACK_SHARE * memory())
     if job.device.type == "cuda":
-        budget = GPU_STACK_SHARE * torch.cuda.get_device_properties(job.device).total_memory
+        budget = STACK_SHARE * torch.cuda.get_device_properties(job.device).total_memory
     return max(int(budget // member_bytes), 1)
 
 

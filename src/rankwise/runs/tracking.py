@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rankwise.errors import first_line
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 20.0
 UPLOAD_SECONDS = 120.0
+UNSENT = "unsent"
+"""A file that marks an online run's folder as one that `rankwise sync` has to upload."""
 
 # Describing the machine takes most of a second, which is too long for each job of a sweep.
 SWEEP_SETTINGS: dict[str, Any] = {
@@ -81,10 +84,13 @@ class Tracker:
 
     def _remove_offline_segments(self) -> None:
         """An offline run cannot be continued, and segments with one id replace each other when
-        synced. So the new segment gets the whole history, and the older ones go.
+        synced. So the new segment gets the whole history, and the older ones go, as does
+        any call to upload an older online one.
         """
         for segment in list(self.folder.path.glob(f"wandb/offline-run-*-{self.result.id}")):
             shutil.rmtree(segment)
+        for mark in list(self.folder.path.glob(f"wandb/run-*-{self.result.id}/{UNSENT}")):
+            mark.unlink()
 
     def _open(self, mode: Any) -> Any:
         import wandb
@@ -108,6 +114,7 @@ class Tracker:
                 console="off",
                 init_timeout=CONNECT_SECONDS,
                 finish_timeout=UPLOAD_SECONDS,
+                finish_timeout_raises=True,
                 **(SWEEP_SETTINGS if config["sweep"] else {}),
             ),
         )
@@ -131,9 +138,12 @@ class Tracker:
         if not self._logging:
             return
         with self._guard():
-            from rankwise.runs.wandb_views import as_wandb
+            from rankwise.runs.wandb_views import as_wandb, keep_tables_inside
 
-            self._run.log({key: item for each in reviews for key, item in as_wandb(each).items()})
+            items = {key: item for each in reviews for key, item in as_wandb(each).items()}
+            if self._run.offline:
+                keep_tables_inside(self._run, items)
+            self._run.log(items)
 
     def finish(self, exit_code: int) -> None:
         if self._run is not None:
@@ -148,12 +158,18 @@ class Tracker:
     def _close_run(self, exit_code: int) -> None:
         with self._guard():
             run, self._run, self._logging = self._run, None, False
-            if run.offline:
-                path = shlex.quote(str(self.folder.path))
-                where = f"W&B ran offline. To upload: rankwise sync {path}"
-            else:
-                where = f"W&B: {run.url}"
-            run.finish(exit_code=exit_code)
+            sync = f"rankwise sync {shlex.quote(str(self.folder.path))}"
+            where = f"W&B ran offline. To upload: {sync}" if run.offline else f"W&B: {run.url}"
+            mark = Path(run.settings.sync_dir) / UNSENT
+            if not run.offline:
+                mark.touch()  # first, in case this process is killed while it waits
+            try:
+                run.finish(exit_code=exit_code)
+            except TimeoutError:
+                Tracker.unreachable = True
+                log.warning("W&B timed out, and lacks the end of this run. To upload: %s", sync)
+                return
+            mark.unlink(missing_ok=True)
             # A sweep says it once, for all its jobs.
             if not self.result.config["sweep"] or (self.is_summary and not run.offline):
                 log.info(where)

@@ -27,6 +27,15 @@ def as_wandb(review: Review) -> dict[str, Any]:
     return {f"{section}/{_key(title)}": item for title, item in items.items()}
 
 
+def keep_tables_inside(run: Any, items: dict[str, Any]) -> None:
+    """Make each table a file of the run. W&B would also make it an artifact, which waits outside
+    the run's folder under an absolute path, and so cannot be uploaded from a copy.
+    """
+    for key, item in items.items():
+        if isinstance(item, wandb.Table):
+            item.bind_to_run(run, key, run.step)
+
+
 def _key(title: str) -> str:
     """Keys become the names of files and artifacts."""
     spelled = title.replace("λ₃", "lambda3").replace("ε", "epsilon").replace("₁", "1")

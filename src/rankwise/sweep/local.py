@@ -1,15 +1,16 @@
 """The default launcher: stacks and single jobs, spread over this machine's cores or GPUs."""
 
 import logging
-import os
-import shutil
+import multiprocessing
 import traceback
 from collections import Counter, deque
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 
 from rankwise.errors import Failures, RunFailed, portable, understood
-from rankwise.processes import cores
+from rankwise.processes import cores, memory
 from rankwise.runs.train import train
 from rankwise.settings.fields import check_rules
 from rankwise.settings.launcher import LauncherSettings
@@ -30,7 +31,7 @@ class Task:
     jobs: list[RunSettings]
     compile: bool | None
     threads: int
-    gpus: int
+    gpus: list[int]
 
     def __call__(self, worker: int) -> Failures:
         jobs = [self._placed(job, worker) for job in self.jobs]
@@ -49,7 +50,9 @@ class Task:
         return {out: portable(error) for out, error in failures.items()}
 
     def _placed(self, job: RunSettings, worker: int) -> RunSettings:
-        trainer = replace(job.trainer, devices=[worker % self.gpus]) if self.gpus else job.trainer
+        trainer = job.trainer
+        if self.gpus:
+            trainer = replace(trainer, devices=[self.gpus[worker % len(self.gpus)]])
         return replace(
             job, trainer=trainer, threads=job.threads or max(self.threads // trainer.ranks, 1)
         )
@@ -67,13 +70,13 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
     placed_by_user = any(
         job.trainer.ranks > 1 or isinstance(job.trainer.devices, list) for job in jobs
     )
-    workers = options.workers or (1 if placed_by_user else gpus or _cpu_workers(jobs))
-    groups = stacks(jobs, workers, gpus > 0, options.max_stack)
+    workers = options.workers or (1 if placed_by_user else len(gpus) or _cpu_workers(jobs))
+    groups = stacks(jobs, workers, bool(gpus), options.max_stack)
     workers = min(workers, len(groups))
-    reasons = (why_alone(job, gpus > 0) for job in jobs if job.model.family != "trained")
+    reasons = (why_alone(job, bool(gpus)) for job in jobs if job.model.family != "trained")
     for reason, count in Counter(filter(None, reasons)).items():
         log.info("%d jobs are not stacked, because %s.", count, reason)
-    threads, shared_gpus = max(cores() // workers, 1), 0 if placed_by_user else gpus
+    threads, shared_gpus = max(cores() // workers, 1), [] if placed_by_user else gpus
     tasks = [
         Task(group, options.compile, threads, shared_gpus)
         for group in groups
@@ -92,17 +95,20 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
     return failures
 
 
-def _gpus(jobs: Sequence[RunSettings]) -> int:
-    if any(job.trainer.accelerator == "cpu" for job in jobs) or not shutil.which("nvidia-smi"):
-        return 0
+def _gpus(jobs: Sequence[RunSettings]) -> list[int]:
+    """Those that work. Another process tries them, or this one would keep a hold on each."""
+    if any(job.trainer.accelerator == "cpu" for job in jobs) or version("torch").endswith("+cpu"):
+        return []
     import torch
 
-    return torch.cuda.device_count()
+    from rankwise.training.devices import usable_gpus
+
+    if torch.cuda.device_count() == 0:
+        return []
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
+        return other.submit(usable_gpus).result()
 
 
 def _cpu_workers(jobs: Sequence[RunSettings]) -> int:
     workers = cores() // max(job.threads or 1 for job in jobs)
-    if hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        workers = min(workers, int(memory // WORKER_BYTES))
-    return max(workers, 1)
+    return max(min(workers, int(memory() // WORKER_BYTES)), 1)

@@ -70,9 +70,12 @@ def why_alone(settings: RunSettings, on_gpu: bool) -> str | None:
         return "each uses several devices"
     precision = settings.trainer.precision
     if on_gpu:
-        from rankwise.training.devices import choose_device, choose_precision
+        import torch
 
-        precision = choose_precision(precision, choose_device(settings.trainer))
+        from rankwise.training.devices import choose_precision
+
+        index = min(settings.trainer.indices[0], torch.cuda.device_count() - 1)
+        precision = choose_precision(precision, torch.device("cuda", index))
     if precision == "16-mixed":
         return "fp16 has one loss scale, which one job's overflow would lower for all"
     return None

@@ -1,8 +1,10 @@
 """Choosing a device, and keeping a GPU busy: nothing here makes the host wait for it."""
 
 import logging
+import os
 from collections.abc import Callable
 from copy import deepcopy
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -14,11 +16,14 @@ log = logging.getLogger(__name__)
 
 RESIDENT_SHARE = 0.4
 """A training set stays on the GPU if it takes at most this share of the free memory."""
+HALF_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 def choose_device(trainer: DeviceSettings) -> torch.device:
-    count = torch.cuda.device_count()
-    if trainer.accelerator == "cpu" or (trainer.accelerator == "auto" and count == 0):
+    if trainer.accelerator == "cpu":
+        return torch.device("cpu")
+    count, auto = torch.cuda.device_count(), trainer.accelerator == "auto"
+    if auto and count == 0:
         return torch.device("cpu")
     if (index := max(trainer.indices)) >= count:
         raise InputError(
@@ -26,14 +31,47 @@ def choose_device(trainer: DeviceSettings) -> torch.device:
             f"{count} GPUs. Use trainer.accelerator=cpu, or check trainer.devices and your "
             "PyTorch build."
         )
-    return torch.device("cuda", trainer.indices[0])
+    # Trying a GPU takes some of its memory for good, so each DDP rank tries only its own.
+    own = trainer.indices[int(os.environ.get("LOCAL_RANK", 0)) % len(trainer.indices)]
+    if (problem := gpu_problem(own)) is None:
+        return torch.device("cuda", trainer.indices[0])
+    if not auto:
+        raise InputError(f"{problem} Or use trainer.accelerator=cpu.")
+    _warn_once(f"Running on the CPU. {problem}")
+    return torch.device("cpu")
+
+
+@cache
+def gpu_problem(index: int) -> str | None:
+    """torch also counts cards that its CUDA cannot use, so this runs one tiny kernel."""
+    cause = "CUDA does not start, as happens with an older driver"
+    if torch.cuda.is_available():
+        try:
+            torch.ones(1, device=torch.device("cuda", index)).add(1).item()
+        except Exception as error:  # torch has several types for these
+            cause = first_line(error).rstrip(".")
+        else:
+            return None
+    return (
+        f"torch cannot use GPU {index}: {cause}. If the card is free, install a PyTorch build "
+        "that suits it and its driver."
+    )
+
+
+def usable_gpus() -> list[int]:
+    return [index for index in range(torch.cuda.device_count()) if gpu_problem(index) is None]
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def choose_precision(requested: str, device: torch.device) -> str:
     """The precision that Lightning will really use."""
     if requested == "auto" and device.type == "cuda":
-        # Cards before Ampere only emulate bf16, slowly.
-        native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        # Cards before Ampere only emulate bf16, slowly. `is_bf16_supported` asks the current one.
+        native_bf16 = torch.version.hip or torch.cuda.get_device_capability(device)[0] >= 8
         return "bf16-mixed" if native_bf16 else "16-mixed"
     if requested == "16-mixed" and device.type == "cpu":
         return "bf16-mixed"
@@ -64,14 +102,23 @@ def use_channels_last(nets: nn.Module) -> None:
         nets.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def compile_in_place(network: nn.Module, example: Tensor) -> None:
-    """After a trial on a copy, forward and backward, so that a failure costs only the speed."""
-    try:
-        _compiled_forward(deepcopy(network))(example).sum().backward()
-    except Exception as error:
-        log.warning("Running without torch.compile, which failed: %s", first_line(error))
-    else:
-        network.forward = _compiled_forward(network)
+def compile_in_place(examples: dict[nn.Module, Tensor], precision: str) -> None:
+    """All of one job's networks, each with a batch of its input.
+
+    Each is first tried on a copy, forward and backward and under the autocast of `precision`, so
+    that a failure costs only the speed.
+    """
+    torch.compiler.reset()  # earlier jobs in this process count towards the limit on recompiling
+    for network, example in examples.items():
+        half = HALF_TYPES.get(choose_precision(precision, example.device))
+        try:
+            with torch.autocast(example.device.type, half, enabled=half is not None):
+                output = _compiled_forward(deepcopy(network))(example)
+            output.sum().backward()
+        except Exception as error:
+            log.warning("Running without torch.compile, which failed: %s", first_line(error))
+        else:
+            network.forward = _compiled_forward(network)
 
 
 def uncompile(network: nn.Module) -> None:

@@ -5,6 +5,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from rankwise.errors import InputError
+from rankwise.ops.precision import no_tf32
 from rankwise.signals import HeldSignals
 from rankwise.training.algorithm import Algorithm
 from rankwise.training.devices import choose_device, choose_precision
@@ -93,7 +95,14 @@ def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
             each.show()
 
     engine.between_steps = between_steps
-    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), keeper.signals:
+    settings = algorithm.run.trainer
+    in_fp32 = choose_precision(settings.precision, choose_device(settings)) == "32-true"
+    with (
+        warnings.catch_warnings(),
+        torch.random.fork_rng(devices=[]),
+        no_tf32() if in_fp32 else nullcontext(),
+        keeper.signals,
+    ):
         _quieten_lightning()
         try:
             _trainer(engine, [keeper, *progress]).fit(engine)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.errors import InputError
+from rankwise.ops.precision import no_tf32
 
 BATCH_IMAGES = 32
 
@@ -107,6 +108,6 @@ def _in_full_precision(network: FeatureNetwork, levels: Tensor) -> tuple[Tensor,
     """Autocast, and the TF32 that cuDNN's convolutions use by default, would shift the scores."""
     with (
         torch.autocast(network.device.type, enabled=False),
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+        no_tf32(),
     ):
         return network.module(levels)

@@ -1,7 +1,7 @@
 """Natural, adversarial and mixed training of a classifier (§4.4 and Equation 4.8)."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from rankwise.losses.cross_entropy import cross_entropy
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import attacked_samples
 from rankwise.nets import AllConv, ConstrainedMlp
-from rankwise.ops.precision import widen
+from rankwise.ops.precision import first_layer_in_fp32, widen
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
@@ -122,7 +122,11 @@ class Classifier(Algorithm):
             run = partial(net.run, layers, given.get("masks"))
             total = cross_entropy(lambda points: remembered(points, run(points)), x, y, attack)
         else:
-            with net.register_forward_hook(lambda _, inputs, z: remembered(inputs[0], z)):
+            mixed = torch.is_autocast_enabled(x.device.type)
+            with (
+                first_layer_in_fp32(net) if mixed else nullcontext(),
+                net.register_forward_hook(lambda _, inputs, z: remembered(inputs[0], z)),
+            ):
                 total = self._own_loss(net, x, y, attack)
         logits = last["logits"] if "logits" in last else logits_of(net, x)
         terms = {"loss": total, "error": is_wrong(logits, y).float().mean()}

@@ -98,9 +98,9 @@ class GenerativeAlgorithm(Algorithm):
         """Q and G. The critic stays eager, because its penalty differentiates it twice."""
         batch = self.batch(torch_stream(0))
         size = batch["z0"].shape[1] + self.nets.noise_dim
-        if self.nets.has_encoder:
-            devices.compile_in_place(self.nets.encoder, batch["x"])
-        devices.compile_in_place(self.nets.generator, batch["z0"].new_zeros(self.batch_size, size))
+        examples = {self.nets.encoder: batch["x"]} if self.nets.has_encoder else {}
+        examples[self.nets.generator] = batch["z0"].new_zeros(self.batch_size, size)
+        devices.compile_in_place(examples, self.run.trainer.precision)
 
     def decay(self, step: int) -> float:
         return cosine(step - 1, self.steps) if self.settings.cosine_decay else 1.0
