@@ -6,7 +6,6 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rankwise.errors import first_line
@@ -84,11 +83,13 @@ class Tracker:
 
     def _remove_offline_segments(self) -> None:
         """An offline run cannot be continued, and segments with one id replace each other when
-        synced. So the new segment gets the whole history, and the older ones go, as does
-        any call to upload an older online one.
+        synced. So the new segment gets the whole history, and the older ones go.
         """
         for segment in list(self.folder.path.glob(f"wandb/offline-run-*-{self.result.id}")):
             shutil.rmtree(segment)
+
+    def _remove_marks(self) -> None:
+        """Once a newer segment is whole, uploading an older one would only put back old values."""
         for mark in list(self.folder.path.glob(f"wandb/run-*-{self.result.id}/{UNSENT}")):
             mark.unlink()
 
@@ -160,16 +161,15 @@ class Tracker:
             run, self._run, self._logging = self._run, None, False
             sync = f"rankwise sync {shlex.quote(str(self.folder.path))}"
             where = f"W&B ran offline. To upload: {sync}" if run.offline else f"W&B: {run.url}"
-            mark = Path(run.settings.sync_dir) / UNSENT
-            if not run.offline:
-                mark.touch()  # first, in case this process is killed while it waits
+            if not run.offline:  # first, in case this process is killed while it waits
+                (max(self.folder.path.glob(f"wandb/run-*-{self.result.id}")) / UNSENT).touch()
             try:
                 run.finish(exit_code=exit_code)
             except TimeoutError:
                 Tracker.unreachable = True
                 log.warning("W&B timed out, and lacks the end of this run. To upload: %s", sync)
                 return
-            mark.unlink(missing_ok=True)
+            self._remove_marks()
             # A sweep says it once, for all its jobs.
             if not self.result.config["sweep"] or (self.is_summary and not run.offline):
                 log.info(where)
