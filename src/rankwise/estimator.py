@@ -14,7 +14,7 @@ from rankwise.errors import InputError
 from rankwise.models.nested.growth import grow
 from rankwise.record.result import Result
 
-NOT_OPTIONS = ("name", "_target_", "root", "path", "test_path")
+NOT_OPTIONS = ("name", "_target_", "root", "path", "test_path", "augment")
 
 
 class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
