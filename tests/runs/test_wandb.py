@@ -59,7 +59,7 @@ def test_a_sweep_gives_each_job_its_own_wandb_run_and_adds_a_summary(cli, serve,
         for key in ("summary_over_seeds", "reconstruction_error_against_lambda3")
     )
     errors = [
-        result(tmp_path / f"sweep/lambda3-{row[0]}")["metrics"]["reconstruction_error"]
+        result(tmp_path / f"sweep/lambda3-{row[0]:g}")["metrics"]["reconstruction_error"]
         for row in table["data"]
     ]
     assert [row[table["columns"].index("Reconstruction error")] for row in table["data"]] == errors
@@ -188,6 +188,7 @@ def test_a_refused_upload_fails_and_can_be_repeated(train, serve, tmp_path):
     assert sync(tmp_path, serve(stand_in(200, [])))[0] == 0
 
 
+@pytest.mark.slow
 def test_an_online_run_that_times_out_says_so_and_is_synced(cli, serve, monkeypatch, tmp_path):
     class Stalling(stand_in(200, [])):
         def do_POST(self):
