@@ -43,3 +43,16 @@ def share_estimate(events: np.ndarray) -> Estimate:
     """The share of true values among independent events, with Wilson's interval."""
     low, high = stats.binomtest(int(events.sum()), len(events)).proportion_ci(method="wilson")
     return Estimate(float(events.mean()), (float(low), float(high)))
+
+
+def risk_limits(
+    broken: int, unproved: int, samples: int, delta: float = 0.05
+) -> tuple[float, float]:
+    """Clopper and Pearson's exact limits, with δ/2 for each end, on a rate that is at least that
+    of the `broken` samples and at most that of the `unproved` ones.
+    """
+    low = stats.beta.ppf(delta / 2, broken, samples - broken + 1) if broken else 0
+    high = (
+        stats.beta.ppf(1 - delta / 2, unproved + 1, samples - unproved) if unproved < samples else 1
+    )
+    return float(low), float(high)

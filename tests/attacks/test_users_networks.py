@@ -90,7 +90,10 @@ def test_a_squashing_head_gives_the_answers_of_its_logits(outputs, head):
     logits, x = body(0, outputs, gain=3000)  # its probabilities round to 0 and 1
     model, y = nn.Sequential(logits, head), torch.randint(2, (100,))
     assert torch.equal(pgd(model, x, y, 0.1), pgd(logits, x, y, 0.1))
-    assert certified_error(model, x, y, 0.01) == certified_error(logits, x, y, 0.01) > 0
+    ours, theirs = (certified_error(each, x, y, 0.01) for each in (model, logits))
+    ties = outputs > 1 and isinstance(head, nn.Sigmoid)  # where two of them round to 1
+    assert ours >= theirs > 0
+    assert ties or ours == theirs
 
 
 @pytest.mark.parametrize("name", ["by hand", "hard"])

@@ -113,19 +113,27 @@ def _ends(x: Tensor, clip: Any) -> tuple[Tensor, Tensor]:
 
 
 def run_attack(
-    attack: Attack, model: nn.Module, x: Tensor, y: Tensor, stream: torch.Generator
+    attack: Attack,
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    stream: torch.Generator,
+    only: Tensor | None = None,
 ) -> Tensor:
-    """The attacked samples, on the device of `x` and in at least its precision."""
-    dtype = torch.promote_types(x.dtype, torch.float32)
+    """The attacked samples, on the device of `x` and in at least its precision.
+
+    Those outside the mask `only` stay as they are, and the others get the same noise as without it.
+    """
+    found, dtype = [], torch.promote_types(x.dtype, torch.float32)
     with full_precision(model, x) as (f, like):
-        return torch.cat(
-            [
-                attack.perturb(f, points, labels, attack.noise(points, stream), autograd_slope).to(
-                    x.device, dtype
-                )
-                for points, labels in batches(x, y, like)
-            ]
-        )
+        for points, labels in batches(x, y, like):
+            noise, done = attack.noise(points, stream), sum(map(len, found))
+            rows = slice(None) if only is None else only[done : done + len(points)].to(like.device)
+            if len(labels[rows]):
+                starts = None if noise is None else noise[:, rows]
+                points[rows] = attack.perturb(f, points[rows], labels[rows], starts, autograd_slope)
+            found.append(points.to(x.device, dtype))
+    return torch.cat(found)
 
 
 def logits_of(model: nn.Module, x: Tensor) -> Tensor:

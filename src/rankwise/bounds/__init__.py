@@ -1,16 +1,19 @@
-"""Generalization bounds and certificates for plain feed-forward classifiers.
+"""Certificates and generalization bounds for classifiers.
 
-Chapter 4's take any `nn.Module` whose forward pass is one chain of `nn.Linear` layers, element-wise
-activations and dropout. The size-free bounds of `cnn_bounds` also take `nn.Conv2d` layers and
-pooling. Anything else is refused by name, with `rankwise.InputError`.
+`certified_error` takes most feed-forward networks.
+Chapter 4's bounds take any `nn.Module` whose forward pass is one chain of `nn.Linear` layers,
+element-wise activations and dropout. The size-free bounds of `cnn_bounds` also take `nn.Conv2d`
+layers and pooling. Anything else is refused by name, with `rankwise.InputError`.
 """
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.ascent import Fgsm
 from rankwise.attacks.modules import check_labelled, checked_threat
-from rankwise.bounds.certificate import uncertified
+from rankwise.bounds.certificates import Certifier
 from rankwise.bounds.chain import read_chain
 from rankwise.bounds.cnn import cnn_bounds
 from rankwise.bounds.convolutions import conv_norm_bound, conv_operator_norm, conv_singular_values
@@ -21,6 +24,7 @@ from rankwise.bounds.results import Bound, Bounds, CnnBound, CnnBounds
 from rankwise.errors import InputError
 from rankwise.ops.precision import no_tf32
 from rankwise.seeding import torch_stream
+from rankwise.settings.attack import parse_size
 
 __all__ = [
     "Bound",
@@ -69,15 +73,24 @@ def generalization_bounds(
 @torch.inference_mode(False)
 @no_tf32()
 def certified_error(
-    model: nn.Module, x: Tensor, y: Tensor, epsilon: float, *, norm: str | float = "inf"
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    epsilon: float,
+    *,
+    norm: str | float = "inf",
+    clip: tuple[Any, Any] | None = None,
+    effort: float = 1.0,
 ) -> float:
-    """An upper bound on the error on (x, y) under any attack of size `epsilon`.
+    """An upper bound on the error on (x, y) under any attack of size `epsilon` within `clip`.
 
-    It comes from the Lipschitz constant, leaves out no constant, and holds with biases.
+    An `effort` of 1 spends up to about half a minute on what the quick methods leave open.
     """
     check_labelled(model, x, y)
-    threat = checked_threat(x, epsilon, norm, None)
-    return uncertified(read_chain(model, x), x, y, threat).double().mean().item()
+    certifier = Certifier(
+        model, x, checked_threat(x, epsilon, norm, clip), parse_size("effort", effort)
+    )
+    return (~certifier.certify(x, y).safe).double().mean().item()
 
 
 @torch.inference_mode(False)

@@ -11,7 +11,17 @@ from rankwise.errors import InputError
 from rankwise.ops.convolution import Geometry
 
 PASS_THROUGH_MODULES = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Flatten, nn.Unflatten)
-PASS_THROUGH_CALLS = ("flatten", "view", "reshape", "contiguous", "squeeze", "dropout", "dropout2d")
+PASS_THROUGH_CALLS = (
+    "flatten",
+    "view",
+    "reshape",
+    "contiguous",
+    "unsqueeze",
+    "clone",
+    "squeeze",
+    "dropout",
+    "dropout2d",
+)
 HEAD_MODULES, HEAD_CALLS = (
     (nn.Softmax, nn.LogSoftmax, nn.Sigmoid),
     ("softmax", "log_softmax", "sigmoid"),
@@ -80,10 +90,10 @@ class Network:
 
 def changes_nothing(step: Step) -> bool:
     """A reshape, dropout in evaluation mode, or a head."""
-    return _only_reshapes(step) or is_head(step)
+    return only_reshapes(step) or is_head(step)
 
 
-def _only_reshapes(step: Step) -> bool:
+def only_reshapes(step: Step) -> bool:
     if step.layer is None:
         return step.call in PASS_THROUGH_CALLS
     return isinstance(step.layer, PASS_THROUGH_MODULES)
@@ -93,7 +103,7 @@ def is_head(step: Step) -> bool:
     """A last softmax, log-softmax or sigmoid. The logits are what goes into it."""
     if not isinstance(step.layer, HEAD_MODULES) and step.call not in HEAD_CALLS:
         return False
-    return all(map(_only_reshapes, step.later))
+    return all(map(only_reshapes, step.later))
 
 
 def _copy(parameter: Tensor) -> Tensor:

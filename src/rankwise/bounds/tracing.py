@@ -112,8 +112,9 @@ class _Tracer(fx.Tracer):
 
 
 def has_weights(module: nn.Module | None) -> bool:
-    """An nn.Linear or nn.Conv2d, or a subclass that computes the same."""
-    return getattr(type(module), "forward", None) in (nn.Linear.forward, nn.Conv2d.forward)
+    """A dense layer or a convolution, or a subclass that computes the same."""
+    kinds = (nn.Linear, nn.Conv1d, nn.Conv2d)
+    return getattr(type(module), "forward", None) in [kind.forward for kind in kinds]
 
 
 def _is_about_shape(node: fx.Node) -> bool:

@@ -47,6 +47,7 @@ FAMILIES = {
     "nested": Family("nested"),
     "classifier": Family("classifier"),
     "cnn": Family("classifier.cnn"),
+    "small_cnn": Family("classifier.small_cnn"),
     "trained": Family("classifier.trained"),
 }
 """By `model.family`."""

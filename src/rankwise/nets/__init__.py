@@ -7,5 +7,9 @@ from rankwise.nets.all_conv import AllConv
 from rankwise.nets.constrained import ConstrainedMlp
 from rankwise.nets.convolutional import conv_down, conv_up
 from rankwise.nets.dense import mlp
+from rankwise.nets.small_cnn import SmallCnn
 
-__all__ = ["AllConv", "ConstrainedMlp", "conv_down", "conv_up", "mlp"]
+Layered = ConstrainedMlp | AllConv | SmallCnn
+"""These have `layers()`, a pure `run` of those layers, and a `plain()` copy."""
+
+__all__ = ["AllConv", "ConstrainedMlp", "SmallCnn", "conv_down", "conv_up", "mlp"]

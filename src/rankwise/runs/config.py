@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 SHORTHANDS = (
     "hidden",
+    "channels",
     "width",
     "activation",
     "spectral_norm",

@@ -18,7 +18,7 @@ from rankwise.errors import InputError
 from rankwise.losses.cross_entropy import cross_entropy
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import attacked_samples
-from rankwise.nets import AllConv, ConstrainedMlp
+from rankwise.nets import Layered
 from rankwise.ops.precision import first_layer_in_fp32, widen
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
@@ -26,13 +26,10 @@ from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm, Tensors, Update
 from rankwise.training.loss import Loss
 
-OURS = ConstrainedMlp | AllConv
-"""These run as pure functions of their layers, with dropout's masks as part of the batch."""
-
 
 def plain(net: nn.Module) -> nn.Module:
     """Our constrained networks as standard layers, and any other as it is."""
-    return net.plain() if isinstance(net, OURS) else net
+    return net.plain() if isinstance(net, Layered) else net
 
 
 class Classifier(Algorithm):
@@ -95,7 +92,7 @@ class Classifier(Algorithm):
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensors:
         """Dropout's masks and PGD's starts, if there are any."""
         net = self.network(self.nets)
-        if not isinstance(net, OURS) or self.objective:
+        if not isinstance(net, Layered) or self.objective:
             return {}
         masks = net.draw_masks(x, stream)
         starts = self.attack.noise(x, stream) if self.attack else None
@@ -110,7 +107,7 @@ class Classifier(Algorithm):
         The logged `error`, and a user's penalties, are of the network's last pass.
         """
         net, x, y = self.network(nets), given["x"], given["y"]
-        layers = net.layers() if isinstance(net, OURS) and not self.objective else None
+        layers = net.layers() if isinstance(net, Layered) and not self.objective else None
         attack, last = self.attacker(net, layers, given, slope), {"x": x}
 
         def remembered(points: Tensor, logits: Tensor) -> Tensor:
@@ -144,12 +141,12 @@ class Classifier(Algorithm):
 
     def attacker(self, net: Any, layers: Any, given: Tensors, slope: Slope) -> Attacker:
         attack = self.attack
-        if attack and isinstance(net, OURS):
+        if attack and isinstance(net, Layered):
             attack = attack.resized(**{name: given[name] for name in self.numbers})
 
         @contextmanager
         def frozen() -> Iterator[Network]:
-            if isinstance(net, OURS):
+            if isinstance(net, Layered):
                 fixed = [
                     (W.detach(), b if b is None else b.detach()) for W, b in layers or net.layers()
                 ]

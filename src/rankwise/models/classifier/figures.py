@@ -1,7 +1,6 @@
 """The figures of a classifier run, after Figure 4.1."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,11 @@ from torch import nn
 from rankwise.attacks.ascent import Fgsm
 from rankwise.attacks.base import Attack
 from rankwise.attacks.modules import logits_of, run_attack
-from rankwise.bounds.certificate import uncertified
-from rankwise.bounds.chain import read_chain
 from rankwise.data.splits import Split, Splits, is_image
-from rankwise.errors import InputError
 from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import build_attack
-from rankwise.models.classifier.measure import checking_attack
+from rankwise.models.classifier.bracket import Judge
 from rankwise.record.identity import Config
 from rankwise.report.figures import BLUE, GREEN, GREY, ORANGE, image_panels, new_figure, save
 from rankwise.seeding import torch_stream
@@ -29,7 +25,7 @@ CLASS_STYLES = [(BLUE, "o"), (ORANGE, "^")]
 CURVE_STYLES = [(BLUE, "o-"), (ORANGE, "s--"), (GREEN, "^:")]
 POINTS = 1000
 IMAGES = 64
-CURVE_POINTS = 9
+CURVE_POINTS, CURVE_EFFORT = 9, 0.02
 GRID_SIZE = 300
 
 
@@ -76,22 +72,19 @@ def _error_curves(
     sizes = torch.linspace(0, 2 * middle, CURVE_POINTS).tolist()
     threats = [attack.threat._replace(epsilon=size) for size in sizes]
     fgsm = [outcomes(model, test, Fgsm(threat), stream).wrong for threat in threats]
-    pgd = [
-        outcomes(model, test, checking_attack(Fgsm(threat), config["evaluation"]), stream).wrong
-        | known
+    quickly = config["evaluation"] | {"effort": CURVE_EFFORT}
+    judged = [
+        Judge(model, test.x, threat, quickly)(test, known, stream)
         for threat, known in zip(threats, fgsm, strict=True)
     ]
-    errors = {"FGSM": fgsm, "PGD": pgd}
-    with suppress(InputError):  # the run's warnings say why a network has no certificate
-        chain = read_chain(model, test.x)
-        errors["certified"] = [
-            uncertified(chain, test.x, test.labels, threat) for threat in threats
-        ]
+    errors = {"FGSM": fgsm, "PGD": [each.checked for each in judged]}
+    errors["not proved safe"] = [each.unproved for each in judged]
+    brackets = [each.bracket() for each in judged]
     curves = {
         name: [share_estimate(wrong.numpy()) for wrong in row] for name, row in errors.items()
     }
     figure = _error_against_epsilon(
-        sizes, curves, float(attack.threat.epsilon), attack.threat.norm, len(test)
+        sizes, curves, brackets, float(attack.threat.epsilon), attack.threat.norm, len(test)
     )
     save(figure, folder / "error_against_epsilon.png")
 
@@ -125,6 +118,7 @@ def _decision_boundary(
 def _error_against_epsilon(
     sizes: Sequence[float],
     curves: Mapping[str, Sequence[Estimate]],
+    brackets: Sequence[Mapping[str, float]],
     trained_at: float,
     norm: str,
     samples: int,
@@ -135,13 +129,15 @@ def _error_against_epsilon(
         axes.plot(
             sizes, [e.value for e in estimates], style, color=colour, markersize=4, label=name
         )
-        low, high = np.array([e.interval for e in estimates]).T
-        axes.fill_between(sizes, low, high, color=colour, alpha=0.15, linewidth=0)
+    low, high = ([each[end] for each in brackets] for end in ("risk_lower", "risk_upper"))
+    axes.fill_between(sizes, low, high, color=GREY, alpha=0.25, linewidth=0, label="true error")
     if trained_at > 0:
         axes.axvline(trained_at, color=GREY, linewidth=1, label="training ε")
     ball = r"$\ell_\infty$" if norm == "inf" else r"$\ell_2$"
     axes.set(xlabel=f"ε ({ball})", ylabel="held-out error", ylim=(0, None))
-    axes.set_title(f"{samples:,} samples, with 95% intervals", size=10)
+    axes.set_title(
+        f"{samples:,} samples; the band holds the true error with 95% confidence", size=10
+    )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
     return figure

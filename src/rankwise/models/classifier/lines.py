@@ -1,5 +1,7 @@
 """The closing lines of a classifier's run."""
 
+import math
+
 from rankwise.report.numbers import Metrics, bound_size, percent, spelled_size, with_interval
 
 UNKNOWN_CONSTANTS = "with unknown constants taken as 1; they compare models and certify nothing"
@@ -30,7 +32,19 @@ def closing_lines(metrics: Metrics) -> list[str]:
         lines.append(f"  Trained with {'no attack' if name == 'none' else trained}")
     lines += _bound_lines(metrics) if "bounds" in metrics else []
     lines += _size_free_lines(metrics) if "cnn_bounds" in metrics else []
-    return lines + refusal_lines(metrics)
+    return _bracket_lines(metrics) + lines + refusal_lines(metrics)
+
+
+def _bracket_lines(metrics: Metrics) -> list[str]:
+    if "risk_upper" not in metrics:  # format 1 may have none
+        return []
+    size = f"{spelled_size(metrics['eval_epsilon'])} (ℓ{metrics['eval_norm'].replace('inf', '∞')})"
+    under = f" under any attack of ε = {size}" * (metrics["eval_epsilon"] > 0)
+    low, high = math.floor(1e4 * metrics["risk_lower"]), math.ceil(1e4 * metrics["risk_upper"])
+    return [
+        f"True error{under}: between {low / 1e4:.2%} and {high / 1e4:.2%}, with 95% confidence "
+        f"({metrics['risk_samples']:,} held-out samples)"
+    ]
 
 
 def refusal_lines(metrics: Metrics) -> list[str]:

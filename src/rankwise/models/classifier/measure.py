@@ -6,11 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.ascent import Pgd
 from rankwise.attacks.base import Attack
 from rankwise.attacks.masking import masking_warnings
 from rankwise.attacks.threat import Threat
-from rankwise.bounds.certificate import uncertified
 from rankwise.bounds.chain import Chain, read_chain
 from rankwise.bounds.generalization import chain_bounds
 from rankwise.bounds.rademacher import FIT_STEPS, estimate_rademacher
@@ -19,6 +17,7 @@ from rankwise.errors import InputError
 from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import gap_metrics, outcomes
 from rankwise.models.classifier.attack import attacked_samples, build_attack, evaluation_attack
+from rankwise.models.classifier.bracket import Judge
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
 
@@ -44,7 +43,7 @@ def measure(model: nn.Module, data: Splits, config: Config) -> tuple[Metrics, li
     try:
         return metrics | chain_metrics(model, data, config, stream), warnings
     except InputError as refusal:
-        return metrics, [*warnings, f"There are no bounds and no certified error. {refusal}"]
+        return metrics, [*warnings, f"There are no bounds from chapter 4. {refusal}"]
 
 
 def measure_errors(
@@ -60,11 +59,17 @@ def measure_errors(
     splits = [data.train if with_gaps else None, test, fresh]
     clean: list[Any] = [split and outcomes(model, split, None, stream) for split in splits]
     attacked = clean
-    broken = attacked[1].wrong
     if attack.threat.epsilon > 0:
         attacked = [split and outcomes(model, split, attack, stream) for split in splits]
-        check = checking_attack(attack, evaluation)
-        broken = attacked[1].wrong | outcomes(model, test, check, stream).wrong
+    judge = Judge(model, test.x, attack.threat, evaluation)
+    judged = held_out = judge(test, attacked[1].wrong, stream)
+    own_stream = torch_stream(config["seed"], "bracket", evaluation["seed"])
+    if fresh and len(fresh) > len(test):
+        held_out = judge(fresh, attacked[2].wrong, own_stream)
+    elif evaluation["split"] != "test":  # the validation data may have chosen the network
+        held_out = judge(
+            data.test, outcomes(model, data.test, attack, own_stream).wrong, own_stream
+        )
     training = {
         "train_attack": config["attack"]["name"],
         "train_epsilon": config["attack"].get("epsilon", 0.0),
@@ -80,33 +85,23 @@ def measure_errors(
         **({"fresh_samples": len(fresh)} if fresh else {}),
         **gap_metrics(*clean),
         **gap_metrics(*attacked, prefix="adv_"),
-        **share_estimate(broken.numpy()).as_metrics("pgd_test_error"),
+        **share_estimate(judged.checked.numpy()).as_metrics("pgd_test_error"),
+        **held_out.bracket(),
     }
-    left = test[~broken]
+    if judge.refusal is None:
+        metrics |= share_estimate(judged.unproved.numpy()).as_metrics("certified_test_error")
+    left = test[~judged.broken & judged.unproved]
     warnings = _warnings(metrics, test.labels, with_gaps) + _units_warnings(data, attack.threat)
+    warnings += [f"Nothing is proved under attack. {judge.refusal}"] * bool(judge.refusal)
     return metrics, warnings + masking_warnings(model, left.x, left.labels, attack.threat), stream
 
 
 def chain_metrics(
-    model: nn.Module,
-    data: Splits,
-    config: Config,
-    stream: torch.Generator,
-    with_bounds: bool = True,
+    model: nn.Module, data: Splits, config: Config, stream: torch.Generator
 ) -> Metrics:
-    """The certified error and chapter 4's bounds. Raises `InputError` if they do not apply."""
+    """Chapter 4's bounds. Raises `InputError` if they do not apply."""
     attack = build_attack(evaluation_attack(config), data, config)
-    chain, test = read_chain(model, data.train.x), getattr(data, config["evaluation"]["split"])
-    doubtful = uncertified(chain, test.x, test.labels, attack.threat)
-    metrics: Metrics = share_estimate(doubtful.numpy()).as_metrics("certified_test_error")
-    return metrics | (
-        _bound_metrics(chain, data.train, attack, config, stream) if with_bounds else {}
-    )
-
-
-def checking_attack(attack: Attack, evaluation: Config) -> Attack:
-    """PGD within the same ball."""
-    return Pgd(attack.threat, evaluation["pgd_steps"], restarts=evaluation["pgd_restarts"])
+    return _bound_metrics(read_chain(model, data.train.x), data.train, attack, config, stream)
 
 
 def _bound_metrics(

@@ -43,6 +43,9 @@ DROPOUT = Rule(lambda rate: 0 <= rate < 1, "at least 0 and below 1")
 class AttackedEvaluation(EvaluationSettings):
     pgd_steps: int = setting(20, "Steps of the PGD that checks every attack.", at_least(1))
     pgd_restarts: int = setting(3, "Its random starts.", at_least(1))
+    effort: float | None = setting(
+        None, "Work on the slow certificates; null is 1, about half a minute at most.", at_least(0)
+    )
 
 
 @dataclass
@@ -92,8 +95,10 @@ class TrainedHere(AnyClassifier):
 
     def complete(self, run: RunSettings) -> None:
         super().complete(run)
-        if (run.loss or {}).get("name") == "trades" and run.attack["name"] == "none":
-            raise InputError("loss=trades needs an attack, such as attack=pgd.")
+        if (loss := (run.loss or {}).get("name")) in ("trades", "interval") and run.attack[
+            "name"
+        ] == "none":
+            raise InputError(f"loss={loss} needs an attack, such as attack=pgd.")
         if self.norm is None:
             raise InputError(
                 "model.norm cannot be null. For no limit set model.spectral_norm=false."

@@ -40,8 +40,11 @@ class Cnn(Classifier):
     def network(self, nets: Any) -> nn.Module:
         return nets.net
 
+    def decay(self, step: int) -> float:
+        return self.run.model.lr_decay ** self.pace.batches(step)[0]
+
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        decay = self.run.model.lr_decay ** self.pace.batches(step)[0]
+        decay = self.decay(step)
         return (update._replace(decay=decay) for update in super().updates(step, stream))
 
     def summarise(self, means: Row) -> Row:
@@ -56,7 +59,7 @@ class Cnn(Classifier):
 
 
 class Model(classifier.Model):
-    ALGORITHM = Cnn
+    ALGORITHM: type[Classifier] = Cnn
 
     @property
     def network(self) -> nn.Module:

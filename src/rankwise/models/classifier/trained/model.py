@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rankwise.bounds.chain import read_chain
 from rankwise.data.splits import Splits
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
@@ -66,12 +67,12 @@ class Model(classifier.Model):
         has_train = config["data"].get("path", "") != config["data"].get("test_path")
         refusals = {}
         try:
-            metrics |= chain_metrics(nets, data, config, stream, with_bounds=has_train)
+            if not has_train:
+                read_chain(nets, data.test.x)
+                raise InputError("They need the training set, as data.path, beside data.test_path.")
+            metrics |= chain_metrics(nets, data, config, stream)
         except InputError as refusal:
             refusals["Spectral-norm bounds"] = _own_cause(nets, data) or str(refusal)
-        else:
-            if not has_train:
-                refusals["Spectral-norm bounds"] = "They need the training set, as data.path."
         try:
             initial = config["model"]["initial"]
             start, network = _network(config, self.facts) if initial else (nets, nets)
@@ -93,8 +94,6 @@ class Model(classifier.Model):
 
 def _own_cause(nets: nn.Module, data: Splits) -> str | None:
     """Behind our `Normalize`, at which chapter 4's bounds stop, name the user's layer instead."""
-    from rankwise.bounds.chain import read_chain
-
     if not isinstance(nets, nn.Sequential) or len(nets) < 2 or not isinstance(nets[-2], Normalize):
         return None
     try:

@@ -1,0 +1,6 @@
+# Gowal et al. (2018).
+name: interval
+_target_: rankwise.losses.interval.Interval
+ramp: 0.3
+widen: 1.25
+clean: 0.0

@@ -1,0 +1,197 @@
+"""Proving that no attack of a given size changes a prediction. docs/certificates.md has the method.
+
+Everything here runs in double precision, on a copy of the network, and allows for the most that
+rounding can change the network's own fp32 arithmetic.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.heads import two_or_more_logits
+from rankwise.attacks.modules import logits_of
+from rankwise.attacks.scores import is_wrong
+from rankwise.attacks.threat import Threat
+from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.intervals import input_box
+from rankwise.bounds.certificates.lipschitz import output_metric
+from rankwise.bounds.certificates.operations import UNIT, Box, dot
+from rankwise.bounds.certificates.propagation import (
+    VALUES_AT_ONCE,
+    Propagation,
+    Region,
+    cost,
+    lengths,
+)
+from rankwise.errors import InputError
+
+WORK = 2e11
+"""Multiplications for the slow methods at an effort of 1: about half a minute on one core."""
+LEAST_MARGIN = 1e-6
+"""A smaller lead could round to a tie in a last softmax or sigmoid."""
+HOPELESS = 32
+"""The nearest misses are tried first, so after this many failures in a row the rest are left."""
+SPLIT_FEATURES, SPLITS, PIECES = 6, 14, 256
+"""A ball in at most so many features is halved so often in each, with so many pieces open."""
+
+
+class Verdicts(NamedTuple):
+    """For each sample. One that is neither has not been decided."""
+
+    safe: Tensor
+    broken: Tensor
+
+
+class Certifier:
+    def __init__(self, model: nn.Module, x: Tensor, threat: Threat, effort: float = 1.0) -> None:
+        """Raises `InputError`, with the layer's name, for a network that is not covered."""
+        self.model, self.threat, self.budget = model, threat, effort * WORK
+        with torch.inference_mode(False), torch.no_grad():
+            self.graph = _read(model, x)
+            self._metric = output_metric(self.graph, torch.empty(0, dtype=torch.float64))
+
+    def renew(self, effort: float) -> None:
+        self.budget = effort * WORK
+
+    def certify(self, x: Tensor, y: Tensor) -> Verdicts:
+        margins = self.margins(x, y)
+        return self.settle(x, y, margins, is_wrong(logits_of(self.model, x), y.to(x.device)))
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def margins(self, x: Tensor, y: Tensor, refine: bool = False, layers: float = 1) -> Tensor:
+        """For each sample, at most the true class's lead under attack, less `LEAST_MARGIN`.
+
+        The defaults cost a few passes of the network: intervals, and Lipschitz constants.
+        """
+        if self.threat.epsilon == 0:
+            return torch.where(is_wrong(logits_of(self.model, x).cpu(), y.cpu()), -1.0, 1.0)
+        found = [
+            self._lowest(self._ball(x[rows].cpu().double()), y[rows].cpu().long(), refine, layers)
+            for rows in self._chunks(torch.arange(len(x)), self.graph.outputs if layers > 1 else 1)
+        ]
+        return torch.cat(found)
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def settle(self, x: Tensor, y: Tensor, margins: Tensor, broken: Tensor) -> Verdicts:
+        """Spend the effort on the samples that `margins` and an attack have left open."""
+        x, y, broken = x.cpu(), y.cpu().long(), broken.cpu().clone()
+        margins = margins.masked_fill(broken, -torch.inf)
+        if self.threat.epsilon > 0 and x[0].numel() <= SPLIT_FEATURES:
+            for rows in self._open(margins, size=1024):
+                safe, broken[rows] = self._split(x[rows], y[rows])
+                margins[rows[safe]] = 1
+        elif self.threat.epsilon > 0:
+            one_pass = sum(map(cost, self.graph.operations))
+            neurons = sum(math.prod(each.shape) for each in self.graph.operations)
+            for refine in (False, True)[: 1 + (neurons * one_pass < self.budget)]:
+                size = max(int(self.budget / 100 / (one_pass * (neurons if refine else 10))), 1)
+                failures = 0
+                for rows in self._open(margins, min(size, 256)):
+                    margins[rows] = margins[rows].fmax(
+                        self.margins(x[rows], y[rows], refine, math.inf)
+                    )
+                    failures = 0 if (margins[rows] > 0).any() else failures + len(rows)
+                    if failures >= HOPELESS:
+                        break
+        return Verdicts((margins > 0) & ~broken, broken)
+
+    def _open(self, margins: Tensor, size: int) -> Iterator[Tensor]:
+        """The undecided samples, the nearest misses first, for as long as the effort lasts."""
+        order = margins.argsort(descending=True, stable=True)
+        undecided = order[(margins[order] <= 0) & (margins[order] > -torch.inf)]
+        return (rows for rows in undecided.split(size) if len(rows) and self.budget > 0)
+
+    def _chunks(self, rows: Tensor, questions: int) -> tuple[Tensor, ...]:
+        values = max(self.graph.widest * questions, self.graph.outputs**2) * 10
+        return rows.split(max(VALUES_AT_ONCE // values, 1))
+
+    def _ball(self, x: Tensor) -> Region:
+        """With room for an attack's own rounding of x + δ."""
+        slack = 4 * UNIT * (x.abs() + self.threat.epsilon)
+        box = input_box(x, self.threat)
+        box = Box(box.centre, box.radius + slack)
+        reach = lengths((box.centre - x).abs() + box.radius)
+        if self.threat.norm == "2":
+            reach = reach.minimum(self.threat.epsilon * (1 + 64 * UNIT) + lengths(slack))
+        return Region(box, x, reach, torch.zeros_like(reach))
+
+    def _lowest(self, start: Region, y: Tensor, refine: bool, layers: float) -> Tensor:
+        regions = Propagation(self.graph, start, refine)
+        coefficients, end = self.graph.margins(y, start.clean), regions.regions[-1]
+        lowest = regions.lowest(coefficients, layers=layers)
+        if self._metric is not None:
+            slopes = (coefficients @ self._metric * coefficients).sum(2).clamp_min(0).sqrt()
+            moves = slopes * start.reach[:, None] + math.sqrt(2) * end.drift[:, None]
+            lowest = lowest.fmax(dot(coefficients, end.clean) - moves)
+        self.budget -= regions.work if layers > 1 else 0
+        return (lowest.amin(1) - LEAST_MARGIN).nan_to_num(-1e300, -1e300, -1e300)
+
+    def _split(self, x: Tensor, y: Tensor) -> Verdicts:
+        """Halve each ball's box until CROWN proves every piece, or a piece's centre is wrong."""
+        ball, features = self._ball(x.double()), x[0].numel()
+        box, owners = Box(*(part.flatten(1) for part in ball.box)), torch.arange(len(x))
+        broken, given_up = torch.zeros(2, len(x), dtype=torch.bool)
+        for depth in range(SPLITS * features):
+            pieces = Box(*(part.view(-1, *x.shape[1:]) for part in box))
+            points = self.threat.project(x[owners], pieces.centre.to(x.dtype))
+            broken[owners[is_wrong(logits_of(self.model, points), y[owners])]] = True
+            # A corner of the box can lie outside an ℓ2 ball.
+            nearest = ((pieces.centre - ball.clean[owners]).abs() - pieces.radius).clamp_min(0)
+            left = (lengths(nearest) <= ball.reach[owners]) & ~broken[owners]
+            for rows in self._chunks(left.nonzero()[:, 0], self.graph.widest) if left.any() else ():
+                piece, reach = (
+                    Box(pieces.centre[rows], pieces.radius[rows]),
+                    lengths(pieces.radius[rows]),
+                )
+                start = Region(piece, piece.centre, reach, torch.zeros_like(reach))
+                left[rows] = self._lowest(start, y[owners[rows]], True, math.inf) <= 0
+            given_up |= owners[left].bincount(minlength=len(x)) > PIECES
+            left &= ~given_up[owners]
+            owners, centre, radius = owners[left], box.centre[left], box.radius[left]
+            if len(owners) == 0 or self.budget <= 0:
+                break
+            shift = radius / 2 * (torch.arange(features) == depth % features)
+            box = Box(torch.cat([centre - shift, centre + shift]), (radius - shift).repeat(2, 1))
+            owners = owners.repeat(2)
+        given_up[owners] = True
+        return Verdicts(~given_up & ~broken, broken)
+
+
+def _read(model: nn.Module, x: Tensor) -> Graph:
+    """The graph is followed on three samples, and must give the model's logits on others."""
+    name, samples = type(model).__name__, x[torch.arange(16) % len(x)]
+    expected = logits_of(model, samples).cpu().double()  # it also refreshes what hooks compute
+    twin = copy.deepcopy(model).to("cpu", torch.float64).eval().requires_grad_(False)
+    for module in twin.modules():
+        for hooks in (module._forward_pre_hooks, module._forward_hooks):
+            hooks.update({key: _passive(hook, name) for key, hook in hooks.items()})
+    twin(samples.to("cpu", torch.float64, copy=True))
+    graph = Graph(twin, samples[:3].cpu().double())
+    try:
+        found = two_or_more_logits(graph(samples.cpu().double()))
+        forms = [found.log_softmax(1) - expected.log_softmax(1), found - expected.sigmoid()]
+        agrees = any(form.abs().max() <= 1e-3 * (1 + expected.abs().max()) for form in forms)
+    except RuntimeError:
+        agrees = False
+    if not agrees:
+        raise InputError(
+            f"{name} does not compute what its layers do, or its outputs are not finite. Check for "
+            "steps that mix samples, and for a probability that is computed by hand."
+        )
+    return graph
+
+
+def _passive(hook: Any, name: str) -> Any:
+    def watched(*arguments: Any) -> None:
+        if hook(*arguments) is not None:
+            raise InputError(
+                f"{name} has a hook that changes values, which no certificate follows."
+            )
+
+    return watched

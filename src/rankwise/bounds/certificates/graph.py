@@ -1,0 +1,165 @@
+"""Reading a network as a list of `Operation`s, or naming the layer that has no certificate."""
+
+import copy
+import math
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+
+from rankwise.bounds import pooling
+from rankwise.bounds.activations import FUNCTIONS
+from rankwise.bounds.certificates.operations import (
+    Affine,
+    Join,
+    Operation,
+    Rescale,
+    Reshape,
+    Sum,
+    Weighted,
+)
+from rankwise.bounds.certificates.relaxations import Activation, Maximum, curve_of
+from rankwise.bounds.network import is_head, only_reshapes
+from rankwise.bounds.tracing import Step, Trace, has_weights
+from rankwise.errors import InputError
+
+ACTIVATIONS = FUNCTIONS | {"relu6": nn.ReLU6, "hardtanh": nn.Hardtanh}
+AVERAGES = ("avg_pool2d", "adaptive_avg_pool2d", "mean", "sum")
+MOVES = ("permute", "transpose", "getitem", "pad")
+COVERED = (
+    "dense layers, convolutions, BatchNorm, pooling, the standard activations, sums and "
+    "concatenations of paths, reshapes, and arithmetic with constants"
+)
+
+
+class Graph:
+    """Step i gives value i + 1, and value 0 is the input. The last value is the logits."""
+
+    def __init__(self, model: nn.Module, example: Tensor) -> None:
+        """`model` must be in evaluation mode. Its layers are used as they are, and not copied."""
+        self.trace, self.in_shape = Trace(model, example), tuple(example.shape[1:])
+        self.operations: list[Operation] = []
+        self._values = {self.trace.first: 0}
+        for step in self.trace.steps:
+            operation = self._read(step) if self._keeps_samples(step) else None
+            if operation is None:
+                raise InputError(f"There is no certificate for {step}. They cover {COVERED}.")
+            self._add(operation, _inputs(step), step.output.shape[1:])
+            self._values[step.node] = len(self.operations)
+        result = self.trace.last.args[0]
+        if not isinstance(result, fx.Node) or result not in self._values:
+            raise InputError("The model must return one tensor of logits, of shape (n, classes).")
+        self._add(Reshape((-1,), self.trace.result), [result], (self.trace.result[0].numel(),))
+
+    def _add(self, operation: Operation, inputs: list[Any], shape: Any) -> None:
+        operation.sources, operation.shape = [self._values[node] for node in inputs], tuple(shape)
+        self.operations.append(operation)
+
+    @property
+    def outputs(self) -> int:
+        return self.operations[-1].shape[0]
+
+    @property
+    def widest(self) -> int:
+        return max(math.prod(self.in_shape), *(math.prod(each.shape) for each in self.operations))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        values = [x]
+        for operation in self.operations:
+            values.append(operation(*(values[i] for i in operation.sources)))
+        return values[-1]
+
+    def margins(self, y: Tensor, like: Tensor) -> Tensor:
+        """(samples, wrong classes, outputs): the coefficients of z_y − zₖ. A single output is the
+        logit of class 1, against 0.
+        """
+        rows = torch.eye(max(self.outputs, 2)).to(like)[:, -self.outputs :]
+        others = (y[:, None] + torch.arange(1, len(rows), device=y.device)) % len(rows)
+        return rows[y, None] - rows[others]
+
+    def _keeps_samples(self, step: Step) -> bool:
+        samples = self.trace.env[self.trace.first].shape[:1]
+        is_tensor = isinstance(step.output, Tensor) and step.output.is_floating_point()
+        return is_tensor and step.output.shape[:1] == samples
+
+    def _read(self, step: Step) -> Operation | None:
+        layer, call, x = step.layer, step.call, step.input
+        inputs, kind = _inputs(step), pooling.kind_of(step) or step.call
+        # Several sigmoids can round to a tie where their logits do not, so those are kept.
+        ties = step.output[0].numel() > 1 and (call == "sigmoid" or isinstance(layer, nn.Sigmoid))
+        if len(inputs) > 1 or call in ("cat", "concat"):
+            return _read_meeting(step, inputs)
+        if (only_reshapes(step) and _is_fixed(step)) or (is_head(step) and not ties):
+            return Reshape(tuple(step.output.shape[1:]), x)
+        if has_weights(layer):
+            return Weighted(layer, x)  # type: ignore[arg-type]
+        if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d) and layer.track_running_stats:  # type: ignore[union-attr]
+            return Rescale(partial(_normalising, layer, x.ndim), x)
+        if call in ("add", "sub", "mul", "div", "truediv", "neg"):
+            return _read_arithmetic(step)
+        if call in ACTIVATIONS:
+            layer = ACTIVATIONS[call](*step.args[1:], **step.kwargs)
+        if layer is not None and (curve := curve_of(layer)):
+            layer = copy.copy(layer)
+            layer.__dict__["inplace"] = False
+            return Activation(layer, curve)
+        repeat = partial(self.trace.repeat, step)
+        if kind in AVERAGES:
+            return Affine(
+                repeat, x, terms=x[0].numel() // (x.shape[1] if "pool" in kind else 1) + 2
+            )
+        if kind in MOVES or type(layer) is nn.ZeroPad2d:
+            return Affine(repeat, x)
+        if kind in pooling.CALLS:
+            return Maximum(repeat, apart=pooling.is_nonexpansive(step, self.trace))
+        return None
+
+
+def _inputs(step: Step) -> list[fx.Node]:
+    """In the order of the arguments, and twice where one is used twice."""
+    nodes: list[fx.Node] = []
+    fx.node.map_arg((step.node.args, step.node.kwargs), nodes.append)
+    return [node for node in nodes if node in step.sources]
+
+
+def _is_fixed(step: Step) -> bool:
+    """Dropout that stays on in evaluation mode is not."""
+    return step.output.flatten().equal(step.input.flatten()) and not step.kwargs.get("training")
+
+
+def _read_meeting(step: Step, inputs: list[fx.Node]) -> Operation | None:
+    if step.call in ("add", "sub") and not step.kwargs:
+        same = step.args[0].shape == step.args[1].shape
+        return Sum(1 if step.call == "add" else -1) if same else None
+    if step.call in ("cat", "concat") and len(step.args[0]) == len(inputs):
+        return Join((*step.args[1:], step.kwargs.get("dim", 0))[0] % step.output.ndim)
+    return None
+
+
+def _read_arithmetic(step: Step) -> Operation | None:
+    first = step.node.args[0] in step.sources
+    x, other = (*step.args, 0)[:2] if first else step.args[::-1]
+    if step.kwargs or x.shape != step.output.shape or (not first and "div" in step.call):
+        return None
+    c = other if isinstance(other, Tensor) else x.new_tensor(other)
+    if c.ndim == x.ndim and len(c) > 1:
+        return None
+    zero, one = x.new_zeros(()), x.new_ones(())
+
+    def parts() -> tuple[Tensor, Tensor, Tensor]:
+        match step.call:
+            case "add":
+                return zero, one, c
+            case "sub" | "neg":
+                return c, one if first and step.call == "sub" else -one, zero
+        return zero, c if step.call == "mul" else 1 / c, zero
+
+    return Rescale(parts, x)
+
+
+def _normalising(layer: Any, ndim: int) -> tuple[Tensor, Tensor, Tensor]:
+    scale = (layer.running_var + layer.eps).rsqrt() * (layer.weight if layer.affine else 1)
+    parts = layer.running_mean.clone(), scale, layer.bias if layer.affine else 0 * scale
+    centre, scale, shift = (part.reshape(-1, *[1] * (ndim - 2)) for part in parts)
+    return centre, scale, shift

@@ -1,0 +1,56 @@
+"""Interval bounds alone (Gowal et al., 2018), in a form that can be trained through."""
+
+import torch
+from torch import Tensor
+
+from rankwise.attacks.threat import Threat
+from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.operations import Box, Operation, Rescale, Reshape, Weighted, dot
+
+
+def input_box(x: Tensor, threat: Threat) -> Box:
+    return Box.between(threat.clipped(x - threat.epsilon), threat.clipped(x + threat.epsilon))
+
+
+def interval_margins(graph: Graph, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
+    """(samples, wrong classes): at most z_y − zₖ, anywhere in the threat's set.
+
+    Rounding is not counted, so this is for a loss and not for a certificate.
+    """
+    operations, boxes = list(graph.operations), [input_box(x, threat)]
+    while isinstance(operations[-1], Reshape) and operations[-1].sources == [len(operations) - 1]:
+        operations.pop()
+    last = operations[-1]
+    # A dense last layer is folded into the margins, which bounds them far more tightly.
+    folded = isinstance(last, Weighted) and last.weights[0].ndim == 2 and len(last.shape) == 1
+    clean: Tensor | None = x if threat.norm == "2" else None
+    stretch = threat.epsilon
+    for operation in operations[: -1 if folded else None]:
+        boxes.append(operation.interval(*(boxes[i] for i in operation.sources)))
+        if operation.sources != [len(boxes) - 2]:
+            clean = None
+        elif clean is not None:
+            clean, stretch = _through_first_layer(operation, boxes, clean, stretch)
+    margins = graph.margins(y, x)
+    if not (folded and isinstance(last, Weighted)):
+        return dot(margins, boxes[-1].centre) - dot(margins.abs(), boxes[-1].radius)
+    box, (weight, bias) = boxes[last.sources[0]], last.weights
+    rows = margins @ weight
+    return (
+        dot(rows, box.centre)
+        - dot(rows.abs(), box.radius)
+        + (0 if bias is None else margins @ bias)
+    )
+
+
+def _through_first_layer(
+    operation: Operation, boxes: list[Box], clean: Tensor, stretch: float | Tensor
+) -> tuple[Tensor | None, float | Tensor]:
+    """An ℓ2 ball is far smaller than the box around it, and stays a ball up to the first layer."""
+    if isinstance(operation, Weighted):
+        boxes[-1] = Box(
+            operation(clean), (stretch * operation.row_norms()).expand_as(boxes[-1].centre)
+        )
+    elif isinstance(operation, Reshape | Rescale):
+        return operation(clean), stretch * operation.absolute(torch.ones_like(clean[:1])).max()
+    return None, stretch

@@ -1,0 +1,271 @@
+"""What a certificate needs to know of one step of a network, and the steps that are linear.
+
+Tensors have the samples first. `coefficients` are (samples, questions, *shape): each question is a
+linear function of a step's output, whose lowest value we want.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rankwise.ops.convolution import Geometry
+from rankwise.ops.convolution_fourier import fourier_norm
+
+UNIT = 2.0**-24
+"""The relative error of one operation in fp32, in which networks are judged."""
+
+Shape = tuple[int, ...]
+
+
+class Box(NamedTuple):
+    centre: Tensor
+    radius: Tensor
+
+    @classmethod
+    def between(cls, low: Tensor, high: Tensor) -> "Box":
+        return cls((low + high) / 2, (high - low) / 2)
+
+    @property
+    def low(self) -> Tensor:
+        return self.centre - self.radius
+
+    @property
+    def high(self) -> Tensor:
+        return self.centre + self.radius
+
+    @property
+    def size(self) -> Tensor:
+        """The largest absolute value."""
+        return self.centre.abs() + self.radius
+
+
+def dot(coefficients: Tensor, values: Tensor) -> Tensor:
+    """(samples, questions), from values for each sample."""
+    return (coefficients.flatten(2) @ values.flatten(1)[:, :, None])[:, :, 0]
+
+
+class Operation:
+    sources: list[int]
+    """Which earlier steps give its inputs. 0 is the network's input."""
+    shape: Shape
+    """Of one sample's output."""
+    lipschitz = 1.0
+    """In ℓ2: the output moves by at most this times the sum of the inputs' moves."""
+    products = 0
+    """Multiplications for one sample, as a measure of work."""
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def interval(self, *inputs: Box) -> Box:
+        """A box that holds the output for all inputs within theirs."""
+        raise NotImplementedError
+
+    def rounding(self, *inputs: Box) -> Tensor | None:
+        """How far fp32's result can be from the exact one, for each output."""
+        return None
+
+    def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor | float]:
+        """Coefficients for each input and a constant, which make a function that is never above
+        the given one of the output.
+        """
+        raise NotImplementedError
+
+
+class Affine(Operation):
+    """x ↦ Wx + b. By default W has no negative entry, as for an average, a reshape or padding."""
+
+    terms = 0
+    """How many roundings can add up in one output."""
+
+    def __init__(
+        self, function: Callable[[Tensor], Tensor], example: Tensor, terms: int = 0
+    ) -> None:
+        self.function, self.terms, self._zero = function, terms, torch.zeros_like(example[:1])
+        self._offset = function(self._zero)
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return self.function(inputs[0])
+
+    def offset(self) -> Tensor:
+        return self._offset
+
+    def absolute(self, x: Tensor) -> Tensor:
+        """|W|x"""
+        return self.function(x) - self._offset
+
+    def transpose(self, y: Tensor) -> Tensor:
+        return transposed(self, y, self._zero)
+
+    @cached_property
+    def lipschitz(self) -> float:  # type: ignore[override]
+        """Schur's test: ‖W‖₂² ≤ the largest row sum of |W| times the largest column sum."""
+        rows = self.absolute(self._zero + 1)
+        columns = transposed(self.absolute, torch.ones_like(rows), self._zero)
+        return math.sqrt(rows.max() * columns.max())
+
+    def interval(self, *inputs: Box) -> Box:
+        return Box(self(inputs[0].centre), self.absolute(inputs[0].radius))
+
+    def rounding(self, *inputs: Box) -> Tensor | None:
+        """A sum of n products, in any order, is off by at most about n·u times its terms' sizes."""
+        if not self.terms:
+            return None
+        growth = math.expm1(1.01 * UNIT * self.terms)
+        return growth * (self.absolute(inputs[0].size) + self.offset_size())
+
+    def offset_size(self) -> Tensor:
+        return self.offset().abs()
+
+    def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor | float]:
+        before = self.transpose(coefficients.flatten(0, 1)).unflatten(0, coefficients.shape[:2])
+        return [before], coefficients.flatten(2) @ self.offset().flatten()
+
+
+def transposed(function: Callable[[Tensor], Tensor], y: Tensor, zero: Tensor) -> Tensor:
+    """Wᵀy, for any affine function, by autograd."""
+    with torch.enable_grad():
+        x = zero.new_zeros(len(y), *zero.shape[1:]).requires_grad_()
+        return torch.autograd.grad(function(x), x, y)[0]
+
+
+class Reshape(Affine):
+    lipschitz = 1.0
+
+    def __init__(self, shape: Shape, example: Tensor) -> None:
+        super().__init__(lambda x: x.reshape(len(x), *shape), example)
+
+    def absolute(self, x: Tensor) -> Tensor:
+        return self(x)
+
+    def transpose(self, y: Tensor) -> Tensor:
+        return y.reshape(len(y), *self._zero.shape[1:])
+
+
+class Rescale(Affine):
+    """x ↦ (x − centre)·scale + shift for each feature, as in BatchNorm or a normalisation."""
+
+    def __init__(self, parts: Callable[[], tuple[Tensor, Tensor, Tensor]], example: Tensor) -> None:
+        """`parts` gives those three anew each time, since they may be in training."""
+        self.parts = parts
+        super().__init__(self._rescaled, example, terms=8)
+
+    def _rescaled(self, x: Tensor) -> Tensor:
+        centre, scale, shift = self.parts()
+        return (x - centre) * scale + shift
+
+    def absolute(self, x: Tensor) -> Tensor:
+        return x * self.parts()[1].abs()
+
+    def transpose(self, y: Tensor) -> Tensor:
+        return y * self.parts()[1]
+
+    def offset_size(self) -> Tensor:
+        centre, scale, shift = self.parts()
+        return (centre * scale).abs() + shift.abs()
+
+
+class Weighted(Affine):
+    """A dense layer or a convolution."""
+
+    def __init__(self, layer: nn.Linear | nn.Conv1d | nn.Conv2d, example: Tensor) -> None:
+        self.layer = layer
+        self.replaced: tuple[Tensor, Tensor | None] | None = None
+        """A weight and a bias to use in place of the layer's."""
+        super().__init__(
+            lambda x: self._apply(x, *self.weights), example, layer.weight[0].numel() + 2
+        )
+        self.products = self._offset.numel() * layer.weight[0].numel()
+
+    @property
+    def weights(self) -> tuple[Tensor, Tensor | None]:
+        return self.replaced or (self.layer.weight, self.layer.bias)
+
+    def _apply(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if isinstance(self.layer, nn.Linear):
+            return functional.linear(x, weight, bias)
+        return self.layer._conv_forward(x, weight, bias)
+
+    def absolute(self, x: Tensor) -> Tensor:
+        return self._apply(x, self.weights[0].abs())
+
+    def transpose(self, y: Tensor) -> Tensor:
+        layer, weight = self.layer, self.weights[0]
+        if isinstance(layer, nn.Linear):
+            return y @ weight
+        if (
+            isinstance(layer, nn.Conv2d)
+            and self._plainly_padded
+            and not isinstance(layer.padding, str)
+        ):
+            size, settings = (
+                (len(y), *self._zero.shape[1:]),
+                (layer.stride, layer.padding, layer.dilation),
+            )
+            return nn.grad.conv2d_input(size, weight, y, *settings, layer.groups)
+        return super().transpose(y)
+
+    @property
+    def _plainly_padded(self) -> bool:
+        """Any other padding can make two taps read the same pixel."""
+        return getattr(self.layer, "padding_mode", "zeros") == "zeros"
+
+    @cached_property
+    def lipschitz(self) -> float:  # type: ignore[override]
+        layer, weight = self.layer, self.weights[0]
+        if isinstance(layer, nn.Linear):
+            return torch.linalg.matrix_norm(weight, 2).item() * (1 + UNIT)
+        if isinstance(layer, nn.Conv2d):  # `fourier_norm` screens in single precision
+            rows, columns = self._zero.shape[-2:]
+            return min(
+                fourier_norm(weight, Geometry.of(layer, (rows, columns))) * 1.0001,
+                super().lipschitz,
+            )
+        return super().lipschitz
+
+    def row_norms(self) -> Tensor:
+        """How far each output can move when the input moves by 1 in ℓ2."""
+        if not self._plainly_padded:
+            return self.absolute(self._zero + 1)
+        return self._apply(self._zero + 1, self.weights[0].square()).clamp_min(1e-30).sqrt()
+
+
+class Sum(Operation):
+    """Where two paths meet, as at the end of a skip connection."""
+
+    def __init__(self, sign: int) -> None:
+        self.sign = sign
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return inputs[0] + self.sign * inputs[1]
+
+    def interval(self, *inputs: Box) -> Box:
+        return Box(self(*(box.centre for box in inputs)), inputs[0].radius + inputs[1].radius)
+
+    def rounding(self, *inputs: Box) -> Tensor:
+        return 1.01 * UNIT * (inputs[0].size + inputs[1].size)
+
+    def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], float]:
+        return [coefficients, self.sign * coefficients], 0.0
+
+
+class Join(Operation):
+    """`torch.cat`"""
+
+    def __init__(self, dim: int) -> None:
+        self.dim = dim
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return torch.cat(inputs, self.dim)
+
+    def interval(self, *inputs: Box) -> Box:
+        return Box(*(self(*parts) for parts in zip(*inputs, strict=True)))
+
+    def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], float]:
+        sizes = [box.centre.shape[self.dim] for box in inputs]
+        return list(coefficients.split(sizes, self.dim + 1)), 0.0

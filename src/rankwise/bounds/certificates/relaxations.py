@@ -1,0 +1,150 @@
+"""The steps that are not linear, each held between two linear functions on its input's box."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.bounds.certificates.operations import UNIT, Box, Operation, dot
+
+GRID = 8
+"""Pieces in which a curve is compared with a line, between two of its knots."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What is known of an activation σ."""
+
+    knots: tuple[float, ...] = (0.0,)
+    """Between two of these σ is monotone and smooth."""
+    bend: float = 0.0
+    """At least |σ″| there."""
+    slopes: tuple[float, float] = (0.0, 1.0)
+    """The lowest and highest σ′."""
+    convex: bool = False
+    slack: float = 0.0
+    """Covers a knot's last digits, and a jump where torch changes its formula."""
+
+
+def curve_of(module: nn.Module | None) -> Curve | None:
+    """None for anything but the standard activations, and for a subclass of one."""
+    if module is None or getattr(nn, type(module).__name__, None) is not type(module):
+        return None
+    match module:
+        case nn.ReLU():
+            return Curve(convex=True)
+        case nn.LeakyReLU(negative_slope=slope):
+            return Curve(slopes=(min(slope, 1), max(slope, 1)), convex=slope <= 1)
+        case nn.Hardtanh(min_val=low, max_val=high):  # ReLU6 too
+            return Curve(knots=(low, high))
+        case nn.ELU(alpha=alpha):
+            slopes = min(alpha, 0), max(alpha, 1)
+            return Curve(bend=abs(alpha), slopes=slopes, convex=0 <= alpha <= 1)
+        case nn.Tanh():
+            return Curve(bend=0.77)
+        case nn.Sigmoid():
+            return Curve(bend=0.1, slopes=(0, 0.25))
+        case nn.Softplus(beta=beta, threshold=threshold) if beta > 0 and threshold >= 20:
+            return Curve(bend=beta / 4, slack=5e-9 / beta)
+        case nn.SiLU():
+            return Curve((-1.278465,), 0.5, (-0.1, 1.1), slack=1e-9)
+        case nn.GELU():
+            return Curve((-0.752,), 0.81, (-0.13, 1.13), slack=1e-6)
+    return None
+
+
+class Activation(Operation):
+    def __init__(self, function: Callable[[Tensor], Tensor], curve: Curve) -> None:
+        self.function, self.curve = function, curve
+        self.lipschitz = max(map(abs, curve.slopes))
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return self.function(inputs[0])
+
+    def interval(self, *inputs: Box) -> Box:
+        if self.curve.slopes[0] >= 0:
+            return Box.between(self(inputs[0].low), self(inputs[0].high))
+        values = self(torch.stack(self._corners(inputs[0])))
+        return Box.between(values.amin(0), values.amax(0))
+
+    def rounding(self, *inputs: Box) -> Tensor | None:
+        if isinstance(self.function, nn.ReLU | nn.Hardtanh):
+            return None
+        return 16 * UNIT * max(self.lipschitz, 1) * (inputs[0].size + 1) + self.curve.slack
+
+    def bends_within(self, box: Box) -> Tensor:
+        """Where a tighter box would give tighter lines."""
+        inside = [(box.low < knot) & (knot < box.high) for knot in self.curve.knots]
+        return torch.stack(inside).any(0) | (self.curve.bend > 0)
+
+    def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor]:
+        """CROWN (Zhang et al., 2018): the lower line for a positive coefficient, else the upper."""
+        box = inputs[0]
+        upper = lower = self._chord(box)
+        if self.curve.convex:  # the tangent at the centre leaves the least area above it
+            lower = self._chord(Box(box.centre, box.radius * 1e-3))
+        rising, falling = coefficients.clamp_min(0), coefficients.clamp_max(0)
+        constant = dot(rising, self._gaps(box, lower)[0]) + dot(falling, self._gaps(box, upper)[1])
+        return [torch.addcmul(rising * lower[:, None], falling, upper[:, None])], constant
+
+    def _chord(self, box: Box) -> Tensor:
+        """Any slope is sound, because `_gaps` then places the line."""
+        reach = box.radius.clamp_min(1e-7)
+        return (self(box.centre + reach) - self(box.centre - reach)) / (2 * reach)
+
+    def _corners(self, box: Box) -> list[Tensor]:
+        low, high = box.low, box.high
+        return [low, *(low.clamp_min(knot).minimum(high) for knot in self.curve.knots), high]
+
+    def _gaps(self, box: Box, slope: Tensor) -> tuple[Tensor, Tensor]:
+        """The lowest and highest σ(z) − slope·z on the box.
+
+        Between two points h apart, it leaves their range by at most bend·h²/8.
+        """
+        pieces = GRID if self.curve.bend else 1
+        shares = torch.linspace(0, 1, pieces + 1).to(slope).reshape(-1, *[1] * slope.ndim)
+        lows, highs = [], []
+        for start, end in pairwise(self._corners(box)):
+            points = start + shares * (end - start)
+            gaps, missed = (
+                self(points) - slope * points,
+                self.curve.bend * ((end - start) / pieces) ** 2 / 8,
+            )
+            lows.append(gaps.amin(0) - missed)
+            highs.append(gaps.amax(0) + (0 if self.curve.convex else missed))
+        return torch.stack(lows).amin(0), torch.stack(highs).amax(0)
+
+
+class Maximum(Operation):
+    """Max pooling, over windows of any shape."""
+
+    def __init__(self, function: Callable[[Tensor], Tensor], apart: bool) -> None:
+        self.function, self.apart = function, apart
+        self.lipschitz = 1.0 if apart else torch.inf
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return self.function(inputs[0])
+
+    def interval(self, *inputs: Box) -> Box:
+        return Box.between(self(inputs[0].low), self(inputs[0].high))
+
+    def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor]:
+        """A window's maximum is at least its leader: the input with the highest low end. It is
+        at most the window's highest value, or the leader where no other input can pass that.
+        """
+        box, questions = inputs[0], coefficients.shape[1]
+        certain = torch.zeros_like(self(box.low), dtype=torch.bool)
+        if self.apart:
+            leaders = self._to_leaders(box.low, torch.ones_like(certain).to(box.low))
+            certain = self(box.high.masked_fill(leaders == 1, -torch.inf)) <= self(box.low)
+        passed = coefficients * ((coefficients > 0) | certain[:, None])
+        before = self._to_leaders(box.low.repeat_interleave(questions, 0), passed.flatten(0, 1))
+        return [before.unflatten(0, (-1, questions))], dot(coefficients - passed, self(box.high))
+
+    def _to_leaders(self, low: Tensor, values: Tensor) -> Tensor:
+        """Each window's value, put on its leader. Tied leaders may share it."""
+        with torch.enable_grad():
+            low = low.detach().requires_grad_()
+            return torch.autograd.grad(self(low), low, values)[0]

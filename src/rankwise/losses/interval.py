@@ -1,0 +1,53 @@
+"""Training on interval bounds (Gowal et al., 2018), so that the network can be certified."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, pad
+
+from rankwise.attacks.modules import evaluating
+from rankwise.attacks.training import Attacker
+from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.intervals import interval_margins
+from rankwise.bounds.certificates.operations import Weighted
+from rankwise.errors import InputError
+from rankwise.nets import Layered
+from rankwise.ops.precision import no_autocast
+
+
+class Interval:
+    """The cross-entropy of the worst logits that intervals allow.
+
+    ε rises from 0 over the share `ramp` of the training, to `widen` times the attack's. Meanwhile
+    the clean cross-entropy's weight falls from 1 to `clean`.
+    """
+
+    def __init__(self, ramp: float, widen: float, clean: float) -> None:
+        numbers = all(isinstance(each, int | float) for each in (ramp, widen, clean))
+        if not numbers or not (0 <= ramp <= 1 and 0 <= clean <= 1 and widen > 0):
+            raise InputError("`ramp` and `clean` must be from 0 to 1, and `widen` above 0.")
+        self.ramp, self.widen, self.clean = ramp, widen, clean
+        self._graph: Graph | None = None
+
+    def __call__(
+        self, network: nn.Module, x: Tensor, y: Tensor, attack: Attacker, progress: float
+    ) -> Tensor:
+        risen = min(progress / self.ramp, 1) if self.ramp else 1.0
+        sizes = self.widen * risen * attack.threat.epsilon * attack.attacked
+        threat = attack.threat._replace(epsilon=sizes.reshape(-1, *[1] * (x.ndim - 1)))
+        logits, clean = network(x).float(), 1 - risen * (1 - self.clean)
+        with no_autocast(x):
+            margins = interval_margins(self._read(network, x), x, y, threat)
+        worst = pad(-margins, (1, 0)).logsumexp(1).mean()
+        return clean * cross_entropy(logits, y) + (1 - clean) * worst if clean else worst
+
+    def _read(self, network: nn.Module, x: Tensor) -> Graph:
+        """Ours are read as their standard layers, which then take this step's weights."""
+        if self._graph is None:
+            with evaluating(network), torch.no_grad():
+                traced = network.plain() if isinstance(network, Layered) else network
+                self._graph = Graph(traced, x[torch.arange(3) % len(x)])
+        if isinstance(network, Layered):
+            weighted = (each for each in self._graph.operations if isinstance(each, Weighted))
+            for operation, layer in zip(weighted, network.layers(), strict=True):
+                operation.replaced = layer
+        return self._graph

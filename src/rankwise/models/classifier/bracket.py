@@ -1,0 +1,74 @@
+"""The true error under attack: at least what attacks break, and at most what is not proved safe."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.ascent import Pgd
+from rankwise.attacks.base import Attack
+from rankwise.attacks.modules import batch_size, logits_of, run_attack
+from rankwise.attacks.scores import is_wrong
+from rankwise.attacks.threat import Threat
+from rankwise.bounds.certificates import Certifier
+from rankwise.data.splits import Split
+from rankwise.errors import InputError
+from rankwise.estimates import risk_limits
+from rankwise.record.identity import Config
+
+
+class Judge:
+    """Decides, for each sample that it can, whether any attack of one size breaks it."""
+
+    def __init__(
+        self, model: nn.Module, example: Tensor, threat: Threat, evaluation: Config
+    ) -> None:
+        self.model, self.threat = model, threat
+        self.check: Attack = Pgd(
+            threat, evaluation["pgd_steps"], restarts=evaluation["pgd_restarts"]
+        )
+        self.certifier: Certifier | None = None
+        self.refusal: str | None = None
+        effort = evaluation.get("effort")
+        self.effort = 1.0 if effort is None else effort
+        if threat.epsilon > 0:
+            try:
+                self.certifier = Certifier(model, example, threat, self.effort)
+            except InputError as refusal:
+                self.refusal = str(refusal)
+
+    def __call__(self, data: Split, wrong: Tensor, stream: torch.Generator) -> "Judgement":
+        """`wrong` marks the samples that are known to be broken."""
+        if self.threat.epsilon == 0:
+            return Judgement(wrong, wrong, wrong)
+        judged: list[Judgement] = []
+        for part in data.parts(batch_size(data.x)):
+            known = wrong[sum(len(each.broken) for each in judged) :][: len(part)]
+            judged.append(self._judge(part.x, part.labels, known, stream, len(part) / len(data)))
+        return Judgement(*map(torch.cat, zip(*judged, strict=True)))
+
+    def _judge(
+        self, x: Tensor, y: Tensor, wrong: Tensor, stream: torch.Generator, share: float
+    ) -> "Judgement":
+        # What is proved quickly needs no attack, and what an attack breaks needs no slow proof.
+        margins = self.certifier.margins(x, y) if self.certifier else -torch.ones(len(x))
+        attacked = run_attack(self.check, self.model, x, y, stream, only=(margins <= 0) & ~wrong)
+        checked = wrong | is_wrong(logits_of(self.model, attacked), y)
+        if self.certifier is None:
+            return Judgement(checked, checked, torch.ones_like(checked))
+        self.certifier.renew(share * self.effort)
+        safe, broken = self.certifier.settle(x, y, margins, checked)
+        return Judgement(checked, broken, ~safe)
+
+
+class Judgement(NamedTuple):
+    checked: Tensor
+    """Broken by the run's attack or by the PGD that checks it."""
+    broken: Tensor
+    """Those, and any that the search for a proof has broken."""
+    unproved: Tensor
+
+    def bracket(self) -> dict[str, Any]:
+        counts = int(self.broken.sum()), int(self.unproved.sum()), len(self.broken)
+        low, high = risk_limits(*counts)
+        return {"risk_lower": low, "risk_upper": high, "risk_samples": len(self.broken)}

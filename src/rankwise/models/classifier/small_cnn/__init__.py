@@ -1,0 +1,1 @@
+"""A CNN that is small enough for its error to be proved."""

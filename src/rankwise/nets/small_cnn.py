@@ -1,0 +1,132 @@
+"""A few strided convolutions and dense layers: small enough to train and certify on a CPU."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rankwise.errors import InputError
+from rankwise.nets.all_conv import FIRST_POWER_STEPS, PIXEL_CENTRE, PIXEL_SCALE, POWER_STEPS
+from rankwise.nets.constrained import ConstrainedMlp, Layer, LowRankLinear
+from rankwise.nets.layers import Shape, check_sizes
+from rankwise.nets.scaling import Scaling
+from rankwise.ops.convolution import Geometry
+from rankwise.ops.convolution_norm import operator_norm, power_estimate
+from rankwise.ops.precision import no_autocast
+from rankwise.settings.layers import for_each_layer
+
+TAPS, STRIDE, PADDING = 4, 2, 1
+"""Each convolution halves the image."""
+
+
+class LimitedConv(nn.Module):
+    """A kernel of limited rank, as an (out, in × taps) matrix, at a set operator norm."""
+
+    vector: Tensor
+
+    def __init__(
+        self, shape: Shape, channels: int, rank: int | None, norm: float, bias: bool
+    ) -> None:
+        super().__init__()
+        self.matrix, self.norm = LowRankLinear(shape[0] * TAPS**2, channels, rank, bias), norm
+        template = nn.Conv2d(1, 1, TAPS, STRIDE, PADDING, device="meta")
+        self.geometry = Geometry.of(template, (shape[1], shape[2]))
+        if norm:
+            self.register_buffer("vector", torch.randn(1, *shape))
+            power_estimate(self.raw(), self.geometry, self.vector, FIRST_POWER_STEPS)
+
+    def raw(self) -> Tensor:
+        return self.matrix.matrix().unflatten(1, (-1, TAPS, TAPS))
+
+    def layer(self) -> Layer:
+        with no_autocast(self.matrix.left):
+            K = self.raw()
+            if self.norm and self.training:
+                K = K * self.norm / power_estimate(K, self.geometry, self.vector, POWER_STEPS)
+            elif self.norm:
+                K = K * self.norm / operator_norm(K, self.geometry)
+        return K, self.matrix.bias
+
+
+class SmallCnn(nn.Module):
+    """(n, channels, rows, columns) pixels in [0, 1] → (n, classes).
+
+    `norm` and `rank` are one value, or one for each convolution and dense layer.
+    """
+
+    def __init__(
+        self,
+        in_shape: Shape,
+        out_shape: Shape,
+        channels: list[int],
+        hidden: list[int],
+        spectral_norm: bool = False,
+        norm: float | list[float] = 1.0,
+        rank: int | list[int | None] | None = None,
+        dropout: float = 0.0,
+        activation: str = "relu",
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        check_sizes("channels", channels)
+        if len(in_shape) != 3 or min(in_shape[1:]) < 2 ** len(channels):
+            raise InputError(
+                f"small_cnn needs images that can be halved {len(channels)} times, and the samples "
+                f"have shape {tuple(in_shape)}. Choose image data, or fewer model.channels."
+            )
+        sizes, count = [0, *channels, *hidden, 0], len(channels)
+        norms, ranks = (
+            for_each_layer("model.norm", norm, sizes),
+            for_each_layer("model.rank", rank, sizes),
+        )
+        self.scaling, self.convs = Scaling((), PIXEL_CENTRE, PIXEL_SCALE), list[LimitedConv]()
+        shape = tuple(in_shape)
+        for width, limit, c in zip(channels, ranks, norms, strict=False):
+            limit = limit and min(limit, width, shape[0] * TAPS**2)
+            self.convs.append(LimitedConv(shape, width, limit, c * spectral_norm, bias))
+            shape = self.convs[-1].geometry.out_shape(self.convs[-1].raw())
+        self.stack = nn.ModuleList(self.convs)
+        dense = [math.prod(shape), *hidden, out_shape[0]]
+        limits = [r and min(r, *dense[j : j + 2]) for j, r in enumerate(ranks[count:])]
+        self.head = ConstrainedMlp(
+            shape,
+            out_shape,
+            hidden,
+            spectral_norm,
+            norms[count:],
+            limits,
+            dropout,
+            activation,
+            bias,
+        )
+
+    def layers(self) -> list[Layer]:
+        """The kernels and matrices in use. A training step takes them once, for all its passes."""
+        return [*(conv.layer() for conv in self.convs), *self.head.layers()]
+
+    def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
+        return self.head.draw_masks(like, stream)
+
+    def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
+        """The network as a pure function."""
+        x, count = self.scaling(x), len(self.convs)
+        for kernel, bias in layers[:count]:
+            x = self.head.activation(functional.conv2d(x, kernel, bias, STRIDE, PADDING))
+        return self.head.run(layers[count:], masks, x)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.run(self.layers(), self.draw_masks(x) if self.training else None, x)
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def plain(self) -> nn.Sequential:
+        """A copy made of standard layers, which computes what this does in evaluation mode."""
+        modules: list[nn.Module] = [Scaling((), PIXEL_CENTRE, PIXEL_SCALE).to(self.scaling.scale)]
+        for kernel, bias in (conv.layer() for conv in self.eval().convs):
+            conv = nn.Conv2d(kernel.shape[1], len(kernel), TAPS, STRIDE, PADDING, device="meta")
+            conv.weight = nn.Parameter(kernel.clone())
+            conv.bias = None if bias is None else nn.Parameter(bias.clone())
+            modules += [conv, type(self.head.activation)()]
+        return nn.Sequential(*modules, *self.head.plain()).eval()
