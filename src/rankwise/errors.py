@@ -15,6 +15,10 @@ class RunFailed(RuntimeError):
     """Training started and could not finish. Exit status 1."""
 
 
+class OutOfTime(RunFailed):
+    """A scheduler ended the job and did not requeue it. The run can be resumed."""
+
+
 class Interrupted(BaseException):
     """SIGINT or SIGTERM arrived. Exit status 130 or 143.
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from rankwise.errors import Interrupted
+from rankwise.errors import Interrupted, OutOfTime, first_line
 
 STOPS = (signal.SIGINT, signal.SIGTERM)
 WARNINGS = tuple(getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name))
@@ -44,6 +44,50 @@ def shielding_children() -> Iterator[None]:
     before = _install({signal.SIGINT: signal.SIG_IGN})
     try:
         yield
+    finally:
+        _install(before)
+
+
+@contextmanager
+def hiding_warnings() -> Iterator[None]:
+    """A process started in this block never gets a scheduler's warning. This one loses none."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, WARNINGS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    before = _install(dict.fromkeys(WARNINGS, signal.SIG_IGN))
+    try:
+        yield
+    finally:
+        _install(before)
+
+
+@contextmanager
+def heeding_warnings() -> Iterator[None]:
+    """submitit's handler raises an error when it does not requeue the job. That is no failure of
+    the run, so it passes through the block as `Interrupted`, and leaves it as `OutOfTime`.
+    """
+    reasons: list[str] = []
+
+    def heed(signum: int, frame: FrameType | None) -> None:
+        try:
+            before[signum](signum, frame)
+        except Exception as error:
+            reasons.append(first_line(error))
+            raise Interrupted(signum) from None
+
+    before = _install({each: heed for each in WARNINGS if callable(signal.getsignal(each))})
+    try:
+        yield
+    except Interrupted:
+        if not reasons:
+            raise
+        raise OutOfTime(f"Stopped by the scheduler. {reasons[0]}") from None
     finally:
         _install(before)
 

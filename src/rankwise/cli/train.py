@@ -68,6 +68,8 @@ def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
     except Interrupted:
         log.warning("To resume, repeat the command with out=%s", settings.out)
         raise
+    if result is None:  # another node prints it
+        return
     lines = family_of(result.config).view.summary(result.metrics, result.warnings)
     print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
 

@@ -6,21 +6,19 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import filelock
 import yaml
 
 from rankwise.errors import InputError
 from rankwise.record.files import finite, is_partial, own_folder, write_json, write_text
+from rankwise.record.lock import LOCK, is_free, locked
 from rankwise.record.result import FORMAT, Result
 
 Row = dict[str, float]
-
-LOCK = ".lock"
 
 
 def unique_name() -> str:
@@ -78,14 +76,7 @@ class RunFolder:
 
     def is_abandoned(self) -> bool:
         """Whether the lock is known to be free. This writes nothing."""
-        try:
-            import fcntl
-
-            with (self.path / LOCK).open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except (ImportError, OSError) as error:  # it is held, or this system cannot tell
-            return isinstance(error, FileNotFoundError)
-        return True
+        return is_free(self.path)
 
     def is_damaged(self) -> bool:
         """Whether this is a run whose result.json was cut short or garbled."""
@@ -100,17 +91,13 @@ class RunFolder:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Create and lock the folder. The system frees the lock when its process dies."""
+        """Create and lock the folder."""
         created = not os.path.exists(self.path)  # noqa: PTH110 (Path.exists can raise)
         make_folder(self.path)
-        lock = filelock.FileLock(self.path / LOCK, timeout=0.2)  # outlasts an `is_abandoned`
+        lock = ExitStack()
         try:
             self._check_not_foreign()
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(
-                f"Another process is training in {self.path}. Wait, or choose another out=."
-            ) from None
+            lock.enter_context(locked(self.path))
         except OSError as error:
             raise _unwritable(self.path, error) from None
         try:
@@ -118,7 +105,7 @@ class RunFolder:
                 leftover.unlink()
             yield
         finally:
-            lock.release()
+            lock.close()
             if created and not self.holds_run():  # the input was refused, so leave no trace
                 with suppress(OSError):
                     (self.path / LOCK).unlink(missing_ok=True)

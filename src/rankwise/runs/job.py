@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from rankwise.record.files import own_folder
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.record.result import Result, data_label
 from rankwise.runs import checkpoint, machine
+from rankwise.runs.nodes import Others
 from rankwise.runs.ranks import followers
 from rankwise.runs.resume import keep_extras, raised_budgets
 from rankwise.runs.tracking import Tracker
@@ -97,11 +98,11 @@ class Job:
             "weights_sha256": weights_digest(saved["weights"]),
         }
 
-    def run(self) -> Result:
+    def run(self, others: Others | None = None) -> Result:
         """Train alone, for any steps that remain, and measure."""
         try:
             self.begin()
-            self._train()
+            self._train(others)
             self._measure()
         except BaseException as error:
             raise self.stop(error) from None
@@ -162,7 +163,7 @@ class Job:
         self.result.step, self.result.training_seconds = snapshot["step"], seconds
         self.folder.write_result(self.result)
 
-    def _train(self) -> None:
+    def _train(self, others: Others | None) -> None:
         algorithm, settings = self.algorithm, self.settings
         if algorithm.remaining_steps():
             from rankwise.training.engine import Engine
@@ -175,7 +176,9 @@ class Job:
                 log.info("Resuming at step %d of %d.", max(algorithm.step, 0), algorithm.steps)
             engine, seconds = Engine(algorithm, self.watchers), settings.checkpoint_seconds
             keeper = Keeper(lambda: self.save(engine.snapshot()), self.log_rows, seconds)
-            with followers(settings, _follow):
+            if others:
+                others.start(str(self.folder.path.resolve()))
+            with followers(settings, follow, others.place if others else None):
                 fit(engine, keeper, self.folder.path.name if settings.sweep else None)
             if engine.rank_digests:
                 self.result.environment["rank_weights_sha256"] = engine.rank_digests
@@ -212,12 +215,19 @@ class Job:
             logger.finalize("success")
 
 
-def _follow(settings: RunSettings) -> None:
+def follower_job(settings: RunSettings) -> Job:
+    """The job as one of DDP's other ranks builds it, from what rank 0 has recorded."""
+    quiet = replace(settings, trainer=replace(settings.trainer, enable_progress_bar=False))
+    return Job(quiet, RunFolder(settings.out).read_result())
+
+
+def follow(settings: RunSettings, job: Job | None = None) -> None:
     """Train as one of DDP's other ranks. Rank 0 records, reports errors and acts on signals."""
     from rankwise.training.engine import Engine
     from rankwise.training.loop import Keeper, fit
 
-    with machine.cpu_threads(settings.threads, settings.trainer.ranks), suppress(RunFailed):
-        job = Job(settings, RunFolder(settings.out).read_result())
+    sharers = settings.trainer.devices_per_node
+    with machine.cpu_threads(settings.threads, sharers), suppress(RunFailed):
+        job = job or follower_job(settings)
         keeper = Keeper(after_step=lambda: keeper.signals.held.clear())
         fit(Engine(job.algorithm, job.watchers), keeper)

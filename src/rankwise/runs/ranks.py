@@ -1,4 +1,4 @@
-"""The other processes of a run under DDP, on one machine.
+"""The other processes of a run under DDP, on this machine.
 
 Lightning would start them by repeating the whole command, sweep and lock included. These only
 build the same job and train; the first process alone writes to the run folder.
@@ -17,30 +17,31 @@ from multiprocessing.process import BaseProcess
 import torch
 
 from rankwise.processes import die_with_parent
+from rankwise.runs.nodes import Place
 from rankwise.settings.run import RunSettings
-from rankwise.signals import shielding_children
+from rankwise.signals import hiding_warnings, shielding_children
 
 
 @contextmanager
-def followers(settings: RunSettings, follow: Callable[[RunSettings], None]) -> Iterator[None]:
-    """Run `follow(settings)` as ranks 1 and up, while the block runs as rank 0."""
+def followers(
+    settings: RunSettings, follow: Callable[[RunSettings], None], place: Place | None = None
+) -> Iterator[None]:
+    """The block runs as this command's first rank, and `follow(settings)` as each of its others."""
     if settings.trainer.ranks == 1:
         yield
         return
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1])}
+    place = place or _alone(settings.trainer.ranks)
+    own, *others = (_variables(place, rank, settings) for rank in place.ranks)
     context = multiprocessing.get_context("spawn")
-    processes = [
-        context.Process(target=_as_rank, args=(rank, meeting, follow, settings))
-        for rank in range(1, settings.trainer.ranks)
-    ]
+    processes = [context.Process(target=_as_rank, args=(each, follow, settings)) for each in others]
     before, over = dict(os.environ), threading.Event()
     try:
-        with shielding_children():
+        with shielding_children(), hiding_warnings():
             for process in processes:
                 process.start()
-        threading.Thread(target=_watch, args=(processes, over), daemon=True).start()
-        os.environ.update(meeting, LOCAL_RANK="0")  # tells Lightning that the ranks exist
+        if processes:
+            threading.Thread(target=_watch, args=(processes, over), daemon=True).start()
+        os.environ.update(own)  # tells Lightning that the ranks exist
         yield
     finally:
         over.set()
@@ -49,9 +50,24 @@ def followers(settings: RunSettings, follow: Callable[[RunSettings], None]) -> I
             process.join()
         if torch.distributed.is_initialized():
             torch.distributed.destroy_process_group()
-        for name in (*meeting, "LOCAL_RANK"):
+        for name in own:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def _alone(ranks: int) -> Place:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return Place("127.0.0.1", probe.getsockname()[1], index=0, count=1, ranks=range(ranks))
+
+
+def _variables(place: Place, rank: int, settings: RunSettings) -> dict[str, str]:
+    node, local = divmod(rank, settings.trainer.devices_per_node)
+    return {
+        "MASTER_ADDR": place.address,
+        "MASTER_PORT": str(place.port),
+        "NODE_RANK": str(node),
+        "LOCAL_RANK": str(local),
+    }
 
 
 def _watch(processes: Sequence[BaseProcess], over: threading.Event) -> None:
@@ -63,8 +79,8 @@ def _watch(processes: Sequence[BaseProcess], over: threading.Event) -> None:
 
 
 def _as_rank(
-    rank: int, meeting: dict[str, str], follow: Callable[[RunSettings], None], settings: RunSettings
+    variables: dict[str, str], follow: Callable[[RunSettings], None], settings: RunSettings
 ) -> None:
     die_with_parent()
-    os.environ.update(meeting, LOCAL_RANK=str(rank))
+    os.environ.update(variables)
     follow(settings)

@@ -6,14 +6,36 @@ from dataclasses import asdict
 
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
+from rankwise.runs import nodes
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.run import RunSettings
+from rankwise.signals import heeding_warnings, ignoring_warnings
 
 log = logging.getLogger(__name__)
 
 
-def train(settings: RunSettings, tell: Callable[[str], None] = log.debug) -> Result:
-    """`tell` is given the notes on the data, as soon as they are known."""
+def train(settings: RunSettings, tell: Callable[[str], None] = log.debug) -> Result | None:
+    """`tell` is given the notes on the data, as soon as they are known.
+
+    Of a run's several nodes, only the first has a result.
+    """
+    if settings.trainer.nodes == 1:
+        with heeding_warnings():
+            return _lead(settings, tell)
+    place = nodes.find_place(settings.trainer)
+    if place.index == 0:
+        with heeding_warnings(), nodes.leading(settings, place) as others:
+            return _lead(settings, tell, others)
+    with ignoring_warnings():
+        from rankwise.runs.following import follow_as_node
+
+        follow_as_node(settings, place)
+    return None
+
+
+def _lead(
+    settings: RunSettings, tell: Callable[[str], None], others: nodes.Others | None = None
+) -> Result:
     folder = RunFolder(settings.out)
     with folder.claim():
         config = asdict(settings)
@@ -27,8 +49,8 @@ def train(settings: RunSettings, tell: Callable[[str], None] = log.debug) -> Res
         from rankwise.runs.job import Job
         from rankwise.runs.machine import cpu_threads
 
-        with cpu_threads(settings.threads, settings.trainer.ranks):
+        with cpu_threads(settings.threads, settings.trainer.devices_per_node):
             job = Job(settings, stored)
             for note in job.result.notes:
                 tell(note)
-            return job.run()
+            return job.run(others)

@@ -67,7 +67,7 @@ class DeviceSettings:
         return list(range(1 if self.devices == "auto" else self.devices))
 
     @property
-    def ranks(self) -> int:
+    def devices_per_node(self) -> int:
         return len(self.indices)
 
 
@@ -77,6 +77,9 @@ class TrainerSettings(DeviceSettings):
         "auto",
         "`32-true`, `bf16-mixed` or `16-mixed`. `auto` is mixed on CUDA and fp32 elsewhere.",
         one_of("auto", "32", "32-true", "bf16-mixed", "16-mixed"),
+    )
+    num_nodes: int | None = setting(
+        None, "Machines that train one run, each with `devices`. Null is 1.", at_least(1)
     )
     strategy: str = setting(
         "auto", "`auto` or `ddp`; both are DDP on several devices.", one_of("auto", "ddp")
@@ -123,7 +126,6 @@ class TrainerSettings(DeviceSettings):
     sync_batchnorm: bool | None = setting(None, "Share BatchNorm's statistics between GPUs.")
     inference_mode: bool | None = setting(None, "As in Lightning, training does not use it.")
     enable_autolog_hparams: bool | None = setting(None, "Give the config to Lightning's loggers.")
-    num_nodes: int | None = None
 
     # Listed only so that each is refused with its reason.
     logger: Any = None
@@ -136,6 +138,15 @@ class TrainerSettings(DeviceSettings):
     reload_dataloaders_every_n_epochs: Any = None
     plugins: Any = None
     barebones: Any = None
+
+    @property
+    def nodes(self) -> int:
+        return self.num_nodes or 1
+
+    @property
+    def ranks(self) -> int:
+        """The processes that share each batch."""
+        return self.nodes * self.devices_per_node
 
     @property
     def passed(self) -> dict[str, Any]:

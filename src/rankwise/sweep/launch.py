@@ -12,7 +12,15 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from rankwise.errors import Failures, InputError, Interrupted, RunFailed, first_line, portable
+from rankwise.errors import (
+    Failures,
+    InputError,
+    Interrupted,
+    OutOfTime,
+    RunFailed,
+    first_line,
+    portable,
+)
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
 from rankwise.runs.config import quoted, warn_of_shadowed_files
@@ -48,6 +56,11 @@ def run_sweep(
 def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> Failures:
     """Add the jobs to the sweep's plan, and train those that are not complete."""
     sweep, hydra_files = RunFolder(master.out), Path(master.hydra.sweep.dir).expanduser()
+    if hasattr(launcher, "options") and any(job.settings.trainer.nodes > 1 for job in jobs):
+        raise InputError(
+            "A sweep with trainer.num_nodes needs hydra/launcher=submitit_slurm, and as many "
+            "hydra.launcher.nodes."
+        )
     _prepare(sweep.path, jobs)
     try:
         if options := getattr(launcher, "options", None):
@@ -117,6 +130,13 @@ def raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
         causes = "".join(
             f"\n  {', '.join(names)}: {cause}" for cause, names in names_by_cause.items()
         )
+        if any(isinstance(error, OutOfTime) for error in failures.values()):
+            raise RunFailed(
+                f"{len(failures)} of {len(jobs)} jobs did not finish:{causes}\n"
+                "Those that the scheduler stopped keep their checkpoints. To go on, repeat the "
+                f"command with out={jobs[0].folder.path.parent}\nFor more time, raise "
+                "hydra.launcher.timeout_min, or hydra.launcher.max_num_timeout for more requeues."
+            )
         refused = all(isinstance(error, InputError) for error in failures.values())
         raise (InputError if refused else RunFailed)(
             f"{len(failures)} of {len(jobs)} jobs failed:{causes}"

@@ -127,7 +127,8 @@ def _trainer(engine: Engine, own_callbacks: list[pl.Callback]) -> pl.Trainer:
     settings = run.trainer
     arguments: dict[str, Any] = {
         "accelerator": device.type,
-        "devices": settings.indices if device.type == "cuda" else settings.ranks,
+        "devices": settings.indices if device.type == "cuda" else settings.devices_per_node,
+        "num_nodes": settings.nodes,
         "strategy": DDPStrategy(broadcast_buffers=False) if settings.ranks > 1 else "auto",
         "precision": choose_precision(settings.precision, device),
         "deterministic": settings.deterministic,
