@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 from submitit.core.utils import UncompletedJobError
 
-from rankwise.models.generative.lwgan import objective
-from rankwise.models.generative.lwgan.model import Lwgan
+from rankwise.record.folder import RunFolder
+from rankwise.runs.job import Job
 from support import assert_same_run, checkpoint, overrides, result, spawn, wait_until
 
 CONFIG = """
@@ -54,7 +54,7 @@ def nap(codes):
 """
 
 
-@pytest.mark.parametrize("moment", [(objective, "summarise"), (Lwgan, "preview")])
+@pytest.mark.parametrize("moment", [(Job, "log_rows"), (RunFolder, "write_preview")])
 def test_a_time_limit_interrupts_a_job_and_the_sweep_says_how_to_go_on(
     cli, train, tmp_path, monkeypatch, moment
 ):
@@ -70,7 +70,7 @@ def test_a_time_limit_interrupts_a_job_and_the_sweep_says_how_to_go_on(
     finally:
         signal.signal(signal.SIGUSR2, before)
     run = tmp_path / "sweep/run"
-    assert (result(run)["status"], result(run)["error"]) == ("interrupted", None)
+    assert (result(run)["status"], result(run).get("error")) == ("interrupted", None)
     assert all(word in said for word in ("out=sweep", "timeout_min", "max_num_timeout"))
     assert "failed" not in said
     cli(*command)
