@@ -75,12 +75,12 @@ def _completed(parts: dict[str, Split], seed: int) -> list[Split]:
 
 def _scanned(part: Split, labelled: bool, digest: Any) -> Split:
     """One pass, which adds to the digest, and checks a Dataset's items and keeps their labels."""
-    labels = []
+    labels: list[int] = []  # small tensors, kept between the chunks, would fragment the heap
     for chunk in _chunks(part, labelled):
         digest.update(chunk.x.numpy().tobytes())
-        labels += [chunk.labels] if labelled else []
+        labels += chunk.labels.tolist() if labelled else []
     if labelled:
-        part = replace(part, y=torch.cat(labels))
+        part = replace(part, y=torch.tensor(labels))
         digest.update(part.labels.numpy().tobytes())
     return part
 
