@@ -14,6 +14,7 @@ from rankwise.attacks.base import Attack, Network, autograd_slope
 from rankwise.attacks.heads import as_logits
 from rankwise.attacks.threat import Threat
 from rankwise.errors import InputError
+from rankwise.ops.chunks import joined
 from rankwise.ops.precision import no_tf32
 from rankwise.settings.attack import parse_norm, parse_size
 
@@ -139,4 +140,6 @@ def run_attack(
 def logits_of(model: nn.Module, x: Tensor) -> Tensor:
     """On the device of `x`."""
     with full_precision(model, x) as (f, like):
-        return torch.cat([f(points.to(like)).to(x.device) for points in x.split(batch_size(x))])
+        return joined(
+            (f(points.to(like)).to(x.device) for points in x.split(batch_size(x))), len(x)
+        )

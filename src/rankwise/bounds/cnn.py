@@ -18,6 +18,7 @@ from rankwise.bounds.network import Layer
 from rankwise.bounds.results import CnnBound, CnnBounds
 from rankwise.data.streamed import Streamed
 from rankwise.errors import InputError
+from rankwise.ops.chunks import joined
 from rankwise.ops.convolution import row_norm_sum
 from rankwise.ops.precision import no_tf32
 
@@ -143,8 +144,8 @@ def _radius(cnn: Cnn, x: Tensor) -> float:
     inputs = (
         cnn.trace.value_at(cnn.layers[0].step.sources[0], batch) for batch in x.split(RADIUS_BATCH)
     )
-    lengths = [batch.flatten(1).double().norm(dim=1) for batch in inputs]
-    radius = torch.cat(lengths).max().item()
+    lengths = (batch.flatten(1).double().norm(dim=1) for batch in inputs)
+    radius = joined(lengths, len(x)).max().item()
     if not math.isfinite(radius):
         raise InputError("x has a missing or infinite value. Fill it in or remove that sample.")
     return radius

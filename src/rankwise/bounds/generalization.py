@@ -13,6 +13,7 @@ from rankwise.bounds import formulas
 from rankwise.bounds.chain import Chain
 from rankwise.bounds.formulas import Constants, Real
 from rankwise.bounds.results import Bound, Bounds
+from rankwise.ops.chunks import joined
 
 BIG_O = "the constant in O(·), taken as 1, and the cross-entropy's Lipschitz constant √2"
 NO_KAPPA = (
@@ -99,19 +100,19 @@ def _measure(
     chain: Chain, x: Tensor, y: Tensor, attack: Attack, stream: torch.Generator
 ) -> tuple[float, float, float]:
     """B, κ, and the mean of the adversarial cross-entropy capped at 1, all in float64."""
-    radii, slopes, losses = [], [], []
-    for points, labels in batches(x, y, like=chain.weights[0]):
+
+    def measured(points: Tensor, labels: Tensor) -> Tensor:
         gradient, logits = autograd_slope(chain, points, labels)
         # The cross-entropy is softplus(log odds), so its gradient is the sigmoid times theirs.
-        slopes.append(log_odds(logits, labels).sigmoid() * gradient.flatten(1).abs().amin(1))
-        radii.append(torch.linalg.vector_norm(points.flatten(1), dim=1))
+        slope = log_odds(logits, labels).sigmoid() * gradient.flatten(1).abs().amin(1)
+        radius = torch.linalg.vector_norm(points.flatten(1), dim=1)
         moved = attack.perturb(chain, points, labels, attack.noise(points, stream), autograd_slope)
-        losses.append(softplus(log_odds(chain(moved), labels)).clamp_max(1))
-    return (
-        torch.cat(radii).max().item(),
-        torch.cat(slopes).min().item(),
-        torch.cat(losses).mean().item(),
-    )
+        loss = softplus(log_odds(chain(moved), labels)).clamp_max(1)
+        return torch.stack([radius, slope, loss], dim=1)
+
+    parts = (measured(*batch) for batch in batches(x, y, like=chain.weights[0]))
+    radii, slopes, losses = joined(parts, len(x)).T.contiguous()
+    return radii.max().item(), slopes.min().item(), losses.mean().item()
 
 
 def _broken_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:

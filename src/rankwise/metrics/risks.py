@@ -12,6 +12,7 @@ from rankwise.attacks.modules import batch_size, logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
 from rankwise.data.splits import Split
 from rankwise.estimates import mean_estimate, share_estimate
+from rankwise.ops.chunks import joined
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,11 @@ class Outcomes:
 def outcomes(
     model: nn.Module, split: Split, attack: Attack | None, stream: torch.Generator
 ) -> Outcomes:
-    parts = [_outcomes(model, part, attack, stream) for part in split.parts(batch_size(split.x))]
-    return Outcomes(torch.cat([p.wrong for p in parts]), torch.cat([p.loss for p in parts]))
-
-
-def _outcomes(
-    model: nn.Module, split: Split, attack: Attack | None, stream: torch.Generator
-) -> Outcomes:
-    x = run_attack(attack, model, split.x, split.labels, stream) if attack else split.x
-    logits = logits_of(model, x).double()
+    inputs = (
+        run_attack(attack, model, part.x, part.labels, stream) if attack else part.x
+        for part in split.parts(batch_size(split.x))
+    )
+    logits = joined((logits_of(model, x) for x in inputs), len(split)).double()
     loss = cross_entropy(logits, split.labels, reduction="none")
     return Outcomes(is_wrong(logits, split.labels), loss)
 

@@ -9,6 +9,7 @@ from rankwise.data.splits import as_floats, is_image
 from rankwise.metrics.latent import LatentModel
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.generative.rank import read_rank
+from rankwise.ops.chunks import joined
 from rankwise.seeding import torch_stream
 
 CHUNK = 256
@@ -18,7 +19,8 @@ CHUNK = 256
 def in_chunks(network: Callable[..., Tensor], device: torch.device, *inputs: Tensor) -> Tensor:
     """CPU tensors in and out, with a bounded part of them on the device at a time."""
     chunks = zip(*(each.split(CHUNK) for each in inputs), strict=True)
-    return torch.cat([network(*(part.to(device) for part in chunk)).cpu() for chunk in chunks])
+    outputs = (network(*(part.to(device) for part in chunk)).cpu() for chunk in chunks)
+    return joined(outputs, len(inputs[0]))
 
 
 class Autoencoder(LatentModel):
