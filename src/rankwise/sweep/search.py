@@ -25,7 +25,7 @@ from omegaconf import DictConfig
 from optuna.trial import TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
-from rankwise.errors import Failures, InputError, RunFailed, first_line
+from rankwise.errors import Failures, InputError, OutOfTime, RunFailed, first_line
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, fingerprint
 from rankwise.record.trials import read_search, write_search
@@ -66,7 +66,8 @@ class Search:
         self.metric = metric
         self.trials = self._stored_trials()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self.study = optuna.create_study(direction=options.direction, sampler=self._sampler(0))
+        self.direction = optuna.study.StudyDirection[options.direction.upper()]
+        self.study = optuna.create_study(direction=self.direction, sampler=self._sampler(0))
         self.copy = self._open_storage()
         self.jobs: dict[str, PlannedJob] = {}
         """By fingerprint, in the order that they were planned."""
@@ -83,6 +84,8 @@ class Search:
             refused = any(isinstance(error, InputError) for error in self.failures.values())
             if failed > self.options.max_failure_rate * total or (refused and not self._scored()):
                 break
+            if any(isinstance(error, OutOfTime) for error in self.failures.values()):
+                break  # the next trials must not be drawn as if this one had failed
         jobs = list(self.jobs.values())
         if self.sweep.runs_inside():
             conclude(self.sweep.path, jobs[0].settings)
@@ -198,7 +201,7 @@ class Search:
             return optuna.create_study(
                 storage=self.options.storage,
                 study_name=self.options.study_name or self.name,
-                direction=self.options.direction,
+                direction=self.direction,
                 load_if_exists=True,
             )
         except (SQLAlchemyError, ImportError) as error:

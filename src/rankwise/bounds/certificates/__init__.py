@@ -28,6 +28,7 @@ from rankwise.bounds.certificates.propagation import (
     lengths,
 )
 from rankwise.errors import InputError
+from rankwise.ops.chunks import joined
 
 WORK = 2e11
 """Multiplications for the slow methods at an effort of 1: about half a minute on one core."""
@@ -70,11 +71,11 @@ class Certifier:
         """
         if self.threat.epsilon == 0:
             return torch.where(is_wrong(logits_of(self.model, x).cpu(), y.cpu()), -1.0, 1.0)
-        found = [
+        found = (
             self._lowest(self._ball(x[rows].cpu().double()), y[rows].cpu().long(), refine, layers)
             for rows in self._chunks(torch.arange(len(x)), self.graph.outputs if layers > 1 else 1)
-        ]
-        return torch.cat(found)
+        )
+        return joined(found, len(x))
 
     @torch.inference_mode(False)
     @torch.no_grad()

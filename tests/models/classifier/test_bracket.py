@@ -1,0 +1,107 @@
+"""The bracket holds the true error, and training on intervals makes it narrow."""
+
+import pytest
+import torch
+from scipy import stats
+from torch import nn
+
+import rankwise
+from rankwise.attacks.threat import Threat
+from rankwise.data import two_spirals
+from rankwise.data.splits import Split
+from rankwise.models.classifier.bracket import Judge
+from rankwise.ops.convolution import Geometry
+from rankwise.ops.convolution_norm import operator_norm
+from rankwise.settings.data import SpiralSettings
+from support import TINY_CLASSIFIER, assert_same_run, interrupting, overrides, result, write_mnist
+
+CHECK = {"pgd_steps": 5, "pgd_restarts": 1}
+INTERVAL = ["loss=interval", "attack=pgd", "attack.steps=2", "attack.epsilon=0.1"]
+
+
+def judged(model, data, threat):
+    known = torch.zeros(len(data), dtype=torch.bool)
+    return Judge(model, data.x, threat, CHECK)(data, known, torch.Generator().manual_seed(0))
+
+
+@pytest.fixture
+def digits(tmp_path):
+    write_mnist(tmp_path / "mnist")
+    return [
+        *("data=mnist", f"data.root={tmp_path}", "data.n_train=32", "data.n_test=16"),
+        *("data.n_validation=8", "model=small_cnn", "model.channels=[2,2]", "model.hidden=[4]"),
+        *("epochs=2", "batch_size=16", "log_every=2", "figures=false", "logger=none"),
+        "trainer.accelerator=cpu",
+    ]
+
+
+@pytest.mark.parametrize("norm", ["inf", "2"])
+def test_it_holds_the_closed_form_risk_of_a_threshold(norm):
+    model = nn.Linear(1, 1)
+    model.load_state_dict({"weight": torch.ones(1, 1), "bias": torch.zeros(1)})
+    x = 1 + torch.randn(20_000, 1, generator=torch.Generator().manual_seed(0))
+    verdict = judged(model, Split(x, torch.ones(len(x)).long()), Threat(0.3, norm))
+    assert verdict.broken.equal(x[:, 0] <= 0.3)
+    bracket, risk = verdict.bracket(), stats.norm.cdf(0.3 - 1)
+    assert risk - 0.012 < bracket["risk_lower"] < risk < bracket["risk_upper"] < risk + 0.012
+
+
+def test_a_run_leads_with_it_and_leaves_the_validation_set_out(cli):
+    keys = overrides("attack=fgsm", "evaluation.fresh_samples=0", base=TINY_CLASSIFIER)
+    out = cli("train", *keys, "evaluation.split=validation", "data.n_validation=37", "out=r").out
+    assert "True error under any attack" in out.split("Validation error under")[0]
+    assert "(100 held-out samples)" in out
+
+
+def test_an_unknown_layer_is_named_and_nothing_is_claimed():
+    model, x = nn.Sequential(nn.Linear(2, 4), nn.LayerNorm(4)), torch.randn(50, 2)
+    assert "LayerNorm" in Judge(model, x, Threat(1e-6), CHECK).refusal
+    assert judged(model, Split(x, model(x).argmax(1)), Threat(1e-6)).bracket()["risk_upper"] == 1
+
+
+def test_interval_training_resumes_and_keeps_the_spectral_and_rank_limits(train, digits):
+    from rankwise.models.classifier.small_cnn.model import SmallCnn
+
+    keys = [*INTERVAL, "model.spectral_norm=true", "model.norm=2", "model.rank=1"]
+    with interrupting(SmallCnn):
+        train("run", *keys, base=digits, expect=130)
+    run = train("run", *keys, base=digits)
+    assert_same_run(run, train("whole", *keys, base=digits))
+    x = torch.zeros(1, 1, 28, 28)
+    for layer in rankwise.load(run).network:
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            weight = layer.weight.detach()
+            assert torch.linalg.matrix_rank(weight.flatten(1), rtol=1e-4) == 1
+            if weight.ndim == 4:
+                norm = operator_norm(weight, Geometry.of(layer, tuple(x.shape[2:])))
+            else:
+                norm = torch.linalg.matrix_norm(weight, 2)
+            assert float(norm) == pytest.approx(2, rel=1e-3)
+        x = layer(x)
+    metrics = result(run)["metrics"]
+    assert metrics["risk_lower"] <= metrics["certified_test_error"] <= metrics["risk_upper"]
+
+
+@pytest.mark.slow
+def test_on_the_spirals_it_holds_in_95_of_100_runs():
+    usual, threat, held = SpiralSettings(), Threat(0.5), 0
+    for seed in range(100):
+        data = two_spirals(seed, 200, 4, 100, usual.angle, usual.scale, usual.noise)
+        torch.manual_seed(seed)
+        model = nn.Sequential(nn.Linear(2, 16), nn.ELU(), nn.Linear(16, 2))
+        optimizer = torch.optim.Adam(model.parameters(), 0.05)
+        for _ in range(150):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(data.train.x), data.train.y).backward()
+            optimizer.step()
+        truth = judged(model, data.fresh(10_000, 0), threat).unproved.double().mean()
+        held += truth <= judged(model, data.test, threat).bracket()["risk_upper"]
+    print(f"risk_upper held in {held} of 100")
+    assert held >= 95
+
+
+@pytest.mark.slow
+def test_interval_training_proves_most_digits_safe(train, real_data):
+    keys = ["data=mnist", f"data.root={real_data}", "model=small_cnn", "epochs=2", "logger=none"]
+    metrics = result(train("run", *INTERVAL, "figures=false", base=keys))["metrics"]
+    assert metrics["pgd_test_error"] <= metrics["certified_test_error"] < 0.1
