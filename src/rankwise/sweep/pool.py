@@ -60,9 +60,10 @@ class _Worker:
         if self.process is None or not self.process.is_alive():
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
-            self.process = context.Process(target=_serve, args=(theirs, self.number))
+            process = context.Process(target=_serve, args=(theirs, self.number))
             with shielding_children():
-                self.process.start()
+                process.start()
+                self.process = process
             theirs.close()
         with suppress(OSError):  # `collect` reports a worker that has died
             self.pipe.send(task)
