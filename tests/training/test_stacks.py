@@ -47,6 +47,11 @@ def assert_close_runs(a, b, tolerance):
             ],
             {"attack.fraction": "1,0.5", "model.dropout": "0.1,0.3", "model.norm": "1,2"},
         ),
+        pytest.param(
+            ["attack=apgd", "attack.steps=2", "attack.targets=1"],
+            {"attack.epsilon": "0.2,0.5"},
+            marks=pytest.mark.slow,
+        ),
         (["model.hidden=[130,130]"], {"seed": "0,1"}),  # by power iteration, with its buffers
     ],
 )

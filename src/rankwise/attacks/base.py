@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -11,8 +11,15 @@ from rankwise.attacks.scores import log_odds
 from rankwise.attacks.threat import Threat
 
 Network = Callable[[Tensor], Tensor]
-Slope = Callable[[Network, Tensor, Tensor], tuple[Tensor, Tensor]]
-"""(f, x, y) → (a gradient along which each sample's loss rises fastest, the logits at x)"""
+Score = Callable[[Tensor, Tensor], Tensor]
+"""(logits, y) → one number for each sample, which an attack raises"""
+
+
+class Slope(Protocol):
+    def __call__(
+        self, f: Network, x: Tensor, y: Tensor, score: Score = log_odds
+    ) -> tuple[Tensor, Tensor]:
+        """The gradient of each sample's score, and the logits at x."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,9 @@ class Attack:
     """A subclass adds its config keys as fields, and `perturb`."""
 
     threat: Threat
+
+    COSTLY: ClassVar[bool] = False
+    """Too slow for any samples but the test set's."""
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
         """x̃, within the threat's set around x. Its only randomness is `noise`."""
@@ -37,19 +47,23 @@ class Attack:
         return replace(self, threat=self.threat._replace(epsilon=epsilon), **others)
 
 
-def functional_slope(f: Network, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def functional_slope(
+    f: Network, x: Tensor, y: Tensor, score: Score = log_odds
+) -> tuple[Tensor, Tensor]:
     def total(points: Tensor) -> tuple[Tensor, Tensor]:
         logits = f(points)
-        return log_odds(logits, y).sum(), logits
+        return score(logits, y).sum(), logits
 
     return torch.func.grad(total, has_aux=True)(x)
 
 
-def autograd_slope(f: Network, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def autograd_slope(
+    f: Network, x: Tensor, y: Tensor, score: Score = log_odds
+) -> tuple[Tensor, Tensor]:
     """For any network, including those that `torch.func` cannot transform."""
     with torch.enable_grad():
         points = x.detach().requires_grad_()
         logits = f(points)
-        loss = log_odds(logits, y).sum() + 0 * points.sum()  # a network may cut the graph
+        loss = score(logits, y).sum() + 0 * points.sum()  # a network may cut the graph
         (gradient,) = torch.autograd.grad(loss, points)
     return gradient, logits.detach()

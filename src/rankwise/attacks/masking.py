@@ -22,13 +22,21 @@ def masking_warnings(
         return []
     with full_precision(model, x) as (f, like):
         x, y = x[:SAMPLES].detach().to(like, copy=True), y[:SAMPLES].to(like.device).long().clone()
-        flat = ~autograd_slope(f, x, y)[0].nan_to_num(0).flatten(1).any(1)
+
+        def breaks(direction: Tensor) -> Tensor:
+            moved = threat.project(x, x + threat.epsilon * threat.steepest(direction))
+            return is_wrong(f(moved), y)
+
+        gradient = autograd_slope(f, x, y)[0].nan_to_num(0)
+        flat, stepped = ~gradient.flatten(1).any(1), breaks(gradient)
         guessed = torch.zeros_like(flat)
         for noise in threat.unit_noise(x, guesses, torch_stream(0, "guesses")) if guesses else ():
-            guessed |= is_wrong(
-                f(threat.project(x, x + threat.epsilon * threat.steepest(noise))), y
-            )
-    signs = {"the gradient is zero at": flat, "random noise breaks": guessed}
+            guessed |= breaks(noise)
+    signs = {
+        "the gradient is zero at": flat,
+        "random noise breaks": guessed,
+        "a single gradient step breaks": stepped,
+    }
     return [
         f"The gradients may be masked, or the attack too weak: {sign} {int(found.sum())} of "
         f"{len(x)} samples that it left unbroken. Try more steps and restarts, and attack the "

@@ -24,5 +24,23 @@ def lead(logits: Tensor, y: Tensor) -> Tensor:
     return _leads(logits, y).amax(1)
 
 
+def likeliest_wrong(logits: Tensor, y: Tensor, count: int) -> Tensor:
+    """(count, m) wrong classes, the likeliest first; fewer if there are not so many."""
+    return _leads(logits, y).topk(min(count, logits.shape[1] - 1)).indices.T
+
+
+def targeted_dlr(logits: Tensor, y: Tensor, target: Tensor) -> Tensor:
+    """(z_t − z_y) / (z₍₁₎ − (z₍₃₎ + z₍₄₎) / 2), with z₍₁₎ the largest logit (Croce and Hein 2020).
+
+    With fewer than four classes it is the numerator alone. Dividing by z₍₁₎ − z₍₃₎ instead would
+    make it −1, with no gradient, wherever the target comes last of three.
+    """
+    ahead = (logits.gather(1, target[:, None]) - logits.gather(1, y[:, None]))[:, 0]
+    if logits.shape[1] < 4:
+        return ahead
+    first, _, third, fourth = logits.topk(4).values.T
+    return ahead / (first - (third + fourth) / 2 + 1e-12)
+
+
 def is_wrong(logits: Tensor, y: Tensor) -> Tensor:
     return logits.argmax(1) != y

@@ -23,7 +23,7 @@ class Threat(NamedTuple):
         if self.norm == "inf":
             return gradient.sign()
         # Dividing by the largest entry first keeps a tiny gradient's squares from underflowing.
-        largest = _per_sample(gradient.flatten(1).abs().amax(1), gradient)
+        largest = per_sample(gradient.flatten(1).abs().amax(1), gradient)
         scaled = gradient / torch.where(largest > 0, largest, 1)
         return scaled / _lengths(scaled).clamp_min(1)
 
@@ -45,18 +45,18 @@ class Threat(NamedTuple):
         else:
             noise = torch.randn(shape, generator=stream)
             radii = torch.rand(len(noise), generator=stream) ** (1 / like[0].numel())
-            noise = noise / _lengths(noise) * _per_sample(radii, noise)
+            noise = noise / _lengths(noise) * per_sample(radii, noise)
         return noise.to(like).unflatten(0, (restarts, len(like)))
 
 
-def _per_sample(values: Tensor, like: Tensor) -> Tensor:
+def per_sample(values: Tensor, like: Tensor) -> Tensor:
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
 def _lengths(x: Tensor) -> Tensor:
-    return _per_sample(torch.linalg.vector_norm(x.flatten(1), dim=1), x)
+    return per_sample(torch.linalg.vector_norm(x.flatten(1), dim=1), x)
 
 
 def choose(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """Sample i of `a` where `condition[i]`, and of `b` elsewhere."""
-    return torch.where(_per_sample(condition, a), a, b)
+    return torch.where(per_sample(condition, a), a, b)

@@ -19,6 +19,7 @@ from rankwise.settings.fields import override_key
 from rankwise.settings.trainer import DeviceSettings
 
 NOT_SETTABLE = ("attack.name", "attack._target_", "attack.fraction")
+THREAT = ("epsilon", "norm", "fraction")
 HELD_OUT = ("root", "n_validation", "n_test")
 
 
@@ -124,7 +125,7 @@ def _request(stored: Config, overrides: Sequence[str]) -> Request:
 
 
 def _attack(stored: Config, name: object) -> Config:
-    """The named attack, or the training one, with the training values of the keys they share."""
+    """The named attack, or the training one, with the threat that the run was trained for."""
     if not family_of(stored).settings.LABELLED:
         if name is not None:
             raise InputError(
@@ -135,14 +136,21 @@ def _attack(stored: Config, name: object) -> Config:
     attacks = shipped("attack") | {trained["name"]: trained}
     if name not in attacks:
         raise InputError(f"There is no attack={name}. Choose from {', '.join(attacks)}.")
-    # A step size belongs to the ε that it was chosen for, so it is not carried over.
-    carried = trained | {"name": name, "_target_": attacks[name].get("_target_"), "step_size": None}
+    # Steps belong to the attack that they were chosen for, and their size to its ε.
+    carried = {key: trained[key] for key in THREAT if key in trained} | {"step_size": None}
     return {key: carried.get(key, value) for key, value in attacks[name].items()}
 
 
 def _not_settable(key: str, allowed: list[str], attack: Config) -> InputError:
-    if attack and key not in NOT_SETTABLE and key in flatten(shipped("attack")["pgd"], "attack."):
-        return InputError(f"{key} does not apply to attack={attack['name']}. Add attack=pgd.")
+    for name in ("pgd", "apgd"):
+        if (
+            attack
+            and key not in NOT_SETTABLE
+            and key in flatten(shipped("attack")[name], "attack.")
+        ):
+            return InputError(
+                f"{key} does not apply to attack={attack['name']}. Add attack={name}."
+            )
     takes = [*(["attack"] if attack else []), *allowed]
     return InputError(f"`rankwise evaluate` cannot set {key}. It takes {', '.join(takes)}.")
 

@@ -45,6 +45,9 @@ class AttackSettings:
     steps: int = setting(1, "Gradient steps from each start.", at_least(1))
     step_size: Any = setting(None, "Their length; null is 2.5 ε / `steps`.")
     restarts: int = setting(1, "Random starts.", at_least(1))
+    targets: int = setting(
+        0, "The likeliest wrong classes to aim at as well, one by one (APGD-T).", at_least(0)
+    )
 
     def normalise(self) -> None:
         """Bring each value to one spelling, so that equal attacks have equal configs."""

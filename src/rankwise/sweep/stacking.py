@@ -14,7 +14,7 @@ STACKABLE_TRAINER_KEYS = (
     *("accelerator", "devices", "precision", "strategy", "deterministic", "compile"),
     *("enable_progress_bar", "check_val_every_n_epoch"),
 )
-STACKABLE_ATTACKS = (None, "rankwise.attacks.Fgsm", "rankwise.attacks.Pgd")
+STACKABLE_ATTACKS = (None, *(f"rankwise.attacks.{name}" for name in ("Fgsm", "Pgd", "Apgd")))
 STACKABLE_NETWORKS = ("rankwise.nets.mlp", "rankwise.nets.ConstrainedMlp")
 
 MAY_DIFFER = (
@@ -54,7 +54,7 @@ def why_alone(settings: RunSettings, on_gpu: bool) -> str | None:
         if target not in STACKABLE_NETWORKS:
             return f"{target} is not one of rankwise's fully connected networks"
     if settings.attack.get("_target_") not in STACKABLE_ATTACKS:
-        return "their attack is neither FGSM nor PGD"
+        return "their attack is not FGSM, PGD or APGD"
     if settings.optimizer not in (None, ADAM) or settings.scheduler:
         return "a stack has only plain Adam, on the model's own schedule"
     if settings.loss not in (None, CROSS_ENTROPY):

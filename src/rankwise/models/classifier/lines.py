@@ -14,7 +14,7 @@ def closing_lines(metrics: Metrics) -> list[str]:
         f"(ℓ{metrics['eval_norm'].replace('inf', '∞')})"
     )
     lines = [f"{split} error{under * attacked}: {percent(metrics, 'adv_test_error')}"]
-    if "train_attack" in metrics:
+    if "adv_train_error" in metrics:
         lines[0] += f"; train {percent(metrics, 'adv_train_error')}"
         lines += _gap_lines(metrics)
     if attacked:

@@ -53,10 +53,10 @@ def measure_errors(
     evaluation, spec = config["evaluation"], evaluation_attack(config)
     attack, test = build_attack(spec, data, config), getattr(data, evaluation["split"])
     stream = torch_stream(config["seed"], "evaluation", evaluation["seed"])
-    n_fresh = evaluation.get("fresh_samples")
+    n_fresh = 0 if attack.COSTLY else evaluation.get("fresh_samples")
     fresh = data.fresh(n_fresh, evaluation["seed"]) if data.fresh and n_fresh else None
 
-    splits = [data.train if with_gaps else None, test, fresh]
+    splits = [data.train if with_gaps and not attack.COSTLY else None, test, fresh]
     clean: list[Any] = [split and outcomes(model, split, None, stream) for split in splits]
     attacked = clean
     if attack.threat.epsilon > 0:
@@ -101,6 +101,8 @@ def chain_metrics(
 ) -> Metrics:
     """Chapter 4's bounds. Raises `InputError` if they do not apply."""
     attack = build_attack(evaluation_attack(config), data, config)
+    if attack.COSTLY:
+        raise InputError("They need the training set attacked, and this attack is too slow for it.")
     return _bound_metrics(read_chain(model, data.train.x), data.train, attack, config, stream)
 
 

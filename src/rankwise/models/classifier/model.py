@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
+from rankwise.attacks.auto_pgd import Apgd
 from rankwise.attacks.modules import logits_of
 from rankwise.data.splits import Splits
 from rankwise.losses import OFFERED
@@ -63,6 +64,7 @@ class Model(BaseModel):
             # On a CPU the gain is in fusing tiny layers; wide ones spend their time in BLAS anyway.
             tiny = max([*members[0].nets.hidden, members[0].samples.x[0].numel()]) <= TINY
             worth_it = members[0].steps >= COMPILE_STEPS and len(members) >= COMPILE_MEMBERS
+            worth_it &= not isinstance(members[0].attack, Apgd)  # its steps are a huge graph
             compile = worth_it and (tiny or device.type == "cuda")
         return ClassifierStack(members, compile)
 

@@ -18,7 +18,9 @@ ERRORS = {
     "pgd_test_error": "With the PGD check",
     "certified_test_error": "Certified error",
 }
-NAMED = tuple(f"attack{key}" for key in ("", ".epsilon", ".norm", ".steps", ".restarts"))
+NAMED = tuple(
+    f"attack{key}" for key in ("", ".epsilon", ".norm", ".steps", ".restarts", ".targets")
+)
 """The keys that the columns Attack and ε state."""
 BOUNDS = {
     "bound_theorem_4_2_2": "Theorem 4.2.2",

@@ -95,6 +95,11 @@ class TrainedHere(AnyClassifier):
 
     def complete(self, run: RunSettings) -> None:
         super().complete(run)
+        if run.attack["name"] == "autoattack":
+            raise InputError(
+                "attack=autoattack only measures a finished network. Train with attack=apgd, then "
+                "run `rankwise evaluate RUN attack=autoattack`."
+            )
         if (loss := (run.loss or {}).get("name")) in ("trades", "interval") and run.attack[
             "name"
         ] == "none":

@@ -16,7 +16,8 @@ def attack_name(run: RunRow) -> str:
     if not {"steps", "restarts"} <= spec.keys():
         return f"{spec['name'].upper()} in {ball}"
     starts = f"{spec['restarts']} random start{'s' * (spec['restarts'] > 1)}"
-    return f"{spec['name'].upper()} in {ball} ({spec['steps']} steps, {starts})"
+    targets = f", targets={spec['targets']}" if spec.get("targets") else ""
+    return f"{spec['name'].upper()} in {ball} ({spec['steps']} steps, {starts}{targets})"
 
 
 def caption(runs: Sequence[RunRow]) -> str:
