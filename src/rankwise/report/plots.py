@@ -62,6 +62,30 @@ def level(name: str, x: Sequence[Any], y: Sequence[Estimate | float | None]) -> 
     return {**trace, "line": {"color": GREY, "dash": "dot"}}
 
 
+def shade(number: int, opacity: float) -> str:
+    """The `number`-th series' colour, to fill an area with."""
+    red, green, blue = bytes.fromhex(COLOURS[number % len(COLOURS)][1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def band(
+    name: str, number: int, x: Sequence[float], low: Sequence[float], high: Sequence[float]
+) -> Trace:
+    """An area in the `number`-th series' colour. Its outline shows it at a lone x too."""
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "name": plain(name),
+        "x": [*x, *reversed(x)],
+        "y": [*low, *reversed(high)],
+        "fill": "toself",
+        "fillcolor": shade(number, 0.14),
+        "line": {"color": shade(number, 0.35), "width": 1},
+        "hoveron": "points",
+        "showlegend": False,
+    }
+
+
 def axis(title: str, kind: str = "linear", **options: Any) -> dict[str, Any]:
     powers = {"exponentformat": "power", "minorloglabels": "none"} if kind == "log" else {}
     return {"title": {"text": plain(title)}, "type": kind, **powers, **options}

@@ -79,7 +79,8 @@ def _error_curves(
     ]
     errors = {"FGSM": fgsm, "PGD": [each.checked for each in judged]}
     errors["not proved safe"] = [each.unproved for each in judged]
-    brackets = [each.bracket() for each in judged]
+    # Validation data may have chosen the network, and then supports no claim of confidence.
+    brackets = [each.bracket() for each in judged if config["evaluation"]["split"] == "test"]
     curves = {
         name: [share_estimate(wrong.numpy()) for wrong in row] for name, row in errors.items()
     }
@@ -129,15 +130,15 @@ def _error_against_epsilon(
         axes.plot(
             sizes, [e.value for e in estimates], style, color=colour, markersize=4, label=name
         )
-    low, high = ([each[end] for each in brackets] for end in ("risk_lower", "risk_upper"))
-    axes.fill_between(sizes, low, high, color=GREY, alpha=0.25, linewidth=0, label="true error")
+    if brackets:
+        low, high = ([each[end] for each in brackets] for end in ("risk_lower", "risk_upper"))
+        axes.fill_between(sizes, low, high, color=GREY, alpha=0.25, linewidth=0, label="true error")
     if trained_at > 0:
         axes.axvline(trained_at, color=GREY, linewidth=1, label="training ε")
     ball = r"$\ell_\infty$" if norm == "inf" else r"$\ell_2$"
     axes.set(xlabel=f"ε ({ball})", ylabel="held-out error", ylim=(0, None))
-    axes.set_title(
-        f"{samples:,} samples; the band holds the true error with 95% confidence", size=10
-    )
+    claim = "; at each ε the band has 95% confidence" * bool(brackets)
+    axes.set_title(f"{samples:,} samples{claim}", size=10)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
     return figure

@@ -1,22 +1,25 @@
-"""One network under several attacks: those of `rankwise evaluate`."""
+"""Errors against ε with their bracket, and one network under several attacks."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rankwise.models.classifier.threats import attack_name, caption
+from rankwise.models.classifier.threats import attack_name, caption, limits_caption
 from rankwise.report import plots
 from rankwise.report.numbers import spelled_size
 from rankwise.report.panels import Cell, Panel, Picture, Plot, Table
 from rankwise.report.runs import RunRow, grouped, label
 from rankwise.report.seeds import estimate, interval_method
 
+BRACKET = {"risk_lower": "True error, at least", "risk_upper": "True error, at most"}
+CODED = {"bits": "Bits", "risk_upper_train": "At most, from the training set"}
 ERRORS = {
     "test_error": "Clean error",
     "adv_test_error": "Error under attack",
     "pgd_test_error": "With the PGD check",
     "certified_test_error": "Certified error",
+    **BRACKET,
 }
 NAMED = tuple(
     f"attack{key}" for key in ("", ".epsilon", ".norm", ".steps", ".restarts", ".targets")
@@ -26,12 +29,55 @@ BOUNDS = {
     "bound_theorem_4_2_2": "Theorem 4.2.2",
     "bound_theorem_3_1_root": "Size-free bound",
 }
-LIMITS = {r".*error": (0, 1), r".*loss": (0, math.inf), r"(adv_)?(fresh_)?gap": (-1, 1)}
+LIMITS = {
+    r".*error|risk_(lower|upper.*)": (0, 1),
+    r".*loss|bits": (0, math.inf),
+    r"(adv_)?(fresh_)?gap": (-1, 1),
+}
+ONE_BAND = (
+    "The band is the bracket: at each measured ε, it holds the true error under any attack of that "
+    "size with 95% confidence."
+)
+SEEDS_BAND = (
+    "The band runs from the lowest risk_lower to the highest risk_upper of the seeds. At each "
+    "measured ε, it holds any one seed's true error under any attack of that size with 95% "
+    "confidence. It is no interval for their mean, or for a new seed."
+)
 
 
 def epsilon_axis(runs: Sequence[RunRow]) -> dict[str, Any]:
     sizes = sorted({run.metrics["eval_epsilon"] for run in runs})
     return plots.axis("ε", tickvals=sizes, ticktext=list(map(spelled_size, sizes)))
+
+
+def banded(
+    title: str, traces: list[plots.Trace], series: list[list[RunRow]], y: dict[str, Any], text: str
+) -> Plot:
+    """A plot against ε in which each trace lies in the bracket of its runs, if they have one."""
+    bands, counts = [], set()
+    for number, (trace, runs) in enumerate(zip(traces, series, strict=True)):
+        by_size: dict[float, list[Mapping[str, Any]]] = {}
+        for run in runs:
+            if "risk_upper" in run.metrics:  # format 1 may have none
+                by_size.setdefault(run.metrics["eval_epsilon"], []).append(run.metrics)
+        if sizes := sorted(by_size):
+            low = [min(metrics["risk_lower"] for metrics in by_size[size]) for size in sizes]
+            high = [max(metrics["risk_upper"] for metrics in by_size[size]) for size in sizes]
+            trace["legendgroup"] = group = str(number)  # one click hides both
+            bands.append(
+                plots.band("true error", number, sizes, low, high) | {"legendgroup": group}
+            )
+            counts |= set(map(len, by_size.values()))
+    everyone = [run for runs in series for run in runs]
+    layout = {"scattermode": "overlay"} if bands else {}  # a band must stay at its own ε
+    figure = plots.figure([*traces, *bands], epsilon_axis(everyone), y, **layout)
+    notes = [text]
+    if bands:
+        notes.append(ONE_BAND if counts == {1} else SEEDS_BAND)
+        notes += ["Runs without a bracket are not in it."] * any(
+            "risk_upper" not in run.metrics for run in everyone
+        )
+    return Plot(title, figure, " ".join(notes))
 
 
 def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
@@ -48,7 +94,8 @@ def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow
 
 def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     runs, others = _by_attack(runs, keys)
-    shown = {m: text for m, text in (ERRORS | BOUNDS).items() if any(m in r.metrics for r in runs)}
+    headings = ERRORS | CODED | BOUNDS
+    shown = {m: text for m, text in headings.items() if any(m in r.metrics for r in runs)}
     groups = grouped(runs, [*others, "Attack", "ε"])
     rows: list[list[Cell]] = [
         [
@@ -58,8 +105,8 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
         for seeds in groups
     ]
     text = (
-        f"{caption(runs)} The PGD check counts a sample as wrong if the attack or a separate, "
-        f"restarted PGD breaks it. {interval_method(groups)}"
+        f"{limits_caption(runs)} The PGD check counts a sample as wrong if the attack or a "
+        f"separate, restarted PGD breaks it. {interval_method(groups)}"
         + " Bounds take unknown constants as 1, and certify nothing."
         * bool(shown.keys() & BOUNDS)
     )
@@ -68,14 +115,14 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 
 def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     runs, others = _by_attack(runs, keys)
-    traces = []
-    for number, alike in enumerate(grouped(runs, [*others, "Attack"])):
+    traces, series = [], grouped(runs, [*others, "Attack"])
+    for number, alike in enumerate(series):
         points = grouped(alike, ["ε"])
         name = ", ".join(filter(None, [label(alike[0], others), alike[0].settings["Attack"]]))
         x, y = [p[0].settings["ε"] for p in points], [estimate(p, "adv_test_error") for p in points]
         traces.append(plots.series(name, number, x, y))
     y_axis = plots.axis("Error under attack", tickformat=".1~%", rangemode="tozero")
-    plot = Plot("Error against ε", plots.figure(traces, epsilon_axis(runs), y_axis), caption(runs))
+    plot = banded("Error against ε", traces, series, y_axis, caption(runs))
     return [plot] if len(runs) > 1 else []
 
 

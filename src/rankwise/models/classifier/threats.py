@@ -39,3 +39,15 @@ def caption(runs: Sequence[RunRow]) -> str:
     if any(run.metrics["split"] == "validation" for run in runs):
         text += " With evaluation.split=validation, the test figures are of that split."
     return text
+
+
+def limits_caption(runs: Sequence[RunRow]) -> str:
+    """`caption`, for a table that also has the limits on the true error."""
+    if not (counts := [run.metrics["risk_samples"] for run in runs if "risk_upper" in run.metrics]):
+        return caption(runs)
+    partly = " that have them" * (len(counts) < len(runs))
+    return (
+        f"{caption(runs)} Each run's limits on its true error, under any attack of that size, hold "
+        f"with 95% confidence; the bracket rests on {spans(counts)} held-out samples. A mean of "
+        f"limits over the seeds{partly} is no such limit."
+    )

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rankwise.models.classifier import robustness
+from rankwise.models.classifier import predictors, robustness
 from rankwise.models.classifier.lines import closing_lines
-from rankwise.models.classifier.threats import caption
+from rankwise.models.classifier.threats import caption, limits_caption
 from rankwise.report import plots
 from rankwise.report.numbers import spelled_size
 from rankwise.report.panels import Answer, Cell, Panel, Plot, Table, View
@@ -23,6 +23,9 @@ SHOWN = {
     "adv_test_error": "Adversarial test error",
     "adv_gap": "Gap on the test set",
     "adv_fresh_gap": "Gap on fresh samples",
+    "certified_test_error": "Certified test error",
+    **robustness.BRACKET,
+    **robustness.CODED,
 }
 BOUNDS = {"theorem_4_2_1": "Theorem 4.2.1", "theorem_4_2_2": "Theorem 4.2.2"}
 GAP = "The gap is the error on held-out data minus that on the training data, both under attack."
@@ -44,7 +47,7 @@ def _epsilon(run: RunRow) -> float:
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     others, gap = [key for key in keys if key != EPSILON], _best_gap(runs)
     if len(grouped(runs, others)) == len(grouped(runs, keys)):  # no setting was run at two ε
-        return Answer(table=seed_table("Errors and gaps", runs, keys, SHOWN, caption(runs)))
+        return Answer(table=seed_table("Errors and gaps", runs, keys, SHOWN, limits_caption(runs)))
     sizes = sorted({_epsilon(run) for run in runs})
     rows: list[list[Cell]] = []
     for model in grouped(runs, others):
@@ -67,21 +70,24 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
 
 
 def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
-    found: list[Panel] = []
-    if EPSILON in keys:
-        for metric in ("adv_test_error", _best_gap(runs)):
-            figure = plots.figure(
-                against(runs, keys, EPSILON, metric, _epsilon),
-                robustness.epsilon_axis(runs),
-                plots.axis(SHOWN[metric], tickformat=".2~%"),
-            )
-            found.append(
-                Plot(f"{SHOWN[metric]} against ε", figure, interval_method(grouped(runs, keys)))
-            )
+    found: list[Panel] = [*_against_epsilon(runs, keys)] if EPSILON in keys else []
     if bounded := [run for run in runs if "bounds" in run.metrics]:
         found += [_bounds_plot(bounded, keys)] if len(grouped(bounded, keys)) > 1 else []
         found.append(_bounds_table(bounded, keys))
-    return found
+    ranking = predictors.table(runs, keys, _best_gap(runs))
+    return [*found, ranking] if ranking else found
+
+
+def _against_epsilon(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Plot]:
+    error, gap, method = "adv_test_error", _best_gap(runs), interval_method(grouped(runs, keys))
+    errors, gaps = (against(runs, keys, EPSILON, metric, _epsilon) for metric in (error, gap))
+    error_axis, gap_axis = (plots.axis(SHOWN[metric], tickformat=".2~%") for metric in (error, gap))
+    series = grouped(runs, [key for key in keys if key != EPSILON])
+    gap_figure = plots.figure(gaps, robustness.epsilon_axis(runs), gap_axis)
+    return [
+        robustness.banded(f"{SHOWN[error]} against ε", errors, series, error_axis, method),
+        Plot(f"{SHOWN[gap]} against ε", gap_figure, method),
+    ]
 
 
 def _bound(seeds: Sequence[RunRow], name: str) -> float:
@@ -139,15 +145,13 @@ def _boundary(stored: Mapping[str, Any]) -> Plot:
     (x0, x1), (y0, y1) = stored["limits"]
     traces = []
     for number, margins in enumerate(stored["margins"]):
-        colour = plots.COLOURS[number % len(plots.COLOURS)]
-        shade = f"rgba({','.join(str(part) for part in bytes.fromhex(colour[1:]))},0.16)"
         steps = len(margins) - 1
         region = {
             "type": "contour",
             "z": margins,
             **{"x0": x0, "dx": (x1 - x0) / steps, "y0": y0, "dy": (y1 - y0) / steps},
             "contours": {"type": "constraint", "operation": "<", "value": 0},
-            "fillcolor": shade,
+            "fillcolor": plots.shade(number, 0.16),
             "line": {"color": plots.GREY, "width": 1},
             "hoverinfo": "skip",
             "showlegend": False,
@@ -173,6 +177,6 @@ VIEW = View(
     answer,
     panels,
     run_panels,
-    caption,
+    limits_caption,
     limits=robustness.LIMITS,
 )

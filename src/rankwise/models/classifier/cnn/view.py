@@ -3,18 +3,21 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from rankwise.estimates import Estimate
+from rankwise.models.classifier import robustness
 from rankwise.models.classifier import view as classifier
-from rankwise.models.classifier.threats import caption
+from rankwise.models.classifier.threats import caption, limits_caption
 from rankwise.report import plots
 from rankwise.report.exports import printed
 from rankwise.report.panels import Answer, Cell, Panel, Plot, Table
 from rankwise.report.runs import RunRow, grouped, label
-from rankwise.report.seeds import against, interval_method, seed_table
+from rankwise.report.seeds import against, interval_method, seed_table, spans
 from rankwise.report.survey import Survey
 
 WIDTH = "model.width"
@@ -24,6 +27,8 @@ SHOWN = {
     "adv_gap": "Gap",
     "parameters": "W",
     "distance_from_init": "‖K − K₀‖σ",
+    **robustness.BRACKET,
+    **robustness.CODED,
 }
 PREDICTORS = {
     "parameters_times_distance": "W·‖K − K₀‖σ",
@@ -34,6 +39,7 @@ BOUNDS = {
     "adv_gap": "Gap in error",
     "bound_theorem_3_1_root": "Theorem 3.1, root form",
     "bound_equation_1": "Equation 1",
+    "bound_appendix_b_root": "Appendix B, root form",
     "bound_bartlett": "Bartlett et al.",
 }
 RESAMPLES = 2000
@@ -62,7 +68,8 @@ def correlations(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     if classifier.EPSILON in keys:
         return classifier.answer(runs, keys)
-    return Answer(table=seed_table("Gap, size and distance", runs, keys, SHOWN, caption(runs)))
+    text = limits_caption(runs)
+    return Answer(table=seed_table("Gap, size and distance", runs, keys, SHOWN, text))
 
 
 def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
@@ -91,7 +98,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
         for title, metric, y in (
             ("Figure 2: gap against W", "adv_gap", gap),
             (
-                "Figure 3: ‖K − K₀‖σ against W",
+                "Figure 3a: ‖K − K₀‖σ against W",
                 "distance_from_init",
                 plots.axis("‖K − K₀‖σ", rangemode="tozero"),
             ),
@@ -99,15 +106,29 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
             traces = against(runs, keys, WIDTH, metric, lambda run: run.metrics["parameters"])
             figure = plots.figure(traces, size, y, scattermode="overlay")
             found.append(Plot(title, figure, interval_method(grouped(runs, keys))))
+        found.append(_medians(runs, size))
     text = (
-        "Bounds on the gap in the margin loss, with unknown constants taken as 1. Any above 1 is "
-        f"vacuous. {caption(runs)}"
+        "Bounds on the gap in the margin loss, with unknown constants taken as 1. Any above the "
+        f"loss's range, which is 1 by default, is vacuous. {caption(runs)}"
     )
     tables = [
         correlations(runs, keys),
         seed_table("Bounds beside measured gaps", runs, keys, BOUNDS, text),
     ]
-    return found + [table for table in tables if table]
+    found += [table for table in tables if table]
+    return sorted(found, key=lambda panel: isinstance(panel, Table))  # the plots come first
+
+
+def _medians(runs: Sequence[RunRow], size_axis: dict[str, Any]) -> Plot:
+    by_size: dict[int, list[float]] = {}
+    for run in runs:
+        by_size.setdefault(run.metrics["parameters"], []).append(run.metrics["distance_from_init"])
+    sizes = sorted(by_size)
+    trace = plots.series("median", 0, sizes, [median(by_size[size]) for size in sizes])
+    figure = plots.figure([trace], size_axis, plots.axis("Median ‖K − K₀‖σ", rangemode="tozero"))
+    counts = spans(map(len, by_size.values()))
+    text = f"The median over all runs of each size ({counts}), whatever their other settings."
+    return Plot("Figure 3b: median ‖K − K₀‖σ against W", figure, text)
 
 
 def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: Survey) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rankwise.models.classifier import robustness
 from rankwise.models.classifier.lines import closing_lines, refusal_lines
-from rankwise.models.classifier.threats import caption
+from rankwise.models.classifier.threats import limits_caption
 from rankwise.report.panels import Answer, View
 from rankwise.report.runs import RunRow
 from rankwise.report.survey import Survey
@@ -26,7 +26,7 @@ VIEW = View(
     answer=answer,
     panels=robustness.error_plots,
     run_panels=robustness.run_panels,
-    caption=caption,
+    caption=limits_caption,
     conclude=conclude,
     limits=robustness.LIMITS,
     summarised=False,

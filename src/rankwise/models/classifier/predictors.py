@@ -1,0 +1,146 @@
+"""Which measure predicts the gap? Kendall's τ over a sweep, as in Jiang et al. (2020)."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean, median
+
+from scipy import stats
+
+from rankwise.models.classifier.threats import caption
+from rankwise.report.panels import Cell, Table
+from rankwise.report.runs import RunRow, grouped
+
+Point = tuple[float, float]
+"""A measure and a gap."""
+Measure = Callable[[RunRow], float | None]
+"""None for a run that does not have it."""
+
+DIGITS = 5
+"""Values that agree this far are ties: norms that are held at 1 differ in their last digits."""
+
+
+def _stored(metric: str) -> Measure:
+    return lambda run: run.number(metric) if metric in run.metrics else None
+
+
+def _above_training_error(limit: str, *errors: str) -> Measure:
+    """`limit` minus the first of `errors` that the run has."""
+
+    def measure(run: RunRow) -> float | None:
+        found = [run.number(error) for error in errors if error in run.metrics]
+        return run.number(limit) - found[0] if found and limit in run.metrics else None
+
+    return measure
+
+
+MEASURES = {
+    "Theorem 4.2.1": _stored("bound_theorem_4_2_1"),
+    "Theorem 4.2.2": _stored("bound_theorem_4_2_2"),
+    "Corollary 4.3.1": _stored("bound_corollary_4_3_1"),
+    "Corollary 4.3.2": _stored("bound_corollary_4_3_2"),
+    "Theorem 4.3.1": _stored("bound_theorem_4_3_1"),
+    "Theorem 3.1, root form": _stored("bound_theorem_3_1_root"),
+    "Theorem 3.1, linear form": _stored("bound_theorem_3_1_linear"),
+    "Equation 1": _stored("bound_equation_1"),
+    "Bartlett et al.": _stored("bound_bartlett"),
+    "Distance from initialisation": _stored("distance_from_init"),
+    "Parameters × distance": _stored("parameters_times_distance"),
+    "bits": _stored("bits"),
+    "risk_upper_train − training error": _above_training_error(
+        "risk_upper_train", "certified_train_error", "adv_train_error"
+    ),
+    "Parameters": _stored("parameters"),
+}
+HELD_OUT = {
+    "risk_upper − training error (held out)": _above_training_error("risk_upper", "adv_train_error")
+}
+METHOD = (
+    "Kendall's τ-b against {gap}: 1 if the measure orders the networks as the gap does, and −1 if "
+    "it reverses them. In a group one setting varies, and each of its values gives one point: the "
+    "median measure and the mean gap over seeds. τ is averaged over each setting's groups, and "
+    "then over the settings, which ranks the rows. A group counts as 0 if the measure is constant "
+    "in it, and is left out if the gap is. A measure that is constant throughout is blank."
+)
+YARDSTICK = (
+    "The last row is a yardstick and is not ranked: it uses the held-out data, as the gap does."
+)
+
+
+def table(runs: Sequence[RunRow], keys: Sequence[str], gap: str) -> Table | None:
+    """None unless some setting varies. Seeds are not a setting."""
+    if len(grouped(runs, keys)) < 2:
+        return None
+    groups = {key: found for key in keys if (found := _groups(runs, keys, key))}
+
+    def rows(measures: dict[str, Measure]) -> list[list[Cell]]:
+        return [
+            [name, *_figures(measure, gap, runs, groups)]
+            for name, measure in measures.items()
+            if any(measure(run) is not None for run in runs)
+        ]
+
+    ranked, yardsticks = sorted(rows(MEASURES), key=_best_first), rows(HELD_OUT)
+    columns = ["Measure", "τ, all runs", "Runs", "τ, one at a time", "Groups", "Runs in groups"]
+    if len(groups) > 1:
+        columns += [heading for key in groups for heading in (f"τ, {key}", f"Groups, {key}")]
+    text = [METHOD.format(gap=gap), *[YARDSTICK] * bool(yardsticks), caption(runs)]
+    return Table("Which measure predicts the gap", columns, ranked + yardsticks, " ".join(text))
+
+
+Group = list[list[RunRow]]
+"""For each value of one setting, its seeds. All other settings are equal."""
+
+
+def _groups(runs: Sequence[RunRow], keys: Sequence[str], key: str) -> list[Group]:
+    others = [other for other in keys if other != key]
+    return [group for alike in grouped(runs, others) if len(group := grouped(alike, [key])) > 1]
+
+
+def _figures(
+    measure: Measure, gap: str, runs: Sequence[RunRow], groups: dict[str, list[Group]]
+) -> list[Cell]:
+    points = {run: (value, run.number(gap)) for run in runs if (value := measure(run)) is not None}
+    by_setting: list[list[float | None]] = []
+    used: set[RunRow] = set()
+    for own in groups.values():
+        by_setting.append([])
+        for group in own:
+            measured = [kept for seeds in group if (kept := [r for r in seeds if r in points])]
+            centres = [_centre([points[run] for run in seeds]) for seeds in measured]
+            if len({_rounded(centre[1]) for centre in centres}) > 1:
+                by_setting[-1].append(_tau(centres))
+                used.update(*measured)
+    each = [cell for taus in by_setting for cell in (_mean(taus), len(taus))]
+    return [
+        _tau(list(points.values())),
+        len(points),
+        _mean([_mean(taus) for taus in by_setting if taus]),
+        sum(map(len, by_setting)),
+        len(used),
+        *(each if len(groups) > 1 else []),
+    ]
+
+
+def _centre(seeds: Sequence[Point]) -> Point:
+    """A bound can be infinite, so it has a median where the gap has a mean."""
+    return median(point[0] for point in seeds), fmean(point[1] for point in seeds)
+
+
+def _rounded(value: float) -> float:
+    return value if isinstance(value, int) else float(f"{value:.{DIGITS}g}")
+
+
+def _tau(points: Sequence[Point]) -> float | None:
+    values, gaps = ([*map(_rounded, column)] for column in zip(*points, strict=True))
+    if len(set(values)) < 2 or len(set(gaps)) < 2:
+        return None
+    return float(stats.kendalltau(values, gaps).statistic)
+
+
+def _mean(taus: Sequence[float | None]) -> float | None:
+    """A measure that does not follow a setting predicts nothing about it, which is a τ of 0."""
+    return None if all(tau is None for tau in taus) else fmean(tau or 0 for tau in taus)
+
+
+def _best_first(row: list[Cell]) -> list[float]:
+    """By τ with one setting at a time, and then over all runs. Blanks come last."""
+    return [-tau if isinstance(tau, float) else 2 for tau in (row[3], row[1])]
