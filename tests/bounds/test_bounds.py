@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from itertools import product
 from math import log, sqrt
 
@@ -72,6 +73,15 @@ def test_theorem_4_3_1():
     assert formulas.mixed(CASE, attacked=0) == formulas.tightest(CASE.natural())
 
 
+def test_remark_4_3_1():
+    assert formulas.attack_cost(CASE) == (pytest.approx(3 * 0.5 * 4 * sqrt(3 + 2) / 8), 2)
+    full = replace(CASE, ranks=(3, 4, 3))
+    assert formulas.attack_cost(full) == (pytest.approx(3 * 0.5 * 4 * sqrt(10) / 8), None)
+    # It is the difference of Remark 4.2.3's Δ·√(pΣrⱼ/m) with and without the attack.
+    difference = (CASE.delta - CASE.natural().delta) * sqrt(4 * 5 / 64)
+    assert formulas.attack_cost(CASE)[0] == pytest.approx(difference)
+
+
 def test_theorem_3_2_2():
     assert float(formulas.risk(0.1, 0.2, samples=50, theta=math.exp(-4))) == pytest.approx(0.7)
 
@@ -125,6 +135,7 @@ def test_logistic_regression_from_its_weights_to_its_bounds():
             "corollary_4_3_2": natural,
             "theorem_4_3_1": natural,
             "theorem_3_2_2": loss + 2 * complexity + sqrt(log(20) / 8),
+            "remark_4_3_1": c * 0.01 * 2 * sqrt(1 / 4),
         }
     )
     assert bounds.theorem_4_2_2.broken == ()
@@ -216,6 +227,45 @@ def test_rank_ignores_rounding_and_nothing_more(data):
     assert generalization_bounds(layer, *data, 0).constants.ranks == (3,)
 
 
+class Normalised(nn.Module):
+    def __init__(self, normalise, net):
+        super().__init__()
+        self.normalise, self.net = normalise, net
+
+    def forward(self, x):
+        return self.net(self.normalise(x).flatten(1))
+
+
+MEAN, STD = torch.tensor([[0.5], [-1.0]]), torch.tensor([[0.25], [2.0]])
+
+
+@pytest.mark.parametrize(
+    "normalise",
+    [lambda x: (x - 0.5) / 0.25, lambda x: 2 - 4 * x, lambda x: (1 + x.clone().mul_(2)) * 2],
+)
+def test_one_scale_gives_the_bounds_of_the_normalised_data_at_a_scaled_epsilon(data, normalise):
+    (x, y), net = data, nn.Sequential(nn.Linear(4, 3, False), nn.ELU(), nn.Linear(3, 2, False))
+    model = Normalised(normalise, net)
+    found = generalization_bounds(model, x, y, 0.1).named()
+    for name, bound in generalization_bounds(net, normalise(x), y, 0.4).named().items():
+        assert (found[name].value, found[name].broken) == (pytest.approx(bound.value, 1e-3), ())
+    ours = empirical_rademacher(model, x, y, 0.1, draws=1, steps=2)
+    theirs = empirical_rademacher(net, normalise(x), y, 0.4, draws=1, steps=2)
+    assert ours.value == pytest.approx(theirs.value, abs=1e-4)
+
+
+def test_each_channels_mean_and_spread_are_folded_into_the_constants():
+    x, y = torch.tensor([[[1.0, 0.75], [3.0, 7.0]]]), torch.tensor([0])  # z = (2, 1, 2, 4)
+    model = Normalised(lambda x: (x - MEAN) / STD, linear([[0, 0, 0, 0], [1, 2, 2, -2]]))
+    found = generalization_bounds(model, x, y, 0.1)
+    k = found.constants
+    # Both logits are 0, so the gradient in z is half the second row.
+    assert (k.radius, k.kappa, k.epsilon, *k.norms) == pytest.approx((5, 0.5, 0.4, sqrt(13)))
+    assert found.remark_4_3_1.value == pytest.approx(sqrt(13) * 0.4 * 4)
+    corners = x + 0.1 * torch.tensor([*product((-1, 1), repeat=4)]).view(-1, 2, 2)
+    assert model.normalise(corners).flatten(1).norm(dim=1).max() <= float(k.reach)
+
+
 def hooked():
     model = nn.Sequential(nn.Linear(4, 2))
     model[0].register_forward_hook(lambda module, inputs, output: 3 * output)
@@ -239,6 +289,14 @@ def hooked():
         (lambda: Written(lambda n, x: (n.last.weight.abs(), n.first(x))[1]), "`abs`"),
         (lambda: Written(lambda n, x: ((h := n.first(x)).relu(), n.last(h))[1]), "second branch"),
         (lambda: Written(lambda n, x: ((h := n.first(x)).relu(), h)[1]), "last step's output"),
+        (lambda: Written(lambda n, x: n.first(x * x)), "`mul`"),
+        (lambda: Written(lambda n, x: n.first(1 / x)), "`truediv`"),
+        (lambda: Written(lambda n, x: n.first(x.div(2, rounding_mode="floor"))), "`div`"),
+        (lambda: Written(lambda n, x: n.last(2 * n.first(x))), "`mul`"),
+        (
+            lambda: Written(lambda n, x: n.square(x.view(-1, 4, 1) * n.first.bias).flatten(1)),
+            "`mul`",
+        ),
         (hooked, "does not compute the chain"),
     ],
 )

@@ -8,8 +8,15 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rankwise.bounds import cnn_bounds, comparisons, conv_operator_norm, distance_from_init
+from rankwise.bounds import (
+    cnn_bounds,
+    cnn_formulas,
+    comparisons,
+    conv_operator_norm,
+    distance_from_init,
+)
 from rankwise.bounds.cnn import margin_loss
+from rankwise.bounds.cnn_formulas import CnnConstants
 from rankwise.errors import InputError
 from rankwise.seeding import global_stream
 
@@ -89,6 +96,36 @@ def test_theorem_2_1_in_its_own_setting(size):
     assert not any(bound.broken for bound in found.named().values())
     assert not found.equation_1.vacuous
     assert found.equation_1.risk is None
+
+
+@pytest.mark.parametrize(("beta", "j"), [(0, 1), (10, 1), (10.01, 2), (20, 2), (75, 4)])
+def test_appendix_b_rounds_the_distance_up_and_splits_delta(beta, j):
+    k = CnnConstants(7, beta, 0, 1, 4, 1000, 0.05, (1,), (1,), 4)
+    assert cnn_formulas.union(k) == dataclasses.replace(k, beta=5 * 2**j, delta=0.05 / (2 * j * j))
+
+
+def test_appendix_b_is_theorem_2_1_at_the_first_step():
+    start, x, y = basic(), unit_inputs(10), torch.arange(10) % 2
+    found = cnn_bounds(moved(start, 0.01), start, x, y, margin=0.25, samples=10**6, eta=0.5)
+    relative = (72 * (10 + log(4e6)) + log(40)) / 1e6
+    assert found.appendix_b_relative.risk == pytest.approx(1.5 * found.margin_loss + relative)
+    assert found.appendix_b_root.value == pytest.approx(sqrt((72 * (10 + log(4)) + log(40)) / 1e6))
+
+
+def test_the_loss_range_enters_as_in_theorem_3_1_and_lemma_2_3():
+    start, x, y = general(), unit_inputs(10), torch.arange(10) % 3
+    net, n = moved(start, 0.2), 3000
+    one, three = (cnn_bounds(net, start, x, y, samples=n, loss_range=M) for M in (1, 3))
+    for name, bound in three.named().items():
+        usual, scales = one.named()[name].value, not name.endswith(("linear", "bartlett"))
+        assert bound.value == pytest.approx(3 * usual if scales else usual + 2 * sqrt(log(20) / n))
+        assert bound.vacuous == (bound.risk >= 3)
+    assert any(1 < bound.risk < 3 for bound in three.named().values())
+    assert three.margin_loss == margin_loss(net, x, y, 1, 3) > one.margin_loss
+    leads = torch.tensor([[2.0, 0], [0.5, 0], [-1, 0], [-9, 0]])  # losses of 0, 0.5, 2 and 3
+    assert margin_loss(nn.Identity(), leads, torch.zeros(4).long(), 1, 3) == 5.5 / 4
+    with pytest.raises(InputError, match="loss_range=0 must"):
+        cnn_bounds(net, start, x, loss_range=0)
 
 
 def test_theorem_3_1_takes_its_constants_from_the_model_and_data():

@@ -2,8 +2,9 @@
 
 `certified_error` takes most feed-forward networks.
 Chapter 4's bounds take any `nn.Module` whose forward pass is one chain of `nn.Linear` layers,
-element-wise activations and dropout. The size-free bounds of `cnn_bounds` also take `nn.Conv2d`
-layers and pooling. Anything else is refused by name, with `rankwise.InputError`.
+element-wise activations and dropout, after any fixed shift and scale. The size-free bounds of
+`cnn_bounds` also take `nn.Conv2d` layers and pooling. Anything else is refused by name, with
+`rankwise.InputError`.
 """
 
 from typing import Any

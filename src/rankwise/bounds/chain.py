@@ -8,21 +8,63 @@ from torch.nn import functional
 
 from rankwise.attacks.heads import two_or_more_logits
 from rankwise.attacks.modules import evaluating, logits_of
-from rankwise.bounds.network import Network, changes_nothing
+from rankwise.bounds.network import ARITHMETIC, Network, changes_nothing
 from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
 
 
 class Chain(Network):
+    """Before its first layer, it may shift and scale each feature by fixed amounts."""
+
     NEEDS = "nn.Linear layers, each followed by element-wise activations or dropout"
 
     def __init__(self, trace: Trace) -> None:
         for step in (*trace.aside, *(s for s in trace.steps if isinstance(s.layer, nn.Conv2d))):
             raise self.refusal(step)
+        self.scale, self.shift = torch.ones(1).double(), torch.zeros(1).double()
         super().__init__(trace)
 
     def take(self, step: Step) -> bool:
+        if not self.layers and step.call in ARITHMETIC:
+            return self._fold(step)
         return super().take(step) and (bool(self.layers) or changes_nothing(step))
+
+    def _fold(self, step: Step) -> bool:
+        """Into `scale` and `shift`, if the step is x ± c, c ± x, x·c, c·x or x/c for a fixed c."""
+        is_sample = [argument is step.sources[0] for argument in step.node.args]
+        if step.kwargs or sorted(is_sample) != [False, True]:
+            return False
+        x, other = step.args if is_sample[0] else step.args[::-1]
+        if isinstance(other, nn.Parameter) and other.requires_grad:
+            return False
+        try:
+            c = torch.as_tensor(other, dtype=torch.float64, device="cpu").detach()
+            c = c.expand(1, *x.shape[1:]).flatten()
+        except RuntimeError:  # it differs between samples, or adds features
+            return False
+        match step.call, is_sample[0]:
+            case "add", _:
+                self.shift = self.shift + c
+            case "sub", True:
+                self.shift = self.shift - c
+            case "sub", False:
+                self.scale, self.shift = -self.scale, c - self.shift
+            case "mul", _:
+                self.scale, self.shift = self.scale * c, self.shift * c
+            case "div" | "truediv", True:
+                self.scale, self.shift = self.scale / c, self.shift / c
+            case _:
+                return False
+        return True
+
+    @property
+    def stretch(self) -> float:
+        """The most by which the normalisation magnifies an attack."""
+        return self.scale.abs().max().item()
+
+    def normalised(self, x: Tensor) -> Tensor:
+        """What the first layer receives."""
+        return x.flatten(1) * self.scale.to(x) + self.shift.to(x)
 
     @property
     def weights(self) -> list[Tensor]:
@@ -30,7 +72,9 @@ class Chain(Network):
 
     def run(self, weights: Sequence[Tensor], x: Tensor, biases: bool = False) -> Tensor:
         """Logits, from this architecture with the given matrices."""
-        x = x.flatten(1)
+        return self.run_layers(weights, self.normalised(x), biases)
+
+    def run_layers(self, weights: Sequence[Tensor], x: Tensor, biases: bool = False) -> Tensor:
         for weight, layer in zip(weights, self.layers, strict=True):
             x = functional.linear(x, weight, layer.bias if biases else None)
             for activation in layer.after:

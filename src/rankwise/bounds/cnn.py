@@ -41,8 +41,10 @@ def cnn_bounds(
     eta: float = 1.0,
     samples: int | None = None,
     l1: bool = False,
+    loss_range: float = 1.0,
 ) -> CnnBounds:
-    """Theorems 2.1 and 3.1, and Equations 1 and 2, for the loss with this `margin`.
+    """Theorems 2.1 and 3.1, Equations 1 and 2, and Appendix B, for the loss with this `margin`,
+    which is capped at M = `loss_range`.
 
     `x` is the training set, or example inputs with the set's size in `samples`. Labels `y` add the
     training loss. `l1` measures β in ℓ1, as the corollary does. The bounds hold with probability
@@ -52,10 +54,12 @@ def cnn_bounds(
         raise InputError(
             f"margin={margin} and eta={eta} must be above 0, and delta={delta} in (0, 1)."
         )
+    if not 0 < loss_range < math.inf:
+        raise InputError(f"loss_range={loss_range} must be a finite number above 0.")
     if samples is not None and not (1 <= samples < math.inf and samples == int(samples)):
         raise InputError(f"samples={samples} must be the size of the training set, at least 1.")
     now, start = read_pair(model, initial, x[:2] if isinstance(x, Streamed) else x)
-    chi, loss = _radius(now, x), None if y is None else margin_loss(model, x, y, margin)
+    chi, loss = _radius(now, x), None if y is None else margin_loss(model, x, y, margin, loss_range)
     distance = distance_between(now, start)
     initial_norms = [spectral_norm(layer.weight, layer.geometry) for layer in start.layers]
     k = CnnConstants(
@@ -69,6 +73,7 @@ def cnn_bounds(
         norms=tuple(spectral_norm(layer.weight, layer.geometry) for layer in now.layers),
         changes=tuple(map(_row_norms_of_change, now.layers, start.layers)),
         width=max(map(_width, now.layers)),
+        loss_range=loss_range,
     )
     remarks = [UNMOVED] * (k.beta == 0)
     if y is None and samples is None:
@@ -91,25 +96,28 @@ def cnn_bounds(
         factor: float = 1.0,
     ) -> CnnBound:
         risk = float(value) + factor * (loss or 0)
+        vacuous = risk >= loss_range
         verdicts = [f"Does not apply: this form needs {condition}."] * (not applies)
-        verdicts += ["Vacuous: the margin loss is never above 1."] * (risk >= 1)
+        verdicts += [f"Vacuous: the margin loss is never above {loss_range:g}."] * vacuous
         times = f"{factor:g} × " * (factor != 1)
         return CnnBound(
             name,
             f"expected margin loss − {times}training margin loss",
             float(value),
             float(mpmath.log10(value)),
-            THEOREM_C if name.startswith("Theorem") else BIG_O,
+            BIG_O if name.startswith("Equation") else THEOREM_C,
             broken,
             " ".join(verdicts + notes + remarks),
             condition=condition,
             applies=applies,
             risk=None if loss is None else risk,
-            vacuous=risk >= 1,
+            vacuous=vacuous,
         )
 
     far, wide = k.beta >= 5, formulas.general_root_holds(k)
     first, second = "Theorem 2.1", "Theorem 3.1"
+    step = formulas.union(basic)
+    stepped = [*scaled, f"Theorem 2.1 at β = {step.beta:g} and δ = {step.delta:.3g}."]
     return CnnBounds(
         k,
         distance,
@@ -122,11 +130,15 @@ def cnn_bounds(
         bound(f"{second}, linear", formulas.general_linear(k), general, []),
         bound("Equation 1", formulas.basic_root(basic), strict, scaled),
         bound("Equation 2 (Bartlett et al.)", formulas.bartlett(basic), general, scaled),
+        bound(
+            "Appendix B, relative", formulas.basic_relative(step), strict, stepped, factor=1 + eta
+        ),
+        bound("Appendix B, root", formulas.basic_root(step), strict, stepped),
     )
 
 
-def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float) -> float:
-    """The mean of clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, 1), which is at least the error.
+def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float, cap: float = 1.0) -> float:
+    """The mean of clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, cap): at least the error, if cap ≥ 1.
 
     It moves with two logits at once, so λ = √2 / margin, or 1 / margin for a single output.
     """
@@ -136,7 +148,7 @@ def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float) -> float:
     if not logits.isfinite().all():
         raise InputError("The model's outputs are not finite. Check its weights and their dtype.")
     lead = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
-    return (1 - lead / margin).clamp(0, 1).mean().item()
+    return (1 - lead / margin).clamp(0, cap).mean().item()
 
 
 def _radius(cnn: Cnn, x: Tensor) -> float:

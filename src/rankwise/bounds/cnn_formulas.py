@@ -1,6 +1,9 @@
-"""The CNN paper's bounds on the gap, with C = 1 and a loss in [0, 1], in mpmath's numbers."""
+"""The CNN paper's bounds on the gap, with C = 1 and a loss in [0, M], in mpmath's numbers.
 
-from dataclasses import dataclass
+Theorem 2.1 is stated for M = 1. Lemma 2.3, from which it follows, says where M goes.
+"""
+
+from dataclasses import dataclass, replace
 
 from mpmath import exp, fprod, fsum, log, mpf, sqrt
 
@@ -30,6 +33,8 @@ class CnnConstants:
     """‖op(K)ᵀ − op(K₀)ᵀ‖₂,₁ of each layer."""
     width: int
     """d²c, the most values in any layer's input or output."""
+    loss_range: float = 1.0
+    """M, the most that the loss can be."""
 
     @property
     def depth(self) -> int:
@@ -38,6 +43,11 @@ class CnnConstants:
     @property
     def confidence(self) -> Real:
         return -log(self.delta)
+
+    @property
+    def deviation(self) -> Real:
+        """M√ln(1/δ)."""
+        return self.loss_range * sqrt(self.confidence)
 
     @property
     def basic_lipschitz(self) -> Real:
@@ -51,18 +61,31 @@ class CnnConstants:
 
 
 def basic_relative(k: CnnConstants) -> Real:
-    """Theorem 2.1: (W(β + ln(λn)) + ln(1/δ)) / n."""
-    return (k.parameters * (k.beta + log(k.basic_lipschitz * k.samples)) + k.confidence) / k.samples
+    """Theorem 2.1: M(W(β + ln(λn)) + ln(1/δ)) / n."""
+    entropy = k.parameters * (k.beta + log(k.basic_lipschitz * k.samples))
+    return k.loss_range * (entropy + k.confidence) / k.samples
 
 
 def basic_root(k: CnnConstants) -> Real:
-    """Theorem 2.1 for β ≥ 5, and Equation 1: √((W(β + ln λ) + ln(1/δ)) / n)."""
-    return sqrt((k.parameters * (k.beta + log(k.basic_lipschitz)) + k.confidence) / k.samples)
+    """Theorem 2.1 for β ≥ 5, and Equation 1: M√((W(β + ln λ) + ln(1/δ)) / n)."""
+    entropy = k.parameters * (k.beta + log(k.basic_lipschitz))
+    return k.loss_range * sqrt((entropy + k.confidence) / k.samples)
 
 
 def basic_linear(k: CnnConstants) -> Real:
-    """Theorem 2.1 for β < 5: βλ√(W/n) + √(ln(1/δ)/n)."""
-    return (k.beta * k.basic_lipschitz * sqrt(k.parameters) + sqrt(k.confidence)) / sqrt(k.samples)
+    """Theorem 2.1 for β < 5: βλ√(W/n) + M√(ln(1/δ)/n)."""
+    return (k.beta * k.basic_lipschitz * sqrt(k.parameters) + k.deviation) / sqrt(k.samples)
+
+
+def union(k: CnnConstants) -> CnnConstants:
+    """Appendix B: βⱼ = 5·2ʲ and δⱼ = δ/(2j²), for the least j ≥ 1 with β ≤ βⱼ.
+
+    The δⱼ add up to less than δ, so Theorem 2.1 holds for all j at once, and β may follow the data.
+    """
+    j = 1
+    while k.beta > 5 * 2**j:
+        j += 1
+    return replace(k, beta=5.0 * 2**j, delta=k.delta / (2 * j**2))
 
 
 def _entropy(k: CnnConstants, resolution: int) -> Real:
@@ -71,13 +94,13 @@ def _entropy(k: CnnConstants, resolution: int) -> Real:
 
 
 def general_relative(k: CnnConstants) -> Real:
-    """Theorem 3.1: (W(β + νL + ln(χλβn)) + ln(1/δ)) / n."""
-    return (_entropy(k, k.samples) + k.confidence) / k.samples
+    """Theorem 3.1: M(W(β + νL + ln(χλβn)) + ln(1/δ)) / n."""
+    return k.loss_range * (_entropy(k, k.samples) + k.confidence) / k.samples
 
 
 def general_root(k: CnnConstants) -> Real:
-    """Theorem 3.1 for χλβe^β ≥ 5: √((W(β + νL + ln(χλβ)) + ln(1/δ)) / n)."""
-    return sqrt((_entropy(k, 1) + k.confidence) / k.samples)
+    """Theorem 3.1 for χλβe^β ≥ 5: M√((W(β + νL + ln(χλβ)) + ln(1/δ)) / n)."""
+    return k.loss_range * sqrt((_entropy(k, 1) + k.confidence) / k.samples)
 
 
 def general_root_holds(k: CnnConstants) -> bool:
@@ -85,17 +108,18 @@ def general_root_holds(k: CnnConstants) -> bool:
 
 
 def general_linear(k: CnnConstants) -> Real:
-    """Theorem 3.1: χλβ(1 + ν + β/L)ᴸ·√(W/n) + √(ln(1/δ)/n)."""
+    """Theorem 3.1: χλβ(1 + ν + β/L)ᴸ·√(W/n) + M√(ln(1/δ)/n)."""
     growth = mpf(1 + k.nu + k.beta / k.depth) ** k.depth
-    return (k.reach * growth * sqrt(k.parameters) + sqrt(k.confidence)) / sqrt(k.samples)
+    return (k.reach * growth * sqrt(k.parameters) + k.deviation) / sqrt(k.samples)
 
 
 def bartlett(k: CnnConstants) -> Real:
-    """Equation 2: (λ·∏sᵢ·(Σ(bᵢ/sᵢ)^⅔)^(3/2)·ln(d⁴c²L) + √ln(1/δ)) / √n, for norms s and changes b.
+    """Equation 2: (λ·∏sᵢ·(Σ(bᵢ/sᵢ)^⅔)^(3/2)·ln(d⁴c²L) + M√ln(1/δ)) / √n.
 
-    The product is taken inside the sum, so that a layer of norm 0 divides nothing.
+    s are the norms and b the changes. The product is taken inside the sum, so that a layer of
+    norm 0 divides nothing.
     """
     terms = [b * fprod(k.norms[:i] + k.norms[i + 1 :]) for i, b in enumerate(k.changes)]
     complexity = fsum(term ** (mpf(2) / 3) for term in terms) ** 1.5
     scale = k.lipschitz * max(k.chi, 1) * log(k.width**2 * k.depth)
-    return (scale * complexity + sqrt(k.confidence)) / sqrt(k.samples)
+    return (scale * complexity + k.deviation) / sqrt(k.samples)

@@ -8,12 +8,11 @@ from torch import Tensor, nn
 
 from rankwise.attacks.modules import evaluating
 from rankwise.bounds import pooling
-from rankwise.bounds.network import Network
+from rankwise.bounds.network import ARITHMETIC, Network
 from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
 from rankwise.ops.precision import no_autocast
 
-ARITHMETIC = ("add", "sub", "mul", "div", "truediv")
 PROBES = 2
 """The made-up samples on which the forward pass is followed."""
 Initial = nn.Module | Mapping[str, Tensor]

@@ -14,7 +14,7 @@ Real = Any  # an mpmath number
 
 @dataclass(frozen=True)
 class Constants:
-    """Everything that the bounds depend on."""
+    """Everything that the bounds depend on, for the samples as the first layer receives them."""
 
     norms: tuple[float, ...]
     """cⱼ, the spectral norm of each weight matrix."""
@@ -107,6 +107,16 @@ def best_split(k: Constants) -> tuple[Real, int]:
 def tightest(k: Constants) -> Real:
     """Remark 4.2.2: both theorems hold, so take the smaller."""
     return min(whole_network(k), best_split(k)[0])
+
+
+def attack_cost(k: Constants) -> tuple[Real, int | None]:
+    """Remark 4.3.1: ∏cⱼ·ε·p·√(Σrⱼ/m), by which the adversarial bound exceeds the natural one.
+
+    The sum ends at the first layer of rank at most 2, which is returned, or else at the last.
+    """
+    layer = next((j for j, rank in enumerate(k.ranks, 1) if rank <= 2), None)
+    ranks = mpf(sum(k.ranks[:layer]))
+    return fprod(k.norms) * k.epsilon * k.width * sqrt(ranks / k.samples), layer
 
 
 def mixed(k: Constants, attacked: int) -> Real:

@@ -1,5 +1,7 @@
 """From a trained network and its training data to the bounds of chapter 4."""
 
+from functools import partial
+
 import mpmath
 import torch
 from torch import Tensor
@@ -23,6 +25,7 @@ NO_KAPPA = (
 LOOSER = "The bound for the whole network is smaller here, so use that one (Remark 4.2.2)."
 ADVERSARIAL = "the adversarial Rademacher complexity"
 NATURAL = "the natural Rademacher complexity"
+ATTACK_COST = "the adversarial bound minus the natural one"
 
 
 def chain_bounds(
@@ -43,7 +46,7 @@ def chain_bounds(
         radius=radius,
         kappa=kappa,
         samples=len(x),
-        epsilon=float(attack.threat.epsilon),
+        epsilon=float(attack.threat.epsilon) * chain.stretch,
     )
     natural = chain.faults()
     if chain.layers[-1].after:
@@ -66,6 +69,8 @@ def chain_bounds(
 
     covering = formulas.log_covering_number(k, tau=k.delta / mpmath.sqrt(k.samples))
     risk = formulas.risk(clipped_loss, formulas.tightest(k), k.samples, theta)
+
+    cost, low_rank_layer = formulas.attack_cost(k)
 
     def best_split(name: str, quantity: str, k: Constants) -> Bound:
         value, layer = formulas.best_split(k)
@@ -93,19 +98,26 @@ def chain_bounds(
             risk,
             note="Vacuous: that loss is never above 1." if risk >= 1 else "",
         ),
+        bound("Remark 4.3.1", ATTACK_COST, cost, low_rank_layer, f"every logarithm, {BIG_O}"),
     )
 
 
 def _measure(
     chain: Chain, x: Tensor, y: Tensor, attack: Attack, stream: torch.Generator
 ) -> tuple[float, float, float]:
-    """B, κ, and the mean of the adversarial cross-entropy capped at 1, all in float64."""
+    """B, κ, and the mean of the adversarial cross-entropy capped at 1, all in float64.
+
+    B and κ are those of the normalised samples z = a∘x + b. FGSM moves z by ε|a|∘sign(∇z), so each
+    step of Lemma 4.2.1's proof holds with ε·max|a| for ε.
+    """
+    layers = partial(chain.run_layers, chain.weights, biases=True)
 
     def measured(points: Tensor, labels: Tensor) -> Tensor:
-        gradient, logits = autograd_slope(chain, points, labels)
+        inputs = chain.normalised(points)
+        gradient, logits = autograd_slope(layers, inputs, labels)
         # The cross-entropy is softplus(log odds), so its gradient is the sigmoid times theirs.
         slope = log_odds(logits, labels).sigmoid() * gradient.flatten(1).abs().amin(1)
-        radius = torch.linalg.vector_norm(points.flatten(1), dim=1)
+        radius = torch.linalg.vector_norm(inputs, dim=1)
         moved = attack.perturb(chain, points, labels, attack.noise(points, stream), autograd_slope)
         loss = softplus(log_odds(chain(moved), labels)).clamp_max(1)
         return torch.stack([radius, slope, loss], dim=1)

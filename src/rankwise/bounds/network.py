@@ -22,6 +22,7 @@ PASS_THROUGH_CALLS = (
     "dropout",
     "dropout2d",
 )
+ARITHMETIC = ("add", "sub", "mul", "div", "truediv")
 HEAD_MODULES, HEAD_CALLS = (
     (nn.Softmax, nn.LogSoftmax, nn.Sigmoid),
     ("softmax", "log_softmax", "sigmoid"),

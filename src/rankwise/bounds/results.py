@@ -61,6 +61,7 @@ class Bounds(Named[Bound]):
     corollary_4_3_2: Bound
     theorem_4_3_1: Bound
     theorem_3_2_2: Bound
+    remark_4_3_1: Bound
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,9 +72,9 @@ class CnnBound(Bound):
     """When this form of the theorem applies; empty for always."""
     applies: bool
     risk: float | None
-    """The bound on the expected margin loss, and so on the error. None without labels."""
+    """The bound on the expected margin loss, and for M ≥ 1 on the error. None without labels."""
     vacuous: bool
-    """Whether it allows a loss of 1, which no network exceeds."""
+    """Whether it allows a loss of M, which no network exceeds."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,14 @@ class CnnBounds(Named[CnnBound]):
     theorem_3_1_linear: CnnBound
     equation_1: CnnBound
     bartlett: CnnBound
+    appendix_b_relative: CnnBound
+    appendix_b_root: CnnBound
 
     def __str__(self) -> str:
         k = self.constants
         constants = (
             f"W = {k.parameters:,}, L = {k.depth}, β = {k.beta:.4g}, ν = {k.nu:.4g}, "
-            f"χ = {k.chi:.4g}, λ = {k.lipschitz:.4g}, n = {k.samples:,}, δ = {k.delta:g}"
+            f"χ = {k.chi:.4g}, λ = {k.lipschitz:.4g}, n = {k.samples:,}, δ = {k.delta:g}, "
+            f"M = {k.loss_range:g}"
         )
         return f"{constants}\n{super().__str__()}"

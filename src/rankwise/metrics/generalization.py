@@ -79,3 +79,11 @@ def theorem_epsilon(
         1 + 2 * slopes.generator * slopes.encoder + math.sqrt(5 * d) * slopes.generator * norm_a
     )
     return spread * math.sqrt((encoder_parameters + rank * d) / m)
+
+
+def theorem_bounds(
+    w1_bar_train: float, rademacher_encoded: float, rademacher_prior: float, epsilon: float
+) -> dict[str, float]:
+    """The right side of Equation 5.15, and the bound on W₁(P_X, P_G) that follows from it."""
+    gap = 2 * rademacher_encoded + 2 * rademacher_prior + epsilon
+    return {"gap_bound": gap, "w1_bound": w1_bar_train + gap}

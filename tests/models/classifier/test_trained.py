@@ -50,6 +50,19 @@ def test_a_key_chooses_between_sets_of_weights_and_a_warning_names_the_default(e
     assert "ema`" in evaluate("none", saved, "model.weights_key=teacher", expect=2).err
 
 
+def test_the_bounds_cover_a_mean_and_std_and_take_a_loss_range(evaluate):
+    torch.save(WRONG, "initial.pt")
+    frame = pd.read_csv("test.csv")[:60]
+    frame.to_csv("train.csv", index=False)
+    options = ["data.path=train.csv", "model.initial=initial.pt", "evaluation.loss_range=2"]
+    options += ["model.mean=[3,-2]", "model.std=[0.5,2]", "attack=fgsm", "attack.epsilon=0.1"]
+    metrics = evaluate("run", RIGHT, *options)["metrics"]
+    assert metrics["bounds_refused"] == {}
+    lengths = np.linalg.norm((frame[["a", "b"]].to_numpy() - [3, -2]) / [0.5, 2], axis=1)
+    assert np.isclose(lengths, metrics["data_radius"]).any()
+    assert metrics["cnn_constants"]["M"] == 2
+
+
 def test_a_float64_network_is_evaluated(evaluate):
     dtype = [
         "model.net.dtype._target_=hydra.utils.get_object",

@@ -245,3 +245,11 @@ def test_the_generalization_gap_is_the_difference_of_two_risks():
         11,
         8,
     ]
+
+
+def test_equation_5_15_and_the_bound_on_w1(train):
+    assert generalization.theorem_bounds(1, 10, 100, 1000) == {"gap_bound": 1220, "w1_bound": 1221}
+    metrics = result(train("run"))["metrics"]
+    terms = metrics["theorem_5_3_2"]
+    gap = 2 * (terms["rademacher_encoded"] + terms["rademacher_prior"]) + terms["epsilon"]
+    assert terms["w1_bound"] == pytest.approx(metrics["w1_bar_train"] + gap)

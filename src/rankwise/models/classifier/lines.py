@@ -77,6 +77,8 @@ def _bound_lines(metrics: Metrics) -> list[str]:
         f"  Rademacher complexity: {shown('theorem_4_2_1')}, {shown('theorem_4_2_2')}",
         f"  The same without an attack: {shown('corollary_4_3_1')}, {shown('corollary_4_3_2')}",
     ]
+    if "remark_4_3_1" in bounds and metrics["eval_epsilon"] > 0:
+        lines.append(f"  Added by the attack, without logarithms: {shown('remark_4_3_1')}")
     if "rademacher_estimate" in metrics:
         lines.append(
             f"  Reached by fitting random signs on {metrics['rademacher_samples']:,} samples: "
@@ -93,7 +95,7 @@ def _size_free_lines(metrics: Metrics) -> list[str]:
     bounds = metrics["cnn_bounds"]
     form = "theorem_3_1_root" if bounds["theorem_3_1_root"]["applies"] else "theorem_3_1_linear"
     shown = [bounds[name] for name in (form, "bartlett")]
-    vacuous = " (vacuous: that loss is never above 1)"
+    vacuous = f" (vacuous: that loss is never above {metrics['cnn_constants'].get('M', 1):g})"
     lines = [
         f"Distance from initialisation: {metrics['distance_from_init']:.3g} in operator norm, with "
         f"{metrics['parameters']:,} parameters",

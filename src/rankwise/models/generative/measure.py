@@ -141,14 +141,17 @@ def generalization_metrics(model: Autoencoder, data: Splits, config: Config) -> 
         sum(map(torch.numel, nets.encoder.parameters())),
     )
     reconstructed = model.decode(model.encode(train[: len(drawn)]))
+    encoded, prior = map(generalization.rademacher, (reconstructed, generated))
+    epsilon = generalization.theorem_epsilon(
+        found, norm_a, nets.latent_dim, model.rank, parameters, len(data.train)
+    )
     metrics["theorem_5_3_2"] = {
-        "rademacher_encoded": generalization.rademacher(reconstructed),
-        "rademacher_prior": generalization.rademacher(generated),
+        "rademacher_encoded": encoded,
+        "rademacher_prior": prior,
         "rademacher_samples": len(drawn),
         **{f"lipschitz_{name}": slope for name, slope in found._asdict().items()},
         "norm_a": norm_a,
-        "epsilon": generalization.theorem_epsilon(
-            found, norm_a, nets.latent_dim, model.rank, parameters, len(data.train)
-        ),
+        "epsilon": epsilon,
+        **generalization.theorem_bounds(metrics["w1_bar_train"], encoded, prior, epsilon),
     }
     return metrics

@@ -45,6 +45,8 @@ TERMS = {
     "lipschitz_encoder": "L_Q",
     "lipschitz_critic": "L_f",
     "epsilon": "ε",
+    "gap_bound": "Bound on the gap",
+    "w1_bound": "Bound on W₁",
 }
 LIMITS = {
     r"(precision|recall)_.*": (0, 1),
@@ -174,7 +176,8 @@ def _generalization(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     points = spans(run.metrics["rademacher_samples"] for run in flat)
     text = (
         "W̄₁ is taken at the trained encoder and critic (Definition 5.3.1). Theorem 5.3.2 bounds "
-        "the gap by twice the two Rademacher terms plus ε. Those terms are exact over 1-Lipschitz "
+        "the gap by twice the two Rademacher terms plus ε (Equation 5.15), and W₁ by the training "
+        "W̄₁ plus that. The Rademacher terms are exact over 1-Lipschitz "
         f"critics at the trained Q and A, on {points} points. Lipschitz constants are the largest "
         "slopes found, and ε takes the constant and the logarithms of Equation 5.16 as 1, so this "
         "certifies nothing."

@@ -100,6 +100,7 @@ def cnn_metrics(model: nn.Module, initial: Any, train: Split, evaluation: Config
         train.labels,
         margin=evaluation["margin"],
         delta=evaluation["delta"],
+        loss_range=evaluation.get("loss_range") or 1.0,
     )
     k, distance, named = bounds.constants, bounds.distance, bounds.named()
     return {
@@ -108,7 +109,7 @@ def cnn_metrics(model: nn.Module, initial: Any, train: Split, evaluation: Config
         "distance_by_layer": [layer.operator for layer in distance.layers],
         "parameters_times_distance": k.parameters * distance.total,
         "margin_loss": bounds.margin_loss,
-        "cnn_constants": {"nu": k.nu, "chi": k.chi, "lambda": k.lipschitz},
+        "cnn_constants": {"nu": k.nu, "chi": k.chi, "lambda": k.lipschitz, "M": k.loss_range},
         **{f"bound_{name}": bound.value for name, bound in named.items()},
         "cnn_bounds": {name: asdict(bound) for name, bound in named.items()},
     }

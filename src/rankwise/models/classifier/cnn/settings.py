@@ -17,6 +17,9 @@ from rankwise.settings.fields import (
 @dataclass
 class CnnEvaluation(AttackedEvaluation):
     margin: float = setting(1.0, "The margin of the size-free bounds' loss.", POSITIVE)
+    loss_range: float | None = setting(
+        None, "M, at which that loss is capped; null is 1.", POSITIVE
+    )
     delta: float = setting(0.05, "δ: those bounds hold with probability 1 − δ.", PROBABILITY)
 
 

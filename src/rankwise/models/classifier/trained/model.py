@@ -72,7 +72,7 @@ class Model(classifier.Model):
                 raise InputError("They need the training set, as data.path, beside data.test_path.")
             metrics |= chain_metrics(nets, data, config, stream)
         except InputError as refusal:
-            refusals["Spectral-norm bounds"] = _own_cause(nets, data) or str(refusal)
+            refusals["Spectral-norm bounds"] = str(refusal)
         try:
             initial = config["model"]["initial"]
             start, network = _network(config, self.facts) if initial else (nets, nets)
@@ -90,17 +90,6 @@ class Model(classifier.Model):
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         """The report has all that there is to show."""
-
-
-def _own_cause(nets: nn.Module, data: Splits) -> str | None:
-    """Behind our `Normalize`, at which chapter 4's bounds stop, name the user's layer instead."""
-    if not isinstance(nets, nn.Sequential) or len(nets) < 2 or not isinstance(nets[-2], Normalize):
-        return None
-    try:
-        read_chain(nets[-1], nets[:-1](data.test.x[:16].to(nets[-2].mean.device)))
-    except InputError as refusal:
-        return str(refusal)
-    return "They do not cover model.mean and model.std. Fold those into the first layer."
 
 
 def _network(config: Config, facts: Facts) -> tuple[nn.Module, nn.Module]:
