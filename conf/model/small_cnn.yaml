@@ -4,12 +4,18 @@ defaults:
   - small_cnn_schema
   - _self_
 
-epochs: 20
-batch_size: 128
+epochs: ${if_quantized:40,20}
+batch_size: ${if_quantized:128,128}
 log_every: 1000
 
 model:
   name: small_cnn
+  # With model.quantize every weight costs bits, so the network is far smaller.
+  channels: ${if_quantized:[6,12]}
+  hidden: ${if_quantized:[]}
+  pool: ${if_quantized:2}
+  contrast: ${if_quantized:4}
+  lr: ${if_quantized:1e-3}
   net:
     _target_: rankwise.nets.SmallCnn
     channels: ${model.channels}

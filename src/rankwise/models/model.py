@@ -70,6 +70,9 @@ class BaseModel(ABC):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """The final metrics, and the warnings about them."""
 
+    def export(self, folder: RunFolder) -> None:  # noqa: B027
+        """Write any file that the trained networks have beside their checkpoint."""
+
     @abstractmethod
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         """The content of `preview.json`, which the family's view draws."""

@@ -7,9 +7,10 @@ from rankwise.nets.all_conv import AllConv
 from rankwise.nets.constrained import ConstrainedMlp
 from rankwise.nets.convolutional import conv_down, conv_up
 from rankwise.nets.dense import mlp
+from rankwise.nets.quantized import Quantized
 from rankwise.nets.small_cnn import SmallCnn
 
-Layered = ConstrainedMlp | AllConv | SmallCnn
+Layered = ConstrainedMlp | AllConv | SmallCnn | Quantized
 """These have `layers()`, a pure `run` of those layers, and a `plain()` copy."""
 
-__all__ = ["AllConv", "ConstrainedMlp", "SmallCnn", "conv_down", "conv_up", "mlp"]
+__all__ = ["AllConv", "ConstrainedMlp", "Quantized", "SmallCnn", "conv_down", "conv_up", "mlp"]

@@ -57,6 +57,7 @@ class RunFolder:
         self.history_file = self.path / "metrics.csv"
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.preview_file = self.path / "preview.json"
+        self.network_file = self.path / "network.bin"
         self.figures = self.path / "figures"
         self.evaluations = self.path / "evaluations"
 
@@ -64,6 +65,7 @@ class RunFolder:
     def contents(self) -> list[Path]:
         """All that a run writes, with `result.json` last."""
         files = [self.config_file, self.history_file, self.checkpoint_file, self.preview_file]
+        files.append(self.network_file)
         return [*files, self.figures, self.evaluations, self.path / "wandb", self.result_file]
 
     def holds_run(self) -> bool:

@@ -192,6 +192,7 @@ class Job:
     def _measure(self) -> None:
         result, model = self.result, self.model
         model.nets.to(self.device).eval()
+        model.export(self.folder)
         result.metrics, result.warnings = model.measure(self.data)
         result.metrics |= self.algorithm.outcome()
         if result.stand_in:

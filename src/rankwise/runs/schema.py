@@ -39,6 +39,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
 @cache
 def register_schemas() -> None:
     OmegaConf.register_new_resolver("rankwise_choices", listed_choices, replace=True)
+    OmegaConf.register_new_resolver("if_quantized", if_quantized, replace=True)
     store = ConfigStore.instance().store
     store("run_schema", RunSettings)
     # If train.yaml made these choices itself, an experiment file could not override them.
@@ -57,6 +58,14 @@ def register_schemas() -> None:
     for name, table in shipped("recipe").items():
         for chosen in product(DOMAINS, SIZES):
             store("_".join([name, *chosen]), recipe(table, chosen), "recipe", package="_global_")
+
+
+def if_quantized(value: Any, *otherwise: Any, _root_: Any, _parent_: Any, _node_: Any) -> Any:
+    """A recipe's value under `model.quantize`. Otherwise its second, or else the key's default."""
+    if _root_.model.quantize:
+        return value
+    schema: Any = OmegaConf.get_type(_parent_)
+    return otherwise[0] if otherwise else getattr(schema(), _node_._key())
 
 
 def model_schema(family: str) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def closing_lines(metrics: Metrics) -> list[str]:
         lines.append(f"  Trained with {'no attack' if name == 'none' else trained}")
     lines += _bound_lines(metrics) if "bounds" in metrics else []
     lines += _size_free_lines(metrics) if "cnn_bounds" in metrics else []
-    return _bracket_lines(metrics) + lines + refusal_lines(metrics)
+    return _bracket_lines(metrics) + _compression_lines(metrics) + lines + refusal_lines(metrics)
 
 
 def _bracket_lines(metrics: Metrics) -> list[str]:
@@ -44,6 +44,17 @@ def _bracket_lines(metrics: Metrics) -> list[str]:
     return [
         f"True error{under}: between {low / 1e4:.2%} and {high / 1e4:.2%}, with 95% confidence "
         f"({metrics['risk_samples']:,} held-out samples)"
+    ]
+
+
+def _compression_lines(metrics: Metrics) -> list[str]:
+    if "risk_upper_train" not in metrics:
+        return []
+    high = math.ceil(1e4 * metrics["risk_upper_train"]) / 1e4
+    kind = "certified training" if metrics["eval_epsilon"] > 0 else "training"
+    return [
+        f"  From the training set alone: at most {high:.2%}, with 95% confidence "
+        f"({metrics['bits']:,} bits, {kind} error {metrics['certified_train_error']:.2%})"
     ]
 
 

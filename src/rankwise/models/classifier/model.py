@@ -16,9 +16,13 @@ from rankwise.models.arrays import as_batch
 from rankwise.models.classifier.algorithm import Classifier, plain
 from rankwise.models.classifier.attack import build_attack
 from rankwise.models.classifier.preview import preview
+from rankwise.models.classifier.quantizing import Quantizing
 from rankwise.models.classifier.stack import ClassifierStack
 from rankwise.models.model import BaseModel, Facts, Metrics, Run
 from rankwise.models.parts import build_network, by_names
+from rankwise.nets import Quantized
+from rankwise.nets.coding import encode, read_network
+from rankwise.record.files import replacing
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import CROSS_ENTROPY, Result
 from rankwise.settings.run import RunSettings
@@ -30,7 +34,7 @@ COMPILE_STEPS, COMPILE_MEMBERS = 10_000, 16
 
 
 class Model(BaseModel):
-    ALGORITHM = Classifier
+    ALGORITHM, QUANTIZING = Classifier, Quantizing
 
     @property
     def network(self) -> nn.Module:
@@ -47,7 +51,12 @@ class Model(BaseModel):
     def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
         attacked = run.attack["name"] != "none"
         attack = build_attack(run.attack, data, self.config) if attacked else None
-        algorithm = self.ALGORITHM(self.nets, data, run, attack)
+        quantized = isinstance(self.network, Quantized)
+        algorithm = (self.QUANTIZING if quantized else self.ALGORITHM)(self.nets, data, run, attack)
+        if quantized:
+            from rankwise.models.classifier.compression import run_tries
+
+            self.facts.setdefault("tries", run_tries(self.config, algorithm.steps))
         if run.loss not in (None, CROSS_ENTROPY):
             spec = {key: value for key, value in run.loss.items() if key != "name"}
             algorithm.objective = by_names("loss", spec, self.config, OFFERED)
@@ -72,7 +81,21 @@ class Model(BaseModel):
         from rankwise.models.classifier.measure import measure
 
         metrics, warnings = measure(plain(self.network), data, self.config)
-        return metrics | self.size(), warnings
+        compression, refusals = self.compression(data)
+        return metrics | self.size() | compression, warnings + refusals
+
+    def compression(self, data: Splits) -> tuple[Metrics, list[str]]:
+        if not isinstance(self.network, Quantized):
+            return {}, []
+        from rankwise.models.classifier.compression import compression_metrics
+
+        content = encode(self.network.integers())
+        return compression_metrics(content, data, self.config, self.facts["tries"])
+
+    def export(self, folder: RunFolder) -> None:
+        if isinstance(self.network, Quantized):
+            with replacing(folder.network_file) as file:
+                file.write(encode(self.network.integers()))
 
     def size(self) -> Metrics:
         return {"parameters": sum(p.numel() for p in self.network.parameters())}
@@ -92,7 +115,8 @@ class Model(BaseModel):
 class ClassifierRun(Run):
     def __init__(self, model: Model, result: Result, path: Path) -> None:
         super().__init__(model, result, path)
-        self.network = plain(model.network)
+        coded = isinstance(model.network, Quantized)
+        self.network = read_network(RunFolder(path).network_file) if coded else plain(model.network)
         """From data in its own units to logits, ready for `rankwise.attacks` and `.bounds`."""
         self.class_names: list[str] | None = model.facts.get("layout", {}).get("class_names")
         self._shape = tuple(model.facts["shape"])

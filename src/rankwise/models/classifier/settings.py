@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rankwise.errors import InputError
+from rankwise.models.classifier.quantize_settings import BIT_PRICE, complete_quantized
 from rankwise.settings.data import CelebaSettings, FileSettings, SampledSettings
 from rankwise.settings.fields import (
     ACTIVATION,
@@ -43,6 +44,9 @@ DROPOUT = Rule(lambda rate: 0 <= rate < 1, "at least 0 and below 1")
 class AttackedEvaluation(EvaluationSettings):
     pgd_steps: int = setting(20, "Steps of the PGD that checks every attack.", at_least(1))
     pgd_restarts: int = setting(3, "Its random starts.", at_least(1))
+    tries: int | None = setting(
+        None, "With `model.quantize`: how many commands you chose this one from.", at_least(1)
+    )
     effort: float | None = setting(
         None, "Work on the slow certificates; null is 1, about half a minute at most.", at_least(0)
     )
@@ -92,6 +96,12 @@ class TrainedHere(AnyClassifier):
     bias: bool = setting(True, "Layers have biases, which the bounds assume they do not.")
     penalties: dict[str, Any] = setting({}, PENALTIES)
     lr: float = setting(1e-3, "The learning rate.", POSITIVE)
+    quantize: bool | None = setting(
+        None, "Train a network with a short file, and [bound its error](compression.md) by that."
+    )
+    bit_price: float | None = setting(
+        None, f"With `quantize`: the weight of the file's length. Null: {BIT_PRICE:g}.", at_least(0)
+    )
 
     def complete(self, run: RunSettings) -> None:
         super().complete(run)
@@ -111,6 +121,7 @@ class TrainedHere(AnyClassifier):
         if not self.spectral_norm and self.norm != 1:
             raise InputError("model.norm has no effect with model.spectral_norm=false. Remove one.")
         self.norm = [*map(float, self.norm)] if isinstance(self.norm, list) else float(self.norm)
+        complete_quantized(self, run.evaluation)
 
 
 @dataclass

@@ -74,7 +74,8 @@ class Model(classifier.Model):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         now, start = plain(self.nets.net), plain(self.nets.initial)
         metrics, warnings, _ = measure_errors(now, data, self.config)
-        metrics |= self.size()
+        compression, refusals = self.compression(data)
+        metrics, warnings = metrics | self.size() | compression, warnings + refusals
         try:
             metrics |= cnn_metrics(now, start, data.train, self.config["evaluation"])
         except InputError as refusal:

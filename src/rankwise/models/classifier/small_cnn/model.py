@@ -1,6 +1,7 @@
 """It is measured as `all_conv` is, and trained on a cosine."""
 
 from rankwise.models.classifier.cnn import model as cnn
+from rankwise.models.classifier.quantizing import Quantizing
 from rankwise.training.algorithm import cosine
 
 
@@ -9,5 +10,9 @@ class SmallCnn(cnn.Cnn):
         return cosine(step - 1, self.steps)
 
 
+class QuantizingCnn(Quantizing, SmallCnn):
+    nets: cnn.Anchored
+
+
 class Model(cnn.Model):
-    ALGORITHM = SmallCnn
+    ALGORITHM, QUANTIZING = SmallCnn, QuantizingCnn

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from rankwise.models.classifier.cnn.settings import CnnEvaluation
 from rankwise.models.classifier.settings import RANK, TrainedHere
-from rankwise.settings.fields import ACTIVATION, POSITIVE, SIZES, setting
+from rankwise.settings.fields import ACTIVATION, POSITIVE, SIZES, at_least, setting
 
 
 @dataclass
@@ -19,3 +19,7 @@ class Settings(TrainedHere):
     rank: Any = setting(None, "One limit, or one for each layer; null is none.", RANK)
     activation: str = setting("relu", "relu, leaky_relu, elu, tanh or silu.", ACTIVATION)
     lr: float = setting(2e-3, "The learning rate, which falls to 0 along a cosine.", POSITIVE)
+    pool: int | None = setting(None, "With `quantize`: first average such squares.", at_least(1))
+    contrast: int | None = setting(
+        None, "With `quantize`: first take this times x − ½, within ±1; 0 is off.", at_least(0)
+    )

@@ -1,0 +1,36 @@
+"""What `model.quantize` does to the other keys. Its own are null without it."""
+
+from typing import Any
+
+from rankwise.errors import InputError
+
+QUANTIZED = "rankwise.nets.Quantized"
+REPLACED = ("rankwise.nets.ConstrainedMlp", "rankwise.nets.SmallCnn", QUANTIZED)
+BIT_PRICE = 8.0
+
+
+def complete_quantized(model: Any, evaluation: Any) -> None:
+    """Refuse what `quantize` cannot do, and put its network in place of the usual one."""
+    front = {key: getattr(model, key, None) for key in ("pool", "contrast")}
+    if not model.quantize:
+        model.quantize = None
+        own = {f"model.{key}": value for key, value in front.items()}
+        own |= {"model.bit_price": model.bit_price, "evaluation.tries": evaluation.tries}
+        for key, value in own.items():
+            if value is not None:
+                raise InputError(f"{key} has no effect without model.quantize=true.")
+        return
+    if (target := model.net.get("_target_")) not in REPLACED:
+        raise InputError(
+            f"model.quantize=true cannot code {target}. It works for model=small_cnn and the nn_* "
+            "models, with their own networks."
+        )
+    if model.net.pop("dropout", 0):
+        raise InputError("model.quantize=true takes no model.dropout. Remove one.")
+    if model.net.get("channels") and model.net.get("spectral_norm"):
+        raise InputError(
+            "model.quantize=true cannot hold a convolution at model.spectral_norm. Remove one."
+        )
+    model.bit_price = BIT_PRICE if model.bit_price is None else model.bit_price
+    model.net |= {key: value for key, value in front.items() if value is not None}
+    model.net["_target_"] = QUANTIZED

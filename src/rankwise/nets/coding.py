@@ -1,0 +1,137 @@
+"""The file `network.bin`. docs/compression.md gives its format.
+
+It states its own length and the whole network, layer sizes included. So no file begins another,
+and reading one needs nothing that could have been chosen on the data.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import constriction
+import numpy as np
+from torch import nn
+
+from rankwise.errors import InputError
+from rankwise.nets.integer import STEP_BITS, IntegerNetwork, Plan
+
+FORMAT = 1
+ACTIVATIONS = ("relu", "elu", "tanh", "leaky_relu", "silu")
+"""A file names one by its place, so this order stays."""
+COUNTED = 8
+"""Sizes up to this have odds that are learned along each layer."""
+MOST_NUMBERS, MOST_DIGITS = 10**8, 40
+"""More than these mean a damaged file."""
+
+
+def encode(network: IntegerNetwork) -> bytes:
+    writer = _Coder(constriction.stream.queue.RangeEncoder())
+    writer.network(network)
+    words = writer.stream.get_compressed()
+    length, count = bytearray(), len(words)
+    while count >= 128:
+        count, low = divmod(count, 128)
+        length.append(128 + low)
+    return bytes([FORMAT, *length, count]) + words.astype("<u4").tobytes()
+
+
+def decode(content: bytes) -> IntegerNetwork:
+    """Raises `ValueError` for anything that `encode` does not write."""
+    if content[:1] != bytes([FORMAT]):
+        raise ValueError(f"its format is not {FORMAT}")
+    start = next((i + 1 for i in range(1, len(content)) if content[i] < 128), 1)
+    count = sum((byte % 128) << (7 * i) for i, byte in enumerate(content[1:start]))
+    if not count or len(content) != start + 4 * count:
+        raise ValueError("it does not have the length that it states")
+    words = np.frombuffer(content, "<u4", offset=start).astype(np.uint32)
+    try:
+        network = _Coder(constriction.stream.queue.RangeDecoder(words)).network(None)
+    except (AssertionError, IndexError, InputError):  # constriction raises the first
+        raise ValueError("it describes no network") from None
+    if encode(network) != content:
+        raise ValueError("it describes no network")
+    return network
+
+
+def read_network(path: str | os.PathLike[str]) -> nn.Sequential:
+    """The network in a quantised run's `network.bin`, from that file alone."""
+    try:
+        return decode(Path(path).read_bytes()).build()
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(
+            f"{path} cannot be read: {cause}. Restore it, or upgrade rankwise if a later one "
+            "wrote it."
+        ) from None
+
+
+class _Coder:
+    """Each method writes its value to an encoder, or ignores it and reads a decoder, and returns
+    the value. So one description of the format serves both.
+    """
+
+    def __init__(self, stream: Any) -> None:
+        self.stream, self.reading = stream, hasattr(stream, "decode")
+        self.seen: Counter[tuple[Hashable, bool]] = Counter()
+
+    def network(self, given: IntegerNetwork | None) -> IntegerNetwork:
+        plan = self.plan(given.plan if given else Plan((), (), (), (), "relu", True, 1, 0))
+        layers = plan.layers()
+        if not plan.widths or sum(layer.size for layer in layers) > MOST_NUMBERS:
+            raise InputError("A quantised network must have from 1 to 10⁸ weights.")
+        steps, numbers = [], []
+        for j, layer in enumerate(layers):
+            steps.append(self.digits(given.steps[j] if given else 0, STEP_BITS))
+            values = given.numbers[j] if given else [0] * layer.size
+            numbers.append([self.weight(value, j) for value in values])
+        return IntegerNetwork(plan, steps, numbers)
+
+    def plan(self, plan: Plan) -> Plan:
+        shape, channels, widths = map(self.sizes, (plan.in_shape, plan.channels, plan.widths))
+        ranks = plan.ranks or [0] * (len(channels) + len(widths))
+        return Plan(
+            shape,
+            channels,
+            widths,
+            tuple(map(self.whole, ranks)),
+            ACTIVATIONS[self.whole(ACTIVATIONS.index(plan.activation))],
+            self.flag(plan.bias),
+            self.whole(plan.pool - 1) + 1,
+            self.whole(plan.contrast),
+        )
+
+    def sizes(self, sizes: Sequence[int]) -> tuple[int, ...]:
+        count = self.whole(len(sizes))
+        return tuple(self.whole((sizes[i] if sizes else 1) - 1) + 1 for i in range(count))
+
+    def weight(self, value: int, layer: int) -> int:
+        """Is its size above 0? Above 1? And so on; then any rest, and the sign."""
+        size = 0
+        while size < COUNTED and self.flag(abs(value) > size, (layer, size)):
+            size += 1
+        if size == COUNTED:
+            size += self.whole(max(abs(value) - COUNTED, 0))
+        return -size if size and self.flag(value < 0) else size
+
+    def whole(self, value: int) -> int:
+        """Elias's gamma code of value + 1: its number of digits, and the digits."""
+        count = 0
+        while count < MOST_DIGITS and self.flag(value + 1 >= 2 << count):
+            count += 1
+        return (1 << count) + self.digits(value + 1, count) - 1
+
+    def digits(self, value: int, count: int) -> int:
+        return sum(self.flag(bool(value >> i & 1)) << i for i in range(count))
+
+    def flag(self, value: bool, question: Hashable = None) -> bool:
+        """At even odds, or at Krichevsky and Trofimov's, from the question's earlier answers."""
+        yes, no = self.seen[question, True], self.seen[question, False]
+        odds = constriction.stream.model.Bernoulli((yes + 0.5) / (yes + no + 1), perfect=False)
+        if self.reading:
+            value = bool(self.stream.decode(odds))
+        else:
+            self.stream.encode(int(value), odds)
+        self.seen[question, value] += question is not None
+        return value

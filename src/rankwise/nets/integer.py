@@ -1,0 +1,138 @@
+"""A network whose weights are whole numbers times one step for each layer: all that its file holds.
+
+The weights come from exact products, so every machine rebuilds the same ones.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.errors import InputError
+from rankwise.nets.layers import Shape, make_activation
+from rankwise.nets.scaling import Scaling
+
+TAPS = 3
+BIAS_STEPS = 2
+"""A bias moves in this many of its layer's steps."""
+
+STEP_BITS, _DROPPED_BITS, _LEAST_STEP = 11, 17, (127 - 20) << 6
+"""A step is an fp32 number cut to 5 bits of exponent, from 2⁻²⁰, and 6 bits of fraction."""
+
+
+def step_codes(steps: Tensor) -> Tensor:
+    """Rounds down, by at most 1.6%."""
+    codes = (steps.detach().float().view(torch.int32) >> _DROPPED_BITS) - _LEAST_STEP
+    return codes.clamp(0, 2**STEP_BITS - 1)
+
+
+def step_sizes(codes: Tensor) -> Tensor:
+    return ((codes.int() + _LEAST_STEP) << _DROPPED_BITS).view(torch.float32)
+
+
+class LayerPlan(NamedTuple):
+    shape: Shape
+    """Of the kernel or the matrix."""
+    rank: int
+    """0 is no limit."""
+    bias: bool
+    pooled: bool
+
+    @property
+    def parts(self) -> list[Shape]:
+        """Its whole numbers are a matrix or two factors, and then any bias."""
+        rows, columns = self.shape[0], math.prod(self.shape[1:])
+        factors = [(rows, self.rank), (self.rank, columns)] if self.rank else [(rows, columns)]
+        return [*factors, *[(rows,)] * self.bias]
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.parts))
+
+    def unpacked(self, numbers: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The weight and the bias, in steps."""
+        parts = numbers.split([math.prod(shape) for shape in self.parts])
+        left, *others = (part.view(shape) for part, shape in zip(parts, self.parts, strict=True))
+        weight = left @ others[0] if self.rank else left
+        return weight.view(self.shape), BIAS_STEPS * others[-1] if self.bias else None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Pixels are sharpened by `contrast` and averaged over squares of side `pool`. Convolutions
+    follow, with a 2 × 2 maximum after the first and the last, and then dense layers.
+    """
+
+    in_shape: Shape
+    channels: Shape
+    widths: Shape
+    """Of the dense layers. The last is the number of classes."""
+    ranks: Shape
+    activation: str
+    bias: bool
+    pool: int
+    contrast: int
+
+    def layers(self) -> list[LayerPlan]:
+        shapes: list[Shape] = []
+        pooled = {0, len(self.channels) - 1} if self.channels else set()
+        depth, sides = self.in_shape[0], [side // self.pool for side in self.in_shape[1:]]
+        for j, width in enumerate(self.channels):
+            shapes.append((width, depth, TAPS, TAPS))
+            depth, sides = width, [(side - TAPS + 1) // (1 + (j in pooled)) for side in sides]
+            if len(sides) != 2 or min(sides) < 1:
+                raise InputError(
+                    f"Samples of shape {self.in_shape} are not images large enough for "
+                    f"{len(self.channels)} convolutions after model.pool={self.pool}. Choose image "
+                    "data, a smaller model.pool, or fewer model.channels."
+                )
+        inputs = [depth * math.prod(sides), *self.widths]
+        shapes += zip(self.widths, inputs, strict=False)
+        return [
+            LayerPlan(
+                shape, r if r < min(shape[0], math.prod(shape[1:])) else 0, self.bias, j in pooled
+            )
+            for j, (shape, r) in enumerate(zip(shapes, self.ranks, strict=True))
+        ]
+
+    def front(self) -> nn.Sequential:
+        """What comes before the weights. contrast·(x − ½), cut off at ±1, does not move when a
+        black or white pixel is slightly attacked.
+        """
+        sharpen = [Scaling((), 0.5, 1 / self.contrast), nn.Hardtanh()] if self.contrast else []
+        shrink = [nn.AvgPool2d(self.pool)] if self.pool > 1 else []
+        return nn.Sequential(*sharpen, *shrink, *[Scaling((), -1.0, 2 / 3)] * bool(self.contrast))
+
+
+class IntegerNetwork(NamedTuple):
+    plan: Plan
+    steps: list[int]
+    """Each layer's step, as `step_codes` gives it."""
+    numbers: list[list[int]]
+
+    @torch.inference_mode(False)
+    def build(self) -> nn.Sequential:
+        """As standard layers, on the CPU."""
+        modules, flat = list(self.plan.front()), False
+        steps = step_sizes(torch.tensor(self.steps))
+        for layer, step, numbers in zip(self.plan.layers(), steps, self.numbers, strict=True):
+            weight, bias = layer.unpacked(torch.tensor(numbers))
+            outputs, inputs = layer.shape[:2]
+            module: nn.Linear | nn.Conv2d
+            if weight.ndim == 2:
+                module = nn.Linear(inputs, outputs, device="meta")
+                modules, flat = modules + [nn.Flatten()] * (not flat), True
+            else:
+                module = nn.Conv2d(inputs, outputs, TAPS, device="meta")
+            module.weight = nn.Parameter(channels_last(weight.float() * step))
+            module.bias = None if bias is None else nn.Parameter(bias.float() * step)  # type: ignore[assignment]
+            pooling = [nn.MaxPool2d(2)] * layer.pooled
+            modules += [module, *pooling, make_activation(self.plan.activation)]
+        return nn.Sequential(*modules[:-1]).eval()
+
+
+def channels_last(weight: Tensor) -> Tensor:
+    """The same kernel, laid out so that a CPU convolves and pools about twice as fast."""
+    return weight.clone(memory_format=torch.channels_last) if weight.ndim == 4 else weight

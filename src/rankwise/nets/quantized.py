@@ -1,0 +1,150 @@
+"""Training an `IntegerNetwork`: rounding comes in gradually, and the file's length has a slope."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rankwise.nets.constrained import Layer
+from rankwise.nets.integer import (
+    IntegerNetwork,
+    Plan,
+    channels_last,
+    step_codes,
+    step_sizes,
+)
+from rankwise.nets.layers import Shape, check_sizes, make_activation
+from rankwise.ops.precision import no_autocast
+from rankwise.settings.layers import for_each_layer
+
+SPREAD = 1.5
+"""The numbers' standard deviation at the start."""
+PACE, STEP_PACE = 100.0, 10.0
+"""The numbers and the steps' logarithms are these multiples of the parameters, so that the usual
+learning rates suit them.
+"""
+SIZES = 32
+"""Larger numbers than this share one price."""
+
+
+class Quantized(nn.Module):
+    """(n, *in_shape) → (n, classes). In evaluation mode its weights are those of its file.
+
+    Under `spectral_norm` a dense layer's step is the largest that keeps it within its `norm`.
+    """
+
+    owners: Tensor
+    norms: Tensor
+
+    def __init__(
+        self,
+        in_shape: Shape,
+        out_shape: Shape,
+        hidden: list[int],
+        channels: Sequence[int] = (),
+        pool: int = 1,
+        contrast: int = 0,
+        spectral_norm: bool = False,
+        norm: float | list[float] = 1.0,
+        rank: int | list[int | None] | None = None,
+        activation: str = "relu",
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        check_sizes("hidden", hidden)
+        check_sizes("channels", list(channels))
+        sizes, widths = [0, *channels, *hidden, 0], (*hidden, out_shape[0])
+        ranks = tuple(r or 0 for r in for_each_layer("model.rank", rank, sizes))
+        self.plan = Plan(
+            tuple(in_shape), tuple(channels), widths, ranks, activation, bias, pool, contrast
+        )
+        self.planned, self.spectral_norm = self.plan.layers(), spectral_norm
+        self.front, self.activation = self.plan.front(), make_activation(activation)
+        self.sizes = [layer.size for layer in self.planned]
+        starts = [SPREAD * torch.randn(size) for size in self.sizes]
+        scales = []
+        for layer, start in zip(self.planned, starts, strict=True):
+            start[len(start) - bias * layer.shape[0] :] = 0
+            scales.append(layer.unpacked(start)[0].norm() / math.sqrt(layer.shape[0]))
+        self.unrounded = nn.Parameter(torch.cat(starts) / PACE)
+        self.log_steps = None
+        if not spectral_norm:
+            self.log_steps = nn.Parameter(-torch.stack(scales).log() / STEP_PACE)
+        self.softness = 0.0
+        """In training, the share of the way between two whole numbers that a weight may stand."""
+        owners = torch.arange(len(self.sizes)).repeat_interleave(torch.tensor(self.sizes))
+        self.register_buffer("owners", owners, persistent=False)
+        norms = torch.tensor(for_each_layer("model.norm", norm, sizes)).float()
+        self.register_buffer("norms", norms, persistent=False)
+
+    def rounded(self) -> Tensor:
+        """Gradients pass through as if there were no rounding."""
+        unrounded = PACE * self.unrounded
+        numbers = unrounded.detach()
+        if self.training and self.softness:
+            floor = numbers.floor()
+            values = floor + ((numbers - floor - 0.5) / self.softness + 0.5).clamp(0, 1)
+        else:
+            values = numbers.round()
+        return values + (unrounded - numbers)
+
+    def _in_steps(self) -> tuple[list[Layer], Tensor]:
+        parts = self.rounded().split(self.sizes)
+        layers = [layer.unpacked(part) for layer, part in zip(self.planned, parts, strict=True)]
+        if self.log_steps is not None:
+            return layers, (STEP_PACE * self.log_steps).exp()
+        found = torch.stack([torch.linalg.svdvals(W)[0] for W, _ in layers])
+        return layers, self.norms / found.clamp_min(1)
+
+    def layers(self) -> list[Layer]:
+        with no_autocast(self.norms):
+            layers, steps = self._in_steps()
+            steps = step_sizes(step_codes(steps)) + (steps - steps.detach())
+            return [
+                (channels_last(W * step), None if bias is None else bias * step)
+                for (W, bias), step in zip(layers, steps.unbind(), strict=True)
+            ]
+
+    def length(self) -> Tensor:
+        """Its gradient is that of the file's length in nats, with a number's price taken from how
+        common its size is in its layer, and joined by lines between whole numbers.
+        """
+        sizes, rows = PACE * self.unrounded.abs(), SIZES * self.owners
+        with torch.no_grad():
+            places = rows + sizes.round().long().clamp_max(SIZES - 1)
+            counts = places.bincount(minlength=SIZES * len(self.sizes)).view(-1, SIZES) + 0.5
+            counts[:, 1:] /= 2  # there are two signs
+            slopes = (-counts.log()).cummax(1).values.diff(dim=1, append=-counts[:, -1:].log())
+            slopes = slopes.clamp_min(0).flatten()[rows + sizes.long().clamp_max(SIZES - 1)]
+        return (slopes * sizes).sum()
+
+    def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> None:
+        """It has no dropout."""
+
+    def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
+        """The network as a pure function."""
+        x = self.front(x)
+        for j, (plan, (W, bias)) in enumerate(zip(self.planned, layers, strict=True)):
+            x = self.activation(x) if j else x
+            if W.ndim == 4:
+                x = functional.conv2d(x, W, bias)
+                x = functional.max_pool2d(x, 2) if plan.pooled else x
+            else:
+                x = functional.linear(x.flatten(1), W, bias)
+        return x
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.run(self.layers(), None, x)
+
+    @torch.no_grad()
+    def integers(self) -> IntegerNetwork:
+        with no_autocast(self.norms):
+            steps = step_codes(self.eval()._in_steps()[1]).tolist()
+        numbers = [part.long().tolist() for part in self.rounded().split(self.sizes)]
+        return IntegerNetwork(self.plan, steps, numbers)
+
+    def plain(self) -> nn.Sequential:
+        """A copy made of standard layers: the one that its file decodes to."""
+        return self.integers().build().to(self.norms.device)
