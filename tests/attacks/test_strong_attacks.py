@@ -191,10 +191,12 @@ def test_a_missing_extra_is_named(monkeypatch):
         AutoAttack(Threat(0.1))
 
 
-def test_train_with_apgd_and_evaluate_with_autoattack(train, cli):
+def test_training_with_autoattack_is_refused(cli):
     refused = cli("train", *overrides("attack=autoattack", base=TINY_CLASSIFIER), expect=2)
     assert "rankwise evaluate RUN attack=autoattack" in refused.err
 
+
+def test_train_with_apgd_and_evaluate_with_autoattack(train, cli):
     options = ["attack=apgd", "attack.epsilon=2", "attack.steps=2", "attack.targets=1"]
     run = train("run", *options, "evaluation.effort=0", base=TINY_CLASSIFIER)
     assert "under AUTOATTACK at ε = 2 " in cli("evaluate", run, "attack=autoattack").out
