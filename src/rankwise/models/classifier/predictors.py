@@ -22,14 +22,10 @@ def _stored(metric: str) -> Measure:
     return lambda run: run.number(metric) if metric in run.metrics else None
 
 
-def _above_training_error(limit: str, *errors: str) -> Measure:
-    """`limit` minus the first of `errors` that the run has."""
-
-    def measure(run: RunRow) -> float | None:
-        found = [run.number(error) for error in errors if error in run.metrics]
-        return run.number(limit) - found[0] if found and limit in run.metrics else None
-
-    return measure
+def _excess(limit: str, error: str) -> Measure:
+    return lambda run: (
+        run.number(limit) - run.number(error) if {limit, error} <= run.metrics.keys() else None
+    )
 
 
 MEASURES = {
@@ -45,14 +41,10 @@ MEASURES = {
     "Distance from initialisation": _stored("distance_from_init"),
     "Parameters × distance": _stored("parameters_times_distance"),
     "bits": _stored("bits"),
-    "risk_upper_train − training error": _above_training_error(
-        "risk_upper_train", "certified_train_error", "adv_train_error"
-    ),
+    "risk_upper_train − training error": _excess("risk_upper_train", "certified_train_error"),
     "Parameters": _stored("parameters"),
 }
-HELD_OUT = {
-    "risk_upper − training error (held out)": _above_training_error("risk_upper", "adv_train_error")
-}
+HELD_OUT = {"risk_upper − training error (held out)": _excess("risk_upper", "adv_train_error")}
 METHOD = (
     "Kendall's τ-b against {gap}: 1 if the measure orders the networks as the gap does, and −1 if "
     "it reverses them. In a group one setting varies, and each of its values gives one point: the "

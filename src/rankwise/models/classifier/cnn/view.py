@@ -27,6 +27,7 @@ SHOWN = {
     "adv_gap": "Gap",
     "parameters": "W",
     "distance_from_init": "‖K − K₀‖σ",
+    "certified_test_error": "Certified error",
     **robustness.BRACKET,
     **robustness.CODED,
 }
