@@ -4,7 +4,7 @@ defaults:
   - small_cnn_schema
   - _self_
 
-epochs: ${if_quantized:40,20}
+epochs: ${if_quantized:${if_attacked:10,30},20}
 batch_size: ${if_quantized:128,128}
 log_every: 1000
 
@@ -15,7 +15,7 @@ model:
   hidden: ${if_quantized:[]}
   pool: ${if_quantized:2}
   contrast: ${if_quantized:4}
-  lr: ${if_quantized:1e-3}
+  lr: ${if_quantized:6e-4}
   net:
     _target_: rankwise.nets.SmallCnn
     channels: ${model.channels}

@@ -14,6 +14,8 @@ from rankwise.errors import InputError
 
 MEASURED_VALUES = 50_000_000
 """Metrics take at most this many values of a split, which bounds their memory."""
+LITTLE_VALIDATION = 1000
+"""Enough for a training curve."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,22 @@ class Splits:
     def first(self, n: int) -> "Splits":
         parts: Any = {name: getattr(self, name)[:n] for name in ("train", "validation", "test")}
         return replace(self, fresh=None, **parts)
+
+    def with_little_validation(self) -> "Splits":
+        """All but the first `LITTLE_VALIDATION` validation samples join the training set."""
+        moved = self.validation[LITTLE_VALIDATION:]
+        if not len(moved) or isinstance(self.train.x, Streamed):
+            return self
+        train = Split(
+            torch.cat([self.train.x, moved.x]), torch.cat([self.train.labels, moved.labels])
+        )
+        note = f"Moved {len(moved):,} validation samples into training (data.n_train keeps them)."
+        return replace(
+            self,
+            train=train,
+            validation=self.validation[:LITTLE_VALIDATION],
+            notes=(*self.notes, note),
+        )
 
 
 Part = TypeVar("Part", Split, np.ndarray, list[str])

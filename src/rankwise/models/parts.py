@@ -162,6 +162,13 @@ def _hint(key: str, named: set[str]) -> str:
 
 def build_data(config: Config, facts: dict[str, Any] | None = None) -> Splits:
     """`facts` are those of a stored run, whose file is read as it was then."""
+    data = _augmented_data(config, facts)
+    # Its bound needs no validation data, and falls with every training sample.
+    takes_all = config["model"].get("quantize") and config["data"].get("n_train", 0) is None
+    return data.with_little_validation() if takes_all else data
+
+
+def _augmented_data(config: Config, facts: dict[str, Any] | None) -> Splits:
     spec = {key: value for key, value in config["data"].items() if key not in ("name", "arguments")}
     spec |= config["data"].get("arguments") or {}
     if "augment" in (config["data"].get("arguments") or {}):

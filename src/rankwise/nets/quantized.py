@@ -19,7 +19,7 @@ from rankwise.nets.layers import Shape, check_sizes, make_activation
 from rankwise.ops.precision import no_autocast
 from rankwise.settings.layers import for_each_layer
 
-SPREAD = 1.5
+SPREAD = 1.0
 """The numbers' standard deviation at the start."""
 PACE, STEP_PACE = 100.0, 10.0
 """The numbers and the steps' logarithms are these multiples of the parameters, so that the usual

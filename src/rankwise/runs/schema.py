@@ -40,6 +40,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
 def register_schemas() -> None:
     OmegaConf.register_new_resolver("rankwise_choices", listed_choices, replace=True)
     OmegaConf.register_new_resolver("if_quantized", if_quantized, replace=True)
+    OmegaConf.register_new_resolver("if_attacked", if_attacked, replace=True)
     store = ConfigStore.instance().store
     store("run_schema", RunSettings)
     # If train.yaml made these choices itself, an experiment file could not override them.
@@ -66,6 +67,10 @@ def if_quantized(value: Any, *otherwise: Any, _root_: Any, _parent_: Any, _node_
         return value
     schema: Any = OmegaConf.get_type(_parent_)
     return otherwise[0] if otherwise else getattr(schema(), _node_._key())
+
+
+def if_attacked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
+    return otherwise if _root_.attack.name == "none" else value
 
 
 def model_schema(family: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from rankwise.models.classifier.compression import (
     broken_assumption,
     count_unproved,
 )
+from rankwise.models.parts import build_data
 from rankwise.nets.coding import read_network
 
 QUICK = ["logger=none", "figures=false", "model.quantize=true", "trainer.accelerator=cpu"]
@@ -86,6 +87,22 @@ def test_there_is_no_bound_where_the_data_chose_its_preparation(cli, tmp_path, g
     assert "bits" in stored["metrics"]
     assert "risk_upper_train" not in stored["metrics"]
     assert any(cause in warning for warning in stored["warnings"])
+
+
+def test_validation_samples_join_the_training_set_unless_its_size_is_given():
+    data = {"_target_": "rankwise.data.two_spirals", "angle": 360, "scale": 3, "noise": 0.3}
+    data |= {"n_train": 10, "n_validation": 1005, "n_test": 4}
+    model = {"family": "classifier", "quantize": True}
+    given = build_data({"data": data, "model": model, "seed": 0})
+    assert (len(given.train), len(given.validation)) == (10, 1005)
+    joined = given.with_little_validation()
+    for part in ("x", "y"):
+        before, after = (
+            [getattr(split, part) for split in (each.train, each.validation)]
+            for each in (given, joined)
+        )
+        assert after[0].equal(torch.cat([before[0], before[1][1000:]]))
+        assert after[1].equal(before[1][:1000])
 
 
 def test_a_stand_in_gets_no_bound():

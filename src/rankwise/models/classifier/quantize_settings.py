@@ -6,7 +6,7 @@ from rankwise.errors import InputError
 
 QUANTIZED = "rankwise.nets.Quantized"
 REPLACED = ("rankwise.nets.ConstrainedMlp", "rankwise.nets.SmallCnn", QUANTIZED)
-BIT_PRICE = 8.0
+BIT_PRICE = 5.0
 
 
 def complete_quantized(model: Any, evaluation: Any) -> None:
