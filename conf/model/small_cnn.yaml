@@ -4,7 +4,7 @@ defaults:
   - small_cnn_schema
   - _self_
 
-epochs: ${if_quantized:${if_attacked:10,30},20}
+epochs: ${if_quantized:${if_attacked:12,35},20}
 batch_size: ${if_quantized:128,128}
 log_every: 1000
 
@@ -14,7 +14,7 @@ model:
   channels: ${if_quantized:[6,12]}
   hidden: ${if_quantized:[]}
   pool: ${if_quantized:2}
-  contrast: ${if_quantized:4}
+  contrast: ${if_quantized:${if_attacked:12,4}}
   lr: ${if_quantized:6e-4}
   net:
     _target_: rankwise.nets.SmallCnn

@@ -35,6 +35,15 @@ def test_the_file_decodes_to_the_trained_weights_bit_for_bit(shape, options):
     assert decoded(x).equal(net(x))
 
 
+def test_a_copy_is_rounded_and_leaves_the_training_as_it_was():
+    net, x = Quantized((3,), (2,), [4]), torch.rand(5, 3)
+    net.softness = 1.0
+    soft, copy = net(x), net.plain()
+    assert net(x).equal(soft)
+    assert not copy(x).equal(soft)
+    assert copy(x).equal(net.eval()(x))
+
+
 def test_norms_and_ranks_stay_within_their_limits():
     shape, options = NETWORKS["limited"]
     (first, _), (second, _) = Quantized(shape, (3,), **options).eval().layers()

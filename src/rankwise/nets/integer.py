@@ -98,10 +98,10 @@ class Plan:
         ]
 
     def front(self) -> nn.Sequential:
-        """What comes before the weights. contrast·(x − ½), cut off at ±1, does not move when a
-        black or white pixel is slightly attacked.
+        """What comes before the weights. tanh(contrast·(x − ½)) hardly moves when a black or
+        white pixel is slightly attacked.
         """
-        sharpen = [Scaling((), 0.5, 1 / self.contrast), nn.Hardtanh()] if self.contrast else []
+        sharpen = [Scaling((), 0.5, 1 / self.contrast), nn.Tanh()] if self.contrast else []
         shrink = [nn.AvgPool2d(self.pool)] if self.pool > 1 else []
         return nn.Sequential(*sharpen, *shrink, *[Scaling((), -1.0, 2 / 3)] * bool(self.contrast))
 

@@ -79,19 +79,19 @@ class Quantized(nn.Module):
         norms = torch.tensor(for_each_layer("model.norm", norm, sizes)).float()
         self.register_buffer("norms", norms, persistent=False)
 
-    def rounded(self) -> Tensor:
+    def rounded(self, softness: float) -> Tensor:
         """Gradients pass through as if there were no rounding."""
         unrounded = PACE * self.unrounded
         numbers = unrounded.detach()
-        if self.training and self.softness:
+        if softness:
             floor = numbers.floor()
-            values = floor + ((numbers - floor - 0.5) / self.softness + 0.5).clamp(0, 1)
+            values = floor + ((numbers - floor - 0.5) / softness + 0.5).clamp(0, 1)
         else:
             values = numbers.round()
         return values + (unrounded - numbers)
 
-    def _in_steps(self) -> tuple[list[Layer], Tensor]:
-        parts = self.rounded().split(self.sizes)
+    def _in_steps(self, softness: float) -> tuple[list[Layer], Tensor]:
+        parts = self.rounded(softness).split(self.sizes)
         layers = [layer.unpacked(part) for layer, part in zip(self.planned, parts, strict=True)]
         if self.log_steps is not None:
             return layers, (STEP_PACE * self.log_steps).exp()
@@ -100,7 +100,7 @@ class Quantized(nn.Module):
 
     def layers(self) -> list[Layer]:
         with no_autocast(self.norms):
-            layers, steps = self._in_steps()
+            layers, steps = self._in_steps(self.softness * self.training)
             steps = step_sizes(step_codes(steps)) + (steps - steps.detach())
             return [
                 (channels_last(W * step), None if bias is None else bias * step)
@@ -141,8 +141,8 @@ class Quantized(nn.Module):
     @torch.no_grad()
     def integers(self) -> IntegerNetwork:
         with no_autocast(self.norms):
-            steps = step_codes(self.eval()._in_steps()[1]).tolist()
-        numbers = [part.long().tolist() for part in self.rounded().split(self.sizes)]
+            steps = step_codes(self._in_steps(0)[1]).tolist()
+        numbers = [part.long().tolist() for part in self.rounded(0).split(self.sizes)]
         return IntegerNetwork(self.plan, steps, numbers)
 
     def plain(self) -> nn.Sequential:

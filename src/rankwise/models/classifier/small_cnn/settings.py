@@ -21,5 +21,5 @@ class Settings(TrainedHere):
     lr: float = setting(2e-3, "The learning rate, which falls to 0 along a cosine.", POSITIVE)
     pool: int | None = setting(None, "With `quantize`: first average such squares.", at_least(1))
     contrast: int | None = setting(
-        None, "With `quantize`: first take this times x − ½, within ±1; 0 is off.", at_least(0)
+        None, "With `quantize`: c in a first step tanh(c·(x − ½)); 0 is none.", at_least(0)
     )
