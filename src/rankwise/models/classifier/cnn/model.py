@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rankwise.attacks.modules import evaluating
 from rankwise.bounds import cnn_bounds, distance_from_init
 from rankwise.data.splits import Split, Splits
 from rankwise.errors import InputError
@@ -52,7 +53,8 @@ class Cnn(Classifier):
         row["train_error"] = error_rate(self.nets, seen)
         if self.validates:
             row["gap"] = row["validation_error"] - row["train_error"]
-        with suppress(InputError):  # the run's warnings say why a network has no distance
+        # The run's warnings say why a network has no distance.
+        with suppress(InputError), evaluating(self.nets):
             now, start = plain(self.nets.net), plain(self.nets.initial)
             row["distance"] = distance_from_init(now, start, seen.x[:2], tolerance=1e-3).total
         return row
