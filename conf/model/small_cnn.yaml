@@ -1,12 +1,19 @@
 # @package _global_
-# Small enough to train and certify on a CPU. One recipe serves all images.
+# Small enough to train and certify on a CPU.
 defaults:
   - small_cnn_schema
   - _self_
+  - /recipe: small_cnn_${domain@_global_}_${size}
 
-epochs: ${if_quantized:${if_attacked:12,35},20}
-batch_size: ${if_quantized:128,128}
+epochs: ${if_quantized:${if_attacked:12,35},13}
+batch_size: ${if_quantized:128,64}
 log_every: 1000
+trainer:
+  gradient_clip_val: ${if_quantized:0,1}
+  # Attacking every sample, here or at the end, would take as long as training.
+  limit_val_batches: 8
+evaluation:
+  attacked_train_samples: 5000
 
 model:
   name: small_cnn
@@ -26,3 +33,4 @@ model:
     dropout: ${model.dropout}
     activation: ${model.activation}
     bias: ${model.bias}
+    contrast: ${model.contrast}

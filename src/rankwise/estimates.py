@@ -20,9 +20,17 @@ class Estimate:
         """Half the interval's width."""
         return (self.interval[1] - self.interval[0]) / 2 if self.interval else math.inf
 
-    def minus(self, constant: float) -> "Estimate":
-        interval = self.interval and (self.interval[0] - constant, self.interval[1] - constant)
-        return Estimate(self.value - constant, interval)
+    def minus(self, other: "float | Estimate") -> "Estimate":
+        """Less a constant, or an independent estimate, whose margin adds in square (Newcombe)."""
+        if not isinstance(other, Estimate):
+            interval = self.interval and (self.interval[0] - other, self.interval[1] - other)
+            return Estimate(self.value - other, interval)
+        value = self.value - other.value
+        if not (self.interval and other.interval):
+            return Estimate(value, None)
+        below = math.hypot(self.value - self.interval[0], other.interval[1] - other.value)
+        above = math.hypot(self.interval[1] - self.value, other.value - other.interval[0])
+        return Estimate(value, (value - below, value + above))
 
     def as_metrics(self, name: str) -> dict[str, float | list[float]]:
         interval = {f"{name}_interval": list(self.interval)} if self.interval else {}

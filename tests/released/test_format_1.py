@@ -106,7 +106,11 @@ def test_evaluating_again_gives_the_stored_metrics(cli, name):
     cli("evaluate", name)
     (path,) = Path(name, "evaluations").glob("*.json")
     evaluation = json.loads(path.read_text())
-    assert_same_numbers(evaluation["metrics"], result(name)["metrics"])
+    found, stored = evaluation["metrics"], result(name)["metrics"]
+    if "certified_test_error" in stored:  # a proof may become tighter, but not below an attack
+        proved, _ = stored.pop("certified_test_error"), stored.pop("certified_test_error_interval")
+        assert stored["pgd_test_error"] <= found["certified_test_error"] <= proved
+    assert_same_numbers(found, stored)
     assert record(name) == before
 
 

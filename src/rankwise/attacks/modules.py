@@ -125,7 +125,8 @@ def run_attack(
 
     Those outside the mask `only` stay as they are, and the others get the same noise as without it.
     """
-    found, dtype = [], torch.promote_types(x.dtype, torch.float32)
+    found: list[Tensor] = []
+    dtype = torch.promote_types(x.dtype, torch.float32)
     with full_precision(model, x) as (f, like):
         for points, labels in batches(x, y, like):
             noise, done = attack.noise(points, stream), sum(map(len, found))

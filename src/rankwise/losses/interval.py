@@ -34,7 +34,9 @@ class Interval:
         risen = min(progress / self.ramp, 1) if self.ramp else 1.0
         sizes = self.widen * risen * attack.threat.epsilon * attack.attacked
         threat = attack.threat._replace(epsilon=sizes.reshape(-1, *[1] * (x.ndim - 1)))
-        logits, clean = network(x).float(), 1 - risen * (1 - self.clean)
+        clean = 1 - risen * (1 - self.clean)
+        with torch.set_grad_enabled(clean > 0):
+            logits = network(x).float()
         with no_autocast(x):
             margins = interval_margins(self._read(network, x), x, y, threat)
         worst = pad(-margins, (1, 0)).logsumexp(1).mean()

@@ -36,11 +36,17 @@ def outcomes(
 
 
 def gap_metrics(
-    train: Outcomes | None, test: Outcomes, fresh: Outcomes | None = None, *, prefix: str = ""
+    train: Outcomes | None,
+    test: Outcomes,
+    fresh: Outcomes | None = None,
+    *,
+    prefix: str = "",
+    sampled: bool = False,
 ) -> dict[str, Any]:
     """Equation 4.2, in error and in loss: the risk on new data minus that on the training data.
 
-    For a trained model the second is known exactly, so a gap's interval is that of the first.
+    For a trained model the second is known exactly, so a gap's interval is that of the first,
+    unless `train` is only a random sample of the training data.
     """
     metrics: dict[str, Any] = {}
     if train:
@@ -52,6 +58,8 @@ def gap_metrics(
         error, loss = share_estimate(held_out.wrong.numpy()), mean_estimate(held_out.loss.numpy())
         metrics |= error.as_metrics(f"{name}_error") | loss.as_metrics(f"{name}_loss")
         if train:
-            metrics |= error.minus(metrics["train_error"]).as_metrics(f"{gap}gap")
-            metrics |= loss.minus(metrics["train_loss"]).as_metrics(f"{gap}loss_gap")
+            seen_error = share_estimate(train.wrong.numpy()) if sampled else metrics["train_error"]
+            seen_loss = mean_estimate(train.loss.numpy()) if sampled else metrics["train_loss"]
+            metrics |= error.minus(seen_error).as_metrics(f"{gap}gap")
+            metrics |= loss.minus(seen_loss).as_metrics(f"{gap}loss_gap")
     return {prefix + name: value for name, value in metrics.items()}

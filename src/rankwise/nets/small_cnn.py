@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,13 @@ from rankwise.settings.layers import for_each_layer
 
 TAPS, STRIDE, PADDING = 4, 2, 1
 """Each convolution halves the image."""
+
+
+def pixel_steps(contrast: float | None) -> nn.Sequential:
+    """Fixed steps before the first layer: 1 + tanh(contrast·(x − ½)), or else a linear map."""
+    if contrast:
+        return nn.Sequential(Scaling((), PIXEL_CENTRE, 1 / contrast), nn.Tanh(), Scaling((), -1.0))
+    return nn.Sequential(Scaling((), PIXEL_CENTRE, PIXEL_SCALE))
 
 
 class LimitedConv(nn.Module):
@@ -68,6 +76,7 @@ class SmallCnn(nn.Module):
         dropout: float = 0.0,
         activation: str = "relu",
         bias: bool = True,
+        contrast: float | None = None,
     ) -> None:
         super().__init__()
         check_sizes("channels", channels)
@@ -81,7 +90,7 @@ class SmallCnn(nn.Module):
             for_each_layer("model.norm", norm, sizes),
             for_each_layer("model.rank", rank, sizes),
         )
-        self.scaling, self.convs = Scaling((), PIXEL_CENTRE, PIXEL_SCALE), list[LimitedConv]()
+        self.pixels, self.convs = pixel_steps(contrast), list[LimitedConv]()
         shape = tuple(in_shape)
         for width, limit, c in zip(channels, ranks, norms, strict=False):
             limit = limit and min(limit, width, shape[0] * TAPS**2)
@@ -101,6 +110,8 @@ class SmallCnn(nn.Module):
             activation,
             bias,
         )
+        for layer in [*(conv.matrix for conv in self.convs), *self.head.linears[:-1]]:
+            _keep_intervals_narrow(layer)
 
     def layers(self) -> list[Layer]:
         """The kernels and matrices in use. A training step takes them once, for all its passes."""
@@ -111,7 +122,7 @@ class SmallCnn(nn.Module):
 
     def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
         """The network as a pure function."""
-        x, count = self.scaling(x), len(self.convs)
+        x, count = self.pixels(x).to(memory_format=torch.channels_last), len(self.convs)
         for kernel, bias in layers[:count]:
             x = self.head.activation(functional.conv2d(x, kernel, bias, STRIDE, PADDING))
         return self.head.run(layers[count:], masks, x)
@@ -123,10 +134,21 @@ class SmallCnn(nn.Module):
     @torch.no_grad()
     def plain(self) -> nn.Sequential:
         """A copy made of standard layers, which computes what this does in evaluation mode."""
-        modules: list[nn.Module] = [Scaling((), PIXEL_CENTRE, PIXEL_SCALE).to(self.scaling.scale)]
+        modules: list[nn.Module] = list(deepcopy(self.pixels))
         for kernel, bias in (conv.layer() for conv in self.eval().convs):
             conv = nn.Conv2d(kernel.shape[1], len(kernel), TAPS, STRIDE, PADDING, device="meta")
-            conv.weight = nn.Parameter(kernel.clone())
+            conv.weight = nn.Parameter(kernel.clone(memory_format=torch.channels_last))
             conv.bias = None if bias is None else nn.Parameter(bias.clone())
             modules += [conv, type(self.head.activation)()]
         return nn.Sequential(*modules, *self.head.plain()).eval()
+
+
+@torch.no_grad()
+def _keep_intervals_narrow(layer: LowRankLinear) -> None:
+    """Shi et al.'s (2021) start: a row's absolute weights add up to 2, which a ReLU then halves.
+
+    Under the usual start they add up to √inputs / 2, and each layer widens an interval as much.
+    """
+    layer.left.mul_(2 / layer.matrix().abs().sum(1).mean())
+    if layer.bias is not None:
+        layer.bias.zero_()

@@ -9,6 +9,7 @@ import rankwise
 from rankwise.attacks.threat import Threat
 from rankwise.data import two_spirals
 from rankwise.data.splits import Split
+from rankwise.metrics.risks import Outcomes, gap_metrics
 from rankwise.models.classifier.bracket import Judge
 from rankwise.ops.convolution import Geometry
 from rankwise.ops.convolution_norm import operator_norm
@@ -105,3 +106,10 @@ def test_interval_training_proves_most_digits_safe(train, real_data):
     keys = ["data=mnist", f"data.root={real_data}", "model=small_cnn", "epochs=2", "logger=none"]
     metrics = result(train("run", *INTERVAL, "figures=false", base=keys))["metrics"]
     assert metrics["pgd_test_error"] <= metrics["certified_test_error"] < 0.1
+
+
+def test_a_gap_from_part_of_the_training_set_has_newcombes_interval():
+    """His example: 56 of 70 against 48 of 80."""
+    test, train = (Outcomes(torch.arange(n) < k, torch.rand(n)) for k, n in ((56, 70), (48, 80)))
+    interval = gap_metrics(train, test, sampled=True)["gap_interval"]
+    assert interval == pytest.approx([0.0524, 0.3339], abs=1e-4)

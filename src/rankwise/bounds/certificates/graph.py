@@ -45,12 +45,13 @@ class Graph:
             operation = self._read(step) if self._keeps_samples(step) else None
             if operation is None:
                 raise InputError(f"There is no certificate for {step}. They cover {COVERED}.")
-            self._add(operation, _inputs(step), step.output.shape[1:])
+            self._add(operation, _inputs(step), _with_features(step.output).shape[1:])
             self._values[step.node] = len(self.operations)
         result = self.trace.last.args[0]
         if not isinstance(result, fx.Node) or result not in self._values:
             raise InputError("The model must return one tensor of logits, of shape (n, classes).")
-        self._add(Reshape((-1,), self.trace.result), [result], (self.trace.result[0].numel(),))
+        logits = _with_features(self.trace.result)
+        self._add(Reshape((-1,), logits), [result], (logits[0].numel(),))
 
     def _add(self, operation: Operation, inputs: list[Any], shape: Any) -> None:
         operation.sources, operation.shape = [self._values[node] for node in inputs], tuple(shape)
@@ -90,8 +91,9 @@ class Graph:
         ties = step.output[0].numel() > 1 and (call == "sigmoid" or isinstance(layer, nn.Sigmoid))
         if len(inputs) > 1 or call in ("cat", "concat"):
             return _read_meeting(step, inputs)
+        x = _with_features(x) if isinstance(x, Tensor) else x
         if (only_reshapes(step) and _is_fixed(step)) or (is_head(step) and not ties):
-            return Reshape(tuple(step.output.shape[1:]), x)
+            return Reshape(tuple(_with_features(step.output).shape[1:]), x)
         if has_weights(layer):
             return Weighted(layer, x)  # type: ignore[arg-type]
         if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d) and layer.track_running_stats:  # type: ignore[union-attr]
@@ -104,7 +106,10 @@ class Graph:
             layer = copy.copy(layer)
             layer.__dict__["inplace"] = False
             return Activation(layer, curve)
-        repeat = partial(self.trace.repeat, step)
+
+        def repeat(values: Tensor) -> Tensor:
+            return _with_features(self.trace.repeat(step, values))
+
         if kind in AVERAGES:
             return Affine(
                 repeat, x, terms=x[0].numel() // (x.shape[1] if "pool" in kind else 1) + 2
@@ -114,6 +119,11 @@ class Graph:
         if kind in pooling.CALLS:
             return Maximum(repeat, apart=pooling.is_nonexpansive(step, self.trace))
         return None
+
+
+def _with_features(x: Tensor) -> Tensor:
+    """One number for each sample, as after `squeeze`, is kept as a column."""
+    return x[:, None] if x.ndim == 1 else x
 
 
 def _inputs(step: Step) -> list[fx.Node]:
@@ -155,7 +165,7 @@ def _read_arithmetic(step: Step) -> Operation | None:
                 return c, one if first and step.call == "sub" else -one, zero
         return zero, c if step.call == "mul" else 1 / c, zero
 
-    return Rescale(parts, x)
+    return Rescale(parts, _with_features(x))
 
 
 def _normalising(layer: Any, ndim: int) -> tuple[Tensor, Tensor, Tensor]:

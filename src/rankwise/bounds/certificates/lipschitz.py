@@ -32,6 +32,8 @@ def output_metric(graph: Graph, like: Tensor) -> Tensor | None:
             isinstance(operation, Activation)
             and 0 <= operation.curve.slopes[0] <= operation.lipschitz <= 1
         ):
+            if not root.abs().max() < 1e100:  # no use, and its square would overflow
+                return None
             values, axes = torch.linalg.eigh(root.flatten(1).T @ root.flatten(1))
             top = values[-1].clamp_min(1e-300) * (1 + UNIT)
             root = (axes * (top / (2 - values / top)).sqrt()).T.unflatten(1, operation.shape)

@@ -189,6 +189,8 @@ class Weighted(Affine):
     def _apply(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if isinstance(self.layer, nn.Linear):
             return functional.linear(x, weight, bias)
+        if x.ndim == 4:  # the gradient of a strided convolution is then twice as fast on a CPU
+            x = x.to(memory_format=torch.channels_last)
         return self.layer._conv_forward(x, weight, bias)
 
     def absolute(self, x: Tensor) -> Tensor:

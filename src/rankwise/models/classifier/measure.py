@@ -58,8 +58,10 @@ def measure_errors(
 
     splits = [data.train if with_gaps and not attack.COSTLY else None, test, fresh]
     clean: list[Any] = [split and outcomes(model, split, None, stream) for split in splits]
-    attacked = clean
+    attacked, some = clean, evaluation.get("attacked_train_samples")
     if attack.threat.epsilon > 0:
+        if splits[0] and some and some < len(data.train):
+            splits[0] = data.train[torch.randperm(len(data.train), generator=stream)[:some]]
         attacked = [split and outcomes(model, split, attack, stream) for split in splits]
     judge = Judge(model, test.x, attack.threat, evaluation)
     judged = held_out = judge(test, attacked[1].wrong, stream)
@@ -84,7 +86,9 @@ def measure_errors(
         "test_samples": len(test),
         **({"fresh_samples": len(fresh)} if fresh else {}),
         **gap_metrics(*clean),
-        **gap_metrics(*attacked, prefix="adv_"),
+        **gap_metrics(
+            *attacked, prefix="adv_", sampled=len(splits[0] or data.train) < len(data.train)
+        ),
         **share_estimate(judged.checked.numpy()).as_metrics("pgd_test_error"),
         **held_out.bracket(),
     }

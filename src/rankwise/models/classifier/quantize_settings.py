@@ -14,8 +14,8 @@ def complete_quantized(model: Any, evaluation: Any) -> None:
     front = {key: getattr(model, key, None) for key in ("pool", "contrast")}
     if not model.quantize:
         model.quantize = None
-        own = {f"model.{key}": value for key, value in front.items()}
-        own |= {"model.bit_price": model.bit_price, "evaluation.tries": evaluation.tries}
+        own = {"model.pool": front["pool"], "model.bit_price": model.bit_price}
+        own |= {"evaluation.tries": evaluation.tries}
         for key, value in own.items():
             if value is not None:
                 raise InputError(f"{key} has no effect without model.quantize=true.")

@@ -44,6 +44,9 @@ DROPOUT = Rule(lambda rate: 0 <= rate < 1, "at least 0 and below 1")
 class AttackedEvaluation(EvaluationSettings):
     pgd_steps: int = setting(20, "Steps of the PGD that checks every attack.", at_least(1))
     pgd_restarts: int = setting(3, "Its random starts.", at_least(1))
+    attacked_train_samples: int | None = setting(
+        None, "Training samples that are attacked to measure the gap; null is all.", at_least(2)
+    )
     tries: int | None = setting(
         None, "With `model.quantize`: how many commands you chose this one from.", at_least(1)
     )

@@ -18,7 +18,7 @@ class Settings(TrainedHere):
     spectral_norm: bool = setting(False, "Hold each layer at its operator norm `norm`.")
     rank: Any = setting(None, "One limit, or one for each layer; null is none.", RANK)
     activation: str = setting("relu", "relu, leaky_relu, elu, tanh or silu.", ACTIVATION)
-    lr: float = setting(2e-3, "The learning rate, which falls to 0 along a cosine.", POSITIVE)
+    lr: float = setting(5e-3, "The learning rate, which falls to 0 along a cosine.", POSITIVE)
     pool: int | None = setting(None, "With `quantize`: first average such squares.", at_least(1))
     contrast: int | None = setting(
         None, "With `quantize`: c in a first step tanh(c·(x − ½)); 0 is none.", at_least(0)

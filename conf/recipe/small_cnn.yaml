@@ -1,0 +1,4 @@
+# What conf/model/small_cnn.yaml leaves to the kind of data.
+digits:
+  model: # Ink is black or white, so a steep contrast loses little, and it flattens small changes.
+    contrast: ${if_quantized:${if_attacked:12,4},12}
