@@ -63,10 +63,10 @@ def register_schemas() -> None:
 
 def if_quantized(value: Any, *otherwise: Any, _root_: Any, _parent_: Any, _node_: Any) -> Any:
     """A recipe's value under `model.quantize`. Otherwise its second, or else the key's default."""
-    if _root_.model.quantize:
-        return value
-    schema: Any = OmegaConf.get_type(_parent_)
-    return otherwise[0] if otherwise else getattr(schema(), _node_._key())
+    if not _root_.model.quantize:
+        schema: Any = OmegaConf.get_type(_parent_)
+        value = otherwise[0] if otherwise else getattr(schema(), _node_._key())
+    return OmegaConf.create(value) if isinstance(value, list) else value
 
 
 def if_attacked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
