@@ -18,7 +18,8 @@ evaluation:
 model:
   name: small_cnn
   # With model.quantize every weight costs bits, so the network is far smaller.
-  channels: ${if_quantized:[6,12]}
+  channels: ${if_quantized:[8,16]}
+  last_rank: ${if_quantized:7}
   hidden: ${if_quantized:[]}
   pool: ${if_quantized:2}
   contrast: ${if_quantized:${if_attacked:12,4}}

@@ -25,8 +25,6 @@ PACE, STEP_PACE = 100.0, 10.0
 """The numbers and the steps' logarithms are these multiples of the parameters, so that the usual
 learning rates suit them.
 """
-SIZES = 32
-"""Larger numbers than this share one price."""
 
 
 class Quantized(nn.Module):
@@ -35,7 +33,6 @@ class Quantized(nn.Module):
     Under `spectral_norm` a dense layer's step is the largest that keeps it within its `norm`.
     """
 
-    owners: Tensor
     norms: Tensor
 
     def __init__(
@@ -49,6 +46,7 @@ class Quantized(nn.Module):
         spectral_norm: bool = False,
         norm: float | list[float] = 1.0,
         rank: int | list[int | None] | None = None,
+        last_rank: int | None = None,
         activation: str = "relu",
         bias: bool = True,
     ) -> None:
@@ -56,7 +54,8 @@ class Quantized(nn.Module):
         check_sizes("hidden", hidden)
         check_sizes("channels", list(channels))
         sizes, widths = [0, *channels, *hidden, 0], (*hidden, out_shape[0])
-        ranks = tuple(r or 0 for r in for_each_layer("model.rank", rank, sizes))
+        *earlier, last = for_each_layer("model.rank", rank, sizes)
+        ranks = tuple(r or 0 for r in (*earlier, last or last_rank))
         self.plan = Plan(
             tuple(in_shape), tuple(channels), widths, ranks, activation, bias, pool, contrast
         )
@@ -74,8 +73,6 @@ class Quantized(nn.Module):
             self.log_steps = nn.Parameter(-torch.stack(scales).log() / STEP_PACE)
         self.softness = 0.0
         """In training, the share of the way between two whole numbers that a weight may stand."""
-        owners = torch.arange(len(self.sizes)).repeat_interleave(torch.tensor(self.sizes))
-        self.register_buffer("owners", owners, persistent=False)
         norms = torch.tensor(for_each_layer("model.norm", norm, sizes)).float()
         self.register_buffer("norms", norms, persistent=False)
 
@@ -108,17 +105,12 @@ class Quantized(nn.Module):
             ]
 
     def length(self) -> Tensor:
-        """Its gradient is that of the file's length in nats, with a number's price taken from how
-        common its size is in its layer, and joined by lines between whole numbers.
+        """About the file's length in nats: in each layer, a fitted Laplace distribution's entropy.
+
+        Prices taken from the counts themselves leave gaps that no weight can cross.
         """
-        sizes, rows = PACE * self.unrounded.abs(), SIZES * self.owners
-        with torch.no_grad():
-            places = rows + sizes.round().long().clamp_max(SIZES - 1)
-            counts = places.bincount(minlength=SIZES * len(self.sizes)).view(-1, SIZES) + 0.5
-            counts[:, 1:] /= 2  # there are two signs
-            slopes = (-counts.log()).cummax(1).values.diff(dim=1, append=-counts[:, -1:].log())
-            slopes = slopes.clamp_min(0).flatten()[rows + sizes.long().clamp_max(SIZES - 1)]
-        return (slopes * sizes).sum()
+        parts = (PACE * self.unrounded.abs()).split(self.sizes)
+        return torch.stack([len(part) * (5 * part.mean()).log1p() for part in parts]).sum()
 
     def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> None:
         """It has no dropout."""

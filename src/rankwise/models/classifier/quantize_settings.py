@@ -11,11 +11,11 @@ BIT_PRICE = 5.0
 
 def complete_quantized(model: Any, evaluation: Any) -> None:
     """Refuse what `quantize` cannot do, and put its network in place of the usual one."""
-    front = {key: getattr(model, key, None) for key in ("pool", "contrast")}
+    front = {key: getattr(model, key, None) for key in ("pool", "contrast", "last_rank")}
     if not model.quantize:
         model.quantize = None
-        own = {"model.pool": front["pool"], "model.bit_price": model.bit_price}
-        own |= {"evaluation.tries": evaluation.tries}
+        own = {f"model.{key}": front[key] for key in ("pool", "last_rank")}
+        own |= {"model.bit_price": model.bit_price, "evaluation.tries": evaluation.tries}
         for key, value in own.items():
             if value is not None:
                 raise InputError(f"{key} has no effect without model.quantize=true.")

@@ -20,6 +20,9 @@ class Settings(TrainedHere):
     activation: str = setting("relu", "relu, leaky_relu, elu, tanh or silu.", ACTIVATION)
     lr: float = setting(5e-3, "The learning rate, which falls to 0 along a cosine.", POSITIVE)
     pool: int | None = setting(None, "With `quantize`: first average such squares.", at_least(1))
+    last_rank: int | None = setting(
+        None, "With `quantize`: the last layer's limit, where `rank` gives none.", at_least(1)
+    )
     contrast: int | None = setting(
-        None, "With `quantize`: c in a first step tanh(c·(x − ½)); 0 is none.", at_least(0)
+        None, "c in a first step tanh(c·(x − ½)); 0 is none.", at_least(0)
     )
