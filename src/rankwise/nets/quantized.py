@@ -87,6 +87,15 @@ class Quantized(nn.Module):
             values = numbers.round()
         return values + (unrounded - numbers)
 
+    @torch.no_grad()
+    def freeze(self, share: float) -> None:
+        """Put that share of the weights back on their whole numbers. A larger share holds a smaller
+        one, and the golden ratio spreads each evenly over the layers.
+        """
+        places = torch.arange(len(self.unrounded), dtype=torch.float64) * (math.sqrt(5) - 1) / 2
+        frozen = (places.frac() < share).to(self.unrounded.device)
+        self.unrounded.copy_(torch.where(frozen, self.rounded(0) / PACE, self.unrounded))
+
     def _in_steps(self, softness: float) -> tuple[list[Layer], Tensor]:
         parts = self.rounded(softness).split(self.sizes)
         layers = [layer.unpacked(part) for layer, part in zip(self.planned, parts, strict=True)]

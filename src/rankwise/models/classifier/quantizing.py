@@ -10,19 +10,25 @@ from rankwise.models.classifier.algorithm import Classifier
 from rankwise.training.algorithm import Tensors, Update, cosine
 from rankwise.training.loss import Loss
 
-HARDENING = 0.2, 0.9
-"""Rounding comes in between these shares of the training."""
-WARM_UP = 0.25
-"""The share over which the price of a bit rises from 0."""
+PRICING, HARDENING, FREEZING = (0.0, 0.25), (0.2, 0.6), (0.6, 0.95)
+"""Over these shares of the training the price of a bit rises from 0, rounding comes in, and the
+weights are fixed one after another, so that the others can make up for each one's rounding.
+"""
+LEAST_SOFTNESS = 0.3
 
 
 class Quantizing(Classifier):
     """The loss gains `model.bit_price` times the bound's own term: the file's nats per sample."""
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        (start, end), done = HARDENING, (step - 1) / self.steps
-        self.network(self.nets).softness = min(max((end - done) / (end - start), 0), 1)
-        self.price = self.run.model.bit_price * min(done / WARM_UP, 1) / len(self.samples)
+        pricing, hardening, freezing = (
+            min(max(((step - 1) / self.steps - start) / (end - start), 0), 1)
+            for start, end in (PRICING, HARDENING, FREEZING)
+        )
+        net = self.network(self.nets)
+        net.softness = 1 - hardening * (1 - LEAST_SOFTNESS)
+        net.freeze(freezing)
+        self.price = self.run.model.bit_price * pricing / len(self.samples)
         decay = cosine(step - 1, self.steps)
         return (update._replace(decay=decay) for update in super().updates(step, stream))
 
