@@ -5,7 +5,7 @@ defaults:
   - _self_
   - /recipe: small_cnn_${domain@_global_}_${size}
 
-epochs: ${if_quantized:${if_attacked:6,32},13}
+epochs: ${if_quantized:${if_attacked:10,32},13}
 batch_size: ${if_quantized:128,64}
 log_every: 1000
 trainer:

@@ -44,6 +44,15 @@ def test_a_copy_is_rounded_and_leaves_the_training_as_it_was():
     assert copy(x).equal(net.eval()(x))
 
 
+def test_frozen_weights_stay_through_small_updates():
+    net = Quantized((30,), (10,), [])
+    net.freeze(0.5)
+    before = net.unrounded.detach().clone()
+    net.unrounded.data += 0.001
+    net.freeze(0.5)
+    assert (net.unrounded == before).float().mean().item() == pytest.approx(0.5, abs=0.01)
+
+
 def test_norms_and_ranks_stay_within_their_limits():
     shape, options = NETWORKS["limited"]
     (first, _), (second, _) = Quantized(shape, (3,), **options).eval().layers()

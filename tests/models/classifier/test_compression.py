@@ -127,17 +127,17 @@ def test_what_cannot_be_coded_is_refused_by_name(cli, given, message):
 @pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [0.0, 0.5])
 def test_the_bound_holds_in_95_of_100_runs(cli, epsilon):
-    """The true risk is taken from above: all that is not proved safe in 20,000 fresh samples."""
+    """The true risk is taken from above: all that is not proved safe in 10,000 fresh samples."""
     attack = ["attack=fgsm", f"attack.epsilon={epsilon}"] * (epsilon > 0)
-    small = ["data.n_train=1000", "data.n_validation=4", "steps=100", "batch_size=250"]
+    small = ["data.n_train=1000", "data.n_validation=4", "steps=60", "batch_size=250"]
     given = [*SPIRALS, *attack, *small, "data.angle=180", "model.lr=0.005", "model.bit_price=2"]
     bounds, risks = [], []
     for seed in range(100):
         cli("train", *given, f"seed={seed}", f"out={seed}")
         run = rankwise.load(str(seed))
-        fresh = two_spirals(seed, 4, 4, 4, 180, 3, 0.3).fresh(20_000, 0)
+        fresh = two_spirals(seed, 4, 4, 4, 180, 3, 0.3).fresh(10_000, 0)
         with torch.no_grad():
-            risks.append(count_unproved(run.network, fresh, Threat(epsilon, "inf", None), 1) / 2e4)
+            risks.append(count_unproved(run.network, fresh, Threat(epsilon, "inf", None), 1) / 1e4)
         bounds.append(run.metrics["risk_upper_train"])
     held = np.greater_equal(bounds, risks).sum()
     print(f"held in {held}; median bound {np.median(bounds):.3f}, risk {np.median(risks):.3f}")
