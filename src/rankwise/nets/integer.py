@@ -127,7 +127,7 @@ class IntegerNetwork(NamedTuple):
             else:
                 module = nn.Conv2d(inputs, outputs, TAPS, device="meta")
             module.weight = nn.Parameter(channels_last(weight.float() * step))
-            module.bias = None if bias is None else nn.Parameter(bias.float() * step)  # type: ignore[assignment]
+            module.bias = None if bias is None else nn.Parameter(bias.float() * step)
             pooling = [nn.MaxPool2d(2)] * layer.pooled
             modules += [module, *pooling, make_activation(self.plan.activation)]
         return nn.Sequential(*modules[:-1]).eval()
