@@ -158,9 +158,11 @@ def test_a_deep_network_does_not_overflow(data):
     bound = generalization_bounds(model, *data, epsilon=0).theorem_4_2_1
     assert 360 < bound.log10 < 365
     assert "10^36" in str(bound)
-    assert (
-        certified_error(model, *data, epsilon=0) < certified_error(model, *data, epsilon=0.1) == 1
-    )
+    # The network is linear in the inputs' signs, so a ball's corners decide.
+    (x, y), corners = data, torch.cartesian_prod(*[torch.tensor([-0.1, 0.1])] * 4)
+    exact = (model(x[:, None] + corners).argmax(2) != y[:, None]).any(1).double().mean().item()
+    assert certified_error(model, x, y, epsilon=0) < exact
+    assert certified_error(model, x, y, epsilon=0.1, effort=1e-6) == pytest.approx(exact)
     # Δ·√(24ʳ·ln m^(1/r)) / (r·m^(1/r)) outweighs the rest of Equation 4.7.
     rate = 50_000 ** (1 / 784)
     leading = 400 + 392 * math.log10(24) + math.log10(30.8 * sqrt(log(rate)) / (784 * rate))

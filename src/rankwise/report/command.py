@@ -10,7 +10,8 @@ from rankwise.record.identity import flatten, is_incidental
 from rankwise.report.runs import FILES, RunRow
 from rankwise.settings.fields import override_key
 
-UNUSED_IF_NULL = ("model.hidden", "model.width", "init_from")
+GROUPS = ("data", "model", "attack", "loss", "optimizer", "scheduler")
+UNUSED_IF_NULL = ("model.hidden", "model.width", "init_from", "callbacks", *GROUPS)
 LOCATIONS = (*FILES, "data.root", "data.cache", "evaluation.feature_weights")
 
 
@@ -36,7 +37,7 @@ def _anchored(word: str, flat: dict[str, Any], run: RunRow) -> str:
 
 def _every_setting(run: RunRow) -> list[str]:
     config = run.config
-    groups = [f"{group}={config[group]['name']}" for group in ("data", "model", "attack")]
+    groups = [f"{group}={config[group]['name']}" for group in GROUPS if config.get(group)]
     flat = flatten(config)
     stated = {
         key: value

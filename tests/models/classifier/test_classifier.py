@@ -130,6 +130,7 @@ def test_every_option_changes_the_training(train):
 
 def test_an_interrupted_run_resumes_exactly(train):
     options = ["attack=pgd", "attack.fraction=0.5", "model.dropout=0.2", "model.rank=[2,3,2,2]"]
+    options.append("trainer.check_val_every_n_epoch=2")
     with interrupting(Classifier):
         assert result(train("run", *options, expect=130))["step"] == 4  # in the second epoch
     assert_same_run(train("run", *options), train("whole", *options))

@@ -125,6 +125,7 @@ def test_the_limits_and_the_ranking_reach_the_page_and_the_exports(cli, train, t
     source, folder = train("source", base=TINY_CLASSIFIER), tmp_path / "sweep"
     for k in (1, 2, 3):
         metrics = {"bits": 1000 * k, "risk_upper_train": k / 10, "adv_fresh_gap": k / 100}
+        metrics["certified_train_error"] = 0.05
         copy_run(source, folder / str(k), metrics, **{"model.lr": k / 10})
     old = result(folder / "3")
     old["metrics"] = {k: v for k, v in old["metrics"].items() if not k.startswith("risk_")}
