@@ -144,7 +144,8 @@ def test_a_residual_network_goes_from_its_weights_to_a_latex_table(
         *("evaluate", "-m", f"--config-dir={example}", "model.net._target_=resnet.ResNet"),
         *("model.weights=resnet.pt", "model.mean=0.1307", "model.std=0.3081", "data=mnist"),
         *("data.n_test=300", "attack.epsilon=0,8/255,0.1", "evaluation.pgd_restarts=1"),
-        *("evaluation.pgd_steps=1", "hydra.launcher.workers=1", "out=robust"),
+        *("evaluation.pgd_steps=1", "evaluation.effort=0", "hydra.launcher.workers=1"),
+        "out=robust",
     ).out
     assert "Size-free bounds do not apply" in printed
     assert "(Conv2d)" in printed
@@ -161,6 +162,9 @@ def test_a_residual_network_goes_from_its_weights_to_a_latex_table(
     ours = pd.read_csv(tmp_path / "robust/tables/robustness.csv")["Error under attack"]
     assert ours.tolist() == pytest.approx(theirs.tolist(), abs=0.02)
     assert ours[0] < 0.15 < 0.3 < ours[2]
+    for run in (tmp_path / "robust").glob("*/result.json"):
+        found = result(run.parent)["metrics"]
+        assert found["risk_lower"] < found["adv_test_error"] < found["risk_upper"] + 1e-9
 
 
 def test_a_linear_network_on_a_users_table_gets_exact_errors_and_its_bounds(cli, parts, tmp_path):

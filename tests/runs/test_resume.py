@@ -102,9 +102,9 @@ def test_a_finished_run_is_not_trained_again(train, cli):
 def test_a_changed_setting_is_refused_with_the_difference(train, cli):
     run = train("run")
     before = result(run)
-    refusal = cli("train", *overrides(f"out={run}", "model.lambda3=0.5", "steps=20"), expect=2).err
+    refusal = cli("train", *overrides(f"out={run}", "model.lambda3=0.5", "steps=8"), expect=2).err
     assert "model.lambda3: 0.1 → 0.5" in refusal
-    assert "steps: 12 → 20" in refusal
+    assert "steps: 12 → 8" in refusal
     assert f"init_from={run}" in refusal
     assert result(run) == before
 

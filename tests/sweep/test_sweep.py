@@ -81,8 +81,8 @@ def test_extras_are_made_on_request_without_retraining(sweep):
 
 def test_a_sweep_with_a_changed_setting_is_refused_before_any_job(cli, sweep):
     folder = sweep("sweep", "seed=1,2")
-    refusal = cli("train", "-m", *overrides("seed=0,1", "steps=13", "out=sweep"), expect=2)
-    assert "steps: 12 → 13" in refusal.err
+    refusal = cli("train", "-m", *overrides("seed=0,1", "steps=11", "out=sweep"), expect=2)
+    assert "steps: 12 → 11" in refusal.err
     assert folders(folder) == ["seed-1", "seed-2"]
     assert "holds other runs" in cli("train", *overrides("out=sweep"), expect=2).err
 
