@@ -1,9 +1,10 @@
-"""`rankwise dimension` beside TwoNN, MLE and DANCo, with one set of defaults.
+"""`rankwise dimension` beside TwoNN, MLE, DANCo and Gride, with one set of defaults.
 
     python benchmarks/dimension.py [PART ...] [--seed S] [--out FOLDER]
 
-Each case trains on one thread. Results are kept in --out, so a second process with the same folder
+Each case runs on one thread. Results are kept in --out, so a second process with the same folder
 shares the work, and a repeat only prints. `real` needs MNIST, in $RANKWISE_DATA or by download.
+Gride is shown if dadapy is installed.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 
@@ -23,6 +25,7 @@ import psutil
 import skdim
 from memory import peak_bytes
 from PIL import Image
+from problems import CALIBRATION, HELD_OUT, problems
 from shapes import other_shapes
 from sklearn.datasets import load_sample_image
 
@@ -31,17 +34,26 @@ import rankwise
 Case = tuple[str, int | None, Callable[[], dict]]  # a name, the true dimension, and how to run it
 
 ROBUST_MANIFOLDS = ("M13a_Scurve", "M4_Nonlinear", "M1_Sphere")
+QUICK = ["model.generate=false"]
+OTHERS = ("TwoNN", "MLE", "DANCo", "Gride")
 
 
 def by_estimator(x: np.ndarray, seed: int, danco: bool = False) -> dict:
     started = time.monotonic()
-    model = rankwise.LWGAN(random_state=seed).fit(x)
-    found = {"metrics": model.metrics_, "warnings": model.warnings_}
+    model = rankwise.LWGAN(random_state=seed, generate=False).fit(x)
+    found = {"metrics": model.metrics_, "warnings": model.warnings_, **model.metrics_["classical"]}
     found["seconds"] = time.monotonic() - started
-    others = {"TwoNN": skdim.id.TwoNN(), "MLE": skdim.id.MLE()}
-    others |= {"DANCo": skdim.id.DANCo(random_state=seed)} if danco else {}
-    x = x.reshape(len(x), -1)
-    return found | {name: float(each.fit(x).dimension_) for name, each in others.items()}
+    x = np.random.default_rng(seed).permutation(np.unique(x.reshape(len(x), -1), axis=0))
+    if danco:  # it simulates a sample for every dimension up to the number of columns
+        found["DANCo"] = float(skdim.id.DANCo(random_state=seed).fit(x[:1000]).dimension_)
+    return found | ({"Gride": gride(x)} if find_spec("dadapy") else {})
+
+
+def gride(x: np.ndarray) -> float:
+    """It gives a curve against scale. Noise raises its fine end, so this is its lowest point."""
+    from dadapy import Data
+
+    return float(min(Data(x, n_jobs=1).return_id_scaling_gride(range_max=64)[0]))
 
 
 def by_command(*arguments: object) -> dict:
@@ -79,6 +91,16 @@ def shapes(seed: int) -> Iterator[Case]:
         yield name, truth, partial(by_estimator, x, seed)
 
 
+def calibration(seed: int) -> Iterator[Case]:
+    for name, x, truth in problems(CALIBRATION, seed, rounds=4):
+        yield name, truth, partial(by_estimator, x, seed)
+
+
+def held_out(seed: int) -> Iterator[Case]:
+    for name, x, truth in problems(HELD_OUT, seed, rounds=4):
+        yield name, truth, partial(by_estimator, x, seed, danco=True)
+
+
 def robustness(seed: int) -> Iterator[Case]:
     """Noise has 1% of the data's root-mean-square radius in every column."""
     rng, sources = np.random.default_rng(seed), benchmark_manifolds(seed)
@@ -98,7 +120,13 @@ def robustness(seed: int) -> Iterator[Case]:
 
 
 def nested(seed: int) -> list[str]:
-    return ["model=lwgan_nested", "logger=none", "figures=false", f"seed={seed}"]
+    return [
+        "model=lwgan_nested",
+        "model.generate=false",
+        "logger=none",
+        "figures=false",
+        f"seed={seed}",
+    ]
 
 
 def real(seed: int) -> Iterator[Case]:
@@ -107,7 +135,7 @@ def real(seed: int) -> Iterator[Case]:
         with tempfile.TemporaryDirectory() as folder:
             for i, j in np.ndindex(30, 30):
                 Image.fromarray(picture[i:, j:][:64, :64]).save(f"{folder}/{i}_{j}.png")
-            return by_command("dimension", folder, f"seed={seed}")
+            return by_command("dimension", folder, *QUICK, f"seed={seed}")
 
     yield "shifted_flower", 2, partial(photograph, "flower.jpg", 180, 280)
     yield "shifted_temple", 2, partial(photograph, "china.jpg", 210, 230)
@@ -123,7 +151,7 @@ def scale(seed: int) -> Iterator[Case]:
         x = np.tanh(rng.normal(size=(rows, 5)) @ rng.normal(size=(5, 50)) / 3)
         with tempfile.TemporaryDirectory() as folder:
             pd.DataFrame(x).add_prefix("c").to_parquet(f"{folder}/x.parquet")
-            return by_command("dimension", f"{folder}/x.parquet", f"seed={seed}")
+            return by_command("dimension", f"{folder}/x.parquet", *QUICK, f"seed={seed}")
 
     def counts() -> dict:
         """Poisson counts, whose log-rates are a curved function of six numbers."""
@@ -133,7 +161,7 @@ def scale(seed: int) -> Iterator[Case]:
         with tempfile.TemporaryDirectory() as folder:
             np.save(f"{folder}/x.npy", rng.poisson(rates).astype(np.int32))
             return by_command(
-                "dimension", f"{folder}/x.npy", "data.transform=log1p", f"seed={seed}"
+                "dimension", f"{folder}/x.npy", "data.transform=log1p", *QUICK, f"seed={seed}"
             )
 
     yield "100000_rows", 5, partial(table, 100_000)
@@ -155,29 +183,31 @@ def results(cases: Iterator[Case], folder: Path, seed: int) -> Iterator[dict]:
             found = json.loads(text)
             low, high = found["metrics"]["dimension_range"]
             row = {"case": name, "truth": truth, "ours": found["metrics"]["intrinsic_dimension"]}
-            row |= {"low": low, "high": high, "coordinates": found["metrics"]["latent_rank"]}
+            row |= {"low": low, "high": high}
             row["warned"] = bool(found["warnings"])
-            yield row | {
-                k: found[k] for k in ("TwoNN", "MLE", "DANCo", "seconds", "GB") if k in found
-            }
+            yield row | {k: found[k] for k in (*OTHERS, "seconds", "GB") if k in found}
 
 
 def score(table: pd.DataFrame) -> None:
-    for method in table.columns.intersection(["ours", "TwoNN", "MLE", "DANCo"]):
+    for method in table.columns.intersection(["ours", *OTHERS]):
         errors = (table[method].round() - table.truth).abs() / table.truth
         print(f"{method}: {sum(errors == 0)} of {len(table)} exact, mean error {fmean(errors):.1%}")
-    wrong = table[table.ours != table.truth]
+    wrong, held = table.ours != table.truth, table.truth.between(table.low, table.high)
     print(
-        f"The range holds the truth in {sum(table.truth.between(table.low, table.high))}; "
-        f"{sum(~wrong.warned)} of {len(wrong)} wrong answers had no warning."
+        f"The range holds the truth in {sum(held)}, and its median width is "
+        f"{(table.high - table.low).median():g}. Warned: {sum(wrong & table.warned)} of "
+        f"{sum(wrong)} wrong answers, and {sum(~wrong & table.warned)} of {sum(~wrong)} right "
+        f"ones. Neither warned nor in range: {sum(~held & ~table.warned)}. "
+        f"Median time: {table.seconds.median():.1f} s."
     )
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (manifolds, shapes, robustness, real, scale)}
+    scored = (manifolds, shapes, calibration, held_out)
+    parts = {part.__name__: part for part in (*scored, robustness, real, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--seed", type=int, default=3, help="seeds 0 to 2 served in development")
+    parser.add_argument("--seed", type=int, default=5, help="seeds 0 to 2 served in development")
     parser.add_argument("--out", type=Path, default=Path("runs/dimension_benchmark"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
@@ -185,7 +215,7 @@ def main() -> None:
     for name in options.parts:
         table = pd.DataFrame(results(parts[name](options.seed), options.out, options.seed))
         print(table.round(1).to_string(index=False), flush=True)
-        if name in ("manifolds", "shapes"):
+        if parts[name] in scored:
             score(table)
 
 

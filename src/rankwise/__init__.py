@@ -6,13 +6,15 @@ from typing import Any
 
 from rankwise.errors import InputError
 
-__all__ = ["LWGAN", "InputError", "attacks", "bounds", "load"]
+__all__ = ["LWGAN", "InputError", "attacks", "bounds", "layer_dimensions", "load"]
 
 
 def __getattr__(name: str) -> Any:
     """These import torch or scikit-learn, so they load on first use."""
     if name == "LWGAN":
         return import_module("rankwise.estimator").LWGAN
+    if name == "layer_dimensions":
+        return import_module("rankwise.models.nested.layers").layer_dimensions
     if name in ("attacks", "bounds"):
         return import_module(f"rankwise.{name}")
     raise AttributeError(f"module 'rankwise' has no attribute {name!r}")

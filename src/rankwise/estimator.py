@@ -1,7 +1,7 @@
 """`rankwise.LWGAN`: what `rankwise dimension` does, as a scikit-learn estimator."""
 
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from rankwise.errors import InputError
-from rankwise.models.nested.growth import grow
 from rankwise.record.result import Result
 
 NOT_OPTIONS = ("name", "_target_", "root", "path", "test_path", "augment")
@@ -23,6 +22,7 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     `rank` is the number of coordinates that `transform` gives, by default `latent_rank_`.
     `settings` holds any other config keys, as in {"data.transform": "log1p"}. Fitting writes no
     files, and with `random_state` as the seed it gives the answer of `rankwise dimension`.
+    With `generate=False` it finds only the dimension, in seconds.
     """
 
     def __init__(
@@ -33,15 +33,20 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         steps: int | None = None,
         random_state: int | None = 0,
         settings: dict[str, Any] | None = None,
+        generate: bool = True,
     ) -> None:
         self.rank = rank
         self.latent_dim = latent_dim
         self.steps = steps
         self.random_state = random_state
         self.settings = settings
+        self.generate = generate
 
     def fit(self, X: Any, y: Any = None) -> "LWGAN":
-        """`X` is an array or a DataFrame with one sample a row, or an array of images."""
+        """`X` is an array or a DataFrame with one sample a row, or an array of images.
+
+        Classes `y` give `dimension_by_class_`, and change nothing else.
+        """
         seed = self.random_state
         if seed is not None and not isinstance(seed, Integral):
             raise InputError(f"random_state={seed} must be a whole number, or None.")
@@ -49,14 +54,16 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             "seed": int(np.random.default_rng().integers(2**31) if seed is None else seed),
             **({} if self.steps is None else {"steps": int(self.steps)}),
             **({} if self.latent_dim is None else {"model.latent_dim": int(self.latent_dim)}),
+            "model.generate": bool(self.generate),
             **(self.settings or {}),
         }
-        result, self._run = _fit(X, changes, least_rank=self.rank or 1)
+        result, self._run, self.dimension_pw_ = _fit(X, y, changes, least_rank=self.rank or 1)
         self.metrics_, self.warnings_, self.notes_ = result.metrics, result.warnings, result.notes
         self.dimension_: int = result.metrics["intrinsic_dimension"]
         self.dimension_range_ = tuple(result.metrics["dimension_range"])
         self.latent_rank_: int = result.metrics["latent_rank"]
-        self._n_features_out = self._run._at(self.rank).rank
+        self.dimension_by_class_: dict[str, int] = result.metrics.get("dimension_by_class", {})
+        self._n_features_out = self.latent_rank_ and self._run._at(self.rank).rank
         self.n_features_in_ = int(np.prod(np.shape(X)[1:]))
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
@@ -86,25 +93,28 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return layout.frame(rows).to_numpy() if layout and layout.is_table else rows
 
 
-def _fit(values: Any, changes: dict[str, Any], least_rank: int) -> tuple[Result, Any]:
+def _fit(
+    values: Any, labels: Any, changes: dict[str, Any], least_rank: int
+) -> tuple[Result, Any, np.ndarray]:
+    """The result, the run, and the dimension around each row."""
     from rankwise.data.files import from_array
+    from rankwise.data.files.preparing.roles import any_classes
+    from rankwise.data.files.reading import as_array, label_column
     from rankwise.models.nested.model import Model
     from rankwise.runs.in_memory import array_settings, leaving_no_trace, train_in_memory
 
-    settings, fixed = (
-        array_settings("nested", "lwgan_nested", changes),
-        "model.latent_dim" in changes,
-    )
+    settings = array_settings("nested", "lwgan_nested", changes)
     options = {key: value for key, value in asdict(settings.data).items() if key not in NOT_OPTIONS}
-
-    def train(size: int | None) -> tuple[Result, Model]:
-        settings.model.latent_dim = size or settings.model.latent_dim
-        model = Model(asdict(settings), data)
-        if not fixed and model.nets.latent_dim < least_rank <= model.facts["components"]:
-            return train(least_rank)
-        return train_in_memory(model, data, settings), model
-
     with leaving_no_trace(settings):
         data = from_array(values, settings.seed, **options)
-        result, model = grow(train, None, fixed)
-    return result, model.opened(result, Path())
+        if labels is not None and data.origin:
+            classes = any_classes(label_column("y", as_array(labels)), len(data.origin.samples))
+            data = replace(data, origin=replace(data.origin, labels=classes))
+        model = Model(asdict(settings), data)
+        short = model.nets.latent_dim < least_rank <= model.facts["components"]
+        if short and "model.latent_dim" not in changes:
+            settings.model.latent_dim = least_rank
+            model = Model(asdict(settings), data)
+        result = train_in_memory(model, data, settings)
+        local = model.survey(data).table()["dimension"].to_numpy(float, na_value=np.nan)
+    return result, model.opened(result, Path()), local

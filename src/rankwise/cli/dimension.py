@@ -1,17 +1,12 @@
-"""`rankwise dimension`: `rankwise train data=file model=lwgan_nested`, growing it if need be."""
+"""`rankwise dimension`: `rankwise train data=file model=lwgan_nested`, and its report."""
 
 import argparse
-import logging
 from pathlib import Path
 
 from rankwise.errors import InputError
 from rankwise.models import views
-from rankwise.models.nested.growth import grow
 from rankwise.record.folder import RunFolder, unique_name
-from rankwise.record.result import Result
 from rankwise.settings.fields import override_key
-
-log = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> None:
@@ -22,14 +17,14 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "path",
         metavar="PATH",
-        help=".csv, .tsv, .xlsx, .parquet, .npy, .npz, or a folder or zip of images",
+        help=".csv, .tsv, .xlsx, .parquet, .npy, .npz, .mat, .h5, .h5ad, or a folder of images",
     )
     parser.add_argument(
         "overrides",
         metavar="KEY=VALUE",
         nargs="*",
         default=[],
-        help="such as data.exclude=[batch], data.transform=log1p, seed=1 or out=runs/mine",
+        help="such as data.exclude=[batch], model.generate=false, seed=1 or out=runs/mine",
     )
     options, flags = parser.parse_known_args(arguments)
     if flags:
@@ -51,19 +46,10 @@ def main(arguments: list[str]) -> None:
         "out": f"out=runs/{unique_name()}",
     } | typed
     folder = RunFolder(chosen["out"].partition("=")[2].strip("'\""))
-    sized = "model.latent_dim" in typed
-    stored = folder.read_result().config["model"].get("latent_dim") if folder.holds_run() else None
-
-    def train_at(size: int | None) -> tuple[Result, None]:
-        if size != stored:
-            log.info("\nThat answer is provisional. Training again with latent size %d.\n", size)
-            folder.set_aside(f"latent-{folder.read_result().metrics['latent_dim']}")
-        train.main(
-            [*chosen.values(), *([f"model.latent_dim={size}"] if size and not sized else [])]
-        )
-        return folder.read_result(), None
-
-    grow(train_at, stored, fixed=sized)
+    # A stored run may have raised its latent size by itself, which its command does not show.
+    size = folder.read_result().config["model"].get("latent_dim") if folder.holds_run() else None
+    kept = {"model.latent_dim": f"model.latent_dim={size}"} if size else {}
+    train.main([*(kept | chosen).values()])
 
     from rankwise.report.page.write import write_report
 

@@ -58,6 +58,17 @@ class Split:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The rows of a user's file, in its order."""
+
+    samples: np.ndarray
+    """Each row's position in the three splits laid end to end, or −1 if it is in none."""
+    ids: tuple[str, np.ndarray] | None = None
+    labels: np.ndarray | None = None
+    """As text, also where the model takes none."""
+
+
+@dataclass(frozen=True)
 class Splits:
     """Three disjoint samples. Images have shape (channels, rows, columns) and lie in [0, 1].
 
@@ -79,6 +90,7 @@ class Splits:
     """The files are laid out like the named data set, but are not that data set."""
     augment: tuple[str, ...] = ()
     """What `training_batch` does to the training images."""
+    origin: Origin | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,7 +99,7 @@ class Splits:
 
     def first(self, n: int) -> "Splits":
         parts: Any = {name: getattr(self, name)[:n] for name in ("train", "validation", "test")}
-        return replace(self, fresh=None, **parts)
+        return replace(self, fresh=None, origin=None, **parts)
 
     def with_little_validation(self) -> "Splits":
         """All but the first `LITTLE_VALIDATION` validation samples join the training set."""

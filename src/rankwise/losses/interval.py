@@ -17,22 +17,28 @@ from rankwise.ops.precision import no_autocast
 class Interval:
     """The cross-entropy of the worst logits that intervals allow.
 
-    ε rises from 0 over the share `ramp` of the training, to `widen` times the attack's. Meanwhile
-    the clean cross-entropy's weight falls from 1 to `clean`.
+    ε rises from 0 over the share `ramp` of the training, to `widen` times the attack's, or to
+    twice the attack's as far as `double_up_to`. Meanwhile the clean cross-entropy's weight falls
+    from 1 to `clean`.
     """
 
-    def __init__(self, ramp: float, widen: float, clean: float) -> None:
-        numbers = all(isinstance(each, int | float) for each in (ramp, widen, clean))
+    def __init__(self, ramp: float, widen: float, clean: float, double_up_to: float = 0) -> None:
+        numbers = all(isinstance(each, int | float) for each in (ramp, widen, clean, double_up_to))
         if not numbers or not (0 <= ramp <= 1 and 0 <= clean <= 1 and widen > 0):
-            raise InputError("`ramp` and `clean` must be from 0 to 1, and `widen` above 0.")
+            raise InputError(
+                "All must be numbers: `ramp` and `clean` from 0 to 1, and `widen` above 0."
+            )
         self.ramp, self.widen, self.clean = ramp, widen, clean
+        self.double_up_to = double_up_to
         self._graph: Graph | None = None
 
     def __call__(
         self, network: nn.Module, x: Tensor, y: Tensor, attack: Attacker, progress: float
     ) -> Tensor:
         risen = min(progress / self.ramp, 1) if self.ramp else 1.0
-        sizes = self.widen * risen * attack.threat.epsilon * attack.attacked
+        epsilon = torch.as_tensor(attack.threat.epsilon)
+        widest = (self.widen * epsilon).maximum((2 * epsilon).clamp_max(self.double_up_to))
+        sizes = risen * widest * attack.attacked
         threat = attack.threat._replace(epsilon=sizes.reshape(-1, *[1] * (x.ndim - 1)))
         clean = 1 - risen * (1 - self.clean)
         with torch.set_grad_enabled(clean > 0):

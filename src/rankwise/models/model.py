@@ -30,6 +30,8 @@ class BaseModel(ABC):
     def __init__(self, config: Config, data: Splits | None, facts: Facts | None = None) -> None:
         """A stored run is opened from the `facts` in its checkpoint, and reads no `data`."""
         self.config = config
+        self.recorded: Metrics = {}
+        """The metrics of a finished run that was opened."""
         self.facts = self.facts_of(data) if data and not facts else facts or {}
         with global_stream(config["seed"], "weights"):
             self.nets = self.build(data)
@@ -70,8 +72,12 @@ class BaseModel(ABC):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """The final metrics, and the warnings about them."""
 
-    def export(self, folder: RunFolder) -> None:  # noqa: B027
-        """Write any file that the trained networks have beside their checkpoint."""
+    def known_already(self, data: Splits) -> list[str]:
+        """Any answer that need not wait for the training."""
+        return []
+
+    def export(self, data: Splits, folder: RunFolder) -> None:  # noqa: B027
+        """Write any file that the run has beside its checkpoint."""
 
     @abstractmethod
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:

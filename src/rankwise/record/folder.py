@@ -58,6 +58,7 @@ class RunFolder:
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.preview_file = self.path / "preview.json"
         self.network_file = self.path / "network.bin"
+        self.local_dimension_file = self.path / "local_dimension.csv"
         self.figures = self.path / "figures"
         self.evaluations = self.path / "evaluations"
 
@@ -65,7 +66,7 @@ class RunFolder:
     def contents(self) -> list[Path]:
         """All that a run writes, with `result.json` last."""
         files = [self.config_file, self.history_file, self.checkpoint_file, self.preview_file]
-        files.append(self.network_file)
+        files += [self.network_file, self.local_dimension_file]
         return [*files, self.figures, self.evaluations, self.path / "wandb", self.result_file]
 
     def holds_run(self) -> bool:

@@ -52,6 +52,8 @@ def _fill_in(config: Config) -> None:
         attack.setdefault("_target_", f"rankwise.attacks.{attack['name'].capitalize()}")
     if family != "trained":
         config.setdefault("optimizer", dict(ADAM))
+    if family == "nested":
+        config["model"].setdefault("generate", True)
     if family in ("classifier", "cnn"):
         config.setdefault("loss", dict(CROSS_ENTROPY))
 

@@ -192,7 +192,7 @@ class Job:
     def _measure(self) -> None:
         result, model = self.result, self.model
         model.nets.to(self.device).eval()
-        model.export(self.folder)
+        model.export(self.data, self.folder)
         result.metrics, result.warnings = model.measure(self.data)
         result.metrics |= self.algorithm.outcome()
         if result.stand_in:

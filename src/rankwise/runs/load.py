@@ -33,6 +33,7 @@ def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel
     saved = read_checkpoint(folder)
     model = family_of(result.config).model(result.config, None, saved["facts"])
     load_weights(model.nets.eval(), saved["weights"], folder)
+    model.recorded = result.metrics
     return model
 
 

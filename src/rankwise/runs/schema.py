@@ -41,6 +41,7 @@ def register_schemas() -> None:
     OmegaConf.register_new_resolver("rankwise_choices", listed_choices, replace=True)
     OmegaConf.register_new_resolver("if_quantized", if_quantized, replace=True)
     OmegaConf.register_new_resolver("if_attacked", if_attacked, replace=True)
+    OmegaConf.register_new_resolver("if_contrast", if_contrast, replace=True)
     store = ConfigStore.instance().store
     store("run_schema", RunSettings)
     # If train.yaml made these choices itself, an experiment file could not override them.
@@ -71,6 +72,12 @@ def if_quantized(value: Any, *otherwise: Any, _root_: Any, _parent_: Any, _node_
 
 def if_attacked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
     return otherwise if _root_.attack.name == "none" else value
+
+
+def if_contrast(value: Any, otherwise: Any, *, _root_: Any) -> Any:
+    """For a network with a contrast step. A quantized one has no room for more than its task."""
+    model = _root_.model
+    return value if "contrast" in model and model.contrast and not model.quantize else otherwise
 
 
 def model_schema(family: str) -> dict[str, Any]:

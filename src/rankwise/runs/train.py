@@ -51,6 +51,6 @@ def _lead(
 
         with cpu_threads(settings.threads, settings.trainer.devices_per_node):
             job = Job(settings, stored)
-            for note in job.result.notes:
+            for note in [*job.result.notes, *job.model.known_already(job.data)]:
                 tell(note)
             return job.run(others)

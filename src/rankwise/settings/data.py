@@ -64,7 +64,7 @@ class CelebaSettings(DataSettings):
 class FileSettings(DataSettings):
     path: str | None = setting(None, "A table, an array, or a folder or zip of images.")
     test_path: str | None = setting(None, "A second one, which becomes the test split.")
-    label: Any = setting(None, "The column of classes, or their array in an `.npz`.")
+    label: Any = setting(None, "The column of classes, or their array.")
     classes: list[Any] | None = setting(None, "Every class, in the order of the network's outputs.")
     columns: Any = setting(None, "The columns to use: names, or positions from 1.")
     exclude: Any = setting(None, "The columns to leave out.")
@@ -72,8 +72,10 @@ class FileSettings(DataSettings):
     decimal: str | None = setting(None, "`point` or `comma`, where the file does not show which.")
     encoding: str | None = setting(None, "Of a text file, such as `cp1251` or `shift_jis`.")
     sheet: Any = setting(None, "Which worksheet, where there are several.")
-    array: str | None = setting(None, "Which array of an `.npz`.")
+    array: str | None = setting(None, "Which array of a file that has several.")
     transpose: bool = setting(False, "The samples are the columns.")
+    periodic: Any = setting(None, "The columns that are angles, in radians.")
+    delay: int | None = setting(None, "A time series: each sample is so many rows.", at_least(1))
     transform: str | None = setting(
         None, "`log1p`, `log`, `sqrt` or `asinh`.", one_of("log1p", "log", "sqrt", "asinh")
     )

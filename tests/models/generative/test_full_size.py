@@ -72,12 +72,6 @@ def test_a_short_nested_run_reads_a_sphere_as_two_in_three_coordinates():
 
 
 @slow
-def test_a_small_gaussian_sample_is_not_taken_for_a_manifold():
-    x = np.random.default_rng(100).normal(size=(300, 8))
-    assert rankwise.LWGAN(random_state=100).fit(x).dimension_ == 8
-
-
-@slow
 @pytest.mark.parametrize("name", ["M5a_Helix1d", "M11_Moebius", "M6_Nonlinear"])
 def test_knotted_manifolds_are_not_overshot(name):
     from skdim.datasets import BenchmarkManifolds

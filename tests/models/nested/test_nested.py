@@ -55,7 +55,7 @@ def test_a_table_goes_in_and_comes_back_in_its_own_terms(cli, table, tmp_path):
     run, metrics = tmp_path / "run", result(tmp_path / "run")["metrics"]
     for part in ("300 samples × 4 features", "sample_id", "site", "MLE", "TwoNN", "PCA", "range"):
         assert part in printed
-    assert metrics["intrinsic_dimension"] == 3  # it is flat, which even an untrained model sees
+    assert metrics["intrinsic_dimension"] == 2  # each number of visits has its own sheet
     assert not (run / "wandb").exists()
 
     cli("sample", run, "-n", 200, "-o", "new.parquet")
@@ -96,20 +96,19 @@ def test_a_changed_file_is_not_the_finished_run_and_a_moved_one_is(cli, table, t
     assert "has changed" in cli("dimension", "moved.csv", *SHORT, "out=run", expect=2).err
 
 
-def test_the_latent_size_grows_until_the_answer_fits(cli, monkeypatch, tmp_path):
+def test_the_latent_size_fits_the_answer_which_is_printed_first(cli, monkeypatch, tmp_path):
     from rankwise.models.nested import model as nested
 
     plan = nested.plan_scales
     monkeypatch.setattr(nested, "plan_scales", lambda points: plan(points) | {"guess": 1.0})
-    x = np.random.default_rng(0).normal(size=(500, 6))
-    np.save(tmp_path / "x.npy", x)
-    for _ in range(2):  # the second time it is finished
-        assert "Intrinsic dimension: 6" in cli("dimension", "x.npy", *SHORT, "out=run").out
-    sizes = [
-        result(tmp_path / run)["metrics"]["latent_dim"] for run in ("run/earlier/latent-4", "run")
-    ]
-    assert sizes == [4, 6]
-    assert rankwise.LWGAN(steps=8, settings=QUICK).fit(x).metrics_["latent_dim"] == 6
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(500, 6)))
+    with interrupting(Nested):
+        printed = cli("dimension", "x.npy", *SHORT, "out=run", expect=130).out
+    assert "Intrinsic dimension: 6" in printed
+    cli("dimension", "x.npy", *SHORT, "out=run")
+    assert result(tmp_path / "run")["metrics"]["latent_dim"] == 6
+    for size in (["model.latent_dim=4"], []):  # a stored size need not be typed again
+        assert "is too small" in cli("dimension", "x.npy", *SHORT, *size, "out=small").out
 
 
 def global_state():

@@ -1,166 +1,176 @@
-"""The local rank, and the rule that reads a dimension from it."""
+"""The dimension of whole data sets, of their pieces and classes, and of a network's layers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.integrate import odeint
+from sklearn.datasets import load_breast_cancer, load_sample_image
+from torch import nn
 
-from rankwise.models.nested.blur import choose_blur
+import rankwise
+from pages import page_data, panel, rows
 from rankwise.models.nested.classical import classical_estimates
-from rankwise.models.nested.evidence import Evidence
-from rankwise.models.nested.local_rank import local_rank
-from rankwise.models.nested.objective import denoising_gain, denoising_loss
-from rankwise.models.nested.reading import read_dimension
-from rankwise.models.nested.scales import COARSEST, draw_scales, noise_scales, plan_scales
-from rankwise.ops.axes import principal_axes
+from rankwise.models.nested.reading import Reading
 from rankwise.seeding import torch_stream
+from support import result
 
-STDS = torch.tensor([1.0, 0.5, 0.1, 0.01])
-
-
-def gaussian_denoiser(y, sigma):
-    return y * STDS**2 / (STDS**2 + sigma**2)
+pytestmark = pytest.mark.filterwarnings("ignore:The (evidence|data|estimate)")
+QUICK = ("model.generate=false", "out=run")
 
 
-@pytest.mark.parametrize(("sigma", "rank"), [(0.005, 4), (0.05, 3), (0.3, 2), (0.7, 1), (1.2, 0)])
-def test_the_local_rank_of_a_gaussian_counts_its_axes_wider_than_sigma(sigma, rank):
-    points = torch.randn(50, 4, generator=torch_stream(0)) * STDS
-    assert local_rank(gaussian_denoiser, points, sigma, torch_stream(1)) == rank
+def read(x):
+    x = torch.tensor(np.random.default_rng(0).permutation(x), dtype=torch.float32)
+    return Reading(x, torch_stream(0))
 
 
-def test_the_local_rank_of_a_sphere_ignores_its_curvature():
-    def project(y, sigma):
-        return y / y.norm(dim=1, keepdim=True)
-
-    points = project(torch.randn(50, 6, generator=torch_stream(0)), None)
-    assert local_rank(project, points, 0.05, torch_stream(1)) == 5
+def sphere(rng, n, d):
+    x = rng.normal(size=(n, d + 1))
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
 
 
-def test_the_denoising_loss_of_a_gaussian_is_its_closed_form():
-    x, noise = torch.randn(2, 50_000, 4, generator=torch_stream(0))
-    loss = denoising_loss(gaussian_denoiser, x * STDS, torch.full((50_000, 1), 0.1), noise)
-    assert loss.item() == pytest.approx((STDS**2 / (STDS**2 + 0.01)).sum().item(), rel=0.02)
+def turned(rng, x, size):
+    return x @ np.linalg.qr(rng.normal(size=(size, x.shape[1]))).Q.T
 
 
-def test_projecting_on_a_sphere_saves_one_direction_in_six():
-    def project(y, sigma):
-        return y / y.norm(dim=1, keepdim=True)
-
-    x, noise = torch.randn(2, 50_000, 6, generator=torch_stream(0))
-    gain = denoising_gain(project, project(x, None), 0.01, noise, torch.full((6,), 6**-0.5))
-    assert gain == pytest.approx(1 / 6, abs=0.005)
+def spikes(rng):
+    directions = rng.uniform(0, 2 * np.pi, (1500, 1)) - rng.uniform(0, 2 * np.pi, 60)
+    return rng.poisson(8 * np.exp(3 * (np.cos(directions) - 1)))
 
 
-@pytest.mark.parametrize("features", [30, 2100])
-def test_principal_axes_match_the_svd(features):
-    left, right = (torch.randn(n, 5, generator=torch_stream(n)) for n in (200, features))
-    x = left @ right.T + 3
-    expected = np.linalg.svd((x - x.mean(0)).numpy(), compute_uv=False)[:5] / 200**0.5
-    centre, axes, stds = principal_axes(x, 5)
-    np.testing.assert_allclose(stds, expected, rtol=1e-3)
-    torch.testing.assert_close((x - centre) @ axes @ axes.T + centre, x, atol=1e-3, rtol=0)
+def arm(rng):
+    ends = (np.exp(1j * rng.uniform(-1.2, 1.2, (600, 3)).cumsum(1)) * [30, 25, 20]).cumsum(1)
+    return np.hstack([ends.real, ends.imag]).round(2)
 
 
-@given(st.integers(1, 30), st.integers(30, 600))
-def test_scales_are_drawn_between_the_finest_and_the_coarsest(features, samples):
-    plan = plan_scales(torch.randn(samples, features, generator=torch_stream(samples)))
-    scales = draw_scales(torch.linspace(0, 1, 101), plan)
-    assert (scales.diff() > 0).all()
-    assert scales[[0, -1]].tolist() == pytest.approx([plan["finest"], COARSEST], rel=1e-4)
-    assert (scales < plan["resolved"] / 1.31).sum() <= 21
+def shifts(rng):
+    picture = load_sample_image("china.jpg")[210:, 230:, 0][None] / 255
+    return np.stack([picture[:, i : i + 48, j : j + 48] for i, j in np.ndindex(20, 20)])
 
 
-def read(ranks, stds, errors=None, resolved=None, gains=None, **more):
-    ranks = list(map(int, ranks.split()))
-    scales = noise_scales(0)[-len(ranks) :]
-    errors = errors or [0.01] * len(stds)
-    more = {"samples": 5000, **more}
-    gains = gains or [0.5] * len(ranks)
-    evidence = Evidence(
-        scales, ranks, gains, resolved or scales[0], stds, len(stds), errors, **more
-    )
-    return read_dimension(evidence.checked())
+def pieces(rng, n=300):
+    t, u = rng.uniform(0, 6, n), rng.uniform(-1, 1, (n, 2))
+    ball = sphere(rng, n, 4) * rng.uniform(size=(n, 1)) ** 0.2
+    parts = np.c_[np.cos(t), np.sin(t), t / 3], np.c_[u, np.sin(2 * u[:, 0]) / 2], ball
+    return np.vstack([turned(rng, part, 20) + 2 * rng.normal(size=20) for part in parts])
 
 
-@pytest.mark.parametrize(
-    ("ranks", "stds", "dimension", "basis", "warning"),
-    [
-        ("2 2 2 2 2 2 2 2 2 2 2 2 2 2 2 2 2 1 1 0", [1, 0.5, 0.4], 2, "plateau", None),
-        ("3 3 3 3 2 2 2 2 2 2 2 2 2 2 2 2 2 1 1 0", [1, 0.5, 0.4], 2, "plateau", None),  # noisy
-        ("1 1 1 1 1 1 2 2 2 2 2 2 1 1 1 1 1 1 1 0", [1, 1, 0.1], 1, "plateau", None),  # a coil
-        ("4 4 4 3 3 2 1 1 1 1 1 1 1 1 1 1 1 1 1 0", [1] + [0.05] * 11, 4, "plateau", None),
-        ("6 5 5 5 4 4 4 4 4 4 4 4 3 3 3 2 2 1 0 0", [1] * 3 + [0.3] * 3, 4, "plateau", None),
-        ("70 70 70 69 69 68 66 64 60 38 6 0", [1] + [0.9] * 69, 70, "full", None),
-        ("2 2 2 2 0 0 0 0 0 0 0 0 0 0 0 1 1 1 1 0", [1, 1], 1, "plateau", "clusters"),
-        ("3 3 3 3 3 3 3 3 3 3 2 2 2 2 2 2 2 2 0 0", [1, 1, 0.1], 3, "full", None),
-        ("4 4 4 4 3 3 3 2 2 2 2 1 1 0", [1, 0.6, 0.2, 0.08, 0.02], 5, "full", None),
-        ("9 9 9 9 9 9 9 9 9 9 2 2 2 2 2 2 2 2 0 0", [1, 1] + [0.1] * 7, 2, "plateau", "noise"),
-        ("20 20 19 18 17 16 14 12 5 3 3 3 3 2 1 0", [1] * 3 + [0.15] * 17, 3, "plateau", "noise"),
-        ("30 27 24 20 17 14 11 9 7 5 3 2 1 0", [1] + [0.3] * 39, 10, "slope", "weak"),
-    ],
-)
-def test_the_rule(ranks, stds, dimension, basis, warning):
-    reading = read(ranks, stds)
-    assert (reading.dimension, reading.basis) == (dimension, basis)
-    assert reading.low <= dimension <= reading.high
-    assert [warning in text for text in reading.warnings] == [True] * bool(warning)
+CASES = {
+    "spikes": (spikes, 1),
+    "arm": (arm, 3),
+    "shifts": (shifts, 2),
+    "copies": (lambda r: r.normal(size=(300, 6)).repeat(5, 0) + r.normal(0, 1e-6, (1500, 6)), 6),
+    "counts": (
+        lambda r: r.poisson(np.exp(2 + r.normal(size=(900, 4)) @ r.normal(size=(4, 60)) / 4)),
+        4,
+    ),
+    "rank_2": (
+        lambda r: (r.normal(size=(4000, 4, 2)) @ r.normal(size=(4000, 2, 4))).reshape(-1, 16),
+        12,
+    ),
+    "noisy_sphere": (lambda r: turned(r, sphere(r, 900, 2), 20) + r.normal(0, 0.05, (900, 20)), 2),
+    "small_gaussian": (lambda r: r.normal(size=(300, 8)), 8),
+    "one_column": (lambda r: r.normal(size=(100, 1)), 1),
+}
 
 
-def test_a_surface_threaded_through_a_small_gaussian_sample_is_not_believed():
-    ranks, stds = "8 7 7 6 6 6 5 6 5 5 5 5 2 0", [1] + [0.9] * 9
-    assert read(ranks, stds, gains=[0.3] * 14).dimension == 6
-    assert read(ranks, stds, gains=[-0.3] * 14).dimension == 10
+@pytest.mark.parametrize("name", CASES)
+def test_data_that_misleads_nearest_neighbours(name):
+    make, dimension = CASES[name]
+    assert read(make(np.random.default_rng(7))).verdict.dimension == dimension
 
 
-def test_a_confirmed_plateau_overrules_a_memorised_lower_one():
-    reading = read("1 " * 9 + "2 " * 8 + "1 0", [1, 1, 1], gains=[-5] * 11 + [0.2] * 5 + [0] * 3)
-    assert (reading.dimension, reading.warnings) == (2, [])
+@settings(max_examples=8)
+@given(st.integers(1, 4), st.integers(0, 12), st.floats(-3, 3), st.integers(0, 999))
+def test_turning_and_scaling_a_sphere_changes_nothing(d, more, power, seed):
+    rng = np.random.default_rng(seed)
+    reading = read(10**power * (1 + turned(rng, sphere(rng, 400, d), d + 1 + more)))
+    assert reading.verdict[:3] == (d, d, d)
 
 
-def test_an_unconfirmed_plateau_above_a_confirmed_one_is_given_with_a_warning():
-    reading = read("4 " * 9 + "3 " * 8 + "1 0", [1] * 6, gains=[-5] * 11 + [0.2] * 5 + [0] * 3)
-    assert (reading.dimension, reading.high) == (4, 5)
-    assert "unseen samples" in reading.warnings[0]
+def test_too_few_different_samples_are_refused():
+    with pytest.raises(rankwise.InputError, match="Only 3 samples differ"):
+        read(np.eye(3).repeat(50, 0))
 
 
-@pytest.mark.parametrize(("resolved", "dimension"), [(0.005, 5), (0.02, 4)])
-def test_a_step_finer_than_the_sample_resolves_is_passed_over(resolved, dimension):
-    reading = read("6 5 5 5 5 4 4 4 4 4 4 4 3 3 3 2 2 1 0 0", [1] * 6, resolved=resolved)
-    assert reading.dimension == dimension
+def test_a_table_without_a_gap_is_explained_by_the_evidence_shown():
+    model = rankwise.LWGAN(generate=False).fit(load_breast_cancer().data)
+    metrics = model.metrics_
+    assert metrics["dimension_basis"] == "slope"
+    assert abs(metrics["local_ranks"][0] - model.dimension_) <= 1
+    assert model.dimension_range_[0] <= metrics["classical"]["TwoNN"] <= model.dimension_range_[1]
+    assert "no scale shows a clear gap" in model.warnings_[0]
+    with pytest.raises(rankwise.InputError, match="no generator"):
+        model.sample()
 
 
-def test_a_closed_shape_has_more_coordinates_than_dimensions():
-    reading = read("2 " * 18 + "0 0", [1, 1, 1], errors=[0.8, 0.3, 0.01])
-    assert (reading.dimension, reading.latent_rank) == (2, 3)
+def test_each_row_and_class_of_a_union_gets_its_own_dimension(cli, tmp_path):
+    frame = pd.DataFrame(pieces(np.random.default_rng(7))).add_prefix("c")
+    frame["label"] = np.repeat(["=curve", "sheet", "ball"], 300)
+    frame = frame.iloc[[*range(900), 0, 1]].reset_index(drop=True)
+    frame.loc[901, "c3"] = np.nan
+    frame.insert(0, "sample_id", [f"s{i}" for i in range(902)])
+    frame.to_csv(tmp_path / "x.csv", index=False)
+    assert "Pieces: the dimension is 1 for 3" in cli("dimension", "x.csv", *QUICK).out
+
+    stored, local = result(tmp_path / "run"), pd.read_csv(tmp_path / "run/local_dimension.csv")
+    assert stored["metrics"]["dimension_by_class"] == {"=curve": 1, "sheet": 2, "ball": 5}
+    assert stored["metrics"]["dimension_range"] == [1, 5]
+    assert stored["step"] <= 0
+    assert list(local["id"]) == list(frame["sample_id"])
+    assert local["label"][0] == "'=curve"
+    assert (local["dimension"][:900] == np.repeat([1, 2, 5], 300)).mean() >= 0.9
+    assert local["dimension"][900] == local["dimension"][0]
+    assert np.isnan(local["dimension"][901])
+
+    panels = page_data(tmp_path / "run")["runs"][0]["panels"]
+    assert panel(panels, "Local dimension")
+    assert len(rows(panel(panels, "By class"))) == 3
+    assert "no generator" in cli("sample", "run", "-o", "new.csv", expect=2).err
+    assert "Intrinsic dimension: 2" in cli("evaluate", "run").out
+
+    model = rankwise.LWGAN(generate=False).fit(frame.drop(columns="label"), frame["label"])
+    np.testing.assert_array_equal(model.dimension_pw_, local["dimension"])
+    assert model.dimension_by_class_ == stored["metrics"]["dimension_by_class"]
 
 
-def test_a_sharp_elbow_decides_where_there_is_no_plateau():
-    reading = read("15 13 11 9 8 7 5 3 2 0", [1] + [0.3] * 19, errors=[0.7, 0.2, 0.19, 0.18, 0.18])
-    assert (reading.dimension, reading.basis) == (2, "elbow")
+def test_one_coordinate_of_the_lorenz_attractor_gives_its_fractional_dimension(cli, tmp_path):
+    def flow(s, _):
+        return 10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]
+
+    np.save(tmp_path / "x.npy", odeint(flow, [1, 1, 20], np.arange(3500) * 0.08)[500:, 0])
+    cli("dimension", "x.npy", "data.delay=5", *QUICK)
+    metrics = result(tmp_path / "run")["metrics"]
+    assert metrics["intrinsic_dimension"] == 2
+    assert metrics["fractional_dimension"] == pytest.approx(2.06, abs=0.15)
+    local = pd.read_csv(tmp_path / "run/local_dimension.csv")["dimension"]
+    assert local.isna().tolist() == [False] * 2996 + [True] * 4
 
 
-def test_an_answer_at_the_latent_size_asks_for_a_larger_one():
-    reading = read("4 " * 18 + "0 0", [1] * 20, errors=[0.9, 0.7, 0.5, 0.1])
-    assert reading.next_latent_dim == 8
-    assert "latent_dim" in reading.warnings[0]
+@pytest.mark.slow
+def test_the_objects_of_coil_20_each_turn_on_a_circle(cli, real_data, tmp_path):
+    cli("dimension", real_data / "coil20/COIL20.mat", *QUICK)
+    metrics = result(tmp_path / "run")["metrics"]
+    assert metrics["intrinsic_dimension"] == 1
+    assert list(metrics["dimension_by_class"].values()).count(1) >= 18
 
 
-@pytest.mark.parametrize(("other", "warns"), [(1.0, True), (2.1, False), (4.0, True)])
-def test_disagreement_is_said(other, warns):
-    reading = read("2 " * 18 + "0 0", [1, 1, 1], classical={"MLE": other, "TwoNN": other})
-    assert ["disagree" in text for text in reading.warnings] == [True] * warns
-    assert reading.low == min(2, other)
+def test_a_bottleneck_lowers_the_dimension_of_all_later_layers():
+    torch.manual_seed(0)
+    layers = [nn.Linear(4, 16), nn.Dropout(), nn.Linear(16, 2), nn.Linear(2, 9), nn.SiLU(True)]
+    network, x = nn.Sequential(*layers), np.random.default_rng(0).normal(size=(400, 4))
+    found = rankwise.layer_dimensions(network, x)
+    assert found == {"input": 4, "0": 4, "1": 4, "2": 2, "3": 2, "4": 2}
+    assert network.training
+    assert not any(layer._forward_hooks for layer in layers)
+    assert rankwise.layer_dimensions(network, x, ["2"]) == {"input": 4, "2": 2}
+    with pytest.raises(rankwise.InputError, match="no layer fc"):
+        rankwise.layer_dimensions(network, x, ["fc"])
 
 
 def test_duplicates_do_not_spoil_the_cross_check():
     points = np.random.default_rng(0).normal(size=(600, 3))
     found = classical_estimates(np.concatenate([points, points[:30]]))
     assert found == pytest.approx({"MLE": 3, "TwoNN": 3, "PCA": 3}, abs=0.4)
-
-
-def test_shifted_texture_is_blurred_and_independent_images_are_not():
-    texture = torch.rand(1, 60, 60, generator=torch_stream(0))
-    shifted = torch.stack([texture[:, i : i + 32, j : j + 32] for i, j in np.ndindex(25, 25)])
-    assert choose_blur(shifted[torch.randperm(625, generator=torch_stream(1))[:500]]) == 1 / 8
-    assert choose_blur(torch.rand(500, 1, 32, 32, generator=torch_stream(2))) == 0

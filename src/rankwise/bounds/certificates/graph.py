@@ -149,6 +149,7 @@ def _read_meeting(step: Step, inputs: list[fx.Node]) -> Operation | None:
 
 def _read_arithmetic(step: Step) -> Operation | None:
     first = step.node.args[0] in step.sources
+    x: Any
     x, other = (*step.args, 0)[:2] if first else step.args[::-1]
     if step.kwargs or x.shape != step.output.shape or (not first and "div" in step.call):
         return None

@@ -29,6 +29,8 @@ class Options:
     sheet: Name | None = None
     array: str | None = None
     transpose: bool = False
+    periodic: Sequence[Name] | Name | None = None
+    delay: int | None = None
     transform: str | None = None
     pca: int | None = None
     scale: str = "auto"
@@ -61,6 +63,11 @@ class Options:
         sides = [] if size is None else [size, size] if isinstance(size, int) else list(size)
         if size is not None and (len(sides) != 2 or min(sides) < 1):
             raise InputError(f"data.image_size={size} must be the longer side, or [rows,columns].")
+        if self.periodic and (self.transform or self.pca or self.range is not None):
+            raise InputError(
+                "data.periodic takes angles as they are, so it cannot go with data.transform, "
+                "data.pca or data.range. Leave out one or the other."
+            )
         if self.range is not None:
             if len(self.range) != 2 or not self.range[0] < self.range[1]:
                 raise InputError(f"data.range={self.range} must be [low,high], with low < high.")

@@ -92,7 +92,7 @@ class Model(BaseModel):
         content = encode(self.network.integers())
         return compression_metrics(content, data, self.config, self.facts["tries"])
 
-    def export(self, folder: RunFolder) -> None:
+    def export(self, data: Splits, folder: RunFolder) -> None:
         if isinstance(self.network, Quantized):
             with replacing(folder.network_file) as file:
                 file.write(encode(self.network.integers()))

@@ -190,6 +190,8 @@ def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
 
 
 def caption(runs: Sequence[RunRow]) -> str:
+    if not (runs := [run for run in runs if "w1_samples" in run.metrics]):
+        return ""
     text = (
         "Measured on held-out data. W₁ is exact, between samples of "
         f"{spans(run.metrics['w1_samples'] for run in runs)} points, and its floor is the same "

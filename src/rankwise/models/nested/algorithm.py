@@ -36,6 +36,9 @@ class Nested(GenerativeAlgorithm):
             self.unroll_optimizer(),
         ]
 
+    def remaining_steps(self) -> range:
+        return super().remaining_steps() if self.settings.generate else range(0)
+
     def scaled(self, x: Tensor) -> Tensor:
         return x
 

@@ -1,30 +1,32 @@
 """How a run of the nested LWGAN is built, trained and measured."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from rankwise.data.splits import Splits, first_samples, is_image
+from rankwise.data.splits import Splits, first_samples
 from rankwise.errors import InputError
 from rankwise.metrics.reconstruction import reconstruction_errors
 from rankwise.models.generative.autoencoder import in_chunks
+from rankwise.models.generative.loaded import GenerativeRun
 from rankwise.models.generative.model import GenerativeModel
-from rankwise.models.model import Facts, Metrics
+from rankwise.models.model import Metrics
 from rankwise.models.nested.algorithm import Nested
-from rankwise.models.nested.blur import blurred, choose_blur
-from rankwise.models.nested.classical import MAX_POINTS, classical_estimates
+from rankwise.models.nested.blur import blurred
 from rankwise.models.nested.denoiser import Denoiser
-from rankwise.models.nested.evidence import Evidence
 from rankwise.models.nested.frame import Frame
 from rankwise.models.nested.local_rank import local_rank
 from rankwise.models.nested.nets import AtRank, NestedNets
 from rankwise.models.nested.objective import RANKS_IN_A_BATCH, denoising_gain
-from rankwise.models.nested.reading import read_dimension
-from rankwise.models.nested.scales import REFERENCES, THINNEST_AXIS, noise_scales, plan_scales
+from rankwise.models.nested.scales import REFERENCES, THINNEST_AXIS, plan_scales
+from rankwise.models.nested.survey import Survey
+from rankwise.models.nested.view import headline
 from rankwise.models.parts import build_network
 from rankwise.ops.axes import PrincipalAxes, principal_axes
-from rankwise.record.identity import Config
+from rankwise.record.folder import RunFolder
+from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 
@@ -32,16 +34,28 @@ MIN_DENOISED, MIN_DENOISER_WIDTH = 32, 96
 MAX_UNROLLED = 8
 """Above about this dimension, a few thousand points give Isomap no better start than PCA's."""
 
-SCORED_SAMPLES = 2000
+SCORED_SAMPLES, MAPPED_SAMPLES = 2000, 1000
 
 POLISH = (0.1, 0.05, 0.025)
-"""Scales at which the denoiser finishes a sample, where they lie on the plateau."""
+"""Scales at which the denoiser finishes a sample, where it keeps just the dimension."""
+
+UNTRAINED: Metrics = {
+    **dict.fromkeys(("latent_dim", "latent_rank", "next_latent_dim")),
+    **{key: [] for key in ("rank_errors", "polish", "denoising_gains")},
+}
 
 
 class Model(GenerativeModel):
+    _surveyed: Survey | None = None
+
+    def survey(self, data: Splits) -> Survey:
+        if self._surveyed is None or self._surveyed.data is not data:
+            self._surveyed = Survey(data, self.config)
+        return self._surveyed
+
     def build(self, data: Splits | None) -> NestedNets:
         config, facts = self.config, self.facts
-        found = _survey(config, facts, data) if data else None
+        found = self._plan(data) if data else None
         shape, k, d = tuple(facts["shape"]), facts["components"], facts["latent_dim"]
         # A projection keeps the dimension of a manifold, if it has room to spare.
         denoised = min(len(facts["plan"]["stds"]), max(MIN_DENOISED, 2 * d))
@@ -77,58 +91,120 @@ class Model(GenerativeModel):
         train = in_chunks(nets.coordinates, torch.device("cpu"), data.train.x)
         return Nested(nets, train, run, unroll=curled)
 
+    def known_already(self, data: Splits) -> list[str]:
+        if not self.config["model"]["generate"]:
+            return []
+        reading = self.survey(data).reading
+        doubts = ", with warnings below" * bool(reading.warnings())
+        later = "A generator is trained next, which model.generate=false leaves out."
+        return [f"{headline(*reading.verdict[:3])}{doubts}. {later}"]
+
     def latent(self, metrics: Metrics, rank: int) -> AtRank:
         """With more coordinates than dimensions, the prior reaches off the manifold."""
-        if (
-            metrics["dimension_basis"] != "plateau"
-            or metrics["blur"]
-            or rank < metrics["intrinsic_dimension"]
-        ):
-            return AtRank(self.nets, rank)
-        low, high = metrics["dimension_scales"]
-        return AtRank(self.nets, rank, [scale for scale in POLISH if low <= scale <= high])
+        enough = rank >= metrics["intrinsic_dimension"]
+        return AtRank(self.nets, rank, _polish(metrics) if enough else ())
 
     def unfinished(self) -> AtRank:
         return AtRank(self.nets, self.nets.latent_dim)
 
     def ranks(self, metrics: Metrics) -> range:
-        return range(1, self.nets.latent_dim + 1)
+        return range(1, self.nets.latent_dim + 1) if metrics["latent_rank"] else range(0)
+
+    def export(self, data: Splits, folder: RunFolder) -> None:
+        from rankwise.data.files import write_table
+
+        write_table(folder.local_dimension_file, self.survey(data).table())
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """The dimension and the rank are read on validation data, and the fit on test data."""
+        """The rank is chosen on validation data, and the fit is measured on test data."""
+        survey, size = self.survey(data), self.nets.latent_dim
+        metrics, warnings = survey.metrics | UNTRAINED, survey.reading.warnings()
+        if not self.config["model"]["generate"]:
+            return metrics, warnings
         from rankwise.models.generative import measure
 
-        nets, config = self.nets, self.config
+        metrics |= self._rank_metrics(data, metrics)
+        if (dimension := metrics["intrinsic_dimension"]) > size < self.facts["components"]:
+            metrics["next_latent_dim"] = min(dimension + 2, self.facts["components"])
+            warnings.append(f"model.latent_dim ({size}) is too small to generate this data.")
+        chosen = self.recorded or metrics  # measured again, a run keeps the generator that it has
+        metrics |= {"latent_rank": chosen["latent_rank"], "polish": _polish(chosen)}
+        model = self.latent(chosen, chosen["latent_rank"])
+        fit, more = measure.fit_metrics(model, data, self.config)
+        return metrics | fit, warnings + more + measure.poor_fit(fit)
+
+    def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
+        samples = super().preview(data, metrics) if metrics["latent_rank"] else {}
+        return samples | {"local_dimension": self.survey(data).reading.map(MAPPED_SAMPLES)}
+
+    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        if metrics["latent_rank"]:
+            super().draw(data, metrics, folder)
+
+    def opened(self, result: Result, path: Path) -> GenerativeRun:
+        self._surveyed = None  # it holds the data, which a pickled estimator must not
+        return super().opened(result, path)
+
+    def _rank_metrics(self, data: Splits, reading: Metrics) -> Metrics:
+        nets, config, dimension = self.nets, self.config, reading["intrinsic_dimension"]
         x, device = first_samples(data.validation.x[:SCORED_SAMPLES]), nets.frame.unit.device
         y, seen = nets.apart(in_chunks(nets.coordinates, device, x).to(device))
-        stream = torch_stream(config["seed"], "local rank", config["evaluation"]["seed"])
-        scales = noise_scales(nets.plan["finest"])
-        spread = reconstruction_errors(y, y.new_zeros(())).mean().item()
-        errors = []
+        spread, errors = reconstruction_errors(y, y.new_zeros(())).mean().item(), []
         for rank in range(1, nets.latent_dim + 1):
             mask = nets.masks(torch.full((len(y),), rank, device=device))
             with torch.no_grad():
-                errors.append(reconstruction_errors(y, nets.G(nets.Q(y, mask), mask)).mean().item())
-        evidence = Evidence(
-            scales=scales,
-            local_ranks=[local_rank(nets.P, seen, s, stream) for s in scales],
-            gains=_gains(nets, seen, scales, stream),
-            resolved=nets.plan["resolved"],
-            stds=nets.plan["stds"],
-            denoised=len(nets.lens.stds),
-            blur=nets.plan["blur"],
-            errors=[error / spread for error in errors],
-            classical=classical_estimates(
-                first_samples(data.train.x[:MAX_POINTS]).flatten(1).numpy()
-            ),
-            samples=len(data.train),
-            truncated=len(nets.frame.stds) == config["model"]["components"] < math.prod(data.shape),
-        ).checked()
-        reading = read_dimension(evidence)
-        metrics = reading.as_metrics() | evidence.as_metrics()
-        model = self.latent(metrics, reading.latent_rank)
-        fit, warnings = measure.fit_metrics(model, data, config)
-        return metrics | fit, reading.warnings + warnings + measure.poor_fit(fit)
+                error = reconstruction_errors(y, nets.G(nets.Q(y, mask), mask)).mean()
+            errors.append(error.item() / spread)
+        stream = torch_stream(config["seed"], "local rank", config["evaluation"]["seed"])
+        curved = reading["dimension_basis"] == "plateau" and not nets.plan["blur"]
+        scales = [scale for scale in POLISH if curved and scale >= nets.plan["finest"]]
+        return {
+            "latent_dim": len(errors),
+            "latent_rank": enough_rank(errors, at_least=min(dimension, len(errors))),
+            "rank_errors": errors,
+            "polish": [s for s in scales if local_rank(nets.P, seen, s, stream) == dimension],
+            "denoising_gains": _gains(nets, seen, reading["scales"], stream),
+        }
+
+    def _plan(self, data: Splits) -> tuple[PrincipalAxes, PrincipalAxes]:
+        """The axes of the frame and of the lens. Sizes and scales are added to the facts."""
+        config, facts, most = self.config, self.facts, self.config["model"]["components"]
+        order = torch.randperm(len(data.train), generator=torch_stream(config["seed"], "frame"))
+        x = first_samples(data.train.x[order[:REFERENCES]])
+        sharp = seen = principal_axes(x.flatten(1), most)
+        if sharp.stds[0] == 0:
+            raise InputError("All samples are equal, so there is no dimension to find.")
+        if blur := facts.get("plan", {}).get("blur"):  # a stored run's denoiser may see a blur
+            smooth = principal_axes(blurred(x, blur).flatten(1), most)
+            axes = blurred(smooth.axes.T.unflatten(1, data.shape), blur).flatten(1).T
+            seen = PrincipalAxes(sharp.centre, axes, smooth.stds)
+        if "plan" not in facts:
+            stds = seen.stds[: _wide_axes(seen)] / seen.stds[0]
+            points = (x.flatten(1) - seen.centre) @ seen.axes[:, : len(stds)] / seen.stds[0]
+            plan = plan_scales(points)
+            facts["plan"] = plan | {"blur": 0.0, "stds": stds.tolist()}
+            dimension = self.survey(data).reading.verdict.dimension
+            wanted = (
+                config["model"]["latent_dim"] or max(math.ceil(2 * plan["guess"]), dimension) + 2
+            )
+            facts["components"], facts["latent_dim"] = len(stds), min(wanted, len(stds))
+        return sharp, seen
+
+
+def enough_rank(errors: list[float], at_least: int) -> int:
+    """The lowest rank that reconstructs about as well as any."""
+    limit = 1.25 * min(errors[at_least - 1 :]) + 0.02
+    return next(s for s in range(at_least, len(errors) + 1) if errors[s - 1] <= limit)
+
+
+def _polish(metrics: Metrics) -> list[float]:
+    """A run of format 1 has no such list, and is polished at the scales of its plateau."""
+    if "polish" in metrics:
+        return metrics["polish"]
+    if metrics["dimension_basis"] != "plateau" or metrics["blur"]:
+        return []
+    low, high = metrics["dimension_scales"]
+    return [scale for scale in POLISH if low <= scale <= high]
 
 
 def _gains(
@@ -138,26 +214,6 @@ def _gains(
     points = points.repeat(SCORED_SAMPLES // len(points), 1)
     noise = torch.randn(points.shape, generator=stream).to(points)
     return [denoising_gain(nets.P, points, scale, noise, nets.lens.stds) for scale in scales]
-
-
-def _survey(config: Config, facts: Facts, data: Splits) -> tuple[PrincipalAxes, PrincipalAxes]:
-    """The axes of the frame and of the lens. Sizes and scales are added to `facts` if missing."""
-    order = torch.randperm(len(data.train), generator=torch_stream(config["seed"], "frame"))
-    x = first_samples(data.train.x[order[:REFERENCES]])
-    most = config["model"]["components"]
-    sharp = seen = principal_axes(x.flatten(1), most)
-    if sharp.stds[0] == 0:
-        raise InputError("All samples are equal, so there is no dimension to find.")
-    if blur := choose_blur(x) if is_image(data.shape) else 0.0:
-        smooth = principal_axes(blurred(x, blur).flatten(1), most)
-        axes = blurred(smooth.axes.T.unflatten(1, data.shape), blur).flatten(1).T
-        seen = PrincipalAxes(sharp.centre, axes, smooth.stds)
-    stds = seen.stds[: _wide_axes(seen)] / seen.stds[0]
-    points = (x.flatten(1) - seen.centre) @ seen.axes[:, : len(stds)] / seen.stds[0]
-    plan = facts.setdefault("plan", plan_scales(points) | {"blur": blur, "stds": stds.tolist()})
-    wanted = config["model"]["latent_dim"] or math.ceil(2 * plan["guess"]) + 2
-    facts.setdefault("latent_dim", min(wanted, facts.setdefault("components", _wide_axes(sharp))))
-    return sharp, seen
 
 
 def _wide_axes(found: PrincipalAxes) -> int:

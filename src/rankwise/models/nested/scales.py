@@ -1,24 +1,19 @@
-"""What a sample's size lets us see: the scales at which the nested LWGAN looks for its dimension.
+"""What a sample's size lets us see: the scales at which the denoiser trains.
 
 Lengths are in units of the data's largest standard deviation. Nothing here is the estimate.
 """
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
-FINEST, COARSEST, SCALES = 0.005, 1.5, 20
+FINEST, COARSEST = 0.005, 1.5
 THINNEST_AXIS = 0.002
 """A principal axis thinner than this holds only rounding."""
 
 PROBES, REFERENCES, NEIGHBOURS = 500, 10_000, 10
 MAX_FREQUENCY = 16.0
-
-
-def noise_scales(finest: float) -> list[float]:
-    return [s for s in np.geomspace(FINEST, COARSEST, SCALES).tolist() if s >= 0.999 * finest]
 
 
 def plan_scales(points: Tensor) -> dict[str, float]:

@@ -17,8 +17,9 @@ class Settings(WithCritic, WithEncoder):
     SIZED: ClassVar = False
 
     latent_dim: int | None = setting(  # type: ignore[assignment]
-        None, "The highest rank. Null: about twice a nearest-neighbour estimate.", at_least(1)
+        None, "The highest rank. Null: about twice the dimension.", at_least(1)
     )
+    generate: bool = setting(True, "Also train a generator. The dimension does not need one.")
     components: int = setting(256, "Principal components that it works in, at most.", at_least(1))
     denoiser_steps: int = setting(3, "Updates of the denoiser in each step.", at_least(1))
     denoiser_lr: float = setting(4e-3, "Adam's learning rate for the denoiser.", POSITIVE)

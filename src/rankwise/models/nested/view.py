@@ -1,7 +1,8 @@
-"""The nested LWGAN's two curves, and the classical estimates beside its own."""
+"""The dimension with its evidence, the classical estimates, and the nested LWGAN's fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from rankwise.models.generative import view as generative
 from rankwise.models.generative.view import dimension_line, fit_lines
@@ -14,35 +15,67 @@ MAX_CURVES = 14
 CLASSICAL = ("MLE", "TwoNN", "PCA")
 RANGE = "The range is the dimensions that the evidence leaves open, not a confidence interval."
 BASES = {
+    "plateau": "a clear gap follows the {dimension} widest direction{s} at scales from "
+    "{scales[0]:.2g} to {scales[1]:.2g}",
+    "full": "no gap is clear, and the data fills the space that its columns leave it",
+    "slope": "no gap is clear, and the nearest neighbours multiply as in {dimension} dimension{s}",
+    "pieces": "that is the median over the samples",
+}
+FORMAT_1_BASES = {
     "plateau": "the local rank is {dimension} at scales from {scales[0]:.2g} to {scales[1]:.2g}",
     "full": "no direction is constrained, so the data fills the space that it spans",
     "elbow": "the reconstruction error stops falling at that rank",
     "slope": "that is the local rank at scale {scales[0]:.2g}, and there is no plateau",
 }
+VIEWS = {
+    "root": ", in the square roots of the values",
+    "plain, leading": ", along the leading axes",
+    "root, leading": ", along the leading axes of the values' square roots",
+}
+
+
+def headline(dimension: int, low: int, high: int) -> str:
+    return f"Intrinsic dimension: {dimension} (range {low} to {high})"
 
 
 def lines(metrics: Metrics) -> list[str]:
-    dimension, rank = metrics["intrinsic_dimension"], metrics["latent_rank"]
-    low, high = metrics["dimension_range"]
-    basis = BASES[metrics["dimension_basis"]].format(
-        dimension=dimension, scales=metrics["dimension_scales"]
+    dimension, scales = metrics["intrinsic_dimension"], metrics["scales"]
+    basis = (BASES if "clear_gaps" in metrics else FORMAT_1_BASES)[metrics["dimension_basis"]]
+    basis = basis.format(
+        dimension=dimension, scales=metrics["dimension_scales"], s="s" * (dimension > 1)
     )
     blur = metrics["blur"] and f", in the images blurred by {metrics['blur']:.0%} of their side"
-    scales, errors = metrics["scales"], metrics["rank_errors"]
+    marks = ["" if clear else "~" for clear in metrics.get("clear_gaps", [True] * len(scales))]
+    found = [
+        headline(dimension, *metrics["dimension_range"]),
+        f"  Because {basis}{blur or VIEWS.get(metrics.get('dimension_view', ''), '')}",
+        f"  Local rank, at scales from {scales[0]:.2g} to {scales[-1]:.2g} of the widest spread: "
+        + " ".join(f"{mark}{n}" for mark, n in zip(marks, metrics["local_ranks"], strict=True))
+        + " (~: no clear gap, so by the growth)" * any(marks),
+    ]
+    if pieces := metrics.get("dimension_pieces"):
+        shares = ", ".join(f"{value} for {share:.0%}" for value, share in pieces.items())
+        found.append(f"  Pieces: the dimension is {shares} of the samples")
+    if by_class := metrics.get("dimension_by_class"):
+        found.append("  By class: " + ", ".join(f"{name}: {d}" for name, d in by_class.items()))
+    if fraction := metrics.get("fractional_dimension"):
+        found.append(f"  Fractional estimate, which noise raises: {fraction:.2f}")
+    others = ", ".join(f"{name} {value:.3g}" for name, value in metrics["classical"].items())
+    return [*found, f"  Cross-check: {others}", *_generator_lines(metrics)]
+
+
+def _generator_lines(metrics: Metrics) -> list[str]:
+    if not (rank := metrics["latent_rank"]):
+        return []
+    dimension, errors = metrics["intrinsic_dimension"], metrics["rank_errors"]
     near = range(max(min(rank, dimension) - 3, 0), min(rank + 2, len(errors)))
     why = " (a closed or tightly curved shape takes more than its dimension)" * (
         rank > dimension and metrics["dimension_basis"] == "plateau" and errors[rank - 1] < 0.1
     )
     return [
-        f"Intrinsic dimension: {dimension} (range {low} to {high})",
-        f"  Because {basis}{blur or ''}",
-        f"  Local rank, at scales from {scales[0]:.2g} to {scales[-1]:.2g} of the widest spread: "
-        + " ".join(map(str, metrics["local_ranks"])),
         f"  Latent coordinates: {rank}{why}",
         "  Share left unexplained, by rank: "
         + ", ".join(f"{s + 1}: {errors[s]:.1%}" for s in near),
-        "  Cross-check: "
-        + ", ".join(f"{name} {v:.3g}" for name, v in metrics["classical"].items()),
         *fit_lines(metrics),
     ]
 
@@ -54,21 +87,50 @@ def finding(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
 
 def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     named = [*keys, *["seed"] * (len({run.settings["seed"] for run in runs}) > 1)]
-    local, errors = [], []
-    for number, run in enumerate(runs[:MAX_CURVES]):
-        name, m = label(run, named), run.metrics
-        local.append(plots.series(name or "local rank", number, m["scales"], m["local_ranks"]))
-        errors.append(plots.series(name, number, range(1, m["latent_dim"] + 1), m["rank_errors"]))
+    trained = [run for run in runs if run.metrics["latent_rank"]]
+    return [
+        _against_scale(runs[:MAX_CURVES], named),
+        *([_against_rank(trained[:MAX_CURVES], named)] if trained else []),
+        _cross_check(runs, named),
+    ]
+
+
+def _against_scale(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
+    traces = []
+    for number, run in enumerate(runs):
+        name, m = label(run, named) or "local rank", run.metrics
+        traces.append(plots.series(name, number, m["scales"], m["local_ranks"]))
     if len(runs) == 1:
-        local.append(
-            plots.level(
-                "estimate", [m["scales"][0], m["scales"][-1]], [m["intrinsic_dimension"]] * 2
-            )
-        )
-    scale = plots.axis(
-        "Scale σ, over the widest spread", "log", tickvals=[0.01, 0.03, 0.1, 0.3, 1], tickformat="g"
+        ends = [m["scales"][0], m["scales"][-1]]
+        traces += [plots.series("growth", 1, m["scales"], m["growths"])] if "growths" in m else []
+        traces.append(plots.level("estimate", ends, [m["intrinsic_dimension"]] * 2))
+    ticks = [0.01, 0.03, 0.1, 0.3, 1, 3, 10]
+    scale = plots.axis("Scale, over the widest spread", "log", tickvals=ticks, tickformat="g")
+    return Plot(
+        "Local rank against scale",
+        plots.figure(traces, scale, plots.axis("Dimension", rangemode="tozero")),
+        "Noise raises the count at fine scales, and thin directions drop out at coarse ones.",
     )
-    whole = max(len(trace["x"]) for trace in errors) // 8 + 1
+
+
+def _against_rank(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
+    traces = [
+        plots.series(label(run, named), number, range(1, len(errors) + 1), errors)
+        for number, run in enumerate(runs)
+        for errors in [run.metrics["rank_errors"]]
+    ]
+    return Plot(
+        "Reconstruction error against rank",
+        plots.figure(
+            traces,
+            plots.axis("Rank", dtick=max(len(trace["x"]) for trace in traces) // 8 + 1),
+            plots.axis("Share of the spread", tickformat=".0%", rangemode="tozero"),
+        ),
+        "On validation data. The model keeps the lowest rank that does about as well as any.",
+    )
+
+
+def _cross_check(runs: Sequence[RunRow], named: Sequence[str]) -> Table:
     rows: list[list[Cell]] = [
         [
             label(run, named) or run.name,
@@ -82,30 +144,44 @@ def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
         ]
         for run in runs
     ]
-    return [
-        Plot(
-            "Local rank against scale",
-            plots.figure(local, scale, plots.axis("Directions wider than σ", rangemode="tozero")),
-            "The dimension is the finest plateau that is not noise.",
-        ),
-        Plot(
-            "Reconstruction error against rank",
-            plots.figure(
-                errors,
-                plots.axis("Rank", dtick=whole),
-                plots.axis("Share of the spread", tickformat=".0%", rangemode="tozero"),
-            ),
-            "On validation data. The model keeps the lowest rank that does about as well as any.",
-        ),
-        Table(
-            "Cross-check",
-            ["Run", "Dimension", "Range", "Latent coordinates", *CLASSICAL],
-            rows,
-            f"{RANGE} MLE and TwoNN read low above about 10 dimensions and high on noise. PCA "
-            "counts the axes with over 5% of the first's variance, and so reads high on curved "
-            "data.",
-        ),
-    ]
+    return Table(
+        "Cross-check",
+        ["Run", "Dimension", "Range", "Latent coordinates", *CLASSICAL],
+        rows,
+        f"{RANGE} MLE and TwoNN read low above about 10 dimensions and high on noise. PCA counts "
+        "the axes with over 5% of the first's variance, and so reads high on curved data.",
+    )
 
 
-VIEW = replace(generative.VIEW, lines=lines, finding=finding, evidence=evidence, legend=RANGE)
+def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    found: list[Panel] = (
+        [_map(**preview["local_dimension"])] if "local_dimension" in preview else []
+    )
+    if by_class := run.metrics.get("dimension_by_class"):
+        found.append(Table("By class", ["Class", "Dimension"], list(map(list, by_class.items()))))
+    return found + (generative.run_panels(run, preview) if run.metrics["latent_rank"] else [])
+
+
+def _map(points: list[list[float]], dimensions: list[int]) -> Plot:
+    traces = []
+    for number, value in enumerate(sorted(set(dimensions))):
+        own = (point for point, each in zip(points, dimensions, strict=True) if each == value)
+        across, up = zip(*own, strict=True)
+        traces.append(plots.series(f"dimension {value}", number, across, up, mode="markers"))
+        traces[-1]["marker"]["size"] = 4
+    axes = (plots.axis(f"{which} principal axis") for which in ("First", "Second"))
+    return Plot(
+        "Local dimension",
+        plots.figure(traces, *axes, showlegend=True),
+        f"{len(points):,} samples. local_dimension.csv has them all.",
+    )
+
+
+VIEW = replace(
+    generative.VIEW,
+    lines=lines,
+    finding=finding,
+    evidence=evidence,
+    run_panels=run_panels,
+    legend=RANGE,
+)

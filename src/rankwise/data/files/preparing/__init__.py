@@ -11,29 +11,37 @@ import torch
 from rankwise.data.files.content import Column, Images, Table, blocks
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.preparing.cleaning import Selection, clean, extremes, repeats
-from rankwise.data.files.preparing.layout import Layout, filled_note
+from rankwise.data.files.preparing.cleaning import Selection, clean, extremes
+from rankwise.data.files.preparing.layout import Layout, file_ids, filled_note
 from rankwise.data.files.preparing.roles import (
     choose_features,
     class_names,
     class_numbers,
+    find_ids,
     find_label,
     label_texts,
     set_aside,
 )
-from rankwise.data.files.preparing.units import TRANSFORMS, convert, fit_units
+from rankwise.data.files.preparing.units import TRANSFORMS, convert, fit_units, with_angles
+from rankwise.data.files.preparing.windows import delayed
 from rankwise.data.splits import Split, Splits, first_of
 from rankwise.errors import InputError
 from rankwise.seeding import derive_seed
 
-TABLE_KEYS = ("columns", "exclude", "transpose", "transform", "pca")
+TABLE_KEYS = ("columns", "exclude", "transpose", "periodic", "delay", "transform", "pca")
 
 
 def assemble(content: Table | Images, seed: int, options: Options, test: Path | None) -> Splits:
-    n = content.rows if isinstance(content, Table) else len(content.pixels)
+    n = rows = content.rows if isinstance(content, Table) else len(content.pixels)
+    series = None
+    if options.delay and isinstance(content, Table):
+        source = {"all_names": content.names, "named": content.named}
+        content, options, names = delayed(content, options)
+        n, series = content.rows, {**source, "names": names, "length": options.delay}
     chosen = Selection(content, n, options)
     if isinstance(content, Table):
         layout, parts, samples = _from_table(content, chosen, seed, test is not None)
+        layout = replace(layout, series=series)
         size = counted(len(layout.names), "feature")
     else:
         layout, parts, samples = _from_images(content, chosen, seed, test is not None)
@@ -64,6 +72,7 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
         classes=len(layout.class_names),
         layout=layout.to_plain(),
         notes=(f"{n:,} samples × {size}", *chosen.notes),
+        origin=chosen.origin(parts, rows),
     )
 
 
@@ -78,7 +87,8 @@ def _from_images(images: Images, chosen: Selection, seed: int, own_test: bool) -
     chosen.take_labels(images.labels)
     chosen.record(images.pixels, chosen.labels)
     if options.clean:
-        chosen.drop(repeats(images.pixels, chosen.rows, chosen.labels), "duplicate")
+        chosen.drop_repeats(images.pixels, "duplicate")
+    chosen.ids = file_ids(images)
     given = _given_split(images, options)
     if given is not None:
         chosen.drop(given[chosen.rows] < 0, "unassigned image")
@@ -109,6 +119,10 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     used, notes = choose_features(table, label, options)
     chosen.notes += notes
     names, x = [all_names[i] for i in used], table.matrix(used)
+    angles = [all_names[i] for i in table.pick(options.periodic, "periodic")]
+    chosen.ids = find_ids(table, used)
+    if not (options.stored or options.columns):
+        _refuse_distances(x, table.source)
     table.columns.clear()  # a large table's memory is needed below
     pa.default_memory_pool().release_unused()
     chosen.record(x, chosen.labels)
@@ -129,10 +143,13 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     parts = chosen.split(seed, own_test)
     chosen.notes += filled_note(np.isnan(x)[chosen.rows].sum(0), names)
     units, notes = fit_units(x, parts[0], names, all(counts), options, derive_seed(seed, "pca"))
+    if angles:
+        units, more = with_angles(units, x[parts[0]], names, angles)
+        notes += more
     chosen.notes += notes
     if len(names) > table.rows and not options.transpose:
         chosen.notes.append("There are more columns than rows: see data.transpose and data.pca.")
-    base = _base([int(options.pca or len(names))], options)
+    base = _base([units.width], options)
     layout = replace(
         base,
         reading={**base.reading, **({} if label is None else {"label": all_names[label]})},
@@ -148,6 +165,17 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     return layout, parts, [units.apply(x, part) for part in parts]
 
 
+def _refuse_distances(x: np.ndarray, source: str) -> None:
+    """Read as features, distances have a dimension too, but seldom that of their samples."""
+    square = len(x) == x.shape[1] and not np.nan_to_num(x.diagonal()).any()
+    mirrored = square and (np.allclose(x, x.T) or not np.nan_to_num(x * x.T).any())
+    if mirrored and np.nanmin(x) >= 0 and (x > 0).mean() > 1 / 3:
+        raise InputError(
+            f"{source} is a matrix of distances, and not of features. Give coordinates, as from "
+            "sklearn.decomposition.KernelPCA(kernel='precomputed').fit_transform(-D**2 / 2)."
+        )
+
+
 def _counts(x: np.ndarray) -> np.ndarray:
     """A mask of the columns that hold only whole numbers from 0 up."""
     counts = np.ones(x.shape[1], bool)
@@ -161,7 +189,7 @@ def _own_test(
     layout: Layout, path: Path, chosen: Selection
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The samples of `data.test_path` and their labels. Of split folders, the last is used."""
-    content = layout.content(path)
+    content = layout.windowed(layout.content(path))
     rows = layout.rows(content)
     x, texts = rows.x.numpy(), None
     given = _given_split(content, chosen.options)

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from rankwise.data.files.content import MIN_SAMPLES, Column, Images, Table, blocks
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.preparing.roles import label_texts
-from rankwise.data.splits import first_of
+from rankwise.data.files.preparing.roles import any_classes, label_texts
+from rankwise.data.splits import Origin, first_of
 from rankwise.errors import InputError
 from rankwise.seeding import numpy_stream
 from rankwise.settings.data import MIN_SPLIT
@@ -33,15 +33,19 @@ class Selection:
         self.notes = list(content.notes)
         self.dropped: list[str] = []
         self.labels: np.ndarray | None = None
+        self.ids: tuple[str, np.ndarray] | None = None
         self.digest = hashlib.sha256()
+        self._classes: np.ndarray | None = None
+        self._originals = np.arange(n)
         self._check_enough()
 
     def take_labels(self, column: Column | None) -> None:
         if self.options.needs_labels:
-            self.labels = label_texts(column, self.content.source, len(self.rows))
+            self.labels = self._classes = label_texts(column, self.content.source, len(self.rows))
             self.drop(self.labels == "", "unlabelled sample")
         elif column is not None and len(set(column.written().tolist())) > 1:
-            self.notes.append(f"Set aside the labels ({column.name}), which this model ignores.")
+            self.notes.append(f"Set aside the labels ({column.name}), which are no feature.")
+            self._classes = any_classes(column, len(self.rows))
 
     def record(self, x: np.ndarray, labels: np.ndarray | None) -> None:
         self.digest.update(repr(x.shape).encode())
@@ -55,6 +59,19 @@ class Selection:
             self.notes.append(self.dropped[-1])
             self.rows = self.rows[~mask]
             self._check_enough()
+
+    def drop_repeats(self, x: np.ndarray, what: str) -> None:
+        self._originals[self.rows] = originals(x, self.rows, self.labels)
+        self.drop(self._originals[self.rows] != self.rows, what)
+
+    def origin(self, parts: list[np.ndarray], rows: int) -> Origin:
+        """Of all the input's `rows`. A repeated one stands for the sample that it repeats."""
+        used, samples = np.concatenate(parts), np.full(rows, -1)
+        samples[used] = np.arange(len(used))
+        samples[: len(self._originals)] = samples[self._originals]
+        after = np.full(rows - len(self._originals), "", object)  # they start no whole window
+        labels = None if self._classes is None else np.concatenate([self._classes, after])
+        return Origin(samples, self.ids, labels)
 
     def split(self, seed: int, own_test: bool, given: np.ndarray | None = None) -> list[np.ndarray]:
         """Rows for training, validation and test. A count takes the first of its split."""
@@ -106,7 +123,7 @@ def clean(x: np.ndarray, names: list[str], chosen: Selection) -> np.ndarray:
     # A filled cell moves its row off the manifold, so rows are filled only if many have gaps.
     few = (gaps > 0).mean() <= INCOMPLETE_SHARE
     chosen.drop(gaps > (0 if few else len(names) / 2), "incomplete row")
-    chosen.drop(repeats(x, chosen.rows, chosen.labels), "duplicate row")
+    chosen.drop_repeats(x, "duplicate row")
     chosen.drop(outliers(x, chosen.rows), "far outlier")
     return _varying(x, names, chosen)
 
@@ -146,10 +163,11 @@ def extremes(x: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def repeats(x: np.ndarray, rows: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
-    """A mask of the rows that equal an earlier one, label included."""
+def originals(x: np.ndarray, rows: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """For each row, the first that equals it, label included."""
     keys = (x[row].tobytes() + (b"" if labels is None else labels[row].encode()) for row in rows)
-    return pd.Index([hashlib.blake2b(key, digest_size=16).digest() for key in keys]).duplicated()
+    kinds = pd.Index([hashlib.blake2b(key, digest_size=16).digest() for key in keys]).factorize()[0]
+    return rows[np.unique(kinds, return_index=True)[1][kinds]]
 
 
 def outliers(x: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """How a user's data became a model's samples, kept with the run to repeat and to undo."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.roles import find_ids, set_aside
 from rankwise.data.files.preparing.units import TRANSFORMS, Units, convert
+from rankwise.data.files.preparing.windows import windows
 from rankwise.data.files.reading import adopt, as_array, read
 from rankwise.data.files.reading.arrays import check_real, load_npy
 from rankwise.data.files.reading.images import with_channels
@@ -53,6 +54,8 @@ class Layout:
     units: Units | None = None
     class_folders: bool = False
     split_folders: bool = False
+    series: dict[str, Any] | None = None
+    """Under `data.delay`: the window's `length`, and the names before windows were made."""
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Layout":
@@ -84,7 +87,19 @@ class Layout:
     def content(self, path: Path) -> Table | Images:
         return read(path, self._options())
 
+    def windowed(self, content: Table | Images) -> Table | Images:
+        """A further series gets the training one's windows. Windows stay as they are."""
+        if not self.series or isinstance(content, Images):
+            return content
+        series = dict(self.series)
+        length, plain = series.pop("length"), replace(self, constants={}, **series)
+        ready = len(content.columns) == len(self.names) and not content.named
+        if ready or None not in content.find(self.names):
+            return content
+        return windows(content, plain.match(content), plain.names, length)
+
     def rows(self, content: Table | Images) -> Rows:
+        content = self.windowed(content)
         if isinstance(content, Table) != self.is_table:
             wanted = "a table" if self.is_table else "images"
             raise InputError(f"{content.source} must hold {wanted}, as the training data did.")

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -151,6 +152,13 @@ def label_texts(column: Column | None, source: str, rows: int) -> np.ndarray:
             "Name another in data.label."
         )
     return np.array([_spelled(str(label)) for label in distinct], object)[codes]
+
+
+def any_classes(column: Column | None, rows: int) -> np.ndarray | None:
+    """`label_texts`, for labels that nothing depends on, and that may be no classes at all."""
+    with suppress(InputError):
+        return label_texts(column, "", rows)
+    return None
 
 
 def class_names(texts: np.ndarray, source: str, options: Options) -> list[str]:

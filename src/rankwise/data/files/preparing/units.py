@@ -1,7 +1,7 @@
 """The map from a table's own units to the numbers that a model sees, and back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -34,13 +34,23 @@ class Units:
     centre: np.ndarray
     scale: np.ndarray
     components: np.ndarray | None = None
+    angles: np.ndarray | None = None
+    """The columns that become their cosines. Their sines follow the last column."""
+
+    @property
+    def width(self) -> int:
+        if self.components is not None:
+            return len(self.components)
+        return len(self.centre) + (0 if self.angles is None else len(self.angles))
 
     def apply(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        width = x.shape[1] if self.components is None else len(self.components)
-        result = np.empty((len(rows), width), np.float32)
+        result = np.empty((len(rows), self.width), np.float32)
         for block in blocks(len(rows), x.shape[1]):
             part = x[rows[block]]
             part = (np.where(np.isnan(part), self.fill, part) - self.centre) / self.scale
+            if self.angles is not None:
+                part = np.hstack([part, np.sin(part[:, self.angles])])
+                part[:, self.angles] = np.cos(part[:, self.angles])
             with np.errstate(over="ignore"):
                 result[block] = part if self.components is None else part @ self.components.T
         if not np.isfinite(result).all():
@@ -49,6 +59,9 @@ class Units:
         return result
 
     def undo(self, x: np.ndarray) -> np.ndarray:
+        if self.angles is not None:
+            x, sines = np.hsplit(x.copy(), [len(self.centre)])
+            x[:, self.angles] = np.arctan2(sines, x[:, self.angles])
         return (x if self.components is None else x @ self.components) * self.scale + self.centre
 
 
@@ -113,6 +126,20 @@ def fit_units(
         f"{kept:.1%} of the variance."
     )
     return Units(median, mean, scale, components), notes
+
+
+def with_angles(
+    units: Units, train: np.ndarray, names: list[str], angles: list[str]
+) -> tuple[Units, list[str]]:
+    """Each angle is centred on the middle of its range, so that it comes back within that turn."""
+    at = np.flatnonzero(np.isin(names, angles))
+    low, high = np.nanmin(train[:, at], 0), np.nanmax(train[:, at], 0)
+    centre, scale = units.centre.copy(), units.scale.copy()
+    centre[at], scale[at] = (low + high) / 2, 1
+    notes = [f"Put the angles {listing([names[i] for i in at])} on circles."] if len(at) else []
+    if wide := [names[i] for i in at[high - low > 4 * np.pi]]:
+        notes.append(f"Warning: {listing(wide)} go round more than twice. Angles must be radians.")
+    return replace(units, centre=centre, scale=scale, angles=at), notes
 
 
 def _to_standardise(

@@ -21,6 +21,7 @@ from rankwise.data.files.reading.arrays import (
     read_npz,
     read_parquet,
 )
+from rankwise.data.files.reading.containers import read_h5ad, read_hdf5, read_mat
 from rankwise.data.files.reading.delimited import read_delimited
 from rankwise.data.files.reading.images import UNPACKING_ERRORS, read_folder, read_zip
 from rankwise.data.files.reading.limits import MAX_BYTES, check_limit, check_table
@@ -35,6 +36,9 @@ READERS: dict[str, Callable[[Path, Options], Table | Images]] = {
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     ".npy": lambda path, options: from_values(load_npy(path), str(path), options),
     ".npz": read_npz,
+    ".mat": read_mat,
+    **dict.fromkeys((".h5", ".hdf5"), read_hdf5),
+    ".h5ad": read_h5ad,
     ".zip": read_zip,
 }
 IN_MEMORY = "The input"

@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -15,12 +16,12 @@ from rankwise.data.files.content import Column, Images, Table
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.images import from_pixels
-from rankwise.data.files.reading.limits import MAX_BYTES, MAX_PIXEL_VALUES, check_limit, check_table
+from rankwise.data.files.reading.limits import MAX_BYTES, check_limit, check_shape, check_table
 from rankwise.data.files.reading.spelling import parse_columns
 from rankwise.errors import InputError
 
-SAMPLE_NAMES = ("x", "data", "images", "features")
-LABEL_NAMES = ("y", "labels", "label", "target", "targets", "class", "classes")
+SAMPLE_NAMES = ("x", "data", "images", "features", "fea")
+LABEL_NAMES = ("y", "labels", "label", "target", "targets", "class", "classes", "gnd")
 
 
 def load_npy(path: Path) -> np.ndarray:
@@ -44,11 +45,18 @@ def read_npz(path: Path, options: Options) -> Table | Images:
             check_limit(path, sum(m.file_size for m in members.values()), MAX_BYTES, "bytes")
             check_table(path, *load("shape").tolist())
             return from_values(scipy.sparse.load_npz(path).toarray(), str(path), options)
-        name, label = _choose(path, list(members), options)
-        content = from_values(load(name), str(path), options)
-        if label is not None:
-            content.labels = label_column(label, load(label))
-    if others := [other for other in members if other not in (name, label)]:
+        return from_named(path, list(members), load, options)
+
+
+def from_named(
+    path: Path, names: list[str], load: Callable[[str], np.ndarray], options: Options
+) -> Table | Images:
+    """The samples and any labels among a file's several arrays."""
+    name, label = _choose(path, names, options)
+    content = from_values(load(name), str(path), options)
+    if label is not None:
+        content.labels = label_column(label, load(label))
+    if others := [other for other in names if other not in (name, label)]:
         content.notes.append(f"Read array {name}, not {listing(others)} (see data.array).")
     return content
 
@@ -122,9 +130,7 @@ def _load(file: IO[bytes], source: str) -> np.ndarray:
         old = np.lib.format.read_magic(file) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
         shape, _, dtype = read(file)
-        if len(shape) == 2:
-            check_table(source, *shape)
-        check_limit(source, math.prod(shape), MAX_PIXEL_VALUES, "values")
+        check_shape(source, shape)
         check_limit(source, math.prod(shape) * dtype.itemsize, MAX_BYTES, "bytes")
         file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)

@@ -1,5 +1,8 @@
 """How much is read. Sizes are checked before the content is."""
 
+import math
+from collections.abc import Sequence
+
 from rankwise.errors import InputError
 
 MAX_BYTES = 4_000_000_000
@@ -17,6 +20,12 @@ def check_limit(
 ) -> None:
     if amount > limit:
         raise InputError(f"{source} has {amount:,.0f} {unit}, and the limit is {limit:,}. {remedy}")
+
+
+def check_shape(source: object, shape: Sequence[int]) -> None:
+    if len(shape) == 2:
+        check_table(source, *map(int, shape))
+    check_limit(source, math.prod(map(int, shape)), MAX_PIXEL_VALUES, "values")
 
 
 def check_table(source: object, rows: float, columns: int) -> None:

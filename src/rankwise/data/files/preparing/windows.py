@@ -1,0 +1,53 @@
+"""`data.delay`: a time series as overlapping windows, whose dimension is that of its dynamics."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rankwise.data.files.content import Column, Table
+from rankwise.data.files.options import Options
+from rankwise.data.files.preparing.roles import choose_features, find_label
+from rankwise.data.files.reading.limits import check_table
+from rankwise.errors import InputError
+
+
+def lagged(names: Sequence[str], length: int) -> list[str]:
+    return [f"{name} t+{lag}" for lag in range(length) for name in names]
+
+
+def windows(table: Table, used: list[int], names: list[str], length: int) -> Table:
+    """Each row of the columns `used` with the rows after it. Other columns keep its own cells."""
+    rows = table.rows - length + 1
+    if rows < 1:
+        raise InputError(f"data.delay={length}, but {table.source} has {table.rows:,} rows.")
+    check_table(f"{table.source}, in windows,", rows, length * len(used))
+    x = table.matrix(used)
+    values = [column for lag in range(length) for column in x[lag : lag + rows].T]
+    columns = [_first(column, rows) for column in table.others(used)]
+    columns += [Column(*pair) for pair in zip(lagged(names, length), values, strict=True)]
+    labels = table.labels and _first(table.labels, rows)
+    return Table(table.source, columns, rows, True, table.notes, table.lines, labels)
+
+
+def delayed(table: Table, options: Options) -> tuple[Table, Options, list[str]]:
+    """The windows of the table's features, the options that choose them, and the features."""
+    length, label = options.delay or 1, find_label(table, options)
+    used, notes = choose_features(table, label, options)
+    names = [table.names[i] for i in used]
+    angles = [table.names[i] for i in table.pick(options.periodic, "periodic")]
+    table.notes += [*notes, f"Made each row a window of {length:,} rows (data.delay)."]
+    chosen = replace(
+        options,
+        columns=lagged(names, length),
+        exclude=None,
+        periodic=lagged(angles, length),
+        label=options.label if label is None else table.names[label],
+    )
+    return windows(table, used, names, length), chosen, names
+
+
+def _first(column: Column, rows: int) -> Column:
+    return replace(
+        column,
+        numbers=None if column.numbers is None else column.numbers[:rows],
+        text=None if column.text is None else column.text[:rows],
+    )

@@ -1,0 +1,76 @@
+"""`rankwise.layer_dimensions`: how the dimension of some samples changes through a network."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rankwise.attacks.modules import batch_size, evaluating
+from rankwise.data.splits import MEASURED_VALUES
+from rankwise.errors import InputError
+from rankwise.models.nested.reading import Reading
+from rankwise.seeding import torch_stream
+
+SAMPLES, LEAST = 2000, 20
+
+
+def layer_dimensions(
+    network: nn.Module, x: Any, layers: Sequence[str] | None = None, seed: int = 0
+) -> dict[str, int]:
+    """The dimension of `x`, under "input", and of each layer's output, in the order of the pass.
+
+    `layers` are names from `network.named_modules()`, by default of all that hold no other. A
+    layer that is used twice is read the first time, and one whose output hardly varies gets 0.
+    """
+    modules = {name or "output": module for name, module in network.named_modules()}
+    if layers is None:
+        layers = [name for name, module in modules.items() if not list(module.children())]
+    if unknown := [name for name in layers if name not in modules]:
+        raise InputError(f"The network has no layer {unknown[0]}. It has {', '.join(modules)}.")
+    x = x.detach() if isinstance(x, Tensor) else torch.tensor(np.asarray(x))
+    if len(x) < LEAST:
+        raise InputError(f"A dimension needs at least {LEAST} samples, and x has {len(x)}.")
+    x = x[torch.randperm(len(x), generator=torch_stream(seed, "layers"))[:SAMPLES]]
+    outputs = _outputs(network, x, {name: modules[name] for name in layers})
+    return {name: _dimension(name, y, seed) for name, y in {"input": x.cpu(), **outputs}.items()}
+
+
+def _outputs(network: nn.Module, x: Tensor, layers: dict[str, nn.Module]) -> dict[str, Tensor]:
+    like = next(network.parameters(), x)
+    kept: dict[str, list[Tensor]] = {}
+    batch: dict[str, Tensor] = {}
+
+    def keep(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+        """A copy, since the next layer may work in place."""
+        output = output[0] if isinstance(output, tuple) else output
+        if isinstance(output, Tensor) and name not in batch:
+            batch[name] = output.to("cpu", torch.float32, copy=True)
+
+    hooks = [layer.register_forward_hook(partial(keep, name)) for name, layer in layers.items()]
+    try:
+        with evaluating(network), torch.no_grad():
+            for part in x.split(batch_size(x)):
+                kind = like.dtype if part.is_floating_point() else part.dtype
+                network(part.to(like.device, kind, copy=True))
+                for name, y in batch.items():
+                    room = sum(map(Tensor.numel, kept.get(name, ()))) < MEASURED_VALUES
+                    if room and y.shape[:1] == part.shape[:1]:
+                        kept.setdefault(name, []).append(y)
+                batch.clear()
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return {name: torch.cat(kept.pop(name)) for name in list(kept)}
+
+
+def _dimension(name: str, y: Tensor, seed: int) -> int:
+    if not y.isfinite().all():
+        raise InputError(f"The values at {name} are not all finite. Check x and the weights.")
+    try:
+        samples = y.float() if y.ndim == 4 else y.float().reshape(len(y), -1)
+        return Reading(samples, torch_stream(seed, "reading")).verdict.dimension
+    except InputError:
+        return 0
