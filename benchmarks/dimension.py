@@ -1,10 +1,9 @@
-"""`rankwise dimension` beside TwoNN, MLE, DANCo and Gride, with one set of defaults.
+"""`rankwise dimension` beside TwoNN, MLE and DANCo, with one set of defaults.
 
     python benchmarks/dimension.py [PART ...] [--seed S] [--out FOLDER]
 
 Each case runs on one thread. Results are kept in --out, so a second process with the same folder
 shares the work, and a repeat only prints. `real` needs MNIST, in $RANKWISE_DATA or by download.
-Gride is shown if dadapy is installed.
 """
 
 import argparse
@@ -15,7 +14,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 
@@ -35,7 +33,7 @@ Case = tuple[str, int | None, Callable[[], dict]]  # a name, the true dimension,
 
 ROBUST_MANIFOLDS = ("M13a_Scurve", "M4_Nonlinear", "M1_Sphere")
 QUICK = ["model.generate=false"]
-OTHERS = ("TwoNN", "MLE", "DANCo", "Gride")
+OTHERS = ("TwoNN", "MLE", "DANCo")
 
 
 def by_estimator(x: np.ndarray, seed: int, danco: bool = False) -> dict:
@@ -43,17 +41,10 @@ def by_estimator(x: np.ndarray, seed: int, danco: bool = False) -> dict:
     model = rankwise.LWGAN(random_state=seed, generate=False).fit(x)
     found = {"metrics": model.metrics_, "warnings": model.warnings_, **model.metrics_["classical"]}
     found["seconds"] = time.monotonic() - started
-    x = np.random.default_rng(seed).permutation(np.unique(x.reshape(len(x), -1), axis=0))
-    if danco:  # it simulates a sample for every dimension up to the number of columns
-        found["DANCo"] = float(skdim.id.DANCo(random_state=seed).fit(x[:1000]).dimension_)
-    return found | ({"Gride": gride(x)} if find_spec("dadapy") else {})
-
-
-def gride(x: np.ndarray) -> float:
-    """It gives a curve against scale. Noise raises its fine end, so this is its lowest point."""
-    from dadapy import Data
-
-    return float(min(Data(x, n_jobs=1).return_id_scaling_gride(range_max=64)[0]))
+    if danco:  # it simulates a sample for each dimension up to D, and no truth here is above 10
+        x = np.random.default_rng(seed).permutation(np.unique(x, axis=0))[:1000]
+        found["DANCo"] = skdim.id.DANCo(D=min(x.shape[1], 14), random_state=seed).fit(x).dimension_
+    return found
 
 
 def by_command(*arguments: object) -> dict:
@@ -83,7 +74,7 @@ def benchmark_manifolds(seed: int) -> dict[str, tuple[np.ndarray, int]]:
 
 def manifolds(seed: int) -> Iterator[Case]:
     for name, (x, truth) in benchmark_manifolds(seed).items():
-        yield name, truth, partial(by_estimator, x, seed, danco=True)
+        yield name, truth, partial(by_estimator, x, seed)
 
 
 def shapes(seed: int) -> Iterator[Case]:
@@ -175,7 +166,7 @@ def results(cases: Iterator[Case], folder: Path, seed: int) -> Iterator[dict]:
         if not path.exists():
             path.touch()  # another process passes over it
             try:
-                path.write_text(json.dumps(run()))
+                path.write_text(json.dumps(run(), default=float))
             except BaseException:
                 path.unlink()
                 raise

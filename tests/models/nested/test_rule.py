@@ -54,10 +54,12 @@ def test_filled_data_has_all_its_axes(fill, expected):
 def test_excess_over_the_growth_costs_a_gap_and_a_shortfall_does_only_in_a_blur():
     level = np.ones(20)
     sharp, blurred = (
-        Sight(np.ones((1, 20)), 5, level, blurred=each).evidence()[0] for each in (False, True)
+        Sight(np.full((1, 20), 0.5), 5, level, blurred=each).evidence()[0] for each in (False, True)
     )
-    assert sharp[[0, 4, 9]] == pytest.approx([1, 1, -0.05], abs=0.01)
-    assert blurred[[0, 4]] == pytest.approx([-1.88, 1], abs=0.01)
+    assert sharp[[0, 4, 9]] == pytest.approx([0.5, 0.5, -0.55], abs=0.01)
+    assert blurred[[0, 4]] == pytest.approx([-2.38, 0.5], abs=0.01)
+    both = Sight(table((1, 3), (2, 1)), 1.7, level, blurred=True).evidence()
+    assert decide(both, 9, 20, 0).dimension == 2
 
 
 @pytest.mark.parametrize(

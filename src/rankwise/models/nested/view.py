@@ -15,8 +15,8 @@ MAX_CURVES = 14
 CLASSICAL = ("MLE", "TwoNN", "PCA")
 RANGE = "The range is the dimensions that the evidence leaves open, not a confidence interval."
 BASES = {
-    "plateau": "a clear gap follows the {dimension} widest direction{s} at scales from "
-    "{scales[0]:.2g} to {scales[1]:.2g}",
+    "plateau": "the data is clearly wider in {dimension} direction{s} than in any other, at "
+    "scales from {scales[0]:.2g} to {scales[1]:.2g}",
     "full": "no gap is clear, and the data fills the space that its columns leave it",
     "slope": "no gap is clear, and the nearest neighbours multiply as in {dimension} dimension{s}",
     "pieces": "that is the median over the samples",

@@ -40,9 +40,12 @@ class Sight:
         flat = np.minimum(-np.diff(np.log(self.stds)), THIN)
         flat *= 2 / (np.arange(len(flat), 0, -1) + 1)  # the longer the tail, the more like noise
         above = np.log(d / self.growth)
-        # A blur thins real directions too, so there a gap must not lie below the growth either.
+        # A blur thins real directions too. There a gap must not lie below the growth either, and
+        # only the last clear one counts.
         excess = np.maximum((np.abs(above) if self.blurred else above) - np.log(DOUBT) / 2, 0)
-        return self.gaps - np.pad(flat, (0, len(d)))[: len(d)] - EXCESS * excess
+        found = self.gaps - np.pad(flat, (0, len(d)))[: len(d)] - EXCESS * excess
+        last = d[(found >= CLEAR).any(0)].max(initial=0)
+        return np.where(self.blurred & (d < last), -np.inf, found)
 
 
 class Verdict(NamedTuple):
