@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from rankwise.record.identity import Config
 
-FORMAT = 1
+FORMAT = 2
 
 ADAM = {"name": "adam", "_target_": "torch.optim.Adam", "weight_decay": 0.0}
 CROSS_ENTROPY = {"name": "cross_entropy", "_target_": "rankwise.losses.cross_entropy.cross_entropy"}
