@@ -19,6 +19,6 @@ def gride(x: np.ndarray) -> float:
 
 
 warnings.simplefilter("ignore")
-cases = problems(HELD_OUT, int(sys.argv[1]) if sys.argv[1:] else 5, rounds=4)
+cases = problems(HELD_OUT, int(sys.argv[1]) if sys.argv[1:] else 6, rounds=4)
 errors = np.array([abs(round(gride(x)) - truth) / truth for _, x, truth in cases])
 print(f"Gride: {sum(errors == 0)} of {len(errors)} exact, mean error {errors.mean():.1%}")

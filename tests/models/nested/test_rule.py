@@ -15,8 +15,8 @@ from rankwise.seeding import torch_stream
 
 
 def table(*found, span=20):
-    """One scale for each (direction, gap), from fine to coarse."""
-    rows = np.zeros((max(len(found), 1), span))
+    """One scale for each (direction, gap), from fine to coarse, and a last one with none."""
+    rows = np.zeros((len(found) + 1, span))
     for row, (direction, gap) in zip(rows, found, strict=False):
         row[direction - 1] = gap
     return rows
@@ -35,6 +35,11 @@ def table(*found, span=20):
 )
 def test_clear_and_doubt_turn_a_widening_gap_into_an_answer(gap, expected):
     assert decide(table((3, gap)), growth=10, span=20, fill=0.5) == expected
+
+
+def test_a_gap_of_the_whole_sample_alone_or_far_above_the_growth_is_in_doubt():
+    assert decide(table((1, 2))[::-1], 8, 20, 0) == (1, 1, 8, "plateau", False)
+    assert decide(table((10, 2)), 6, 20, 0) == (10, 6, 10, "plateau", False)
 
 
 def test_the_finest_gap_wins_unless_a_lower_one_fits_the_growth_better():

@@ -106,7 +106,10 @@ class Reading:
                 "this estimate, and directions of unequal width lower it."
             )
         elif not firm:
-            warnings.append("The evidence is weak: the gap that decides is only just clear.")
+            warnings.append(
+                "The evidence is weak: the gap that decides is narrow, shows only in the whole "
+                f"sample, or lies far above the {self.growth:.1f} that nearest neighbours give."
+            )
         if basis == "plateau" and round(self.growth) >= min(rule.DOUBT * dimension, self.span):
             warnings.append(
                 f"The data also spreads in other directions, about {self.growth:.0f} in all among "

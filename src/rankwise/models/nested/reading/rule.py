@@ -63,9 +63,11 @@ class Verdict(NamedTuple):
 
 def decide(evidence: np.ndarray, growth: float, span: int, fill: float) -> Verdict:
     """`evidence` is the best of all sights, and the data spans `span` directions."""
-    lenient, found, strict = (
-        _first_gap(evidence, growth, bar) for bar in (CLEAR / DOUBT, CLEAR, CLEAR * DOUBT)
-    )
+    lenient, found = (_first_gap(evidence, growth, bar) for bar in (CLEAR / DOUBT, CLEAR))
+    # The widest patch also shows a gap where one direction merely dominates, and a gap far above
+    # the growth may only end the space that a closed shape spans.
+    strict = _first_gap(evidence[:-1], growth, CLEAR * DOUBT)
+    strict = strict if strict and strict <= DOUBT * growth else None
     grown = min(max(round(growth), 1), span)
     if found:
         dimension, basis, others = found, "plateau", [strict if strict and grown < span else grown]
