@@ -68,7 +68,8 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
-        for text in result.warnings:
+        doubts = [n.removeprefix("Warning: ") for n in result.notes if n.startswith("Warning: ")]
+        for text in doubts + result.warnings:
             warnings.warn(text, stacklevel=2)
         return self
 
@@ -108,7 +109,10 @@ def _fit(
     with leaving_no_trace(settings):
         data = from_array(values, settings.seed, **options)
         if labels is not None and data.origin:
-            classes = any_classes(label_column("y", as_array(labels)), len(data.origin.samples))
+            labels, rows = np.atleast_1d(as_array(labels)), len(data.origin.samples)
+            if len(labels) != rows and not settings.data.transpose:
+                raise InputError(f"X has {rows:,} rows and y has {len(labels):,}. Give one each.")
+            classes = any_classes(label_column("y", labels), rows)
             data = replace(data, origin=replace(data.origin, labels=classes))
         model = Model(asdict(settings), data)
         short = model.nets.latent_dim < least_rank <= model.facts["components"]

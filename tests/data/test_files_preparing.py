@@ -50,7 +50,7 @@ def test_every_column_that_is_set_aside_is_named(survey):
     splits = from_array(survey, 0)
     assert splits.notes[:-1] == (
         "100 samples × 2 features",
-        "Set aside the labels (label), which are no feature.",
+        "Set aside the labels (label), so they are not a feature.",
         "Set aside 2 ID columns: sample_id, count.",
         "Set aside 1 date column: day.",
         "Set aside 1 text column: site.",

@@ -92,6 +92,8 @@ class View:
     """What the page adds to `lines`, for a reader who has not seen the manual."""
     limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """The values that metrics can take, by a pattern for their names. Intervals are cut there."""
+    optional: tuple[str, ...] = ()
+    """The metrics whose null means that there is none. Any other null is an infinite value."""
     summarised: bool = True
     """Whether the review adds a table of `shown` over seeds."""
 

@@ -15,7 +15,10 @@ MAX_LISTED = 10
 
 def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
     values = [
-        run.number(metric) for run in runs if run.status == "finished" and metric in run.metrics
+        run.number(metric)
+        for run in runs
+        if run.status == "finished" and metric in run.metrics
+        if run.metrics[metric] is not None or metric not in run.view.optional
     ]
     if not values:
         return None

@@ -23,8 +23,9 @@ def stored_run(folder: RunFolder, config: Config) -> Result | None:
         raise InputError(
             f"{folder.path} holds a run with other settings (stored → given):\n"
             + "".join(f"  {change}\n" for change in changes)
-            + "To resume it, repeat its settings. To train longer, change only the steps or "
-            f"epochs. To fine-tune, choose another out= and add init_from={folder.path}"
+            + "For a new run, choose another out=. To resume, repeat its settings. To train "
+            "longer, change only the steps or epochs. To fine-tune, choose another out= and add "
+            f"init_from={folder.path}"
         )
     return stored
 

@@ -1,5 +1,8 @@
 """The dimension of whole data sets, of their pieces and classes, and of a network's layers."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,6 +139,26 @@ def test_each_row_and_class_of_a_union_gets_its_own_dimension(cli, tmp_path):
     assert model.dimension_by_class_ == stored["metrics"]["dimension_by_class"]
 
 
+def test_labels_that_cannot_be_used_and_limits_of_the_input_are_named():
+    rng, model = np.random.default_rng(0), rankwise.LWGAN(generate=False)
+    with pytest.raises(rankwise.InputError, match="y has 10"):
+        model.fit(rng.normal(size=(25, 50)), np.arange(10))
+    with pytest.warns(UserWarning, match="25 samples cannot show more|no dimension: rare"):
+        model.fit(rng.normal(size=(25, 50)), ["rare"] * 3 + ["common"] * 22)
+    assert len(model.warnings_) == 3
+    with pytest.warns(UserWarning, match="radians"):
+        model.set_params(settings={"data.periodic": 1}).fit(rng.uniform(0, 360, (200, 2)))
+
+
+def test_a_sweep_without_generators_leaves_their_columns_empty(cli, tmp_path):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(100, 2)))
+    chosen = "data=file", "data.path=x.npy", "model=lwgan_nested", "logger=none"
+    cli("train", "-m", *chosen, "seed=0,1", "hydra.launcher.workers=1", *QUICK)
+    summary = pd.read_csv(tmp_path / "run/summary.csv")
+    assert summary["intrinsic_dimension_mean"][0] == 2
+    assert summary["latent_rank_mean"].isna().all()
+
+
 def test_one_coordinate_of_the_lorenz_attractor_gives_its_fractional_dimension(cli, tmp_path):
     def flow(s, _):
         return 10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]
@@ -168,6 +191,12 @@ def test_a_bottleneck_lowers_the_dimension_of_all_later_layers():
     assert rankwise.layer_dimensions(network, x, ["2"]) == {"input": 4, "2": 2}
     with pytest.raises(rankwise.InputError, match="no layer fc"):
         rankwise.layer_dimensions(network, x, ["fc"])
+
+
+def test_the_first_fit_of_a_process_shows_its_warnings():
+    fit = "rankwise.LWGAN(generate=False).fit(numpy.random.default_rng(0).normal(size=(30, 2)))"
+    command = [sys.executable, "-c", f"import numpy, rankwise; {fit}"]
+    assert "samples are few" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_duplicates_do_not_spoil_the_cross_check():

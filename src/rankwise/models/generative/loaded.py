@@ -58,7 +58,7 @@ class GenerativeRun(Run):
     def _at(self, rank: int | None) -> LatentModel:
         rank, ranks = self.latent_rank if rank is None else rank, self._ranks
         if not ranks:
-            raise InputError("This run has no generator. Train one without model.generate=false.")
+            raise InputError("This run has no generator, as `generate` was false. Train another.")
         if rank not in ranks:
             has = f"ranks 1 to {ranks[-1]}" if len(ranks) > 1 else f"only rank {self.latent_rank}"
             remedy = "" if len(ranks) > 1 else " model=lwgan_nested works at any rank."

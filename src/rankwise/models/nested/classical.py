@@ -10,7 +10,8 @@ MAX_POINTS = 5000
 
 def classical_estimates(points: np.ndarray) -> dict[str, float]:
     """MLE, TwoNN, and PCA by Fukunaga and Olsen's rule. One that fails is left out."""
-    from skdim import id as estimators
+    with warnings.catch_warnings():  # importing it switches off every warning of the process
+        from skdim import id as estimators
 
     points = np.unique(points[:MAX_POINTS].astype(np.float64), axis=0)  # a duplicate makes MLE 0
     found = {}

@@ -30,7 +30,9 @@ def layer_dimensions(
         layers = [name for name, module in modules.items() if not list(module.children())]
     if unknown := [name for name in layers if name not in modules]:
         raise InputError(f"The network has no layer {unknown[0]}. It has {', '.join(modules)}.")
-    x = x.detach() if isinstance(x, Tensor) else torch.tensor(np.asarray(x))
+    if not isinstance(x, Tensor | np.ndarray):
+        raise InputError(f"x is a {type(x).__name__}. Give one tensor or array of all the samples.")
+    x = x.detach() if isinstance(x, Tensor) else torch.tensor(x)
     if len(x) < LEAST:
         raise InputError(f"A dimension needs at least {LEAST} samples, and x has {len(x)}.")
     x = x[torch.randperm(len(x), generator=torch_stream(seed, "layers"))[:SAMPLES]]

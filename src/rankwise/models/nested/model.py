@@ -118,7 +118,7 @@ class Model(GenerativeModel):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """The rank is chosen on validation data, and the fit is measured on test data."""
         survey, size = self.survey(data), self.nets.latent_dim
-        metrics, warnings = survey.metrics | UNTRAINED, survey.reading.warnings()
+        metrics, warnings = survey.metrics | UNTRAINED, survey.warnings()
         if not self.config["model"]["generate"]:
             return metrics, warnings
         from rankwise.models.generative import measure

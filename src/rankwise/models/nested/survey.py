@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from rankwise.data.files.phrases import listing, natural
 from rankwise.data.splits import MEASURED_VALUES, Origin, Splits, as_floats
 from rankwise.errors import InputError
 from rankwise.models.nested.classical import MAX_POINTS, classical_estimates
@@ -37,6 +38,13 @@ class Survey:
         by_class = self._by_class()
         return found | ({"dimension_by_class": by_class} if by_class else {})
 
+    def warnings(self) -> list[str]:
+        labels, read = self._origin.labels, self.metrics.get("dimension_by_class", {})
+        names = set() if labels is None else set(labels) - {""}
+        unread = sorted(names - set(read), key=natural) if 1 < len(names) <= MAX_CLASSES else []
+        few = f"Classes with under {LEAST_IN_A_CLASS} different samples get no dimension: "
+        return self.reading.warnings() + [f"{few}{listing(unread)}."] * bool(unread)
+
     def table(self) -> pd.DataFrame:
         """A row for each of the input's, with no dimension for one that was removed."""
         origin, everything = self._origin, torch.arange(len(self._order))
@@ -61,8 +69,6 @@ class Survey:
         return Origin(np.arange(len(self._order)), labels=names)
 
     def _by_class(self) -> dict[str, int]:
-        from rankwise.data.files.phrases import natural
-
         origin, found = self._origin, {}
         if origin.labels is None:
             return {}

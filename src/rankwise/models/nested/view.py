@@ -55,7 +55,8 @@ def lines(metrics: Metrics) -> list[str]:
     ]
     if pieces := metrics.get("dimension_pieces"):
         shares = ", ".join(f"{value} for {share:.0%}" for value, share in pieces.items())
-        found.append(f"  Pieces: the dimension is {shares} of the samples")
+        # In place of the local rank, which would be that of whichever piece has the most probes.
+        found[-1] = f"  Pieces: the dimension is {shares} of the samples (see local_dimension.csv)"
     if by_class := metrics.get("dimension_by_class"):
         found.append("  By class: " + ", ".join(f"{name}: {d}" for name, d in by_class.items()))
     if fraction := metrics.get("fractional_dimension"):
@@ -184,4 +185,5 @@ VIEW = replace(
     evidence=evidence,
     run_panels=run_panels,
     legend=RANGE,
+    optional=("latent_dim", "latent_rank", "next_latent_dim", "dimension_gap", "dimension_scales"),
 )

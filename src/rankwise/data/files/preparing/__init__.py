@@ -117,7 +117,7 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     label = find_label(table, options)
     chosen.take_labels(table.labels if label is None else table.columns[label])
     used, notes = choose_features(table, label, options)
-    chosen.notes += notes
+    chosen.notes += [] if options.delay else notes  # a series' were noted before its windows
     names, x = [all_names[i] for i in used], table.matrix(used)
     angles = [all_names[i] for i in table.pick(options.periodic, "periodic")]
     chosen.ids = find_ids(table, used)

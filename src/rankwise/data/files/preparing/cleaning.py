@@ -44,7 +44,7 @@ class Selection:
             self.labels = self._classes = label_texts(column, self.content.source, len(self.rows))
             self.drop(self.labels == "", "unlabelled sample")
         elif column is not None and len(set(column.written().tolist())) > 1:
-            self.notes.append(f"Set aside the labels ({column.name}), which are no feature.")
+            self.notes.append(f"Set aside the labels ({column.name}), so they are not a feature.")
             self._classes = any_classes(column, len(self.rows))
 
     def record(self, x: np.ndarray, labels: np.ndarray | None) -> None:

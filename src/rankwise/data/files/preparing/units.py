@@ -138,7 +138,7 @@ def with_angles(
     centre[at], scale[at] = (low + high) / 2, 1
     notes = [f"Put the angles {listing([names[i] for i in at])} on circles."] if len(at) else []
     if wide := [names[i] for i in at[high - low > 4 * np.pi]]:
-        notes.append(f"Warning: {listing(wide)} go round more than twice. Angles must be radians.")
+        notes.append(f"Warning: over two full turns in {listing(wide)}. Angles must be radians.")
     return replace(units, centre=centre, scale=scale, angles=at), notes
 
 

@@ -97,7 +97,7 @@ class Reading:
         if basis == "pieces":
             warnings.append(
                 f"The data has no one dimension: it is from {low} to {high} in different places, "
-                "and the estimate is the median. See each sample's own."
+                "and the estimate is the median over the samples."
             )
         elif basis == "slope":
             warnings.append(
@@ -120,8 +120,12 @@ class Reading:
             warnings.append("The estimate is of blurred images: finer variation is not counted.")
         if self._truncated and high == self.span:
             warnings.append("The estimate reaches model.components, so it may be higher. Raise it.")
+        if high >= self.n - 1:
+            warnings.append(f"{self.n} samples cannot show more than this, so it may be higher.")
         if self.n < 20 * dimension + 100:
-            warnings.append(f"The evidence is weak: {self.n:,} distinct samples are few for this.")
+            warnings.append(
+                f"The evidence is weak: {self.n:,} distinct samples are few for this estimate."
+            )
         return warnings
 
     def _deciding_view(self) -> str:
