@@ -123,7 +123,7 @@ def test_a_model_that_cannot_be_stacked_says_why(cli, tmp_path):
         "data=mnist", "data.root=.", "model.width=2", "seed=0,1", ONE_WORKER, base=base
     )
     assert (
-        "2 jobs are not stacked, because rankwise.nets.conv_down" in cli("train", "-m", *images).err
+        "2 jobs are not stacked, because rankwise.nets.conv_up" in cli("train", "-m", *images).err
     )
 
 
