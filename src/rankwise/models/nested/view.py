@@ -106,7 +106,7 @@ def _against_scale(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
         traces += [plots.series("growth", 1, m["scales"], m["growths"])] if "growths" in m else []
         traces.append(plots.level("estimate", ends, [m["intrinsic_dimension"]] * 2))
     ticks = [0.01, 0.03, 0.1, 0.3, 1, 3, 10]
-    scale = plots.axis("Scale, over the widest spread", "log", tickvals=ticks, tickformat="g")
+    scale = plots.axis("Scale, over the widest spread", "log", tickvals=ticks, tickformat="~g")
     return Plot(
         "Local rank against scale",
         plots.figure(traces, scale, plots.axis("Dimension", rangemode="tozero")),
