@@ -1,6 +1,6 @@
 """Random data of known dimension: a family of shapes, and one way of recording it.
 
-The reading's constants were set on `CALIBRATION`. `HELD_OUT` shares no shape with it, and no
+`CALIBRATION` served to set the reading's constants. `HELD_OUT` shares no shape with it, and no
 flaw but the clean recording and the small sample.
 """
 

@@ -17,7 +17,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "path",
         metavar="PATH",
-        help=".csv, .tsv, .xlsx, .parquet, .npy, .npz, .mat, .h5, .h5ad, or a folder of images",
+        help=".csv, .tsv, .xlsx, .parquet, .npy, .npz, .mat, .h5, .h5ad, or a folder or zip of "
+        "images",
     )
     parser.add_argument(
         "overrides",

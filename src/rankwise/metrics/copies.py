@@ -11,12 +11,13 @@ CHUNK_VALUES = 5_000_000
 
 def near_copy_share(rows: Tensor, train: Tensor) -> float:
     """The share of `rows` that are three times closer to some training row than any other is."""
-    distances, nearest = _nearest(rows, train, 1)
-    own, _ = _nearest(train[nearest[:, 0]], train, 2)
+    distances, nearest = neighbours_among(rows, train, 1)
+    own, _ = neighbours_among(train[nearest[:, 0]], train, 2)
     return (distances[:, 0] < NEAR * own[:, 1]).double().mean().item()
 
 
-def _nearest(rows: Tensor, train: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def neighbours_among(rows: Tensor, train: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The distances from each row to its k nearest in `train`, and their indices."""
     rows = as_floats(rows).flatten(1).double()
     size = max(CHUNK_VALUES // max(rows.shape), k)
     distances, indices = [], []

@@ -179,8 +179,8 @@ class Model(GenerativeModel):
             axes = blurred(smooth.axes.T.unflatten(1, data.shape), blur).flatten(1).T
             seen = PrincipalAxes(sharp.centre, axes, smooth.stds)
         if "plan" not in facts:
-            stds = seen.stds[: _wide_axes(seen)] / seen.stds[0]
-            points = (x.flatten(1) - seen.centre) @ seen.axes[:, : len(stds)] / seen.stds[0]
+            stds = sharp.stds[sharp.stds > THINNEST_AXIS * sharp.stds[0]] / sharp.stds[0]
+            points = (x.flatten(1) - sharp.centre) @ sharp.axes[:, : len(stds)] / sharp.stds[0]
             plan = plan_scales(points)
             facts["plan"] = plan | {"blur": 0.0, "stds": stds.tolist()}
             dimension = self.survey(data).reading.verdict.dimension
@@ -214,7 +214,3 @@ def _gains(
     points = points.repeat(SCORED_SAMPLES // len(points), 1)
     noise = torch.randn(points.shape, generator=stream).to(points)
     return [denoising_gain(nets.P, points, scale, noise, nets.lens.stds) for scale in scales]
-
-
-def _wide_axes(found: PrincipalAxes) -> int:
-    return int((found.stds > THINNEST_AXIS * found.stds[0]).sum())

@@ -39,9 +39,8 @@ class Survey:
         return found | ({"dimension_by_class": by_class} if by_class else {})
 
     def warnings(self) -> list[str]:
-        labels, read = self._origin.labels, self.metrics.get("dimension_by_class", {})
-        names = set() if labels is None else set(labels) - {""}
-        unread = sorted(names - set(read), key=natural) if 1 < len(names) <= MAX_CLASSES else []
+        read = self.metrics.get("dimension_by_class", {})
+        unread = [name for name in self._classes if name not in read]
         few = f"Classes with under {LEAST_IN_A_CLASS} different samples get no dimension: "
         return self.reading.warnings() + [f"{few}{listing(unread)}."] * bool(unread)
 
@@ -68,6 +67,13 @@ class Survey:
         names = torch.cat(labels).numpy().astype(str) if len(labels) == 3 else None
         return Origin(np.arange(len(self._order)), labels=names)
 
+    @cached_property
+    def _classes(self) -> list[str]:
+        """None, if the labels are all alike or too many to be classes."""
+        labels = self._origin.labels
+        names = set() if labels is None else set(labels) - {""}
+        return sorted(names, key=natural) if 1 < len(names) <= MAX_CLASSES else []
+
     def _by_class(self) -> dict[str, int]:
         origin, found = self._origin, {}
         if origin.labels is None:
@@ -75,8 +81,7 @@ class Survey:
         labels, used = np.full(len(self._order), "", object), origin.samples >= 0
         labels[origin.samples[used]] = origin.labels[used]
         labels = labels[self._order.numpy()]
-        names = sorted(set(labels) - {""}, key=natural)
-        for name in names if 1 < len(names) <= MAX_CLASSES else ():
+        for name in self._classes:
             members = self._order[labels == name][:MOST_IN_A_CLASS]
             if len(members) >= LEAST_IN_A_CLASS:
                 with suppress(InputError):  # its samples are all alike

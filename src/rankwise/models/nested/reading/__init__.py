@@ -68,10 +68,10 @@ class Reading:
             min(growth(plain.reaches, self.n, max(size // 4, 2), size), self.span)
             for size in plain.sizes
         ]
-        gaps = self._evidence.max(1)
-        clear, ranks = gaps >= rule.CLEAR, self._evidence.argmax(1) + 1
-        own = self._by_view[:, :, verdict.dimension - 1]
-        held = radii[own.max(0) >= rule.CLEAR].tolist() if verdict.basis == "plateau" else []
+        clear = self._evidence.max(1) >= rule.CLEAR
+        ranks = np.where(clear, self._evidence.argmax(1) + 1, np.maximum(np.round(grown), 1))
+        own = self._evidence[:, verdict.dimension - 1]
+        held = radii[own >= rule.CLEAR].tolist() if verdict.basis == "plateau" else []
         seen_in = self._deciding_view()
         return {
             "intrinsic_dimension": verdict.dimension,
@@ -85,9 +85,7 @@ class Reading:
             "dimension_pieces": {str(value): share for value, share in self.pieces.items()},
             "distinct_samples": self.n,
             "scales": radii.tolist(),
-            "local_ranks": np.where(clear, ranks, np.maximum(np.round(grown), 1))
-            .astype(int)
-            .tolist(),
+            "local_ranks": ranks.astype(int).tolist(),
             "clear_gaps": clear.tolist(),
             "growths": grown,
         }

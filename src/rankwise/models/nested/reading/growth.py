@@ -11,6 +11,8 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from rankwise.metrics.copies import neighbours_among
+
 COPY = 0.05
 """A sample is a copy of one that is nearer than this share of the distance to its 32nd neighbour.
 Measuring a thing twice adds no direction, but to its nearest neighbours it would."""
@@ -20,12 +22,7 @@ NEAR, FAR = 2, 8
 
 def neighbours(points: Tensor, queries: int | None = None) -> tuple[Tensor, Tensor]:
     """Distances and indices, from each of the first points. Column 0 is the point itself."""
-    count = min(NEIGHBOURS + 1, len(points))
-    found = [
-        torch.cdist(chunk, points).topk(count, largest=False)
-        for chunk in points[:queries].split(1000)
-    ]
-    return torch.cat([each.values for each in found]), torch.cat([each.indices for each in found])
+    return neighbours_among(points[:queries], points, min(NEIGHBOURS + 1, len(points)))
 
 
 def originals(points: Tensor, rounding: float) -> Tensor:

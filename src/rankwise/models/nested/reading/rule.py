@@ -1,6 +1,6 @@
 """The rule that turns gaps and growth into a dimension. docs/dimension.md gives it in words.
 
-Its constants were set on the calibration families of benchmarks/problems.py.
+Its constants were set on the data that docs/results.md names as used in development.
 """
 
 from dataclasses import dataclass

@@ -71,11 +71,9 @@ class View:
 def views(x: Tensor, plain: Tensor, most: int, stream: torch.Generator) -> Iterator[View]:
     """The plain one is first. Square roots even out noise that grows with the signal."""
     seen = {"plain": plain}
-    if x.ndim == 4:
-        smooth = blurred(x, BLUR)
-        seen["blurred"] = coordinates(smooth, wide_axes(smooth, most))
-    elif x.min() >= 0:
-        seen["root"] = coordinates(x.sqrt(), wide_axes(x.sqrt(), most))
+    if x.ndim == 4 or x.min() >= 0:
+        name, changed = ("blurred", blurred(x, BLUR)) if x.ndim == 4 else ("root", x.sqrt())
+        seen[name] = coordinates(changed, wide_axes(changed, most))
     for name, points in seen.items():
         if points.shape[1]:
             yield View(name, points, stream)
