@@ -8,6 +8,7 @@ import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler
 
+import psutil
 import pytest
 import wandb
 
@@ -169,6 +170,29 @@ def test_a_server_that_refuses_sends_the_run_offline(serve, tmp_path):
     err = train_logged_in(tmp_path, serve(stand_in(401, [])))
     assert "could not connect" in err
     assert "rankwise sync" in err
+    assert_history_is_whole(tmp_path / "run")
+
+
+def test_a_helper_that_never_ends_does_not_hold_up_the_run(cli, monkeypatch, tmp_path):
+    opening, frozen = tracking.Tracker._open, []
+
+    def refused(tracker, mode):
+        if mode == "offline":
+            return opening(tracker, mode)
+        wandb.setup()
+        frozen.extend(each for each in psutil.Process().children() if each.name() == "wandb-core")
+        for helper in frozen:
+            helper.suspend()
+        raise RuntimeError("401")
+
+    monkeypatch.setattr(wandb, "login", lambda **_: True)
+    monkeypatch.setattr(tracking.Tracker, "_open", refused)
+    monkeypatch.setattr(tracking.Tracker, "unreachable", False)
+    monkeypatch.setattr(tracking, "HELPER_SECONDS", 1)
+    outcome = cli("train", *overrides("logger=wandb", "logger.mode=auto", "out=run"))
+    assert frozen
+    assert not any(helper.is_running() for helper in frozen)
+    assert "could not connect" in outcome.err
     assert_history_is_whole(tmp_path / "run")
 
 

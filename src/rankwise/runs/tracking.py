@@ -4,9 +4,12 @@ import logging
 import os
 import shlex
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
+
+import psutil
 
 from rankwise.errors import first_line
 from rankwise.record.folder import Row, RunFolder
@@ -19,6 +22,7 @@ log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 20.0
 UPLOAD_SECONDS = 120.0
+HELPER_SECONDS = 10.0
 UNSENT = "unsent"
 """A file that marks an online run's folder as one that `rankwise sync` has to upload."""
 
@@ -30,6 +34,27 @@ SWEEP_SETTINGS: dict[str, Any] = {
     "x_save_requirements": False,
     "disable_git": True,
 }
+
+
+def _drop_helper() -> None:
+    """Let W&B's helper process go, so that the next run starts a new one.
+
+    `wandb.teardown` waits for it without a limit, and after a failure it may never end.
+    """
+
+    def end() -> None:
+        with suppress(Exception):
+            import wandb
+
+            wandb.teardown()
+
+    thread = threading.Thread(target=end, daemon=True)
+    thread.start()
+    thread.join(HELPER_SECONDS)
+    for child in psutil.Process().children() if thread.is_alive() else ():
+        with suppress(psutil.Error):
+            if child.name() == "wandb-core":
+                child.kill()
 
 
 class Tracker:
@@ -78,7 +103,7 @@ class Tracker:
         except Exception as error:
             log.warning("W&B is offline, because it could not connect: %s", first_line(error))
             Tracker.unreachable = True
-            wandb.teardown()  # the failed attempt still holds the run's id
+            _drop_helper()  # the failed attempt still holds the run's id
         return None
 
     def _remove_offline_segments(self) -> None:
@@ -151,10 +176,7 @@ class Tracker:
             self._close_run(exit_code)
         if self._failed:
             # W&B's helper process may have died, and the next job of a sweep needs a new one.
-            with suppress(Exception):
-                import wandb
-
-                wandb.teardown()
+            _drop_helper()
 
     def _close_run(self, exit_code: int) -> None:
         with self._guard():
