@@ -7,7 +7,7 @@ grid:
   seed: [0, 1, 2]
   evaluation.features: [inception]
   figures: [true]
-measured: [inception_score, fid, fid_real, reconstruction_error, mmd_latent, latent_rank]
+measured: [inception_score, fid, fid_real, reconstruction_error, mmd_codes, latent_rank]
 published: # real against real images is published as IS 1.91 and FID 25.52
   keys: [model]
   metrics: [IS, FID, RE, MMD]

@@ -1,6 +1,7 @@
 # Algorithm 1 as published: every departure is switched off.
 defaults:
-  - lwgan
+  - lwgan_schema
+  - /recipe: lwgan_published_${domain@_global_}_${size}
   - _self_
 
 name: lwgan_published

@@ -1,5 +1,8 @@
 # iWGAN, with LWGAN's networks and budget.
-steps: 3000
+model:
+  edition: 2 # conf/first_edition.yaml keeps the values that an earlier run was begun with
+  prior: fitted
+  keep_forms: true
 
 points:
   batch_size: 128
@@ -19,6 +22,12 @@ points:
       _target_: rankwise.nets.mlp
       hidden: ${model.hidden}
       activation: ${model.activation}
+  small:
+    steps: 600
+    model:
+      unroll_steps: 300
+      autoencoder_steps: 800
+      autoencoder_lr: 6e-3
   paper: # Appendix A.1 and §5.4.1. Four times the width, a quarter of the rate.
     steps: 16000
     batch_size: 256
@@ -55,6 +64,21 @@ digits, images:
       _target_: rankwise.nets.conv_down
       width: ${model.width}
       activation: ${model.activation}
+  small:
+    steps: 400
+    model:
+      activation: silu
+      unroll_steps: 0
+      autoencoder_steps: 7000
+      autoencoder_lr: 3e-3
+      code_noise: 0.05
+      lr: 5e-4
+      critic_lr: 5e-5
+      lambda2: 20
+      mmd_bandwidth: 2.7 # a kernel of width 1 sees nothing in this many dimensions
+      latent_dim: 16 # about the rank that LWGAN finds
+      encoder: {activation: silu, dense: 256}
+      generator: {dense: 256}
   paper: # Eight times the width, an eighth of the rate.
     model:
       width: 128
@@ -65,8 +89,8 @@ digits, images:
 digits:
   small:
     model:
-      latent_dim: 10
-      mmd_bandwidth: 2.2
+      encoder: {stages: 2}
+      generator: {stages: 2}
   paper: # Appendix A.2. The dissertation gives no budget for MNIST, so this is §5.4.1's.
     steps: 16000
     batch_size: 256
@@ -76,7 +100,6 @@ digits:
 
 images:
   model: # as many stages as it takes to reach about 4 × 4
-    mmd_bandwidth: 4 # √(d/2), untuned: a kernel of width 1 sees nothing in this many dimensions
     encoder: {stages: null}
     generator: {stages: null}
     critic: {stages: null}

@@ -1,5 +1,8 @@
 # WGAN-GP, with LWGAN's networks and budget.
 steps: 3000
+model:
+  edition: 2 # conf/first_edition.yaml keeps the values that an earlier run was begun with
+  keep_forms: true
 
 points:
   batch_size: 128

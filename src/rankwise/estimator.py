@@ -88,6 +88,11 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self._run.sample(n_samples, random_state, rank=self._n_features_out)
         )
 
+    def sample_table(self, n_samples: int = 1, random_state: int = 0) -> Any:
+        """The same rows as a DataFrame, with the columns of `data.categorical` too."""
+        check_is_fitted(self)
+        return self._run.sample_table(n_samples, random_state, rank=self._n_features_out)
+
     def _with_constants(self, rows: np.ndarray) -> np.ndarray:
         """An earlier step of a Pipeline expects all its columns back."""
         layout = self._run._layout

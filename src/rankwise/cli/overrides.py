@@ -33,7 +33,7 @@ OPEN_NODES = (
     "hydra.sweeper.sampler.",
 )
 CONFIG_FLAGS = ("--config-dir", "-cd", "--config-name", "-cn")
-NAME_KEYS = ("data.label", "data.sheet", "data.array", "data.columns", "data.exclude")
+NAME_KEYS = [f"data.{k}" for k in ("label", "sheet", "array", "columns", "exclude", "categorical")]
 
 
 def prepare(argument: str, multirun: bool) -> str:
@@ -44,6 +44,8 @@ def prepare(argument: str, multirun: bool) -> str:
     key, _, value = argument.partition("=")
     if key == "+experiment":  # the group is in the defaults list already
         return argument[1:]
+    if re.fullmatch(r"\+model\.(encoder|generator|critic)\.\w+", key):  # a recipe may set it
+        return f"+{argument}"
     already_syntax = value in ("", "null") or value[0] in "'\"" or "${" in value
     if known_keys().get(key) in WHOLE_NUMBERS:
         return f"{key}={spelled_out(value)}" if value else argument

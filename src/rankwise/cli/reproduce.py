@@ -28,6 +28,7 @@ def main(arguments: list[str]) -> None:
     from rankwise.report.panels import Table
     from rankwise.report.reproduction import compare, experiments
     from rankwise.report.runs import aligned, spelled
+    from rankwise.runs.editions import holds_first_edition
 
     known = experiments()
     if options.name is None:
@@ -38,10 +39,12 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"There is no experiment {options.name}. Choose from {', '.join(known)}.")
     experiment = known[options.name]
     grid = experiment.grid | (experiment.paper_grid if "size=paper" in options.overrides else {})
+    typed = {text.partition("=")[0]: text for text in options.overrides}
+    out = typed.get("out", f"out=runs/{experiment.name}_{unique_name()}")
+    folder = Path(out.partition("=")[2].strip("'\"")).expanduser()
+    grid |= experiment.first_edition_grid if holds_first_edition(folder) else {}
     sweep = {key: f"{key}={','.join(map(spelled, values))}" for key, values in grid.items()}
-    sweep["out"] = f"out=runs/{experiment.name}_{unique_name()}"
-    sweep |= {text.partition("=")[0]: text for text in options.overrides}
-    folder = Path(sweep["out"].partition("=")[2].strip("'\"")).expanduser()
+    sweep |= {"out": out} | typed
     changes = [text for text in options.overrides if not text.startswith("out=")]
     failure = None
     try:

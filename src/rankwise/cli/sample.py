@@ -15,16 +15,18 @@ def main(arguments: list[str]) -> None:
         "-o", "--output", metavar="FILE", type=Path, required=True, help=", ".join(suffixes)
     )
     parser.add_argument("--seed", type=int, default=0, help="fixes the draws (default: 0)")
+    parser.add_argument("--class", dest="label", metavar="NAME", help="draw only this class")
     add_rank(parser)
     options = parser.parse_args(arguments)
     check_output(options.output, suffixes)
     run = generative_run(options)
-    samples, layout = run.sample(options.n, options.seed, rank=options.rank), run._layout
+    layout, asked = run._layout, {"rank": options.rank, "label": options.label}
     if layout and options.output.suffix.lower() in TABLE_SUFFIXES:
-        write_frame(options.output, layout.frame(samples))
+        write_frame(options.output, run.sample_table(options.n, options.seed, **asked))
     else:
+        samples = run.sample(options.n, options.seed, **asked)
         if layout and layout.span and options.output.suffix.lower() == ".png":
             black, white = layout.span  # images in units of their own
             samples = (samples - black) / (white - black)
         write_array(options.output, samples, column_prefix="x")
-    print(f"Wrote {len(samples):,} samples to {options.output}")
+    print(f"Wrote {options.n:,} samples to {options.output}")

@@ -26,6 +26,7 @@ from rankwise.runs.config import (
     unused_keys,
     warn_of_shadowed_files,
 )
+from rankwise.runs.editions import check_edition, in_its_edition
 from rankwise.runs.schema import register_schemas
 from rankwise.runs.train import train
 from rankwise.settings.fields import override_key
@@ -55,6 +56,8 @@ def job(config: DictConfig) -> None:
 
 
 def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
+    if hydra_config.mode != RunMode.MULTIRUN:  # a sweep has checked its folder already
+        check_edition(config)
     settings = checked_settings(
         config, hydra_config.overrides.task, config_folders(hydra_config.runtime)
     )
@@ -103,6 +106,6 @@ def main(arguments: list[str]) -> None:
     with explained(arguments):
         sys.argv = ["rankwise train", *(["-m", *deferred(arguments)] if multirun else arguments)]
         try:
-            _show_config(arguments) if _asks_for_config(arguments) else job()
+            _show_config(arguments) if _asks_for_config(arguments) else in_its_edition(job)
         except _PastHydra as carrier:
             raise carrier.error from None

@@ -69,6 +69,20 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Records:
+    """A table in the user's own units. Gaps among the numbers are filled."""
+
+    splits: list[dict[str, np.ndarray]]
+    """The first rows of the three splits, by column: floats, or objects for a category. The
+    features come first. It is empty for a table too wide to model column by column.
+    """
+    limits: np.ndarray
+    """(2, features): the least and greatest value of each."""
+    label: str | None = None
+    """The column to predict, if it is generated."""
+
+
+@dataclass(frozen=True)
 class Splits:
     """Three disjoint samples. Images have shape (channels, rows, columns) and lie in [0, 1].
 
@@ -91,6 +105,7 @@ class Splits:
     augment: tuple[str, ...] = ()
     """What `training_batch` does to the training images."""
     origin: Origin | None = None
+    records: Records | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -99,7 +114,7 @@ class Splits:
 
     def first(self, n: int) -> "Splits":
         parts: Any = {name: getattr(self, name)[:n] for name in ("train", "validation", "test")}
-        return replace(self, fresh=None, origin=None, **parts)
+        return replace(self, fresh=None, origin=None, records=None, **parts)
 
     def with_little_validation(self) -> "Splits":
         """All but the first `LITTLE_VALIDATION` validation samples join the training set."""

@@ -6,6 +6,8 @@ from torch import Tensor
 from rankwise.data.splits import as_floats
 
 NEAR = 1 / 3
+COPY_CHECKS = 500
+"""The samples of each kind that a run checks."""
 CHUNK_VALUES = 5_000_000
 
 

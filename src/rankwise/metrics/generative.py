@@ -31,21 +31,25 @@ def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict
     }
 
 
+def scaled_mmd(coordinates: Tensor, drawn: Tensor) -> float:
+    """The MMD in the coordinates where the prior is N(0, I), with a bandwidth of √rank.
+
+    Equation 5.20 shrinks with A's scale, and its bandwidth of 1 sees nothing in many dimensions.
+    """
+    return mmd(coordinates.double(), drawn.double(), drawn.shape[1] ** 0.5).item()
+
+
 def selection_scores(
     model: LatentModel, x: Tensor, samples: int, stream: torch.Generator
 ) -> dict[str, float]:
-    """§5.4.1's three criteria for choosing λ₃, in forms that compare between models.
-
-    Equation 5.20 shrinks with A's scale and is blind to its small directions. So the latent MMD is
-    taken in the coordinates where the prior is N(0, I), with a bandwidth of √rank.
-    """
+    """§5.4.1's three criteria for choosing λ₃, in forms that compare between models."""
     coordinates, n = model.encode(x), min(samples, len(x))
     error = reconstruction_errors(x, model.decode(coordinates)).mean()
     drawn = model.draw(n, stream)
     return {
         "relative_error": (error / reconstruction_errors(x, x.mean(0)).mean()).item(),
         "mmd_data": mmd_median(x[:n], model.decode(drawn)),
-        "mmd_latent": mmd(coordinates[:n].double(), drawn.double(), model.rank**0.5).item(),
+        "mmd_latent": scaled_mmd(coordinates[:n], drawn),
     }
 
 
@@ -62,14 +66,16 @@ def distribution_metrics(
     order = torch.randperm(len(x), generator=stream)[: repeats * 2 * samples]
     observed = defaultdict(list)
     for rows, other_rows in order.reshape(repeats, 2, samples):
-        real, drawn = x[rows], model.draw(samples, stream)
-        generated = model.decode(drawn)
+        real, drawn = x[rows], model.draw(samples, torch.Generator().set_state(stream.get_state()))
+        generated = model.sample(samples, stream)
         observed["w1"].append(wasserstein_1(real, generated))
         observed["w1_floor"].append(wasserstein_1(real, x[other_rows]))
         observed["mmd_data"].append(mmd_median(real, generated))
         if model.has_encoder:
-            codes, latents = model.latents(model.encode(real)), model.latents(drawn)
+            coordinates = model.encode(real)
+            codes, latents = model.latents(coordinates), model.latents(drawn)
             observed["mmd_latent"].append(mmd(codes.double(), latents.double()).item())
+            observed["mmd_codes"].append(scaled_mmd(coordinates, drawn))
     metrics: dict[str, Any] = {}
     for name, values in observed.items():
         metrics |= mean_estimate(values).as_metrics(name)

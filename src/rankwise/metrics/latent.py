@@ -27,5 +27,9 @@ class LatentModel(ABC):
         return coordinates
 
     def draw(self, n: int, stream: torch.Generator) -> Tensor:
-        """Coordinates from the prior."""
+        """Coordinates from the normal prior that the model was trained with."""
         return torch.randn(n, self.rank, generator=stream)
+
+    def sample(self, n: int, stream: torch.Generator) -> Tensor:
+        """(n, *shape) new samples, as users get them."""
+        return self.decode(self.draw(n, stream), stream)

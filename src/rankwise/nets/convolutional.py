@@ -10,7 +10,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from rankwise.errors import InputError
-from rankwise.nets.layers import Shape, make_activation
+from rankwise.nets.layers import Shape, check_sizes, make_activation
 
 
 class LeakyTanh(nn.Module):
@@ -48,6 +48,13 @@ def _plan(image: Shape, width: int, count: int | None) -> tuple[list[_Stage], Sh
     return stages, (channels, rows, columns)
 
 
+def _dense(inputs: int, hidden: int | None, outputs: int, activation: str) -> list[nn.Module]:
+    if hidden is None:
+        return [nn.Linear(inputs, outputs)]
+    check_sizes("dense", [hidden])
+    return [nn.Linear(inputs, hidden), make_activation(activation), nn.Linear(hidden, outputs)]
+
+
 def conv_down(
     in_shape: Shape,
     out_shape: Shape,
@@ -55,8 +62,11 @@ def conv_down(
     activation: str = "relu",
     stages: int | None = 3,
     instance_norm: bool = False,
+    dense: int | None = None,
 ) -> nn.Sequential:
-    """Images to vectors: the encoder and the critic. `instance_norm` follows stages 2 and 3."""
+    """Images to vectors: the encoder and the critic. `instance_norm` follows stages 2 and 3, and
+    `dense` is the size of a hidden layer after them all.
+    """
     plan, features = _plan(in_shape, width, stages)
     layers: list[nn.Module] = []
     for j, (outer, inner, kernel) in enumerate(plan):
@@ -64,7 +74,8 @@ def conv_down(
         if instance_norm and j in (1, 2):
             layers.append(nn.InstanceNorm2d(inner, affine=True))
         layers.append(make_activation(activation))
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(math.prod(features), out_shape[0]))
+    head = _dense(math.prod(features), dense, out_shape[0], activation)
+    return nn.Sequential(*layers, nn.Flatten(), *head)
 
 
 def conv_up(
@@ -74,14 +85,15 @@ def conv_up(
     activation: str = "relu",
     stages: int | None = 3,
     batch_norm: bool = False,
+    dense: int | None = None,
 ) -> nn.Sequential:
     """Vectors to images in about [−1, 1]: the generator.
 
     With `batch_norm` it is Appendix A.3's, which has no activation before its first convolution.
     """
     plan, features = _plan(out_shape, width, stages)
-    layers: list[nn.Module] = [
-        nn.Linear(in_shape[0], math.prod(features)),
+    layers = [
+        *_dense(in_shape[0], dense, math.prod(features), activation),
         nn.Unflatten(1, features),
     ]
     for j, (outer, inner, kernel) in enumerate(reversed(plan)):

@@ -26,9 +26,9 @@ from rankwise.training.devices import choose_device
 
 
 def array_settings(family: str, model: str, changes: Mapping[str, Any]) -> RunSettings:
-    """Those of `data=file`, for a model whose file in conf/model/ holds its whole recipe."""
-    data, recipe = FileSettings("file", "rankwise.data.file"), shipped("model")[model]
-    del recipe["defaults"]
+    """Those of `data=file`, for a model whose recipe is the same for all data."""
+    data, recipe = FileSettings("file", "rankwise.data.file"), shipped("recipe")[model]
+    recipe["model"]["name"] = model
     schema = RunSettings(
         data,
         attack={"name": "none"},

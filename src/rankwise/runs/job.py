@@ -66,6 +66,8 @@ class Job:
         result.environment["working_folder"] = str(Path.cwd())  # where relative paths start
 
         self.model = family_of(config).model(config, self.data, saved.get("facts"))
+        if not self._adding_extra:  # it was fitted for the weights that an earlier training left
+            self.model.facts.pop("fitted", None)
         if saved:
             checkpoint.load_weights(self.model.nets, saved["weights"], folder)
         elif settings.init_from:
@@ -193,7 +195,11 @@ class Job:
         result, model = self.result, self.model
         model.nets.to(self.device).eval()
         model.export(self.data, self.folder)
+        stored = "fitted" in model.facts
         result.metrics, result.warnings = model.measure(self.data)
+        if model.facts.get("fitted") and not stored:
+            saved = checkpoint.read_checkpoint(self.folder)
+            checkpoint.write_checkpoint(self.folder, saved | {"facts": model.facts})
         result.metrics |= self.algorithm.outcome()
         if result.stand_in:
             name = self.settings.data.name

@@ -17,6 +17,8 @@ from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import walk
 from rankwise.settings.run import RunSettings, WandbSettings
 
+CONF = files("rankwise.conf")
+
 DOMAINS = ("points", "digits", "images")
 """Vectors, 28 × 28 grey images, and any images. Each data set names its own."""
 SIZES = ("small", "paper")
@@ -57,9 +59,24 @@ def register_schemas() -> None:
             store(name, {group: node}, group, package="_global_")
     for domain in DOMAINS:
         store(domain, {}, "domain")
-    for name, table in shipped("recipe").items():
-        for chosen in product(DOMAINS, SIZES):
-            store("_".join([name, *chosen]), recipe(table, chosen), "recipe", package="_global_")
+    store_recipes(first_edition=False)
+
+
+def store_recipes(first_edition: bool) -> None:
+    """Each under NAME_DOMAIN_SIZE. Algorithm 1 as published always has LWGAN's first networks."""
+    store, earlier = ConfigStore.instance().store, _read(CONF / "first_edition.yaml")
+    for (name, table), chosen in product(shipped("recipe").items(), product(DOMAINS, SIZES)):
+        now = then = recipe(table, chosen)
+        if "edition" in now.get("model", {}):
+            unchanged = recipe(table, tuple(each for each in chosen if each != "small"))
+            then = _merged(unchanged, recipe(earlier.get(name, {}), chosen))
+            then["model"] = then["model"] | {k: None for k in earlier["added"] if k in now["model"]}
+        nodes = {name: then if first_edition else now}
+        if name == "lwgan":
+            edition = {"edition": nodes[name]["model"]["edition"]}
+            nodes["lwgan_published"] = _merged(then, {"model": edition})
+        for key, node in nodes.items():
+            store("_".join([key, *chosen]), node, "recipe", package="_global_")
 
 
 def if_quantized(value: Any, *otherwise: Any, _root_: Any, _parent_: Any, _node_: Any) -> Any:
@@ -89,13 +106,13 @@ def shipped(group: str) -> dict[str, Any]:
     """The content of each of a group's choices, by its name."""
     if group in choices():
         return choices()[group]
-    found = sorted(files("rankwise.conf").joinpath(group).iterdir(), key=lambda file: file.name)
+    found = sorted(CONF.joinpath(group).iterdir(), key=lambda file: file.name)
     return {file.name[:-5]: _read(file) for file in found if file.name.endswith(".yaml")}
 
 
 @cache
 def choices() -> Config:
-    return _read(files("rankwise.conf") / "choices.yaml")
+    return _read(CONF / "choices.yaml")
 
 
 def _read(file: Traversable) -> Any:

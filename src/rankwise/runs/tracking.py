@@ -43,7 +43,7 @@ def _drop_helper() -> None:
     """
 
     def end() -> None:
-        with suppress(Exception):
+        with suppress(Exception, SystemExit):
             import wandb
 
             wandb.teardown()

@@ -68,6 +68,9 @@ class FileSettings(DataSettings):
     classes: list[Any] | None = setting(None, "Every class, in the order of the network's outputs.")
     columns: Any = setting(None, "The columns to use: names, or positions from 1.")
     exclude: Any = setting(None, "The columns to leave out.")
+    categorical: Any = setting(
+        None, "Generate these columns as categories. `auto`: the text, boolean and label columns."
+    )
     header: bool | None = setting(None, "Whether the first row names the columns. Null: detect it.")
     decimal: str | None = setting(None, "`point` or `comma`, where the file does not show which.")
     encoding: str | None = setting(None, "Of a text file, such as `cp1251` or `shift_jis`.")

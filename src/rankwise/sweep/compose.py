@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.runs.config import checked_settings, config_folders
+from rankwise.runs.editions import check_edition
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
 
@@ -27,6 +28,7 @@ class Composer:
     """Hydra composes once for each choice of groups. Plain values are then set on a copy."""
 
     def __init__(self, master: DictConfig, loader: ConfigLoader) -> None:
+        check_edition(master)
         self.master, self.loader = master, loader
         self.groups = {name.partition("@")[0] for name in master.hydra.runtime.choices}
         self.folders = config_folders(master.hydra.runtime)

@@ -59,8 +59,7 @@ class Engine(pl.LightningModule):
     def on_fit_start(self) -> None:
         """The optimisers exist only now, on the device that this launch uses."""
         algorithm, trainer = self.algorithm, self.trainer
-        if self.device.type == "cuda":
-            devices.use_channels_last(self.nets)
+        devices.use_channels_last(self.nets)
         if (saved := algorithm.restored) is None:
             return
         with warnings.catch_warnings(action="ignore"):  # that no optimiser has stepped yet
@@ -115,6 +114,7 @@ class Engine(pl.LightningModule):
             step = algorithm.step + 1
             self._seed_dropout(step)
             algorithm.take_step(step, self)
+            step = algorithm.step  # where nothing watches, it may have taken several
             ended = not algorithm.remaining_steps()
             if ended or (step > 0 and (self.watched or algorithm.is_logged(step))):
                 break

@@ -29,6 +29,8 @@ class Column:
     flaw: tuple[int, str] | None = None
     """A row whose cell forbids using the column as numbers, and why."""
     is_index: bool = False
+    is_boolean: bool = False
+    """By its type, in a file that has types."""
 
     def written(self) -> np.ndarray:
         if self.text is not None:

@@ -23,6 +23,7 @@ class Options:
     classes: Sequence[Name] | None = None
     columns: Sequence[Name] | Name | None = None
     exclude: Sequence[Name] | Name | None = None
+    categorical: Sequence[Name] | Name | None = None
     header: bool | None = None
     decimal: str | None = None
     encoding: str | None = None

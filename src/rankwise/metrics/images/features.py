@@ -46,7 +46,7 @@ class FeatureNetwork:
 
 @dataclass(frozen=True)
 class Features:
-    """One fp32 row for each image, on the CPU. Only Inception gives `logits`."""
+    """One fp32 row for each image, on the CPU. DINOv2 gives no `logits`."""
 
     vectors: Tensor
     logits: Tensor | None

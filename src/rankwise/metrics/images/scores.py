@@ -19,6 +19,7 @@ NEIGHBOUR_SAMPLES = 10_000
 KID_SUBSETS = 100
 KID_SUBSET_SIZE = 1000
 IS_SPLITS = 10
+CONFIDENT = 0.9
 
 Scores = dict[str, float | int | str | bool]
 
@@ -64,7 +65,10 @@ def image_scores(real: Features, generated: Features, stream: torch.Generator) -
         "neighbours": NEIGHBOURS,
         "neighbour_samples": neighbour_samples,
     }
-    if generated.logits is not None:
+    if name == "classifier" and generated.logits is not None:
+        sure = generated.logits.softmax(1).amax(1) >= CONFIDENT
+        scores["confident_share"] = sure.double().mean().item()
+    elif generated.logits is not None:
         splits = min(IS_SPLITS, len(generated) // 2)
         parts = inception_scores(generated.logits, splits, stream)
         scores |= _mean_and_spread("inception_score", parts)

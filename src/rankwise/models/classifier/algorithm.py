@@ -18,6 +18,7 @@ from rankwise.errors import InputError
 from rankwise.losses.cross_entropy import cross_entropy
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import attacked_samples
+from rankwise.models.classifier.kernel import Kernel, kernel_for, train_alone
 from rankwise.nets import Layered
 from rankwise.ops.precision import first_layer_in_fp32, widen
 from rankwise.record.folder import Row
@@ -47,7 +48,8 @@ class Classifier(Algorithm):
         self.objective: nn.Module | None = None
         """The run's `loss`, unless it is Equation 4.8's."""
         self.measured: Row | None = None
-        """A stack measures all its members' `validation` at once, and leaves each its own."""
+        """The `validation` that a stack or the kernel has measured already."""
+        self.kernel: Kernel | None = None
         self._epoch, self._order = -1, torch.empty(0)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
@@ -64,6 +66,14 @@ class Classifier(Algorithm):
         self.attacked = self.attacked.to(device)
         self.objective = self.objective and self.objective.to(device)
         self.numbers = self.scalars(**self.attack.numbers()) if self.attack else {}
+        self.kernel = kernel_for(self)
+
+    def take_step(self, step: int, engine: Any) -> None:
+        if self.kernel is None:
+            return super().take_step(step, engine)
+        last = self.kernel.last_step(step)
+        train_alone(self.kernel, range(step, last + 1), *engine.trainer.optimizers)
+        self.complete(last)
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         epoch, batches = self.pace.batches(step)

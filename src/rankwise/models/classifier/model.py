@@ -69,13 +69,14 @@ class Model(BaseModel):
     def stack(
         self, members: list[Any], device: torch.device, compile: bool | None
     ) -> ClassifierStack:
+        declined = compile is False
         if compile is None:
             # On a CPU the gain is in fusing tiny layers; wide ones spend their time in BLAS anyway.
             tiny = max([*members[0].nets.hidden, members[0].samples.x[0].numel()]) <= TINY
             worth_it = members[0].steps >= COMPILE_STEPS and len(members) >= COMPILE_MEMBERS
             worth_it &= not isinstance(members[0].attack, Apgd)  # its steps are a huge graph
             compile = worth_it and (tiny or device.type == "cuda")
-        return ClassifierStack(members, compile)
+        return ClassifierStack(members, compile, declined)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         from rankwise.models.classifier.measure import measure

@@ -134,6 +134,9 @@ class Settings(TrainedHere):
     hidden: list[int] = setting([5, 10, 2], "Hidden layer sizes; `[]` is a linear model.", SIZES)
     rank: Any = setting(None, "rⱼ: one limit, or one for each matrix; null is none.", RANK)
 
+    def unused(self) -> tuple[str, ...]:
+        return ()  # trainer.compile turns the C kernel on or off
+
     def complete(self, run: RunSettings) -> None:
         super().complete(run)
         if run.evaluation.rademacher_draws is None:  # it costs seconds for each run

@@ -10,6 +10,7 @@ from torch import Tensor
 from rankwise.attacks.base import functional_slope
 from rankwise.attacks.modules import evaluating
 from rankwise.attacks.scores import is_wrong
+from rankwise.errors import RunFailed
 from rankwise.models.classifier.algorithm import Classifier
 from rankwise.ops.precision import no_autocast
 from rankwise.training.algorithm import Tensors, Update
@@ -19,13 +20,16 @@ from rankwise.training.stacks.stack import Stack, stack_tensors
 
 
 class ClassifierStack(Stack):
-    def __init__(self, members: Sequence[Classifier], compile: bool) -> None:
+    def __init__(
+        self, members: Sequence[Classifier], compile: bool, declined: bool = False
+    ) -> None:
+        """`declined`: the user has asked that nothing be compiled, the kernel included."""
         # If any member has a spectral norm, the shared forward pass must compute one.
         normalised = (member.nets for member in members if member.nets.spectral_norm)
         super().__init__(members, template=next(normalised, None))
         self.classifiers, self._compile = list(members), compile
         self._graphs: dict[int, Graph] = {}  # by batch size: an epoch's last batch may be short
-        self._epoch = -1
+        self._epoch, self._declined = -1, declined
 
     def start(self, device: torch.device) -> None:
         """Members that read the same files share one copy of their data, on the device too."""
@@ -44,6 +48,24 @@ class ClassifierStack(Stack):
         self._numbers = stack_tensors([member.numbers for member in self.classifiers])
         first = self.classifiers[0]
         self._noisy = bool(first.noise(first.samples.x[:1], torch.Generator()))
+
+    def take_step(self, step: int, engine: Any) -> None:
+        """Where the members have the kernel, each takes all its steps up to the next row."""
+        kernels = {k: member.kernel for k, member in enumerate(self.classifiers) if member.kernel}
+        if len(kernels) < len(self.classifiers) or self._declined:
+            return super().take_step(step, engine)
+        last = min([kernels[0].last_step(step), *(self.members[k].step for k in self.waiting)])
+        (adam,) = self.adams
+        tensors = (self.flats[0].data, *adam.moments[0].values())
+        for k in list(self.active):
+            try:
+                state = tuple(tensor[k] for tensor in tensors)
+                kernels[k].train(range(step, last + 1), state, adam.param_groups[0], adam.taken)
+                self.members[k].complete(last)
+            except RunFailed as error:
+                self.retire(k, error)
+        adam.taken += last + 1 - step
+        self.reach(last)
 
     def stacked_updates(self, step: int) -> Iterator[Update]:
         """What `Classifier.updates` yields, with all members' rows gathered at once."""

@@ -1,4 +1,4 @@
-"""What the generative algorithms share: batches, noise, the unrolled start and the GPU path."""
+"""What the generative algorithms share: batches, noise, the warm-up and the GPU path."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from rankwise.data.augment import training_batch
 from rankwise.data.splits import as_floats, is_image
+from rankwise.models.generative import warm_up
 from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.generative.settings import WARM_UP_RATIO
 from rankwise.models.generative.unroll import unroll_loss, unrolled_scores
 from rankwise.processes import check_memory
 from rankwise.record.folder import Row
@@ -25,8 +27,8 @@ UNROLL_POINTS = 1500
 COMPILE_STEPS = 5000
 """Compiling takes a minute or two, which a shorter run does not win back."""
 
-UNROLL = -1
-"""The unrolled start's optimiser comes last."""
+AUTOENCODER, UNROLL = -2, -1
+"""The warm-up's optimisers come last."""
 
 
 class GenerativeAlgorithm(Algorithm):
@@ -35,8 +37,13 @@ class GenerativeAlgorithm(Algorithm):
     monitor = "validation_loss"
 
     def __init__(self, nets: Any, train: Tensor, run: RunSettings, unroll: bool = True) -> None:
-        lead_in = run.model.unroll_steps if unroll and run.init_from is None else 0
-        super().__init__(nets, run, len(train), lead_in)
+        super().__init__(nets, run, len(train))
+        wanted = getattr(run.model, "autoencoder_steps", None) or 0
+        fresh = unroll and run.init_from is None and not run.trainer.fast_dev_run
+        self.unroll_steps = run.model.unroll_steps * fresh
+        self.autoencoder_steps = min(wanted, WARM_UP_RATIO * self.steps) * fresh
+        self.lead_in = self.unroll_steps + self.autoencoder_steps
+        self.step = -self.lead_in
         kept = self.pace.batches_in_epoch * run.batch_size if run.trainer.overfit_batches else None
         self.samples, self.settings, self.batch_size = train, run.model, run.batch_size
         if kept:
@@ -57,7 +64,9 @@ class GenerativeAlgorithm(Algorithm):
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         if step <= 0:
-            yield self._unroll(step, stream)
+            yield (self._autoencode if -step < self.autoencoder_steps else self._unroll)(
+                step, stream
+            )
             return
         rounds = [self.main_updates(step, stream) for _ in range(self.pace.batches_in_step)]
         for updates in zip(*rounds, strict=True):
@@ -75,8 +84,12 @@ class GenerativeAlgorithm(Algorithm):
             [(list(self.nets.critic.parameters()), s.critic_lr)], s.critic_betas
         )
 
-    def unroll_optimizer(self) -> torch.optim.Optimizer:
-        return adam([(self.autoencoder_parameters(), self.settings.unroll_lr)])
+    def warm_up_optimizers(self) -> list[torch.optim.Optimizer]:
+        s, parameters = self.settings, self.autoencoder_parameters()
+        unrolling = adam([(parameters, s.unroll_lr)])
+        if not self.autoencoder_steps:
+            return [unrolling]
+        return [adam([(parameters, s.autoencoder_lr or s.lr)], (0.9, 0.99)), unrolling]
 
     def start(self, device: torch.device) -> None:
         super().start(device)
@@ -127,6 +140,17 @@ class GenerativeAlgorithm(Algorithm):
     def uniform(self, stream: torch.Generator) -> Tensor:
         return devices.send(torch.rand(self.batch_size, generator=stream), self.device)
 
+    def _autoencode(self, step: int, stream: torch.Generator) -> Update:
+        done = step + self.autoencoder_steps - 1
+        batch = self.batch(stream) | {"shown": self.shown_coordinates(step, stream)}
+        batch["z0"] *= self.settings.code_noise or 0
+        decay = cosine(done, self.autoencoder_steps) * min((done + 1) / warm_up.RAMP_STEPS, 1)
+        return Update(AUTOENCODER, batch, {}, _autoencoder_loss, decay)
+
+    def shown_coordinates(self, step: int, stream: torch.Generator) -> Tensor:
+        """A mask of those that G sees as a plain autoencoder."""
+        return torch.ones(self.batch_size, 1, device=self.device)
+
     def _unroll(self, step: int, stream: torch.Generator) -> Update:
         points, scores = self._unrolled
         rows = torch.randint(len(points), (self.batch_size,), generator=stream)
@@ -137,9 +161,11 @@ class GenerativeAlgorithm(Algorithm):
             "cuts": devices.send(cuts, self.device),
             "z0": self.normal(stream, scores.shape[1]),
         }
+        if self.autoencoder_steps:  # there a hidden coordinate is zero
+            batch["z0"].zero_()
         if self.nets.noise_dim:
             batch["eta"] = self.normal(stream, self.nets.noise_dim)
-        decay = cosine(step + self.lead_in - 1, self.lead_in)
+        decay = cosine(step + self.lead_in - 1, self.unroll_steps)
         return Update(UNROLL, batch, {}, self.unroll_loss, decay)
 
     def unroll_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
@@ -157,3 +183,9 @@ class GenerativeAlgorithm(Algorithm):
         points = self.scaled(devices.gather(self.samples, order[:UNROLL_POINTS], self.device))
         scores = unrolled_scores(self.to_unroll(points).cpu().numpy(), self.nets.latent_dim)
         return points, torch.as_tensor(scores, dtype=torch.float32, device=self.device)
+
+
+def _autoencoder_loss(nets: GenerativeNets, given: Tensors) -> Loss:
+    G = nets.G(given.get("eta"))
+    loss = warm_up.autoencoder_loss(nets.encoder, G, given["x"], given["shown"], given["z0"])
+    return Loss(loss, {"autoencoder_loss": loss})

@@ -40,7 +40,10 @@ def draw_figures(
     pictured = is_image(model.shape)
     real = x[torch.randperm(len(x), generator=stream)[:POINTS]]
     drawn, shown = model.draw(len(real), stream), IMAGES if pictured else POINTS
-    panels = {"Real": real[:shown].numpy(), "Generated": model.decode(drawn[:shown]).numpy()}
+    panels = {
+        "Real": real[:shown].numpy(),
+        "Generated": model.sample(len(real[:shown]), stream).numpy(),
+    }
     if eigenvalues := metrics.get("eigenvalues"):
         save(_spectrum(eigenvalues, model.rank), folder / "eigenvalues.png")
     if model.has_encoder:

@@ -9,14 +9,17 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from rankwise.errors import InputError
-from rankwise.metrics.latent import LatentModel
 from rankwise.models.arrays import as_batch
+from rankwise.models.generative.sampling import Sampler
+from rankwise.models.generative.sampling.columns import Columns, as_typed
 from rankwise.models.model import Run
 from rankwise.processes import check_memory
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from rankwise.models.generative.model import GenerativeModel
 
 
@@ -34,13 +37,37 @@ class GenerativeRun(Run):
         self.eigenvalues = np.array(result.metrics.get("eigenvalues", []))
         self.columns: list[str] | None = (self._layout and self._layout.names) or None
 
-    def sample(self, n: int, seed: int = 0, *, rank: int | None = None) -> np.ndarray:
-        """`n` new samples. The same seed gives the same ones."""
+    def sample(
+        self, n: int, seed: int = 0, *, rank: int | None = None, label: object = None
+    ) -> np.ndarray:
+        """`n` new samples, of the class `label` if given. The same seed gives the same ones.
+
+        Of a table these are the `columns`. `sample_table` has the others too.
+        """
+        return self._draw(n, seed, rank, label)[0]
+
+    def sample_table(
+        self, n: int, seed: int = 0, *, rank: int | None = None, label: object = None
+    ) -> "pd.DataFrame":
+        """The same rows in the file's own columns, with those of `data.categorical`."""
+        if not self._layout:
+            raise InputError("This run was not trained on a file of yours. Use `sample`.")
+        return self._layout.frame(*self._draw(n, seed, rank, label))
+
+    def _draw(
+        self, n: int, seed: int, rank: int | None, label: object
+    ) -> tuple[np.ndarray, Columns]:
+        """The samples, and any columns of a table that are not plain floats among them."""
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"Cannot draw {n} samples. Ask for a whole number, at least 1.")
         model, stream = self._at(rank), torch_stream(int(seed), "sample")
         check_memory(3 * int(n) * (model.rank + math.prod(model.shape)), f"Drawing {n:,} samples")
-        return self._restored(model.decode(model.draw(n, stream), stream))
+        layout, name = self._layout, None if label is None else str(label)
+        if not (layout and "limits" in model.fitted):
+            return self._restored(model.sample(n, stream, name)), {}
+        rows = model.rows(n, stream, name)
+        features = layout.counted(np.column_stack([rows[each] for each in layout.names]))
+        return features, as_typed(model.fitted.get("columns"), rows)
 
     def encode(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:
         """(n, rank) coordinates, which are close to N(0, I) for data like the run's."""
@@ -55,7 +82,7 @@ class GenerativeRun(Run):
     def reconstruct(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:
         return self.decode(self.encode(x, rank=rank))
 
-    def _at(self, rank: int | None) -> LatentModel:
+    def _at(self, rank: int | None) -> Sampler:
         rank, ranks = self.latent_rank if rank is None else rank, self._ranks
         if not ranks:
             raise InputError("This run has no generator, as `generate` was false. Train another.")
@@ -63,7 +90,7 @@ class GenerativeRun(Run):
             has = f"ranks 1 to {ranks[-1]}" if len(ranks) > 1 else f"only rank {self.latent_rank}"
             remedy = "" if len(ranks) > 1 else " model=lwgan_nested works at any rank."
             raise InputError(f"This model has {has}, and not {rank}.{remedy}")
-        return self._model.latent(self.metrics, int(rank))
+        return self._model.sampler(self._model.latent(self.metrics, int(rank)))
 
     def _encode_prepared(self, x: Any, rank: int | None) -> np.ndarray:
         model = self._at(rank)

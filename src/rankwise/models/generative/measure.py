@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor
 
-from rankwise.data.splits import Split, Splits, as_floats, first_samples
+from rankwise.data.splits import MEASURED_VALUES, Splits, as_floats, first_samples, is_image
 from rankwise.errors import InputError
 from rankwise.metrics import generalization, generative
-from rankwise.metrics.copies import near_copy_share
+from rankwise.metrics.copies import COPY_CHECKS, near_copy_share
 from rankwise.metrics.latent import LatentModel
 from rankwise.models.generative.autoencoder import Autoencoder, in_chunks
+from rankwise.models.generative.image_scores import scores_of_images
+from rankwise.models.generative.sampling import Sampler
 from rankwise.models.model import Metrics
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
@@ -16,11 +18,8 @@ from rankwise.seeding import torch_stream
 MAX_W1_RATIO = 2.0
 """Generated data may be this many times as far from real data as other real data is."""
 
-COPY_CHECKS = 500
 EXCESS_COPIES = 0.1
 """A warning is due when near-copies are this much commoner than in held-out data."""
-
-FEATURE_SAMPLES, FEATURE_BATCH = 10_000, 256
 
 
 def held_out(data: Splits, config: Config) -> Tensor:
@@ -31,7 +30,7 @@ def _stream(config: Config, purpose: str) -> torch.Generator:
     return torch_stream(config["seed"], purpose, config["evaluation"]["seed"])
 
 
-def fit_metrics(model: LatentModel, data: Splits, config: Config) -> tuple[Metrics, list[str]]:
+def fit_metrics(model: Sampler, data: Splits, config: Config) -> tuple[Metrics, list[str]]:
     evaluation, x = config["evaluation"], held_out(data, config)
     metrics: Metrics = {"latent_rank": model.rank}
     if model.has_encoder:
@@ -39,10 +38,18 @@ def fit_metrics(model: LatentModel, data: Splits, config: Config) -> tuple[Metri
     metrics |= generative.distribution_metrics(
         model, x, evaluation["samples"], evaluation["repeats"], _stream(config, "evaluation")
     )
-    warnings = _check_copies(model, data, x, config, metrics) if data.layout else []
+    few_images = is_image(data.shape) and data.train.x.numel() <= MEASURED_VALUES
+    warnings = _check_copies(model, data, x, config, metrics) if data.layout or few_images else []
+    if data.records and data.records.splits:
+        from rankwise.models.generative.table_scores import table_scores
+
+        stream = _stream(config, "table")
+        scores, caveats = table_scores(model, data, data.records, evaluation["split"], stream)
+        metrics |= scores
+        warnings += caveats
     if evaluation.get("features"):
         try:
-            scores, caveats = _image_scores(model, data, config)
+            scores, caveats = scores_of_images(model, data, evaluation, _stream(config, "features"))
         except InputError as error:  # the trained model is worth more than its scores
             scores, caveats = {}, [f"There are no image scores yet. {error}"]
         metrics |= scores
@@ -51,9 +58,9 @@ def fit_metrics(model: LatentModel, data: Splits, config: Config) -> tuple[Metri
 
 
 def autoencoder_metrics(
-    model: Autoencoder, data: Splits, config: Config
+    model: Autoencoder, sampler: Sampler, data: Splits, config: Config
 ) -> tuple[Metrics, list[str]]:
-    metrics, warnings = fit_metrics(model, data, config)
+    metrics, warnings = fit_metrics(sampler, data, config)
     if model.has_encoder and model.nets.has_critic:
         metrics |= generalization_metrics(model, data, config)
     return metrics, warnings
@@ -76,8 +83,7 @@ def selection_metrics(model: LatentModel, data: Splits, config: Config) -> Metri
 def _check_copies(
     model: LatentModel, data: Splits, x: Tensor, config: Config, metrics: Metrics
 ) -> list[str]:
-    stream = _stream(config, "copies")
-    generated = model.decode(model.draw(COPY_CHECKS, stream), stream)
+    generated = model.sample(COPY_CHECKS, _stream(config, "copies"))
     found, usual = (near_copy_share(rows, data.train.x) for rows in (generated, x[:COPY_CHECKS]))
     metrics |= {"near_copies": found, "near_copies_held_out": usual}
     if found <= usual + EXCESS_COPIES:
@@ -86,32 +92,6 @@ def _check_copies(
         f"{found:.0%} of generated samples are near-copies of a training sample, against "
         f"{usual:.0%} of held-out ones. Do not share them as synthetic data."
     ]
-
-
-def _image_scores(model: LatentModel, data: Splits, config: Config) -> tuple[Metrics, list[str]]:
-    """Generated against held-out images, and as Table 5.1's first row, training against those."""
-    from rankwise.metrics.images import extract, image_scores, load_features
-
-    evaluation, stream = config["evaluation"], _stream(config, "features")
-    network = load_features(
-        evaluation["features"],
-        evaluation["feature_weights"],
-        evaluation["feature_size"],
-        model.device,
-    )
-    x = getattr(data, evaluation["split"]).x
-    n = min(evaluation["feature_samples"] or FEATURE_SAMPLES, len(x), len(data.train))
-    real, other = (
-        extract(network, Split(each)[:n].x.split(FEATURE_BATCH)) for each in (x, data.train.x)
-    )
-    drawn = model.draw(n, stream).split(FEATURE_BATCH)
-    generated = extract(network, (model.decode(z, stream) for z in drawn))
-    floors = image_scores(real, other, stream)
-    # Scores are floats, and the record of how they were measured is text and counts.
-    scores = image_scores(real, generated, stream) | {
-        f"{name}_real": value for name, value in floors.items() if isinstance(value, float)
-    }
-    return scores, list(network.provenance.warnings)
 
 
 def generalization_metrics(model: Autoencoder, data: Splits, config: Config) -> Metrics:

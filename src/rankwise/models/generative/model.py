@@ -15,6 +15,7 @@ from rankwise.models.generative.algorithm import UNROLL_POINTS, GenerativeAlgori
 from rankwise.models.generative.autoencoder import Autoencoder
 from rankwise.models.generative.loaded import GenerativeRun
 from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.generative.sampling import Sampler
 from rankwise.models.model import BaseModel, Metrics
 from rankwise.models.parts import build_network
 from rankwise.nets.layers import Shape
@@ -58,7 +59,7 @@ class GenerativeModel(BaseModel):
         algorithm = self.ALGORITHM(self.nets, data.train.x, run)
         algorithm.augment = data.augment
         points = min(len(data.train), UNROLL_POINTS)
-        if algorithm.lead_in and run.model.latent_dim >= points:
+        if algorithm.unroll_steps and run.model.latent_dim >= points:
             raise InputError(
                 f"model.latent_dim={run.model.latent_dim} is too large for an unrolled start on "
                 f"{points} samples. Lower it, or set model.unroll_steps=0."
@@ -88,7 +89,7 @@ class GenerativeModel(BaseModel):
             torch.autocast(next(self.nets.parameters()).device.type, enabled=False),
         ):
             model = self.unfinished()
-            return wasserstein_1(x, model.decode(model.draw(len(x), stream), stream))
+            return wasserstein_1(x, model.sample(len(x), stream))
 
     def unfinished(self) -> LatentModel:
         """The networks as a generator, before any metric is known."""
@@ -111,24 +112,38 @@ class GenerativeModel(BaseModel):
         """The trained networks as an encoder and a generator, at one of `ranks`."""
         return Autoencoder(self.nets)
 
+    def sampler(self, model: LatentModel, data: Splits | None = None) -> Sampler:
+        """`model` with its prior and forms. Given `data`, a run that has none yet fits them."""
+        layout = None
+        if stored := self.facts.get("layout"):
+            from rankwise.data.files import Layout
+
+            layout = Layout.from_plain(stored)
+        if data and not self.recorded and "fitted" not in self.facts:
+            from rankwise.models.generative.sampling.fitting import fit_sampler
+
+            self.facts["fitted"] = fit_sampler(Sampler(model, {}, layout), data, self.config)
+        return Sampler(model, self.facts.get("fitted", {}), layout)
+
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         from rankwise.models.generative.measure import autoencoder_metrics, poor_fit
 
-        metrics, warnings = autoencoder_metrics(Autoencoder(self.nets), data, self.config)
+        model = Autoencoder(self.nets)
+        metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.config)
         return metrics, warnings + poor_fit(metrics)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         from rankwise.models.generative.preview import preview
 
-        model = self.latent(metrics, metrics["latent_rank"])
+        model = self.sampler(self.latent(metrics, metrics["latent_rank"]))
         return preview(model, data, self.config, torch_stream(self.config["seed"], "preview"))
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         from rankwise.models.generative.figures import draw_figures
         from rankwise.models.generative.measure import held_out
 
-        model, x = self.latent(metrics, metrics["latent_rank"]), held_out(data, self.config)
-        stream = torch_stream(self.config["seed"], "figures")
+        model = self.sampler(self.latent(metrics, metrics["latent_rank"]))
+        x, stream = held_out(data, self.config), torch_stream(self.config["seed"], "figures")
         draw_figures(model, x, metrics, stream, folder.figures)
 
     def opened(self, result: Result, path: Path) -> GenerativeRun:

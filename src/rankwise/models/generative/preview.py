@@ -24,7 +24,7 @@ def preview(
     x, pictured = held_out(data, config), is_image(model.shape)
     count = previews.IMAGES if pictured else previews.POINTS
     real = x[torch.randperm(len(x), generator=stream)[:count]]
-    samples = {"Real": real, "Generated": model.decode(model.draw(len(real), stream), stream)}
+    samples = {"Real": real, "Generated": model.sample(len(real), stream)}
     if model.has_encoder:
         samples["Reconstructed"] = model.decode(model.encode(real))
     if pictured:
@@ -66,9 +66,7 @@ def _table_preview(
     else:
         content = previews.point_previews(samples, project=True)
     real = layout.restore(x[:COMPARED_ROWS]).astype(float)
-    generated = layout.restore(model.decode(model.draw(COMPARED_ROWS, stream), stream)).astype(
-        float
-    )
+    generated = layout.restore(model.sample(COMPARED_ROWS, stream)).astype(float)
     widest = np.sort(np.argsort(-real.std(0), kind="stable")[:COMPARED_COLUMNS])
     return content | _compared(
         [layout.names[j] for j in widest], real[:, widest], generated[:, widest]

@@ -23,6 +23,11 @@ class RankReading:
         return self.low == self.high
 
 
+def cheapest_rank(errors: Sequence[float], lambda3: float) -> int:
+    """The s at which A = diag(1, …, 1, 0, …, 0), with s ones, has the least error + λ₃‖A‖∗."""
+    return min(range(1, len(errors) + 1), key=lambda s: errors[s - 1] + lambda3 * s)
+
+
 def read_rank(eigenvalues: Sequence[float]) -> RankReading:
     def count(cutoff: float) -> int:
         return sum(value > 0 and value >= cutoff * max(eigenvalues) for value in eigenvalues)

@@ -23,13 +23,18 @@ BETAS = Rule(
     "two numbers from 0 to below 1, such as [0.5,0.9]",
 )
 
+WARM_UP_RATIO = 20
+"""So that a short trial, such as steps=20, is short."""
+
 
 @dataclass
 class GenerativeEvaluation(EvaluationSettings):
     samples: int = setting(1000, "Points on each side of a W₁ or an MMD.", between(2, 10_000))
     repeats: int = setting(5, "Disjoint blocks to average them over, at most.", at_least(1))
     features: str | None = setting(
-        None, "Score images with `inception` or `dinov2`.", one_of("inception", "dinov2")
+        None,
+        "Score images with `classifier`, `inception` or `dinov2`.",
+        one_of("classifier", "inception", "dinov2"),
     )
     feature_weights: str | None = setting(None, "That network's weights. Null: the standard ones.")
     feature_size: int | None = setting(None, "DINOv2's input side; null is 224.", at_least(14))
@@ -52,6 +57,11 @@ class WithGenerator(ModelSettings):
     cosine_decay: bool = setting(True, "Learning rates fall to zero along a cosine.")
     unroll_steps: int = setting(800, "Steps of the unrolled start, before step 1.", at_least(0))
     unroll_lr: float = setting(5e-3, "Adam's learning rate for the unrolled start.", POSITIVE)
+    keep_forms: bool | None = setting(
+        None, "Samples get the form of your table's columns, or the tones of your images."
+    )
+    edition: int | None = None
+    """Filled in by the recipe. Null marks a run with the defaults of conf/first_edition.yaml."""
 
     def unused(self) -> tuple[str, ...]:
         return ("loss",)
@@ -60,6 +70,12 @@ class WithGenerator(ModelSettings):
         data, attack = run.data, run.attack["name"]
         if run.evaluation.features and isinstance(data, SampledSettings):
             raise InputError(f"evaluation.features scores images, and data={data.name} has none.")
+        scored = run.evaluation
+        if scored.features == "classifier" and (scored.feature_weights or scored.feature_size):
+            raise InputError(
+                "evaluation.features=classifier trains its own network on the images as they are. "
+                "Remove evaluation.feature_weights and evaluation.feature_size."
+            )
         if attack != "none":
             raise InputError(
                 f"attack={attack} does not apply to model={self.name}, which is no classifier. "
@@ -84,6 +100,22 @@ class OnRawData(WithGenerator):
 class WithEncoder(WithGenerator):
     encoder: dict[str, Any] = setting({}, "Q: a `_target_` and its arguments.")
     lambda2: float = setting(10.0, "Weight of the MMD J₂.", at_least(0))
+    prior: str | None = setting(
+        None,
+        "Where samples' codes come from: `normal`, or a mixture `fitted` to the training codes.",
+        one_of("normal", "fitted"),
+    )
+
+
+@dataclass
+class WithWarmUp(WithEncoder):
+    autoencoder_steps: int | None = setting(
+        None,
+        f"Steps as a plain autoencoder, before step 1. At most {WARM_UP_RATIO} for each of `steps`.",
+        at_least(0),
+    )
+    autoencoder_lr: float | None = setting(None, "Adam's learning rate for those.", POSITIVE)
+    code_noise: float | None = setting(None, "The noise on the codes in those.", at_least(0))
 
 
 @dataclass

@@ -20,6 +20,8 @@ SHOWN = {
     "w1_floor": "W₁ floor",
     "fid": "FID",
     "fd_dinov2": "FD (DINOv2)",
+    "fd_classifier": "FD (classifier)",
+    "detection_auc": "Detection AUC",
 }
 
 COMPARED = {
@@ -33,9 +35,15 @@ COMPARED = {
     "kid_dinov2": "KID (DINOv2)",
     "precision_dinov2": "Precision (DINOv2)",
     "recall_dinov2": "Recall (DINOv2)",
+    "fd_classifier": "FD (classifier)",
+    "precision_classifier": "Precision (classifier)",
+    "recall_classifier": "Recall (classifier)",
+    "confident_share": "Read with confidence",
+    "detection_auc": "Detection AUC",
+    "prediction_score": "Prediction score",
     "w1": "W₁",
     "reconstruction_error": "RE",
-    "mmd_latent": "MMD",
+    "mmd_codes": "MMD",
 }
 GAPS = {"w1_bar_train": "W̄₁, training", "w1_bar_test": "W̄₁, held out", "generalization_gap": "Gap"}
 TERMS = {
@@ -49,10 +57,11 @@ TERMS = {
     "w1_bound": "Bound on W₁",
 }
 LIMITS = {
-    r"(precision|recall)_.*": (0, 1),
+    r"(precision|recall|detection_auc|confident_share).*": (0, 1),
     r"intrinsic_dimension|latent_rank|reconstruction_error.*|w1(_floor)?|fid|fd_.*": (0, math.inf),
 }
 MAX_SIDE_BY_SIDE = 12
+NETWORKS = ("inception", "dinov2", "classifier")
 
 
 def lines(metrics: Metrics) -> list[str]:
@@ -77,14 +86,44 @@ def fit_lines(metrics: Metrics) -> list[str]:
     for network, score, name in (
         ("inception", "fid", "FID"),
         ("dinov2", "fd_dinov2", "FD (DINOv2)"),
+        ("classifier", "fd_classifier", "FD (classifier)"),
     ):
         if score in metrics:
             lines.append(
                 f"  {name} on {metrics[f'{network}_n_generated']:,} images: {metrics[score]:.4g} "
                 f"(between two real samples: {metrics[f'{score}_real']:.4g})"
             )
+    if "confident_share" in metrics:
+        lines.append(
+            f"  Read with a confidence of 0.9: {metrics['confident_share']:.1%} "
+            f"(training images: {metrics['confident_share_real']:.1%})"
+        )
+    lines += _table_lines(metrics)
     if "generalization_gap" in metrics:
         lines.append(f"  Generalization gap in W̄1: {with_interval(metrics, 'generalization_gap')}")
+    return lines
+
+
+def _table_lines(metrics: Metrics) -> list[str]:
+    lines = []
+    if "detection_auc" in metrics:
+        lines.append(
+            f"  AUC of telling generated from {metrics['detection_rows']:,} held-out rows: "
+            f"{with_interval(metrics, 'detection_auc')} (0.5 is perfect; a Gaussian copula: "
+            f"{metrics['detection_auc_copula']:.3g})"
+        )
+    if "prediction_score" in metrics:
+        lines.append(
+            f"  Score of a model trained on generated rows: {metrics['prediction_score']:.3g} (on "
+            f"real ones: {metrics['prediction_score_real']:.3g}; a copula's: "
+            f"{metrics['prediction_score_copula']:.3g})"
+        )
+    if "near_copies_copula" in metrics:
+        lines.append(
+            f"  Near-copies of a training row: {metrics['near_copies']:.1%} (held-out rows: "
+            f"{metrics['near_copies_held_out']:.1%}; a copula: {metrics['near_copies_copula']:.1%})"
+            ". This is no guarantee of privacy."
+        )
     return lines
 
 
@@ -140,8 +179,8 @@ def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
         for seeds in groups
     ]
     text = (
-        f"{caption(runs)} RE is the reconstruction error. MMD is between codes and prior, and "
-        f"depends on the prior's size and scale. {interval_method(groups)}"
+        f"{caption(runs)} RE is the reconstruction error. MMD is between the codes and the "
+        f"normal prior, with a bandwidth that grows with the rank. {interval_method(groups)}"
     )
     return Table("Comparison", ["Model", *(COMPARED[metric] for metric in metrics)], rows, text)
 
@@ -197,18 +236,18 @@ def caption(runs: Sequence[RunRow]) -> str:
         f"{spans(run.metrics['w1_samples'] for run in runs)} points, and its floor is the same "
         "distance between two real samples."
     )
-    scored = {_features(run.metrics, name) for run in runs for name in ("inception", "dinov2")}
+    scored = {_features(run.metrics, name) for run in runs for name in NETWORKS}
     return text + "".join(sorted(scored))
 
 
 def _features(metrics: Mapping[str, Any], name: str) -> str:
     if f"{name}_network" not in metrics:
         return ""
-    weights = "the standard" if metrics[f"{name}_standard_weights"] else "non-standard"
-    return (
-        f" Image scores use {metrics[f'{name}_n_generated']:,} images a side, and {weights} "
-        f"weights of {metrics[f'{name}_network']} ({metrics[f'{name}_resizing']})."
-    )
+    network = metrics[f"{name}_network"]
+    if name != "classifier":
+        weights = "the standard" if metrics[f"{name}_standard_weights"] else "non-standard"
+        network = f"{weights} weights of {network} ({metrics[f'{name}_resizing']})"
+    return f" Image scores use {metrics[f'{name}_n_generated']:,} images a side, and {network}."
 
 
 VIEW = View(

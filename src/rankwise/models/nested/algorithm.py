@@ -33,7 +33,7 @@ class Nested(GenerativeAlgorithm):
             self.critic_optimizer(),
             self.chosen_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
             adam([(denoiser, s.denoiser_lr)], (0.9, 0.98), DENOISER_WEIGHT_DECAY),
-            self.unroll_optimizer(),
+            *self.warm_up_optimizers(),
         ]
 
     def remaining_steps(self) -> range:

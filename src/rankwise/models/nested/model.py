@@ -129,7 +129,7 @@ class Model(GenerativeModel):
             warnings.append(f"model.latent_dim ({size}) is too small to generate this data.")
         chosen = self.recorded or metrics  # measured again, a run keeps the generator that it has
         metrics |= {"latent_rank": chosen["latent_rank"], "polish": _polish(chosen)}
-        model = self.latent(chosen, chosen["latent_rank"])
+        model = self.sampler(self.latent(chosen, chosen["latent_rank"]), data)
         fit, more = measure.fit_metrics(model, data, self.config)
         return metrics | fit, warnings + more + measure.poor_fit(fit)
 

@@ -150,6 +150,10 @@ class Stack(Algorithm):
                 with torch.no_grad():
                     terms = terms | self.for_all(update.after, *arguments, given | terms)
             self.history.add(step, terms)
+        self.reach(step)
+
+    def reach(self, step: int) -> None:
+        """All active members have taken `step`."""
         self.step = step
         if self.is_logged(step) or any(self.members[k].step == step for k in self.waiting):
             self.settle()

@@ -13,6 +13,12 @@ from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.cleaning import Selection, clean, extremes
 from rankwise.data.files.preparing.layout import Layout, file_ids, filled_note
+from rankwise.data.files.preparing.records import (
+    categorical_columns,
+    keep_records,
+    own_test_records,
+    written_columns,
+)
 from rankwise.data.files.preparing.roles import (
     choose_features,
     class_names,
@@ -28,7 +34,10 @@ from rankwise.data.splits import Split, Splits, first_of
 from rankwise.errors import InputError
 from rankwise.seeding import derive_seed
 
-TABLE_KEYS = ("columns", "exclude", "transpose", "periodic", "delay", "transform", "pca")
+TABLE_KEYS = (
+    *("columns", "exclude", "categorical", "transpose"),
+    *("periodic", "delay", "transform", "pca"),
+)
 
 
 def assemble(content: Table | Images, seed: int, options: Options, test: Path | None) -> Splits:
@@ -55,6 +64,8 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
         known += [] if texts is None else [texts]
         part = first_of(np.arange(len(x)), options.n_test, "n_test", "samples")
         samples.append(x[part])
+        if chosen.records and chosen.records.splits:
+            chosen.records.splits.append(own_test_records(layout, test, chosen.records, len(part)))
         labels.append(None if texts is None else texts[part])
     if known:
         names = class_names(np.concatenate(known), content.source, options)
@@ -73,6 +84,7 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
         layout=layout.to_plain(),
         notes=(f"{n:,} samples × {size}", *chosen.notes),
         origin=chosen.origin(parts, rows),
+        records=chosen.records,
     )
 
 
@@ -115,9 +127,13 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     if options.image_size is not None:
         raise InputError(f"data.image_size is for images, and {table.source} holds a table.")
     label = find_label(table, options)
-    chosen.take_labels(table.labels if label is None else table.columns[label])
-    used, notes = choose_features(table, label, options)
+    target = table.labels if label is None else table.columns[label]
+    chosen.take_labels(target)
+    categories = categorical_columns(table, label, options)
+    used, notes = choose_features(table, label, options, categories)
     chosen.notes += [] if options.delay else notes  # a series' were noted before its windows
+    others, notes = written_columns(table, categories, label, options)
+    chosen.notes += notes
     names, x = [all_names[i] for i in used], table.matrix(used)
     angles = [all_names[i] for i in table.pick(options.periodic, "periodic")]
     chosen.ids = find_ids(table, used)
@@ -126,6 +142,8 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     table.columns.clear()  # a large table's memory is needed below
     pa.default_memory_pool().release_unused()
     chosen.record(x, chosen.labels)
+    for values in others.values():
+        chosen.digest.update(repr(values.tolist()).encode())
     counts = _counts(x)
     convert(x, table, names, options.transform, options.range)
     if options.transform:
@@ -149,6 +167,9 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     chosen.notes += notes
     if len(names) > table.rows and not options.transpose:
         chosen.notes.append("There are more columns than rows: see data.transpose and data.pca.")
+    if not options.needs_labels:
+        predicted = target.name if target and target.name in others else None
+        chosen.records = keep_records(x, units.fill, names, others, predicted, parts, options)
     base = _base([units.width], options)
     layout = replace(
         base,

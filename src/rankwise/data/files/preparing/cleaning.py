@@ -10,7 +10,7 @@ from rankwise.data.files.content import MIN_SAMPLES, Column, Images, Table, bloc
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.roles import any_classes, label_texts
-from rankwise.data.splits import Origin, first_of
+from rankwise.data.splits import Origin, Records, first_of
 from rankwise.errors import InputError
 from rankwise.seeding import numpy_stream
 from rankwise.settings.data import MIN_SPLIT
@@ -34,6 +34,7 @@ class Selection:
         self.dropped: list[str] = []
         self.labels: np.ndarray | None = None
         self.ids: tuple[str, np.ndarray] | None = None
+        self.records: Records | None = None
         self.digest = hashlib.sha256()
         self._classes: np.ndarray | None = None
         self._originals = np.arange(n)
@@ -123,7 +124,8 @@ def clean(x: np.ndarray, names: list[str], chosen: Selection) -> np.ndarray:
     # A filled cell moves its row off the manifold, so rows are filled only if many have gaps.
     few = (gaps > 0).mean() <= INCOMPLETE_SHARE
     chosen.drop(gaps > (0 if few else len(names) / 2), "incomplete row")
-    chosen.drop_repeats(x, "duplicate row")
+    if chosen.options.categorical is None:  # else the rows may differ in another column
+        chosen.drop_repeats(x, "duplicate row")
     chosen.drop(outliers(x, chosen.rows), "far outlier")
     return _varying(x, names, chosen)
 

@@ -120,6 +120,12 @@ class Layout:
         prepared = torch.from_numpy(self.units.apply(x, np.arange(len(x))))
         return Rows(prepared, ids, tuple(notes))
 
+    def from_numbers(self, values: np.ndarray) -> Tensor:
+        """What `restore` undoes, for a table's kept columns."""
+        assert self.units is not None
+        values = TRANSFORMS[self.transform][0](values)
+        return torch.from_numpy(self.units.apply(values, np.arange(len(values))))
+
     def in_range(self, pixels: np.ndarray) -> np.ndarray:
         if self.range is None:
             return pixels
@@ -135,10 +141,15 @@ class Layout:
             return (black + pixels * (white - black)).astype(np.float32)
         with np.errstate(over="ignore"):
             values = TRANSFORMS[self.transform][1](self.units.undo(values))
+        return self.counted(values)
+
+    def counted(self, values: np.ndarray) -> np.ndarray:
         values[:, self.counts] = values[:, self.counts].round().clip(0, 2**53) + 0.0
         return values.astype(np.int64) if all(self.counts) else values
 
-    def frame(self, restored: np.ndarray) -> pd.DataFrame:
+    def frame(
+        self, restored: np.ndarray, others: dict[str, np.ndarray] | None = None
+    ) -> pd.DataFrame:
         """One sample a row, in the user's columns. `write_table` undoes a transposition."""
         if not self.is_table:
             flat = restored.reshape(len(restored), -1)
@@ -150,7 +161,8 @@ class Layout:
         for name, value in self.constants.items():
             whole = value.is_integer() and abs(value) < 2**53
             columns[name] = np.full(len(restored), int(value) if whole else value)
-        frame = pd.DataFrame({name: columns[name] for name in self.all_names if name in columns})
+        columns |= others or {}
+        frame = pd.DataFrame({k: columns[k] for k in (*self.all_names, *columns) if k in columns})
         if self.corner is not None:
             frame.attrs[TRANSPOSED] = self.corner
         return frame

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -54,7 +55,7 @@ def find_label(table: Table, options: Options) -> int | None:
         i
         for i, name in enumerate(names)
         if name in LABEL_NAMES and i not in spoken
-        if name != "y" or _holds_classes(table.columns[i])
+        if name != "y" or holds_classes(table.columns[i])
         if name != "y" or options.needs_labels or "x" not in names
     ]
     found = [i for i in found if names[i] != "y"] or found
@@ -67,20 +68,20 @@ def find_label(table: Table, options: Options) -> int | None:
 
 
 def choose_features(
-    table: Table, label: int | None, options: Options
+    table: Table, label: int | None, options: Options, categories: Sequence[int] = ()
 ) -> tuple[list[int], list[str]]:
-    """The positions of the features, and notes that name all the other columns."""
+    """The positions of the features, and notes that name the columns that nothing will use."""
     excluded = set(table.pick(options.exclude, "exclude"))
     wanted = table.pick(options.columns, "columns")
     insisted = set(wanted)
     aside: dict[str, list[str]] = defaultdict(list)
     kept = set()
     for i, column in enumerate(table.columns):
-        if i == label:
+        if i == label or i in categories:
             continue
         if i in excluded or (wanted and i not in insisted):
             aside["unwanted"].append(column.name)
-        elif not wanted and (reason := _unfit(column)):
+        elif not wanted and (reason := unfit(column)):
             aside[reason].append(column.name)
         else:
             kept.add(i)
@@ -103,7 +104,7 @@ def set_aside(reason: str, names: list[str]) -> str:
     return f"Set aside {counted(len(names), f'{reason} column')}: {listing(names)}."
 
 
-def _holds_classes(column: Column) -> bool:
+def holds_classes(column: Column) -> bool:
     numbers = column.numbers
     return numbers is None or (
         is_whole(numbers) and len(np.unique(numbers)) <= min(MAX_OBVIOUS_CLASSES, len(numbers) / 2)
@@ -120,7 +121,7 @@ def _may_be_id(column: Column) -> bool:
     return bool(BOOKKEEPING.fullmatch(words) or 1e7 <= low < high < 1.2 * low)
 
 
-def _unfit(column: Column) -> str | None:
+def unfit(column: Column) -> str | None:
     if column.is_id():
         return "ID"
     if DATE_NAME.fullmatch(column.name):
@@ -151,7 +152,7 @@ def label_texts(column: Column | None, source: str, rows: int) -> np.ndarray:
             f"{source} has {rows:,} samples, and {column.name} does not hold one label for each. "
             "Name another in data.label."
         )
-    return np.array([_spelled(str(label)) for label in distinct], object)[codes]
+    return np.array([spelled_label(str(label)) for label in distinct], object)[codes]
 
 
 def any_classes(column: Column | None, rows: int) -> np.ndarray | None:
@@ -165,7 +166,7 @@ def class_names(texts: np.ndarray, source: str, options: Options) -> list[str]:
     """Classes in order. Without `data.clean`, labels 0, 1, 5 leave room for classes 2 to 4."""
     names = set(texts.tolist()) - {""}
     if stated := options.classes or (options.stored or {}).get("class_names"):
-        known = [_spelled(str(name)) for name in stated]
+        known = [spelled_label(str(name)) for name in stated]
         if names - set(known) or len(set(known)) < len(known):
             raise InputError(
                 f"{source} has the labels {listing(sorted(names, key=known.__contains__))}, and "
@@ -189,7 +190,7 @@ def class_numbers(texts: np.ndarray | None, names: list[str]) -> Tensor | None:
     return None if texts is None else torch.from_numpy(pd.Index(names).get_indexer(texts)).long()
 
 
-def _spelled(label: str) -> str:
+def spelled_label(label: str) -> str:
     label = unicodedata.normalize("NFC", label).strip()
     if re.fullmatch(r"[+-]?[0-9]{1,15}(\.0*)?|[+-]?[0-9]\.[0-9]+e\+0[0-9]", label):
         return str(round(float(label)))

@@ -176,8 +176,10 @@ def typed_column(name: str, series: pd.Series) -> Column:
     if kind in "biuf":
         if isinstance(series.dtype, np.dtype) or not series.hasnans:
             values = series.to_numpy()
-            return Column(name, values.astype(np.uint8) if kind == "b" else values)
-        return Column(name, series.to_numpy(np.float64, na_value=np.nan))
+            values = values.astype(np.uint8) if kind == "b" else values
+        else:
+            values = series.to_numpy(np.float64, na_value=np.nan)
+        return Column(name, values, is_boolean=kind == "b")
     text = pa.array(series.astype("string").fillna(""))
     return Column(name, text=pa.chunked_array(text if hasattr(text, "chunks") else [text]))
 

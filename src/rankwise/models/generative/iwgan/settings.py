@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from rankwise.errors import InputError
-from rankwise.models.generative.settings import OnRawData, WithCritic, WithEncoder
+from rankwise.models.generative.settings import OnRawData, WithCritic, WithWarmUp
 from rankwise.settings.fields import POSITIVE, at_least, one_of, setting
 from rankwise.settings.run import RunSettings
 
 
 @dataclass
-class Settings(WithCritic, WithEncoder, OnRawData):
+class Settings(WithCritic, WithWarmUp, OnRawData):
     inner_steps: int = setting(1, "T: critic updates, then as many of G, Q and A.", at_least(1))
     mmd_bandwidth: float | None = setting(None, "Of J₂'s Gaussian kernel; null is 1.", POSITIVE)
     penalty_anchor: str = setting(

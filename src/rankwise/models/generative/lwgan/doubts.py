@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from rankwise.models.generative.measure import MAX_W1_RATIO
-from rankwise.models.generative.rank import read_rank
+from rankwise.models.generative.rank import cheapest_rank, read_rank
 
 MAX_UNEXPLAINED = 0.25
 """The reconstruction error may be this share of the mean distance to the data's centre."""
+
+LEEWAY = 2
+"""A firm rank is the cheapest at so many times λ₃, and at that fraction of it."""
 
 
 def doubts(metrics: Mapping[str, Any], features: int) -> list[str]:
@@ -19,6 +22,11 @@ def doubts(metrics: Mapping[str, Any], features: int) -> list[str]:
         warnings.append(
             f"The spectrum has no clear gap: any rank from {reading.low} to {reading.high} fits "
             "it. Train longer, or compare values of model.lambda3."
+        )
+    elif len(ends := set(metrics["dimension_range"])) > 1:
+        warnings.append(
+            f"The rank depends on model.lambda3: within a factor of {LEEWAY} it runs from "
+            f"{min(ends)} to {max(ends)}. Compare several values."
         )
     if reading.rank == len(eigenvalues):
         larger_latent = " or model.latent_dim" if reading.rank < features else ""
@@ -42,11 +50,16 @@ def doubts(metrics: Mapping[str, Any], features: int) -> list[str]:
     return warnings
 
 
-def rank_metrics(eigenvalues: list[float]) -> dict[str, Any]:
+def rank_metrics(eigenvalues: list[float], errors: list[float], lambda3: float) -> dict[str, Any]:
+    """`errors` are the warm-up's at each rank, or zeros if it did not compare them."""
     reading = read_rank(eigenvalues)
+    ranks = [reading.low, reading.high]
+    if any(errors):
+        ranks += [cheapest_rank(errors, lambda3 * factor) for factor in (LEEWAY, 1 / LEEWAY)]
     return {
         "intrinsic_dimension": reading.rank,
-        "dimension_range": [reading.low, reading.high],
+        "dimension_range": [min(ranks), max(ranks)],
+        **({"warm_up_errors": errors} if any(errors) else {}),
         "latent_rank": reading.rank,
         "eigenvalues": eigenvalues,
     }

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator
 
 import torch
+from torch import Tensor
 
+from rankwise.attacks.modules import evaluating
 from rankwise.data.splits import Splits
 from rankwise.models.generative.algorithm import GenerativeAlgorithm
 from rankwise.models.generative.autoencoder import Autoencoder
@@ -12,13 +14,19 @@ from rankwise.models.generative.lwgan import objective
 from rankwise.models.generative.lwgan.prior import LwganNets, support_projector
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.generative.rank import cheapest_rank
+from rankwise.models.generative.warm_up import errors_by_rank, random_ranks
 from rankwise.models.model import Metrics
+from rankwise.ops.precision import no_autocast
 from rankwise.record.folder import Row
+from rankwise.seeding import torch_stream
 from rankwise.training.algorithm import Tensors, Update
 from rankwise.training.loss import Loss
 
 CRITIC, GENERATOR = range(2)
 """The optimisers, in order."""
+
+RANKED_SAMPLES = 500
 
 
 class Lwgan(GenerativeAlgorithm):
@@ -31,7 +39,7 @@ class Lwgan(GenerativeAlgorithm):
         return [
             self.critic_optimizer(),
             self.chosen_optimizer(groups, s.betas),
-            self.unroll_optimizer(),
+            *self.warm_up_optimizers(),
         ]
 
     def start(self, device: torch.device) -> None:
@@ -51,6 +59,37 @@ class Lwgan(GenerativeAlgorithm):
         for _ in range(s.inner_steps):  # lines 9 to 13
             batch = self.batch(stream, passes=2)
             yield Update(GENERATOR, batch, self.lambdas, self._generator_loss, decay, after)
+
+    @property
+    def ranked_at(self) -> int:
+        """The first step after those of the warm-up that compare ranks."""
+        share = getattr(self.settings, "search_share", None) or 1
+        return 1 - math.floor((1 - share) * self.autoencoder_steps)
+
+    def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        if step == self.ranked_at and self.autoencoder_steps and isinstance(self.nets, LwganNets):
+            self._start_at_cheapest_rank(self.nets)
+        return super().updates(step, stream)
+
+    def shown_coordinates(self, step: int, stream: torch.Generator) -> Tensor:
+        if not isinstance(self.nets, LwganNets):
+            return super().shown_coordinates(step, stream)
+        if step < self.ranked_at:
+            return random_ranks(self.uniform(stream), self.nets.latent_dim)
+        return self.nets.prior.detach().diagonal().expand(self.batch_size, -1)
+
+    @torch.no_grad()
+    def _start_at_cheapest_rank(self, nets: LwganNets) -> None:
+        """Gradients cannot compare two ranks, so from A = I the one they end at is partly luck."""
+        stream = torch_stream(self.run.seed, "rank")
+        errors = []
+        with evaluating(nets), no_autocast(nets.prior):
+            for _ in range(math.ceil(RANKED_SAMPLES / self.batch_size)):
+                batch = self.batch(stream)
+                errors.append(errors_by_rank(nets.encoder, nets.G(batch.get("eta")), batch["x"]))
+        nets.rank_errors.copy_(torch.stack(errors).mean(0))
+        rank = cheapest_rank(nets.rank_errors.tolist(), self.settings.lambda3)
+        nets.prior.copy_(torch.diag(torch.arange(nets.latent_dim) < rank))
 
     def _players(self, nets: GenerativeNets, given: Tensors) -> objective.Players:
         A, G = nets.A, nets.G(given.get("eta"))
@@ -97,14 +136,17 @@ class Model(GenerativeModel):
     ALGORITHM = Lwgan
 
     def build(self, data: Splits | None) -> LwganNets:
-        return LwganNets(*self.parts(data), fix_scale=self.config["model"]["fix_scale"])
+        model = self.config["model"]
+        searches = bool(model.get("edition"))
+        return LwganNets(*self.parts(data), fix_scale=model["fix_scale"], searches=searches)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         from rankwise.models.generative.lwgan.doubts import doubts, rank_metrics
         from rankwise.models.generative.measure import autoencoder_metrics, selection_metrics
 
         model = Autoencoder(self.nets)
-        metrics, warnings = autoencoder_metrics(model, data, self.config)
-        metrics = {**rank_metrics(model.eigenvalues), **metrics}
+        metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.config)
+        errors, lambda3 = self.nets.rank_errors.tolist(), self.config["model"]["lambda3"]
+        metrics = {**rank_metrics(model.eigenvalues, errors, lambda3), **metrics}
         metrics["validation"] = selection_metrics(model, data, self.config)
         return metrics, doubts(metrics, features=math.prod(data.shape)) + warnings

@@ -37,7 +37,7 @@ class Wae(GenerativeAlgorithm):
         s = self.settings
         return [
             self.chosen_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
-            self.unroll_optimizer(),
+            *self.warm_up_optimizers(),
         ]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from rankwise.models.generative.settings import OnRawData, WithEncoder
+from rankwise.models.generative.settings import OnRawData, WithWarmUp
 from rankwise.settings.fields import POSITIVE, setting
 
 
 @dataclass
-class Settings(WithEncoder, OnRawData):
+class Settings(WithWarmUp, OnRawData):
     mmd_bandwidth: float | None = setting(None, "Of J₂'s Gaussian kernel; null is 1.", POSITIVE)

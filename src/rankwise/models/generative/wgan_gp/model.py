@@ -47,7 +47,7 @@ class Wgan(GenerativeAlgorithm):
         generator = self.chosen_optimizer(
             [(self.autoencoder_parameters(), self.settings.lr)], self.settings.betas
         )
-        return [self.critic_optimizer(), generator, self.unroll_optimizer()]
+        return [self.critic_optimizer(), generator, *self.warm_up_optimizers()]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         s, decay = self.settings, self.decay(step)

@@ -1,0 +1,136 @@
+"""A table's rows as the user wrote them, with the columns that no network sees."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rankwise.data.files.content import Column, Table
+from rankwise.data.files.options import Options
+from rankwise.data.files.phrases import counted, listing
+from rankwise.data.files.preparing.cleaning import extremes
+from rankwise.data.files.preparing.layout import Layout
+from rankwise.data.files.preparing.roles import MAX_CLASSES, holds_classes, unfit
+from rankwise.data.files.preparing.units import TRANSFORMS
+from rankwise.data.splits import Records
+from rankwise.errors import InputError
+
+MAX_AUTO_LEVELS = 100
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000, 1000, 1_000_000
+"""Of the rows that are kept. They bound the time that fitting the columns' forms takes."""
+
+
+def categorical_columns(table: Table, label: int | None, options: Options) -> list[int]:
+    """Those that `data.categorical` adds to the generated ones. The label may be a measurement."""
+    if options.categorical is None:
+        return []
+    if options.needs_labels:
+        raise InputError("data.categorical is for generative models. Remove it.")
+    if options.categorical != "auto":
+        named = table.pick(options.categorical, "categorical")
+        for column in (table.columns[i] for i in named if i != label):
+            if (levels := _levels(column)) > MAX_CLASSES:
+                raise InputError(
+                    f"data.categorical names {column.name}, which has {levels:,} distinct values. "
+                    f"A category has at most {MAX_CLASSES:,}. Remove it."
+                )
+        return named
+    wanted = table.pick(options.columns, "columns") or range(len(table.columns))
+    excluded = table.pick(options.exclude, "exclude")
+    most = min(MAX_AUTO_LEVELS, table.rows // 2)
+    found = [
+        i
+        for i, column in enumerate(table.columns)
+        if i in wanted and i not in excluded and i != label
+        if _is_boolean(column) or (unfit(column) == "text" and _levels(column) <= most)
+    ]
+    return found + ([] if label is None or label in excluded else [label])
+
+
+def written_columns(
+    table: Table, chosen: list[int], label: int | None, options: Options
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """By name: floats for a label that is a measurement, and objects for each category."""
+    columns = [(table.columns[i], i == label) for i in sorted(chosen)]
+    if options.categorical == "auto" and table.labels is not None:
+        columns.append((table.labels, True))
+    values = {column.name: _values(column, is_label) for column, is_label in columns}
+    if not values:
+        return {}, []
+    said = f"Will generate {counted(len(values), 'more column')} beside the features"
+    return values, [f"{said}: {listing(list(values))}."]
+
+
+def keep_records(
+    x: np.ndarray,
+    fill: np.ndarray,
+    names: list[str],
+    others: dict[str, np.ndarray],
+    label: str | None,
+    parts: list[np.ndarray],
+    options: Options,
+) -> Records:
+    """`x` and `fill` are the features after `data.transform`."""
+
+    def as_written(values: np.ndarray) -> np.ndarray:
+        values = TRANSFORMS[options.transform][1](np.where(np.isnan(values), fill, values))
+        return _without_rounding_error(values) if options.transform else values
+
+    limits = as_written(np.stack(extremes(x, np.concatenate(parts))))
+    if len(names) + len(others) > MAX_COLUMNS:
+        if others:
+            raise InputError(f"data.categorical takes at most {MAX_COLUMNS:,} columns in all.")
+        return Records([], limits)
+    most = min(MAX_ROWS, MAX_CELLS // (len(names) + len(others)))
+    splits = [
+        dict(zip(names, as_written(x[rows]).T, strict=True))
+        | {name: _filled(values)[rows] for name, values in others.items()}
+        for rows in (part[:most] for part in parts)
+    ]
+    return Records(splits, limits, label)
+
+
+def own_test_records(
+    layout: Layout, path: Path, records: Records, rows: int
+) -> dict[str, np.ndarray]:
+    """The first `rows` of `data.test_path`, in those columns of `records` that it has."""
+    table, known = layout.windowed(layout.content(path)), records.splits[0]
+    assert isinstance(table, Table)
+    found = dict(zip(layout.names, map(_filled, table.matrix(layout.match(table)).T), strict=True))
+    others = list(known)[len(found) :]
+    for name, at in zip(others, table.find(others), strict=True):
+        column = table.labels if at is None else table.columns[at]
+        if column is not None and column.name == name:
+            found[name] = _filled(_values(column, known[name].dtype != object))
+    return {name: values[: min(rows, MAX_ROWS)] for name, values in found.items()}
+
+
+def _without_rounding_error(values: np.ndarray) -> np.ndarray:
+    """expm1(log1p(10)) is not quite 10."""
+    return np.char.mod("%.12g", values).astype(np.float64)
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    return values if values.dtype == object else np.nan_to_num(values, nan=np.nanmedian(values))
+
+
+def _values(column: Column, is_label: bool) -> np.ndarray:
+    if is_label and column.numbers is not None and not holds_classes(column):
+        return column.numbers.astype(np.float64)
+    cells = pd.Series(column.written())
+    if column.is_boolean:
+        cells = cells.map({0: False, 1: True})
+    elif column.text is not None and column.numbers is None:
+        cells = cells.str.strip()
+    return cells.astype(object).where(cells.notna() & (cells != ""), None).to_numpy(copy=True)
+
+
+def _is_boolean(column: Column) -> bool:
+    if column.text is None or column.numbers is None:
+        return column.is_boolean
+    cells = {cell.strip().lower() for cell in column.text.unique().to_pylist() if cell}
+    return not cells.isdisjoint(("true", "false"))
+
+
+def _levels(column: Column) -> int:
+    return len(pd.unique(column.written()))

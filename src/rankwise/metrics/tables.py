@@ -1,0 +1,71 @@
+"""How good generated rows are. A table is a dict of columns: floats, or objects for a category."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+from rankwise.estimates import Estimate
+
+Columns = dict[str, np.ndarray]
+
+FOLDS, TREES = 4, 50
+
+
+def detection_auc(real: Columns, generated: Columns) -> Estimate:
+    """How well boosted trees tell the two apart, by cross-validation: 0.5 is not at all.
+
+    The interval is DeLong's, which takes the trees as given.
+    """
+    ours, theirs = _as_numbers(real, generated)
+    x, is_real = np.vstack([ours, theirs]), np.arange(len(ours) + len(theirs)) < len(ours)
+    trees = HistGradientBoostingClassifier(
+        max_iter=TREES, max_bins=64, min_samples_leaf=min(20, len(x) // 10), early_stopping=False
+    )
+    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
+    scores = cross_val_predict(trees, x, is_real, cv=folds, method="predict_proba")[:, 1]
+    ranks, variance = stats.rankdata(scores), 0.0
+    for side in (is_real, ~is_real):
+        beaten = (ranks[side] - stats.rankdata(scores[side])) / (~side).sum()
+        variance += beaten.var(ddof=1) / side.sum()
+    auc, half = float(roc_auc_score(is_real, scores)), 1.96 * float(variance) ** 0.5
+    return Estimate(auc, (max(auc - half, 0.0), min(auc + half, 1.0)))
+
+
+def prediction_score(train: Columns, test: Columns, label: str) -> float:
+    """A random forest's accuracy at predicting `label`, or its R² if that is a measurement."""
+    at = list(test).index(label)
+    held_out, known = _as_numbers(test, train)
+    kind = RandomForestClassifier if test[label].dtype == object else RandomForestRegressor
+    forest = kind(TREES, max_features="sqrt", random_state=0)
+    forest.fit(np.delete(known, at, 1), known[:, at])
+    return float(forest.score(np.delete(held_out, at, 1), held_out[:, at]))
+
+
+def gaussian_copula(real: Columns, n: int, rng: np.random.Generator) -> Columns:
+    """The usual baseline: each column's own values, joined by the correlations of normal scores."""
+    (x,) = _as_numbers(real)
+    scores = stats.norm.ppf((stats.rankdata(x, axis=0) - 0.5) / len(x))
+    scores = (scores - scores.mean(0)) / (scores.std(0) + 1e-12)
+    covariance = scores.T @ scores / len(x)
+    drawn = rng.multivariate_normal(np.zeros(x.shape[1]), covariance, n, check_valid="ignore")
+    ranks = (stats.norm.cdf(drawn) * len(x)).astype(int).clip(max=len(x) - 1)
+    rows = np.take_along_axis(x.argsort(0), ranks, 0)
+    return {name: values[rows[:, j]] for j, (name, values) in enumerate(real.items())}
+
+
+def _as_numbers(*tables: Columns) -> list[np.ndarray]:
+    """In the first one's columns. A category is numbered alike in all, in the order of its text."""
+    columns = [np.concatenate([table[name] for table in tables]) for name in tables[0]]
+    numbers = [
+        pd.factorize(each.astype(str), sort=True)[0] if each.dtype == object else each
+        for each in columns
+    ]
+    ends = np.cumsum([len(next(iter(table.values()))) for table in tables])
+    return np.split(np.column_stack(numbers).astype(np.float64), ends[:-1])

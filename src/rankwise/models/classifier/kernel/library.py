@@ -1,0 +1,57 @@
+"""Compiling `steps.c` for one shape of network, once, into the user's cache folder."""
+
+import ctypes
+import hashlib
+import logging
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import pooch
+import torch
+
+from rankwise.errors import first_line
+
+log = logging.getLogger(__name__)
+
+FLAGS = ["-O2", "-ftree-vectorize", "-fno-math-errno", "-Wno-psabi", "-shared", "-fPIC"]
+INSTRUCTIONS = {"AVX512": ["-mavx512f", "-mfma"], "AVX2": ["-mavx2", "-mfma"]}
+"""By torch's name for the processor. They are in the file's name, as machines may share a cache."""
+COMPILE_SECONDS = 120
+
+
+@cache
+def compiled(sizes: tuple[int, ...]) -> ctypes.CDLL | None:
+    """None where it cannot be built, as without a C compiler."""
+    source = files(__package__).joinpath("steps.c").read_bytes()
+    command = [
+        *shlex.split(os.environ.get("CC") or "cc"),
+        *FLAGS,
+        *INSTRUCTIONS.get(torch.backends.cpu.get_cpu_capability(), ()),
+        f"-DLAYERS={len(sizes) - 1}",
+        f"-DSIZES={','.join(map(str, sizes))}",
+    ]
+    key = hashlib.sha256(repr((source, command, platform.platform())).encode()).hexdigest()[:24]
+    path = Path(pooch.os_cache("rankwise"), "kernels", f"{key}.so")
+    try:
+        if not path.is_file():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                built = Path(folder, path.name)
+                subprocess.run(
+                    [*command, "-x", "c", "-", "-o", built, "-lm"],
+                    input=source,
+                    capture_output=True,
+                    check=True,
+                    timeout=COMPILE_SECONDS,
+                )
+                built.replace(path)
+        return ctypes.CDLL(str(path))
+    except (OSError, subprocess.SubprocessError) as error:
+        log.info("Training without the C kernel, which is slower: %s", first_line(error))
+        return None

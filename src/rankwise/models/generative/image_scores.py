@@ -1,0 +1,64 @@
+"""The scores of generated images, each beside that of training images."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from rankwise.data.classes import training_classes
+from rankwise.data.splits import Splits, is_image
+from rankwise.errors import InputError
+from rankwise.metrics.latent import LatentModel
+from rankwise.models.model import Metrics
+from rankwise.record.identity import Config
+
+if TYPE_CHECKING:
+    from rankwise.metrics.images import FeatureNetwork
+
+FEATURE_SAMPLES, FEATURE_BATCH = 10_000, 256
+CLASSIFIER_VALUES = 200_000_000
+"""The classifier trains on the first images that hold so many values."""
+
+
+def scores_of_images(
+    model: LatentModel, data: Splits, evaluation: Config, stream: torch.Generator
+) -> tuple[Metrics, list[str]]:
+    """Generated against held-out images, and as Table 5.1's first row, training against those."""
+    from rankwise.metrics.images import extract, image_scores, load_features
+
+    name, x = evaluation["features"], getattr(data, evaluation["split"]).x
+    n = min(evaluation["feature_samples"] or FEATURE_SAMPLES, len(x), len(data.train))
+    if name == "classifier":
+        network = _classifier(data, model.device)
+        # It would notice that the two halves of MNIST's test set come from different writers.
+        rows = torch.randperm(len(x), generator=stream)[:n]
+    else:
+        weights, size = evaluation["feature_weights"], evaluation["feature_size"]
+        network, rows = load_features(name, weights, size, model.device), torch.arange(n)
+
+    def features(images: Any, rows: torch.Tensor) -> Any:
+        return extract(network, (images[part] for part in rows.split(FEATURE_BATCH)))
+
+    real, other = features(x, rows), features(data.train.x, torch.arange(n))
+    sizes = map(len, rows.split(FEATURE_BATCH))
+    generated = extract(network, (model.sample(size, stream) for size in sizes))
+    floors = image_scores(real, other, stream)
+    # Scores are floats, and the record of how they were measured is text and counts.
+    scores = image_scores(real, generated, stream) | {
+        f"{key}_real": value for key, value in floors.items() if isinstance(value, float)
+    }
+    return scores, list(network.provenance.warnings)
+
+
+def _classifier(data: Splits, device: torch.device) -> "FeatureNetwork":
+    from rankwise.metrics.images.classifier import trained_classifier
+
+    names = training_classes(data) if is_image(data.shape) else None
+    if names is None or len(set(names) - {""}) < 2:
+        raise InputError(
+            "evaluation.features=classifier needs images of 2 to 100 labelled classes. "
+            "Use dinov2 or inception."
+        )
+    rows = np.flatnonzero(names != "")[: CLASSIFIER_VALUES // data.train.x[0].numel()]
+    labels = torch.from_numpy(np.unique(names[rows], return_inverse=True)[1])
+    return trained_classifier(data.train.x[torch.from_numpy(rows)], labels, device)

@@ -1,0 +1,98 @@
+"""From trained networks to samples: a fitted prior before G, and the data's own form after it.
+
+All of it is fitted once, when training ends, and stored in the checkpoint as `facts["fitted"]`.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rankwise.errors import InputError
+from rankwise.metrics.latent import LatentModel
+from rankwise.models.generative.sampling.columns import Columns, draw_columns
+from rankwise.models.generative.sampling.tones import toned
+from rankwise.ops.mixture import Mixture
+
+if TYPE_CHECKING:
+    from rankwise.data.files import Layout
+
+
+class Sampler(LatentModel):
+    """`model`, with what was `fitted` for it. Encoding and decoding stay the networks' own."""
+
+    def __init__(self, model: LatentModel, fitted: dict[str, Any], layout: "Layout | None") -> None:
+        self.model, self.fitted, self.layout = model, fitted, layout
+        self.rank, self.shape, self.device = model.rank, model.shape, model.device
+        self.has_encoder = model.has_encoder
+        at_its_rank = fitted.get("rank") == model.rank
+        self.prior = Mixture(*fitted["prior"]) if at_its_rank and fitted.get("prior") else None
+        self.classes: dict[str, Any] = fitted.get("classes", {}) if at_its_rank else {}
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.model.encode(x)
+
+    def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
+        return self.model.decode(coordinates, stream)
+
+    def latents(self, coordinates: Tensor) -> Tensor:
+        return self.model.latents(coordinates)
+
+    def sample(self, n: int, stream: torch.Generator, label: str | None = None) -> Tensor:
+        if self.layout and "limits" in self.fitted:
+            rows = self.rows(n, stream, label)
+            return self.layout.from_numbers(np.column_stack([rows[k] for k in self.layout.names]))
+        x = self.decode(self.codes(n, stream, label)[0], stream)
+        return toned(x, self.fitted["tones"]) if "tones" in self.fitted else x
+
+    def rows(self, n: int, stream: torch.Generator, label: str | None = None) -> Columns:
+        """A table's samples, in the user's units."""
+        assert self.layout is not None
+        guides, labels = self.guides(n, stream, label)
+        if columns := self.fitted.get("columns"):
+            return draw_columns(columns, guides, labels, numpy_rng(stream))
+        if "limits" in self.fitted:
+            guides = guides.clip(*self.fitted["limits"].numpy())
+        return dict(zip(self.layout.names, guides.T, strict=True))
+
+    def guides(
+        self, n: int, stream: torch.Generator, label: str | None = None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """G's own rows, and the classes that they were drawn for."""
+        assert self.layout is not None
+        codes, labels = self.codes(n, stream, label)
+        return self.layout.restore(self.decode(codes, stream)).astype(np.float64), labels
+
+    def codes(
+        self, n: int, stream: torch.Generator, label: str | None = None
+    ) -> tuple[Tensor, np.ndarray | None]:
+        """Where the label is generated too, each sample's class is drawn before its code."""
+        if label is None and not (self.prior and self.classes and self.fitted.get("label")):
+            return (self.prior or self.model).draw(n, stream), None
+        names = list(self.classes) if label is None else [self._known(label)]
+        counts = torch.tensor([float(self.classes[name]["count"]) for name in names])
+        chosen = torch.multinomial(counts, n, replacement=True, generator=stream)
+        codes = torch.empty(n, self.rank)
+        for k in chosen.unique().tolist():
+            prior = Mixture(*self.classes[names[k]]["prior"])
+            codes[chosen == k] = prior.draw(int((chosen == k).sum()), stream)
+        return codes, np.array(names, object)[chosen.numpy()]
+
+    def _known(self, label: str) -> str:
+        from rankwise.data.files.phrases import listing
+        from rankwise.data.files.preparing.roles import spelled_label
+
+        if not self.classes:
+            raise InputError(
+                "This run cannot draw one class. That needs labelled data with at most 100 classes "
+                "(see data.label), a model with an encoder at its own rank, and a run that was "
+                "not begun with the first release."
+            )
+        if (name := spelled_label(label)) not in self.classes:
+            raise InputError(f"There is no class {label}. Choose from {listing([*self.classes])}.")
+        return name
+
+
+def numpy_rng(stream: torch.Generator) -> np.random.Generator:
+    return np.random.default_rng(int(torch.randint(2**62, (), generator=stream)))

@@ -1,0 +1,102 @@
+"""A whole table, drawn one column after another.
+
+G's output lies exactly on a manifold, knows only the numeric columns, and ignores their limits. So
+it serves as a guide: each column is drawn given the guide and the columns before it, in the way
+that the real rows follow from their own reconstructions.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_map_only
+
+from rankwise.models.generative.sampling import forms
+from rankwise.models.generative.sampling.forms import Form
+
+Columns = dict[str, np.ndarray]
+
+PARTNER_BUDGET, FEWEST_PARTNERS = 8000, 8
+"""A column depends on at most the budget over the number of columns: those most like it."""
+BLOCK_ROWS = 20_000
+
+
+def fit_columns(
+    real: Columns,
+    reconstructed: np.ndarray,
+    guides: np.ndarray,
+    labels: np.ndarray | None,
+    label: str | None,
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """`guides` are generated rows, of the classes `labels`. The column `label` is drawn first."""
+    features = list(real)[: guides.shape[1]]
+    described = {name: forms.describe(values) for name, values in real.items()}
+    known, trial = (_Known(described, features, rows) for rows in (reconstructed, guides))
+    most, fitted = max(PARTNER_BUDGET // len(real), FEWEST_PARTNERS), {}
+    for name in sorted(real, key=lambda name: name != label):
+        numbers = forms.as_numbers(described[name], real[name])
+        partners = _partners(known.numbers[:, : known.width], numbers, most)
+        form = forms.fit(described[name], known.numbers[:, partners], real[name])
+        form = forms.calibrate(form, trial.numbers[:, partners], real[name], rng)
+        fitted[name] = form | {"partners": partners}
+        known.add(form, real[name])
+        trial.draw(fitted[name], labels if name == label else None, rng)
+    stored = {"forms": fitted, "features": features, "label": label}
+    return tree_map_only(np.ndarray, torch.from_numpy, stored)
+
+
+def draw_columns(
+    stored: dict[str, Any], guides: np.ndarray, labels: np.ndarray | None, rng: np.random.Generator
+) -> Columns:
+    fitted = tree_map_only(torch.Tensor, torch.Tensor.numpy, stored["forms"])
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in fitted}
+    for start in range(0, len(guides), BLOCK_ROWS):
+        block = slice(start, start + BLOCK_ROWS)
+        known = _Known(fitted, stored["features"], guides[block])
+        for name, form in fitted.items():
+            given = labels[block] if labels is not None and name == stored["label"] else None
+            parts[name].append(known.draw(form, given, rng))
+    return {name: np.concatenate(blocks) for name, blocks in parts.items()}
+
+
+def as_typed(stored: dict[str, Any] | None, rows: Columns) -> Columns:
+    """With integers for the columns that held only whole numbers."""
+    whole = (
+        [k for k, form in stored["forms"].items() if form.get("decimals") == 0] if stored else []
+    )
+    return rows | {k: rows[k].astype(np.int64) for k in whole if np.abs(rows[k]).max() < 2**53}
+
+
+class _Known:
+    """The guides and then the columns so far, side by side as numbers."""
+
+    def __init__(self, described: dict[str, Form], features: list[str], guides: np.ndarray) -> None:
+        widths = [forms.width(form) for form in described.values()]
+        self.numbers, self.width = np.zeros((len(guides), len(features) + sum(widths))), 0
+        for name, values in zip(features, guides.T, strict=True):
+            self.add(described[name], values)
+
+    def add(self, form: Form, values: np.ndarray) -> None:
+        numbers = forms.as_numbers(form, values)
+        self.numbers[:, self.width : self.width + numbers.shape[1]] = numbers
+        self.width += numbers.shape[1]
+
+    def draw(self, form: Form, labels: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+        """The next column, or the levels that the class names `labels` stand for."""
+        from rankwise.data.files.preparing.roles import spelled_label
+
+        if labels is None:
+            values = forms.draw(form, self.numbers[:, form["partners"]], rng)
+        else:
+            names = ["" if level is None else spelled_label(str(level)) for level in form["levels"]]
+            levels = dict(zip(names[::-1], form["levels"][::-1], strict=True))
+            values = np.array([levels[name] for name in labels], object)
+        self.add(form, values)
+        return values
+
+
+def _partners(known: np.ndarray, column: np.ndarray, most: int) -> np.ndarray:
+    spreads = known.std(0)
+    likeness = np.linalg.norm(known.T @ (column - column.mean(0)), axis=1) / (spreads + 1e-12)
+    return np.sort(np.argsort(-likeness * (spreads > 0), kind="stable")[:most])

@@ -1,0 +1,123 @@
+"""One column of a generated table. `x` is what is known of each row so far, as numbers.
+
+A form is a plain dict of arrays and lists, so that a checkpoint can hold it.
+"""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from rankwise.models.generative.sampling.donors import draw_donors, fit_tree
+
+Form = dict[str, Any]
+
+COMMON = 0.02
+"""A value in this share of the rows, such as a cost of 0, is drawn as it is."""
+NEW = 0.05
+"""A column takes no new values if fewer of its rows than this hold a value of their own."""
+SHOWN_LEVELS = 32
+"""Of a category's levels, later columns can depend on so many of the commonest."""
+MOST_DECIMALS = 8
+KNOT_SCORES = np.linspace(-3, 3, 31)
+QUANTILES = np.linspace(0, 1, 65)
+
+
+def describe(values: np.ndarray) -> Form:
+    """The part of a form that follows from the column alone."""
+    from scipy.special import ndtr, ndtri
+
+    if values.dtype == object:
+        return {"levels": [level for level, _ in Counter(values.tolist()).most_common()]}
+    distinct, counts = np.unique(values, return_counts=True)
+    shares = counts.cumsum() / len(values)
+    common = counts > max(COMMON * len(values), 2)
+    knots = common.copy()
+    knots[[0, -1, *np.searchsorted(shares, ndtr(KNOT_SCORES))]] = True
+    exact = (d for d in range(MOST_DECIMALS + 1) if (distinct.round(d) == distinct).all())
+    return {
+        "knots": distinct[knots],
+        "scores": ndtri(shares - counts / (2 * len(values)))[knots],
+        "common": distinct[common],
+        "allowed": distinct if (counts == 1).sum() < NEW * len(values) else None,
+        "decimals": next(exact, None),
+    }
+
+
+def width(form: Form) -> int:
+    """The k of `as_numbers`."""
+    return min(len(form["levels"]), SHOWN_LEVELS) if "levels" in form else 1
+
+
+def as_numbers(form: Form, values: np.ndarray) -> np.ndarray:
+    """(n, k): a number's normal score, which undoes any skew, or a category's indicators."""
+    if "levels" in form:
+        return _codes(form, values)[:, None] == np.arange(width(form))
+    return np.interp(values, form["knots"], form["scores"])[:, None]
+
+
+def fit(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
+    """A category is a donor's. A number is a linear prediction, plus a donor's error."""
+    from sklearn.linear_model import RidgeCV
+
+    if "levels" in form:
+        tree, order = fit_tree(x, codes := _codes(form, values), categories=True)
+        return form | {"tree": tree, "codes": codes[order]}
+    scores, alphas = as_numbers(form, values)[:, 0], np.logspace(-4, 3, 15)
+    ridge = RidgeCV(alphas, scoring="neg_mean_squared_error", store_cv_results=True)
+    ridge.fit(x, scores)
+    left_out = ridge.cv_results_[:, np.searchsorted(alphas, ridge.alpha_)]
+    tree, order = fit_tree(np.column_stack([left_out, x]), scores, categories=False)
+    usual = np.isin(values, form["common"])
+    return form | {
+        "weights": np.append(ridge.coef_, ridge.intercept_),
+        "tree": tree,
+        "errors": (scores - left_out)[order].astype(np.float32),
+        "codes": np.where(usual, np.searchsorted(form["common"], values), -1)[order].astype("i1"),
+    }
+
+
+def calibrate(form: Form, x: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> Form:
+    """Shifts that give draws for the generated rows `x` the distribution of the real `values`.
+
+    None is larger than the column's own error, so rows that lie on a manifold stay on it.
+    """
+    if "levels" in form:
+        return form
+    scores, codes = _draw_scores(form, x, rng)
+    real = as_numbers(form, values[~np.isin(values, form["common"])])
+    if not len(real) or (codes >= 0).all():
+        return form
+    ours, limit = np.quantile(scores[codes < 0], QUANTILES), float(form["errors"].std())
+    return form | {
+        "shifts": np.stack([ours, (np.quantile(real, QUANTILES) - ours).clip(-limit, limit)])
+    }
+
+
+def draw(form: Form, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if "levels" in form:
+        return np.array(form["levels"], object)[form["codes"][draw_donors(form["tree"], x, rng)]]
+    scores, codes = _draw_scores(form, x, rng)
+    if "shifts" in form:
+        scores += np.interp(scores, *form["shifts"])
+    values = np.interp(scores, form["scores"], form["knots"])
+    if (allowed := form["allowed"]) is not None:
+        values = allowed[np.searchsorted((allowed[1:] + allowed[:-1]) / 2, values)]
+    elif form["decimals"] is not None:
+        values = values.round(form["decimals"]) + 0.0
+    values[codes >= 0] = form["common"][codes[codes >= 0]]
+    return values
+
+
+def _draw_scores(
+    form: Form, x: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Also which common value each donor holds, or −1."""
+    predicted = x @ form["weights"][:-1] + form["weights"][-1]
+    donors = draw_donors(form["tree"], np.column_stack([predicted, x]), rng)
+    return predicted + form["errors"][donors], form["codes"][donors]
+
+
+def _codes(form: Form, values: np.ndarray) -> np.ndarray:
+    numbers = {level: i for i, level in enumerate(form["levels"])}
+    return np.array([numbers[value] for value in values])

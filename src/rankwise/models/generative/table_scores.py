@@ -1,0 +1,59 @@
+"""The scores of a generated table, each beside a Gaussian copula's."""
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from rankwise.data.splits import Records, Splits
+from rankwise.metrics.copies import COPY_CHECKS, near_copy_share
+from rankwise.metrics.tables import Columns, detection_auc, gaussian_copula, prediction_score
+from rankwise.models.generative.sampling import Sampler, numpy_rng
+from rankwise.models.model import Metrics
+
+FEWEST_ROWS, DETECTED_ROWS, TRAINED_ROWS, SCORED_COLUMNS = 12, 1000, 5000, 100
+EASILY_DETECTED = 0.7
+
+
+def table_scores(
+    model: Sampler, data: Splits, records: Records, split: str, stream: torch.Generator
+) -> tuple[Metrics, list[str]]:
+    assert model.layout is not None
+    train = _first(records.splits[0], TRAINED_ROWS)
+    held_out = _first(records.splits[1 if split == "validation" else 2], DETECTED_ROWS)
+    n, rng = max(_length(train), _length(held_out), COPY_CHECKS), numpy_rng(stream)
+    drawn = {"": model.rows(n, stream), "_copula": gaussian_copula(train, n, rng)}
+    features = np.column_stack([drawn["_copula"][name] for name in model.layout.names])
+    copies = near_copy_share(model.layout.from_numbers(features[:COPY_CHECKS]), data.train.x)
+    metrics: Metrics = {"near_copies_copula": copies}
+    if _length(held_out) < FEWEST_ROWS:
+        return metrics, []
+    scored = {*rng.permutation(len(held_out))[:SCORED_COLUMNS].tolist()}
+    held_out = {
+        name: values
+        for j, (name, values) in enumerate(held_out.items())
+        if j in scored or name == records.label
+    }
+    with threadpool_limits(1):
+        for suffix, rows in drawn.items():
+            found = detection_auc(held_out, _first(rows, _length(held_out)))
+            metrics |= found.as_metrics(f"detection_auc{suffix}")
+        if records.label in held_out:
+            for suffix, rows in (drawn | {"_real": train}).items():
+                score = prediction_score(_first(rows, _length(train)), held_out, records.label)
+                metrics[f"prediction_score{suffix}"] = score
+    metrics["detection_rows"] = _length(held_out)
+    if metrics["detection_auc_interval"][0] <= EASILY_DETECTED:
+        return metrics, []
+    return metrics, [
+        f"Generated rows are easy to tell from real ones: detection_auc is "
+        f"{metrics['detection_auc']:.2f}, where 0.5 is perfect. Try a larger model.latent_dim, or "
+        "data.scale=columns."
+    ]
+
+
+def _first(table: Columns, n: int) -> Columns:
+    return {name: values[:n] for name, values in table.items()}
+
+
+def _length(table: Columns) -> int:
+    return len(next(iter(table.values())))
