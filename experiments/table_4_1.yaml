@@ -6,7 +6,7 @@ grid:
   model.spectral_norm: [true, false]
   attack: [fgsm]
   attack.epsilon: [0.0, 0.5, 1.0, 1.5]
-  seed: [0, 1, 2, 3, 4]
+  seed: [range(50)] # fixed before they were run
 measured: [adv_gap, adv_fresh_gap, adv_train_error, test_error]
 published:
   keys: [model.spectral_norm, model, attack.epsilon]
@@ -42,6 +42,7 @@ claims:
     metric: adv_fresh_gap
     key: model.spectral_norm
     values: [true, false]
+    margin: 0.002 # half the mean published effect of spectral normalisation
   - text: With spectral normalisation and a low-rank layer, the gap does not depend on depth
     test: same
     metric: adv_fresh_gap
@@ -54,3 +55,4 @@ claims:
     metric: adv_fresh_gap
     key: attack.epsilon
     values: [0.0, 0.5, 1.0, 1.5]
+    margin: 0.002

@@ -6,7 +6,7 @@ grid:
   model.spectral_norm: [true, false]
   attack: [fgsm]
   attack.epsilon: [0.0, 0.5, 1.0, 1.5]
-  seed: [0, 1, 2, 3, 4]
+  seed: [range(50)] # fixed before they were run
   data.n_train: [100]
   steps: [15000] # as many updates as the published schedule
 measured: [adv_gap, adv_fresh_gap, adv_train_error, test_error]
@@ -20,6 +20,7 @@ claims:
     metric: adv_fresh_gap
     key: model.spectral_norm
     values: [true, false]
+    margin: 0.005 # a quarter of the margin for depth
   - text: With spectral normalisation and a low-rank layer, the gap does not depend on depth
     test: same
     metric: adv_fresh_gap
@@ -32,3 +33,4 @@ claims:
     metric: adv_fresh_gap
     key: attack.epsilon
     values: [0.0, 0.5, 1.0, 1.5]
+    margin: 0.005

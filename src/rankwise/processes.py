@@ -1,5 +1,6 @@
 """What every process of rankwise sets up for itself."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -21,6 +22,11 @@ def log_to_stderr(level: int = logging.INFO) -> None:
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(level)
     log.propagate = False
+
+
+def collect_garbage_seldom() -> None:
+    """Python would search the millions of objects that torch and Lightning import, time and again."""
+    gc.set_threshold(50_000, 20, 20)
 
 
 def die_with_parent() -> None:

@@ -6,14 +6,19 @@ have such folders, so these are never made again.
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hydra import compose, initialize_config_module
 
 import rankwise
+from rankwise.record.identity import fingerprint
+from rankwise.runs.config import checked_settings
+from rankwise.runs.schema import register_schemas, store_recipes
 
 STORED = Path(__file__).parent / "format_1"
 COMMANDS = json.loads((STORED / "commands.json").read_text())
@@ -167,3 +172,30 @@ def test_an_interrupted_run_ends_where_the_release_would_have(cli):
 def test_a_stored_run_can_start_a_new_one(cli):
     cli(*COMMANDS["lwgan"].split()[:-1], "init_from=lwgan", "out=longer")
     assert result("longer")["parent"]["id"] == result("lwgan")["id"]
+
+
+def test_a_run_that_the_release_began_keeps_that_releases_defaults():
+    """defaults.json has the start of the `fingerprint` of each command's recipe, as it was then."""
+    found, stored = {}, json.loads((STORED / "defaults.json").read_text())
+    register_schemas()
+    store_recipes(first_edition=True)
+    try:
+        with initialize_config_module("rankwise.conf", version_base="1.3"):
+            for command in stored:
+                keys = command.split()
+                config = asdict(checked_settings(compose("train", keys), keys, []))
+                recipe = {key: config[key] for key in ("model", "steps", "batch_size", "log_every")}
+                found[command] = fingerprint(recipe)[:16]
+    finally:
+        store_recipes(first_edition=False)
+    assert found == stored
+
+
+def test_a_sweep_of_the_release_is_extended_with_its_own_defaults(cli):
+    Path("grid").mkdir()
+    shutil.move("lwgan", "grid/first")
+    command = [*COMMANDS["lwgan"].split()[:-1], "-m", "seed=0,1", "hydra.launcher.workers=1"]
+    assert "2 jobs in grid; 1 finished already" in cli(*command, "out=grid").err
+    assert result("grid/seed-1")["config"]["model"]["prior"] is None
+    cli(*COMMANDS["lwgan"].split()[:-1], "out=new")
+    assert result("new")["config"]["model"]["prior"] == "fitted"

@@ -1,13 +1,15 @@
 """The `rankwise` command: choose a subcommand, and turn its outcome into an exit status."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
 from importlib.metadata import version
 
 from rankwise.errors import InputError, Interrupted, understood
-from rankwise.processes import log_to_stderr
+from rankwise.processes import collect_garbage_seldom, log_to_stderr
 from rankwise.signals import stopping_on_signals
 
 COMMANDS = {
@@ -44,7 +46,10 @@ def _prepare_output() -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:  # the process is ours
+        argv = sys.argv[1:]
+        collect_garbage_seldom()
+        atexit.register(gc.freeze)  # or Python would take a second to free them one by one
     command = _parser().parse_args(argv[:1] or ["--help"]).command
     _prepare_output()
     try:

@@ -43,14 +43,20 @@ def main(arguments: list[str]) -> None:
     out = typed.get("out", f"out=runs/{experiment.name}_{unique_name()}")
     folder = Path(out.partition("=")[2].strip("'\"")).expanduser()
     grid |= experiment.first_edition_grid if holds_first_edition(folder) else {}
-    sweep = {key: f"{key}={','.join(map(spelled, values))}" for key, values in grid.items()}
-    sweep |= {"out": out} | typed
+    sweeps: dict[tuple[str, ...], list[str]] = {}
+    for model in typed["model"].partition("=")[2].split(",") if "model" in typed else grid["model"]:
+        own = grid | experiment.by_model.get(model, {})
+        keys = {key: f"{key}={','.join(map(spelled, values))}" for key, values in own.items()}
+        keys |= {"out": out} | typed | {"model": "model"}
+        sweeps.setdefault(tuple(keys.values()), []).append(model)
     changes = [text for text in options.overrides if not text.startswith("out=")]
     failure = None
-    try:
-        train.main(["-m", *sweep.values()])
-    except RunFailed as error:  # the jobs that finished are still worth comparing
-        failure = error
+    for sweep, models in sweeps.items():
+        chosen = f"model={','.join(models)}"
+        try:
+            train.main(["-m", *(chosen if text == "model" else text for text in sweep)])
+        except RunFailed as error:  # the jobs that finished are still worth comparing
+            failure = error
     if RunFolder(folder).runs_inside():
         tables = resolve_name(experiment.worked)() if experiment.worked else []
         worked = [Table(**table) for table in tables]

@@ -76,7 +76,7 @@ def fit_mixture(
 
 
 def _from_moments(sums: Tensor, d: int, ridge: float, added: Tensor | float) -> Mixture:
-    """Each covariance is shrunk toward the pooled one, as if d more points had been drawn from it."""
+    """Each covariance is shrunk toward the pooled one, as by d more points drawn from that."""
     counts, means = sums[:, 0], sums[:, 1 : d + 1] / sums[:, :1]
     i, j = torch.triu_indices(d, d)
     scatter = sums.new_zeros(len(sums), d, d)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, linear_regression
+from statistics import NormalDist, fmean, linear_regression, stdev
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from rankwise.report.runs import RunRow, grouped
 MIN_EQUAL_SEEDS = 4
 
 SUPPORTED, CONTRADICTED, UNRESOLVED = "supported", "contradicted", "not resolved"
+NEGLIGIBLE = "too small to matter"
+POWER = 0.8
+"""The chance of a verdict that an estimate of the seeds still needed aims at."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,9 @@ class Claim:
     key: str = ""
     values: list[Any] = field(default_factory=list)
     margin: float = 0
-    """For `same`: the largest difference that still counts as none."""
+    """The largest difference that still counts as none. `same` needs one."""
+    apart_from: list[str] = field(default_factory=list)
+    """Settings that may differ between the runs that are compared."""
 
 
 @dataclass(frozen=True)
@@ -60,17 +65,37 @@ def _equals(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tup
     )
     low, high = share_estimate(agrees).interval or (0, 1)
     verdict = SUPPORTED if low > 0.5 else CONTRADICTED if high < 0.5 else UNRESOLVED
-    return verdict, f"{agrees.sum()} of {len(agrees)} seeds give {claim.value:g}"
+    more = _more_seeds(agrees.astype(float).tolist(), abs(agrees.mean() - 0.5))
+    evidence = f"{agrees.sum()} of {len(agrees)} seeds give {claim.value:g}"
+    return verdict, evidence + more * (verdict == UNRESOLVED)
 
 
 def _rises(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
-    low, high, evidence = _change(claim, seeds, keys)
-    return SUPPORTED if low > 0 else CONTRADICTED if high < 0 else UNRESOLVED, evidence
+    return _signed(claim, _changes(claim, seeds, keys), 1)
 
 
 def _falls(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
-    low, high, evidence = _change(claim, seeds, keys)
-    return SUPPORTED if high < 0 else CONTRADICTED if low > 0 else UNRESOLVED, evidence
+    return _signed(claim, _changes(claim, seeds, keys), -1)
+
+
+def _signed(claim: Claim, changes: list[float], sign: int, unit: str = "") -> tuple[str, str]:
+    low, high, evidence = _judged(claim, changes)
+    evidence += unit * bool(changes)
+    if low > 0 or high < 0:
+        return SUPPORTED if low * sign > 0 else CONTRADICTED, evidence
+    if -claim.margin < low and high < claim.margin:
+        return NEGLIGIBLE, f"{evidence}; the margin is {claim.margin:g}"
+    effect = abs(fmean(changes or [0]))
+    return UNRESOLVED, evidence + _more_seeds(changes, max(effect, claim.margin - effect))
+
+
+def _more_seeds(changes: list[float], distance: float) -> str:
+    """For the interval to stay within `distance` of the mean, if mean and spread are as they seem."""
+    if len(set(changes)) < 2 or distance <= 0:
+        return ""
+    reach = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(POWER)
+    needed = math.ceil((reach * stdev(changes) / distance) ** 2) + 2  # Student's t needs two more
+    return f"; it would take about {max(needed - len(changes), 1):,} more seeds"
 
 
 def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
@@ -82,28 +107,28 @@ def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tu
         ]
         if len({x for x, _ in pairs}) > 1:
             slopes.append(linear_regression(*zip(*pairs, strict=True)).slope)
-    low, high, evidence = _judged(claim, slopes)
-    evidence += f", for ten times the {claim.key}" * bool(slopes)
-    return SUPPORTED if low > 0 else CONTRADICTED if high < 0 else UNRESOLVED, evidence
+    return _signed(claim, slopes, 1, f", for ten times the {claim.key}")
 
 
 def _same(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
     """Finding no difference is not enough: the whole interval must lie within the margin."""
-    low, high, evidence = _change(claim, seeds, keys)
+    low, high, evidence = _judged(claim, changes := _changes(claim, seeds, keys))
     evidence += f"; the margin is {claim.margin:g}"
     if -claim.margin < low and high < claim.margin:
         return SUPPORTED, evidence
-    return CONTRADICTED if low > claim.margin or high < -claim.margin else UNRESOLVED, evidence
+    if low > claim.margin or high < -claim.margin:
+        return CONTRADICTED, evidence
+    return UNRESOLVED, evidence + _more_seeds(
+        changes, abs(abs(fmean(changes or [0])) - claim.margin)
+    )
 
 
-def _change(
-    claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]
-) -> tuple[float, float, str]:
-    """The 95% interval of the metric's trend from the first of `values` to the last.
+def _changes(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> list[float]:
+    """The metric's trend from the first of `values` to the last.
 
     Runs are compared within a seed and with all else equal, and each seed gives one mean.
     """
-    others, changes = [key for key in keys if key != claim.key], []
+    others, changes = [key for key in keys if key not in (claim.key, *claim.apart_from)], []
     values = claim.values or sorted({run.settings[claim.key] for runs in seeds for run in runs})
     positions = np.linspace(0, 1, len(values)).tolist()
     for runs in seeds:
@@ -114,7 +139,7 @@ def _change(
                 slopes.append(linear_regression(positions, [found[v] for v in values]).slope)
         if slopes:
             changes.append(fmean(slopes))
-    return _judged(claim, changes)
+    return changes
 
 
 def _judged(claim: Claim, changes: list[float]) -> tuple[float, float, str]:

@@ -32,6 +32,8 @@ class Experiment:
     claims: list[dict[str, Any]]
     paper_grid: dict[str, list[Any]] = field(default_factory=dict)
     """What `size=paper` changes in the grid."""
+    by_model: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    """What a model changes in it."""
     first_edition_grid: dict[str, list[Any]] = field(default_factory=dict)
     """What it was for a folder that the first release began."""
     worked: str | None = None

@@ -1,5 +1,6 @@
 """What the files in conf/ name and Hydra cannot find there: the typed configs, and the recipes."""
 
+from copy import deepcopy
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -104,8 +105,11 @@ def model_schema(family: str) -> dict[str, Any]:
 
 def shipped(group: str) -> dict[str, Any]:
     """The content of each of a group's choices, by its name."""
-    if group in choices():
-        return choices()[group]
+    return deepcopy(choices().get(group) or _files_in(group))
+
+
+@cache
+def _files_in(group: str) -> dict[str, Any]:
     found = sorted(CONF.joinpath(group).iterdir(), key=lambda file: file.name)
     return {file.name[:-5]: _read(file) for file in found if file.name.endswith(".yaml")}
 

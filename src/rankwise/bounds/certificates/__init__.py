@@ -38,6 +38,8 @@ HOPELESS = 32
 """The nearest misses are tried first, so after this many failures in a row the rest are left."""
 SPLIT_FEATURES, SPLITS, PIECES = 6, 14, 256
 """A ball in at most so many features is halved so often in each, with so many pieces open."""
+FEW_PIECES = 256
+"""So many take hardly longer than one, so fewer are halved several times before the next try."""
 
 
 class Verdicts(NamedTuple):
@@ -138,7 +140,8 @@ class Certifier:
         ball, features = self._ball(x.double()), x[0].numel()
         box, owners = Box(*(part.flatten(1) for part in ball.box)), torch.arange(len(x))
         broken, given_up = torch.zeros(2, len(x), dtype=torch.bool)
-        for depth in range(SPLITS * features):
+        depth = 0
+        while depth <= SPLITS * features:
             pieces = Box(*(part.view(-1, *x.shape[1:]) for part in box))
             points = self.threat.project(x[owners], pieces.centre.to(x.dtype))
             broken[owners[is_wrong(logits_of(self.model, points), y[owners])]] = True
@@ -154,12 +157,16 @@ class Certifier:
                 left[rows] = self._lowest(start, y[owners[rows]], True, math.inf) <= 0
             given_up |= owners[left].bincount(minlength=len(x)) > PIECES
             left &= ~given_up[owners]
-            owners, centre, radius = owners[left], box.centre[left], box.radius[left]
+            owners, box = owners[left], Box(box.centre[left], box.radius[left])
             if len(owners) == 0 or self.budget <= 0:
                 break
-            shift = radius / 2 * (torch.arange(features) == depth % features)
-            box = Box(torch.cat([centre - shift, centre + shift]), (radius - shift).repeat(2, 1))
-            owners = owners.repeat(2)
+            for _ in range(max(int(math.log2(FEW_PIECES / len(owners))), 1)):
+                centre, radius = box
+                shift = radius / 2 * (torch.arange(features) == depth % features)
+                box = Box(
+                    torch.cat([centre - shift, centre + shift]), (radius - shift).repeat(2, 1)
+                )
+                owners, depth = owners.repeat(2), depth + 1
         given_up[owners] = True
         return Verdicts(~given_up & ~broken, broken)
 

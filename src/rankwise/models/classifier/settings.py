@@ -58,6 +58,9 @@ class AttackedEvaluation(EvaluationSettings):
 @dataclass
 class ClassifierEvaluation(AttackedEvaluation):
     fresh_samples: int = setting(100_000, "New synthetic samples for the gap.", at_least(0))
+    bracket_samples: int | None = setting(
+        None, "Of those, for the bracket. Null: all, or in a sweep the test set.", at_least(0)
+    )
     rademacher_draws: int | None = setting(
         None, "Sets of random signs to fit. Null: 5, or none in a sweep.", at_least(0)
     )

@@ -111,7 +111,7 @@ class WithEncoder(WithGenerator):
 class WithWarmUp(WithEncoder):
     autoencoder_steps: int | None = setting(
         None,
-        f"Steps as a plain autoencoder, before step 1. At most {WARM_UP_RATIO} for each of `steps`.",
+        f"Steps as an autoencoder, before step 1. At most {WARM_UP_RATIO} for each of `steps`.",
         at_least(0),
     )
     autoencoder_lr: float | None = setting(None, "Adam's learning rate for those.", POSITIVE)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-LEAF_ROWS = 10
+FEWEST_DONORS = 10
 
 Tree = dict[str, np.ndarray]
 
@@ -15,7 +15,8 @@ def fit_tree(x: np.ndarray, y: np.ndarray, categories: bool) -> tuple[Tree, np.n
 
     kind: Any = DecisionTreeClassifier if categories else DecisionTreeRegressor
     criterion = "entropy" if categories else "squared_error"
-    found = kind(criterion=criterion, min_samples_leaf=LEAF_ROWS, random_state=0).fit(x, y).tree_
+    rows = max(FEWEST_DONORS, round(len(x) ** 0.5 / 4))
+    found = kind(criterion=criterion, min_samples_leaf=rows, random_state=0).fit(x, y).tree_
     tree = {
         "children": np.stack([found.children_left, found.children_right], axis=1),
         "feature": found.feature.copy(),

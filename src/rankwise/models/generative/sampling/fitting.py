@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rankwise.data.classes import training_classes
 from rankwise.data.splits import Records, Splits, as_floats, is_image
+from rankwise.metrics.reconstruction import reconstruction_errors
 from rankwise.models.generative.sampling import Sampler, numpy_rng
 from rankwise.models.generative.sampling.columns import fit_columns
 from rankwise.models.generative.sampling.tones import fit_tones
@@ -23,6 +24,7 @@ MIXTURE_WORK = 4e9
 """Codes × components × rank², at most."""
 FITTED_CODES, VALIDATION_CODES, ENCODED_AT_ONCE = 30_000, 5000, 1000
 TONE_PIXELS, TRIAL_ROWS = 2_000_000, 4000
+CODE_NOISES = (0.4, 0.2, 0.1, 0.05)
 
 
 def fit_sampler(sampler: Sampler, data: Splits, config: Config) -> dict[str, Any]:
@@ -78,6 +80,22 @@ def _encoded(sampler: Sampler, x: Any, most: int) -> Tensor:
     return torch.cat([sampler.encode(x[at : min(at + ENCODED_AT_ONCE, n)]) for at in starts])
 
 
+def _as_if_new(sampler: Sampler, x: Tensor, held_out: Tensor, stream: torch.Generator) -> Tensor:
+    """Reconstructions of the training rows `x`, from codes with some noise.
+
+    Networks learn a small table by heart, so it is as much as leaves them no worse than new rows'.
+    """
+
+    def error(rows: Tensor, reconstructed: Tensor) -> float:
+        return reconstruction_errors(rows, reconstructed).median().item()
+
+    codes, held_out = sampler.encode(x), held_out[: len(x)]
+    usual = error(held_out, sampler.decode(sampler.encode(held_out)))
+    noise = torch.randn(codes.shape, generator=stream)
+    tried = (sampler.decode(codes + scale * noise) for scale in CODE_NOISES)
+    return next((each for each in tried if error(x, each) <= usual), sampler.decode(codes))
+
+
 def _table_forms(
     sampler: Sampler, data: Splits, records: Records, stream: torch.Generator
 ) -> dict[str, Any]:
@@ -88,8 +106,8 @@ def _table_forms(
     real = records.splits[0]
     reconstructed = np.column_stack([real[name] for name in sampler.layout.names])
     if sampler.has_encoder:  # else G's rows are taken as they come
-        codes = sampler.encode(data.train.x[: len(reconstructed)])
-        reconstructed = sampler.layout.restore(sampler.decode(codes)).astype(np.float64)
+        x = _as_if_new(sampler, data.train.x[: len(reconstructed)], data.validation.x, stream)
+        reconstructed = sampler.layout.restore(x).astype(np.float64)
     guides, labels = sampler.guides(TRIAL_ROWS, stream)
     label = sampler.fitted.get("label")
     with threadpool_limits(1):
