@@ -25,7 +25,7 @@ def log_to_stderr(level: int = logging.INFO) -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """Python would search the millions of objects that torch and Lightning import, time and again."""
+    """Python would keep searching the millions of objects that torch and Lightning import."""
     gc.set_threshold(50_000, 20, 20)
 
 

@@ -162,3 +162,12 @@ def test_folders_give_the_split(tmp_path, held):
     pooled = file(0, tmp_path, needs_labels=True, stored={"span": None, "class_names": ["a", "b"]})
     assert pooled.digest == splits.digest
     assert max(found(pooled.train)) >= 100
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("labels", [[0, 1], ["cat", "dog"]])
+def test_a_named_column_beside_pandas_default_names_leaves_them_a_header(tmp_path, index, labels):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3))).assign(label=labels * 20)
+    table.to_csv(tmp_path / "t.csv", index=index)
+    data = file(0, tmp_path / "t.csv", needs_labels=True)
+    assert (data.notes[0], data.classes) == ("40 samples × 3 features", 2)

@@ -90,7 +90,7 @@ def _signed(claim: Claim, changes: list[float], sign: int, unit: str = "") -> tu
 
 
 def _more_seeds(changes: list[float], distance: float) -> str:
-    """For the interval to stay within `distance` of the mean, if mean and spread are as they seem."""
+    """For the interval to stay within `distance` of the mean, if mean and spread hold."""
     if len(set(changes)) < 2 or distance <= 0:
         return ""
     reach = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(POWER)

@@ -45,7 +45,9 @@ def check_edition(config: DictConfig) -> None:
 
 def holds_first_edition(*folders: str | os.PathLike[str] | None) -> bool:
     """Of the first of these that holds a run or a sweep."""
-    return any(map(_is_first_edition, next(filter(None, map(_configs_in, folders)), [])))
+    configs: list[Config] = next(filter(None, map(_configs_in, folders)), [])
+    editions = [each["model"].get("edition") for each in configs if _has_editions(each)]
+    return bool(editions) and not any(editions)
 
 
 def _configs_in(path: str | os.PathLike[str] | None) -> list[Config]:
@@ -59,7 +61,7 @@ def _configs_in(path: str | os.PathLike[str] | None) -> list[Config]:
     return []
 
 
-def _is_first_edition(config: Config) -> bool:
+def _has_editions(config: Config) -> bool:
     with suppress(InputError, KeyError):
-        return hasattr(family_of(config).settings, "edition") and not config["model"].get("edition")
+        return hasattr(family_of(config).settings, "edition")
     return False

@@ -1,6 +1,7 @@
 """The unrolled start: Q and G first learn coordinates that lay a curled-up manifold out flat."""
 
 import warnings
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from rankwise.ops.penalties import Network
 from rankwise.ops.precision import widen
 
 NEIGHBOURS = 10
+REMEMBERED = 4
+"""Sets of coordinates. A sweep's jobs with one seed have the same."""
 
 
 def unroll_loss(
@@ -34,10 +37,15 @@ def unrolled_scores(points: np.ndarray, size: int) -> np.ndarray:
     from scipy import stats
 
     n = len(points)
-    coordinates = _isomap(points.astype(np.float64), min(size, n - 1))
+    coordinates = _remembered(points.astype(np.float64).tobytes(), n, min(size, n - 1))
     spare = np.random.default_rng(0).normal(size=(n, size - coordinates.shape[1]))
     coordinates = np.hstack([coordinates, spare])
     return stats.norm.ppf((stats.rankdata(coordinates, axis=0) - 0.5) / n)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _remembered(points: bytes, n: int, size: int) -> np.ndarray:
+    return _isomap(np.frombuffer(points).reshape(n, -1), size)
 
 
 def _isomap(points: np.ndarray, size: int) -> np.ndarray:

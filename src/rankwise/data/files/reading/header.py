@@ -19,6 +19,7 @@ UNIT = re.compile(
     r"|K|deg.?|rad|[pr]pm|bar|dB|USD|EUR|[$€£]|\w{1,4}/\w{1,4}"
 )
 HEADING = re.compile(r"(\w+[_ ])?id|name|sample|gene|index|label|class|date|country", re.IGNORECASE)
+ADDED = ("label", "labels", "class", "target", "y", "id", "name")
 
 
 @dataclass(frozen=True)
@@ -150,8 +151,13 @@ def _is_units(cells: list[str]) -> bool:
 def _numbers_are_names(lines: list[Line], numeric: list[int]) -> bool:
     """pandas' 0, 1, 2, …, or years or wavelengths, in an order that is no accident."""
     first = lines[0][1]
-    default = [str(i) for i in range(len(first))]
-    if len(first) > 1 and first in (default, ["", *default[:-1]]):
+    # Beside them may stand the index's empty heading, and columns that were added by name.
+    words = [(i, cell) for i, cell in enumerate(first) if not is_number(cell) and (i or cell)]
+    counted_up = [cell for cell in first if is_number(cell)]
+    added = all(
+        not is_missing(cell) and (i in numeric or cell.lower() in ADDED) for i, cell in words
+    )
+    if len(first) > 1 and added and counted_up == [*map(str, range(max(len(counted_up), 1)))]:
         return True
     below = [cells for _, cells in lines[1:] if len(cells) == len(first)]
     if HEADING.fullmatch(first[0]) and all(cells[0] != first[0] for cells in below):

@@ -42,7 +42,7 @@ def kernel_for(member: "Classifier") -> "Kernel | None":
         member.pace.steps_in_epoch * run.batch_size >= len(x) and member.pace.batches_in_step == 1,
     )
     library = compiled(sizes) if all(needs) else None
-    return library and Kernel(library, member)
+    return Kernel(library, member) if library else None
 
 
 class Kernel:
@@ -50,7 +50,7 @@ class Kernel:
 
     def __init__(self, library: ctypes.CDLL, member: "Classifier") -> None:
         self.library, self.member = library, member
-        self.epsilon = ctypes.c_float(member.attack.threat.epsilon if member.attack else 0)
+        self.epsilon = ctypes.c_float(float(member.attack.threat.epsilon) if member.attack else 0)
         self.samples, self.held_out = (
             (split.x.contiguous(), split.labels.long().contiguous())
             for split in (member.samples, member.held_out)
