@@ -1,8 +1,9 @@
-"""The baseline: one cell of Table 4.1 as an ordinary Lightning script with a DataLoader.
+"""The baseline: one cell of Table 4.1 as a bare Lightning script with a DataLoader.
 
-    python benchmarks/plain_lightning.py 5,10,2 SPECTRAL_NORM EPSILON SEED FOLDER
+    python benchmarks/plain_lightning.py 5,10,2 SPECTRAL_NORM EPSILON SEED
 
-It prints the seconds that the job took after its imports, which a Hydra multirun pays only once.
+It has no logger, checkpoints or evaluation. It prints the seconds that the job took after its
+imports, which a Hydra multirun pays only once.
 """
 
 import sys
@@ -11,7 +12,6 @@ from itertools import pairwise
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.loggers import WandbLogger
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.parametrizations import spectral_norm
@@ -39,15 +39,13 @@ class Classifier(pl.LightningModule):
 
     def training_step(self, batch: list[Tensor]) -> Tensor:
         x, y = batch
-        loss = cross_entropy(self.net(self.attacked(x, y)), y)
-        self.log("loss", loss)
-        return loss
+        return cross_entropy(self.net(self.attacked(x, y)), y)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters(), lr=1e-3)
 
 
-def main(hidden: str, normalise: str, epsilon: str, seed: str, folder: str) -> None:
+def main(hidden: str, normalise: str, epsilon: str, seed: str) -> None:
     started = time.monotonic()
     pl.seed_everything(int(seed))
     s = SpiralSettings()
@@ -55,16 +53,8 @@ def main(hidden: str, normalise: str, epsilon: str, seed: str, folder: str) -> N
     model = Classifier(
         [int(size) for size in hidden.split(",")], normalise == "true", float(epsilon)
     )
-    logger = WandbLogger(save_dir=folder, offline=True)
-    trainer = pl.Trainer(
-        max_epochs=150, accelerator="cpu", logger=logger, enable_progress_bar=False
-    )
+    trainer = pl.Trainer(max_epochs=150, accelerator="cpu", barebones=True)
     trainer.fit(model, DataLoader(TensorDataset(data.train.x, data.train.labels), 50, shuffle=True))
-    model.eval()
-    for name, split in (("train", data.train), ("test", data.test)):
-        wrong = model.net(model.attacked(split.x, split.labels)).argmax(1) != split.labels
-        logger.log_metrics({f"adv_{name}_error": wrong.float().mean().item()})
-    logger.experiment.finish()
     print(time.monotonic() - started)
 
 

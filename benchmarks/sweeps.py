@@ -1,8 +1,8 @@
-"""Times sweeps against stated baselines, in one run, on the CPU and with W&B offline.
+"""Times whole commands against stated baselines, in one run, on the CPU and with W&B offline.
 
-    python benchmarks/sweeps.py [table] [scaling] [lwgan] [--out FOLDER]
+    python benchmarks/sweeps.py [single] [table] [large] [lwgan] [release] [--out FOLDER]
 
-Run it on an idle machine. Every sweep starts with an empty compiler cache.
+Run it on an idle machine. `release` needs the repository's history.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -20,22 +21,22 @@ from memory import peak_bytes
 
 from rankwise.processes import cores
 
-RANKWISE = [sys.executable, "-m", "rankwise"]
 ENVIRONMENT = {
     **os.environ,
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
     "CUDA_VISIBLE_DEVICES": "",
 }
+FIRST_RELEASE = "34a6b1c"
 
-TABLE_JOBS = 120
-# Like the table: each depth equally often, half with spectral norms, and mostly under attack.
+# Like the table: each depth, half with spectral norms, and mostly under attack.
 BASELINE_JOBS = [
     ("5,10,2", "true", "0.5"),
     ("5,10,2,5", "false", "1.0"),
     ("5,10,2,5", "true", "0"),
     ("5,10,2,5,8", "false", "1.5"),
 ]
+JOBS_PER_SEED = 24
 
 
 class Cost(NamedTuple):
@@ -43,13 +44,18 @@ class Cost(NamedTuple):
     gigabytes: float
     """The peak of the resident memory of all its processes together."""
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s and {self.gigabytes:.2f} GB"
 
-def cost(*arguments: object) -> Cost:
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
+
+def cost(command: str, out: Path, cache: Path, **environment: str) -> Cost:
+    """Of `rankwise COMMAND`, with all its caches in the folder `cache`."""
+    caches = dict.fromkeys(("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"), str(cache))
+    with tempfile.TemporaryFile("w+") as output:
         started = time.monotonic()
         process = psutil.Popen(
-            [*RANKWISE, *map(str, arguments)],
-            env={**ENVIRONMENT, "TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache},
+            [sys.executable, "-m", "rankwise", *command.split(), f"out={out}"],
+            env=ENVIRONMENT | caches | environment,
             stdout=output,
             stderr=output,
         )
@@ -60,68 +66,69 @@ def cost(*arguments: object) -> Cost:
         return Cost(time.monotonic() - started, peak / 1e9)
 
 
-def table(out: Path) -> None:
+@cache
+def bare_seconds() -> float:
+    """Of one job of Table 4.1 in a bare Lightning loop."""
     script, seconds = Path(__file__).with_name("plain_lightning.py"), []
     for seed, job in enumerate(BASELINE_JOBS):
-        command = [sys.executable, str(script), *job, str(seed), str(out)]
-        done = subprocess.run(
-            command,
-            env={**ENVIRONMENT, "OMP_NUM_THREADS": "1"},
-            capture_output=True,
-            text=True,
-            check=True,
-        )
+        command = [sys.executable, str(script), *job, str(seed)]
+        environment = ENVIRONMENT | {"OMP_NUM_THREADS": "1"}
+        done = subprocess.run(command, env=environment, capture_output=True, check=True)
         seconds.append(float(done.stdout.split()[-1]))
-    baseline = TABLE_JOBS * fmean(seconds)
-    sweep = cost("reproduce", "table_4_1", f"out={out / 'table_4_1'}")
-    print(f"Table 4.1, {TABLE_JOBS} jobs: {sweep.seconds:.0f} s and {sweep.gigabytes:.2f} GB")
-    print(
-        f"  Baseline jobs took {[round(s) for s in seconds]} s, so all would take {baseline:.0f} s"
-    )
-    print(f"  {baseline / sweep.seconds:.1f} × one baseline job at a time")
-    print(
-        f"  {baseline / cores() / sweep.seconds:.1f} × one on each core, if those scaled perfectly"
-    )
+    print(f"Bare jobs took {[round(s) for s in seconds]} s, or {fmean(seconds):.1f} s each")
+    return fmean(seconds)
 
 
-def scaling(out: Path) -> None:
-    grid = [
-        "data=two_spirals",
-        "model=nn_5_10_2",
-        "attack=fgsm",
-        "attack.epsilon=0,0.5,1,1.5",
-        "epochs=10",
-    ]
-    few, many = (
-        cost("train", "-m", *grid, f"seed=range({seeds})", f"out={out / f'seeds_{seeds}'}")
-        for seeds in (8, 80)
-    )
-    print(
-        f"10 epochs: 32 jobs {few.seconds:.0f} s; 320 {many.seconds:.0f} s, {many.gigabytes:.2f} GB"
-    )
-    print(f"  Ten times the jobs take {many.seconds / few.seconds:.1f} × the time")
+def against_bare(name: str, jobs: int, found: Cost) -> None:
+    ratio = jobs * bare_seconds() / found.seconds
+    print(f"{name}: {found}\n  {ratio:.1f} × one bare job at a time")
+    if jobs > 1:
+        print(f"  {ratio / cores():.1f} × one on each core, if those scaled perfectly")
+
+
+def single(out: Path) -> None:
+    command = "train data=two_spirals model=nn_5_10_2 attack=fgsm attack.epsilon=0.5"
+    for seed, name in enumerate(("empty cache", "second time")):
+        found = cost(f"{command} seed={seed}", out / str(seed), out / "cache")
+        against_bare(f"One spirals run, {name}", 1, found)
+
+
+def table(out: Path) -> None:
+    for first, name in ((0, "empty cache"), (5, "second time")):
+        command = f"reproduce table_4_1 seed=range({first},{first + 5})"
+        found = cost(command, out / str(first), out / "cache")
+        against_bare(f"Table 4.1 with five seeds, {name}", 5 * JOBS_PER_SEED, found)
+
+
+def large(out: Path) -> None:
+    found = cost("reproduce table_4_1 seed=range(50)", out / "runs", out / "cache")
+    against_bare("Table 4.1 with 50 seeds", 50 * JOBS_PER_SEED, found)
 
 
 def lwgan(out: Path) -> None:
-    """At a fifth of the usual schedule, which gives the fixed costs more weight."""
-    grid = [
-        "train",
-        "-m",
-        "model.lambda3=0,0.001,0.01,0.1",
-        "seed=0,1,2",
-        "steps=600",
-        "model.unroll_steps=160",
-    ]
-    serial = cost(*grid, "hydra/launcher=basic", "threads=1", f"out={out / 'lwgan_serial'}")
-    sweep = cost(*grid, f"out={out / 'lwgan'}")
-    print(f"LWGAN, 4 λ3 × 3 seeds, 600 steps: {sweep.seconds:.0f} s and {sweep.gigabytes:.2f} GB")
-    print(
-        f"  {serial.seconds / sweep.seconds:.2f} × in turn on one thread ({serial.seconds:.0f} s)"
-    )
+    grid = "train -m model.lambda3=0,0.001,0.01,0.1 seed=0,1,2"
+    serial = cost(f"{grid} hydra/launcher=basic threads=1", out / "serial", out / "cache")
+    sweep = cost(grid, out / "sweep", out / "cache")
+    print(f"LWGAN, 4 λ₃ × 3 seeds: {sweep}")
+    print(f"  {serial.seconds / sweep.seconds:.2f} × in turn on one thread ({serial})")
+
+
+def release(out: Path) -> None:
+    root, package = Path(__file__).parents[1], out / "old" / "src" / "rankwise"
+    (out / "old").mkdir(parents=True)
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=root)
+    subprocess.run(["tar", "x"], input=archive, cwd=out / "old", check=True)
+    for name in ("conf", "experiments"):
+        (out / "old" / name).rename(package / name)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", package], check=True)
+    command = "train data=s_curve model=lwgan"
+    old = cost(command, out / "then", out / "cache", PYTHONPATH=str(package.parent))
+    new = cost(command, out / "now", out / "cache")
+    print(f"make run: {new}\n  {old.seconds / new.seconds:.2f} × {FIRST_RELEASE} ({old})")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (table, scaling, lwgan)}
+    parts = {part.__name__: part for part in (single, table, large, lwgan, release)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--out", type=Path, help="a new folder in which to keep the runs")
@@ -130,7 +137,7 @@ def main() -> None:
         if options.out:
             options.out.mkdir(parents=True)
         for name in options.parts:
-            parts[name](options.out or Path(scratch))
+            parts[name](Path(options.out or scratch, name))
             sys.stdout.flush()
 
 

@@ -46,8 +46,11 @@ TINY_CLASSIFIER = [
 
 
 def overrides(*extra, base=TINY):
-    """`base`, with `extra` added or in place of the same keys."""
+    """`base`, with `extra` added or in place of the same keys, and any warm-up cut short."""
     by_key = {text.partition("=")[0]: text for text in map(str, [*base, *extra])}
+    models = by_key.get("model", "lwgan").removeprefix("model=").split(",")
+    if "model.unroll_steps" in by_key and set(models) <= {"lwgan", "iwgan", "wae"}:
+        by_key.setdefault("model.autoencoder_steps", "model.autoencoder_steps=6")
     return list(by_key.values())
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from rankwise.data import digits
-from support import overrides, write_mnist
+from support import overrides, result, write_mnist
 
 SPIRALS = "data=two_spirals model=nn_5_10_2"
 
@@ -123,7 +123,8 @@ def test_a_users_config_file_is_used_and_a_shadowed_one_is_pointed_out(cli, tmp_
     (tmp_path / "mine/model").mkdir(parents=True)
     (tmp_path / "mine/model/wide.yaml").write_text("defaults: [lwgan, _self_]\nlatent_dim: 7\n")
     (tmp_path / "mine/model/lwgan.yaml").write_text("latent_dim: 9\n")
-    assert "latent_dim (7)" in cli("train", "--config-dir", "mine", *overrides("model=wide")).out
+    cli("train", "--config-dir", "mine", *overrides("model=wide", "out=run"))
+    assert len(result(tmp_path / "run")["metrics"]["eigenvalues"]) == 7
     assert "lwgan.yaml is ignored" in cli("train", "--config-dir", "mine", *overrides()).err
 
 

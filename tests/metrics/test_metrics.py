@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 from rankwise.estimates import mean_estimate
 from rankwise.metrics.distances import mmd_median, wasserstein_1
 from rankwise.metrics.generative import distribution_metrics, reconstruction_metrics
+from rankwise.metrics.latent import LatentModel
 from rankwise.metrics.reconstruction import pca_reconstruction
 
 
@@ -46,7 +47,7 @@ def test_the_interval_is_students():
     assert mean_estimate([2.0]).as_metrics("w1") == {"w1": 2.0}
 
 
-class Plane:
+class Plane(LatentModel):
     """Keeps the first two of three coordinates, and draws them around `shift`."""
 
     rank, has_encoder = 2, True
@@ -57,10 +58,7 @@ class Plane:
     def encode(self, x):
         return x[:, :2]
 
-    def latents(self, coordinates):
-        return coordinates
-
-    def decode(self, coordinates):
+    def decode(self, coordinates, stream=None):
         return torch.nn.functional.pad(coordinates, (0, 1))
 
     def draw(self, n, stream):

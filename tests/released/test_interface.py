@@ -243,7 +243,7 @@ def test_the_launcher_still_takes_its_keys(cli):
 @pytest.mark.parametrize(
     ("choices", "recipe"),
     [
-        ("data=my_data", "data.n_train=77 steps=3000 batch_size=128 model.hidden=[128,128,128]"),
+        ("data=my_data", "data.n_train=77 batch_size=128 model.hidden=[128,128,128]"),
         ("data=mnist size=paper", "steps=16000 model.latent_dim=64 model.width=128"),
     ],
 )

@@ -98,10 +98,10 @@ def test_the_command_repeats_the_run(cli, sweep, tmp_path, base, on_record):
     program, *arguments = shlex.split(page_data(folder)["runs"][0]["command"])
     assert program == "rankwise"
     cli(*arguments, "out=again", "logger=none", "figures=false")
-    record["metrics"] |= {
+    record["metrics"] |= {  # the extras of a run on its own
         name: value
         for name, value in result(tmp_path / "again")["metrics"].items()
-        if name.startswith("rademacher") and not on_record  # an extra of a run on its own
+        if name.startswith("risk_") or (name.startswith("rademacher") and not on_record)
     }
     (folder / "run/result.json").write_text(json.dumps(record))
     assert_same_run(folder / "run", tmp_path / "again")

@@ -32,7 +32,7 @@ def test_a_run_ends_with_its_answer_and_a_whole_folder(cli, tmp_path):
     outcome = cli("train", *overrides("figures=true"))
     (run,) = (tmp_path / "runs").iterdir()
     stored, lines = result(run), outcome.out.splitlines()
-    assert lines[0] == f"Intrinsic dimension: {stored['metrics']['intrinsic_dimension']}"
+    assert lines[0].startswith(f"Intrinsic dimension: {stored['metrics']['intrinsic_dimension']}")
     assert lines[-1] == f"Run: runs/{run.name}"
     assert [f"Warning: {text}" for text in stored["warnings"]] == lines[5:-1] != []
     assert "step 12/12" in outcome.err

@@ -71,7 +71,10 @@ def test_extras_are_made_on_request_without_retraining(sweep):
     folder = sweep("sweep", "seed=0,1", base=base)
     before, run = written(folder), folder / "seed-0"
     assert "rademacher_estimate" not in result(run)["metrics"]
+    assert result(run)["metrics"]["risk_samples"] == 100
+    sweep("sweep", "seed=0", "evaluation.bracket_samples=300", base=base)
     sweep("sweep", "seed=0", "evaluation.rademacher_draws=1", base=base)
+    assert result(run)["metrics"]["risk_samples"] == 300
     assert not (run / "figures").exists()
     sweep("sweep", "seed=0", "figures=true", base=base)
     assert "rademacher_estimate" in result(run)["metrics"]

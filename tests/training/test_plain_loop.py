@@ -111,8 +111,9 @@ def test_training_is_the_plain_loop(train, keys):
 def test_a_generative_model_takes_them_too(train):
     options = ["optimizer=sgd", "scheduler=cosine", "trainer.accumulate_grad_batches=2"]
     clipped = [*options, "trainer.gradient_clip_val=1e-9", "model.unroll_steps=0"]
+    clipped.append("model.autoencoder_steps=0")
     moved, still = checkpoint(train("moved", *options)), checkpoint(train("still", *clipped))
-    critic, generator, unroll = (set(each["state"][0]) for each in moved["optimizers"])
+    critic, generator, _, unroll = (set(each["state"][0]) for each in moved["optimizers"])
     assert critic == generator == {"momentum_buffer"} != unroll
     assert (moved["weights"]["prior"] - torch.eye(5)).abs().max() > 1e-3
     torch.testing.assert_close(still["weights"]["prior"], torch.eye(5))

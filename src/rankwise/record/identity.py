@@ -10,6 +10,9 @@ Config = dict[str, Any]
 PATHS = ("data.path", "data.test_path", "model.weights", "model.initial")
 """A user's files. `source` holds the digest of each, so they may move but not change."""
 
+EXTRAS = ("rademacher_draws", "bracket_samples")
+"""Counts of measurements that a sweep sets to 0, and that a finished run can be given later."""
+
 # Where and how a run executes. These may change when it resumes; all else may not.
 INCIDENTAL = (
     "out",
@@ -20,8 +23,8 @@ INCIDENTAL = (
     "logger",
     "threads",
     "figures",
-    "evaluation.rademacher_draws",  # an extra, which a finished run can be given later
-    *(f"evaluation.feature{key}" for key in ("s", "_weights", "_size", "_samples")),  # likewise
+    *(f"evaluation.{key}" for key in EXTRAS),
+    *(f"evaluation.feature{key}" for key in ("s", "_weights", "_size", "_samples")),  # extras too
     "checkpoint_seconds",
     "init_from",  # the record holds the digest of those weights
     "data.root",  # the record holds the digest of the data

@@ -4,7 +4,7 @@ import math
 
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import Config, differences
+from rankwise.record.identity import EXTRAS, Config, differences
 from rankwise.record.result import Result
 
 
@@ -38,7 +38,7 @@ def is_complete(folder: RunFolder, stored: Result | None, config: Config) -> boo
     """Whether the run has finished, and has the extras that `config` asks for."""
     if stored is None or stored.status != "finished" or raised_budgets(stored.config, config):
         return False
-    wanted, made = (c["evaluation"].get("rademacher_draws") for c in (config, stored.config))
+    wanted, made = config["evaluation"], stored.config["evaluation"]
     drawn = stored.config["figures"] and folder.figures.is_dir()
     scores = _score_keys(config)
     scored = (
@@ -47,7 +47,7 @@ def is_complete(folder: RunFolder, stored: Result | None, config: Config) -> boo
     )
     return (
         (drawn or not config["figures"])
-        and (not wanted or wanted == made)
+        and all(wanted[key] == made.get(key) for key in EXTRAS if wanted.get(key))
         and (scored or not scores.get("features"))
     )
 
@@ -56,8 +56,7 @@ def keep_extras(stored: Config, config: Config) -> None:
     """A finished run that is measured again for one extra keeps the others that it has."""
     config["figures"] = config["figures"] or stored["figures"]
     evaluation = config["evaluation"]
-    if evaluation.get("rademacher_draws") == 0:
-        evaluation["rademacher_draws"] = stored["evaluation"]["rademacher_draws"]
+    evaluation |= {key: stored["evaluation"].get(key) for key in EXTRAS if evaluation.get(key) == 0}
     if not evaluation.get("features"):
         evaluation |= _score_keys(stored)
 

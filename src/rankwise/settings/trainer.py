@@ -90,7 +90,7 @@ class TrainerSettings(DeviceSettings):
         Rule(lambda d: d in (True, False, "warn"), "true, false or warn"),
     )
     compile: bool | None = setting(
-        None, "Compile a generative model's Q and G. Null: for long runs on images on a GPU."
+        None, "Compile Q and G, or a tiny classifier's whole step. Null: where it pays."
     )
     enable_progress_bar: bool = setting(True, "Show progress on standard error.")
 

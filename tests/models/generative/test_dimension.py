@@ -24,6 +24,7 @@ def test_a_gradual_spectrum_gives_a_range():
 
 GOOD = {
     "eigenvalues": [1, 0.1, 0],
+    "dimension_range": [2, 2],
     "w1": 1.2,
     "w1_floor": 1,
     "reconstruction_error": 0.1,
@@ -36,6 +37,7 @@ GOOD = {
     [
         ({"eigenvalues": [1, 3e-3, 0]}, 3, "no clear gap: any rank from 1 to 2"),
         ({"eigenvalues": [1, 1, 1]}, 3, "equals model.latent_dim"),
+        ({"dimension_range": [1, 2]}, 3, "depends on model.lambda3"),
         ({"w1": 2.1}, 3, "too poor to trust the rank: w1"),
         ({"reconstruction_error": 0.3}, 3, "too poor to trust the rank: the reconstruction"),
         ({}, 1, "only 1 features"),

@@ -66,9 +66,8 @@ def measure_errors(
     judge = Judge(model, test.x, attack.threat, evaluation)
     judged = held_out = judge(test, attacked[1].wrong, stream)
     own_stream = torch_stream(config["seed"], "bracket", evaluation["seed"])
-    if (most := evaluation.get("bracket_samples")) is None:  # it costs seconds for each run
-        most = 0 if config["sweep"] else n_fresh
-    if fresh and min(len(fresh), most) > len(test):
+    most = evaluation.get("bracket_samples")
+    if fresh and len(fresh[:most]) > len(test):
         held_out = judge(fresh[:most], attacked[2].wrong[:most], own_stream)
     elif evaluation["split"] != "test":  # the validation data may have chosen the network
         held_out = judge(

@@ -59,7 +59,7 @@ class AttackedEvaluation(EvaluationSettings):
 class ClassifierEvaluation(AttackedEvaluation):
     fresh_samples: int = setting(100_000, "New synthetic samples for the gap.", at_least(0))
     bracket_samples: int | None = setting(
-        None, "Of those, for the bracket. Null: all, or in a sweep the test set.", at_least(0)
+        None, "Of those, to certify. 0: the test set. Null: all, or 0 in a sweep.", at_least(0)
     )
     rademacher_draws: int | None = setting(
         None, "Sets of random signs to fit. Null: 5, or none in a sweep.", at_least(0)
@@ -142,8 +142,11 @@ class Settings(TrainedHere):
 
     def complete(self, run: RunSettings) -> None:
         super().complete(run)
-        if run.evaluation.rademacher_draws is None:  # it costs seconds for each run
-            run.evaluation.rademacher_draws = 0 if run.sweep else RADEMACHER_DRAWS
+        evaluation = run.evaluation  # each of these costs seconds for each run
+        if evaluation.rademacher_draws is None:
+            evaluation.rademacher_draws = 0 if run.sweep else RADEMACHER_DRAWS
+        if evaluation.bracket_samples is None and run.sweep:
+            evaluation.bracket_samples = 0
         if known := FEATURES_AND_CLASSES.get(run.data._target_):
             sizes = [known[0], *self.hidden, known[1]]
             for_each_layer("model.norm", self.norm, sizes)
