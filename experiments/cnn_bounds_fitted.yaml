@@ -6,10 +6,11 @@ grid:
   data.n_validation: [64]
   data.n_test: [2000]
   model: [all_conv]
-  model.width: [32, 20, 12] # the slowest first
+  model.width: [48, 32, 20] # the slowest first
   model.lr: [0.001, 0.002]
+  model.lr_decay: [0.98]
   batch_size: [32, 64]
-  epochs: [60]
+  epochs: [80]
   seed: [0, 1, 2]
 measured: [gap, train_error, test_error, parameters, distance_from_init]
 published:

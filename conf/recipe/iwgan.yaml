@@ -28,6 +28,7 @@ points:
       unroll_steps: 300
       autoencoder_steps: 800
       autoencoder_lr: 6e-3
+      lr: 3e-3
   paper: # Appendix A.1 and §5.4.1. Four times the width, a quarter of the rate.
     steps: 16000
     batch_size: 256

@@ -1,4 +1,4 @@
-# WGAN-GP, with LWGAN's networks and budget.
+# WGAN-GP, with LWGAN's networks. It has no autoencoder to warm up, so it takes more steps.
 steps: 3000
 model:
   edition: 2 # conf/first_edition.yaml keeps the values that an earlier run was begun with
@@ -49,6 +49,11 @@ digits, images:
       _target_: rankwise.nets.conv_down
       width: ${model.width}
       activation: ${model.activation}
+  small:
+    model:
+      activation: silu
+      generator: {dense: 256}
+      critic: {activation: relu}
   paper: # WGAN-GP's usual settings. They have not been tried at this size.
     model:
       width: 128
@@ -59,6 +64,9 @@ digits, images:
       inner_steps: 5
 
 digits:
+  small:
+    model:
+      generator: {stages: 2}
   paper: # Appendix A.2. The dissertation gives no budget for MNIST, so this is §5.4.1's.
     steps: 16000
     batch_size: 256

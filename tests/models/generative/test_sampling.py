@@ -160,6 +160,12 @@ def test_rows_on_a_manifold_stay_on_it():
     assert np.abs(np.hypot(new["x"], new["y"]) - 1).max() < 0.01
 
 
+def test_a_guide_that_knows_nothing_leaves_a_column_its_distribution():
+    ages = np.random.default_rng(0).integers(20, 60, 2000).astype(float)
+    new = drawn_like({"age": ages}, np.full((2000, 1), 40.0), np.full((2000, 1), 40.0))
+    assert stats.ks_2samp(new["age"], ages).statistic < 0.05
+
+
 @settings(max_examples=15)
 @given(
     st.lists(st.floats(-1e9, 1e9, width=32), min_size=1, max_size=30),

@@ -44,6 +44,7 @@ COMPARED = {
     "w1": "W₁",
     "reconstruction_error": "RE",
     "mmd_codes": "MMD",
+    "mmd_latent": "MMD (Equation 5.20)",
 }
 GAPS = {"w1_bar_train": "W̄₁, training", "w1_bar_test": "W̄₁, held out", "generalization_gap": "Gap"}
 TERMS = {
@@ -151,6 +152,8 @@ def dimension_line(seeds: Sequence[RunRow], keys: Sequence[str]) -> str:
 def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     """Table 5.1. Its first row scores training against held-out data."""
     metrics = [metric for metric in COMPARED if any(metric in run.metrics for run in runs)]
+    if all("mmd_codes" in run.metrics for run in runs if "mmd_latent" in run.metrics):
+        metrics = [metric for metric in metrics if metric != "mmd_latent"]  # the blind one
     groups = grouped(runs, keys)
 
     def real(seeds: Sequence[RunRow], metric: str) -> Cell:

@@ -18,7 +18,7 @@ NEW = 0.05
 """A column takes no new values if fewer of its rows than this hold a value of their own."""
 SHOWN_LEVELS = 32
 """Of a category's levels, later columns can depend on so many of the commonest."""
-MOST_DECIMALS = 8
+MOST_DECIMALS, FOLDS = 8, 4
 KNOT_SCORES = np.linspace(-3, 3, 31)
 QUANTILES = np.linspace(0, 1, 65)
 
@@ -58,7 +58,8 @@ def as_numbers(form: Form, values: np.ndarray) -> np.ndarray:
 
 def fit(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
     """A category is a donor's. A number is a linear prediction, plus a donor's error."""
-    from sklearn.linear_model import RidgeCV
+    from sklearn.linear_model import Ridge, RidgeCV
+    from sklearn.model_selection import KFold, cross_val_predict
 
     if "levels" in form:
         tree, order = fit_tree(x, codes := _codes(form, values), categories=True)
@@ -67,7 +68,10 @@ def fit(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
     ridge = RidgeCV(alphas, scoring="neg_mean_squared_error", store_cv_results=True)
     ridge.fit(x, scores)
     left_out = ridge.cv_results_[:, np.searchsorted(alphas, ridge.alpha_)]
-    tree, order = fit_tree(np.column_stack([left_out, x]), scores, categories=False)
+    # Not by `left_out`: among rows with equal x, that would give away each one's own value.
+    folds = KFold(min(FOLDS, len(x)))
+    by_fold = cross_val_predict(Ridge(ridge.alpha_), x, scores, cv=folds)
+    tree, order = fit_tree(np.column_stack([by_fold, x]), scores, categories=False)
     usual = np.isin(values, form["common"])
     return form | {
         "weights": np.append(ridge.coef_, ridge.intercept_),
