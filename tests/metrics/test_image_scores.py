@@ -1,5 +1,6 @@
 import hashlib
 import json
+import runpy
 import shutil
 import sys
 from dataclasses import replace
@@ -16,6 +17,7 @@ from torch import nn
 from conftest import REAL_DATA
 from faces import ORL_ZIP, face_images
 from fidelity import import_torch_fidelity
+from rankwise.data import mnist
 from rankwise.errors import InputError
 from rankwise.metrics.images import (
     FeatureNetwork,
@@ -27,6 +29,8 @@ from rankwise.metrics.images import (
     load_features,
     statistics,
 )
+from rankwise.metrics.images.classifier import trained_classifier
+from support import ROOT
 
 PLAIN = Provenance("plain", "pixels", "none", "0", True, "none")
 
@@ -361,3 +365,18 @@ def test_the_dinov2_distance_rises_with_noise_on_real_faces(size):
         distances.append(scores["fd_dinov2"])
     assert distances == sorted(set(distances))
     assert distances[-1] > 3 * distances[0]
+
+
+@pytest.mark.slow
+def test_the_classifier_sees_wrong_shapes_and_not_faint_noise(real_data):
+    damage = runpy.run_path(str(ROOT / "benchmarks/damaged_images.py"))["DAMAGE"]
+    data = mnist(0, str(real_data))
+    x, y = data.train.x, data.train.labels
+    network = trained_classifier(x, y, torch.device("cpu"))
+    real = extract(network, [data.test.x[::10]])
+    none, upside_down, halves, blur, noise, one_class = (
+        image_scores(real, extract(network, [change(x, y)[:1000]]), stream())["fd_classifier"]
+        for change in damage.values()
+    )
+    assert min(upside_down, halves, blur, one_class) > 4 * none
+    assert noise < 1.5 * none
