@@ -29,7 +29,7 @@ test-slow: install
 	$(BIN)/pytest -m slow
 
 benchmark: install
-	for name in sweeps reports steps convolutions celeba_cache dimension attacks toy_ranks tables \
+	for name in sweeps reports steps layouts convolutions celeba_cache dimension attacks toy_ranks tables \
 		damaged_images; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; done
 

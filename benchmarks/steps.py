@@ -112,6 +112,7 @@ def main() -> None:
     register_schemas()
     for model in ("lwgan", "wgan_gp", "wae"):
         keys = ["data=celeba", f"model={model}", "model.unroll_steps=0", "logger=none"]
+        keys += ["model.autoencoder_steps=0"] * (model != "wgan_gp")
         keys += ["size=paper", "steps=210"] if gpu else ["steps=35"]
         with initialize_config_module("rankwise.conf", version_base="1.3"):
             s = checked_settings(compose("train", keys), keys, [])
