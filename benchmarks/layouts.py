@@ -2,8 +2,8 @@
 
     python benchmarks/layouts.py
 
-It needs MNIST and CIFAR-10. Times are of the training alone, and of a second run, so that they leave
-out any compiling.
+It needs MNIST and CIFAR-10. Times are of the training alone, and of a second run, so that they
+leave out any compiling.
 """
 
 import contextlib
