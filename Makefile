@@ -23,6 +23,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
+	$(BIN)/python -m compileall -q src # many tests start a process, which may not write bytecode
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: install

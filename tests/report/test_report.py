@@ -19,6 +19,7 @@ from scipy import stats
 from pages import copy_run, own_text, page_data, panel, rows
 from rankwise.estimates import Estimate
 from rankwise.models import FAMILIES
+from rankwise.models.generative.lwgan.view import SMALLEST_SHOWN
 from rankwise.record.folder import RunFolder
 from rankwise.report.exports import as_text, latex_text, to_csv
 from rankwise.report.panels import Answer, Table, View
@@ -43,7 +44,7 @@ def test_a_lambda3_sweep_ends_in_a_page_that_starts_with_its_answer(sweep):
     panels = data["reviews"][0]["panels"]
     spectra = [result(folder / f"lambda3-0_seed-{s}")["metrics"]["eigenvalues"] for s in (0, 1)]
     drawn = panel(panels, "Spectrum of AAᵀ")["figure"]["data"][0]["y"]
-    assert drawn == pytest.approx(np.mean(spectra, axis=0), rel=1e-5)
+    assert drawn == pytest.approx(np.mean(spectra, axis=0).clip(SMALLEST_SHOWN), rel=1e-5)
     clouds = data["runs"][0]["panels"]
     assert [each["title"] for each in clouds] == ["Real", "Generated", "Reconstructed"]
     assert clouds[0]["figure"]["data"][0]["type"] == "scatter3d"

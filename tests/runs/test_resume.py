@@ -120,7 +120,8 @@ def test_a_run_resumes_on_moved_data_and_not_on_other_data(train, cli, tmp_path,
     with monkeypatch.context() as patch:
         signal_during(patch, 3, signal.SIGINT)
         train("run", "data.root=a", base=base, expect=130)
-    assert "data is not what" in cli("train", *base, "out=run", "data.root=other", expect=2).err
+    other = overrides("out=run", "data.root=other", base=base)
+    assert "data is not what" in cli("train", *other, expect=2).err
     assert_same_run(
         train("run", "data.root=copy", base=base), train("whole", "data.root=a", base=base)
     )

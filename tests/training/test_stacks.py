@@ -25,7 +25,8 @@ def assert_close_runs(a, b, tolerance):
     torch.testing.assert_close(ours["weights"], theirs["weights"], atol=tolerance, rtol=0)
     rows = [list(csv.DictReader((run / "metrics.csv").read_text().splitlines())) for run in (a, b)]
     for row, other in zip(*rows, strict=True):
-        expected = pytest.approx({name: float(cell) for name, cell in other.items()}, abs=tolerance)
+        numbers = {name: float(cell) for name, cell in other.items()}
+        expected = pytest.approx(numbers, abs=tolerance, rel=1e-5)  # rounding grows with a loss
         assert {name: float(cell) for name, cell in row.items()} == expected
 
 

@@ -130,7 +130,7 @@ def test_what_a_model_lacks_is_refused_by_name(cli, train):
 def test_table_5_1_runs_on_faces_and_never_calls_them_celeba(cli, tmp_path, layout):
     root = faces.arrange(tmp_path / "data", layout, data=REAL_DATA)
     missing = [f"evaluation.feature_weights={tmp_path / 'absent.pth'}", "hydra.launcher.workers=1"]
-    options = overrides(f"data.root={root}", "size=small", "seed=0", *missing, base=IMAGES)
+    options = [*IMAGES, f"data.root={root}", "size=small", "seed=0", *missing]
     printed = cli("reproduce", "table_5_1", *options, "out=table").out
     assert "data=a stand-in for celeba" in printed
     for model in MODELS:
@@ -153,7 +153,7 @@ def test_table_5_1_runs_on_faces_and_never_calls_them_celeba(cli, tmp_path, layo
 def test_the_mnist_comparison_trains_all_four_at_one_budget(cli, tmp_path):
     write_mnist(tmp_path / "mnist")
     unscored = ["evaluation.features=null", "hydra.launcher.workers=1", "seed=0", "out=out"]
-    options = overrides(f"data.root={tmp_path}", *unscored, base=IMAGES)
+    options = [*IMAGES, f"data.root={tmp_path}", *unscored]
     assert "Not resolved: LWGAN generates" in cli("reproduce", "mnist_comparison", *options).out
     configs = [result(tmp_path / f"out/model-{model}")["config"] for model in MODELS]
     assert len({(c["steps"], c["batch_size"], str(c["model"]["generator"])) for c in configs}) == 1

@@ -40,6 +40,7 @@ def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
     mixed().to_csv(folder / "mixed.csv", index=False)
     keys = [f"data.path={folder}/mixed.csv", "data.categorical=auto", "model.latent_dim=3"]
+    keys.append("model.autoencoder_steps=200")
     assert main(["train", *overrides(*keys, f"out={folder}/run", base=FILE)]) == 0
     return folder / "run"
 
@@ -195,7 +196,9 @@ def test_images_are_scored_by_a_cached_classifier_and_drawn_by_class(cli, train)
     np.savez("images.npz", x=pixels.astype(np.uint8), y=labels)
     keys = ["data.path=images.npz", "data.label=y", "model=wae", "model.width=4", "steps=8"]
     base = without("model.hidden", base=FILE)
-    run = train("run", *keys, "evaluation.features=classifier", base=base)
+    run = train(
+        "run", *keys, "model.autoencoder_steps=160", "evaluation.features=classifier", base=base
+    )
     metrics = result(run)["metrics"]
     assert metrics["confident_share_real"] > 0.9
     assert metrics["fd_classifier"] > 0

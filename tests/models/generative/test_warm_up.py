@@ -36,9 +36,8 @@ def test_a_rank_that_a_nearby_lambda3_would_change_has_a_range():
 
 @pytest.mark.parametrize("share", [1, 0.5])
 def test_each_member_of_a_stack_starts_at_its_own_rank(sweep, share):
-    folder = sweep(
-        "sweep", "model.lambda3=0.1,100", "data=hyperplane", f"model.search_share={share}"
-    )
+    keys = ["data=hyperplane", "model.autoencoder_steps=200", f"model.search_share={share}"]
+    folder = sweep("sweep", "model.lambda3=0.1,100", *keys)
     for lambda3 in (0.1, 100):
         metrics = result(folder / f"lambda3-{lambda3}")["metrics"]
         assert metrics["latent_rank"] == cheapest_rank(metrics["warm_up_errors"], lambda3)
