@@ -14,6 +14,7 @@ from support import TINY, TINY_CLASSIFIER, assert_same_run, checkpoint, override
 
 HUNDRED_STEPS = [text for text in TINY_CLASSIFIER if not text.startswith(("epochs", "model.lr"))]
 HUNDRED_STEPS += ["steps=100", "log_every=10"]
+UNNORMALISED = [*TINY_CLASSIFIER, "model.spectral_norm=false"]  # whose graph is quick to trace
 
 
 def assert_close_runs(a, b, tolerance):
@@ -74,7 +75,7 @@ def test_a_stacked_lwgan_matches_the_same_job_alone(sweep, train, model):
     assert_close_runs(folder / "lambda3-1_seed-1", alone, tolerance=1e-4)
 
 
-@pytest.mark.parametrize(("base", "extra"), [(TINY, []), (TINY_CLASSIFIER, ["attack=fgsm"])])
+@pytest.mark.parametrize(("base", "extra"), [(TINY, []), (UNNORMALISED, ["attack=fgsm"])])
 def test_a_member_driven_to_nan_changes_no_other(sweep, base, extra):
     calm = sweep("calm", *extra, "model.lr=0.001,0.002,0.003", base=base)
     wild = sweep("wild", *extra, "model.lr=0.001,1e38,0.003", "logger=wandb", base=base, expect=1)
@@ -93,7 +94,12 @@ def test_a_member_stops_by_its_own_rule(sweep):
 
 
 @pytest.mark.parametrize(
-    ("base", "extra"), [(TINY, []), (TINY_CLASSIFIER, ["attack=pgd", "attack.steps=1"])]
+    ("base", "extra"),
+    [
+        (TINY, []),
+        (UNNORMALISED, ["attack=fgsm"]),
+        pytest.param(TINY_CLASSIFIER, ["attack=pgd", "attack.steps=1"], marks=pytest.mark.slow),
+    ],
 )
 def test_members_whose_checkpoints_differ_resume_exactly(sweep, monkeypatch, base, extra):
     save = Job.save
@@ -114,6 +120,39 @@ def test_members_whose_checkpoints_differ_resume_exactly(sweep, monkeypatch, bas
         assert_same_run(folder / f"seed-{k}", whole / f"seed-{k}")
 
 
+def test_jobs_that_differ_only_in_lambda_compute_their_start_once(sweep, train, monkeypatch):
+    losses, rows = Stack.losses, {}
+
+    def counting(self, update, flats, *others):
+        rows[self.step + 1] = len(flats[0])
+        return losses(self, update, flats, *others)
+
+    monkeypatch.setattr(Stack, "losses", counting)
+    folder = sweep("sweep", "model.lambda3=0,1", "model.lr=0.001,0.002", "seed=0,1")
+    assert (rows[min(rows)], rows[0], rows[1]) == (4, 4, 8)
+    alone = train("alone", "model.lambda3=0", "model.lr=0.002", "seed=1")
+    assert_close_runs(folder / "lambda3-0_lr-0.002_seed-1", alone, tolerance=1e-4)
+
+
+def test_twins_that_are_cut_in_their_shared_start_resume_exactly(sweep, monkeypatch):
+    save, saved = Job.save, []
+
+    def dying(job, snapshot):  # the first of four saves its second step, and the others do not
+        if len(saved) == 5:
+            raise SystemExit(9)
+        saved.append(save(job, snapshot))
+
+    grid = ["model.lambda3=0,1", "seed=0,1"]
+    with monkeypatch.context() as patch:
+        patch.setattr(Job, "save", dying)
+        folder = sweep("cut", *grid, "checkpoint_seconds=0", expect=9)
+    ahead, behind = (checkpoint(folder / f"lambda3-{k}_seed-0")["step"] for k in (0, 1))
+    assert behind + 1 == ahead < 0
+    sweep("cut", *grid)
+    for run in sweep("whole", *grid).glob("lambda3-*"):
+        assert_same_run(folder / run.name, run)
+
+
 def test_a_job_from_an_interrupted_stack_resumes_alone(sweep, train, monkeypatch):
     settle = Stack.settle
 
@@ -132,7 +171,7 @@ def test_a_job_from_an_interrupted_stack_resumes_alone(sweep, train, monkeypatch
     assert_close_runs(train("sweep/seed-1", "seed=1"), train("alone", "seed=1"), tolerance=1e-5)
 
 
-@pytest.mark.parametrize("base", [TINY, TINY_CLASSIFIER])
+@pytest.mark.parametrize("base", [TINY, UNNORMALISED])
 def test_precision_reaches_a_stack(sweep, base):
     folder = sweep("sweep", "seed=0,1", "trainer.precision=32-true,bf16-mixed", base=base)
     full, mixed = (

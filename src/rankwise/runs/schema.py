@@ -45,6 +45,9 @@ def register_schemas() -> None:
     OmegaConf.register_new_resolver("if_quantized", if_quantized, replace=True)
     OmegaConf.register_new_resolver("if_attacked", if_attacked, replace=True)
     OmegaConf.register_new_resolver("if_contrast", if_contrast, replace=True)
+    # Hydra copies its sources whenever it composes a config or lists a group. The whole store
+    # would go with them, though it hands out copies of its own: ten seconds for `--help`.
+    ConfigStore.__deepcopy__ = lambda self, memo: self  # type: ignore[attr-defined]
     store = ConfigStore.instance().store
     store("run_schema", RunSettings)
     # If train.yaml made these choices itself, an experiment file could not override them.

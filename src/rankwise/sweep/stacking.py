@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import pairwise
 
 from rankwise.record.identity import identity
 from rankwise.record.result import ADAM, CROSS_ENTROPY
@@ -102,7 +103,9 @@ def stacks(
                 parts = len(group)
         else:
             parts = max(parts, min(share, len(group) // MIN_SPLIT))
-        result += [group[k::parts] for k in range(parts)]
+        group.sort(key=lambda job: job.seed)  # jobs of one seed share their data and warm-up
+        ends = [math.ceil(k * len(group) / parts) for k in range(parts + 1)]
+        result += [group[start:end] for start, end in pairwise(ends)]
     return result
 
 

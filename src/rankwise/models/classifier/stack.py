@@ -67,7 +67,7 @@ class ClassifierStack(Stack):
         adam.taken += last + 1 - step
         self.reach(last)
 
-    def stacked_updates(self, step: int) -> Iterator[Update]:
+    def stacked_updates(self, step: int, members: Sequence[int]) -> Iterator[Update]:
         """What `Classifier.updates` yields, with all members' rows gathered at once."""
         first = self.classifiers[0]
         epoch, (number,) = first.pace.batches(step)
@@ -81,9 +81,9 @@ class ClassifierStack(Stack):
         )
         batch = {"x": x, "y": y, "attacked": self._attacked.gather(1, rows)}
         if self._noisy:
-            members = zip(self.classifiers, x, strict=True)
+            pairs = zip(self.classifiers, x, strict=True)
             batch |= stack_tensors(
-                [member.noise(own, member.stream(step)) for member, own in members]
+                [member.noise(own, member.stream(step)) for member, own in pairs]
             )
         yield Update(0, batch, self._numbers, partial(first.loss, slope=functional_slope))
 

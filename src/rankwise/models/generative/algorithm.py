@@ -27,6 +27,8 @@ UNROLL_POINTS = 1500
 COMPILE_STEPS = 5000
 """Compiling takes a minute or two, which a shorter run does not win back."""
 
+LAMBDAS = ("lambda1", "lambda2", "lambda3")
+
 AUTOENCODER, UNROLL = -2, -1
 """The warm-up's optimisers come last."""
 
@@ -57,6 +59,11 @@ class GenerativeAlgorithm(Algorithm):
         check_memory(
             run.batch_size * (units + pairs) // run.trainer.ranks**2, f"batch_size={run.batch_size}"
         )
+
+    @property
+    def last_step_without_lambdas(self) -> int:
+        """Up to here, runs that differ only in λ₁, λ₂ and λ₃ are the same."""
+        return 0
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         """The algorithm itself, from step 1."""
@@ -94,9 +101,7 @@ class GenerativeAlgorithm(Algorithm):
     def start(self, device: torch.device) -> None:
         super().start(device)
         self.samples = devices.resident(self.samples, device)
-        weights = {
-            name: getattr(self.settings, name, None) for name in ("lambda1", "lambda2", "lambda3")
-        }
+        weights = {name: getattr(self.settings, name, None) for name in LAMBDAS}
         self.lambdas = self.scalars(**{k: v for k, v in weights.items() if v is not None})
         on_images = device.type == "cuda" and is_image(self.samples.shape[1:])
         wanted, pays = self.run.trainer.compile, len(self.remaining_steps()) >= COMPILE_STEPS

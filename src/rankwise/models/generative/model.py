@@ -1,5 +1,6 @@
 """How generative models are built and measured. They share this, so that a comparison is fair."""
 
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from rankwise.attacks.modules import evaluating
 from rankwise.data.splits import Splits, as_floats, for_statistics, is_image
 from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
-from rankwise.models.generative.algorithm import UNROLL_POINTS, GenerativeAlgorithm
+from rankwise.models.generative.algorithm import LAMBDAS, UNROLL_POINTS, GenerativeAlgorithm
 from rankwise.models.generative.autoencoder import Autoencoder
 from rankwise.models.generative.loaded import GenerativeRun
 from rankwise.models.generative.nets import GenerativeNets
@@ -22,10 +23,12 @@ from rankwise.nets.layers import Shape
 from rankwise.nets.scaling import Scaling
 from rankwise.processes import check_memory
 from rankwise.record.folder import RunFolder
+from rankwise.record.identity import fingerprint
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
+from rankwise.training.stacks.twins import TwinStack
 
 VALIDATION_POINTS = 500
 
@@ -78,6 +81,14 @@ class GenerativeModel(BaseModel):
             x = as_floats(data.validation.x[: min(n, VALIDATION_POINTS)])
             algorithm.validates, algorithm.validation_loss = True, partial(self._validation_loss, x)
         return algorithm
+
+    def stack(
+        self, members: list[GenerativeAlgorithm], device: torch.device, compile: bool | None
+    ) -> TwinStack:
+        """Jobs that differ only in their λ share the start of their warm-up."""
+        configs = [asdict(member.run) for member in members]
+        keys = [fingerprint(c | {"model": c["model"] | dict.fromkeys(LAMBDAS)}) for c in configs]
+        return TwinStack(members, keys, members[0].last_step_without_lambdas)
 
     def _validation_loss(self, x: torch.Tensor) -> float:
         """W₁ from generated to validation data: the one measure that every such model has."""

@@ -128,19 +128,20 @@ class Stack(Algorithm):
     def losses(self, update: Update, flats: list[Tensor], state: Tensors, given: Tensors) -> Loss:
         return self.for_all(update.loss, flats, state, given)
 
-    def stacked_updates(self, step: int) -> Iterator[Update]:
-        """The members' updates as one. An idle row is given a copy of another's inputs."""
-        theirs = (self.members[k].updates(step, self.members[k].stream(step)) for k in self.active)
+    def stacked_updates(self, step: int, members: Sequence[int]) -> Iterator[Update]:
+        """Those members' updates as one. An idle row is given a copy of another's inputs."""
+        active = [k for k in self.active if k in members]
+        theirs = (self.members[k].updates(step, self.members[k].stream(step)) for k in active)
         for updates in zip(*theirs, strict=True):
-            by_row = dict(zip(self.active, updates, strict=True))
-            rows = [by_row.get(k, updates[0]) for k in range(len(self.members))]
+            by_row = dict(zip(active, updates, strict=True))
+            rows = [by_row.get(k, updates[0]) for k in members]
             yield updates[0]._replace(
                 batch=stack_tensors([row.batch for row in rows]),
                 numbers=stack_tensors([row.numbers for row in rows]),
             )
 
     def take_step(self, step: int, engine: Any) -> None:
-        for update in self.stacked_updates(step) if self.active else ():
+        for update in self.stacked_updates(step, range(len(self.members))) if self.active else ():
             arguments = list(self.flats), self._state
             given = update.batch | update.numbers
             loss = self.losses(update, *arguments, given)

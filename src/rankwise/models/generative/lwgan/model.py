@@ -66,6 +66,10 @@ class Lwgan(GenerativeAlgorithm):
         share = getattr(self.settings, "search_share", None) or 1
         return 1 - math.floor((1 - share) * self.autoencoder_steps)
 
+    @property
+    def last_step_without_lambdas(self) -> int:
+        return self.ranked_at - 1
+
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         if step == self.ranked_at and self.autoencoder_steps and isinstance(self.nets, LwganNets):
             self._start_at_cheapest_rank(self.nets)
