@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -25,6 +26,10 @@ REAL_DATA = os.environ.get("RANKWISE_DATA")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("support")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection walks through all that torch and Lightning have loaded
 
 
 @dataclass

@@ -71,6 +71,7 @@ def use_the_example_project(folder, environment, program):
         "model=my_lwgan",
         "model.lambda3=0,0.1",
         "steps=60",
+        "model.autoencoder_steps=6",
         "checkpoint_seconds=0",
         "out=sweep",
     ]

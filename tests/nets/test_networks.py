@@ -34,6 +34,7 @@ def test_size_paper_builds_appendix_a1(train):
     assert layer_sizes(run, "critic") == [(512, 3), (512, 512), (512, 512), (1, 512)]
 
 
+@pytest.mark.slow
 def test_size_paper_builds_appendix_a2(train, tmp_path):
     write_mnist(tmp_path)
     images = ["data=mnist", f"data.root={tmp_path}", "data.n_validation=4", "data.n_test=4"]

@@ -150,12 +150,13 @@ SMALL = {
         "model.latent_dim=3",
     ],
 }
+LONG = ("mnist_dimensions", "table_4_1_small_sample")
 
 
 # test_cnn_runs.py and test_baselines.py run the others, which need images.
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.slow] if "mnist" in name else []) for name in SMALL],
+    [pytest.param(name, marks=[pytest.mark.slow] if name in LONG else []) for name in SMALL],
 )
 def test_each_experiment_runs_and_every_claim_finds_its_runs(cli, tmp_path, name):
     write_mnist(tmp_path)

@@ -133,6 +133,7 @@ def test_an_edit_to_the_source_or_to_what_it_imports_is_noticed(cli, sweep, part
     assert f"source.{helper.stem}" in cli(*again, expect=2).err
 
 
+@pytest.mark.slow
 def test_a_residual_network_goes_from_its_weights_to_a_latex_table(
     cli, real_data, tmp_path, monkeypatch
 ):

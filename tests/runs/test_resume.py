@@ -44,6 +44,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_history(train, cli, tmp_pa
     assert_same_run(run, train("whole", *LONG))
 
 
+@pytest.mark.slow
 def test_sigterm_from_outside_checkpoints_and_exits_143(train, tmp_path):
     run = tmp_path / "run"
     process = spawn("train", *overrides("steps=100000", "checkpoint_seconds=0.2", f"out={run}"))

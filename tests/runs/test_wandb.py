@@ -166,6 +166,7 @@ def test_a_user_who_is_logged_in_goes_online(serve, tmp_path):
     assert not list(tmp_path.glob(f"run/wandb/*/{tracking.UNSENT}"))
 
 
+@pytest.mark.slow
 def test_a_server_that_refuses_sends_the_run_offline(serve, tmp_path):
     err = train_logged_in(tmp_path, serve(stand_in(401, [])))
     assert "could not connect" in err

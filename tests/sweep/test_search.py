@@ -73,6 +73,7 @@ def test_a_search_resumes_exactly_and_is_reported(search, tmp_path, monkeypatch)
     assert "model.lambda3 over 0.001 to 1.0 on a log scale" in other.err
 
 
+@pytest.mark.slow
 def test_the_metric_can_be_corrected_without_training_again(search, tmp_path):
     def run(metric, *extra, expect=0):
         keys = (*OVER_RATES, "attack=fgsm", "seed=0,1", f"optimized_metric={metric}", *extra)

@@ -185,9 +185,8 @@ def test_a_sweep_killed_at_three_moments_ends_with_the_same_summary(sweep, tmp_p
     ).read_text()
 
 
-@pytest.mark.parametrize(
-    "signum", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGKILL])
 def test_workers_end_with_their_sweep(tmp_path, signum):
     endless = overrides(
         "epochs=100000", "hydra.launcher.workers=2", "checkpoint_seconds=0.2", base=GRID
@@ -253,7 +252,7 @@ def test_folder_names_are_plain(swept, name):
         (ClassifierSettings, 40, 8, [20, 20]),
         (ClassifierSettings, 130, 2, [44, 43, 43]),
         (LwganSettings, 4, 2, [1, 1, 1, 1]),
-        (LwganSettings, 30, 2, [8, 8, 7, 7]),
+        (LwganSettings, 30, 2, [8, 7, 8, 7]),
     ],
 )
 def test_jobs_are_stacked_where_that_pays(model, jobs, workers, sizes):

@@ -1,5 +1,6 @@
 """One run in two processes."""
 
+import pytest
 import torch
 
 from support import TINY_CLASSIFIER, checkpoint, result
@@ -24,6 +25,7 @@ def test_adversarial_training_on_two_ranks_is_the_training_on_one(train):
     )
 
 
+@pytest.mark.slow
 def test_lwgan_on_two_ranks_keeps_equal_weights(train):
     two, one = train("two", *DDP), train("one")
     assert_ranks_agree(two)

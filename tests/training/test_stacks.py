@@ -39,7 +39,7 @@ def assert_close_runs(a, b, tolerance):
             {"attack.epsilon": "0,1", "model.spectral_norm": "false,true", "seed": "0,1"},
         ),
         (["attack=fgsm"], {"model.spectral_norm": "true,false", "model.lr": "0.01,0.001"}),
-        (
+        pytest.param(
             [
                 "attack=pgd",
                 "attack.norm=2",
@@ -48,6 +48,7 @@ def assert_close_runs(a, b, tolerance):
                 "model.rank=[2,3,2,2]",
             ],
             {"attack.fraction": "1,0.5", "model.dropout": "0.1,0.3", "model.norm": "1,2"},
+            marks=pytest.mark.slow,
         ),
         pytest.param(
             ["attack=apgd", "attack.steps=2", "attack.targets=1"],

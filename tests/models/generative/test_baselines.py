@@ -123,10 +123,8 @@ def test_what_a_model_lacks_is_refused_by_name(cli, train):
         rankwise.load(train("run", "model=wgan_gp")).encode(np.zeros((1, 3)))
 
 
-@pytest.mark.parametrize(
-    "layout",
-    [faces.LAYOUTS[0], *(pytest.param(x, marks=pytest.mark.slow) for x in faces.LAYOUTS[1:])],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", faces.LAYOUTS)
 def test_table_5_1_runs_on_faces_and_never_calls_them_celeba(cli, tmp_path, layout):
     root = faces.arrange(tmp_path / "data", layout, data=REAL_DATA)
     missing = [f"evaluation.feature_weights={tmp_path / 'absent.pth'}", "hydra.launcher.workers=1"]

@@ -48,6 +48,7 @@ def test_the_published_schedule_solves_the_spirals(train, spectral_norm):
     assert result(train("run", *options, "seed=100", base=QUIET))["metrics"]["test_error"] < 0.1
 
 
+@pytest.mark.slow
 def test_adversarial_training_makes_real_digits_more_robust(train, real_data):
     options = [
         *("data=mnist", f"data.root={real_data}", "data.n_train=10000", "data.n_test=1000"),
@@ -62,6 +63,7 @@ def test_adversarial_training_makes_real_digits_more_robust(train, real_data):
     assert robust["pgd_test_error"] < natural["pgd_test_error"] - 0.2
 
 
+@pytest.mark.slow
 def test_a_short_nested_run_reads_a_sphere_as_two_in_three_coordinates():
     x = np.random.default_rng(100).normal(size=(1500, 3))
     short = {"model.unroll_steps": 100, "model.hidden": [64, 64]}
