@@ -250,7 +250,7 @@ def test_folder_names_are_plain(swept, name):
     [
         (ClassifierSettings, 40, 1, [40]),
         (ClassifierSettings, 40, 8, [20, 20]),
-        (ClassifierSettings, 130, 2, [44, 43, 43]),
+        (ClassifierSettings, 130, 2, [44, 43, 22, 21]),
         (LwganSettings, 4, 2, [1, 1, 1, 1]),
         (LwganSettings, 30, 2, [8, 7, 8, 7]),
     ],

@@ -4,6 +4,7 @@ import logging
 import time
 import uuid
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,7 @@ class Job:
             build_watchers(config, self.algorithm) if settings.is_watched else Watchers()
         )
         self.tracker = Tracker(folder, result)
+        self._written: dict[str, Any] | None = None
 
     def _start_from(self, parent: RunFolder) -> None:
         origin, saved = parent.read_result(), checkpoint.read_checkpoint(parent)
@@ -109,7 +111,7 @@ class Job:
         except BaseException as error:
             raise self.stop(error) from None
         self.result.status = "finished"
-        self.folder.write_config(self.result.config)
+        self._write_config()
         self.close()
         return self.result
 
@@ -122,10 +124,15 @@ class Job:
         self.result.status, self.result.error = "running", None
         if not self._adding_extra:
             self.folder.write_result(self.result)
-            self.folder.write_config(self.result.config)
+            self._write_config()
         self.tracker.start(self.algorithm.history.rows, online_only)
         self._rows_logged = len(self.algorithm.history.rows)
         self._started = time.monotonic() - self.result.training_seconds
+
+    def _write_config(self) -> None:
+        if self._written != self.result.config:  # YAML is slow to write, for a tiny job
+            self.folder.write_config(self.result.config)
+            self._written = deepcopy(self.result.config)
 
     def stop(self, error: BaseException) -> BaseException:
         """Record why the run did not finish, and return the error as the user should see it."""

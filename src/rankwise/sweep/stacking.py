@@ -94,19 +94,26 @@ def stacks(
         groups[job.out if why_alone(job, on_gpu) else _shape(job)].append(job)
     result = []
     for group in groups.values():
+        group.sort(key=lambda job: job.seed)  # jobs of one seed share their data and warm-up
         busy = not group[0].model.LABELLED and not on_gpu
         parts = math.ceil(len(group) / (max_stack or (MAX_BUSY_STACK if busy else MAX_STACK)))
-        share = math.ceil(workers / len(groups))
         if busy:
+            share = math.ceil(workers / len(groups))
             parts = min(share * math.ceil(parts / share), len(group))
             if len(group) // parts < MIN_BUSY_STACK and not max_stack:
                 parts = len(group)
-        else:
-            parts = max(parts, min(share, len(group) // MIN_SPLIT))
-        group.sort(key=lambda job: job.seed)  # jobs of one seed share their data and warm-up
-        ends = [math.ceil(k * len(group) / parts) for k in range(parts + 1)]
-        result += [group[start:end] for start, end in pairwise(ends)]
+        result += _split(group, parts)
+    # The stacks of a last round that would leave workers idle are shared with those.
+    full_rounds = len(result) - len(result) % workers
+    result, last_round = result[:full_rounds], result[full_rounds:]
+    for stack in last_round:
+        result += _split(stack, max(min(workers // len(last_round), len(stack) // MIN_SPLIT), 1))
     return result
+
+
+def _split(jobs: list[RunSettings], parts: int) -> list[list[RunSettings]]:
+    ends = [math.ceil(k * len(jobs) / parts) for k in range(parts + 1)]
+    return [jobs[start:end] for start, end in pairwise(ends)]
 
 
 def _shape(job: RunSettings) -> str:
