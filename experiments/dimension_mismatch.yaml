@@ -1,10 +1,13 @@
 title: "Figure 5.1: too small and too large a latent space, on the S-curve"
-cost: 5 min
+cost: 10 min
 grid:
   data: [s_curve]
   model: [wgan_gp, wae]
   model.latent_dim: [1, 2, 3]
-  seed: [0, 1, 2]
+  seed: [range(8)]
+  model.prior: [normal] # the figure is about the raw samples, whose faults these two would mend
+  model.keep_forms: [false]
+first_edition_grid: {seed: [0, 1, 2], model.prior: [null], model.keep_forms: [null]}
 measured: [w1, w1_floor, reconstruction_error, mmd_latent]
 published:
   keys: []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rankwise.models.generative.settings import OnRawData, WithCritic
-from rankwise.settings.fields import POSITIVE, at_least, setting
+from rankwise.settings.fields import POSITIVE, at_least, one_of, setting
 
 
 @dataclass
@@ -11,6 +11,9 @@ class Settings(WithCritic, OnRawData):
     inner_steps: int = setting(1, "Critic updates before each of the generator's.", at_least(1))
     clip: float | None = setting(
         None, "Clip the critic's weights to ± this, in place of the gradient penalty.", POSITIVE
+    )
+    prior: str | None = setting(
+        None, "Only `normal`, since there are no codes to fit one to.", one_of("normal")
     )
 
     def unused(self) -> tuple[str, ...]:
