@@ -95,7 +95,8 @@ def _more_seeds(changes: list[float], distance: float) -> str:
         return ""
     reach = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(POWER)
     needed = math.ceil((reach * stdev(changes) / distance) ** 2) + 2  # Student's t needs two more
-    return f"; it would take about {max(needed - len(changes), 1):,} more seeds"
+    more = max(needed - len(changes), 1)
+    return f"; it would take about {more:,} more {'seed' if more == 1 else 'seeds'}"
 
 
 def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
