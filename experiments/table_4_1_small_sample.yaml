@@ -1,5 +1,5 @@
 title: "Table 4.1 with 100 training samples, where gaps are large enough to resolve"
-cost: 8 min
+cost: 10 min
 grid:
   data: [two_spirals]
   model: [nn_5_10_2_5_8, nn_5_10_2_5, nn_5_10_2] # the slowest first
