@@ -81,7 +81,12 @@ def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
                 str(sum(bool(run.warnings) for run in finished)),
             ]
         )
-    return [*aligned(rows), "Means over seeds, ± their 95% Student intervals."]
+    lines = aligned(rows)
+    if any(len(group) > 1 for group in groups):
+        lines.append("Means over seeds, ± their 95% Student intervals.")
+    if any(run.warnings for group in groups for run in group):
+        lines.append("The warnings are in the report, and in each run's result.json.")
+    return lines
 
 
 def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:

@@ -54,7 +54,7 @@ def test_every_column_comes_back_in_its_own_form(cli, whole):
     assert set(new["colour"]) == {"red", "blue", ""}
     assert set(new["label"]) == {"small", "'=large", "née"}  # never a formula
     assert (new["length"] == new["length"].round(2)).all()
-    assert (new["cost"] == 0).mean() == pytest.approx(0.4, abs=0.07)
+    assert (new["cost"] == 0).mean() == pytest.approx((real["cost"] == 0).mean(), abs=0.04)
     assert len(set(new["cost"]) - set(real["cost"])) > 1000
     for name in ("length", "cost", "change"):
         assert new[name].between(real[name].min(), real[name].max()).all()

@@ -76,7 +76,7 @@ def selection_lines(selection: Selection, keys: Sequence[str]) -> list[str]:
         f"{selection.dimension}, in {selection.agreeing} of {len(selection.runs)} seeds"
     ]
     if selection.rejected:
-        worse = ", ".join(f"{value:g} ({by})" for value, by in selection.rejected.items())
+        worse = ", ".join(f"λ3 = {value:g} ({by})" for value, by in selection.rejected.items())
         lines.append(f"  Rejected for a worse fit on validation data: {worse}")
     return lines
 

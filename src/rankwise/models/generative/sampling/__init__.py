@@ -84,14 +84,19 @@ class Sampler(LatentModel):
         from rankwise.data.files.preparing.roles import spelled_label
 
         if not self.classes:
-            raise InputError(
-                "This run cannot draw one class. That needs labelled data with at most 100 classes "
-                "(see data.label), a model with an encoder at its own rank, and a run that was "
-                "not begun with the first release."
-            )
+            raise InputError(f"This run cannot draw one class, because {self._why_no_classes()}")
         if (name := spelled_label(label)) not in self.classes:
             raise InputError(f"There is no class {label}. Choose from {listing([*self.classes])}.")
         return name
+
+    def _why_no_classes(self) -> str:
+        if not self.has_encoder:
+            return "its model has no encoder."
+        if self.fitted.get("classes"):
+            return f"its classes were fitted at rank {self.fitted['rank']}, and not at {self.rank}."
+        if not self.fitted:
+            return "it stored no classes. Train a new run on labelled data."
+        return "its data has no label with at most 100 classes. data.label names a table's."
 
 
 def numpy_rng(stream: torch.Generator) -> np.random.Generator:

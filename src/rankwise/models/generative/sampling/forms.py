@@ -82,13 +82,21 @@ def fit(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
 
 
 def calibrate(form: Form, x: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> Form:
-    """Shifts that give draws for the generated rows `x` the distribution of the real `values`.
+    """What gives draws for the generated rows `x` the distribution of the real `values`.
 
-    None is larger than the column's own error, so rows that lie on a manifold stay on it.
+    A common value that is drawn too seldom takes the draws that are nearest to it. The others are
+    shifted, by at most the column's own error, so rows that lie on a manifold stay on it.
     """
     if "levels" in form:
         return form
     scores, codes = _draw_scores(form, x, rng)
+    reach = np.zeros(len(form["common"]))
+    for k, value in enumerate(form["common"]):
+        missing = round(np.mean(values == value) * len(x)) - (codes == k).sum()
+        distances = np.sort(np.abs(scores[codes < 0] - as_numbers(form, value[None])[0]))
+        reach[k] = distances[:missing][-1] if missing > 0 and len(distances) else 0
+    form = form | {"reach": reach}
+    codes = _within_reach(form, scores, codes)
     real = as_numbers(form, values[~np.isin(values, form["common"])])
     if not len(real) or (codes >= 0).all():
         return form
@@ -102,6 +110,7 @@ def draw(form: Form, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if "levels" in form:
         return np.array(form["levels"], object)[form["codes"][draw_donors(form["tree"], x, rng)]]
     scores, codes = _draw_scores(form, x, rng)
+    codes = _within_reach(form, scores, codes)
     if "shifts" in form:
         scores += np.interp(scores, *form["shifts"])
     values = np.interp(scores, form["scores"], form["knots"])
@@ -120,6 +129,12 @@ def _draw_scores(
     predicted = x @ form["weights"][:-1] + form["weights"][-1]
     donors = draw_donors(form["tree"], np.column_stack([predicted, x]), rng)
     return predicted + form["errors"][donors], form["codes"][donors]
+
+
+def _within_reach(form: Form, scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    for k, (centre,) in enumerate(as_numbers(form, form["common"])):
+        codes = np.where((codes < 0) & (np.abs(scores - centre) < form["reach"][k]), k, codes)
+    return codes
 
 
 def _codes(form: Form, values: np.ndarray) -> np.ndarray:
