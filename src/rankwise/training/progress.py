@@ -17,7 +17,7 @@ class StepProgress(pl.Callback):
         """A job of a sweep has a `label`, and prints lines: several may share the terminal."""
         self.algorithm, self.prefix = algorithm, f"{label}: " if label else ""
         self.lines = SWEEP_LINES if label else PLAIN_LINES
-        self.printed = max(algorithm.step, 0) * self.lines // algorithm.steps
+        self.printed = self._lines_due()
         console = Console(stderr=True)
         self.live = console.is_terminal and not label
         self.bar = Progress(
@@ -33,19 +33,24 @@ class StepProgress(pl.Callback):
         )
         self.task = self.bar.add_task("starting", total=None, latest="")
 
+    def _lines_due(self) -> int:
+        algorithm = self.algorithm
+        done, total = (algorithm.lead_in + n for n in (algorithm.step, algorithm.steps))
+        return done * self.lines // total
+
     def on_train_start(self, *_: Any) -> None:
         self.bar.start()
 
     def show(self) -> None:
         algorithm, step = self.algorithm, self.algorithm.step
-        if step < 0:
+        if step <= 0 < algorithm.lead_in:
             phase, done, total = "warming up", step + algorithm.lead_in, algorithm.lead_in
         else:
             phase, done, total = "training", step, algorithm.steps
         if not self.live:
-            if step * self.lines // algorithm.steps <= self.printed:
+            if self._lines_due() <= self.printed:
                 return
-            self.printed = step * self.lines // algorithm.steps
+            self.printed = self._lines_due()
         row = algorithm.history.rows[-1] if algorithm.history.rows else {}
         latest = "  ".join(f"{name} {row[name]:.3g}" for name in algorithm.shown if name in row)
         if self.live:
@@ -53,9 +58,8 @@ class StepProgress(pl.Callback):
                 self.task, description=phase, completed=done, total=total, latest=latest
             )
         else:
-            print(
-                f"{self.prefix}step {done}/{total}  {latest}".rstrip(), file=sys.stderr, flush=True
-            )
+            where = f"{'step' if step > 0 else phase} {done}/{total}"
+            print(f"{self.prefix}{where}  {latest}".rstrip(), file=sys.stderr, flush=True)
 
     def on_train_end(self, *_: Any) -> None:
         self.show()
