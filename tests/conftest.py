@@ -21,7 +21,6 @@ os.environ.update(
     WANDB_ERROR_REPORTING="false",
     **{f"WANDB_{kind}_DIR": _home.name for kind in ("CONFIG", "CACHE", "DATA")},
 )
-REAL_DATA = os.environ.get("RANKWISE_DATA")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -89,6 +88,8 @@ def sweep(cli, tmp_path):
 
 @pytest.fixture
 def real_data():
+    from support import REAL_DATA
+
     if REAL_DATA is None:
         pytest.skip("needs real data: set RANKWISE_DATA to a folder that holds mnist/")
     return Path(REAL_DATA)

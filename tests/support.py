@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -15,6 +16,8 @@ import torch
 ROOT = Path(__file__).parent.parent
 
 # A whole run in a fraction of a second, still with an unrolled start and a projected end.
+REAL_DATA = os.environ.get("RANKWISE_DATA")
+
 TINY = [
     "steps=12",
     "log_every=4",

@@ -12,10 +12,10 @@ import pytest
 import torch
 from PIL import Image
 
-from conftest import REAL_DATA
 from faces import ALL_LAYOUTS, arrange, face_images, jpeg, zipped
 from rankwise.data.faces import cache, celeba, partition
 from rankwise.errors import InputError
+from support import REAL_DATA
 
 COUNTS = (6, 3, 2)
 TOTAL = sum(COUNTS)

@@ -14,7 +14,6 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 from torch import nn
 
-from conftest import REAL_DATA
 from faces import ORL_ZIP, face_images
 from fidelity import import_torch_fidelity
 from rankwise.data import mnist
@@ -30,7 +29,7 @@ from rankwise.metrics.images import (
     statistics,
 )
 from rankwise.metrics.images.classifier import trained_classifier
-from support import ROOT
+from support import REAL_DATA, ROOT
 
 PLAIN = Provenance("plain", "pixels", "none", "0", True, "none")
 

@@ -210,7 +210,8 @@ def test_workers_end_with_their_sweep(tmp_path, signum):
 
 @pytest.mark.slow
 def test_a_preempted_submitit_job_checkpoints_and_is_requeued(cli, train, tmp_path):
-    options = overrides("epochs=300", "checkpoint_seconds=1000", base=TINY_CLASSIFIER)
+    keys = ["epochs=300", "checkpoint_seconds=1000", "evaluation.bracket_samples=0"]
+    options = overrides(*keys, base=TINY_CLASSIFIER)
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=60"]
     process = spawn("train", "-m", *options, *launcher, f"out={tmp_path / 'sweep'}", cwd=tmp_path)
     run, family = tmp_path / "sweep/run", []

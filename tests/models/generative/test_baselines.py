@@ -7,7 +7,6 @@ from torch import nn
 
 import faces
 import rankwise
-from conftest import REAL_DATA
 from fidelity import import_torch_fidelity
 from pages import own_text, page_data, panel, rows
 from rankwise.metrics import generalization
@@ -18,6 +17,7 @@ from rankwise.nets import conv_down, conv_up
 from rankwise.ops.penalties import mmd
 from rankwise.seeding import torch_stream
 from support import (
+    REAL_DATA,
     assert_same_run,
     checkpoint,
     interrupting,
