@@ -15,9 +15,9 @@ import torch
 
 ROOT = Path(__file__).parent.parent
 
-# A whole run in a fraction of a second, still with an unrolled start and a projected end.
 REAL_DATA = os.environ.get("RANKWISE_DATA")
 
+# A whole run in a fraction of a second, still with an unrolled start and a projected end.
 TINY = [
     "steps=12",
     "log_every=4",
