@@ -17,7 +17,7 @@ run: install
 	$(BIN)/rankwise train data=s_curve model=lwgan
 
 lint: install
-	$(BIN)/ruff check .
+	$(BIN)/ruff check --no-cache . # its cache misses a moved module, which changes the import order
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports

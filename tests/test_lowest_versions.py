@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support import ROOT, TINY_CLASSIFIER, overrides, result, write_mnist
-from test_install import call
+from support import ROOT, TINY_CLASSIFIER, call, overrides, result, write_mnist
 
 pytestmark = pytest.mark.slow
 

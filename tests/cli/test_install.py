@@ -2,21 +2,12 @@
 
 import os
 import shutil
-import subprocess
 import sys
 
 import pytest
 
 from pages import page_data
-from support import ROOT, overrides, result, spawn, wait_for_step
-
-
-def call(*command, **options):
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, check=False, **options
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from support import ROOT, call, overrides, result, spawn, wait_for_step
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
