@@ -24,6 +24,15 @@ def percent(metrics: Metrics, name: str, sign: str = "") -> str:
     return f"{metrics[name]:{sign}.2%}{ends}"
 
 
+def rounded_down(share: float) -> float:
+    """To the four decimals that are shown."""
+    return math.floor(1e4 * share) / 1e4
+
+
+def rounded_up(share: float) -> float:
+    return math.ceil(1e4 * share) / 1e4
+
+
 def bound_size(bound: Metrics) -> str:
     value, log10 = bound["value"], bound["log10"]  # result.json has null for an infinity
     if value is not None and value < math.inf:

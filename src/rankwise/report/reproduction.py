@@ -13,7 +13,7 @@ from rankwise.report.claims import Claim, judge
 from rankwise.report.exports import as_text, printed
 from rankwise.report.panels import Cell, Spelled, Table, Views
 from rankwise.report.runs import RunRow, aligned, by_view, grouped, spelled, varied_keys
-from rankwise.report.seeds import listed, over_seeds
+from rankwise.report.seeds import over_seeds, unaveraged
 from rankwise.report.sweep import left_out, sweep_in
 
 
@@ -73,7 +73,7 @@ def beside_published(experiment: Experiment, runs: list[RunRow]) -> Table:
                     Spelled(each, spelled(each)) if isinstance(each, int | float) else each
                     for each in figures or [None] * len(headings)
                 ),
-                *(listed(group, m) or over_seeds(group, m) for m in experiment.measured),
+                *(unaveraged(group, m) or over_seeds(group, m) for m in experiment.measured),
             ]
         )
     return Table("Published beside measured", [*keys, *headings, *experiment.measured], rows)

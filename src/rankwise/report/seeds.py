@@ -39,9 +39,11 @@ def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
     return over_seeds(runs, metric)
 
 
-def listed(runs: Sequence[RunRow], metric: str) -> Cell:
-    """A few whole numbers, such as ranks, say more one by one than as a mean."""
+def unaveraged(runs: Sequence[RunRow], metric: str) -> Cell:
+    """What says more as it is than as a mean: one run's proved limit, or a few whole numbers."""
     values = [run.metrics[metric] for run in runs if metric in run.metrics]
+    if len(values) == 1 and (outwards := runs[0].view.outwards.get(metric)):
+        return Spelled(values[0], f"{outwards(values[0]):.4f}")
     few = 0 < len(values) <= MAX_LISTED and all(type(value) is int for value in values)
     if few and len(set(values)) == 1 and values[0] >= 1000:  # a size, and not a finding
         return Spelled(values[0], f"{values[0]:,}")
@@ -76,7 +78,7 @@ def seed_table(
         [
             *(group[0].cell(key) for key in keys),
             len(group),
-            *(listed(group, metric) or estimate(group, metric) for metric in metrics),
+            *(unaveraged(group, metric) or estimate(group, metric) for metric in metrics),
         ]
         for group in groups
     ]

@@ -12,7 +12,7 @@ from rankwise.record.files import no_formula, own_name, write_text
 from rankwise.report.exports import as_text
 from rankwise.report.panels import Views
 from rankwise.report.runs import RunRow, aligned, by_view, grouped, spelled, varied_keys
-from rankwise.report.seeds import listed, over_seeds
+from rankwise.report.seeds import over_seeds, unaveraged
 from rankwise.report.survey import Survey, survey
 
 
@@ -56,7 +56,7 @@ def shown(runs: Sequence[RunRow], metric: str) -> str:
     estimate = over_seeds(runs, metric)
     if estimate is None:
         return "–"
-    if values := listed(runs, metric):
+    if values := unaveraged(runs, metric):
         return as_text(values)
     low, high = estimate.interval or (0, 0)
     if low < high and not math.isclose(

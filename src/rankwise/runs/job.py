@@ -4,7 +4,6 @@ import logging
 import time
 import uuid
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -83,7 +82,7 @@ class Job:
             build_watchers(config, self.algorithm) if settings.is_watched else Watchers()
         )
         self.tracker = Tracker(folder, result)
-        self._written: dict[str, Any] | None = None
+        self._begun = False
 
     def _start_from(self, parent: RunFolder) -> None:
         origin, saved = parent.read_result(), checkpoint.read_checkpoint(parent)
@@ -111,28 +110,28 @@ class Job:
         except BaseException as error:
             raise self.stop(error) from None
         self.result.status = "finished"
-        self._write_config()
+        if self._adding_extra:
+            self.folder.write_config(self.result.config)
         self.close()
         return self.result
 
     def begin(self, online_only: bool = False) -> None:
+        """A stack calls this before it trains the job, and so `run` may be the second to."""
+        if not self._begun:
+            self._record_start()
+        self.tracker.start(self.algorithm.history.rows, online_only)
+        self._rows_logged = len(self.algorithm.history.rows)
+        self._begun, self._started = True, time.monotonic() - self.result.training_seconds
+
+    def _record_start(self) -> None:
         if self._replaces_trial:
             self.folder.set_aside(f"trial-{unique_name()}")
         elif self._longer and self.folder.evaluations.exists():  # they are of the earlier weights
             self.folder.set_aside(f"step-{self.result.step}", [self.folder.evaluations])
-        self._replaces_trial = False
         self.result.status, self.result.error = "running", None
         if not self._adding_extra:
             self.folder.write_result(self.result)
-            self._write_config()
-        self.tracker.start(self.algorithm.history.rows, online_only)
-        self._rows_logged = len(self.algorithm.history.rows)
-        self._started = time.monotonic() - self.result.training_seconds
-
-    def _write_config(self) -> None:
-        if self._written != self.result.config:  # YAML is slow to write, for a tiny job
             self.folder.write_config(self.result.config)
-            self._written = deepcopy(self.result.config)
 
     def stop(self, error: BaseException) -> BaseException:
         """Record why the run did not finish, and return the error as the user should see it."""

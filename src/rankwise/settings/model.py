@@ -6,6 +6,9 @@ from typing import ClassVar
 from rankwise.settings.fields import at_least, one_of, setting
 from rankwise.settings.run import RunSettings
 
+LAMBDAS = ("lambda1", "lambda2", "lambda3")
+"""The weights of Equation 5.8's terms."""
+
 PENALTIES = "Your own terms of the loss: for each name a `_target_`, a `weight` and its arguments."
 
 

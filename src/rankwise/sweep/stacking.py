@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from rankwise.record.identity import identity
 from rankwise.record.result import ADAM, CROSS_ENTROPY
+from rankwise.settings.model import LAMBDAS
 from rankwise.settings.run import RunSettings
 
 STACKABLE_TRAINER_KEYS = (
@@ -22,7 +23,7 @@ MAY_DIFFER = (
     "seed",
     *(f"data.{key}" for key in ("angle", "scale", "noise")),
     *(f"attack.{key}" for key in ("epsilon", "step_size", "fraction")),
-    *(f"model.{key}" for key in ("lambda1", "lambda2", "lambda3", "stop_risk", "stop_gap")),
+    *(f"model.{key}" for key in (*LAMBDAS, "stop_risk", "stop_gap")),
     *(f"model.{key}" for key in ("lr", "prior_lr", "critic_lr", "unroll_lr")),
     *(f"model.{net}{key}" for net in ("", "net.") for key in ("spectral_norm", "norm", "dropout")),
 )

@@ -10,7 +10,7 @@ from rankwise.attacks.threat import Threat
 from rankwise.data import two_spirals
 from rankwise.data.splits import Split
 from rankwise.metrics.risks import Outcomes, gap_metrics
-from rankwise.models.classifier.bracket import Judge
+from rankwise.models.classifier.bracket import Judge, Judgement
 from rankwise.ops.convolution import Geometry
 from rankwise.ops.convolution_norm import operator_norm
 from rankwise.settings.data import SpiralSettings
@@ -113,3 +113,17 @@ def test_a_gap_from_part_of_the_training_set_has_newcombes_interval():
     test, train = (Outcomes(torch.arange(n) < k, torch.rand(n)) for k, n in ((56, 70), (48, 80)))
     interval = gap_metrics(train, test, sampled=True)["gap_interval"]
     assert interval == pytest.approx([0.0524, 0.3339], abs=1e-4)
+
+
+@pytest.mark.parametrize(("undecided", "warned"), [(1, False), (100, True)])
+def test_masking_is_suspected_only_where_the_proofs_leave_room(
+    train, monkeypatch, undecided, warned
+):
+    def judging(self, data, wrong, stream):
+        none = torch.zeros(len(data), dtype=torch.bool)
+        return Judgement(none, none, torch.arange(len(data)) < undecided)
+
+    monkeypatch.setattr(Judge, "__call__", judging)  # as if no attack had found the wrong ones
+    keys = ["attack=fgsm", "attack.epsilon=50", "data.n_test=1000"]
+    warnings = result(train("run", *keys, base=TINY_CLASSIFIER))["warnings"]
+    assert any("masked" in text for text in warnings) == warned

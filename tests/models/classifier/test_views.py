@@ -144,3 +144,17 @@ def test_the_limits_and_the_ranking_reach_the_page_and_the_exports(cli, train, t
     assert (float(best["τ, all runs"]), float(best["τ, one at a time"])) == pytest.approx((1, 1))
     shown = rows(panel(page_data(folder)["reviews"][0]["panels"], "Which measure predicts the gap"))
     assert {row["Measure"]: row["τ, all runs"] for row in shown}["Parameters"] == "–"
+
+
+def test_every_table_rounds_one_runs_limits_outwards(cli, train, tmp_path):
+    source = train("source", "attack=fgsm", base=TINY_CLASSIFIER)
+    limits = {"risk_lower": 0.12349, "risk_upper": 0.23451, "risk_upper_train": 0.34561}
+    coded = {"bits": 100, "certified_train_error": 0.1}
+    for lr in (0.1, 0.2):
+        copy_run(source, tmp_path / f"sweep/{lr}", limits | coded, **{"model.lr": lr})
+    printed = cli("summarize", "sweep").out
+    cli("report", "sweep", "--tables")
+    tables = (tmp_path / f"sweep/tables/{name}.tex" for name in ("runs", "errors_and_gaps"))
+    for text in (printed, *(path.read_text() for path in tables)):
+        assert all(shown in text for shown in ("0.1234", "0.2346", "0.3457"))
+    assert "0.23451" in (tmp_path / "sweep/summary.csv").read_text()

@@ -1,8 +1,14 @@
 """The closing lines of a classifier's run."""
 
-import math
-
-from rankwise.report.numbers import Metrics, bound_size, percent, spelled_size, with_interval
+from rankwise.report.numbers import (
+    Metrics,
+    bound_size,
+    percent,
+    rounded_down,
+    rounded_up,
+    spelled_size,
+    with_interval,
+)
 
 UNKNOWN_CONSTANTS = "with unknown constants taken as 1; they compare models and certify nothing"
 
@@ -40,9 +46,9 @@ def _bracket_lines(metrics: Metrics) -> list[str]:
         return []
     size = f"{spelled_size(metrics['eval_epsilon'])} (ℓ{metrics['eval_norm'].replace('inf', '∞')})"
     under = f" under any attack of ε = {size}" * (metrics["eval_epsilon"] > 0)
-    low, high = math.floor(1e4 * metrics["risk_lower"]), math.ceil(1e4 * metrics["risk_upper"])
+    low, high = rounded_down(metrics["risk_lower"]), rounded_up(metrics["risk_upper"])
     return [
-        f"True error{under}: between {low / 1e4:.2%} and {high / 1e4:.2%}, with 95% confidence "
+        f"True error{under}: between {low:.2%} and {high:.2%}, with 95% confidence "
         f"({metrics['risk_samples']:,} held-out samples)"
     ]
 
@@ -50,7 +56,7 @@ def _bracket_lines(metrics: Metrics) -> list[str]:
 def _compression_lines(metrics: Metrics) -> list[str]:
     if "risk_upper_train" not in metrics:
         return []
-    high = math.ceil(1e4 * metrics["risk_upper_train"]) / 1e4
+    high = rounded_up(metrics["risk_upper_train"])
     kind = "certified training" if metrics["eval_epsilon"] > 0 else "training"
     return [
         f"  From the training set alone: at most {high:.2%}, with 95% confidence "

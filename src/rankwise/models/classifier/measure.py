@@ -26,6 +26,9 @@ Metrics = dict[str, Any]
 WEAK_ATTACK_MARGIN = 0.05
 """A warning is due when PGD's error is this far above that of the evaluated attack."""
 
+FEW_UNDECIDED = 0.005
+"""Where all but this share of the samples are broken or proved safe, no attack can be far off."""
+
 UNEQUAL_SPREADS = 30
 """A warning is due when one column's standard deviation is this many times another's."""
 
@@ -98,7 +101,9 @@ def measure_errors(
     left = test[~judged.broken & judged.unproved]
     warnings = _warnings(metrics, test.labels, with_gaps) + _units_warnings(data, attack.threat)
     warnings += [f"Nothing is proved under attack. {judge.refusal}"] * bool(judge.refusal)
-    return metrics, warnings + masking_warnings(model, left.x, left.labels, attack.threat), stream
+    if len(left) > FEW_UNDECIDED * len(test):
+        warnings += masking_warnings(model, left.x, left.labels, attack.threat)
+    return metrics, warnings, stream
 
 
 def chain_metrics(

@@ -7,10 +7,10 @@ from typing import Any
 
 from rankwise.models.classifier.threats import attack_name, caption, limits_caption
 from rankwise.report import plots
-from rankwise.report.numbers import spelled_size
+from rankwise.report.numbers import rounded_down, rounded_up, spelled_size
 from rankwise.report.panels import Cell, Panel, Picture, Plot, Table
 from rankwise.report.runs import RunRow, grouped, label
-from rankwise.report.seeds import estimate, interval_method
+from rankwise.report.seeds import estimate, interval_method, unaveraged
 
 BRACKET = {"risk_lower": "True error, at least", "risk_upper": "True error, at most"}
 CODED = {"bits": "Bits", "risk_upper_train": "At most, from the training set"}
@@ -34,6 +34,7 @@ LIMITS = {
     r".*loss|bits": (0, math.inf),
     r"(adv_)?(fresh_)?gap": (-1, 1),
 }
+OUTWARDS = {"risk_lower": rounded_down, "risk_upper": rounded_up, "risk_upper_train": rounded_up}
 ONE_BAND = (
     "The band is the bracket: at each measured ε, it holds the true error under any attack of that "
     "size with 95% confidence."
@@ -100,7 +101,7 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     rows: list[list[Cell]] = [
         [
             *map(seeds[0].cell, (*others, "Attack", "ε")),
-            *(estimate(seeds, metric) for metric in shown),
+            *(unaveraged(seeds, metric) or estimate(seeds, metric) for metric in shown),
         ]
         for seeds in groups
     ]

@@ -67,7 +67,7 @@ class ClassifierStack(Stack):
         adam.taken += last + 1 - step
         self.reach(last)
 
-    def stacked_updates(self, step: int, members: Sequence[int]) -> Iterator[Update]:
+    def stacked_updates(self, step: int) -> Iterator[Update]:
         """What `Classifier.updates` yields, with all members' rows gathered at once."""
         first = self.classifiers[0]
         epoch, (number,) = first.pace.batches(step)

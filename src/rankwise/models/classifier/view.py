@@ -179,4 +179,5 @@ VIEW = View(
     run_panels,
     limits_caption,
     limits=robustness.LIMITS,
+    outwards=robustness.OUTWARDS,
 )

@@ -16,6 +16,7 @@ from rankwise.models.generative.unroll import unroll_loss, unrolled_scores
 from rankwise.processes import check_memory
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
+from rankwise.settings.model import LAMBDAS
 from rankwise.settings.run import RunSettings
 from rankwise.training import devices
 from rankwise.training.algorithm import Algorithm, Tensors, Update, adam, cosine
@@ -26,8 +27,6 @@ UNROLL_POINTS = 1500
 
 COMPILE_STEPS = 5000
 """Compiling takes a minute or two, which a shorter run does not win back."""
-
-LAMBDAS = ("lambda1", "lambda2", "lambda3")
 
 AUTOENCODER, UNROLL = -2, -1
 """The warm-up's optimisers come last."""

@@ -12,7 +12,7 @@ from rankwise.attacks.modules import evaluating
 from rankwise.data.splits import Splits, as_floats, for_statistics, is_image
 from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
-from rankwise.models.generative.algorithm import LAMBDAS, UNROLL_POINTS, GenerativeAlgorithm
+from rankwise.models.generative.algorithm import UNROLL_POINTS, GenerativeAlgorithm
 from rankwise.models.generative.autoencoder import Autoencoder
 from rankwise.models.generative.loaded import GenerativeRun
 from rankwise.models.generative.nets import GenerativeNets
@@ -26,6 +26,7 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.identity import fingerprint
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
+from rankwise.settings.model import LAMBDAS
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
 from rankwise.training.stacks.twins import TwinStack

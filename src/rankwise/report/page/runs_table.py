@@ -18,7 +18,7 @@ from rankwise.report.runs import (
     unequal_keys,
     varied_keys,
 )
-from rankwise.report.seeds import spans
+from rankwise.report.seeds import spans, unaveraged
 from rankwise.report.survey import Survey
 
 MEASURED = ("finished", "repeat")
@@ -55,6 +55,8 @@ def runs_table(found: Survey) -> Table:
 def _figure(run: RunRow, metric: str) -> Cell:
     if run.status not in MEASURED or metric not in run.metrics:
         return None
+    if metric in run.view.outwards:
+        return unaveraged([run], metric)
     return value if isinstance(value := run.number(metric), int | float) else None
 
 

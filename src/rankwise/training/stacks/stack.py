@@ -128,7 +128,10 @@ class Stack(Algorithm):
     def losses(self, update: Update, flats: list[Tensor], state: Tensors, given: Tensors) -> Loss:
         return self.for_all(update.loss, flats, state, given)
 
-    def stacked_updates(self, step: int, members: Sequence[int]) -> Iterator[Update]:
+    def stacked_updates(self, step: int) -> Iterator[Update]:
+        return self.updates_of(step, range(len(self.members)))
+
+    def updates_of(self, step: int, members: Sequence[int]) -> Iterator[Update]:
         """Those members' updates as one. An idle row is given a copy of another's inputs."""
         active = [k for k in self.active if k in members]
         theirs = (self.members[k].updates(step, self.members[k].stream(step)) for k in active)
@@ -141,7 +144,7 @@ class Stack(Algorithm):
             )
 
     def take_step(self, step: int, engine: Any) -> None:
-        for update in self.stacked_updates(step, range(len(self.members))) if self.active else ():
+        for update in self.stacked_updates(step) if self.active else ():
             arguments = list(self.flats), self._state
             given = update.batch | update.numbers
             loss = self.losses(update, *arguments, given)

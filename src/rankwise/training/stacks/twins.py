@@ -37,7 +37,7 @@ class TwinStack(Stack):
             return super().take_step(step, engine)
         leaders, family = self._leaders(), self._family
         led_by = torch.tensor(leaders, device=self.device)[family]
-        for update in self.stacked_updates(step, leaders):
+        for update in self.updates_of(step, leaders):
             state = {name: stacked[leaders] for name, stacked in self._state.items()}
             flats = [flat[leaders] for flat in self.flats]
             loss = self.losses(update, flats, state, update.batch | update.numbers)

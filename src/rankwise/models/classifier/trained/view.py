@@ -29,5 +29,6 @@ VIEW = View(
     caption=limits_caption,
     conclude=conclude,
     limits=robustness.LIMITS,
+    outwards=robustness.OUTWARDS,
     summarised=False,
 )
