@@ -6,6 +6,8 @@ import signal
 import pytest
 import torch
 
+from rankwise.data import synthetic
+from rankwise.data.splits import Split
 from rankwise.runs import stack
 from rankwise.runs.job import Job
 from rankwise.training.stacks import graphs
@@ -17,7 +19,20 @@ HUNDRED_STEPS += ["steps=100", "log_every=10"]
 UNNORMALISED = [*TINY_CLASSIFIER, "model.spectral_norm=false"]  # whose graph is quick to trace
 
 
-def assert_close_runs(a, b, tolerance):
+@pytest.fixture
+def doubles(monkeypatch):
+    """Training amplifies fp32's rounding by an amount that depends on the CPU. In fp64 a stack and
+    a single job agree so closely that any other difference shows.
+    """
+    monkeypatch.setattr(synthetic, "Split", lambda x, *y: Split(x.double(), *y))
+    for kind in (torch.Tensor, torch.nn.Module):
+        monkeypatch.setattr(kind, "float", kind.double)
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+def assert_close_runs(a, b, tolerance=1e-10):
     ours, theirs = checkpoint(a), checkpoint(b)
     if "prior" in ours["weights"]:
         # The critic's last bias cancels out of the loss, so Adam magnifies its rounding errors.
@@ -26,8 +41,7 @@ def assert_close_runs(a, b, tolerance):
     torch.testing.assert_close(ours["weights"], theirs["weights"], atol=tolerance, rtol=0)
     rows = [list(csv.DictReader((run / "metrics.csv").read_text().splitlines())) for run in (a, b)]
     for row, other in zip(*rows, strict=True):
-        numbers = {name: float(cell) for name, cell in other.items()}
-        expected = pytest.approx(numbers, abs=tolerance, rel=1e-5)  # rounding grows with a loss
+        expected = pytest.approx({name: float(cell) for name, cell in other.items()}, abs=tolerance)
         assert {name: float(cell) for name, cell in row.items()} == expected
 
 
@@ -58,22 +72,24 @@ def assert_close_runs(a, b, tolerance):
         (["model.hidden=[130,130]"], {"seed": "0,1"}),  # by power iteration, with its buffers
     ],
 )
+@pytest.mark.usefixtures("doubles")
 def test_a_stacked_classifier_matches_the_same_job_alone(sweep, train, fixed, swept):
     folder = sweep("sweep", *fixed, *(f"{k}={v}" for k, v in swept.items()), base=HUNDRED_STEPS)
     last = {key: values.split(",")[-1] for key, values in swept.items()}
     stacked = folder / "_".join(f"{k.removeprefix('model.')}-{v}" for k, v in last.items())
     alone = train("alone", *fixed, *(f"{k}={v}" for k, v in last.items()), base=HUNDRED_STEPS)
     assert result(stacked)["environment"]["stack_size"] == 2 ** len(swept)
-    assert_close_runs(stacked, alone, tolerance=1e-5)
+    assert_close_runs(stacked, alone)
 
 
 @pytest.mark.parametrize("model", ["lwgan", "lwgan_published"])
+@pytest.mark.usefixtures("doubles")
 def test_a_stacked_lwgan_matches_the_same_job_alone(sweep, train, model):
     fixed = [f"model={model}", "steps=100", "log_every=10", "model.activation=silu"]
     folder = sweep("sweep", *fixed, "model.lambda3=0,1", "seed=0,1")
     assert result(folder / "lambda3-1_seed-1")["environment"]["stack_size"] == 4
     alone = train("alone", *fixed, "model.lambda3=1", "seed=1")
-    assert_close_runs(folder / "lambda3-1_seed-1", alone, tolerance=1e-4)
+    assert_close_runs(folder / "lambda3-1_seed-1", alone)
 
 
 @pytest.mark.parametrize(("base", "extra"), [(TINY, []), (UNNORMALISED, ["attack=fgsm"])])
@@ -121,6 +137,7 @@ def test_members_whose_checkpoints_differ_resume_exactly(sweep, monkeypatch, bas
         assert_same_run(folder / f"seed-{k}", whole / f"seed-{k}")
 
 
+@pytest.mark.usefixtures("doubles")
 def test_jobs_that_differ_only_in_lambda_compute_their_start_once(sweep, train, monkeypatch):
     losses, rows = Stack.losses, {}
 
@@ -132,7 +149,7 @@ def test_jobs_that_differ_only_in_lambda_compute_their_start_once(sweep, train, 
     folder = sweep("sweep", "model.lambda3=0,1", "model.lr=0.001,0.002", "seed=0,1")
     assert (rows[min(rows)], rows[0], rows[1]) == (4, 4, 8)
     alone = train("alone", "model.lambda3=0", "model.lr=0.002", "seed=1")
-    assert_close_runs(folder / "lambda3-0_lr-0.002_seed-1", alone, tolerance=1e-4)
+    assert_close_runs(folder / "lambda3-0_lr-0.002_seed-1", alone)
 
 
 def test_twins_that_are_cut_in_their_shared_start_resume_exactly(sweep, monkeypatch):
@@ -154,6 +171,7 @@ def test_twins_that_are_cut_in_their_shared_start_resume_exactly(sweep, monkeypa
         assert_same_run(folder / run.name, run)
 
 
+@pytest.mark.usefixtures("doubles")
 def test_a_job_from_an_interrupted_stack_resumes_alone(sweep, train, monkeypatch):
     settle = Stack.settle
 
@@ -169,7 +187,7 @@ def test_a_job_from_an_interrupted_stack_resumes_alone(sweep, train, monkeypatch
         "interrupted",
         4,
     )
-    assert_close_runs(train("sweep/seed-1", "seed=1"), train("alone", "seed=1"), tolerance=1e-5)
+    assert_close_runs(train("sweep/seed-1", "seed=1"), train("alone", "seed=1"))
 
 
 @pytest.mark.parametrize("base", [TINY, UNNORMALISED])
@@ -217,4 +235,4 @@ def test_a_compiled_stack_matches_the_job_alone(sweep, train, monkeypatch):
         "sweep", "attack=fgsm", "seed=range(3)", "hydra.launcher.compile=true", base=HUNDRED_STEPS
     )
     alone = train("alone", "attack=fgsm", "seed=2", base=HUNDRED_STEPS)
-    assert_close_runs(folder / "seed-2", alone, tolerance=1e-5)
+    assert_close_runs(folder / "seed-2", alone)

@@ -186,7 +186,7 @@ class GenerativeAlgorithm(Algorithm):
         order = torch.randperm(len(self.samples), generator=torch_stream(self.run.seed, "unroll"))
         points = self.scaled(devices.gather(self.samples, order[:UNROLL_POINTS], self.device))
         scores = unrolled_scores(self.to_unroll(points).cpu().numpy(), self.nets.latent_dim)
-        return points, torch.as_tensor(scores, dtype=torch.float32, device=self.device)
+        return points, torch.as_tensor(scores).to(points)
 
 
 def _autoencoder_loss(nets: GenerativeNets, given: Tensors) -> Loss:
