@@ -1,5 +1,6 @@
 """What every process of rankwise sets up for itself."""
 
+import atexit
 import gc
 import logging
 import multiprocessing
@@ -27,6 +28,7 @@ def log_to_stderr(level: int = logging.INFO) -> None:
 def collect_garbage_seldom() -> None:
     """Python would keep searching the millions of objects that torch and Lightning import."""
     gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)  # or it would take a second to free them one by one
 
 
 def die_with_parent() -> None:

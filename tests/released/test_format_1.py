@@ -199,3 +199,13 @@ def test_a_sweep_of_the_release_is_extended_with_its_own_defaults(cli):
     assert result("grid/seed-1")["config"]["model"]["prior"] is None
     cli(*COMMANDS["lwgan"].split()[:-1], "out=new")
     assert result("new")["config"]["model"]["prior"] == "fitted"
+
+
+def test_an_experiment_that_the_release_began_keeps_its_seeds_and_its_raw_samples(cli):
+    Path("figure").mkdir()
+    shutil.move("wgan_gp", "figure/first")
+    keys = [*COMMANDS["wgan_gp"].split()[1:-1], "model.latent_dim=5", "hydra.launcher.workers=1"]
+    outcome = cli("reproduce", "dimension_mismatch", *keys, "out=figure")
+    assert "3 jobs in figure; 1 finished already" in outcome.err
+    assert outcome.out.count("Report: ") == 1
+    assert "covers the surface worse" in Path("figure/report.html").read_text(encoding="utf-8")

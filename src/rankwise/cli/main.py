@@ -1,8 +1,6 @@
 """The `rankwise` command: choose a subcommand, and turn its outcome into an exit status."""
 
 import argparse
-import atexit
-import gc
 import io
 import sys
 from importlib import import_module
@@ -49,7 +47,6 @@ def main(argv: list[str] | None = None) -> int:
     if argv is None:  # the process is ours
         argv = sys.argv[1:]
         collect_garbage_seldom()
-        atexit.register(gc.freeze)  # or Python would take a second to free them one by one
     command = _parser().parse_args(argv[:1] or ["--help"]).command
     _prepare_output()
     try:

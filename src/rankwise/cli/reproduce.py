@@ -24,11 +24,11 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_args(arguments)
     from rankwise.cli import train
-    from rankwise.report.page.write import write_report
     from rankwise.report.panels import Table
     from rankwise.report.reproduction import compare, experiments
     from rankwise.report.runs import aligned, spelled
     from rankwise.runs.editions import holds_first_edition
+    from rankwise.sweep.conclude import reporting_at_the_end
 
     known = experiments()
     if options.name is None:
@@ -51,16 +51,16 @@ def main(arguments: list[str]) -> None:
         sweeps.setdefault(tuple(keys.values()), []).append(model)
     changes = [text for text in options.overrides if not text.startswith("out=")]
     failure = None
-    for sweep, models in sweeps.items():
-        chosen = f"model={','.join(models)}"
-        try:
-            train.main(["-m", *(chosen if text == "model" else text for text in sweep)])
-        except RunFailed as error:  # the jobs that finished are still worth comparing
-            failure = error
-    if RunFolder(folder).runs_inside():
-        tables = resolve_name(experiment.worked)() if experiment.worked else []
-        worked = [Table(**table) for table in tables]
-        print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)
-        write_report(folder, views())  # again, now with the verdicts
+    with reporting_at_the_end():
+        for sweep, models in sweeps.items():
+            chosen = f"model={','.join(models)}"
+            try:
+                train.main(["-m", *(chosen if text == "model" else text for text in sweep)])
+            except RunFailed as error:  # the jobs that finished are still worth comparing
+                failure = error
+        if RunFolder(folder).runs_inside():
+            tables = resolve_name(experiment.worked)() if experiment.worked else []
+            worked = [Table(**table) for table in tables]
+            print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)
     if failure:
         raise failure
