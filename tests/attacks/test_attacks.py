@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 import rankwise
-from rankwise.attacks import fgsm, pgd
+from rankwise.attacks import ascent, fgsm, pgd
 from rankwise.attacks.ascent import Fgsm, Pgd
 from rankwise.attacks.base import functional_slope
 from rankwise.attacks.threat import Threat
@@ -198,3 +198,16 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(rankwise.InputError, match=expected):
             call()
+
+
+@pytest.mark.parametrize("norm", ["inf", "2"])
+def test_restarts_in_one_batch_find_what_they_find_in_turn(monkeypatch, norm):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 4)).double()
+    x, y = torch.randn(20, 3).double(), torch.randint(4, (20,))
+    found = []
+    for values in (1, 2 * x.numel(), 10 * x.numel()):
+        monkeypatch.setattr(ascent, "VALUES_AT_ONCE", values)
+        found.append(pgd(model, x, y, 2.0, norm=norm, steps=2, restarts=5))
+    torch.testing.assert_close(found[1:], [found[0]] * 2)
+    assert not found[0].allclose(pgd(model, x, y, 2.0, norm=norm, steps=2, restarts=1))

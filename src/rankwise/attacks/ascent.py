@@ -13,6 +13,9 @@ from rankwise.attacks.threat import choose
 PGD_REACH = 2.5
 """By default PGD's steps add up to this many ε, enough to cross the ball from any start."""
 
+VALUES_AT_ONCE = 10_000
+"""PGD's restarts share a batch of up to this many input values, which takes hardly longer."""
+
 
 @dataclass(frozen=True)
 class Fgsm(Attack):
@@ -47,14 +50,28 @@ class Pgd(Attack):
         return self.threat.unit_noise(x, self.restarts, stream)
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
-        threat, worst, worst_lead = self.threat, x, lead(f(x), y)
-        for start in noise:
-            point = threat.project(x, x + threat.epsilon * start)
-            for step in range(self.steps + 1):
-                gradient, logits = slope(f, point, y) if step < self.steps else (None, f(point))
-                point_lead = lead(logits, y)
+        worst, worst_lead = x, lead(f(x), y)
+        for starts in noise.split(max(VALUES_AT_ONCE // x.numel(), 1)):
+            found = self._climb(
+                f, torch.cat([x] * len(starts)), y.repeat(len(starts)), starts.flatten(0, 1), slope
+            )
+            for point, point_lead in zip(*(each.split(len(x)) for each in found), strict=True):
                 worst = choose(point_lead > worst_lead, point, worst)
                 worst_lead = torch.maximum(point_lead, worst_lead)
-                if gradient is not None:
-                    point = threat.project(x, point + self.stride * threat.steepest(gradient))
         return worst
+
+    def _climb(
+        self, f: Network, x: Tensor, y: Tensor, start: Tensor, slope: Slope
+    ) -> tuple[Tensor, Tensor]:
+        """The most wrongly classified point on the way from `start`, and its `lead`."""
+        threat = self.threat
+        worst = point = threat.project(x, x + threat.epsilon * start)
+        worst_lead = x.new_full(y.shape, -torch.inf)
+        for step in range(self.steps + 1):
+            gradient, logits = slope(f, point, y) if step < self.steps else (None, f(point))
+            point_lead = lead(logits, y)
+            worst = choose(point_lead > worst_lead, point, worst)
+            worst_lead = torch.maximum(point_lead, worst_lead)
+            if gradient is not None:
+                point = threat.project(x, point + self.stride * threat.steepest(gradient))
+        return worst, worst_lead

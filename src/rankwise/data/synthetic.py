@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -60,5 +61,5 @@ def two_spirals(
         draw(n_validation, "validation"),
         draw(n_test, "test"),
         classes=2,
-        fresh=lambda n, draw_seed: draw(n, "fresh", draw_seed),
+        fresh=lru_cache(maxsize=1)(lambda n, draw_seed: draw(n, "fresh", draw_seed)),
     )

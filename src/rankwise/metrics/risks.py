@@ -22,6 +22,13 @@ class Outcomes:
     wrong: Tensor
     loss: Tensor
 
+    @classmethod
+    def of(cls, logits: Tensor, labels: Tensor) -> "Outcomes":
+        # With a row for each class, a CPU's vector instructions run along the samples.
+        by_class = logits.T[None].to(torch.float64, memory_format=torch.contiguous_format)
+        loss = cross_entropy(by_class, labels[None], reduction="none")[0]
+        return cls(is_wrong(logits.contiguous(), labels), loss)
+
 
 def outcomes(
     model: nn.Module, split: Split, attack: Attack | None, stream: torch.Generator
@@ -30,9 +37,7 @@ def outcomes(
         run_attack(attack, model, part.x, part.labels, stream) if attack else part.x
         for part in split.parts(batch_size(split.x))
     )
-    logits = joined((logits_of(model, x) for x in inputs), len(split)).double()
-    loss = cross_entropy(logits, split.labels, reduction="none")
-    return Outcomes(is_wrong(logits, split.labels), loss)
+    return Outcomes.of(joined((logits_of(model, x) for x in inputs), len(split)), split.labels)
 
 
 def gap_metrics(

@@ -7,8 +7,14 @@ import pandas as pd
 import pytest
 import torch
 
+from rankwise.attacks.ascent import Fgsm, Pgd
+from rankwise.attacks.threat import Threat
+from rankwise.data.splits import Split
+from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.algorithm import Classifier
-from rankwise.models.classifier.kernel import Kernel, library
+from rankwise.models.classifier.kernel import Kernel, kernel_outcomes, library
+from rankwise.nets import ConstrainedMlp
+from rankwise.record.folder import RunFolder
 from support import TINY_CLASSIFIER, assert_same_run, checkpoint, interrupting, overrides, result
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -53,6 +59,40 @@ def test_it_takes_a_users_table_with_three_classes(train, calls):
     keys = ["data=file", "data.path=t.csv", "data.n_test=20", "model.hidden=[16]"]
     assert_close_runs(train("kernel", *keys, base=KERNEL), train("general", *keys, base=FGSM))
     assert calls
+
+
+@pytest.mark.parametrize(("hidden", "classes", "epsilon"), [([5, 10, 2], 2, 0.5), ([16], 3, 0.0)])
+def test_it_measures_a_large_sample_as_the_general_path_does(hidden, classes, epsilon):
+    torch.manual_seed(0)
+    n, features = 50_007, 2 if classes == 2 else 4  # the last vector is not full
+    net = ConstrainedMlp((features,), (classes,), hidden, norm=2.0)
+    split, attack = (
+        Split(3 * torch.randn(n, features), torch.randint(classes, (n,))),
+        Fgsm(Threat(epsilon)),
+    )
+    for ours, under in zip(kernel_outcomes(net, split, attack), (None, attack), strict=True):
+        theirs = outcomes(net.plain(), split, under, torch.Generator())
+        # Rounding decides a sample only where two logits tie, or a gradient's sign is in doubt.
+        differs = (ours.wrong != theirs.wrong) | ((ours.loss - theirs.loss).abs() > 1e-5)
+        assert differs.sum() <= 2
+    assert kernel_outcomes(net, split, Pgd(Threat(0.5), 2)) is None
+    assert kernel_outcomes(net, split, Fgsm(Threat(0.5, clip=(0.0, 1.0)))) is None
+
+
+def test_a_run_and_its_evaluation_agree_on_the_fresh_sample(cli, train):
+    run = train("run", "evaluation.fresh_samples=50000", "evaluation.bracket_samples=0", base=FGSM)
+    cli("evaluate", run)
+    (again,) = RunFolder(run).read_evaluations()
+    general = train(
+        "general",
+        "evaluation.fresh_samples=50000",
+        "evaluation.bracket_samples=0",
+        "trainer.compile=false",
+        base=FGSM,
+    )
+    for name in ("fresh_loss", "adv_fresh_loss", "adv_fresh_gap"):
+        assert again["metrics"][name] == result(run)["metrics"][name]
+        assert again["metrics"][name] == pytest.approx(result(general)["metrics"][name], abs=5e-5)
 
 
 def test_a_stack_equals_its_jobs_and_both_resume_exactly(train, sweep):

@@ -59,6 +59,8 @@ class Activation(Operation):
     def __init__(self, function: Callable[[Tensor], Tensor], curve: Curve) -> None:
         self.function, self.curve = function, curve
         self.lipschitz = max(map(abs, curve.slopes))
+        self._lined: tuple[Box, tuple[Tensor, ...]] | None = None
+        """The last box and its lines, which each later layer's refinement asks for again."""
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         return self.function(inputs[0])
@@ -81,13 +83,23 @@ class Activation(Operation):
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor]:
         """CROWN (Zhang et al., 2018): the lower line for a positive coefficient, else the upper."""
-        box = inputs[0]
-        upper = lower = self._chord(box)
-        if self.curve.convex:  # the tangent at the centre leaves the least area above it
-            lower = self._chord(Box(box.centre, box.radius * 1e-3))
+        if self._lined is None or self._lined[0] is not inputs[0]:
+            self._lined = inputs[0], self._lines(inputs[0])
+        lower, below, upper, above = self._lined[1]
         rising, falling = coefficients.clamp_min(0), coefficients.clamp_max(0)
-        constant = dot(rising, self._gaps(box, lower)[0]) + dot(falling, self._gaps(box, upper)[1])
+        constant = dot(rising, below) + dot(falling, above)
         return [torch.addcmul(rising * lower[:, None], falling, upper[:, None])], constant
+
+    def _lines(self, box: Box) -> tuple[Tensor, ...]:
+        """The slope and the intercept of the lower line, and then of the upper."""
+        upper = self._chord(box)
+        if not self.curve.convex:
+            below, above = self._gaps(box, upper)
+            return upper, below, upper, above
+        # The tangent at the centre leaves the least area above it.
+        lower = self._chord(Box(box.centre, box.radius * 1e-3))
+        above = torch.maximum(*(self(end) - upper * end for end in (box.low, box.high)))
+        return lower, self._gaps(box, lower)[0], upper, above
 
     def _chord(self, box: Box) -> Tensor:
         """Any slope is sound, because `_gaps` then places the line."""
@@ -113,7 +125,7 @@ class Activation(Operation):
                 self.curve.bend * ((end - start) / pieces) ** 2 / 8,
             )
             lows.append(gaps.amin(0) - missed)
-            highs.append(gaps.amax(0) + (0 if self.curve.convex else missed))
+            highs.append(gaps.amax(0) + missed)
         return torch.stack(lows).amin(0), torch.stack(highs).amax(0)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -31,6 +31,12 @@ from rankwise.training.loss import Loss
 def plain(net: nn.Module) -> nn.Module:
     """Our constrained networks as standard layers, and any other as it is."""
     return net.plain() if isinstance(net, Layered) else net
+
+
+@lru_cache(maxsize=1)
+def _shuffled(samples: int, seed: int, epoch: int) -> Tensor:
+    """The members of a stack that have one seed ask for it in turn."""
+    return torch.randperm(samples, generator=torch_stream(seed, "epoch", epoch))
 
 
 class Classifier(Algorithm):
@@ -88,8 +94,7 @@ class Classifier(Algorithm):
     def order(self, epoch: int) -> Tensor:
         """Each epoch visits every sample once, in an order that follows from the seed."""
         if epoch != self._epoch:
-            stream = torch_stream(self.run.seed, "epoch", epoch)
-            order = torch.randperm(len(self.samples), generator=stream)
+            order = _shuffled(len(self.samples), self.run.seed, epoch)
             order = order.sort().values if self.run.trainer.overfit_batches else order
             self._epoch, self._order = epoch, order.to(self.device)
         return self._order

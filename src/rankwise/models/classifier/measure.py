@@ -1,5 +1,6 @@
 """A classifier's final metrics: errors and gaps, the strength of the attack, and the bounds."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -15,13 +16,15 @@ from rankwise.bounds.rademacher import FIT_STEPS, estimate_rademacher
 from rankwise.data.splits import Split, Splits, for_statistics
 from rankwise.errors import InputError
 from rankwise.estimates import Estimate, share_estimate
-from rankwise.metrics.risks import gap_metrics, outcomes
+from rankwise.metrics.risks import Outcomes, gap_metrics, outcomes
 from rankwise.models.classifier.attack import attacked_samples, build_attack, evaluation_attack
 from rankwise.models.classifier.bracket import Judge
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
 
 Metrics = dict[str, Any]
+Shortcut = Callable[[Split, Attack], list[Outcomes] | None]
+"""A quicker way to the clean and the attacked outcomes, which may not apply."""
 
 WEAK_ATTACK_MARGIN = 0.05
 """A warning is due when PGD's error is this far above that of the evaluated attack."""
@@ -41,8 +44,10 @@ TRAIN_MORE = (
 CHECK_INPUTS = "Check data.range, model.mean and model.std, and that the classes are in its order."
 
 
-def measure(model: nn.Module, data: Splits, config: Config) -> tuple[Metrics, list[str]]:
-    metrics, warnings, stream = measure_errors(model, data, config)
+def measure(
+    model: nn.Module, data: Splits, config: Config, shortcut: Shortcut | None = None
+) -> tuple[Metrics, list[str]]:
+    metrics, warnings, stream = measure_errors(model, data, config, shortcut=shortcut)
     try:
         return metrics | chain_metrics(model, data, config, stream), warnings
     except InputError as refusal:
@@ -50,7 +55,11 @@ def measure(model: nn.Module, data: Splits, config: Config) -> tuple[Metrics, li
 
 
 def measure_errors(
-    model: nn.Module, data: Splits, config: Config, with_gaps: bool = True
+    model: nn.Module,
+    data: Splits,
+    config: Config,
+    with_gaps: bool = True,
+    shortcut: Shortcut | None = None,
 ) -> tuple[Metrics, list[str], torch.Generator]:
     """Also returns the random stream, for the measurements that follow."""
     evaluation, spec = config["evaluation"], evaluation_attack(config)
@@ -59,13 +68,20 @@ def measure_errors(
     n_fresh = 0 if attack.COSTLY else evaluation.get("fresh_samples")
     fresh = data.fresh(n_fresh, evaluation["seed"]) if data.fresh and n_fresh else None
 
-    splits = [data.train if with_gaps and not attack.COSTLY else None, test, fresh]
+    known = shortcut(fresh, attack) if shortcut and fresh else None
+    splits = [
+        data.train if with_gaps and not attack.COSTLY else None,
+        test,
+        None if known else fresh,
+    ]
     clean: list[Any] = [split and outcomes(model, split, None, stream) for split in splits]
     attacked, some = clean, evaluation.get("attacked_train_samples")
     if attack.threat.epsilon > 0:
         if splits[0] and some and some < len(data.train):
             splits[0] = data.train[torch.randperm(len(data.train), generator=stream)[:some]]
         attacked = [split and outcomes(model, split, attack, stream) for split in splits]
+    if known:
+        clean[2], attacked[2] = known
     judge = Judge(model, test.x, attack.threat, evaluation)
     judged = held_out = judge(test, attacked[1].wrong, stream)
     own_stream = torch_stream(config["seed"], "bracket", evaluation["seed"])

@@ -1,5 +1,6 @@
 """How a classifier is built, trained, measured and opened."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rankwise.losses import OFFERED
 from rankwise.models.arrays import as_batch
 from rankwise.models.classifier.algorithm import Classifier, plain
 from rankwise.models.classifier.attack import build_attack
+from rankwise.models.classifier.kernel import kernel_outcomes
 from rankwise.models.classifier.preview import preview
 from rankwise.models.classifier.quantizing import Quantizing
 from rankwise.models.classifier.stack import ClassifierStack
@@ -81,7 +83,9 @@ class Model(BaseModel):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         from rankwise.models.classifier.measure import measure
 
-        metrics, warnings = measure(plain(self.network), data, self.config)
+        declined = self.config["trainer"].get("compile") is False
+        shortcut = None if declined else partial(kernel_outcomes, self.network)
+        metrics, warnings = measure(plain(self.network), data, self.config, shortcut)
         compression, refusals = self.compression(data)
         return metrics | self.size() | compression, warnings + refusals
 

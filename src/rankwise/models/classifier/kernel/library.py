@@ -8,6 +8,7 @@ import platform
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -19,7 +20,7 @@ from rankwise.errors import first_line
 
 log = logging.getLogger(__name__)
 
-FLAGS = ["-O2", "-ftree-vectorize", "-fno-math-errno", "-Wno-psabi", "-shared", "-fPIC"]
+FLAGS = ["-O2", "-ftree-vectorize", "-fpeel-loops", "-fno-math-errno", "-Wno-psabi"]
 INSTRUCTIONS = {"AVX512": ["-mavx512f", "-mfma"], "AVX2": ["-mavx2", "-mfma"]}
 """By torch's name for the processor. They are in the file's name, as machines may share a cache."""
 COMPILE_SECONDS = 120
@@ -31,7 +32,7 @@ def compiled(sizes: tuple[int, ...]) -> ctypes.CDLL | None:
     source = files(__package__).joinpath("steps.c").read_bytes()
     command = [
         *shlex.split(os.environ.get("CC") or "cc"),
-        *FLAGS,
+        *(*FLAGS, "-shared", "-fPIC"),
         *INSTRUCTIONS.get(torch.backends.cpu.get_cpu_capability(), ()),
         f"-DLAYERS={len(sizes) - 1}",
         f"-DSIZES={','.join(map(str, sizes))}",
@@ -55,3 +56,15 @@ def compiled(sizes: tuple[int, ...]) -> ctypes.CDLL | None:
     except (OSError, subprocess.SubprocessError) as error:
         log.info("Training without the C kernel, which is slower: %s", first_line(error))
         return None
+
+
+def call(function: Callable[..., object], *arguments: object) -> None:
+    def in_c(value: object) -> object:
+        if isinstance(value, torch.Tensor):
+            assert value.is_contiguous()
+            return ctypes.c_void_p(value.data_ptr())
+        if isinstance(value, float):
+            return ctypes.c_float(value)
+        return ctypes.c_int64(value) if isinstance(value, int) else value
+
+    function(*map(in_c, arguments))

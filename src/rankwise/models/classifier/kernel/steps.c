@@ -206,9 +206,14 @@ void train(float *theta, float *mean, float *square, const double *adam, int64_t
     }
 }
 
-/* How many samples are wrong, as they are and under the attack, with exact norms. */
+INLINE void store(const vector *logits, int lanes, int64_t samples, float *into) {
+    EACH(k, size[LAYERS]) memcpy(into + k * samples, logits + k, sizeof(float) * lanes);
+}
+
+/* How many samples are wrong, as they are and under the attack, with exact norms. Unless it is
+ * NULL, `logits` gets both sets of logits, with a row for each class. */
 void count_errors(const float *theta, const float *wanted, float epsilon, const float *x,
-                  const int64_t *labels, int64_t samples, int64_t *wrong) {
+                  const int64_t *labels, int64_t samples, int64_t *wrong, float *logits) {
     float used[ROOM], slopes[ROOM], norms[LAYERS];
     normalise(theta, wanted, EXACT_SQUARINGS, used, norms, slopes);
     wrong[0] = wrong[1] = 0;
@@ -223,8 +228,10 @@ void count_errors(const float *theta, const float *wanted, float epsilon, const 
             y[lane] = labels[start + lane];
         }
         forward(used, h);
-        wrong[0] += count_wrong(h[LAYERS], y, lanes);
-        if (epsilon > 0) attack(used, h, &y, &reach);
-        wrong[1] += count_wrong(h[LAYERS], y, lanes);
+        EACH(attacked, 2) {
+            if (attacked && epsilon > 0) attack(used, h, &y, &reach);
+            wrong[attacked] += count_wrong(h[LAYERS], y, lanes);
+            if (logits) store(h[LAYERS], lanes, samples, logits + attacked * size[LAYERS] * samples + start);
+        }
     }
 }
