@@ -2,12 +2,14 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from rankwise.models.generative.lwgan.selection import select_lambda3
+from rankwise.report import reproduction
 from rankwise.report.claims import Claim, judge
 from rankwise.report.reproduction import experiments
 from rankwise.report.runs import RunRow
@@ -174,3 +176,14 @@ def test_each_experiment_runs_and_every_claim_finds_its_runs(cli, tmp_path, name
     header, *rows = stored["table"]
     assert ("published" in header) == bool(experiments()[name].published["rows"])
     assert "published" not in header or all(row[header.index("published")] != "–" for row in rows)
+
+
+def test_models_with_grids_of_their_own_get_folders_of_their_own(cli, monkeypatch, tmp_path):
+    known = experiments()
+    by_model = {"wgan_gp": {"steps": [8]}}
+    grid = {"model": ["wae", "wgan_gp"], "steps": [4], "seed": [0]}
+    known["two"] = replace(known["dimension_mismatch"], grid=grid, by_model=by_model, claims=[])
+    monkeypatch.setattr(reproduction, "experiments", lambda: known)
+    printed = cli("reproduce", "two", *without("steps"), "out=out").out
+    assert [result(tmp_path / f"out/model-{name}")["step"] for name in grid["model"]] == [4, 8]
+    assert printed.count("Report: ") == 1

@@ -28,7 +28,8 @@ def main(arguments: list[str]) -> None:
     from rankwise.report.reproduction import compare, experiments
     from rankwise.report.runs import aligned, spelled
     from rankwise.runs.editions import holds_first_edition
-    from rankwise.sweep.conclude import reporting_at_the_end
+    from rankwise.sweep.conclude import report
+    from rankwise.sweep.series import in_series
 
     known = experiments()
     if options.name is None:
@@ -51,16 +52,18 @@ def main(arguments: list[str]) -> None:
         sweeps.setdefault(tuple(keys.values()), []).append(model)
     changes = [text for text in options.overrides if not text.startswith("out=")]
     failure = None
-    with reporting_at_the_end():
+    with in_series(["model"] * (len(sweeps) > 1)) as series:
         for sweep, models in sweeps.items():
             chosen = f"model={','.join(models)}"
             try:
                 train.main(["-m", *(chosen if text == "model" else text for text in sweep)])
             except RunFailed as error:  # the jobs that finished are still worth comparing
                 failure = error
-        if RunFolder(folder).runs_inside():
-            tables = resolve_name(experiment.worked)() if experiment.worked else []
-            worked = [Table(**table) for table in tables]
-            print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)
+    if RunFolder(folder).runs_inside():
+        tables = resolve_name(experiment.worked)() if experiment.worked else []
+        worked = [Table(**table) for table in tables]
+        print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)
+    for path, job in series.unreported.items():
+        report(path, job)
     if failure:
         raise failure

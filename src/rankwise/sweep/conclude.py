@@ -3,9 +3,6 @@
 import hashlib
 import logging
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 
 from rankwise.models import views
@@ -17,34 +14,21 @@ from rankwise.report.survey import survey
 from rankwise.report.sweep import summarize
 from rankwise.runs.tracking import Tracker
 from rankwise.settings.run import RunSettings
+from rankwise.sweep.series import CURRENT
 
 log = logging.getLogger(__name__)
-
-_postponed: ContextVar[dict[Path, RunSettings] | None] = ContextVar("postponed", default=None)
 
 
 def conclude(folder: Path, job: RunSettings) -> None:
     """`job` is any of the sweep's, for its logger and its group."""
     print(*summarize(folder, views()), sep="\n", flush=True)
-    if (later := _postponed.get()) is None:
-        _report(folder, job)
+    if series := CURRENT.get():
+        series.unreported[folder] = job
     else:
-        later[folder] = job
+        report(folder, job)
 
 
-@contextmanager
-def reporting_at_the_end() -> Iterator[None]:
-    """For a command that adds to its sweeps' folder: its page and W&B summary are made once."""
-    token = _postponed.set(later := dict[Path, RunSettings]())
-    try:
-        yield
-    finally:
-        _postponed.reset(token)
-    for folder, job in later.items():
-        _report(folder, job)
-
-
-def _report(folder: Path, job: RunSettings) -> None:
+def report(folder: Path, job: RunSettings) -> None:
     print(f"Report: {write_report(folder, views())[0]}", flush=True)
     if job.logger["name"] == "wandb":
         _log_summary(folder, job)

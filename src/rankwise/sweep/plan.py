@@ -16,6 +16,7 @@ from rankwise.runs.config import quoted
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
+from rankwise.sweep.series import CURRENT
 
 MAX_NAME_LENGTH = 120
 
@@ -55,7 +56,10 @@ def plan(
                 )
             else:
                 existing[fingerprint(folder.read_result().config)] = path
-    swept = [len(set(values)) > 1 for values in zip(*grid, strict=True)]
+    varied = series.varied if (series := CURRENT.get()) else ()
+    swept = [
+        len(set(texts)) > 1 or override_key(texts[0]) in varied for texts in zip(*grid, strict=True)
+    ]
     names = names or [folder_name(list(compress(overrides, swept))) for overrides in grid]
     jobs: dict[str, PlannedJob] = {}
     for overrides, name in zip(map(list, grid), names, strict=True):
