@@ -52,7 +52,8 @@ def overrides(*extra, base=TINY):
     """`base`, with `extra` added or in place of the same keys, and any warm-up cut short."""
     by_key = {text.partition("=")[0]: text for text in map(str, [*base, *extra])}
     models = by_key.get("model", "lwgan").removeprefix("model=").split(",")
-    if "model.unroll_steps" in by_key and set(models) <= {"lwgan", "iwgan", "wae"}:
+    has_warm_up = set(models) <= {"lwgan", "iwgan", "wae"} and by_key.get("size") != "size=paper"
+    if "model.unroll_steps" in by_key and has_warm_up:
         by_key.setdefault("model.autoencoder_steps", "model.autoencoder_steps=6")
     return list(by_key.values())
 

@@ -229,6 +229,7 @@ def test_without_a_compiler_a_stack_runs_eagerly(cli, sweep, monkeypatch, tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("doubles")
 def test_a_compiled_stack_matches_the_job_alone(sweep, train, monkeypatch):
     monkeypatch.setattr(graphs.log, "warning", lambda *given: pytest.fail(str(given)))
     folder = sweep(
