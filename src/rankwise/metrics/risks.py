@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from rankwise.attacks.base import Attack
 from rankwise.attacks.modules import batch_size, logits_of, run_attack
@@ -25,8 +24,8 @@ class Outcomes:
     @classmethod
     def of(cls, logits: Tensor, labels: Tensor) -> "Outcomes":
         # With a row for each class, a CPU's vector instructions run along the samples.
-        by_class = logits.T[None].to(torch.float64, memory_format=torch.contiguous_format)
-        loss = cross_entropy(by_class, labels[None], reduction="none")[0]
+        by_class = logits.T.contiguous().double()
+        loss = -by_class.log_softmax(0).gather(0, labels[None])[0]
         return cls(is_wrong(logits.contiguous(), labels), loss)
 
 
