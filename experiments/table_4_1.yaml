@@ -1,5 +1,5 @@
 title: "Table 4.1: adversarial generalization gaps on two spirals"
-cost: 10 min
+cost: 5 min
 grid:
   data: [two_spirals]
   model: [nn_5_10_2_5_8, nn_5_10_2_5, nn_5_10_2] # the slowest first
