@@ -32,16 +32,16 @@ def doubles(monkeypatch):
     torch.set_default_dtype(torch.float32)
 
 
-def assert_close_runs(a, b, tolerance=1e-10):
+def assert_close_runs(a, b):
     ours, theirs = checkpoint(a), checkpoint(b)
     if "prior" in ours["weights"]:
         # The critic's last bias cancels out of the loss, so Adam magnifies its rounding errors.
         for saved in (ours, theirs):
             del saved["weights"]["critic.5.bias"]
-    torch.testing.assert_close(ours["weights"], theirs["weights"], atol=tolerance, rtol=0)
+    torch.testing.assert_close(ours["weights"], theirs["weights"], atol=1e-10, rtol=0)
     rows = [list(csv.DictReader((run / "metrics.csv").read_text().splitlines())) for run in (a, b)]
     for row, other in zip(*rows, strict=True):
-        expected = pytest.approx({name: float(cell) for name, cell in other.items()}, abs=tolerance)
+        expected = pytest.approx({name: float(cell) for name, cell in other.items()}, abs=1e-10)
         assert {name: float(cell) for name, cell in row.items()} == expected
 
 

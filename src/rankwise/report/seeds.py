@@ -50,6 +50,10 @@ def unaveraged(runs: Sequence[RunRow], metric: str) -> Cell:
     return " ".join(map(str, values)) if few else None
 
 
+def metric_cell(runs: Sequence[RunRow], metric: str) -> Cell:
+    return unaveraged(runs, metric) or estimate(runs, metric)
+
+
 def interval_method(groups: Iterable[Sequence[RunRow]]) -> str:
     counts = {len(group) for group in groups}
     several = (
@@ -78,7 +82,7 @@ def seed_table(
         [
             *(group[0].cell(key) for key in keys),
             len(group),
-            *(unaveraged(group, metric) or estimate(group, metric) for metric in metrics),
+            *(metric_cell(group, metric) for metric in metrics),
         ]
         for group in groups
     ]

@@ -10,7 +10,7 @@ from rankwise.report import plots
 from rankwise.report.numbers import rounded_down, rounded_up, spelled_size
 from rankwise.report.panels import Cell, Panel, Picture, Plot, Table
 from rankwise.report.runs import RunRow, grouped, label
-from rankwise.report.seeds import estimate, interval_method, unaveraged
+from rankwise.report.seeds import estimate, interval_method, metric_cell
 
 BRACKET = {"risk_lower": "True error, at least", "risk_upper": "True error, at most"}
 CODED = {"bits": "Bits", "risk_upper_train": "At most, from the training set"}
@@ -101,7 +101,7 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     rows: list[list[Cell]] = [
         [
             *map(seeds[0].cell, (*others, "Attack", "ε")),
-            *(unaveraged(seeds, metric) or estimate(seeds, metric) for metric in shown),
+            *(metric_cell(seeds, metric) for metric in shown),
         ]
         for seeds in groups
     ]

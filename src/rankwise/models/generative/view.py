@@ -11,7 +11,7 @@ from rankwise.models.generative.sample_panels import code_panels, sample_panels,
 from rankwise.report.numbers import Metrics, with_interval
 from rankwise.report.panels import Answer, Cell, Panel, Table, View
 from rankwise.report.runs import MALFORMED, RunRow, by_view, grouped, label
-from rankwise.report.seeds import estimate, interval_method, seed_table, spans, unaveraged
+from rankwise.report.seeds import estimate, interval_method, metric_cell, seed_table, spans
 
 SHOWN = {
     "intrinsic_dimension": "Dimension",
@@ -177,7 +177,7 @@ def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     rows += [
         [
             label(seeds[0], keys) or seeds[0].settings["model"],
-            *(unaveraged(seeds, metric) or estimate(seeds, metric) for metric in metrics),
+            *(metric_cell(seeds, metric) for metric in metrics),
         ]
         for seeds in groups
     ]

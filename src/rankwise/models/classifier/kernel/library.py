@@ -20,7 +20,15 @@ from rankwise.errors import first_line
 
 log = logging.getLogger(__name__)
 
-FLAGS = ["-O2", "-ftree-vectorize", "-fpeel-loops", "-fno-math-errno", "-Wno-psabi"]
+FLAGS = [
+    "-O2",
+    "-ftree-vectorize",
+    "-fpeel-loops",
+    "-fno-math-errno",
+    "-Wno-psabi",
+    "-shared",
+    "-fPIC",
+]
 INSTRUCTIONS = {"AVX512": ["-mavx512f", "-mfma"], "AVX2": ["-mavx2", "-mfma"]}
 """By torch's name for the processor. They are in the file's name, as machines may share a cache."""
 COMPILE_SECONDS = 120
@@ -32,7 +40,7 @@ def compiled(sizes: tuple[int, ...]) -> ctypes.CDLL | None:
     source = files(__package__).joinpath("steps.c").read_bytes()
     command = [
         *shlex.split(os.environ.get("CC") or "cc"),
-        *(*FLAGS, "-shared", "-fPIC"),
+        *FLAGS,
         *INSTRUCTIONS.get(torch.backends.cpu.get_cpu_capability(), ()),
         f"-DLAYERS={len(sizes) - 1}",
         f"-DSIZES={','.join(map(str, sizes))}",
