@@ -47,6 +47,7 @@ def is_complete(folder: RunFolder, stored: Result | None, config: Config) -> boo
     )
     return (
         (drawn or not config["figures"])
+        and bool(config.get("show_data")) == bool(stored.config.get("show_data"))
         and all(wanted[key] == made.get(key) for key in EXTRAS if wanted.get(key))
         and (scored or not scores.get("features"))
     )

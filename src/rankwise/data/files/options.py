@@ -39,6 +39,8 @@ class Options:
     image_size: int | Sequence[int] | None = None
     range: Sequence[float] | None = None
     needs_labels: bool = False
+    pretrained: bool = False
+    """The samples are for a network trained elsewhere: images keep their size and channels."""
     follows: bool = False
     """The file follows a training file, whose sheet or array it need not have."""
     span: list[float] | None = None

@@ -166,7 +166,7 @@ def _bound_metrics(
 def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> list[str]:
     warnings = []
     chance = 1 - labels.bincount().max().item() / len(labels)
-    if metrics["test_error"] >= CHANCE_SHARE * chance:
+    if chance > 0 and metrics["test_error"] >= CHANCE_SHARE * chance:
         warnings.append(
             f"The model has learned little: its error is {metrics['test_error']:.1%}, and always "
             f"guessing one class gives {chance:.1%}. {TRAIN_MORE if trained_here else CHECK_INPUTS}"

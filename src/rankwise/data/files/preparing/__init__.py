@@ -243,6 +243,6 @@ def _test_label(layout: Layout, table: Table) -> Column | None:
 
 
 def _base(shape: list[int], options: Options) -> Layout:
-    keys = ("label", "header", "decimal", "encoding", "sheet", "array", "transpose")
+    keys = ("label", "header", "decimal", "encoding", "sheet", "array", "transpose", "pretrained")
     bounds = None if options.range is None else [float(bound) for bound in options.range]
     return Layout(shape, range=bounds, reading={key: getattr(options, key) for key in keys})

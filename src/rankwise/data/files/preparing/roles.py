@@ -173,7 +173,7 @@ def class_names(texts: np.ndarray, source: str, options: Options) -> list[str]:
                 f"the classes are {listing(known)}. Each label must be just one of those."
             )
         return known
-    if not 2 <= len(names) <= MAX_CLASSES:
+    if not 2 - options.pretrained <= len(names) <= MAX_CLASSES:
         raise InputError(
             f"{source} has {len(names):,} distinct labels ({listing(sorted(names))}), and a "
             f"classifier takes 2 to {MAX_CLASSES:,}. Check data.label, or the subfolders."
