@@ -196,7 +196,11 @@ def _read_data(spec: Config, config: Config, facts: dict[str, Any] | None) -> Sp
         pretrained = (
             stored["reading"].get("pretrained") if stored else config["model"].get("weights")
         )
-        for_file = {"needs_labels": labelled, "stored": stored, "pretrained": bool(pretrained)}
+        for_file: Config = {
+            "needs_labels": labelled,
+            "stored": stored,
+            "pretrained": bool(pretrained),
+        }
         offered = for_file if "test_path" in spec else {}
         return build("data", spec, config, seed=config["seed"], **offered)
     return as_splits(build("data", spec, config, seed=config["seed"]), config["seed"], labelled)
