@@ -1,5 +1,10 @@
+import hashlib
 import math
+import random
+import zipfile
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -77,6 +82,40 @@ def test_the_length_is_near_the_entropy():
 
 def test_format_1_stays_as_it_is():
     assert encode(linear([0, 0, 1, -2, 0, 40])).hex() == "0102f2054099f69bc097"
+
+
+def test_every_byte_is_as_the_release_of_format_2_wrote_it():
+    """That release coded these with the library constriction 0.5. Six end in a padding word."""
+    files = []
+    for seed in range(300):
+        stream = random.Random(seed)
+        spread = stream.choice([0.5, 1.5, 6, 1000])
+        numbers = [
+            int(spread * (1 / (1 - stream.random())) ** 0.3 * (2 * stream.random() - 1))
+            for _ in range(1 + seed)
+        ]
+        files.append(encode(linear(numbers, seed)))
+    digest = "ef14b65bcd4a9dcd5d4ca27f860b10b13514b33eff6b98655fd0698c6c22965c"
+    assert hashlib.sha256(b"".join(files)).hexdigest() == digest
+
+
+def test_a_released_file_decodes_to_the_network_that_it_held():
+    stored = Path(__file__).parents[1] / "released/format_2"
+    content = zipfile.Path(stored / "runs.zip", "quantized/network.bin").read_bytes()
+    with np.load(stored / "expected.npz") as expected, torch.no_grad():
+        logits = decode(content).build()(torch.from_numpy(expected["quantized:x"]))
+        np.testing.assert_allclose(logits, expected["quantized:logits"], rtol=1e-5, atol=1e-6)
+
+
+def test_a_damaged_file_is_refused_or_is_the_code_of_another_network():
+    content, refused = encode(linear([1, 0, -3, 12] * 5)), 0
+    for bit in range(8 * len(content)):
+        damaged = (int.from_bytes(content) ^ 1 << bit).to_bytes(len(content))
+        try:
+            assert encode(decode(damaged)) == damaged
+        except ValueError:
+            refused += 1
+    assert refused > 4 * len(content)
 
 
 def test_no_file_is_the_start_of_another(tmp_path):

@@ -8,14 +8,13 @@ import os
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
 
-import constriction  # type: ignore[import-untyped]
 import numpy as np
 from torch import nn
 
 from rankwise.errors import InputError
 from rankwise.nets.integer import STEP_BITS, IntegerNetwork, Plan
+from rankwise.nets.range_coder import RangeDecoder, RangeEncoder
 
 FORMAT = 1
 ACTIVATIONS = ("relu", "elu", "tanh", "leaky_relu", "silu")
@@ -27,14 +26,14 @@ MOST_NUMBERS, MOST_DIGITS = 10**8, 40
 
 
 def encode(network: IntegerNetwork) -> bytes:
-    writer = _Coder(constriction.stream.queue.RangeEncoder())
-    writer.network(network)
-    words = writer.stream.get_compressed()
+    encoder = RangeEncoder()
+    _Coder(encoder).network(network)
+    words = encoder.finish()
     length, count = bytearray(), len(words)
     while count >= 128:
         count, low = divmod(count, 128)
         length.append(128 + low)
-    return bytes([FORMAT, *length, count]) + words.astype("<u4").tobytes()
+    return bytes([FORMAT, *length, count]) + np.array(words, "<u4").tobytes()
 
 
 def decode(content: bytes) -> IntegerNetwork:
@@ -45,10 +44,10 @@ def decode(content: bytes) -> IntegerNetwork:
     count = sum((byte % 128) << (7 * i) for i, byte in enumerate(content[1:start]))
     if not count or len(content) != start + 4 * count:
         raise ValueError("it does not have the length that it states")
-    words = np.frombuffer(content, "<u4", offset=start).astype(np.uint32)
+    words = np.frombuffer(content, "<u4", offset=start).tolist()
     try:
-        network = _Coder(constriction.stream.queue.RangeDecoder(words)).network(None)
-    except (AssertionError, IndexError, InputError):  # constriction raises the first
+        network = _Coder(RangeDecoder(words)).network(None)
+    except (EOFError, IndexError, InputError):
         raise ValueError("it describes no network") from None
     if encode(network) != content:
         raise ValueError("it describes no network")
@@ -72,8 +71,8 @@ class _Coder:
     the value. So one description of the format serves both.
     """
 
-    def __init__(self, stream: Any) -> None:
-        self.stream, self.reading = stream, hasattr(stream, "decode")
+    def __init__(self, stream: RangeEncoder | RangeDecoder) -> None:
+        self.stream = stream
         self.seen: Counter[tuple[Hashable, bool]] = Counter()
 
     def network(self, given: IntegerNetwork | None) -> IntegerNetwork:
@@ -128,10 +127,6 @@ class _Coder:
     def flag(self, value: bool, question: Hashable = None) -> bool:
         """At even odds, or at Krichevsky and Trofimov's, from the question's earlier answers."""
         yes, no = self.seen[question, True], self.seen[question, False]
-        odds = constriction.stream.model.Bernoulli((yes + 0.5) / (yes + no + 1), perfect=False)
-        if self.reading:
-            value = bool(self.stream.decode(odds))
-        else:
-            self.stream.encode(int(value), odds)
+        value = self.stream.code(value, (yes + 0.5) / (yes + no + 1))
         self.seen[question, value] += question is not None
         return value
