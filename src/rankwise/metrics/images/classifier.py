@@ -6,13 +6,12 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-import pooch
 import torch
 from torch import Tensor, nn
 
 from rankwise.data.splits import as_floats
 from rankwise.metrics.images.features import FeatureNetwork, Provenance, quantise
-from rankwise.record.files import replacing
+from rankwise.record.cache import cache_path, read_cached, write_cached
 from rankwise.seeding import global_stream
 
 log = logging.getLogger(__name__)
@@ -44,11 +43,13 @@ def trained_classifier(images: Tensor, labels: Tensor, device: torch.device) -> 
     digest = hashlib.sha256(VERSION + repr(tuple(images.shape)).encode())
     for each in (images, labels):
         digest.update(each.contiguous().numpy().data)
-    path = Path(pooch.os_cache("rankwise"), "classifiers", f"{digest.hexdigest()[:24]}.pt")
+    path = cache_path("classifiers", f"{digest.hexdigest()[:24]}.pt")
     with global_stream(0, "classifier features"):
         module = Classifier(images.shape[1], int(labels.max()) + 1)
         module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if not _load(module, path):
+        if stored := read_cached(path):
+            module.load_state_dict(torch.load(io.BytesIO(stored), weights_only=True))
+        else:
             log.info("Training a classifier for the image scores.")
             _train(module, images, labels)
             _save(module, path)
@@ -77,16 +78,7 @@ def _train(module: Classifier, images: Tensor, labels: Tensor) -> None:
         schedule.step()
 
 
-def _load(module: Classifier, path: Path) -> bool:
-    with suppress(Exception):  # a missing or damaged file is made again
-        module.load_state_dict(torch.load(path, weights_only=True))
-        return True
-    return False
-
-
 def _save(module: Classifier, path: Path) -> None:
     torch.save(module.state_dict(), content := io.BytesIO())
     with suppress(OSError):  # without a cache it is only slower
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(content.getbuffer())
+        write_cached(path, content.getvalue())

@@ -88,20 +88,32 @@ def load_dinov2(weights: str | None, size: int | None) -> tuple[nn.Module, Prove
 
 
 def _standard_folder() -> Path:
-    """From Hugging Face's cache, with no request at all once the files are in it."""
+    """From Hugging Face's cache, with no request at all once the files are whole in it."""
     import huggingface_hub as hub
 
+    folder = None
     with suppress(OSError):
         cached = [hub.hf_hub_download(REPOSITORY, name, local_files_only=True) for name in FILES]
-        return Path(cached[-1]).parent
+        folder = Path(cached[-1]).parent
+    if folder and _is_whole(folder):
+        return folder
     log.info("Downloading %s", REPOSITORY)
     try:
         # One request first, because a download retries at length when there is no network.
         hub.get_hf_file_metadata(hub.hf_hub_url(REPOSITORY, CONFIG), timeout=TIMEOUT_SECONDS)
-        fetched = [hub.hf_hub_download(REPOSITORY, name) for name in FILES]
+        fetched = [hub.hf_hub_download(REPOSITORY, name, force_download=True) for name in FILES]
     except Exception as error:  # the errors of the hub's HTTP client share no other base class
+        state = "is damaged" if folder else "is not"
         raise InputError(
-            f"{REPOSITORY} is not in Hugging Face's cache, and the download failed "
+            f"{REPOSITORY} {state} in Hugging Face's cache, and the download failed "
             f"({type(error).__name__}). {REMEDY}"
         ) from None
     return Path(fetched[-1]).parent
+
+
+def _is_whole(folder: Path) -> bool:
+    """Whether a cached copy has the standard weights, and a config that can be read."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        kind = json.loads((folder / CONFIG).read_bytes())["model_type"]
+        return kind == "dinov2" and file_sha256(folder / WEIGHTS) == SHA256
+    return False

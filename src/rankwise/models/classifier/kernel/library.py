@@ -13,10 +13,10 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-import pooch
 import torch
 
 from rankwise.errors import first_line
+from rankwise.record.cache import cache_path, read_cached, write_cached
 
 log = logging.getLogger(__name__)
 
@@ -46,24 +46,27 @@ def compiled(sizes: tuple[int, ...]) -> ctypes.CDLL | None:
         f"-DSIZES={','.join(map(str, sizes))}",
     ]
     key = hashlib.sha256(repr((source, command, platform.platform())).encode()).hexdigest()[:24]
-    path = Path(pooch.os_cache("rankwise"), "kernels", f"{key}.so")
+    path = cache_path("kernels", f"{key}.so")
     try:
-        if not path.is_file():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                built = Path(folder, path.name)
-                subprocess.run(
-                    [*command, "-x", "c", "-", "-o", built, "-lm"],
-                    input=source,
-                    capture_output=True,
-                    check=True,
-                    timeout=COMPILE_SECONDS,
-                )
-                built.replace(path)
-        return ctypes.CDLL(str(path))
+        if read_cached(path) is None:
+            write_cached(path, _built(source, command))
+        return ctypes.CDLL(str(path))  # the loader ignores the checksum at the file's end
     except (OSError, subprocess.SubprocessError) as error:
         log.info("Training without the C kernel, which is slower: %s", first_line(error))
         return None
+
+
+def _built(source: bytes, command: list[str]) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "steps.so")
+        subprocess.run(
+            [*command, "-x", "c", "-", "-o", library, "-lm"],
+            input=source,
+            capture_output=True,
+            check=True,
+            timeout=COMPILE_SECONDS,
+        )
+        return library.read_bytes()
 
 
 def call(function: Callable[..., object], *arguments: object) -> None:
