@@ -1,5 +1,7 @@
 """The ways a command ends other than by finishing; each has its own exit status."""
 
+import errno
+import os
 import re
 import signal
 
@@ -32,6 +34,24 @@ class Interrupted(BaseException):
 
 def first_line(error: BaseException) -> str:
     return (str(error).splitlines() or [type(error).__name__])[0]
+
+
+def write_error(
+    path: str | os.PathLike[str], error: OSError, remedy: str
+) -> InputError | RunFailed:
+    """The error to raise when writing `path` has failed, with the system's cause.
+
+    A full or failing disk is no bad input, so it gets exit status 1. Any other cause lies in the
+    place that the user named, and `remedy` says how to name another.
+    """
+    cause = error.strerror or first_line(error)
+    if isinstance(error, FileExistsError):  # from mkdir
+        cause = f"{error.filename} is a file, and not a folder"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, None):
+        return RunFailed(
+            f"Cannot write to {path}: {cause}. Once that is mended, repeat the command."
+        )
+    return InputError(f"Cannot write to {path}: {cause}. {remedy}")
 
 
 def understood(error: BaseException) -> InputError | RunFailed | None:

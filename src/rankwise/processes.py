@@ -14,14 +14,17 @@ from pathlib import Path
 import psutil
 
 from rankwise.errors import InputError
+from rankwise.streams import protect_streams
 
 PROC, CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 
 
-def log_to_stderr(level: int = logging.INFO) -> None:
+def prepare_output() -> None:
+    """Send rankwise's log to stderr, and keep a closed stdout or stderr from ending the run."""
+    protect_streams()
     log = logging.getLogger("rankwise")
     log.handlers = [logging.StreamHandler(sys.stderr)]
-    log.setLevel(level)
+    log.setLevel(logging.INFO)
     log.propagate = False
 
 

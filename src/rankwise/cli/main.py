@@ -1,14 +1,14 @@
 """The `rankwise` command: choose a subcommand, and turn its outcome into an exit status."""
 
 import argparse
-import io
 import sys
 from importlib import import_module
 from importlib.metadata import version
 
-from rankwise.errors import InputError, Interrupted, understood
-from rankwise.processes import collect_garbage_seldom, log_to_stderr
+from rankwise.errors import InputError, Interrupted, RunFailed, understood
+from rankwise.processes import collect_garbage_seldom, prepare_output
 from rankwise.signals import stopping_on_signals
+from rankwise.streams import lost_output
 
 COMMANDS = {
     "train": "train a model, or with -m a sweep of them",
@@ -37,21 +37,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _prepare_output() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # not every terminal can show AAᵀ
-    log_to_stderr()
-
-
 def main(argv: list[str] | None = None) -> int:
     if argv is None:  # the process is ours
         argv = sys.argv[1:]
         collect_garbage_seldom()
+    prepare_output()
     command = _parser().parse_args(argv[:1] or ["--help"]).command
-    _prepare_output()
     try:
         with stopping_on_signals():
             import_module(f"rankwise.cli.{command}").main(argv[1:])
+        if lost := lost_output():
+            raise RunFailed(f"The command has finished, but its output is lost: {lost.strerror}.")
     except Exception as error:
         if (cause := understood(error)) is None:
             raise

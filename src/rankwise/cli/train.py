@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from rankwise.cli.overrides import deferred, explained, flags_first, prepare, with_own_keys
 from rankwise.errors import Interrupted
 from rankwise.models import family_of
-from rankwise.processes import log_to_stderr
+from rankwise.processes import prepare_output
 from rankwise.record.folder import unique_name
 from rankwise.runs.config import (
     checked_settings,
@@ -62,7 +62,7 @@ def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
         config, hydra_config.overrides.task, config_folders(hydra_config.runtime)
     )
     if hydra_config.mode == RunMode.MULTIRUN:  # under another launcher, maybe in another process
-        log_to_stderr()
+        prepare_output()
         train(settings)
         return
     warn_of_shadowed_files(hydra_config.runtime)

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from rankwise.errors import Interrupted
-from rankwise.processes import collect_garbage_seldom, die_with_parent, log_to_stderr
+from rankwise.processes import collect_garbage_seldom, die_with_parent, prepare_output
 from rankwise.signals import shielding_children, stopping_on_signals
 
 Task = TypeVar("Task", bound=Callable[[int], Any])
@@ -92,7 +92,7 @@ class _Worker:
 def _serve(pipe: Connection, number: int) -> None:
     die_with_parent()
     collect_garbage_seldom()
-    log_to_stderr()
+    prepare_output()
     with suppress(Interrupted, EOFError, ConnectionError), stopping_on_signals():
         while True:
             pipe.send(pipe.recv()(number))
