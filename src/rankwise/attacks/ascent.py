@@ -8,13 +8,31 @@ from torch import Tensor
 
 from rankwise.attacks.base import Attack, Network, Slope
 from rankwise.attacks.scores import lead
-from rankwise.attacks.threat import choose
+from rankwise.attacks.threat import choose, per_sample
 
 PGD_REACH = 2.5
 """By default PGD's steps add up to this many ε, enough to cross the ball from any start."""
 
 VALUES_AT_ONCE = 10_000
 """PGD's restarts share a batch of up to this many input values, which takes hardly longer."""
+
+
+class Retreat:
+    """Restarts an ascent from x once the network returns NaN, as a square root does below 0.
+
+    An infinite slope marks the edge of the network's domain, so from then on the ascent leaves
+    alone each feature that has one.
+    """
+
+    def __init__(self, x: Tensor) -> None:
+        self.x, self.strayed = x, torch.zeros((), dtype=torch.bool, device=x.device)
+
+    def __call__(self, point: Tensor, gradient: Tensor, score: Tensor) -> tuple[Tensor, Tensor]:
+        """The point to step from and the gradient to follow, given each sample's `score`."""
+        lost = per_sample(score.isnan(), point)
+        self.strayed = self.strayed | lost
+        held = lost | (self.strayed & gradient.isinf())
+        return torch.where(lost, self.x, point), gradient.masked_fill(held, 0)
 
 
 @dataclass(frozen=True)
@@ -65,13 +83,14 @@ class Pgd(Attack):
     ) -> tuple[Tensor, Tensor]:
         """The most wrongly classified point on the way from `start`, and its `lead`."""
         threat = self.threat
-        worst = point = threat.project(x, x + threat.epsilon * start)
-        worst_lead = x.new_full(y.shape, -torch.inf)
+        point, retreat = threat.project(x, x + threat.epsilon * start), Retreat(x)
+        worst, worst_lead = x, x.new_full(y.shape, -torch.inf)
         for step in range(self.steps + 1):
             gradient, logits = slope(f, point, y) if step < self.steps else (None, f(point))
             point_lead = lead(logits, y)
             worst = choose(point_lead > worst_lead, point, worst)
-            worst_lead = torch.maximum(point_lead, worst_lead)
+            worst_lead = torch.fmax(point_lead, worst_lead)
             if gradient is not None:
+                point, gradient = retreat(point, gradient, point_lead)
                 point = threat.project(x, point + self.stride * threat.steepest(gradient))
         return worst, worst_lead

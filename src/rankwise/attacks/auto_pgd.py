@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rankwise.attacks.ascent import Retreat
 from rankwise.attacks.base import Attack, Network, Score, Slope
 from rankwise.attacks.scores import lead, likeliest_wrong, log_odds, targeted_dlr
 from rankwise.attacks.threat import choose, per_sample
@@ -54,10 +55,12 @@ class Apgd(Attack):
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Algorithm 1: each point that it visits, with its logits."""
         threat = self.threat
-        point = before = threat.project(x, x + threat.epsilon * start)
+        point = threat.project(x, x + threat.epsilon * start)
         gradient, logits = slope(f, point, y, score)
         yield point, logits
-        value = score(logits, y)
+        value, retreat = score(logits, y), Retreat(x)
+        point, gradient = retreat(point, gradient, value)
+        before, value = point, value.where(~value.isnan(), -torch.inf)
         best, best_gradient, best_value = point, gradient, value
         size = 2 * threat.epsilon * torch.ones_like(value)
         halved = torch.ones_like(value, dtype=torch.bool)
@@ -73,6 +76,8 @@ class Apgd(Attack):
                 gradient, logits = slope(f, point, y, score)
                 yield point, logits
                 value = score(logits, y)
+                point, gradient = retreat(point, gradient, value)
+                value = value.where(~value.isnan(), earlier)
                 rises, better = rises + (value > earlier), value > best_value
                 best = choose(better, point, best)
                 best_gradient = choose(better, gradient, best_gradient)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from rankwise.attacks.base import Attack, Network, Slope
+from rankwise.attacks.base import Attack, Network, Slope, with_finite_gradients
 from rankwise.errors import InputError
 
 MAX_TARGETS = 9
@@ -48,7 +48,7 @@ class AutoAttack(Attack):
 
         classes = f(x[:1]).shape[1]
         suite = pyautoattack.AutoAttack(
-            lambda points: f(restored(points)).float(),
+            with_finite_gradients(lambda points: f(restored(points)).float()),
             attacks=parts(classes, unit.shape[1:]),
             version="custom",
             eps=float(threat.epsilon / span),
@@ -62,7 +62,7 @@ class AutoAttack(Attack):
         with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
             found, _ = suite.run_standard_evaluation(unit, y, batch_size=len(x))
         # Adding the change to x returns an unbroken sample exactly as it was.
-        return threat.project(x, x + (restored(found) - restored(unit)))
+        return threat.project(x, x + (restored(found) - restored(unit)).nan_to_num(0))
 
 
 def parts(classes: int, shape: tuple[int, ...]) -> list[str]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rankwise.attacks.scores import log_odds
-from rankwise.attacks.threat import Threat
+from rankwise.attacks.threat import Threat, finite_gradient
 
 Network = Callable[[Tensor], Tensor]
 Score = Callable[[Tensor, Tensor], Tensor]
@@ -45,6 +45,18 @@ class Attack:
 
     def resized(self, epsilon: float | Tensor, **others: Any) -> Self:
         return replace(self, threat=self.threat._replace(epsilon=epsilon), **others)
+
+
+def with_finite_gradients(f: Network) -> Network:
+    """`f`, for an attack that takes its own gradients: they pass through `finite_gradient`."""
+
+    def guarded(x: Tensor) -> Tensor:
+        if x.requires_grad and torch.is_grad_enabled():
+            x = x.view_as(x)  # the hook must not stay on the attack's own tensor
+            x.register_hook(finite_gradient)
+        return f(x)
+
+    return guarded
 
 
 def functional_slope(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.base import Attack, Network, Slope
+from rankwise.attacks.base import Attack, Network, Slope, with_finite_gradients
 from rankwise.errors import InputError, first_line
 
 OFFERED = ("network", "model", "x", "y", "epsilon", "norm", "clip")
@@ -35,7 +35,7 @@ class OwnAttack(Attack):
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
-        threat, network = self.threat, _AsModule(f, x).eval()
+        threat, network = self.threat, _AsModule(with_finite_gradients(f), x).eval()
         given = {"epsilon": float(threat.epsilon), "norm": threat.norm, "clip": threat.clip}
         with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []), torch.enable_grad():
             torch.manual_seed(int(noise[0, 0]))
@@ -48,4 +48,5 @@ class OwnAttack(Attack):
                 ) from None
         if not isinstance(moved, Tensor) or moved.shape != x.shape:
             raise InputError("attack must return the attacked batch, in the shape of x.")
-        return threat.project(x, moved.detach().to(x))
+        moved = moved.detach().to(x)
+        return threat.project(x, moved.where(moved.isfinite(), x))

@@ -43,4 +43,5 @@ def targeted_dlr(logits: Tensor, y: Tensor, target: Tensor) -> Tensor:
 
 
 def is_wrong(logits: Tensor, y: Tensor) -> Tensor:
-    return logits.argmax(1) != y
+    """Logits that hold a NaN name no class, so they are wrong whatever the label."""
+    return (logits.argmax(1) != y) | logits.isnan().any(1)

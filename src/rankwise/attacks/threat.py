@@ -19,12 +19,12 @@ class Threat(NamedTuple):
         return x.clamp(*ends) if ends else x
 
     def steepest(self, gradient: Tensor) -> Tensor:
-        """The step of length 1 that gains most along `gradient`; zero where that is zero."""
+        """The step of length 1 that gains most along `gradient`; zero where that is zero or NaN."""
         if self.norm == "inf":
-            return gradient.sign()
-        # Dividing by the largest entry first keeps a tiny gradient's squares from underflowing.
-        largest = per_sample(gradient.flatten(1).abs().amax(1), gradient)
-        scaled = gradient / torch.where(largest > 0, largest, 1)
+            return gradient.nan_to_num(0).sign()
+        # Dividing by the largest entry first keeps the squares from underflowing or overflowing.
+        gradient = finite_gradient(gradient)
+        scaled = gradient / _largest(gradient)
         return scaled / _lengths(scaled).clamp_min(1)
 
     def project(self, x: Tensor, moved: Tensor) -> Tensor:
@@ -47,6 +47,22 @@ class Threat(NamedTuple):
             radii = torch.rand(len(noise), generator=stream) ** (1 / like[0].numel())
             noise = noise / _lengths(noise) * per_sample(radii, noise)
         return noise.to(like).unflatten(0, (restarts, len(like)))
+
+
+def finite_gradient(gradient: Tensor) -> Tensor:
+    """The gradient with 0 for NaN, and each sample's largest finite size for an infinite entry.
+
+    A length at 0 has no slope, and a square root there has an infinite one. Neither may keep the
+    attack from using the other features.
+    """
+    largest = _largest(gradient.nan_to_num(0, 0, 0))
+    return gradient.nan_to_num(0).clamp(-largest, largest)
+
+
+def _largest(x: Tensor) -> Tensor:
+    """Each sample's largest absolute value, or 1 if all its values are 0."""
+    largest = per_sample(x.flatten(1).abs().amax(1), x)
+    return torch.where(largest > 0, largest, 1)
 
 
 def per_sample(values: Tensor, like: Tensor) -> Tensor:
