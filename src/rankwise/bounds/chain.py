@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from rankwise.attacks.heads import two_or_more_logits
 from rankwise.attacks.modules import evaluating, logits_of
-from rankwise.bounds.network import ARITHMETIC, Network, changes_nothing
+from rankwise.bounds.network import ARITHMETIC, Network, changes_nothing, only_reshapes
 from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
 
@@ -19,7 +19,8 @@ class Chain(Network):
     NEEDS = "nn.Linear layers, each followed by element-wise activations or dropout"
 
     def __init__(self, trace: Trace) -> None:
-        for step in (*trace.aside, *(s for s in trace.steps if isinstance(s.layer, nn.Conv2d))):
+        computed = [step for step in trace.aside if not _passes_on_a_constant(step)]
+        for step in (*computed, *(s for s in trace.steps if isinstance(s.layer, nn.Conv2d))):
             raise self.refusal(step)
         self.scale, self.shift = torch.ones(1).double(), torch.zeros(1).double()
         super().__init__(trace)
@@ -94,6 +95,12 @@ class Chain(Network):
             int(torch.linalg.matrix_rank(weight, rtol=rounding * max(weight.shape) ** 0.5))
             for weight in self.weights
         ]
+
+
+def _passes_on_a_constant(step: Step) -> bool:
+    """As in `self.mean.to(x.device)`."""
+    trained = isinstance(step.input, nn.Parameter) and step.input.requires_grad
+    return only_reshapes(step) and not trained
 
 
 def read_chain(model: nn.Module, x: Tensor) -> Chain:

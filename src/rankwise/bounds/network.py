@@ -18,6 +18,7 @@ PASS_THROUGH_CALLS = (
     "contiguous",
     "unsqueeze",
     "clone",
+    "detach",
     "squeeze",
     "dropout",
     "dropout2d",
@@ -95,6 +96,9 @@ def changes_nothing(step: Step) -> bool:
 
 
 def only_reshapes(step: Step) -> bool:
+    """A cast counts too, unless it is to half precision."""
+    if step.is_cast:
+        return step.output.element_size() >= 4
     if step.layer is None:
         return step.call in PASS_THROUGH_CALLS
     return isinstance(step.layer, PASS_THROUGH_MODULES)

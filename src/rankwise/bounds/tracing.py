@@ -1,12 +1,21 @@
 """Following any forward pass with torch.fx, as a graph of the steps that the samples take."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor, fx, nn
+from torch.overrides import TorchFunctionMode
 
 from rankwise.errors import InputError
+
+CASTS = ("to", "type", "type_as", "float", "double", "half", "bfloat16", "cpu", "cuda")
+"""Calls that give their first argument another dtype or device. They read no other's values."""
+FACTORIES = ("new_tensor", "new_ones", "new_zeros", "new_full")
+"""Methods that take only the dtype and the device from their tensor."""
+MAX_BRANCHES = 100
 
 
 @dataclass(frozen=True)
@@ -30,9 +39,12 @@ class Step:
     @property
     def call(self) -> str:
         """The name of the function or method. It is empty for a layer."""
-        target = self.node.target
-        name = "" if self.layer is not None else getattr(target, "__name__", str(target))
-        return name.removesuffix("_")
+        return _call_name(self.node).removesuffix("_")
+
+    @property
+    def is_cast(self) -> bool:
+        """Whether it only gives a tensor another device, or another floating-point dtype."""
+        return self.call in CASTS and is_float(self.output)
 
     def __str__(self) -> str:
         if self.layer is None:
@@ -46,7 +58,7 @@ class Trace(fx.Interpreter):
     def __init__(self, model: nn.Module, example: Tensor) -> None:
         root = nn.Sequential(model) if isinstance(model, nn.Linear | nn.Conv2d) else model
         try:
-            super().__init__(root, garbage_collect_values=False, graph=_Tracer().trace(root))
+            super().__init__(root, garbage_collect_values=False, graph=_traced(root, example))
             self.extra_traceback = False
             self._follow_changes_in_place()
             self.result = self.run(example.clone())
@@ -61,8 +73,8 @@ class Trace(fx.Interpreter):
         """Operations that no sample passes through, such as arithmetic on a buffer."""
         carrying = {self.first}
         for node in inner:
-            sources = [other for other in node.all_input_nodes if other in carrying]
-            if node.op in ("placeholder", "get_attr") or _is_about_shape(node):
+            sources = [other for other in _values_read(node) if other in carrying]
+            if node.op in ("placeholder", "get_attr") or _reads_no_values(node):
                 continue
             layer = root.get_submodule(node.target) if node.op == "call_module" else None
             args, kwargs = self.fetch_args_kwargs_from_env(node)
@@ -83,7 +95,7 @@ class Trace(fx.Interpreter):
     def _is_in_place(self, node: fx.Node) -> bool:
         if node.op == "call_module":
             return getattr(self.module.get_submodule(str(node.target)), "inplace", False)
-        name = getattr(node.target, "__name__", str(node.target))
+        name = _call_name(node)
         marked = name.endswith("_") and not name.endswith("__")
         return node.op.startswith("call") and bool(marked or node.kwargs.get("inplace"))
 
@@ -106,7 +118,72 @@ class Trace(fx.Interpreter):
         return start.env[node]
 
 
+def _traced(root: nn.Module, example: Tensor) -> fx.Graph:
+    """fx stops at a branch, as in `if x.dtype != torch.float32`. Decide it, and start again."""
+    decisions: list[bool] = []
+    while len(decisions) <= MAX_BRANCHES:
+        tracer = _Tracer(decisions)
+        try:
+            with _CopiesAsCasts():
+                return tracer.trace(root)
+        except _BranchError as branch:
+            decisions.append(_decide(root, tracer.graph, branch.condition, example))
+    raise ValueError(f"it has over {MAX_BRANCHES} branches")
+
+
+class _BranchError(Exception):
+    def __init__(self, condition: fx.Node) -> None:
+        self.condition = condition
+
+
+def _decide(root: nn.Module, graph: fx.Graph, condition: fx.Node, example: Tensor) -> bool:
+    """The value of a condition on dtypes, devices and a sample's shape, which all batches share."""
+    pending, facts = [condition], []
+    while pending:
+        node = pending.pop()
+        if _reads_no_values(node):
+            facts.append(node)
+        elif node.op == "placeholder":
+            raise ValueError("it branches on its data")
+        else:
+            pending += node.all_input_nodes
+    graph.output((condition, facts))
+    interpreter = fx.Interpreter(root, graph=graph)
+    (decision, found), (_, again) = (
+        interpreter.run(batch) for batch in (example.clone(), torch.cat([example, example]))
+    )
+    if found != again:
+        raise ValueError("it branches on the size of the batch")
+    return bool(decision)
+
+
+class _CopiesAsCasts(TorchFunctionMode):
+    """fx cannot follow `torch.as_tensor(x, ...)` or `torch.tensor(x, ...)`, which equal `x.to`."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function in (torch.as_tensor, torch.tensor) and args and isinstance(args[0], fx.Proxy):
+            return args[0].to(*args[1:], **kwargs, copy=function is torch.tensor)
+        return function(*args, **kwargs)
+
+
 class _Tracer(fx.Tracer):
+    def __init__(self, decisions: list[bool]) -> None:
+        """`decisions` holds the outcomes of the first branches, in the order that they are met."""
+        super().__init__()
+        self.decisions = iter(decisions)
+
+    def to_bool(self, obj: fx.Proxy) -> bool:
+        if (decision := next(self.decisions, None)) is None:
+            raise _BranchError(obj.node)
+        return decision
+
+    def create_arg(self, a: Any) -> Any:
+        is_tensor_type = isinstance(a, type(torch.FloatTensor))  # as in x.type(torch.FloatTensor)
+        return super().create_arg(f"{a.__module__}.{a.__name__}" if is_tensor_type else a)
+
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
         return has_weights(module) or super().is_leaf_module(module, name)
 
@@ -117,8 +194,30 @@ def has_weights(module: nn.Module | None) -> bool:
     return getattr(type(module), "forward", None) in [kind.forward for kind in kinds]
 
 
-def _is_about_shape(node: fx.Node) -> bool:
-    """As in x.view(x.size(0), -1) or x.shape[0]."""
-    if node.target == "size" or (node.target is getattr and node.args[1] == "shape"):
-        return node.op != "call_module"
-    return node.target is operator.getitem and all(map(_is_about_shape, node.all_input_nodes))
+def is_float(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _call_name(node: fx.Node) -> str:
+    is_call = node.op in ("call_function", "call_method")
+    return getattr(node.target, "__name__", str(node.target)) if is_call else ""
+
+
+def _values_read(node: fx.Node) -> list[fx.Node]:
+    """The inputs whose values matter. In `mean.type_as(x)`, those of x do not."""
+    if _call_name(node) in CASTS:
+        return node.all_input_nodes[:1]
+    if _call_name(node) in FACTORIES:
+        read: list[fx.Node] = []
+        fx.node.map_arg((node.args[1:], node.kwargs), read.append)
+        return read
+    return node.all_input_nodes
+
+
+def _reads_no_values(node: fx.Node) -> bool:
+    """As in x.size(0), x.shape[0] or x.dtype."""
+    if node.target is getattr:
+        return node.args[1] in ("shape", "ndim", "dtype", "device", "is_cuda")
+    if node.target is operator.getitem:
+        return all(map(_reads_no_values, node.all_input_nodes))
+    return _call_name(node) in ("size", "dim", "is_floating_point")

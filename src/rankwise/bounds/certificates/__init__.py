@@ -1,22 +1,19 @@
 """Proving that no attack of a given size changes a prediction. docs/certificates.md has the method.
 
-Everything here runs in double precision, on a copy of the network, and allows for the most that
+Everything here runs in double precision, on a copy of the weights, and allows for the most that
 rounding can change the network's own fp32 arithmetic.
 """
 
-import copy
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.heads import two_or_more_logits
 from rankwise.attacks.modules import logits_of
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import Threat
-from rankwise.bounds.certificates.graph import Graph
 from rankwise.bounds.certificates.intervals import input_box
 from rankwise.bounds.certificates.lipschitz import output_metric
 from rankwise.bounds.certificates.operations import UNIT, Box, dot
@@ -27,7 +24,7 @@ from rankwise.bounds.certificates.propagation import (
     cost,
     lengths,
 )
-from rankwise.errors import InputError
+from rankwise.bounds.certificates.reading import read_graph
 from rankwise.ops.chunks import joined
 
 WORK = 2e11
@@ -54,7 +51,7 @@ class Certifier:
         """Raises `InputError`, with the layer's name, for a network that is not covered."""
         self.model, self.threat, self.budget = model, threat, effort * WORK
         with torch.inference_mode(False), torch.no_grad():
-            self.graph = _read(model, x)
+            self.graph = read_graph(model, x)
             self._metric = output_metric(self.graph, torch.empty(0, dtype=torch.float64))
 
     def renew(self, effort: float) -> None:
@@ -169,37 +166,3 @@ class Certifier:
                 owners, depth = owners.repeat(2), depth + 1
         given_up[owners] = True
         return Verdicts(~given_up & ~broken, broken)
-
-
-def _read(model: nn.Module, x: Tensor) -> Graph:
-    """The graph is followed on three samples, and must give the model's logits on others."""
-    name, samples = type(model).__name__, x[torch.arange(16) % len(x)]
-    expected = logits_of(model, samples).cpu().double()  # it also refreshes what hooks compute
-    twin = copy.deepcopy(model).to("cpu", torch.float64).eval().requires_grad_(False)
-    for module in twin.modules():
-        for hooks in (module._forward_pre_hooks, module._forward_hooks):
-            hooks.update({key: _passive(hook, name) for key, hook in hooks.items()})
-    twin(samples.to("cpu", torch.float64, copy=True))
-    graph = Graph(twin, samples[:3].cpu().double())
-    try:
-        found = two_or_more_logits(graph(samples.cpu().double()))
-        forms = [found.log_softmax(1) - expected.log_softmax(1), found - expected.sigmoid()]
-        agrees = any(form.abs().max() <= 1e-3 * (1 + expected.abs().max()) for form in forms)
-    except RuntimeError:
-        agrees = False
-    if not agrees:
-        raise InputError(
-            f"{name} does not compute what its layers do, or its outputs are not finite. Check for "
-            "steps that mix samples, and for a probability that is computed by hand."
-        )
-    return graph
-
-
-def _passive(hook: Any, name: str) -> Any:
-    def watched(*arguments: Any) -> None:
-        if hook(*arguments) is not None:
-            raise InputError(
-                f"{name} has a hook that changes values, which no certificate follows."
-            )
-
-    return watched

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from rankwise.bounds import pooling
 from rankwise.bounds.activations import FUNCTIONS
 from rankwise.bounds.certificates.operations import (
     Affine,
+    Cast,
     Join,
     Operation,
     Rescale,
@@ -19,30 +21,36 @@ from rankwise.bounds.certificates.operations import (
     Sum,
     Weighted,
 )
+from rankwise.bounds.certificates.products import PRODUCTS, read_product
 from rankwise.bounds.certificates.relaxations import Activation, Maximum, curve_of
 from rankwise.bounds.network import is_head, only_reshapes
-from rankwise.bounds.tracing import Step, Trace, has_weights
+from rankwise.bounds.tracing import Step, Trace, has_weights, is_float
 from rankwise.errors import InputError
 
 ACTIVATIONS = FUNCTIONS | {"relu6": nn.ReLU6, "hardtanh": nn.Hardtanh}
 AVERAGES = ("avg_pool2d", "adaptive_avg_pool2d", "mean", "sum")
-MOVES = ("permute", "transpose", "getitem", "pad")
+MOVES = ("permute", "transpose", "getitem", "pad", "repeat", "expand")
 COVERED = (
     "dense layers, convolutions, BatchNorm, pooling, the standard activations, sums and "
-    "concatenations of paths, reshapes, and arithmetic with constants"
+    "concatenations of paths, reshapes, casts, and arithmetic with constants"
 )
 
 
 class Graph:
     """Step i gives value i + 1, and value 0 is the input. The last value is the logits."""
 
-    def __init__(self, model: nn.Module, example: Tensor) -> None:
-        """`model` must be in evaluation mode. Its layers are used as they are, and not copied."""
+    def __init__(self, model: nn.Module, example: Tensor, frozen: bool = False) -> None:
+        """`model` must be in evaluation mode, and is followed in its own dtype and on its device.
+
+        A `frozen` graph computes on the CPU in double precision, with the weights and constants
+        that the model has now. Any other uses the model's layers, so that they can be trained.
+        """
+        self.frozen = frozen
         self.trace, self.in_shape = Trace(model, example), tuple(example.shape[1:])
         self.operations: list[Operation] = []
         self._values = {self.trace.first: 0}
         for step in self.trace.steps:
-            operation = self._read(step) if self._keeps_samples(step) else None
+            operation = self._read(self._converted(step)) if self._keeps_samples(step) else None
             if operation is None:
                 raise InputError(f"There is no certificate for {step}. They cover {COVERED}.")
             self._add(operation, _inputs(step), _with_features(step.output).shape[1:])
@@ -50,7 +58,7 @@ class Graph:
         result = self.trace.last.args[0]
         if not isinstance(result, fx.Node) or result not in self._values:
             raise InputError("The model must return one tensor of logits, of shape (n, classes).")
-        logits = _with_features(self.trace.result)
+        logits = _with_features(self._convert(self.trace.result))
         self._add(Reshape((-1,), logits), [result], (logits[0].numel(),))
 
     def _add(self, operation: Operation, inputs: list[Any], shape: Any) -> None:
@@ -81,23 +89,41 @@ class Graph:
 
     def _keeps_samples(self, step: Step) -> bool:
         samples = self.trace.env[self.trace.first].shape[:1]
-        is_tensor = isinstance(step.output, Tensor) and step.output.is_floating_point()
-        return is_tensor and step.output.shape[:1] == samples
+        return is_float(step.output) and step.output.shape[:1] == samples
+
+    def _convert(self, value: Any) -> Any:
+        """A tensor as this graph computes with it. Indices and masks keep their dtype."""
+        if not (self.frozen and isinstance(value, Tensor)):
+            return value
+        return value.detach().to("cpu", torch.float64 if is_float(value) else None)
+
+    def _converted(self, step: Step) -> Step:
+        args, kwargs = fx.node.map_aggregate((step.args, step.kwargs), self._convert)
+        return replace(step, args=args, kwargs=kwargs, output=self._convert(step.output))
 
     def _read(self, step: Step) -> Operation | None:
         layer, call, x = step.layer, step.call, step.input
         inputs, kind = _inputs(step), pooling.kind_of(step) or step.call
         # Several sigmoids can round to a tie where their logits do not, so those are kept.
         ties = step.output[0].numel() > 1 and (call == "sigmoid" or isinstance(layer, nn.Sigmoid))
+        x = _with_features(x) if isinstance(x, Tensor) else x
+        before, after = (self.trace.env[node].dtype for node in (inputs[0], step.node))
+        if step.is_cast:
+            exact = torch.promote_types(before, after) == after
+            return Reshape(tuple(x.shape[1:]), x) if exact else Cast(after, x)
+        if after.itemsize < 4 and not only_reshapes(step):  # only fp32's rounding is allowed for
+            return None
         if len(inputs) > 1 or call in ("cat", "concat"):
             return _read_meeting(step, inputs)
-        x = _with_features(x) if isinstance(x, Tensor) else x
         if (only_reshapes(step) and _is_fixed(step)) or (is_head(step) and not ties):
             return Reshape(tuple(_with_features(step.output).shape[1:]), x)
         if has_weights(layer):
-            return Weighted(layer, x)  # type: ignore[arg-type]
+            weights = self._convert(layer.weight), self._convert(layer.bias)  # type: ignore[union-attr]
+            return Weighted(layer, x, weights if self.frozen else None)  # type: ignore[arg-type]
+        if call in PRODUCTS and self.frozen:
+            return read_product(step)
         if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d) and layer.track_running_stats:  # type: ignore[union-attr]
-            return Rescale(partial(_normalising, layer, x.ndim), x)
+            return Rescale(partial(_normalising, layer, x), x)
         if call in ("add", "sub", "mul", "div", "truediv", "neg"):
             return _read_arithmetic(step)
         if call in ACTIVATIONS:
@@ -128,6 +154,8 @@ def _with_features(x: Tensor) -> Tensor:
 
 def _inputs(step: Step) -> list[fx.Node]:
     """In the order of the arguments, and twice where one is used twice."""
+    if step.is_cast:  # x.type_as(x) reads it once
+        return step.sources
     nodes: list[fx.Node] = []
     fx.node.map_arg((step.node.args, step.node.kwargs), nodes.append)
     return [node for node in nodes if node in step.sources]
@@ -153,7 +181,7 @@ def _read_arithmetic(step: Step) -> Operation | None:
     x, other = (*step.args, 0)[:2] if first else step.args[::-1]
     if step.kwargs or x.shape != step.output.shape or (not first and "div" in step.call):
         return None
-    c = other if isinstance(other, Tensor) else x.new_tensor(other)
+    c = other.to(x) if isinstance(other, Tensor) else x.new_tensor(other)
     if c.ndim == x.ndim and len(c) > 1:
         return None
     zero, one = x.new_zeros(()), x.new_ones(())
@@ -169,8 +197,11 @@ def _read_arithmetic(step: Step) -> Operation | None:
     return Rescale(parts, _with_features(x))
 
 
-def _normalising(layer: Any, ndim: int) -> tuple[Tensor, Tensor, Tensor]:
-    scale = (layer.running_var + layer.eps).rsqrt() * (layer.weight if layer.affine else 1)
-    parts = layer.running_mean.clone(), scale, layer.bias if layer.affine else 0 * scale
-    centre, scale, shift = (part.reshape(-1, *[1] * (ndim - 2)) for part in parts)
+def _normalising(layer: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """BatchNorm's centre, scale and shift, for samples like `x`."""
+    scale = (layer.running_var.to(x) + layer.eps).rsqrt()
+    scale = scale * layer.weight.to(x) if layer.affine else scale
+    shift = layer.bias.to(x) if layer.affine else 0 * scale
+    parts = layer.running_mean.to(x, copy=True), scale, shift
+    centre, scale, shift = (part.reshape(-1, *[1] * (x.ndim - 2)) for part in parts)
     return centre, scale, shift

@@ -18,6 +18,7 @@ from rankwise.ops.convolution_fourier import fourier_norm
 
 UNIT = 2.0**-24
 """The relative error of one operation in fp32, in which networks are judged."""
+FP32 = torch.finfo(torch.float32)
 
 Shape = tuple[int, ...]
 
@@ -113,11 +114,15 @@ class Affine(Operation):
         return Box(self(inputs[0].centre), self.absolute(inputs[0].radius))
 
     def rounding(self, *inputs: Box) -> Tensor | None:
-        """A sum of n products, in any order, is off by at most about n·u times its terms' sizes."""
+        """A sum of n products, in any order, is off by at most about n·u times its terms' sizes.
+
+        Each product and partial sum may also be flushed to 0, if it is below fp32's normal range.
+        """
         if not self.terms:
             return None
         growth = math.expm1(1.01 * UNIT * self.terms)
-        return growth * (self.absolute(inputs[0].size) + self.offset_size())
+        sizes = self.absolute(inputs[0].size) + self.offset_size()
+        return growth * sizes + 2 * self.terms * FP32.tiny
 
     def offset_size(self) -> Tensor:
         return self.offset().abs()
@@ -147,6 +152,18 @@ class Reshape(Affine):
         return y.reshape(len(y), *self._zero.shape[1:])
 
 
+class Cast(Reshape):
+    """A conversion to a narrower floating-point dtype."""
+
+    def __init__(self, dtype: torch.dtype, example: Tensor) -> None:
+        super().__init__(tuple(example.shape[1:]), example)
+        self.limits = torch.finfo(dtype)
+
+    def rounding(self, *inputs: Box) -> Tensor:
+        size, limits = inputs[0].size, self.limits
+        return (limits.eps / 2 * 1.01 * size + limits.tiny).where(size <= limits.max, torch.inf)
+
+
 class Rescale(Affine):
     """x ↦ (x − centre)·scale + shift for each feature, as in BatchNorm or a normalisation."""
 
@@ -173,14 +190,17 @@ class Rescale(Affine):
 class Weighted(Affine):
     """A dense layer or a convolution."""
 
-    def __init__(self, layer: nn.Linear | nn.Conv1d | nn.Conv2d, example: Tensor) -> None:
-        self.layer = layer
-        self.replaced: tuple[Tensor, Tensor | None] | None = None
+    def __init__(
+        self,
+        layer: nn.Linear | nn.Conv1d | nn.Conv2d,
+        example: Tensor,
+        replaced: tuple[Tensor, Tensor | None] | None = None,
+    ) -> None:
+        self.layer, self.replaced = layer, replaced
         """A weight and a bias to use in place of the layer's."""
-        super().__init__(
-            lambda x: self._apply(x, *self.weights), example, layer.weight[0].numel() + 2
-        )
-        self.products = self._offset.numel() * layer.weight[0].numel()
+        fan_in = self.weights[0][0].numel()
+        super().__init__(lambda x: self._apply(x, *self.weights), example, fan_in + 2)
+        self.products = self._offset.numel() * fan_in
 
     @property
     def weights(self) -> tuple[Tensor, Tensor | None]:

@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 
 from rankwise.bounds.certificates.graph import Graph
-from rankwise.bounds.certificates.operations import Affine, Box, Operation, Weighted, dot
+from rankwise.bounds.certificates.operations import (
+    FP32,
+    UNIT,
+    Affine,
+    Box,
+    Operation,
+    Weighted,
+    dot,
+)
 from rankwise.bounds.certificates.relaxations import Activation
 
 VALUES_AT_ONCE = 4_000_000
@@ -111,6 +119,8 @@ def cost(operation: Operation) -> int:
 def _step(operation: Operation, inputs: list[Region]) -> Region:
     boxes, clean = [each.box for each in inputs], operation(*(each.clean for each in inputs))
     box, rounding = operation.interval(*boxes), operation.rounding(*boxes)
+    if rounding is not None:  # it is at least UNIT times any partial result, which may overflow
+        rounding = rounding.where(rounding < UNIT * FP32.max, torch.inf)
     error = torch.zeros_like(clean) if rounding is None else rounding.expand_as(clean)
     moved, drifted = sum(each.reach for each in inputs), sum(each.drift for each in inputs)
     reach, drift = (operation.lipschitz * each + lengths(error) for each in (moved, drifted))

@@ -1,5 +1,6 @@
 """The steps that are not linear, each held between two linear functions on its input's box."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,10 +8,12 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from rankwise.bounds.certificates.operations import UNIT, Box, Operation, dot
+from rankwise.bounds.certificates.operations import FP32, UNIT, Box, Operation, dot
 
 GRID = 8
 """Pieces in which a curve is compared with a line, between two of its knots."""
+EXP_LIMIT = 88
+"""exp is finite in fp32 up to here."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Curve:
     convex: bool = False
     slack: float = 0.0
     """Covers a knot's last digits, and a jump where torch changes its formula."""
+    overflows_above: float = math.inf
+    """From this input on, a step within torch's formula may be infinite in fp32."""
 
 
 def curve_of(module: nn.Module | None) -> Curve | None:
@@ -46,8 +51,11 @@ def curve_of(module: nn.Module | None) -> Curve | None:
             return Curve(bend=0.77)
         case nn.Sigmoid():
             return Curve(bend=0.1, slopes=(0, 0.25))
-        case nn.Softplus(beta=beta, threshold=threshold) if beta > 0 and threshold >= 20:
-            return Curve(bend=beta / 4, slack=5e-9 / beta)
+        case nn.Softplus(beta=beta, threshold=threshold) if (
+            FP32.tiny <= beta <= FP32.max and threshold >= 20
+        ):
+            limit = EXP_LIMIT / beta if threshold > EXP_LIMIT else math.inf
+            return Curve(bend=beta / 4, slack=5e-9 / beta, overflows_above=limit)
         case nn.SiLU():
             return Curve((-1.278465,), 0.5, (-0.1, 1.1), slack=1e-9)
         case nn.GELU():
@@ -72,9 +80,17 @@ class Activation(Operation):
         return Box.between(values.amin(0), values.amax(0))
 
     def rounding(self, *inputs: Box) -> Tensor | None:
-        if isinstance(self.function, nn.ReLU | nn.Hardtanh):
+        """A few roundings of the input and of the output. Either can be far the larger: near 0,
+        Softplus is ln 2 / β.
+        """
+        (box,) = inputs
+        if isinstance(self.function, nn.ReLU):
             return None
-        return 16 * UNIT * max(self.lipschitz, 1) * (inputs[0].size + 1) + self.curve.slack
+        output = self.interval(box).size
+        if isinstance(self.function, nn.Hardtanh):  # only its two limits are rounded
+            return 1.01 * UNIT * output + FP32.tiny
+        error = 16 * UNIT * (max(self.lipschitz, 1) * (box.size + 1) + output) + self.curve.slack
+        return error.where(box.high < self.curve.overflows_above, torch.inf)
 
     def bends_within(self, box: Box) -> Tensor:
         """Where a tighter box would give tighter lines."""
