@@ -37,7 +37,7 @@ def parse_norm(key: str, value: Any) -> str:
 class AttackSettings:
     """The keys that mean the same for each attack that has them. conf/attack/ gives the values."""
 
-    epsilon: Any = setting(0.0, "ε, in the data's units. `8/255` is accepted.")
+    epsilon: Any = setting(0.0, "ε, in the units that the network is given. `8/255` is accepted.")
     norm: Any = setting("inf", "The ball's norm: `inf` or `2`.")
     fraction: float = setting(
         1.0, "The share of training samples that are attacked (Equation 4.8).", between(0, 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import build_attack
 from rankwise.models.classifier.bracket import Judge
+from rankwise.models.classifier.units import unit_metrics, unit_suffix
 from rankwise.record.identity import Config
 from rankwise.report.figures import BLUE, GREEN, GREY, ORANGE, image_panels, new_figure, save
 from rankwise.seeding import torch_stream
@@ -27,6 +29,7 @@ POINTS = 1000
 IMAGES = 64
 CURVE_POINTS, CURVE_EFFORT = 9, 0.02
 GRID_SIZE = 300
+TITLE_WIDTH = 48
 
 
 def draw_figures(model: nn.Module, data: Splits, config: Config, folder: Path) -> None:
@@ -38,11 +41,13 @@ def draw_figures(model: nn.Module, data: Splits, config: Config, folder: Path) -
     trained_at = float(attack.threat.epsilon)
     # A naturally trained model is shown under an attack of a tenth of the data's spread.
     epsilon = trained_at or float(f"{test.x.std().item() / 10:.1g}")
-    _error_curves(model, test, attack, epsilon, config, stream, folder)
+    unit = unit_suffix(unit_metrics(data.layout))
+    _error_curves(model, test, attack, epsilon, unit, config, stream, folder)
 
     attacked = run_attack(attack.resized(epsilon), model, test.x, test.labels, stream)
     name = config["attack"]["name"].replace("none", "fgsm").upper()
-    panels = {"Clean": test.x.numpy(), f"{name}, ε = {epsilon:.3g}": attacked.numpy()}
+    title = fill(f"{name}, ε = {epsilon:.3g}{unit}", TITLE_WIDTH)
+    panels = {"Clean": test.x.numpy(), title: attacked.numpy()}
     if is_image(data.shape):
         save(
             image_panels({title: x[:IMAGES] for title, x in panels.items()}),
@@ -65,6 +70,7 @@ def _error_curves(
     test: Split,
     attack: Attack,
     middle: float,
+    unit: str,
     config: Config,
     stream: torch.Generator,
     folder: Path,
@@ -84,8 +90,9 @@ def _error_curves(
     curves = {
         name: [share_estimate(wrong.numpy()) for wrong in row] for name, row in errors.items()
     }
+    ball = r"$\ell_\infty$" if attack.threat.norm == "inf" else r"$\ell_2$"
     figure = _error_against_epsilon(
-        sizes, curves, brackets, float(attack.threat.epsilon), attack.threat.norm, len(test)
+        sizes, curves, brackets, float(attack.threat.epsilon), f"ε ({ball}{unit})", len(test)
     )
     save(figure, folder / "error_against_epsilon.png")
 
@@ -121,7 +128,7 @@ def _error_against_epsilon(
     curves: Mapping[str, Sequence[Estimate]],
     brackets: Sequence[Mapping[str, float]],
     trained_at: float,
-    norm: str,
+    axis_title: str,
     samples: int,
 ) -> Figure:
     figure = new_figure(5.5, 3.8)
@@ -135,8 +142,7 @@ def _error_against_epsilon(
         axes.fill_between(sizes, low, high, color=GREY, alpha=0.25, linewidth=0, label="true error")
     if trained_at > 0:
         axes.axvline(trained_at, color=GREY, linewidth=1, label="training ε")
-    ball = r"$\ell_\infty$" if norm == "inf" else r"$\ell_2$"
-    axes.set(xlabel=f"ε ({ball})", ylabel="held-out error", ylim=(0, None))
+    axes.set(xlabel=fill(axis_title, 70), ylabel="held-out error", ylim=(0, None))
     claim = "; at each ε the band has 95% confidence" * bool(brackets)
     axes.set_title(f"{samples:,} samples{claim}", size=10)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -17,6 +17,7 @@ from rankwise.models.arrays import as_batch
 from rankwise.models.classifier.algorithm import Classifier, plain
 from rankwise.models.classifier.attack import build_attack
 from rankwise.models.classifier.kernel import kernel_outcomes
+from rankwise.models.classifier.prepared import in_own_units
 from rankwise.models.classifier.preview import preview
 from rankwise.models.classifier.quantizing import Quantizing
 from rankwise.models.classifier.stack import ClassifierStack
@@ -121,7 +122,9 @@ class ClassifierRun(Run):
     def __init__(self, model: Model, result: Result, path: Path) -> None:
         super().__init__(model, result, path)
         coded = isinstance(model.network, Quantized)
-        self.network = read_network(RunFolder(path).network_file) if coded else plain(model.network)
+        trained = read_network(RunFolder(path).network_file) if coded else plain(model.network)
+        self._on_prepared = trained
+        self.network = in_own_units(trained, self._layout) if self._layout else trained
         """From data in its own units to logits, ready for `rankwise.attacks` and `.bounds`."""
         self.class_names: list[str] | None = model.facts.get("layout", {}).get("class_names")
         self._shape = tuple(model.facts["shape"])
@@ -129,4 +132,4 @@ class ClassifierRun(Run):
     def predict(self, x: ArrayLike) -> np.ndarray:
         """The number of each sample's class."""
         batch = self._layout.prepare(x) if self._layout else as_batch(x, self._shape)
-        return logits_of(self.network, batch).argmax(1).numpy()
+        return logits_of(self._on_prepared, batch).argmax(1).numpy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rankwise.models.classifier.units import epsilon_unit
 from rankwise.report.numbers import spelled_size
 from rankwise.report.runs import RunRow
 from rankwise.report.seeds import spans
@@ -23,13 +24,17 @@ def attack_name(run: RunRow) -> str:
 def caption(runs: Sequence[RunRow]) -> str:
     """The threat model and the sample counts."""
     attacks = sorted({attack_name(run) for run in runs})
-    sizes = sorted({run.metrics["eval_epsilon"] for run in runs})
+    sizes: dict[str, set[float]] = {}
+    for run in runs:
+        unit = epsilon_unit(run.metrics, run.config, run.notes)
+        sizes.setdefault(unit, set()).add(run.metrics["eval_epsilon"])
     threat = "No attack."
     if attacks != ["no attack"]:
-        threat = (
-            f"Threat model: white-box, untargeted {' or '.join(attacks)}, at "
-            f"ε = {', '.join(spelled_size(size) for size in sizes)} in the data's units."
+        at = "; or at ".join(
+            f"ε = {', '.join(map(spelled_size, sorted(found)))} in {unit}"
+            for unit, found in sizes.items()
         )
+        threat = f"Threat model: white-box, untargeted {' or '.join(attacks)}, at {at}."
     counts = [
         f"{spans(found)} {name}"
         for name in ("train", "test", "fresh")
