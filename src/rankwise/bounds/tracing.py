@@ -1,7 +1,8 @@
 """Following any forward pass with torch.fx, as a graph of the steps that the samples take."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -124,11 +125,24 @@ def _traced(root: nn.Module, example: Tensor) -> fx.Graph:
     while len(decisions) <= MAX_BRANCHES:
         tracer = _Tracer(decisions)
         try:
-            with _CopiesAsCasts():
+            with _attributes_kept(root), _CopiesAsCasts():
                 return tracer.trace(root)
         except _BranchError as branch:
             decisions.append(_decide(root, tracer.graph, branch.condition, example))
     raise ValueError(f"it has over {MAX_BRANCHES} branches")
+
+
+@contextmanager
+def _attributes_kept(root: nn.Module) -> Iterator[None]:
+    """Undo what a traced forward pass stores, as in `self.mean = self.mean.to(x.device)`."""
+    before = [(vars(module), dict(vars(module))) for module in root.modules()]
+    try:
+        yield
+    finally:
+        for attributes, earlier in before:
+            for name in [name for name, value in attributes.items() if isinstance(value, fx.Proxy)]:
+                del attributes[name]
+            attributes.update(earlier)
 
 
 class _BranchError(Exception):

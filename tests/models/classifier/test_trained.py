@@ -30,24 +30,11 @@ def evaluate(cli, tmp_path):
     return run
 
 
-def prefixed(prefix, weights):
-    return {prefix + name: values for name, values in weights.items()}
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        {"state_dict": prefixed("ema.", WRONG) | prefixed("model.", RIGHT)},
-        {"ema": WRONG, "model": prefixed("module.", RIGHT), "epoch": 3},
-        RIGHT | prefixed("ema.", WRONG),
-    ],
-)
-def test_a_key_chooses_between_sets_of_weights_and_a_warning_names_the_default(evaluate, saved):
-    usual, chosen = evaluate("usual", saved), evaluate("ema", saved, "model.weights_key=ema")
-    assert (usual["metrics"]["test_error"], chosen["metrics"]["test_error"]) == (0, 1)
-    assert "several sets" in usual["warnings"][0]
-    assert not any("several sets" in text for text in chosen["warnings"])
-    assert "ema`" in evaluate("none", saved, "model.weights_key=teacher", expect=2).err
+def test_a_key_chooses_between_sets_of_weights_and_without_one_it_is_asked_for(evaluate):
+    saved = {"ema": WRONG, "model": RIGHT, "epoch": 3}
+    assert "model.weights_key" in evaluate("none", saved, expect=2).err
+    for key, error in (("model", 0), ("ema", 1)):
+        assert evaluate(key, saved, f"model.weights_key={key}")["metrics"]["test_error"] == error
 
 
 def test_the_bounds_cover_a_mean_and_std_and_take_a_loss_range(evaluate):

@@ -1,5 +1,7 @@
 """From the `attack.*` keys to an attack."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -16,11 +18,18 @@ NOT_ARGUMENTS = ("name", "epsilon", "norm", "fraction")
 """These keys make the threat, or choose the samples. The others go to the `_target_`."""
 
 
+def value_range(data: Splits) -> tuple[float, float] | None:
+    """`data.range`, or else the pixels' range. None for values that have no limits."""
+    layout = data.layout or {}
+    if stated := layout.get("range"):
+        return stated[0], stated[1]
+    unbounded = layout.get("span") and math.isinf(layout["span"][0])
+    return (0.0, 1.0) if is_image(data.shape) and not unbounded else None
+
+
 def build_attack(spec: Config, data: Splits, config: Config) -> Attack:
     """`attack=none` is FGSM at ε = 0. Attacks stay within `data.range`, or the pixels' range."""
-    stated = data.layout and data.layout["range"]
-    clip = (stated[0], stated[1]) if stated else (0.0, 1.0) if is_image(data.shape) else None
-    threat = Threat(spec.get("epsilon", 0.0), spec.get("norm", "inf"), clip)
+    threat = Threat(spec.get("epsilon", 0.0), spec.get("norm", "inf"), value_range(data))
     if spec["name"] == "none":
         return Fgsm(threat)
     arguments = {key: value for key, value in spec.items() if key not in NOT_ARGUMENTS}

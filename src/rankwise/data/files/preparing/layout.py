@@ -19,7 +19,7 @@ from rankwise.data.files.preparing.units import TRANSFORMS, Units, convert
 from rankwise.data.files.preparing.windows import windows
 from rankwise.data.files.reading import adopt, as_array, read
 from rankwise.data.files.reading.arrays import check_real, load_npy
-from rankwise.data.files.reading.images import with_channels
+from rankwise.data.files.reading.images import UNBOUNDED, with_channels
 from rankwise.data.files.reading.spelling import NAME_THE_MARK, parse_columns
 from rankwise.errors import InputError
 
@@ -104,7 +104,8 @@ class Layout:
             wanted = "a table" if self.is_table else "images"
             raise InputError(f"{content.source} must hold {wanted}, as the training data did.")
         if isinstance(content, Images):
-            x = self.in_range(with_channels(content.pixels, self.shape[0]))
+            ends = None if self.span == UNBOUNDED else (0, 1)
+            x = self.in_range(with_channels(content.pixels, self.shape[0], ends))
             changed = content.pixels.shape[1] != self.shape[0]
             notes = [f"Converted to {counted(self.shape[0], 'channel')}."] if changed else []
             return Rows(torch.from_numpy(x), file_ids(content), (*content.notes, *notes))

@@ -1,8 +1,11 @@
 """Images from a folder, a zip or an array, brought to one size and to [0, 1].
 
-The folder that holds an image names its class.
+The folder that holds an image names its class. For a network that was trained elsewhere
+(`Options.pretrained`), images keep their size and their channels, and an array of values that are
+not pixel levels keeps those too.
 """
 
+import math
 import os
 import warnings
 import zipfile
@@ -16,7 +19,7 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from rankwise.data.files.content import Images, text_column
+from rankwise.data.files.content import Images, is_whole, text_column
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing, natural
 from rankwise.data.files.reading import limits
@@ -35,6 +38,8 @@ Opener = Callable[[str], IO[bytes]]
 LONGER_SIDE = 64
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Size = tuple[int, int]  # rows, columns
+UNBOUNDED = [-math.inf, math.inf]
+"""The `span` of values that have no black and white, and stay as they are."""
 
 
 def read_folder(path: Path, options: Options) -> Images:
@@ -75,7 +80,7 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
         )
     sizes: Counter[Size] = Counter()
     colour, transparent, animated = False, [], []
-    extremes, unsigned = [], True  # of the images with more than 8 bits
+    extremes, unsigned, whole = [], True, True  # of the images with more than 8 bits
     for name in files:
         with _opened(source, name, opener) as image:
             area = image.width * image.height
@@ -91,14 +96,16 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
             if image.mode.startswith(("I", "F")):
                 values = np.asarray_chkfinite(image)
                 extremes += [float(values.min()), float(values.max())]
+                whole &= is_whole(values)
                 unsigned &= ";16" in image.mode or (image.mode == "I" and image.format != "TIFF")
-    span, ends, depth = _levels(extremes or [0, 1], unsigned, source, options)
-    usual = sorted((size for size in sizes if sizes[size] == max(sizes.values())), key=np.prod)
-    size = target_size(usual[len(usual) // 2], options.image_size)
-    pixels = allocate(source, len(files), 3 if colour else 1, size)
+    span, ends, depth = _levels(extremes or [0, 1], unsigned, whole, source, options)
+    size, mode = target_size(sizes, source, options), None
+    if options.pretrained and len(transparent) == len(files) and not extremes:
+        mode, transparent = "RGBA" if colour else "LA", []  # the network may take that channel
+    pixels = allocate(source, len(files), len(mode or ("RGB" if colour else "L")), size, options)
     for i, name in enumerate(files):
         with _opened(source, name, opener) as image:
-            pixels[i] = fitted(_planes(image, size, *ends), size)
+            pixels[i] = fitted(_planes(image, size, mode, ends, span), size, span)
     notes = [resized_note(list(sizes), size)] if set(sizes) != {size} else []
     for found, what in (
         (strays, "Ignored {}, hidden or not an image: {}."),
@@ -111,7 +118,8 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
     labels = text_column("subfolders", classes) if any(classes) else None
     parts = np.array([_part(name) for name in files])
     split = parts if len(set(parts) - {-1}) > 1 else None
-    return Images(source, grey_if_possible(pixels), notes + depth, files, labels, span, split)
+    pixels = pixels if options.pretrained else grey_if_possible(pixels)
+    return Images(source, pixels, notes + depth, files, labels, span, split)
 
 
 def _part(name: str) -> int:
@@ -119,17 +127,26 @@ def _part(name: str) -> int:
 
 
 def _levels(
-    extremes: list[float], unsigned: bool, source: str, options: Options
+    extremes: list[float], unsigned: bool, whole: bool, source: str, options: Options
 ) -> tuple[list[float] | None, list[float], list[str]]:
-    """The span to store, the values for black and white, and a note on them."""
+    """The span to store, the values for black and white, and a note on them.
+
+    `unsigned` values are stored in 16 bits, and `whole` ones have no fractions.
+    """
     low, high = min(extremes), max(extremes)
     span = options.stored["span"] if options.stored else options.span
-    if span is None and (low < 0 or high > 255):
-        if options.range is not None and options.range[0] <= low <= high <= options.range[1]:
+    in_range = options.range is not None and options.range[0] <= low <= high <= options.range[1]
+    usual = low >= 0 and high <= 255
+    if options.pretrained and not options.follows and high > 1 + 1e-5:
+        usual &= whole and not in_range
+    if span is None and not usual:
+        if options.range is not None and in_range:
             span = [float(bound) for bound in options.range]
         elif unsigned:  # cameras put 10, 12 or 14 bits in 16
             depths = (16,) if options.follows or options.stored else (10, 12, 14, 16)
             span = [0.0, next(2.0**bits - 1 for bits in depths if high < 2**bits)]
+        elif options.pretrained and not options.follows and options.range is None:
+            span = UNBOUNDED
         elif options.follows or low == high:
             raise InputError(
                 f"{source}: the pixels run from {low:g} to {high:g}. Give them in [0, 1], or "
@@ -137,6 +154,8 @@ def _levels(
             )
         else:
             span = [low, high]
+    if span == UNBOUNDED:
+        return span, [0, 1], [f"Kept the values as they are: from {low:.3g} to {high:.3g}."]
     ends = span or [0, 1 if high <= 1 + 1e-5 else 255]
     note = f"Took pixel value {ends[0]:g} for black and {ends[1]:g} for white."
     return span, ends, [note] * (ends != [0, 1])
@@ -157,40 +176,60 @@ def _opened(source: str, name: str, opener: Opener) -> Iterator[Image.Image]:
         ) from None
 
 
-def _planes(image: Image.Image, size: Size, black: float, white: float) -> np.ndarray:
-    """An upright image as (channels, rows, columns) in [0, 1]."""
+def _planes(
+    image: Image.Image, size: Size, mode: str | None, ends: list[float], span: list[float] | None
+) -> np.ndarray:
+    """An upright image as (channels, rows, columns), in Pillow's `mode` or else on white."""
     image.draft(None, (8 * max(size), 8 * max(size)))  # a large JPEG is decoded smaller
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
-        planes = (np.asarray(image, np.float64)[None] - black) / (white - black)
-        return planes.astype(np.float32).clip(0, 1)
-    alpha = image.has_transparency_data
-    mode = ("L" if image.mode in GREY_MODES else "RGB") + "A" * alpha
+        planes = (np.asarray(image, np.float64)[None] - ends[0]) / (ends[1] - ends[0])
+        return _clipped(planes.astype(np.float32), span)
+    alpha = image.has_transparency_data and mode is None
+    mode = mode or ("L" if image.mode in GREY_MODES else "RGB") + "A" * alpha
     planes = np.atleast_3d(np.asarray(image.convert(mode), np.float32)).transpose(2, 0, 1) / 255
     return on_white(planes) if alpha else planes
 
 
-def target_size(size: Size, wanted: int | Sequence[int] | None) -> Size:
+def _clipped(planes: np.ndarray, span: list[float] | None) -> np.ndarray:
+    return planes if span == UNBOUNDED else planes.clip(0, 1)
+
+
+def target_size(sizes: Counter[Size], source: str, options: Options) -> Size:
+    """`data.image_size`, or else the commonest of the images' `sizes`, shrunk for our networks."""
+    wanted = options.image_size
     if wanted is not None and not isinstance(wanted, int):
         return wanted[0], wanted[1]
-    factor = (wanted or min(max(size), LONGER_SIDE)) / max(size)
+    if options.pretrained and wanted is None and len(sizes) > 1:
+        found = listing([f"{rows} × {columns}" for (rows, columns), _ in sizes.most_common()])
+        raise InputError(
+            f"The images in {source} have several sizes: {found}. Which was the network trained "
+            "on? Give its rows and columns, as in data.image_size=[224,224]."
+        )
+    usual = sorted((size for size in sizes if sizes[size] == max(sizes.values())), key=np.prod)
+    size = usual[len(usual) // 2]
+    longer = max(size) if options.pretrained else min(max(size), LONGER_SIDE)
+    factor = (wanted or longer) / max(size)
     return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
 
 
-def allocate(source: str, n: int, channels: int, size: Size) -> np.ndarray:
+def allocate(source: str, n: int, channels: int, size: Size, options: Options) -> np.ndarray:
     values = n * channels * size[0] * size[1]
     remedy = "Lower data.image_size, or use fewer images."
+    if options.pretrained:
+        most = limits.MAX_PIXEL_VALUES // (values // n)
+        remedy = f"Use at most {most:,} images, or give the network's size as data.image_size."
     check_limit(source, values, limits.MAX_PIXEL_VALUES, "pixel values", remedy)
     return np.empty((n, channels, *size), np.float32)
 
 
-def fitted(planes: np.ndarray, size: Size) -> np.ndarray:
+def fitted(planes: np.ndarray, size: Size, span: list[float] | None) -> np.ndarray:
     """One image, cropped about its centre to the proportions of `size`, and resampled."""
     if planes.shape[1:] == size:
         return planes
     pictures = [Image.fromarray(np.ascontiguousarray(plane)) for plane in planes]
     resized = [ImageOps.fit(plane, size[::-1], Image.Resampling.BILINEAR) for plane in pictures]
-    return np.stack([np.asarray(plane) for plane in resized]).clip(0, 1)
+    return _clipped(np.stack([np.asarray(plane) for plane in resized]), span)
 
 
 def on_white(planes: np.ndarray) -> np.ndarray:
@@ -198,12 +237,27 @@ def on_white(planes: np.ndarray) -> np.ndarray:
     return planes[:-1] * planes[-1] + (1 - planes[-1])
 
 
-def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
-    if pixels.shape[1] == channels:
+def with_channels(
+    pixels: np.ndarray, channels: int, ends: tuple[float, float] | None = (0, 1)
+) -> np.ndarray:
+    """Images as grey or RGB. A second or fourth channel is opacity. `ends` are black and white."""
+    found = pixels.shape[1]
+    if found == channels:
         return pixels
+    if channels not in (1, 3) or found > 4 or (found in (2, 4) and ends is None):
+        raise InputError(
+            f"The images have {counted(found, 'channel')}, and the network takes {channels}. "
+            "Give images with those channels."
+        )
+    if found in (2, 4) and ends:
+        black, white = np.float32(ends[0]), np.float32(ends[1])
+        unit = (pixels.swapaxes(0, 1) - black) / (white - black)
+        blended = np.ascontiguousarray(on_white(unit).swapaxes(0, 1))
+        return with_channels(black + (white - black) * blended, channels, ends)
     if channels == 3:
         return pixels.repeat(3, axis=1)
-    return np.einsum("nchw,c->nhw", pixels, LUMA)[:, None].clip(0, 1)
+    grey = np.einsum("nchw,c->nhw", pixels, LUMA)[:, None]
+    return grey.clip(*ends) if ends else grey
 
 
 def grey_if_possible(pixels: np.ndarray) -> np.ndarray:
@@ -214,9 +268,9 @@ def grey_if_possible(pixels: np.ndarray) -> np.ndarray:
 def from_pixels(array: np.ndarray, source: str, options: Options) -> Images:
     if array.ndim == 3:
         array = array[:, None]
-    elif array.shape[3] <= 4 and array.shape[1] not in (1, 3):
+    elif _has_channels_last(array.shape, options):
         array = array.transpose(0, 3, 1, 2)
-    if array.shape[1] > 4:
+    if array.shape[1] > 4 and not options.pretrained:
         raise InputError(
             f"{source} has shape {array.shape}, with no axis of 1 to 4 channels. Reshape it to "
             "(samples, features)."
@@ -225,19 +279,30 @@ def from_pixels(array: np.ndarray, source: str, options: Options) -> Images:
     if not np.isfinite([low, high]).all():
         row = np.isfinite(array).all((1, 2, 3)).argmin() + 1
         raise InputError(f"{source}: image {row} has a missing or infinite pixel. Remove it.")
-    span, (black, white), notes = _levels([low, high], array.dtype == np.uint16, source, options)
-    alpha = array.shape[1] in (2, 4)
+    unsigned, whole = array.dtype == np.uint16, options.pretrained and all(map(is_whole, array))
+    span, (black, white), notes = _levels([low, high], unsigned, whole, source, options)
+    alpha = array.shape[1] in (2, 4) and not options.pretrained
     original = array.shape[2], array.shape[3]
-    size = target_size(original, options.image_size)
-    pixels = allocate(source, len(array), array.shape[1] - alpha, size)
+    size = target_size(Counter([original]), source, options)
+    pixels = allocate(source, len(array), array.shape[1] - alpha, size, options)
     for i, image in enumerate(array):
         planes = ((image.astype(np.float64) - black) / (white - black)).astype(np.float32)
-        pixels[i] = fitted(on_white(planes) if alpha else planes, size).clip(0, 1)
+        pixels[i] = _clipped(fitted(on_white(planes) if alpha else planes, size, span), span)
     if alpha:
         notes.append("Took the last channel for opacity, and put the images on white.")
     if size != original:
         notes.append(resized_note([original], size))
-    return Images(source, grey_if_possible(pixels), notes, span=span)
+    return Images(
+        source, pixels if options.pretrained else grey_if_possible(pixels), notes, span=span
+    )
+
+
+def _has_channels_last(shape: tuple[int, ...], options: Options) -> bool:
+    """For an array of four axes. Any number of bands may follow the two axes of a square image."""
+    _, first, middle, last = shape
+    if options.pretrained and middle == last != first:
+        return False
+    return first not in (1, 3) and (last <= 4 or (options.pretrained and last < first == middle))
 
 
 def resized_note(sizes: Sequence[Size], size: Size) -> str:

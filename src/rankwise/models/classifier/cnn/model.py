@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rankwise.attacks.modules import evaluating
 from rankwise.bounds import cnn_bounds, distance_from_init
+from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Split, Splits
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
@@ -80,8 +81,10 @@ class Model(classifier.Model):
         metrics, warnings = metrics | self.size() | compression, warnings + refusals
         try:
             metrics |= cnn_metrics(now, start, data.train, self.config["evaluation"])
-        except InputError as refusal:
-            warnings.append(f"There is no distance and there are no bounds. {refusal}")
+        except Exception as error:  # the errors are worth more than a bound
+            warnings.append(
+                f"There is no distance and there are no bounds. {failure_reason(error)}"
+            )
         return metrics, warnings
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:

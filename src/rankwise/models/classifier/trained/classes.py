@@ -1,11 +1,12 @@
 """Which output of a network from elsewhere stands for which of a file's labels."""
 
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import torch
 
 from rankwise.data.files.phrases import listing
-from rankwise.data.splits import Split, Splits
+from rankwise.data.splits import Splits
 from rankwise.errors import InputError
 
 
@@ -13,8 +14,9 @@ def renumbered(data: Splits, outputs: int, stated: bool) -> Splits:
     """A file's samples, with each label as its output's number. `stated`: the order is settled."""
     assert data.layout is not None
     names, parts = data.layout["class_names"], (data.train, data.validation, data.test)
-    present = [names[i] for i in torch.cat([part.labels for part in parts]).unique().tolist()]
-    order = names if stated else _order(present, outputs, data.layout["class_folders"])
+    present = _present(data, names)
+    folders = _folder_names(data) if data.layout["class_folders"] else None
+    order = names if stated else _order(present, outputs, folders)
     if order is None or len(order) > outputs:
         raise InputError(
             f"model.net tells {outputs} classes apart, and the data has {len(present)} classes: "
@@ -22,7 +24,7 @@ def renumbered(data: Splits, outputs: int, stated: bool) -> Splits:
             "data.classes=[cat,dog,fox]."
         )
     numbers = torch.tensor([order.index(name) if name in order else -1 for name in names])
-    train, validation, test = (Split(part.x, numbers[part.labels]) for part in parts)
+    train, validation, test = (replace(part, y=numbers[part.labels]) for part in parts)
     mapping = [f"{name} → {i}" for i, name in enumerate(order) if name in present]
     shown = ", ".join(mapping) if len(mapping) <= 30 else listing(mapping)
     notes = [note for note in data.notes if "classes from 0: " not in note]
@@ -37,12 +39,33 @@ def renumbered(data: Splits, outputs: int, stated: bool) -> Splits:
     )
 
 
-def _order(present: list[str], outputs: int, folders: bool) -> list[str] | None:
-    """Sorted as ImageFolder and scikit-learn sort. With classes absent, only numbers can tell."""
+def _present(data: Splits, names: list[str]) -> list[str]:
+    """The classes that have a sample in the user's files, also if a subset leaves it out."""
+    labels = torch.cat([part.labels for part in (data.train, data.validation, data.test)])
+    found = {names[i] for i in labels.unique().tolist()}
+    if data.origin and data.origin.labels is not None:
+        found |= set(data.origin.labels)
+    return [name for name in names if name in found]
+
+
+def _folder_names(data: Splits) -> dict[str, str]:
+    """Each class's folder as it is spelled. The class of the folder `007` is called `7`."""
+    from rankwise.data.files.preparing.roles import spelled_label
+
+    files = data.origin.ids[1] if data.origin and data.origin.ids else ()
+    return {spelled_label(name): name for name in {PurePosixPath(f).parent.name for f in files}}
+
+
+def _order(present: list[str], outputs: int, folders: dict[str, str] | None) -> list[str] | None:
+    """The class of each output, or None if the labels do not tell.
+
+    With a label for every output, they are sorted as ImageFolder sorts `folders`, and as
+    scikit-learn sorts a column. With fewer, each label must be the number of its output.
+    """
     if len(present) != outputs:
-        numbered = [str(i) for i in range(outputs)]
-        if not set(present) <= set(numbered):
-            return None
-        present = numbered
-    as_numbers = not folders and all(name.removeprefix("-").isdecimal() for name in present)
+        numbers = [str(i) for i in range(outputs)]
+        return numbers if set(present) <= set(numbers) else None
+    if folders is not None:
+        return sorted(present, key=lambda name: folders.get(name, name))
+    as_numbers = all(name.removeprefix("-").isdecimal() for name in present)
     return sorted(present, key=int) if as_numbers else sorted(present)

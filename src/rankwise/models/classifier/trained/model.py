@@ -1,6 +1,5 @@
 """Building the network from the user's class and weights, and measuring it."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +7,20 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.bounds.chain import read_chain
-from rankwise.data.splits import Splits
+from rankwise.bounds.failures import failure_reason
+from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
 from rankwise.models.classifier.cnn.model import cnn_metrics
 from rankwise.models.classifier.measure import chain_metrics, measure_errors
 from rankwise.models.classifier.trained.classes import renumbered
-from rankwise.models.classifier.trained.weights import load_into
+from rankwise.models.classifier.trained.inputs import (
+    in_channels,
+    input_steps,
+    possible_shapes,
+    wants_channels_last,
+)
+from rankwise.models.classifier.trained.weights import WeightsFile
 from rankwise.models.model import Facts, Metrics
 from rankwise.models.parts import build, output_shape
 from rankwise.record.folder import RunFolder
@@ -22,36 +28,39 @@ from rankwise.record.identity import Config
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
 
-
-class Normalize(nn.Module):
-    """(x − mean) / std, for all channels or for each, so that ε keeps the data's units."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, mean: Any, std: Any, shape: tuple[int, ...]) -> None:
-        super().__init__()
-        for name, value in (("mean", mean), ("std", std)):
-            values = torch.tensor(value, dtype=torch.float32).reshape(-1, *[1] * (len(shape) - 1))
-            if len(values) not in (1, shape[0]):
-                raise InputError(f"model.{name} has {len(values)} values. Give 1, or {shape[0]}.")
-            self.register_buffer(name, values)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return (x - self.mean) / self.std
+IMAGE_ADVICE = (
+    " Give the size that it was trained on as data.image_size=[rows,columns], or another shape of "
+    "the same values as model.input_shape."
+)
 
 
 class Model(classifier.Model):
+    def __init__(self, config: Config, data: Splits | None, facts: Facts | None = None) -> None:
+        self._is_new = not facts
+        """A stored run has its weights, its channels and its order of classes already."""
+        super().__init__(config, data, facts)
+
     def build(self, data: Splits | None) -> nn.Module:
-        model = self.config["model"]
-        nets, network = _network(self.config, self.facts)
-        if data:
-            path, key = Path(model["weights"]).expanduser(), model.get("weights_key")
-            self.facts["warnings"] = load_into(network, path, key)
-        return nets
+        """A new run takes the first shape of the samples that the network and its weights fit."""
+        if not (data and self._is_new):
+            return _network(self.config, self.facts)[0]
+        model, refusals = self.config["model"], []
+        weights = WeightsFile(Path(model["weights"]).expanduser())
+        for shape in possible_shapes(data):
+            self.facts |= {"shape": list(shape), "channels_last": wants_channels_last(model, shape)}
+            try:
+                nets, network = _network(self.config, self.facts)
+                weights.load_into(network, model.get("weights_key"))
+            except InputError as refusal:
+                refusals.append(refusal)
+            else:
+                return nets
+        # A fault of the weights, once the network has run, says more than a misfit of the samples.
+        raise next((each for each in refusals if not isinstance(each, MisfitError)), refusals[0])
 
     def matched(self, data: Splits) -> Splits:
-        if data.layout:
+        data = in_channels(data, self.facts["shape"][0])
+        if data.layout and self._is_new:
             outputs = max((*output_shape("model.net", self.nets, data.shape), 2))
             data = renumbered(data, outputs, stated=bool(self.config["data"].get("classes")))
             self.facts["layout"] = data.layout
@@ -62,6 +71,7 @@ class Model(classifier.Model):
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         nets, config = self.nets, self.config
+        _move_plain_tensors(nets)
         metrics, warnings, stream = measure_errors(nets, data, config, with_gaps=False)
         metrics |= self.size()
         has_train = config["data"].get("path", "") != config["data"].get("test_path")
@@ -71,39 +81,54 @@ class Model(classifier.Model):
                 read_chain(nets, data.test.x)
                 raise InputError("They need the training set, as data.path, beside data.test_path.")
             metrics |= chain_metrics(nets, data, config, stream)
-        except InputError as refusal:
-            refusals["Spectral-norm bounds"] = str(refusal)
+        except Exception as error:  # the attack's results are worth more than a bound
+            refusals["Spectral-norm bounds"] = failure_reason(error)
         try:
             initial = config["model"]["initial"]
             start, network = _network(config, self.facts) if initial else (nets, nets)
             if initial:
-                warnings += load_into(network, Path(initial).expanduser(), None)
+                key = config["model"].get("weights_key")
+                WeightsFile(Path(initial).expanduser()).load_into(
+                    network, key, only_if_several=True
+                )
             found = cnn_metrics(
                 nets, start, data.train[: None if initial else 2], config["evaluation"]
             )
             if not (initial and has_train):
                 raise InputError("They need model.initial, and the training set as data.path.")
             metrics |= found
-        except InputError as refusal:
-            refusals["Size-free bounds"] = str(refusal)
-        return {**metrics, "bounds_refused": refusals}, self.facts.get("warnings", []) + warnings
+        except Exception as error:
+            refusals["Size-free bounds"] = failure_reason(error)
+        guessed = self.facts.get("warnings", [])  # format 2 chose among several sets of weights
+        return {**metrics, "bounds_refused": refusals}, guessed + warnings
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         """The report has all that there is to show."""
+
+
+class MisfitError(InputError):
+    """The network does not take samples of this shape."""
 
 
 def _network(config: Config, facts: Facts) -> tuple[nn.Module, nn.Module]:
     """The whole function of the samples, and the user's network within it."""
     model, shape, classes = config["model"], tuple(facts["shape"]), facts["classes"]
     taken = tuple(model["input_shape"] or shape)
-    if math.prod(taken) != math.prod(shape):
-        raise InputError(f"model.input_shape={list(taken)} does not fit samples of shape {shape}.")
     offered: dict[str, Any] = {"in_shape": taken, "out_shape": (classes,)}
     network = build("model.net", model["net"], config, named_only=True, **offered)
-    found = output_shape("model.net", network, taken)
+    try:
+        before = input_steps(model, shape, facts.get("channels_last", False))
+        found = output_shape("model.net", network, taken)
+    except InputError as refusal:
+        advise = is_image(shape) and "layout" in facts and not model["input_shape"]
+        raise MisfitError(f"{str(refusal).rstrip('.')}.{IMAGE_ADVICE * advise}") from None
     if len(found) > 1 or (max((*found, 2)) < classes and "layout" not in facts):
         raise InputError(f"model.net returns shape {found}, and the data has {classes} classes.")
-    before: list[nn.Module] = [nn.Flatten(), nn.Unflatten(1, taken)] if taken != shape else []
-    if model["mean"] is not None or model["std"] is not None:
-        before.append(Normalize(model["mean"] or 0.0, model["std"] or 1.0, taken))
     return (nn.Sequential(*before, network) if before else network).eval(), network
+
+
+def _move_plain_tensors(network: nn.Module) -> None:
+    """`Module.to` passes over tensors that are plain attributes. Put them beside the weights."""
+    device = next(network.parameters(), torch.empty(0)).device
+    for attributes in map(vars, network.modules()):
+        attributes |= {k: v.to(device) for k, v in attributes.items() if isinstance(v, Tensor)}

@@ -37,7 +37,7 @@ class Settings(AnyClassifier):
     SIZED: ClassVar = False
 
     weights: str | None = setting(None, "Its state dict, as saved by `torch.save`.")
-    weights_key: str | None = setting(None, "Which of several sets in that file, such as `ema`.")
+    weights_key: str | None = setting(None, "Which set, where that file has several: `ema`, say.")
     initial: str | None = setting(None, "Its state dict before training, for the size-free bounds.")
     mean: Any = setting(None, "Subtracted from its inputs.", _numbers(lambda _: True, "a number"))
     std: Any = setting(None, "Divides its inputs.", _numbers(POSITIVE.accepts, "a number above 0"))

@@ -1,5 +1,6 @@
 """Reading a weights file that rankwise did not write. It is never unpickled as code."""
 
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,59 +8,138 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.errors import InputError
-from rankwise.record.identity import flatten
 
-USUAL_NAMES = {"state_dict", "model_state_dict", "model", "module", "net", "weights", "_orig_mod"}
-"""What checkpoints call the weights that were trained, as against an average or a teacher."""
+Weights = dict[str, Tensor]
+
+WRAPPERS = frozenset(
+    {
+        "module",  # DataParallel, DistributedDataParallel and AveragedModel
+        "_orig_mod",  # torch.compile
+        "_fsdp_wrapped_module",
+        "_checkpoint_wrapped_module",
+        "_forward_module",  # Lightning Fabric
+    }
+)
+"""What wrappers add to the names of a module's weights. Any submodule may have been wrapped."""
 
 
-def load_into(network: nn.Module, path: Path, key: str | None) -> list[str]:
-    """From anywhere within a checkpoint. Returns a warning if there was a choice, and no `key`."""
-    wanted, stored = network.state_dict(), _read(path)
-    prefix, warnings = _choose(list(wanted), stored, key, path)
-    found = {name.removeprefix(prefix): t for name, t in stored.items() if name.startswith(prefix)}
-    found = {name: t for name, t in found.items() if prefix or name in wanted or not warnings}
-    for name in wanted | found:
-        theirs, ours = (tuple(s[name].shape) if name in s else "absent" for s in (found, wanted))
-        if theirs != ours and not name.endswith("num_batches_tracked"):
-            raise InputError(
-                f"The weights in {path} do not fit model.net: `{name}` is {theirs} in the file and "
-                f"{ours} in the network. Give the arguments that built it, as model.net.NAME=VALUE."
+class WeightsFile:
+    """A state dict, or a checkpoint that holds one or more of them at any depth."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.tensors = path, _read(path)
+
+    def load_into(self, network: nn.Module, key: str | None, only_if_several: bool = False) -> None:
+        """Load the set of weights that `key` names, or else the file's only set.
+
+        With `only_if_several`, a file with a single set need not have it under `key`.
+        """
+        wanted = network.state_dict()
+        sets = self._sets(network)
+        label = self._choose(sets, None if only_if_several and len(sets) == 1 else key)
+        found = sets[label]
+        if len(complete := [each for each in sets.values() if len(each) > len(found)]) == 1:
+            # An average of the parameters alone goes with the trained network's statistics.
+            buffers = dict(network.named_buffers())
+            found = {name: t for name, t in complete[0].items() if name in buffers} | found
+        for name in wanted | found:
+            theirs, ours = (
+                tuple(s[name].shape) if name in s else "absent" for s in (found, wanted)
             )
-        if name in found and not found[name].isfinite().all():
-            raise InputError(f"`{name}` in {path} is not finite. That training diverged.")
-    network.load_state_dict(found, strict=False)
-    return warnings
+            if theirs != ours and not name.endswith("num_batches_tracked"):
+                raise InputError(
+                    f"The weights in {self.path} do not fit model.net: `{name}` is {theirs} in the "
+                    f"file and {ours} in the network. Give the arguments that built it, as "
+                    "model.net.NAME=VALUE."
+                )
+            if name in found and not found[name].isfinite().all():
+                raise InputError(f"`{name}` in {self.path} is not finite. That training diverged.")
+        network.load_state_dict(found, strict=False)
 
+    def _sets(self, network: nn.Module) -> dict[str, Weights]:
+        """The sets that hold all of the network's parameters, or else the nearest to that.
 
-def _choose(
-    names: list[str], stored: dict[str, Tensor], key: str | None, path: Path
-) -> tuple[str, list[str]]:
-    """The prefix under which the file holds the network."""
-    first = next(iter(names), "")
-    prefixes = [name.removesuffix(first) for name in stored if f".{name}".endswith(f".{first}")]
-    whole = [each for each in prefixes if all(each + name in stored for name in names)]
-    sets = whole or sorted(prefixes, key=len)[:1] or [""]
-    listing = ", ".join(f"`{each.rstrip('.') or '.'}`" for each in sets)
-    if key is not None:
-        named = [each for each in sets if each.rstrip(".") == key.strip(".")]
-        named = named or [each for each in sets if f".{key.strip('.')}." in f".{each}"]
-        if len(named) != 1:
-            raise InputError(
-                f"model.weights_key={key} must name one of those in {path}: {listing}."
+        Each is listed by its place in the file, and has its tensors under the network's names.
+        """
+        wanted = network.state_dict()
+        parameters = [name for name, _ in network.named_parameters()] or list(wanted)
+        ignored = _ignorable(wanted, self.tensors)
+        own_names = {_bare(name, ignored): name for name in wanted}
+        first = _bare(parameters[0], ignored) if parameters else ""
+        places = {
+            _place(name, first, ignored): _bare(name, ignored).removesuffix(first)
+            for name in self.tensors
+            if f".{_bare(name, ignored)}".endswith(f".{first}")
+        } or {"": ""}
+        sets: dict[str, Weights] = {}
+        for place, prefix in places.items():
+            sets[place] = {}
+            for name, tensor in self.tensors.items():
+                bare = _bare(name, ignored)
+                inner = bare.removeprefix(prefix)
+                if bare.startswith(prefix) and (inner in own_names or name.startswith(place)):
+                    sets[place][own_names.get(inner, inner)] = tensor
+
+        def fitting(place: str) -> int:
+            found = sets[place]
+            return sum(
+                name in found and found[name].shape == wanted[name].shape for name in parameters
             )
-        return named[0], []
-    usual = [each for each in sets if set(each.split(".")[:-1]) <= USUAL_NAMES]
-    chosen = (usual or sets)[0]
-    why = "trained weights usually go by that name" if usual else "it comes first"
-    warning = (
-        f"{path.name} holds several sets of weights: {listing}. `{chosen.rstrip('.') or '.'}` is "
-        f"used, because {why}. Choose with model.weights_key."
-    )
-    return chosen, [warning] * (len(sets) > 1)
+
+        whole = [place for place in sets if fitting(place) == len(parameters)]
+        whole = whole or [max(sorted(sets, key=len), key=fitting)]
+        if len(whole) > 1:  # one set may lie within another, which then has more than its own
+            sets = {place: {n: t for n, t in sets[place].items() if n in wanted} for place in whole}
+        return {place.rstrip(".") or ".": sets[place] for place in whole}
+
+    def _choose(self, sets: dict[str, Weights], key: str | None) -> str:
+        listing = ", ".join(f"`{label}`" for label in sets)
+        if key is None:
+            first, *others = sets
+            if all(_equal(sets[first], sets[other]) for other in others):
+                return first
+            raise InputError(
+                f"{self.path} holds several sets of weights: {listing}. Which is the network? "
+                f"Name it, as in model.weights_key={others[-1]}."
+            )
+        key = key.strip(".")
+        for named in (
+            [label for label in sets if label.strip(".") == key],
+            [label for label in sets if _bare(label, WRAPPERS).strip(".") == key],
+            [label for label in sets if f".{key}." in f".{label}."],
+        ):
+            if len(named) == 1:
+                return named[0]
+        raise InputError(
+            f"model.weights_key={key} must name one of those in {self.path}: {listing}."
+        )
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def _bare(name: str, ignored: Collection[str]) -> str:
+    """A weight's name without the parts that wrappers added."""
+    return ".".join(part for part in name.split(".") if part not in ignored)
+
+
+def _ignorable(*states: Collection[str]) -> Collection[str]:
+    """The `WRAPPERS` that no two weights need to be told apart. `module` may be a real name."""
+    for ignored in (WRAPPERS, WRAPPERS - {"module"}):
+        if all(len({_bare(name, ignored) for name in state}) == len(state) for state in states):
+            return ignored
+    return ()
+
+
+def _place(name: str, ending: str, ignored: Collection[str]) -> str:
+    """The start of `name` as the file spells it, before the weight whose bare name is `ending`."""
+    parts = name.split(".")
+    own = [i for i, part in enumerate(parts) if part not in ignored]
+    return "".join(f"{part}." for part in parts[: own[-len(ending.split("."))]])
+
+
+def _equal(a: Weights, b: Weights) -> bool:
+    return a.keys() == b.keys() and all(a[name].equal(b[name]) for name in a)
+
+
+def _read(path: Path) -> Weights:
     if not path.is_file():
         raise InputError(f"There is no weights file {path}. Check the path.")
     try:
@@ -69,7 +149,15 @@ def _read(path: Path) -> dict[str, Tensor]:
             f"{path} is damaged, or holds pickled objects such as a whole model, which are never "
             f"loaded ({type(error).__name__}). Save it with torch.save(model.state_dict(), FILE)."
         ) from None
-    flat = flatten(content) if isinstance(content, dict) else {}
-    if not (tensors := {name: value for name, value in flat.items() if isinstance(value, Tensor)}):
+    if isinstance(content, Tensor) or not (tensors := dict(_named_tensors(content, ()))):
         raise InputError(f"{path} holds no state dict. Save model.state_dict().")
     return tensors
+
+
+def _named_tensors(content: Any, place: tuple[str, ...]) -> Iterator[tuple[str, Tensor]]:
+    """Each tensor within nested dicts and lists, with its keys and positions joined by dots."""
+    if isinstance(content, Tensor):
+        yield ".".join(place), content
+    elif isinstance(content, Mapping | list | tuple):
+        for key, value in content.items() if isinstance(content, Mapping) else enumerate(content):
+            yield from _named_tensors(value, (*place, str(key)))

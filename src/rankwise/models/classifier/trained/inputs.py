@@ -1,0 +1,84 @@
+"""Giving a network from elsewhere its samples in the shape and the channels that it takes."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rankwise.data.splits import Splits, is_image
+from rankwise.errors import InputError
+from rankwise.models.classifier.attack import value_range
+from rankwise.nets.layers import Shape
+from rankwise.nets.preparation import Standardize
+from rankwise.record.identity import Config
+
+
+class ChannelsLast(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(0, 2, 3, 1)
+
+
+def possible_shapes(data: Splits) -> list[Shape]:
+    """The samples' own shape first. Images can also be made colour or grey."""
+    if not is_image(data.shape) or data.shape[0] > 4 or not isinstance(data.test.x, Tensor):
+        return [data.shape]
+    return list(dict.fromkeys((channels, *data.shape[1:]) for channels in (data.shape[0], 3, 1)))
+
+
+def in_channels(data: Splits, channels: int) -> Splits:
+    """The images with that many channels. Attacks then move the pixels that the network gets."""
+    from rankwise.data.files.reading.images import with_channels
+
+    if not is_image(data.shape) or data.shape[0] == channels:
+        return data
+    ends = value_range(data)
+    train, validation, test = (
+        replace(part, x=torch.from_numpy(with_channels(part.x.numpy(), channels, ends)))
+        for part in (data.train, data.validation, data.test)
+    )
+    note = f"Made the images {'grey' if channels == 1 else 'RGB'}, as the network takes them."
+    return replace(
+        data,
+        train=train,
+        validation=validation,
+        test=test,
+        layout=data.layout and {**data.layout, "shape": list(test.x.shape[1:])},
+        notes=(*data.notes, note),
+    )
+
+
+def wants_channels_last(model: Config, shape: Shape) -> bool:
+    """Whether `model.input_shape` is the images' (rows, columns, channels)."""
+    taken = tuple(model["input_shape"] or shape)
+    return is_image(shape) and taken != shape and taken == (*shape[1:], shape[0])
+
+
+def input_steps(model: Config, shape: Shape, channels_last: bool) -> list[nn.Module]:
+    """The layers for `model.input_shape`, `model.mean` and `model.std`."""
+    taken = tuple(model["input_shape"] or shape)
+    if math.prod(taken) != math.prod(shape):
+        raise InputError(
+            f"model.input_shape={list(taken)} does not fit samples of shape {shape}."
+            + " It only reshapes; data.image_size=[rows,columns] resizes." * is_image(shape)
+        )
+    if channels_last:
+        return [*_normalisation(model, shape), ChannelsLast()]
+    reshape: list[nn.Module] = [nn.Flatten(), nn.Unflatten(1, taken)] if taken != shape else []
+    return reshape + _normalisation(model, taken)
+
+
+def _normalisation(model: Config, shape: Shape) -> list[nn.Module]:
+    """It is part of the network, so that ε keeps the data's units."""
+
+    def for_channels(name: str, value: Any) -> Tensor:
+        values = torch.tensor(value, dtype=torch.float32).reshape(-1, *[1] * (len(shape) - 1))
+        if len(values) not in (1, shape[0]):
+            raise InputError(f"model.{name} has {len(values)} values. Give 1, or {shape[0]}.")
+        return values
+
+    if model["mean"] is None and model["std"] is None:
+        return []
+    mean, std = for_channels("mean", model["mean"] or 0.0), for_channels("std", model["std"] or 1.0)
+    return [Standardize(mean, std)]
