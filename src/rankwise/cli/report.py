@@ -6,6 +6,8 @@ from pathlib import Path
 from rankwise.cli.outputs import check_output
 from rankwise.models import views
 
+SHOW_DATA = {"show_data=true": True, "show_data=false": False}
+
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
@@ -19,13 +21,25 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--tables", action="store_true", help="also write each table as CSV and LaTeX, in tables/"
     )
-    options = parser.parse_args(arguments)
+    parser.add_argument(
+        "show_data",
+        nargs="?",
+        choices=SHOW_DATA,
+        type=str.lower,
+        metavar="show_data=true|false",
+        help="whether your own rows and images go on the page (default: as each run was trained)",
+    )
+    options = parser.parse_intermixed_args(arguments)
     if options.output:
         check_output(options.output, (".html",))
     from rankwise.report.page.write import write_report
 
     page, *tables = write_report(
-        options.folder.expanduser(), views(), options.output, options.tables
+        options.folder.expanduser(),
+        views(),
+        options.output,
+        options.tables,
+        SHOW_DATA.get(options.show_data),
     )
     print(f"Report: {page}")
     if tables:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from rankwise.errors import InputError, RunFailed
-from rankwise.runs.tracking import UNSENT
+from rankwise.runs.requeue import is_screened, queued_logs, receipt, rewrite_unscreened
 
 
 def main(arguments: list[str]) -> None:
@@ -18,22 +18,33 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("folder", metavar="DIR", type=Path)
     folder = parser.parse_args(arguments[:1]).folder.expanduser()
     options = arguments[1:]
-    timed_out = [mark.parent for mark in folder.glob(f"**/wandb/run-*/{UNSENT}")]
-    runs = [*folder.glob("**/wandb/offline-run-*"), *timed_out]
-    logs = sorted(log.resolve() for run in runs for log in run.glob("*.wandb"))
-    if not logs:
+    if not queued_logs(folder):
         raise InputError(f"{folder} holds no offline W&B runs. Name a folder that was run offline.")
-    # `wandb sync` exits with 0 when an upload is refused. Only these files show success.
-    receipts = [log.with_suffix(".wandb.synced") for log in logs]
-    uploading = not {"--dry-run", "--help"} & {*options}
-    if uploading and {"--include-synced", "--no-skip-synced"} & {*options}:
-        for receipt in receipts:
-            receipt.unlink(missing_ok=True)
+    if {"--dry-run", "--help"} & {*options}:
+        _sync(queued_logs(folder), options)
+        return
+    if {"--include-synced", "--no-skip-synced"} & {*options}:
+        for log in queued_logs(folder):
+            receipt(log).unlink(missing_ok=True)
+    rewrite_unscreened(folder)
+    logs = queued_logs(folder)
+    if screened := list(filter(is_screened, logs)):
+        _sync(screened, options)
+    missing = [log for log in logs if not receipt(log).exists()]
+    if refused := [log.parent for log in missing if is_screened(log)]:
+        raise RunFailed(
+            f"{len(refused)} of {len(logs)} W&B runs were not uploaded, such as {refused[0]}. "
+            "Check `wandb login` and your access to the project, and repeat."
+        )
+    if missing:
+        raise RunFailed(
+            f"{len(missing)} of {len(logs)} W&B runs were left out, such as {missing[0].parent}. "
+            "They may hold real data, and could not be written again from a run's result.json. "
+            "`wandb sync` uploads them as they are."
+        )
+
+
+def _sync(logs: list[Path], options: list[str]) -> None:
     command = [sys.executable, "-m", "wandb", "sync", "--yes", "--no-skip-online", *options]
     if subprocess.run([*command, *map(str, logs)], check=False).returncode:
         raise RunFailed("`wandb sync` did not upload everything. Check `wandb login`, and repeat.")
-    if uploading and (missing := [each.parent for each in receipts if not each.exists()]):
-        raise RunFailed(
-            f"{len(missing)} of {len(logs)} W&B runs were not uploaded, such as {missing[0]}. "
-            "Check `wandb login` and your access to the project, and repeat."
-        )

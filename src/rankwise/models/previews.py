@@ -1,18 +1,37 @@
-"""`preview.json`: a few samples of what a model does, so that a report needs no model."""
+"""`preview.json`: a few samples of what a model does, so that a report needs no model.
+
+It is part of the private record. `sharing.previews` decides what a report gets of the user's data.
+"""
 
 import base64
 import io
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
+from rankwise.data.splits import Split, Splits
 from rankwise.report.figures import image_grid
 
 POINTS = 500
 IMAGES = 36
+POPULATION, POPULATION_VALUES = 5000, 10_000_000
+"""A density takes more rows than a scatter plot: this many, with at most this many values."""
+
+
+def population(data: Splits) -> Split:
+    """Evenly spaced samples of all three splits, for the densities that a report shows."""
+    splits = data.train, data.validation, data.test
+    wanted = max(min(POPULATION, POPULATION_VALUES // math.prod(data.shape)), IMAGES)
+    stride = math.ceil(sum(map(len, splits)) / wanted)
+    parts = [split[torch.arange(0, len(split), stride)].in_memory() for split in splits]
+    labels = [part.y for part in parts if part.y is not None]
+    x = torch.cat([part.x for part in parts])
+    return Split(x, torch.cat(labels) if len(labels) == len(parts) else None)
 
 
 def rounded(values: Tensor | np.ndarray) -> Any:
@@ -47,7 +66,10 @@ def point_previews(
         flat = {title: (points - centre) @ directions for title, points in flat.items()}
         axes = ["PC 1", "PC 2", "PC 3"][: directions.shape[1]]
     elif real.shape[1] == 1:
-        shares = np.linspace(0, 1, len(real))
-        flat = {title: np.column_stack([np.sort(x[:, 0]), shares]) for title, x in flat.items()}
+        flat = {title: np.column_stack([x, _share_below(x[:, 0])]) for title, x in flat.items()}
         axes.append("Share below")
     return {"axes": axes, "points": {title: rounded(points) for title, points in flat.items()}}
+
+
+def _share_below(values: np.ndarray) -> np.ndarray:
+    return values.argsort().argsort() / max(len(values) - 1, 1)

@@ -23,6 +23,7 @@ INCIDENTAL = (
     "logger",
     "threads",
     "figures",
+    "show_data",
     *(f"evaluation.{key}" for key in EXTRAS),
     *(f"evaluation.feature{key}" for key in ("s", "_weights", "_size", "_samples")),  # extras too
     "checkpoint_seconds",

@@ -78,7 +78,7 @@ class View:
     answer: Callable[[Runs, Keys], Answer] = lambda *_: Answer()
     panels: Callable[[Runs, Keys], list[Panel]] = lambda *_: []
     run_panels: Callable[["RunRow", Mapping[str, Any]], list[Panel]] = lambda *_: []
-    """For one run, from its `preview.json`."""
+    """For one run, from its `RunRow.preview`."""
     caption: Callable[[Runs], str] = lambda _: ""
     """What a reader of a table of these runs must know, such as the threat model."""
     finding: Callable[[Runs, Keys], Answer] = lambda *_: Answer()

@@ -115,7 +115,7 @@ def cloud(
         "type": "scatter3d" if solid else "scatter",
         "mode": "markers",
         "marker": {"color": COLOURS[number], "size": 2 if solid else 4, "opacity": 0.8},
-        **dict(zip("xyz", map(list, zip(*points, strict=True)), strict=False)),
+        **{letter: [point[i] for point in points] for i, letter in enumerate("xyz"[: len(names)])},
     }
     axes = [axis(name, range=list(ends)) for name, ends in zip(names, limits, strict=True)]
     if not solid:

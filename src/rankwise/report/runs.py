@@ -14,6 +14,9 @@ from rankwise.record.result import Result, Status, data_label
 from rankwise.report.numbers import in_255ths
 from rankwise.report.panels import Cell, Spelled, View, Views
 from rankwise.settings.fields import override_key
+from rankwise.sharing import SUMMARY_FIGURES, withholds_records
+from rankwise.sharing.previews import shared_preview
+from rankwise.sharing.text import shared_error, shared_notes, shared_warning
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, csv.Error)
 """What reading a damaged record can raise."""
@@ -29,6 +32,8 @@ STATED = (*CHOICES, "attack.epsilon", *FILES)
 
 @dataclass(frozen=True, eq=False)
 class RunRow:
+    """A run as it may be shared. Views read its texts, `preview` and `figures`, never its files."""
+
     name: str
     status: str
     """A `Status`, or "killed", "not started" or "repeat". Only "finished" counts as a seed."""
@@ -48,6 +53,19 @@ class RunRow:
     data_digest: str = ""
     repeats: str = ""
     """The name of the run with the same settings and seed, which is counted in its place."""
+    withholds_records: bool = True
+    """Whether it is on the user's own data, and they have not asked to show that."""
+
+    def preview(self) -> dict[str, Any]:
+        """What may be shared of `preview.json`."""
+        stored = self.folder.read_preview()
+        return shared_preview(stored, self.metrics) if self.withholds_records else stored
+
+    def figures(self) -> dict[str, Path]:
+        """The PNG files that may be shared, by name."""
+        found = {path.stem: path for path in sorted(self.folder.figures.glob("*.png"))}
+        shared = SUMMARY_FIGURES if self.withholds_records else found
+        return {name: path for name, path in found.items() if name in shared}
 
     @property
     def folder(self) -> RunFolder:
@@ -68,17 +86,28 @@ class RunRow:
     def evaluations(self) -> list["RunRow"]:
         """The run as each `rankwise evaluate` measured it, the oldest first."""
         return [
-            replace(self, config=each["config"], metrics=each["metrics"], warnings=each["warnings"])
+            replace(
+                self,
+                config=each["config"],
+                metrics=each["metrics"],
+                warnings=_warnings(each["warnings"], self.withholds_records),
+            )
             for each in self.folder.read_evaluations()
         ]
+
+
+def _warnings(stored: Iterable[object], withheld: bool) -> list[str]:
+    return [shared_warning(text) if withheld else text for text in map(str, stored)]
 
 
 def read_run(path: Path, name: str, views: Views) -> RunRow:
     return as_row(RunFolder(path).read_result(), path, name, views)
 
 
-def as_row(result: Result, path: Path, name: str, views: Views) -> RunRow:
-    """Raises one of `MALFORMED` for a damaged record."""
+def as_row(
+    result: Result, path: Path, name: str, views: Views, show_data: bool | None = None
+) -> RunRow:
+    """Raises one of `MALFORMED` for a damaged record. `show_data` overrides the run's setting."""
     settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
     flat = flatten(result.config)
     for key in filter(flat.get, PATHS):  # a reader knows a file by its name, and not its digest
@@ -93,6 +122,10 @@ def as_row(result: Result, path: Path, name: str, views: Views) -> RunRow:
     settings |= {"seed": int(settings["seed"]), **{key: str(settings[key]) for key in CHOICES}}
     if result.status not in get_args(Status):
         raise ValueError(f"there is no status {result.status}")
+    withheld = withholds_records(result, show_data)
+    error, notes = result.error and str(result.error), list(map(str, result.notes))
+    if withheld:
+        error, notes = error and shared_error(error), shared_notes(notes)
     return RunRow(
         name,
         "killed"
@@ -101,16 +134,17 @@ def as_row(result: Result, path: Path, name: str, views: Views) -> RunRow:
         family := str(result.config["model"]["family"]),
         settings,
         dict(result.metrics),
-        list(map(str, result.warnings)),
+        _warnings(result.warnings, withheld),
         result.config,
         path,
         str(result.id),
         int(result.step),
-        result.error and str(result.error),
-        tuple(map(str, result.notes)),
+        error,
+        tuple(notes),
         views.get(family, UNKNOWN),
         str(result.environment.get("working_folder", "")),
         str(result.data_digest),
+        withholds_records=withheld,
     )
 
 

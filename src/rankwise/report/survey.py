@@ -46,7 +46,8 @@ class Survey:
         )
 
 
-def survey(root: Path, views: Views) -> Survey:
+def survey(root: Path, views: Views, show_data: bool | None = None) -> Survey:
+    """The runs as they may be shared. `show_data` overrides each run's own setting."""
     found, remedy = Survey(root), "Name a run, a sweep or a folder of them."
     if not root.is_dir():
         state = "is not a folder" if root.exists() else "does not exist"
@@ -55,7 +56,7 @@ def survey(root: Path, views: Views) -> Survey:
         results = []
         for path in paths:
             name = path.relative_to(root).as_posix() if path != root else root.resolve().name
-            if result := _add_run(found, path, name, views):
+            if result := _add_run(found, path, name, views, show_data):
                 results.append(result)
         for path, job in _not_started(folder, results):
             with suppress(*MALFORMED):
@@ -90,13 +91,15 @@ def _is_run(path: Path) -> bool:
     return folder.holds_run() or (folder.was_begun() and not folder.runs_inside())
 
 
-def _add_run(found: Survey, path: Path, name: str, views: Views) -> Result | None:
+def _add_run(
+    found: Survey, path: Path, name: str, views: Views, show_data: bool | None
+) -> Result | None:
     if not RunFolder(path).holds_run():
         found.damaged[name] = "It has no result.json: it is starting, or half-written."
         return None
     try:
         result = RunFolder(path).read_result()
-        run = as_row(result, path, name, views)
+        run = as_row(result, path, name, views, show_data)
         if run.status == "finished":
             run.view.lines(run.metrics)  # shows that they are whole
     except InputError as error:

@@ -17,7 +17,8 @@ from rankwise.report.survey import Survey, survey
 
 
 def sweep_in(folder: Path, views: Views) -> Survey:
-    found = survey(folder, views).directly_in("")
+    """With the runs' notes in full, since they go to the terminal and into no file."""
+    found = survey(folder, views, show_data=True).directly_in("")
     if not found.runs or found.runs[0].path == folder:
         raise InputError(f"{folder} holds no runs. Name the folder of a sweep.")
     return found

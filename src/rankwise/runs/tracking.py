@@ -1,5 +1,9 @@
-"""The W&B view of a run. Nothing here prompts, and no failure here stops a run."""
+"""The W&B view of a run. Nothing here prompts, and no failure here stops a run.
 
+W&B gets a run as `rankwise.sharing` allows, and nothing that names the machine or its folders.
+"""
+
+import hashlib
 import logging
 import os
 import shlex
@@ -7,16 +11,21 @@ import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import psutil
 
 from rankwise.errors import first_line
+from rankwise.models import views
 from rankwise.record.folder import Row, RunFolder
+from rankwise.record.identity import Config
 from rankwise.record.result import Result
-
-if TYPE_CHECKING:
-    from rankwise.report.review import Review
+from rankwise.report.review import Review, reviews
+from rankwise.report.runs import as_row
+from rankwise.report.survey import survey
+from rankwise.sharing.paths import without_paths
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +34,24 @@ UPLOAD_SECONDS = 120.0
 HELPER_SECONDS = 10.0
 UNSENT = "unsent"
 """A file that marks an online run's folder as one that `rankwise sync` has to upload."""
+SCREENED = "screened"
+"""A file that marks W&B's folder of a run as written under `rankwise.sharing`'s rule."""
+SUMMARY_ID = "wandb/summary_id"
+"""Within a sweep's folder. A sweep that is resumed or extended keeps its one summary run."""
 
-# Describing the machine takes most of a second, which is too long for each job of a sweep.
-SWEEP_SETTINGS: dict[str, Any] = {
-    "x_disable_stats": True,
-    "x_disable_meta": True,
+LOCAL_KEYS = ("command", "source_folders")
+ANONYMOUS: dict[str, Any] = {
+    "host": "",
+    "program": "rankwise",
+    "x_disable_meta": True,  # the command line, the user's name and several paths
     "x_disable_machine_info": True,
+    "x_disable_stats": True,
     "x_save_requirements": False,
     "disable_git": True,
+    "save_code": False,
+    "disable_code": True,
 }
+"""W&B's settings that keep it from describing the machine and the code around the run."""
 
 
 def _drop_helper() -> None:
@@ -122,15 +140,17 @@ class Tracker:
         import wandb
 
         config, logger = self.result.config, self.result.config["logger"]
-        return wandb.init(
+        name = "summary" if self.is_summary else self.folder.path.resolve().name
+        earlier = self._segments()
+        run = wandb.init(
             id=self.result.id,
-            name="summary" if self.is_summary else self.folder.path.resolve().name,
+            name=without_paths(name, config),
             job_type="summary" if self.is_summary else "train",
             group=config["sweep"],
             project=logger["project"],
             entity=logger["entity"],
             tags=logger["tags"] or None,
-            config=config,
+            config=without_paths({k: v for k, v in config.items() if k not in LOCAL_KEYS}),
             dir=self.folder.path.resolve(),
             mode=mode,
             resume="allow" if mode == "online" else None,
@@ -141,9 +161,16 @@ class Tracker:
                 init_timeout=CONNECT_SECONDS,
                 finish_timeout=UPLOAD_SECONDS,
                 finish_timeout_raises=True,
-                **(SWEEP_SETTINGS if config["sweep"] else {}),
+                **ANONYMOUS,
             ),
         )
+        self._segment = max(self._segments() - earlier)
+        (self._segment / SCREENED).touch()
+        return run
+
+    def _segments(self) -> set[Path]:
+        """W&B makes a folder each time that a run is opened."""
+        return set(self.folder.path.glob("wandb/*run-*"))
 
     def log_row(self, row: Row) -> None:
         if self._logging and row["step"] >= self._next_step:
@@ -154,13 +181,16 @@ class Tracker:
         if not self._logging:
             return
         with self._guard():
-            import wandb
+            from rankwise.runs.wandb_views import run_figures
 
-            figures = sorted(self.folder.figures.glob("*.png"))
-            self._run.log({f"figures/{path.stem}": wandb.Image(str(path)) for path in figures})
-            self._run.summary.update({**metrics, "warnings": warnings})
+            result = replace(self.result, metrics=metrics, warnings=warnings)
+            run = as_row(result, self.folder.path, "", views())
+            self._run.log(run_figures(run))
+            outcome = {**run.metrics, "warnings": run.warnings}
+            outcome.pop("withdrawn", None)  # a stored bracket that is known not to hold
+            self._run.summary.update(without_paths(outcome, result.config))
 
-    def log_reviews(self, reviews: list["Review"]) -> None:
+    def log_reviews(self, reviews: list[Review]) -> None:
         if not self._logging:
             return
         with self._guard():
@@ -171,20 +201,21 @@ class Tracker:
                 keep_tables_inside(self._run, items)
             self._run.log(items)
 
-    def finish(self, exit_code: int) -> None:
+    def finish(self, exit_code: int, quiet: bool = False) -> None:
+        """Close the run, and say where it is unless `quiet`."""
         if self._run is not None:
-            self._close_run(exit_code)
+            self._close_run(exit_code, quiet)
         if self._failed:
             # W&B's helper process may have died, and the next job of a sweep needs a new one.
             _drop_helper()
 
-    def _close_run(self, exit_code: int) -> None:
+    def _close_run(self, exit_code: int, quiet: bool) -> None:
         with self._guard():
             run, self._run, self._logging = self._run, None, False
             sync = f"rankwise sync {shlex.quote(str(self.folder.path))}"
             where = f"W&B ran offline. To upload: {sync}" if run.offline else f"W&B: {run.url}"
             if not run.offline:  # first, in case this process is killed while it waits
-                (max(self.folder.path.glob(f"wandb/run-*-{self.result.id}")) / UNSENT).touch()
+                (self._segment / UNSENT).touch()
             try:
                 run.finish(exit_code=exit_code)
             except TimeoutError:
@@ -193,7 +224,8 @@ class Tracker:
                 return
             self._remove_marks()
             # A sweep says it once, for all its jobs.
-            if not self.result.config["sweep"] or (self.is_summary and not run.offline):
+            due = not self.result.config["sweep"] or (self.is_summary and not run.offline)
+            if due and not quiet:
                 log.info(where)
 
     @contextmanager
@@ -203,3 +235,18 @@ class Tracker:
         except Exception as error:
             self._logging, self._failed = False, True
             log.warning("W&B failed, and the run goes on without it: %s", first_line(error))
+
+
+def log_summary(folder: Path, logger: Config, sweep: str | None) -> None:
+    """Give W&B the answer, tables and plots of the sweep in `folder`, as a run of their own."""
+    found = survey(folder, views())
+    if not (runs := [run for run in found.runs if run.id]):
+        return
+    if not (kept := folder / SUMMARY_ID).is_file():
+        kept.parent.mkdir(exist_ok=True)
+        kept.write_text(hashlib.sha256(runs[0].id.encode()).hexdigest()[:12])
+    config = {"logger": logger, "sweep": sweep, "runs": len(runs)}
+    tracker = Tracker(RunFolder(folder), Result(config, id=kept.read_text()), is_summary=True)
+    tracker.start([])
+    tracker.log_reviews(reviews(found))
+    tracker.finish(exit_code=0)

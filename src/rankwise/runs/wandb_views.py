@@ -1,30 +1,55 @@
-"""A sweep's review in W&B's own types."""
+"""A run's figures and a sweep's review, in W&B's own types."""
 
+import base64
+import io
 import re
+from functools import partial
 from typing import Any
 
 import wandb
-from plotly.graph_objects import Figure
+from PIL import Image
 
 from rankwise.record.files import finite
 from rankwise.report.exports import spread_out
-from rankwise.report.panels import Plot
+from rankwise.report.panels import Picture, Plot
 from rankwise.report.review import Review
+from rankwise.report.runs import RunRow
+from rankwise.sharing.paths import without_paths
+
+
+def run_figures(run: RunRow) -> dict[str, Any]:
+    """The PNG figures that may be shared. The report's plots stand in for those that may not."""
+    items: dict[str, Any] = {name: wandb.Image(str(path)) for name, path in run.figures().items()}
+    if run.withholds_records and run.config.get("figures"):
+        for panel in run.view.run_panels(run, run.preview()):
+            if isinstance(panel, Plot):
+                items[_key(panel.title)] = _plot(without_paths(panel.figure, run.config))
+            elif isinstance(panel, Picture):
+                picture = Image.open(io.BytesIO(base64.b64decode(panel.png)))
+                items[_key(panel.title)] = wandb.Image(picture.convert("RGB"))
+    return {f"figures/{name}": item for name, item in items.items()}
 
 
 def as_wandb(review: Review) -> dict[str, Any]:
+    settings = [[run.config, run.settings] for run in review.runs]
+    shared = partial(without_paths, settings=settings)
     items: dict[str, Any] = {}
-    if lines := [*review.answer.lines, *review.warnings]:
+    if lines := shared([*review.answer.lines, *review.warnings]):
         items["Answer"] = wandb.Table(["answer"], [[line.strip()] for line in lines])
     for table in review.tables():
-        head, *rows = spread_out(table)
+        head, *rows = shared(spread_out(table))
         items[table.title] = wandb.Table(head, finite(rows), allow_mixed_types=True)
     for panel in review.panels:
         if isinstance(panel, Plot):
-            figure = Figure(finite(panel.figure)).update_layout(template="simple_white")
-            items[panel.title] = wandb.Plotly(figure)
-    section = _key(review.title) or "sweep"
-    return {f"{section}/{_key(title)}": item for title, item in items.items()}
+            items[panel.title] = _plot(shared(panel.figure))
+    section = _key(shared(review.title)) or "sweep"
+    return {f"{section}/{_key(shared(title))}": item for title, item in items.items()}
+
+
+def _plot(figure: dict[str, Any]) -> wandb.Plotly:
+    from plotly.graph_objects import Figure  # slow, and most runs have only PNG files
+
+    return wandb.Plotly(Figure(finite(figure)).update_layout(template="simple_white"))
 
 
 def keep_tables_inside(run: Any, items: dict[str, Any]) -> None:

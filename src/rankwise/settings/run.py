@@ -52,6 +52,7 @@ class RunSettings:
     checkpoint_seconds: float = setting(10.0, "Time between checkpoints.", at_least(0))
     threads: int | None = setting(None, "CPU threads; null leaves them to torch.", at_least(1))
     figures: bool | None = setting(None, "Draw the run's figures. Null: yes, except in a sweep.")
+    show_data: bool = setting(False, "Let your own rows and images into the report and W&B.")
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
     logger: Any = field(default_factory=dict)
     command: list[str] | None = None

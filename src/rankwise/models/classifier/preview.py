@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from rankwise.attacks.modules import logits_of, run_attack
 from rankwise.data.splits import Split, Splits, is_image
@@ -11,6 +11,8 @@ from rankwise.models import previews
 from rankwise.models.classifier.attack import build_attack, evaluation_attack
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
+from rankwise.sharing import is_own_data
+from rankwise.sharing.densities import TAIL
 
 POINTS = 300
 GRID_SIZE = 40
@@ -20,7 +22,13 @@ MAX_CLASSES = 7
 def preview(model: nn.Module, data: Splits, config: Config) -> dict[str, Any]:
     held_out = getattr(data, config["evaluation"]["split"])
     if data.shape == (2,) and data.classes <= MAX_CLASSES:
-        return {"boundary": _boundary(model, held_out[:POINTS])}
+        shown = held_out[:POINTS]
+        if not is_own_data(config, data.stand_in):
+            return {"boundary": _boundary(model, shown, shown.x)}
+        rows = previews.population(data)
+        bulk = rows.x.quantile(torch.tensor([TAIL, 1 - TAIL]), dim=0)
+        boundary = _boundary(model, shown, torch.cat([shown.x, bulk]))
+        return {"boundary": boundary | {"population": _labelled(rows)}}
     attack, shown = (
         build_attack(evaluation_attack(config), data, config),
         held_out[: previews.IMAGES].in_memory(),
@@ -32,10 +40,13 @@ def preview(model: nn.Module, data: Splits, config: Config) -> dict[str, Any]:
     return previews.image_previews({"Clean": shown.x, "Attacked": attacked})
 
 
-def _boundary(model: nn.Module, shown: Split) -> dict[str, Any]:
-    """Each class's lead over the others. Its zero contour is smooth even on a coarse grid."""
-    margin = 0.08 * (shown.x.amax(0) - shown.x.amin(0))
-    limits = torch.stack([shown.x.amin(0) - margin, shown.x.amax(0) + margin], dim=1).tolist()
+def _boundary(model: nn.Module, shown: Split, reach: Tensor) -> dict[str, Any]:
+    """Each class's lead over the others, on a grid around the points `reach`.
+
+    The lead's zero contour is smooth even on a coarse grid.
+    """
+    margin = 0.08 * (reach.amax(0) - reach.amin(0))
+    limits = torch.stack([reach.amin(0) - margin, reach.amax(0) + margin], dim=1).tolist()
     xs, ys = (torch.linspace(low, high, GRID_SIZE) for low, high in limits)
     logits = logits_of(model, torch.cartesian_prod(ys, xs).flip(1))
     best, second = logits.topk(2).values.T[:, :, None]
@@ -44,6 +55,9 @@ def _boundary(model: nn.Module, shown: Split) -> dict[str, Any]:
     return {
         "limits": limits,
         "margins": whole.T.reshape(-1, GRID_SIZE, GRID_SIZE).tolist(),
-        "points": previews.rounded(shown.x),
-        "labels": shown.labels.tolist(),
+        **_labelled(shown),
     }
+
+
+def _labelled(rows: Split) -> dict[str, Any]:
+    return {"points": previews.rounded(rows.x), "labels": rows.labels.tolist()}

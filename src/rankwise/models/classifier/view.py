@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
-import numpy as np
-
 from rankwise.models.classifier import predictors, robustness
+from rankwise.models.classifier.boundary import boundary_panels
 from rankwise.models.classifier.lines import closing_lines
 from rankwise.models.classifier.threats import caption, limits_caption
 from rankwise.report import plots
@@ -135,38 +134,7 @@ def _bounds_table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
-    boundary = [_boundary(preview["boundary"])] if "boundary" in preview else []
-    return [*boundary, *robustness.run_panels(run, preview)]
-
-
-def _boundary(stored: Mapping[str, Any]) -> Plot:
-    """`margins` holds, for each class, its logit's lead over the others on a grid."""
-    points, labels = np.array(stored["points"]), np.array(stored["labels"])
-    (x0, x1), (y0, y1) = stored["limits"]
-    traces = []
-    for number, margins in enumerate(stored["margins"]):
-        steps = len(margins) - 1
-        region = {
-            "type": "contour",
-            "z": margins,
-            **{"x0": x0, "dx": (x1 - x0) / steps, "y0": y0, "dy": (y1 - y0) / steps},
-            "contours": {"type": "constraint", "operation": "<", "value": 0},
-            "fillcolor": plots.shade(number, 0.16),
-            "line": {"color": plots.GREY, "width": 1},
-            "hoverinfo": "skip",
-            "showlegend": False,
-        }
-        x, y = points[labels == number].T.tolist()
-        dots = plots.series(f"class {number}", number, x, y, "markers")
-        dots["marker"]["size"] = 5
-        traces += [region, dots]
-    x_axis = plots.axis("x₁", range=[x0, x1], constrain="domain")
-    y_axis = plots.axis("x₂", range=[y0, y1], scaleanchor="x", constrain="domain")
-    return Plot(
-        "Decision boundary",
-        plots.figure(traces, x_axis, y_axis, height=420),
-        "Held-out points over the predicted class.",
-    )
+    return [*boundary_panels(preview), *robustness.run_panels(run, preview)]
 
 
 VIEW = View(

@@ -11,7 +11,9 @@ from rankwise.data.splits import Splits, is_image
 from rankwise.metrics.latent import LatentModel
 from rankwise.models import previews
 from rankwise.models.generative.measure import held_out
+from rankwise.models.generative.screening import copies
 from rankwise.record.identity import Config
+from rankwise.sharing import is_own_data
 
 STRIPS, FRAMES = 6, 6
 COMPARED_ROWS, COMPARED_COLUMNS, CORRELATED_COLUMNS = 2000, 200, 30
@@ -27,20 +29,37 @@ def preview(
     samples = {"Real": real, "Generated": model.sample(len(real), stream)}
     if model.has_encoder:
         samples["Reconstructed"] = model.decode(model.encode(real))
+    own = is_own_data(config, data.stand_in)
     if pictured:
         content = previews.image_previews(samples)
         if model.has_encoder:
             strips = interpolations(model, real, STRIPS, FRAMES).flatten(0, 1)
             more = previews.image_previews({"Interpolated": strips}, columns=FRAMES + 2)
             content["images"] |= more["images"]
-        return content
+        return content | ({"screened_images": _screened_images(model, data, stream)} if own else {})
+    if own:
+        samples["population"] = previews.population(data).x
+        samples["screened"] = model.sample(previews.POINTS, stream)
     if data.layout is None:
         content = previews.point_previews(samples)
     else:
         content = _table_preview(model, data, x, samples, stream)
+    if own:  # they were given the same axes as the other clouds
+        content["population"] = content["points"].pop("population")
+        content["screened_points"] = {
+            "points": content["points"].pop("screened"),
+            "copies": copies(samples["screened"], data).tolist(),
+        }
     if model.has_encoder and model.rank > 1:
         content["codes"] = previews.rounded(model.encode(real)[:, :3])
     return content
+
+
+def _screened_images(model: LatentModel, data: Splits, stream: torch.Generator) -> dict[str, str]:
+    """A grid of generated images that copy no real one, if there are any."""
+    drawn = model.sample(2 * previews.IMAGES, stream)
+    kept = drawn[~copies(drawn, data)][: previews.IMAGES]
+    return previews.image_previews({"Generated": kept})["images"] if len(kept) else {}
 
 
 def interpolations(model: LatentModel, real: Tensor, count: int, frames: int) -> Tensor:

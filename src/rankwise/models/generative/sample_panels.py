@@ -1,13 +1,15 @@
 """Real, generated and reconstructed data, for any generative model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rankwise.report import plots
+from rankwise.report import densities, plots
 from rankwise.report.panels import Panel, Picture, Plot, Table
 from rankwise.report.runs import RunRow
+from rankwise.sharing.densities import Density
+from rankwise.sharing.previews import Plane
 
 
 def _limits(points: np.ndarray) -> list[list[float]]:
@@ -21,7 +23,7 @@ def sample_panels(preview: Mapping[str, Any], flat: bool = False) -> list[Panel]
     panels: list[Panel] = [Picture(title, png) for title, png in preview.get("images", {}).items()]
     clouds = {title: np.array(points, float) for title, points in preview.get("points", {}).items()}
     if not clouds:
-        return panels
+        return panels + _plane_panels(preview.get("planes", [])[: 1 if flat else None])
     axes = preview["axes"]
     if flat and len(axes) == 3:
         clouds = {title: x[:, [0, 2]] + x[:, [1]] * [0.75, 0.25] for title, x in clouds.items()}
@@ -34,12 +36,33 @@ def sample_panels(preview: Mapping[str, Any], flat: bool = False) -> list[Panel]
     ]
 
 
+def _plane_panels(planes: Sequence[Plane]) -> list[Panel]:
+    """The density of the user's own rows along each pair of axes, and then generated rows."""
+    real: list[Panel] = []
+    generated: list[Panel] = []
+    for number, plane in enumerate(planes):
+        pair = ", {} and {}".format(*plane.axes) if number else ""
+        real.append(densities.plot(f"Real{pair}", plane.real, plane.axes))
+        title, drawn = f"Generated{pair}", plane.generated
+        if isinstance(drawn, Density):
+            generated.append(densities.plot(title, drawn, plane.axes, colour=1))
+        elif drawn is not None:
+            points = [[float(f"{value:.9g}") for value in row] for row in drawn]
+            figure = plots.cloud(points, 1, plane.axes, densities.limits(plane.real))
+            text = f"{len(points):,} rows. Left out: those beyond the axes, and near-copies."
+            generated.append(Plot(title, figure, text))
+    return real + generated
+
+
 def code_panels(preview: Mapping[str, Any]) -> list[Panel]:
+    text = "Under the prior they would fill a round, normal cloud."
+    if found := preview.get("code_density"):
+        return [densities.plot("Codes", found, ["z₁", "z₂"], text)]
     if "codes" not in preview:
         return []
     names = ["z₁", "z₂", "z₃"][: len(preview["codes"][0])]
     figure = plots.cloud(preview["codes"], 2, names, [[-3.5, 3.5]] * len(names))
-    return [Plot("Codes", figure, "Under the prior they would fill a round, normal cloud.")]
+    return [Plot("Codes", figure, text)]
 
 
 def table_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:

@@ -202,7 +202,7 @@ def _side_by_side(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     kinds: dict[str, list[Panel]] = {}
     for seeds in grouped(runs, keys)[:MAX_SIDE_BY_SIDE]:
         with suppress(OSError, *MALFORMED):  # the run's own row says so
-            preview = seeds[0].folder.read_preview()
+            preview = seeds[0].preview()
             pictured = "images" in preview
             for panel in (*sample_panels(preview, flat=True), *code_panels(preview)):
                 if panel.title == "Real":

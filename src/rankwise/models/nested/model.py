@@ -24,11 +24,13 @@ from rankwise.models.nested.scales import REFERENCES, THINNEST_AXIS, plan_scales
 from rankwise.models.nested.survey import Survey
 from rankwise.models.nested.view import headline
 from rankwise.models.parts import build_network
+from rankwise.models.previews import POPULATION
 from rankwise.ops.axes import PrincipalAxes, principal_axes
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
+from rankwise.sharing import is_own_data
 
 MIN_DENOISED, MIN_DENOISER_WIDTH = 32, 96
 MAX_UNROLLED = 8
@@ -135,7 +137,8 @@ class Model(GenerativeModel):
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         samples = super().preview(data, metrics) if metrics["latent_rank"] else {}
-        return samples | {"local_dimension": self.survey(data).reading.map(MAPPED_SAMPLES)}
+        count = POPULATION if is_own_data(self.config, data.stand_in) else MAPPED_SAMPLES
+        return samples | {"local_dimension": self.survey(data).reading.map(count)}
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         if metrics["latent_rank"]:

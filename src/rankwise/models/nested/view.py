@@ -6,12 +6,13 @@ from typing import Any
 
 from rankwise.models.generative import view as generative
 from rankwise.models.generative.view import dimension_line, fit_lines
-from rankwise.report import plots
+from rankwise.report import densities, plots
 from rankwise.report.numbers import Metrics
 from rankwise.report.panels import Answer, Cell, Panel, Plot, Spelled, Table
 from rankwise.report.runs import RunRow, grouped, label
 
 MAX_CURVES = 14
+MAP_AXES = ("First principal axis", "Second principal axis")
 CLASSICAL = ("MLE", "TwoNN", "PCA")
 RANGE = "The range is the dimensions that the evidence leaves open, not a confidence interval."
 BASES = {
@@ -158,6 +159,10 @@ def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
     found: list[Panel] = (
         [_map(**preview["local_dimension"])] if "local_dimension" in preview else []
     )
+    if counted := preview.get("dimension_densities"):
+        names = ", ".join(name for name, counts in counted.counts.items() if counts.any())
+        text = f"Rows of {names}; local_dimension.csv has each row's."
+        found.append(densities.plot("Local dimension", counted, MAP_AXES, text))
     if by_class := run.metrics.get("dimension_by_class"):
         found.append(Table("By class", ["Class", "Dimension"], list(map(list, by_class.items()))))
     return found + (generative.run_panels(run, preview) if run.metrics["latent_rank"] else [])
@@ -170,7 +175,7 @@ def _map(points: list[list[float]], dimensions: list[int]) -> Plot:
         across, up = zip(*own, strict=True)
         traces.append(plots.series(f"dimension {value}", number, across, up, mode="markers"))
         traces[-1]["marker"]["size"] = 4
-    axes = (plots.axis(f"{which} principal axis") for which in ("First", "Second"))
+    axes = map(plots.axis, MAP_AXES)
     return Plot(
         "Local dimension",
         plots.figure(traces, *axes, showlegend=True),

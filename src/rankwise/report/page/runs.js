@@ -169,6 +169,7 @@ function openRun(i) {
     ...(notes.length ? [element("ul", { className: "warnings" }, ...notes)] : []),
     ...(run.lines.length ? [element("pre", {}, run.lines.join("\n"))] : []),
     ...(run.command ? [...commandNodes(run.command), settingsNode(run)] : []),
+    ...(run.withheld ? [element("p", { className: "detail", id: "withheld" }, run.withheld)] : []),
     element("div", { className: "panels" }, ...run.panels.map(panelNode)),
   );
 }

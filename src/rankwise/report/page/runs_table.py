@@ -27,6 +27,11 @@ PICTURED_RUNS = 150
 """Samples and boundaries take tens of kilobytes a run, so a page holds this many runs' at most."""
 STORED_FIGURES = ("samples", "decision_boundary", "attacked")
 STORED_FIGURE_BYTES = 4_000_000
+WITHHELD = (
+    "Real rows and images are left out of this page, with their IDs, their reconstructions and "
+    "attacked copies, and generated samples that may copy them. To see them, run "
+    "rankwise report DIR show_data=true."
+)
 
 
 def runs_table(found: Survey) -> Table:
@@ -112,6 +117,7 @@ class Details:
         content = {
             "name": run.name,
             "about": about([run]),
+            "withheld": WITHHELD * run.withholds_records,
             "settings": {key: run.settings.get(key) for key in self._own},
             # An unfinished run has a curve of its own, and is in no mean.
             "setting": setting if finished else f"{run.name} ({run.status})",
@@ -126,11 +132,11 @@ class Details:
         if run.name not in self._pictured:
             notes.append(f"For its pictures, run `rankwise report` on {run.name} alone.")
             return []
-        preview = run.folder.read_preview()
+        preview = run.preview()
         panels = run.view.run_panels(run, preview)
-        for name in () if preview else STORED_FIGURES:  # a run without a preview may have figures
-            path = run.folder.figures / f"{name}.png"
-            if path.is_file() and self._figure_bytes < STORED_FIGURE_BYTES:
+        figures = {} if preview else run.figures()  # a run without a preview may have figures
+        for path in filter(None, map(figures.get, STORED_FIGURES)):
+            if self._figure_bytes < STORED_FIGURE_BYTES:
                 self._figure_bytes += path.stat().st_size
                 panels.append(Picture(path.name, base64.b64encode(path.read_bytes()).decode()))
         return panels

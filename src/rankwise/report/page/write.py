@@ -29,10 +29,17 @@ FIRST_CURVES = 20
 
 
 def write_report(
-    folder: Path, views: Views, output: Path | None = None, tables: bool = False
+    folder: Path,
+    views: Views,
+    output: Path | None = None,
+    tables: bool = False,
+    show_data: bool | None = None,
 ) -> list[Path]:
-    """Returns the files written: the page, and with `tables` a CSV and a LaTeX file for each."""
-    found = survey(folder, views)
+    """Returns the files written: the page, and with `tables` a CSV and a LaTeX file for each.
+
+    `show_data` overrides each run's own setting.
+    """
+    found = survey(folder, views, show_data)
     page = _Page(folder.resolve().name, found)
     output = output or own_name(folder / "report.html", _is_report)
     files = {output: page.render()}

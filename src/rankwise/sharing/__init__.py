@@ -1,0 +1,36 @@
+"""What may go into a file that is made to be shared: the report, its exports, W&B and TensorBoard.
+
+The rule: of the user's own data, such a file holds no row or image, nothing computed from a single
+one, and no row's ID, unless `show_data=true`. A run's folder is the private record, and holds
+everything. The rule is applied when that record is read, so it holds for runs of every release.
+
+It lists what may pass, and withholds the rest: `previews` for what a model draws, `text` for notes
+and errors, and `SUMMARY_FIGURES` for the PNG files. So a new data source, model or figure shares
+nothing until it is listed. `report.runs.RunRow` is how the page and W&B get at all of them.
+"""
+
+from rankwise.record.identity import Config
+from rankwise.record.result import Result
+
+PUBLIC_SOURCES = frozenset(
+    f"rankwise.data.{name}"
+    for name in (
+        *("celeba", "cifar10", "mnist"),
+        *("grid", "hyperplane", "ring", "s_curve", "swiss_roll", "two_spirals"),
+    )
+)
+"""The `_target_`s of the built-in data sets, which anyone can download or generate."""
+
+SUMMARY_FIGURES = ("eigenvalues", "error_against_epsilon", "distance")
+"""The files in `figures/` that show only measurements of a whole split or of the weights."""
+
+
+def is_own_data(config: Config, stand_in: bool) -> bool:
+    """Whether a run reads the user's data. A `stand_in` is theirs, laid out like a public set."""
+    return stand_in or config["data"].get("_target_") not in PUBLIC_SOURCES
+
+
+def withholds_records(result: Result, show_data: bool | None = None) -> bool:
+    """Whether a run's records stay out of shared files. `show_data` overrides its own setting."""
+    shown = result.config.get("show_data") if show_data is None else show_data
+    return shown is not True and is_own_data(result.config, result.stand_in)

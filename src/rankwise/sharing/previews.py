@@ -1,0 +1,175 @@
+"""From a run's `preview.json` to what may be shared of it.
+
+The result is built anew, from the keys that are named here. Any other key is withheld.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from rankwise.sharing.densities import COVERAGE, MIN_ROWS, Density, density
+
+Preview = Mapping[str, Any]
+
+LEAST_KEPT = 1 / 3
+"""If a smaller share of generated rows is free of copies, those would misrepresent the rest."""
+POSITIONS = 157
+"""A generated row is drawn at the middle of one of so many steps along an axis. Its values come
+from real rows, column by column, so they are shown no more exactly than a plot needs.
+"""
+BINS_MERGED = (1, 2, 3, 4, 6, 8)
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Real and generated rows along two axes."""
+
+    axes: tuple[str, str]
+    real: Density
+    generated: np.ndarray | Density | None
+    """(n, 2) rows that copy no real one. Where there are too few of those, the density of all."""
+
+
+def shared_preview(preview: Preview, metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Densities, counts and generated samples, in place of the records in `preview`."""
+    shared: dict[str, Any] = {}
+    if "images" in preview:
+        shared["images"] = _generated_images(preview, metrics)
+    if "points" in preview:
+        shared["planes"] = _planes(preview)
+    if "codes" in preview:
+        shared["code_density"] = density({"Codes": _array(preview["codes"])[:, :2]})
+    if "marginals" in preview and preview["compared_rows"][0] >= 2 * MIN_ROWS:
+        shared |= _columns(preview)
+    if "boundary" in preview:
+        shared["class_densities"] = _class_densities(preview["boundary"])
+    if "local_dimension" in preview:
+        stored = preview["local_dimension"]
+        groups = _by_value(stored["points"], stored["dimensions"], "dimension")
+        shared["dimension_densities"] = density(groups)
+    return {key: value for key, value in shared.items() if value}
+
+
+def _array(points: Any) -> np.ndarray:
+    """JSON has null for a value that is not finite."""
+    return np.array(points, float)
+
+
+def _by_value(points: Any, values: list[int], noun: str) -> dict[str, np.ndarray]:
+    rows, column = _array(points), np.array(values)
+    return {f"{noun} {value}": rows[column == value] for value in sorted(set(values))}
+
+
+def _generated_images(preview: Preview, metrics: Mapping[str, Any]) -> dict[str, str]:
+    """Those that were compared with every real image, and resemble none.
+
+    A preview without that comparison is trusted only if its run found no near-copy at all.
+    """
+    if "screened_images" in preview:
+        return dict(preview["screened_images"])
+    if metrics.get("near_copies") == 0 and "Generated" in preview["images"]:
+        return {"Generated": preview["images"]["Generated"]}
+    return {}
+
+
+def _planes(preview: Preview) -> list[Plane]:
+    """One for each pair of axes. A preview without a `population` has only its held-out rows."""
+    clouds, names = preview["points"], preview["axes"]
+    real = _array(preview.get("population") or clouds["Real"])
+    screened = preview.get("screened_points")
+    generated = _array(screened["points"] if screened else clouds["Generated"])
+    kept = ~np.array(screened["copies"]) if screened else np.zeros(len(generated), bool)
+    planes = []
+    for i, j in combinations(range(len(names)), 2):
+        if found := density({"Real": real[:, [i, j]]}):
+            drawn = (
+                _coarsened(generated[kept][:, [i, j]], found)
+                if kept.mean() >= LEAST_KEPT
+                else density({"Generated": generated[:, [i, j]]}, real[:, [i, j]])
+            )
+            planes.append(Plane((names[i], names[j]), found, drawn))
+    return planes
+
+
+def _coarsened(points: np.ndarray, grid: Density) -> np.ndarray:
+    """The points within the grid. Beyond it, a generated value may be a real row's extreme."""
+    low, high = (np.array([grid.x[end], grid.y[end]]) for end in (0, -1))
+    steps = np.floor((points - low) / (high - low) * POSITIONS)
+    inside = ((steps >= 0) & (steps < POSITIONS)).all(1)
+    return low + (steps[inside] + 0.5) * (high - low) / POSITIONS
+
+
+def _columns(preview: Preview) -> dict[str, Any]:
+    """A table's columns, real against generated."""
+    rows = preview["compared_rows"][0]
+    histograms = {name: _histogram(each, rows) for name, each in preview["histograms"].items()}
+    return {
+        "compared_rows": preview["compared_rows"],
+        "marginals": [_marginal(*row) for row in preview["marginals"]],
+        "histograms": {name: each for name, each in histograms.items() if each},
+        "correlations": preview["correlations"],
+    }
+
+
+def _marginal(name: str, *figures: float | None) -> list[Any]:
+    """Moments to two digits of the spread. In full, those of a sparse column give its one value."""
+    *moments, distance = figures
+    spread = max(each or 0 for each in moments[2:])
+    digits = 1 - math.floor(math.log10(spread)) if spread else 6
+    return [name, *(each and round(each, digits) for each in moments), distance]
+
+
+def _histogram(stored: list[list[float]], rows: int) -> list[list[float | None]]:
+    """The bins' centres, and their shares of the real `rows` and of generated ones.
+
+    Neighbouring bins are merged until most rows are in full ones, and the thin ones are blank.
+    """
+    centres = stored[0]
+    for merged in BINS_MERGED:
+        middles, *shares = (
+            _array(each)[: len(each) // merged * merged].reshape(-1, merged).sum(1)
+            for each in stored
+        )
+        counts = (shares[0] * rows).round()
+        if counts[counts >= MIN_ROWS].sum() >= COVERAGE * rows:
+            break
+    if not len(full := np.flatnonzero(counts >= MIN_ROWS)):
+        return []
+    # The stored bins begin and end at extreme values, which exact centres would give away.
+    digits = -math.floor(math.log10((centres[1] - centres[0]) * merged / 4))
+    bins = range(full[0], full[-1] + 1)
+    return [
+        [round(float(middles[i]) / merged, digits) for i in bins],
+        *(
+            [None if 0 < counts[i] < MIN_ROWS else round(float(side[i]), 4) for i in bins]
+            for side in shares
+        ),
+    ]
+
+
+def _class_densities(boundary: Preview) -> dict[str, Any]:
+    """The classes' densities, and the network's margins on their grid.
+
+    The stored margins span the rows' extremes, so they are interpolated to the grid's limits.
+    """
+    rows = boundary.get("population") or boundary
+    margins = _array(boundary["margins"])
+    points, labels = _array(rows["points"]), np.array(rows["labels"])
+    found = density({f"class {k}": points[labels == k] for k in range(len(margins))})
+    if found is None:
+        return {}
+    size = margins.shape[1]
+    across, up = (
+        _interpolation(np.linspace(edges[0], edges[-1], size), np.linspace(low, high, size))
+        for edges, (low, high) in zip((found.x, found.y), boundary["limits"], strict=True)
+    )
+    return {"density": found, "margins": (up @ margins @ across.T).round().astype(int).tolist()}
+
+
+def _interpolation(wanted: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The matrix that takes values at the `known` positions to the `wanted` ones, linearly."""
+    return np.column_stack([np.interp(wanted, known, unit) for unit in np.eye(len(known))])
