@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import rel_entr
 
 
 @dataclass(frozen=True)
@@ -37,20 +39,64 @@ class Estimate:
         return {name: self.value, **interval}
 
 
-def mean_estimate(observations: Sequence[float] | np.ndarray) -> Estimate:
-    """The mean of independent observations, with Student's t interval."""
+def mean_estimate(
+    observations: Sequence[float] | np.ndarray, groups: np.ndarray | None = None
+) -> Estimate:
+    """The mean of independent observations, with Student's t interval.
+
+    If only their `groups` are independent, the standard error is the cluster-robust one.
+    """
     values = np.asarray(observations, dtype=np.float64)
-    mean, n = float(values.mean()), len(values)
-    if n < 2:
+    mean, deviations = float(values.mean()), values
+    if groups is not None:
+        sums = np.bincount(np.unique(groups, return_inverse=True)[1], values - mean)
+        deviations = sums * len(sums) / len(values)
+    if (n := len(deviations)) < 2:
         return Estimate(mean, None)
-    half_width = float(stats.t.ppf(0.975, n - 1) * values.std(ddof=1) / math.sqrt(n))
+    half_width = float(stats.t.ppf(0.975, n - 1) * deviations.std(ddof=1) / math.sqrt(n))
     return Estimate(mean, (mean - half_width, mean + half_width))
 
 
-def share_estimate(events: np.ndarray) -> Estimate:
-    """The share of true values among independent events, with Wilson's interval."""
-    low, high = stats.binomtest(int(events.sum()), len(events)).proportion_ci(method="wilson")
-    return Estimate(float(events.mean()), (float(low), float(high)))
+def share_estimate(events: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    """The share of true values among independent events, with Wilson's interval.
+
+    If only their `groups` are independent, the count is Kish's effective one, which takes the
+    events of a group to be all alike.
+    """
+    share, n, z = float(events.mean()), float(len(events)), stats.norm.ppf(0.975)
+    if groups is not None:
+        n = n**2 / np.square(np.unique(groups, return_counts=True)[1], dtype=float).sum()
+    centre = (2 * n * share + z**2) / (2 * (n + z**2))
+    margin = z * math.sqrt(4 * n * share * (1 - share) + z**2) / (2 * (n + z**2))
+    return Estimate(
+        share, (float(centre - margin) * (share > 0), float(centre + margin) if share < 1 else 1.0)
+    )
+
+
+def group_shares(events: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The share of true values within each group."""
+    _, at, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.bincount(at, events) / sizes
+
+
+def grouped_risk_limits(
+    broken: float, unproved: float, groups: int, delta: float = 0.05
+) -> tuple[float, float]:
+    """`risk_limits` for the error on a sample of a new group, from the means over independent
+    groups of their `broken` and `unproved` shares.
+
+    Each share lies in [0, 1], so by Hoeffding (1963) a mean q of G of them has
+    kl(q ‖ p) ≤ ln(2/δ) / G, except with probability δ/2 on each side.
+    """
+
+    def upper(q: float) -> float:
+        def excess(p: float) -> float:
+            return rel_entr(q, p) + rel_entr(1 - q, 1 - p) - math.log(2 / delta) / groups
+
+        top = 1 - 1e-12
+        return 1.0 if q >= top or excess(top) <= 0 else min(brentq(excess, q, top) + 1e-11, 1.0)
+
+    return 1 - upper(1 - broken), upper(unproved)
 
 
 def risk_limits(

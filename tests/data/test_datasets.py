@@ -179,7 +179,7 @@ def test_pil_images_and_bytes_become_unit_pixels():
         parts = dict.fromkeys(own.PARTS, Items(lambda i, item=item: (item, i % 3)))
         found = as_splits(parts, 0, True)
         assert found.test.x[1].equal(wanted)
-        assert (found.classes, found.test.labels[:4].tolist()) == (3, [0, 1, 2, 0])
+        assert (found.classes, found.train.labels[:4].tolist()) == (3, [0, 1, 2, 0])
 
 
 class Module(LightningDataModule):

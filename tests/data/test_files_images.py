@@ -71,7 +71,8 @@ def test_subfolders_are_classes_and_the_range_is_undone(tmp_path):
     splits = file(0, tmp_path / "train", **options)
     layout = Layout.from_plain(splits.layout)
     assert (layout.class_names, splits.test.y.tolist()) == (["cat", "dog"], [1, 1])
-    np.testing.assert_allclose(splits.test.x[:, 0], GREY[:2] / 127.5 - 1, atol=1e-6)
+    in_order = splits.test.x[splits.stored.test.argsort()]
+    np.testing.assert_allclose(in_order[:, 0], GREY[:2] / 127.5 - 1, atol=1e-6)
     np.testing.assert_allclose(layout.restore(splits.test.x)[:, 0], GREY[:2] / 255, atol=1e-6)
     assert torch.equal(layout.prepare(GREY[:2].reshape(2, -1)), splits.test.x)
 

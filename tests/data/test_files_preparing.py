@@ -177,12 +177,13 @@ def test_gene_counts_come_back_as_they_were_saved(tmp_path):
 
 def test_classes_are_numbered_alike_in_both_files(tmp_path, survey):
     survey.to_csv(tmp_path / "train.csv", index=False)
-    survey.iloc[[2, 0], ::-1].to_parquet(tmp_path / "test.parquet")
+    survey.iloc[[2, 4], ::-1].to_parquet(tmp_path / "test.parquet")
     options = {"test_path": tmp_path / "test.parquet", "needs_labels": True, "scale": "none"}
     splits = file(0, tmp_path / "train.csv", **options)
     assert (splits.classes, stored(splits).class_names) == (3, ["a", "b", "c"])
-    assert (len(splits.train), splits.test.y.tolist()) == (90, [2, 1])
-    assert splits.test.x[:, 1].tolist() == survey.income[[2, 0]].tolist()
+    assert len(splits.train) == 100 - 10 - 2  # the test rows leave the training file
+    tested = dict(zip(splits.test.x[:, 1].tolist(), splits.test.y.tolist(), strict=True))
+    assert tested == {survey.income[2]: 2, survey.income[4]: 1}
     by_income = dict(zip(survey.income, survey.label, strict=True))
     assert [by_income[int(x)] for x in splits.train.x[:, 1]] == ["abc"[y] for y in splits.train.y]
 

@@ -36,7 +36,7 @@ def test_a_run_ends_with_its_answer_and_a_whole_folder(cli, tmp_path):
     assert lines[-1] == f"Run: runs/{run.name}"
     assert [f"Warning: {text}" for text in stored["warnings"]] == lines[5:-1] != []
     assert "step 12/12" in outcome.err
-    assert (stored["format"], stored["status"]) == (2, "finished")
+    assert (stored["format"], stored["status"]) == (3, "finished")
     assert yaml.safe_load((run / "config.yaml").read_text()) == stored["config"]
     for name in ("eigenvalues", "samples", "latent_pairs"):
         assert np.std(Image.open(run / f"figures/{name}.png")) > 0

@@ -1,8 +1,8 @@
 """What a user's own `data._target_` may return."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,14 @@ import torch
 from torch.utils.data import Dataset, IterableDataset
 
 from rankwise.data.datamodule import datasets_of, is_datamodule
-from rankwise.data.splits import Split, Splits, is_image
+from rankwise.data.holdout import divide
+from rankwise.data.holdout.copies import sample_hashes
+from rankwise.data.holdout.samples import Samples
+from rankwise.data.splits import Split, Splits, groups_of, is_image
 from rankwise.data.streamed import Streamed, global_generators_kept, read_item
 from rankwise.errors import InputError
-from rankwise.seeding import torch_stream
+from rankwise.record.split import Past
+from rankwise.seeding import numpy_stream, torch_stream
 from rankwise.settings.data import MIN_SPLIT
 
 PARTS = ("train", "validation", "test")
@@ -24,7 +28,7 @@ REPEATED_ITEMS = 16
 """These are read twice, to see that the seed decides them."""
 
 
-def as_splits(returned: Any, seed: int, labelled: bool) -> Splits:
+def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None) -> Splits:
     """x, (x, y) or a Dataset, which is shuffled and split 80/10/10; a dict of those by split; or
     a LightningDataModule.
     """
@@ -47,52 +51,109 @@ def as_splits(returned: Any, seed: int, labelled: bool) -> Splits:
         given = dict(returned)
     else:
         given = {"train": returned}
-    parts = _completed({name: _split(each, seed, labelled) for name, each in given.items()}, seed)
-    if min(map(len, parts)) < MIN_SPLIT or len({part.x.shape[1:] for part in parts}) > 1:
+    sources = {name: _split(given[name], seed, labelled) for name in PARTS if name in given}
+    drawn = _by_row(sources, seed)
+    shapes = [(len(rows), *sources[name].x.shape[1:]) for name, rows in drawn]
+    if min(shape[0] for shape in shapes) < MIN_SPLIT or len({shape[1:] for shape in shapes}) > 1:
         raise InputError(
-            f"data gives splits of shapes {[tuple(part.x.shape) for part in parts]}. Each needs at "
-            f"least {MIN_SPLIT} samples, all of one shape."
+            f"data gives splits of shapes {shapes}. Each needs at least {MIN_SPLIT} samples, all "
+            "of one shape."
         )
-    digest = hashlib.sha256()
-    parts = [_scanned(part, labelled, digest) for part in parts]
-    classes = max(int(part.labels.max()) for part in parts) + 1 if labelled else 0
-    return Splits(parts[0], parts[1], parts[2], digest.hexdigest(), classes, notes=tuple(notes))
+    pool, past = _Pool(sources), past or Past()
+    digest, contents, labels = pool.scanned(drawn, labelled)
+    order = [rows + pool.starts[name] for name, rows in (*drawn[1:], drawn[0])]
+    for k, name in enumerate(PARTS[1:]):
+        if labelled and name in given and not past.by_row:  # any start of it is then a fair draw
+            order[k] = numpy_stream(seed, "given", name).permutation(order[k])
+    roles = [np.full(len(part), PARTS.index(name)) for name, part in sources.items()]
+    samples = Samples(
+        np.concatenate(order),
+        np.concatenate(roles),
+        len(sources["train"]) // 10,
+        contents,
+        labels.astype(np.uint64),
+        pool.values if labelled else None,
+    )
+    split, more = divide(samples, seed, past)
+    train, validation, test = (
+        Split(
+            pool.rows(part),
+            torch.from_numpy(labels[part]) if labelled else None,
+            groups_of(split, part),
+        )
+        for part in split.parts
+    )
+    return Splits(
+        train,
+        validation,
+        test,
+        digest,
+        int(labels.max()) + 1 if labelled else 0,
+        notes=(*notes, *more),
+        stored=split,
+        dependence=split.dependence,
+    )
 
 
-def _completed(parts: dict[str, Split], seed: int) -> list[Split]:
-    """Each missing split is a random tenth of the training samples."""
-    whole, missing = parts["train"], [name for name in PARTS if name not in parts]
-    if missing:
-        order = torch.randperm(len(whole), generator=torch_stream(seed, "split"))
-        sizes = [len(whole) // 10] * len(missing)
-        shares = order.split([len(whole) - sum(sizes), *sizes])
+def _by_row(sources: dict[str, Split], seed: int) -> list[tuple[str, np.ndarray]]:
+    """For each split, its source and its rows there, were all samples independent.
+
+    A split that is not given is a random tenth of the training samples.
+    """
+    drawn = {name: (name, np.arange(len(part))) for name, part in sources.items()}
+    if missing := [name for name in PARTS if name not in sources]:
+        count = len(sources["train"])
+        order = torch.randperm(count, generator=torch_stream(seed, "split"))
+        sizes = [count // 10] * len(missing)
+        shares = order.split([count - sum(sizes), *sizes])
         for name, rows in zip(["train", *missing], shares, strict=True):
-            parts[name] = (
-                Split(whole.x.only(rows)) if isinstance(whole.x, Streamed) else whole[rows]
-            )
-    return [parts[name] for name in PARTS]
+            drawn[name] = "train", rows.numpy()
+    return [drawn[name] for name in PARTS]
 
 
-def _scanned(part: Split, labelled: bool, digest: Any) -> Split:
-    """One pass, which adds to the digest, and checks a Dataset's items and keeps their labels."""
-    labels: list[int] = []  # small tensors, kept between the chunks, would fragment the heap
-    for chunk in _chunks(part, labelled):
-        digest.update(chunk.x.numpy().tobytes())
-        labels += chunk.labels.tolist() if labelled else []
-    if labelled:
-        part = replace(part, y=torch.tensor(labels))
-        digest.update(part.labels.numpy().tobytes())
-    return part
+class _Pool:
+    """The splits that the user gave, laid end to end."""
+
+    def __init__(self, sources: dict[str, Split]) -> None:
+        ends = list(accumulate(map(len, sources.values())))
+        self.sources, self.count = sources, ends[-1]
+        self.starts = dict(zip(sources, [0, *ends], strict=False))
+
+    def scanned(
+        self, drawn: list[tuple[str, np.ndarray]], labelled: bool
+    ) -> tuple[str, np.ndarray, np.ndarray]:
+        """The digest, and each sample's hash and label, from one pass that checks every item."""
+        digest = hashlib.sha256()
+        contents, labels = np.zeros(self.count, np.uint64), np.zeros(self.count, np.int64)
+        for name, rows in drawn:
+            source = self.sources[name]
+            size = max(SCANNED_VALUES * len(source) // max(source.x.numel(), 1), 1)
+            for start in range(0, len(rows), size):
+                chunk = _read(source, torch.from_numpy(rows[start : start + size]), labelled)
+                at = self.starts[name] + rows[start : start + size]
+                digest.update(chunk.x.numpy().tobytes())
+                contents[at] = sample_hashes(chunk.x.numpy())
+                labels[at] = chunk.labels.numpy() if labelled else 0
+            digest.update(labels[self.starts[name] + rows].tobytes() if labelled else b"")
+        return digest.hexdigest(), contents, labels
+
+    def rows(self, positions: np.ndarray) -> Any:
+        """The samples at positions that lie in one source. A Dataset's stay unread."""
+        name = [name for name, start in self.starts.items() if start <= positions[0]][-1]
+        x, rows = self.sources[name].x, torch.from_numpy(positions - self.starts[name]).long()
+        return x.only(rows) if isinstance(x, Streamed) else x[rows]
+
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        """The flattened samples at ascending positions."""
+        pieces = np.split(positions, np.searchsorted(positions, list(self.starts.values())))
+        return torch.cat([self.rows(each)[:].flatten(1) for each in pieces if len(each)]).numpy()
 
 
-def _chunks(part: Split, labelled: bool) -> Iterator[Split]:
-    if not isinstance(part.x, Streamed):
-        yield part
-        return
-    size = max(SCANNED_VALUES * len(part) // max(part.x.numel(), 1), 1)
-    for start in range(0, len(part), size):
-        x, labels = part.x.only(slice(start, start + size)).items()
-        yield _in_memory((x.numpy(), None if labels[0] is None else labels), labelled)
+def _read(source: Split, rows: torch.Tensor, labelled: bool) -> Split:
+    if not isinstance(source.x, Streamed):
+        return source[rows]
+    x, labels = source.x.only(rows).items()
+    return _in_memory((x.numpy(), None if labels[0] is None else labels), labelled)
 
 
 def _split(given: Any, seed: int, labelled: bool) -> Split:

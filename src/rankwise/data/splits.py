@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from enum import Flag, auto
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from rankwise.data.streamed import Streamed
 from rankwise.errors import InputError
+from rankwise.record.bracket import Dependence
+from rankwise.record.split import StoredSplit
 
 MEASURED_VALUES = 50_000_000
 """Metrics take at most this many values of a split, which bounds their memory."""
@@ -28,6 +31,8 @@ class Split:
 
     x: Any
     y: Tensor | None = None
+    groups: Tensor | None = None
+    """The number of each sample's group, where some samples belong together."""
 
     @property
     def labels(self) -> Tensor:
@@ -41,12 +46,13 @@ class Split:
     def __getitem__(self, rows: slice | Tensor) -> "Split":
         """Streamed rows are read now, if they are few enough to measure at once."""
         y = None if self.y is None else self.y[rows]
+        groups = None if self.groups is None else self.groups[rows]
         if isinstance(self.x, Streamed) and self.x.only(rows).numel() > MEASURED_VALUES:
-            return Split(self.x.only(rows), y)
-        return Split(self.x[rows], y)
+            return Split(self.x.only(rows), y, groups)
+        return Split(self.x[rows], y, groups)
 
     def in_memory(self) -> "Split":
-        return Split(self.x[:], self.y)
+        return replace(self, x=self.x[:])
 
     def parts(self, size: int) -> Iterator["Split"]:
         """Itself, or if it is streamed, `size` rows at a time."""
@@ -54,6 +60,7 @@ class Split:
         return (self[start : start + size].in_memory() for start in range(0, len(self), size))
 
     def to(self, device: torch.device | str) -> "Split":
+        """The samples and labels on `device`, for training, which needs no groups."""
         return Split(self.x.to(device), None if self.y is None else self.y.to(device))
 
 
@@ -62,7 +69,7 @@ class Origin:
     """The rows of a user's file, in its order."""
 
     samples: np.ndarray
-    """Each row's position in the three splits laid end to end, or −1 if it is in none."""
+    """Each row's position in the three splits and `Splits.between`, laid end to end, or −1."""
     ids: tuple[str, np.ndarray] | None = None
     labels: np.ndarray | None = None
     """As text, also where the model takes none."""
@@ -80,6 +87,16 @@ class Records:
     """(2, features): the least and greatest value of each."""
     label: str | None = None
     """The column to predict, if it is generated."""
+
+
+class Fitted(Flag):
+    """The steps of a file's preparation that its own samples chose."""
+
+    REMOVED_ROWS = auto()
+    CONSTANT_COLUMNS = auto()
+    SCALES = auto()
+    FILLED_GAPS = auto()
+    PIXEL_RANGE = auto()
 
 
 @dataclass(frozen=True)
@@ -106,6 +123,13 @@ class Splits:
     """What `training_batch` does to the training images."""
     origin: Origin | None = None
     records: Records | None = None
+    stored: StoredSplit | None = None
+    """For the user's own data: the split, as the run records it."""
+    dependence: Dependence | None = None
+    """Why the test samples support no bracket, if a reason is known."""
+    fitted: Fitted = Fitted(0)  # noqa: RUF009
+    between: Split | None = None
+    """The windows of a series that overlap two splits, and so are in none."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -114,15 +138,18 @@ class Splits:
 
     def first(self, n: int) -> "Splits":
         parts: Any = {name: getattr(self, name)[:n] for name in ("train", "validation", "test")}
-        return replace(self, fresh=None, origin=None, records=None, **parts)
+        return replace(self, fresh=None, origin=None, records=None, between=None, **parts)
 
     def with_little_validation(self) -> "Splits":
         """All but the first `LITTLE_VALIDATION` validation samples join the training set."""
         moved = self.validation[LITTLE_VALIDATION:]
         if not len(moved) or isinstance(self.train.x, Streamed):
             return self
+        ours, theirs = self.train.groups, moved.groups
         train = Split(
-            torch.cat([self.train.x, moved.x]), torch.cat([self.train.labels, moved.labels])
+            torch.cat([self.train.x, moved.x]),
+            torch.cat([self.train.labels, moved.labels]),
+            None if ours is None or theirs is None else torch.cat([ours, theirs]),
         )
         note = f"Moved {len(moved):,} validation samples into training (data.n_train keeps them)."
         return replace(
@@ -141,6 +168,11 @@ def first_of(part: Part, n: int | None, key: str, noun: str = "images") -> Part:
     if n is not None and n > len(part):
         raise InputError(f"data.{key}={n}, but that split has {len(part):,} {noun}. Lower it.")
     return part[:n]
+
+
+def groups_of(split: StoredSplit, part: np.ndarray) -> Tensor | None:
+    """`Split.groups` for the samples at these positions."""
+    return torch.from_numpy(split.groups[part]).long() if len(split.groups) else None
 
 
 def is_image(shape: tuple[int, ...]) -> bool:

@@ -1,8 +1,9 @@
 """Errors and losses of a classifier, and the gaps between its training and held-out data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +21,8 @@ class Outcomes:
 
     wrong: Tensor
     loss: Tensor
+    groups: np.ndarray | None = None
+    """The number of each sample's group, where some belong together."""
 
     @classmethod
     def of(cls, logits: Tensor, labels: Tensor) -> "Outcomes":
@@ -36,7 +39,8 @@ def outcomes(
         run_attack(attack, model, part.x, part.labels, stream) if attack else part.x
         for part in split.parts(batch_size(split.x))
     )
-    return Outcomes.of(joined((logits_of(model, x) for x in inputs), len(split)), split.labels)
+    found = Outcomes.of(joined((logits_of(model, x) for x in inputs), len(split)), split.labels)
+    return found if split.groups is None else replace(found, groups=split.groups.numpy())
 
 
 def gap_metrics(
@@ -59,7 +63,8 @@ def gap_metrics(
     for name, gap, held_out in (("test", "", test), ("fresh", "fresh_", fresh)):
         if held_out is None:
             continue
-        error, loss = share_estimate(held_out.wrong.numpy()), mean_estimate(held_out.loss.numpy())
+        error = share_estimate(held_out.wrong.numpy(), held_out.groups)
+        loss = mean_estimate(held_out.loss.numpy(), held_out.groups)
         metrics |= error.as_metrics(f"{name}_error") | loss.as_metrics(f"{name}_loss")
         if train:
             seen_error = share_estimate(train.wrong.numpy()) if sampled else metrics["train_error"]

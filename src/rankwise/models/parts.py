@@ -20,6 +20,7 @@ from rankwise.models import family_of
 from rankwise.nets.layers import Shape
 from rankwise.processes import make_importable
 from rankwise.record.identity import Config
+from rankwise.record.split import Past
 from rankwise.settings.data import AUGMENT, augmentations
 from rankwise.settings.fields import override_key
 from rankwise.settings.hints import hint
@@ -160,27 +161,34 @@ def _hint(key: str, named: set[str]) -> str:
     return hint(key, ("model.lr" if each == "optimizer.lr" else each for each in keys))
 
 
-def build_data(config: Config, facts: dict[str, Any] | None = None) -> Splits:
-    """`facts` are those of a stored run, whose file is read as it was then."""
-    data = _augmented_data(config, facts)
+def build_data(
+    config: Config, facts: dict[str, Any] | None = None, past: Past | None = None
+) -> Splits:
+    """`facts` are those of a stored run, whose file is read as it was then.
+
+    `past` is what the network has met. The user's own data keeps the split that it records.
+    """
+    past = past or Past()
+    data = _augmented_data(config, facts, past)
+    data = replace(data, dependence=past.dependence or data.dependence)
     # Its bound needs no validation data, and falls with every training sample.
     takes_all = config["model"].get("quantize") and config["data"].get("n_train", 0) is None
     return data.with_little_validation() if takes_all else data
 
 
-def _augmented_data(config: Config, facts: dict[str, Any] | None) -> Splits:
+def _augmented_data(config: Config, facts: dict[str, Any] | None, past: Past) -> Splits:
     spec = {key: value for key, value in config["data"].items() if key not in ("name", "arguments")}
     spec |= config["data"].get("arguments") or {}
     if "augment" in (config["data"].get("arguments") or {}):
         named, takes_any = parameter_names(resolve("data", spec, config).func)
         if takes_any or "augment" in named:
-            data = _read_data(spec, config, facts)
+            data = _read_data(spec, config, facts, past)
             note = f"{spec['_target_']} takes data.augment itself, so rankwise adds none."
             return replace(data, notes=(*data.notes, note))
     given = spec.pop("augment", None)
     if not AUGMENT.accepts(given):
         raise InputError(f"data.augment={given} is not allowed: it must be {AUGMENT.wanted}.")
-    data = _read_data(spec, config, facts)
+    data = _read_data(spec, config, facts, past)
     if given and not is_image(data.shape):
         raise InputError(
             f"data.augment crops and flips images, and these samples have shape {data.shape}, not "
@@ -189,21 +197,20 @@ def _augmented_data(config: Config, facts: dict[str, Any] | None) -> Splits:
     return replace(data, augment=augmentations(given)) if given else data
 
 
-def _read_data(spec: Config, config: Config, facts: dict[str, Any] | None) -> Splits:
+def _read_data(spec: Config, config: Config, facts: dict[str, Any] | None, past: Past) -> Splits:
     labelled = family_of(config).settings.LABELLED
-    if spec["_target_"] in OWN_TARGETS:
-        stored = (facts or {}).get("layout")
-        pretrained = (
-            stored["reading"].get("pretrained") if stored else config["model"].get("weights")
-        )
-        for_file: Config = {
-            "needs_labels": labelled,
-            "stored": stored,
-            "pretrained": bool(pretrained),
-        }
-        offered = for_file if "test_path" in spec else {}
-        return build("data", spec, config, seed=config["seed"], **offered)
-    return as_splits(build("data", spec, config, seed=config["seed"]), config["seed"], labelled)
+    seed = past.split.seed if past.split else config["seed"]
+    if spec["_target_"] not in OWN_TARGETS:
+        return as_splits(build("data", spec, config, seed=seed), seed, labelled, past)
+    if "test_path" not in spec:  # built-in data has one split, or is drawn afresh
+        return build("data", spec, config, seed=config["seed"])
+    stored = (facts or {}).get("layout")
+    pretrained = stored["reading"].get("pretrained") if stored else config["model"].get("weights")
+    offered: Config = {"needs_labels": labelled, "stored": stored, "pretrained": bool(pretrained)}
+    elsewhere = bool(config["model"].get("weights"))
+    return build(
+        "data", spec, config, seed=seed, past=replace(past, elsewhere=elsewhere), **offered
+    )
 
 
 def build_network(role: str, config: Config, in_shape: Shape, out_shape: Shape) -> nn.Module:

@@ -16,6 +16,7 @@ import yaml
 from rankwise.errors import InputError
 from rankwise.record.files import finite, is_partial, own_folder, write_json, write_text
 from rankwise.record.lock import LOCK, is_free, locked
+from rankwise.record.migrate import migrated_evaluation, migrated_result
 from rankwise.record.result import FORMAT, Result
 
 Row = dict[str, float]
@@ -59,6 +60,7 @@ class RunFolder:
         self.preview_file = self.path / "preview.json"
         self.network_file = self.path / "network.bin"
         self.local_dimension_file = self.path / "local_dimension.csv"
+        self.split_file = self.path / "split.npz"
         self.figures = self.path / "figures"
         self.evaluations = self.path / "evaluations"
 
@@ -66,7 +68,7 @@ class RunFolder:
     def contents(self) -> list[Path]:
         """All that a run writes, with `result.json` last."""
         files = [self.config_file, self.history_file, self.checkpoint_file, self.preview_file]
-        files += [self.network_file, self.local_dimension_file]
+        files += [self.network_file, self.local_dimension_file, self.split_file]
         return [*files, self.figures, self.evaluations, self.path / "wandb", self.result_file]
 
     def holds_run(self) -> bool:
@@ -118,7 +120,9 @@ class RunFolder:
         """A new run must not overwrite files that it did not write."""
         if self.holds_run():
             return
-        added_to = (self.evaluations, self.path / "wandb")  # and never replaced
+        added_to = [self.evaluations, self.path / "wandb"]  # and never replaced
+        if (self.path / LOCK).exists():  # a run that was killed before it wrote its result
+            added_to.append(self.split_file)
         clashes = [path.name for path in self.contents if path.exists() and path not in added_to]
         if clashes:
             raise InputError(
@@ -147,10 +151,10 @@ class RunFolder:
         try:
             content = json.loads(self.result_file.read_bytes())
             check_format(content.get("format"), self.result_file)
-            return Result.from_json(content)
+            return Result.from_json(migrated_result(content))
         except InputError:
             raise
-        except (OSError, ValueError, TypeError, AttributeError) as error:
+        except (OSError, ValueError, TypeError, AttributeError, KeyError) as error:
             raise InputError(
                 f"{self.result_file} cannot be read ({error}). Restore it, or train again with "
                 "another out=."
@@ -205,7 +209,8 @@ class RunFolder:
         files = sorted(
             self.evaluations.glob("*.json"), key=lambda f: (f.name[:19], f.stat().st_mtime)
         )
-        return [json.loads(file.read_bytes()) for file in files]
+        cause = self.read_result().dependence if files else None
+        return [migrated_evaluation(json.loads(file.read_bytes()), cause) for file in files]
 
     def add_evaluation(self, content: dict[str, Any]) -> Path:
         """Write a new file, and leave the training result and earlier evaluations alone."""

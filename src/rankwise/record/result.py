@@ -3,9 +3,10 @@
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
+from rankwise.record.bracket import Dependence
 from rankwise.record.identity import Config
 
-FORMAT = 2
+FORMAT = 3
 
 ADAM = {"name": "adam", "_target_": "torch.optim.Adam", "weight_decay": 0.0}
 CROSS_ENTROPY = {"name": "cross_entropy", "_target_": "rankwise.losses.cross_entropy.cross_entropy"}
@@ -32,6 +33,10 @@ class Result:
     parent: dict[str, Any] | None = None
     """The run whose weights this one started from."""
     training_seconds: float = 0.0
+    split: str | None = None
+    """For the user's own data, the digest of the run's `split.npz`."""
+    dependence: Dependence | None = None
+    """Why a classifier gets no bracket from its test split, where the split alone does not show."""
 
     def to_json(self) -> dict[str, Any]:
         content = {"format": FORMAT, "status": self.status, **asdict(self)}
@@ -41,21 +46,8 @@ class Result:
     def from_json(cls, content: dict[str, Any]) -> "Result":
         known = {item.name for item in fields(cls)}
         result = cls(**{key: value for key, value in content.items() if key in known})
-        _fill_in(result.config)
+        result.dependence = Dependence(result.dependence) if result.dependence else None
         return result
-
-
-def _fill_in(config: Config) -> None:
-    """What a run took for granted if it was stored before these could be chosen."""
-    attack, family = config.get("attack") or {}, config.get("model", {}).get("family")
-    if attack.get("name") in ("fgsm", "pgd"):
-        attack.setdefault("_target_", f"rankwise.attacks.{attack['name'].capitalize()}")
-    if family != "trained":
-        config.setdefault("optimizer", dict(ADAM))
-    if family == "nested":
-        config["model"].setdefault("generate", True)
-    if family in ("classifier", "cnn"):
-        config.setdefault("loss", dict(CROSS_ENTROPY))
 
 
 def data_label(result: Result) -> str:

@@ -1,10 +1,11 @@
 """`rankwise evaluate`: measure a finished run again, and add the result to its folder."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
@@ -12,15 +13,23 @@ from rankwise.errors import InputError
 from rankwise.models import family_of
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, flatten
+from rankwise.record.result import Result
 from rankwise.runs.groups import changed, checked_attack
 from rankwise.runs.schema import shipped
-from rankwise.settings.data import DataSettings
+from rankwise.settings.data import FileSettings
 from rankwise.settings.fields import override_key
 from rankwise.settings.trainer import DeviceSettings
 
+if TYPE_CHECKING:
+    from rankwise.data.splits import Splits
+    from rankwise.models.model import BaseModel
+
 NOT_SETTABLE = ("attack.name", "attack._target_", "attack.fraction")
 THREAT = ("epsilon", "norm", "fraction")
-HELD_OUT = ("root", "n_validation", "n_test")
+FILES = ("path", "test_path")
+HELD_OUT = ("root", *FILES, "n_validation", "n_test")
+NAMING = ("root", *FILES, "_target_")
+"""The `data.*` keys by which the user names data that is not the run's own."""
 
 
 @dataclass
@@ -29,7 +38,7 @@ class Request:
 
     evaluation: Any
     attack: dict[str, Any]
-    data: DataSettings
+    data: FileSettings
     trainer: DeviceSettings = field(default_factory=DeviceSettings)
 
 
@@ -48,8 +57,6 @@ def evaluate(
     result = folder.read_finished()
     requests = [_request(result.config, overrides) for overrides in jobs]
 
-    from rankwise.data.storage import only_reading
-    from rankwise.models.parts import build_data
     from rankwise.ops.precision import no_tf32
     from rankwise.runs import machine
     from rankwise.runs.load import load_model
@@ -57,22 +64,15 @@ def evaluate(
 
     model = load_model(folder, result, trust_code)
     for overrides, request in zip(jobs, requests, strict=True):
-        config = model.config = _applied(request, result.config)
-        # A run folder can come from anyone, so a place that only it names is never written to.
         typed = set(map(override_key, overrides))
-        stored = [
-            config["data"].get(key) for key in ("root", "cache") if f"data.{key}" not in typed
-        ]
-        with only_reading(list(filter(None, stored))):
-            device, data = choose_device(request.trainer), build_data(config, model.facts)
-        if data.digest != result.data_digest:
-            _check_fit(model.facts, data.shape, data.layout)
+        config = model.config = _applied(request, result.config, typed)
+        device, data = choose_device(request.trainer), _data(folder, result, model, typed)
         with machine.cpu_threads(config["threads"]), no_tf32():
             model.nets.to(device)
             metrics, warnings = model.measure(data)
             environment = machine.environment(device)
         if data.digest != result.data_digest:
-            warnings.append("The data files are not the ones that this run was trained on.")
+            warnings.append("This is not the data that the run was trained and first measured on.")
         path = folder.add_evaluation(
             {
                 "overrides": list(overrides),
@@ -83,6 +83,35 @@ def evaluate(
             }
         )
         yield Evaluation(config, metrics, warnings, path)
+
+
+def _data(folder: RunFolder, result: Result, model: "BaseModel", typed: set[str]) -> "Splits":
+    """The run's own splits. Other data is measured only if one of the keys `typed` names it."""
+    from rankwise.data.storage import only_reading
+    from rankwise.models.parts import build_data
+    from rankwise.runs.past import own_past, past_for_other_data
+
+    config, facts = model.config, model.facts
+    # A run folder can come from anyone, so a place that only it names is never written to.
+    stored = [config["data"].get(key) for key in ("root", "cache") if f"data.{key}" not in typed]
+    with only_reading(list(filter(None, stored))):
+        data = build_data(config, facts, own_past(folder, result, facts))
+        if data.digest == result.data_digest:
+            return data
+        _check_fit(facts, data.shape, data.layout)
+        if not typed & {f"data.{key}" for key in NAMING}:
+            raise _changed(config["data"])
+        past = past_for_other_data(folder, result, facts, config, "data.test_path" in typed)
+        return build_data(config, facts, past)
+
+
+def _changed(data: Config) -> InputError:
+    keys = ["_target_"] if "arguments" in data else [key for key in FILES if data.get(key)]
+    named = [f"data.{key}={data[key]}" for key in keys] or ["data.root=FOLDER"]
+    return InputError(
+        "The data has changed since this run was trained. Restore it, or to measure the run on "
+        f"what is there now, name it: {shlex.join(named)}"
+    )
 
 
 def _check_fit(facts: Config, shape: tuple[int, ...], layout: Config | None) -> None:
@@ -110,15 +139,17 @@ def _request(stored: Config, overrides: Sequence[str]) -> Request:
     request = Request(
         family_of(stored).settings.EVALUATION(**stored["evaluation"]),
         _attack(stored, changes.pop("attack", None)),
-        DataSettings("", "", **{key: stored["data"].get(key) for key in HELD_OUT}),
+        FileSettings("", "", **{key: stored["data"].get(key) for key in HELD_OUT}),
     )
-    keys = flatten(asdict(request) | {"data": dict.fromkeys(HELD_OUT)})
+    # Of a user's own function we know no keys. Naming it accepts whatever it now returns.
+    known = ["_target_"] if "arguments" in stored["data"] else stored["data"].keys() & HELD_OUT
+    keys = flatten(asdict(request) | {"data": dict.fromkeys(sorted(known))})
     allowed = [key for key in keys if key not in NOT_SETTABLE]
-    if "arguments" in stored["data"]:  # a user's own data has no keys that we know
-        allowed = [key for key in allowed if not key.startswith("data.")]
     for key in changes:
         if key not in allowed:
             raise _not_settable(key, allowed, request.attack)
+    if changes.get("data._target_", target := stored["data"]["_target_"]) != target:
+        raise InputError(f"data._target_ can only name this run's own function, {target}.")
     request = changed(request, changes)
     request.attack = request.attack and checked_attack(request.attack)
     return request
@@ -155,9 +186,14 @@ def _not_settable(key: str, allowed: list[str], attack: Config) -> InputError:
     return InputError(f"`rankwise evaluate` cannot set {key}. It takes {', '.join(takes)}.")
 
 
-def _applied(request: Request, stored: Config) -> Config:
+def _applied(request: Request, stored: Config, typed: set[str]) -> Config:
     """`attack` stays the training attack, so that the two are never confused."""
     config, data = deepcopy(stored), asdict(request.data)
     config["data"] |= {key: data[key] for key in HELD_OUT if key in stored["data"]}
+    # A single file was the test set of a network trained elsewhere, and so is a single new one.
+    named = [key for key in FILES if f"data.{key}" in typed]
+    single = len({stored["data"].get(key) for key in FILES}) == 1 == len(named)
+    if single and stored["model"].get("weights"):
+        config["data"] |= dict.fromkeys(FILES, data[named[0]])
     config["evaluation"] = asdict(request.evaluation)
     return config | ({"evaluation_attack": request.attack} if request.attack else {})

@@ -15,11 +15,14 @@ from rankwise.models import family_of
 from rankwise.models.parts import build_data
 from rankwise.models.training_parts import build_watchers
 from rankwise.ops.precision import no_tf32
+from rankwise.record.bracket import Dependence, chooses_by_test_data
 from rankwise.record.files import own_folder
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.record.result import Result, data_label
+from rankwise.record.split import Past, write_split
 from rankwise.runs import checkpoint, machine
 from rankwise.runs.nodes import Others
+from rankwise.runs.past import inherited_past, own_past
 from rankwise.runs.ranks import followers
 from rankwise.runs.resume import keep_extras, raised_budgets
 from rankwise.runs.tracking import Tracker
@@ -46,7 +49,14 @@ class Job:
         saved = (
             checkpoint.read_checkpoint(folder) if stored and folder.checkpoint_file.exists() else {}
         )
-        self.data = data or build_data(config, saved.get("facts"))
+        parent = RunFolder(settings.init_from) if settings.init_from and not saved else None
+        origin = parent.read_result() if parent else None
+        start = checkpoint.read_checkpoint(parent) if parent else {}
+        past = inherited_past(parent, start["facts"], config) if parent else Past()
+        if stored:
+            own = own_past(folder, stored, saved.get("facts"))
+            past = replace(own, layout=own.layout or past.layout)
+        self.data = data or build_data(config, saved.get("facts"), past)
         if stored and stored.data_digest != self.data.digest:
             raise InputError(
                 f"The data is not what {folder.path} was trained on. Point data.root at the same "
@@ -61,6 +71,11 @@ class Job:
         if self._adding_extra:
             keep_extras(result.config, config)
         result.config, result.data_digest = config, self.data.digest
+        result.split = self.data.stored.digest() if self.data.stored else None
+        chosen = chooses_by_test_data(config, settings.optimized_metric)
+        result.dependence = past.dependence or (Dependence.CHOSEN if chosen else None)
+        if result.dependence:
+            self.data = replace(self.data, dependence=self.data.dependence or result.dependence)
         precision = choose_precision(settings.trainer.precision, self.device)
         result.environment |= machine.environment(self.device, precision)
         result.environment["working_folder"] = str(Path.cwd())  # where relative paths start
@@ -70,10 +85,12 @@ class Job:
             self.model.facts.pop("fitted", None)
         if saved:
             checkpoint.load_weights(self.model.nets, saved["weights"], folder)
-        elif settings.init_from:
-            self._start_from(RunFolder(settings.init_from))
+        elif parent and origin:
+            self._start_from(parent, origin, start)
         self.data = self.data if saved else self.model.matched(self.data)
-        result.notes, result.stand_in = list(self.data.notes), self.data.stand_in
+        if not (saved and result.split):  # the notes of its start say how the split was drawn
+            result.notes = list(self.data.notes)
+        result.stand_in = self.data.stand_in
         self.algorithm = self.model.trainable(self.data, settings)
         if saved:
             self.algorithm.restore(saved)
@@ -84,15 +101,14 @@ class Job:
         self.tracker = Tracker(folder, result)
         self._begun = False
 
-    def _start_from(self, parent: RunFolder) -> None:
-        origin, saved = parent.read_result(), checkpoint.read_checkpoint(parent)
+    def _start_from(self, parent: RunFolder, origin: Result, saved: dict[str, Any]) -> None:
         checkpoint.load_weights(self.model.nets, saved["weights"], parent)
         ours, theirs = self.model.facts.get("layout"), saved["facts"].get("layout")
         if ours and theirs and not same_preparation(ours, theirs):
             raise InputError(
                 f"This file is prepared differently from that of {parent.path}: its columns, "
                 "classes, scales or principal components differ, so those weights do not fit it. "
-                "Use that run's file and seed, or data.scale=none and no data.pca for both."
+                "Use that run's file and data keys, or data.scale=none and no data.pca for both."
             )
         self.result.parent = {
             "path": str(parent.path.resolve()),
@@ -129,6 +145,8 @@ class Job:
         elif self._longer and self.folder.evaluations.exists():  # they are of the earlier weights
             self.folder.set_aside(f"step-{self.result.step}", [self.folder.evaluations])
         self.result.status, self.result.error = "running", None
+        if self.data.stored:
+            write_split(self.folder, self.data.stored)
         if not self._adding_extra:
             self.folder.write_result(self.result)
             self.folder.write_config(self.result.config)

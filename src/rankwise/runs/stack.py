@@ -33,10 +33,11 @@ def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failure
         for settings in members:
             folder, seed = RunFolder(settings.out), settings.seed
             shared = settings.data._target_ in SAME_FOR_EVERY_SEED
-            source = json.dumps([asdict(settings.data), None if shared else seed])
             try:
                 claims.enter_context(folder.claim())
                 stored = stored_run(folder, config := asdict(settings))
+                split = stored and [stored.split, stored.dependence]
+                source = json.dumps([asdict(settings.data), None if shared else seed, split])
                 if not is_complete(folder, stored, config):
                     jobs.append(Job(settings, stored, datasets.get(source)))
                     datasets[source] = jobs[-1].data

@@ -7,6 +7,8 @@ from rankwise.settings.fields import POSITIVE, Rule, at_least, between, one_of, 
 
 MIN_SPLIT = 4
 """The MMD needs two points in each of two blocks."""
+MAX_DELAY = 100_000
+"""A window's rows become columns, and a table has at most this many."""
 
 
 def augmentations(value: Any) -> tuple[Any, ...]:
@@ -65,6 +67,11 @@ class FileSettings(DataSettings):
     path: str | None = setting(None, "A table, an array, or a folder or zip of images.")
     test_path: str | None = setting(None, "A second one, which becomes the test split.")
     label: Any = setting(None, "The column of classes, or their array.")
+    group: Any = setting(
+        None,
+        "The column whose rows belong together and stay in one split, or `none`. Null: for a "
+        "classifier, an ID that repeats.",
+    )
     classes: list[Any] | None = setting(None, "Every class, in the order of the network's outputs.")
     columns: Any = setting(None, "The columns to use: names, or positions from 1.")
     exclude: Any = setting(None, "The columns to leave out.")
@@ -78,7 +85,9 @@ class FileSettings(DataSettings):
     array: str | None = setting(None, "Which array of a file that has several.")
     transpose: bool = setting(False, "The samples are the columns.")
     periodic: Any = setting(None, "The columns that are angles, in radians.")
-    delay: int | None = setting(None, "A time series: each sample is so many rows.", at_least(1))
+    delay: int | None = setting(
+        None, "A time series: each sample is so many rows.", between(1, MAX_DELAY)
+    )
     transform: str | None = setting(
         None, "`log1p`, `log`, `sqrt` or `asinh`.", one_of("log1p", "log", "sqrt", "asinh")
     )
@@ -89,7 +98,9 @@ class FileSettings(DataSettings):
         one_of("auto", "none", "columns"),
     )
     clean: bool | None = setting(
-        None, "Remove duplicates and outliers. Null: yes, except for a network trained elsewhere."
+        None,
+        "Set aside constant columns and, except for a classifier, duplicates, outliers and "
+        "incomplete rows. Null: yes, except for a network trained elsewhere.",
     )
     image_size: Any = setting(None, "The longer side, or `[rows,columns]`.")
     range: list[float] | None = setting(None, "`[low,high]` of the inputs; attacks stay within it.")

@@ -4,6 +4,8 @@ import math
 import re
 
 from rankwise.errors import InputError
+from rankwise.models import family_of
+from rankwise.record.bracket import Dependence, chooses_by_test_data, without_bracket
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import flatten
 from rankwise.settings.hints import hint
@@ -28,10 +30,28 @@ def value_of(folder: RunFolder, name: str) -> float:
 
 
 def uses_test_data(folder: RunFolder, name: str) -> bool:
-    on_test = folder.read_result().config["evaluation"].get("split", "test") == "test"
+    """Whether choosing among runs by this metric spoils their test split."""
+    config = folder.read_result().config
+    if family_of(config).settings.LABELLED:
+        return chooses_by_test_data(config, name)
+    on_test = config["evaluation"].get("split", "test") == "test"
     return on_test and name in _final(folder) and not re.search(NOT_FROM_THE_TEST_SPLIT, name)
 
 
+def withdraw_bracket(folder: RunFolder, name: str) -> None:
+    """Records that a search has judged this run by the metric `name`, if that spoils its bracket.
+
+    A job that knew the metric has done so itself. This is for one that had finished before.
+    """
+    result = folder.read_result()
+    if chooses_by_test_data(result.config, name) and not result.dependence:
+        result.dependence = Dependence.CHOSEN
+        result.metrics = without_bracket(result.metrics, Dependence.CHOSEN)
+        with folder.claim():
+            folder.write_result(result)
+
+
 def _final(folder: RunFolder) -> dict[str, float | None]:
-    metrics = flatten(folder.read_result().metrics).items()
+    stored = dict(folder.read_result().metrics)
+    metrics = flatten(stored.pop("withdrawn", {}) | stored).items()  # a search may still use them
     return {key: value for key, value in metrics if value is None or isinstance(value, int | float)}

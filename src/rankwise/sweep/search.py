@@ -35,7 +35,7 @@ from rankwise.settings.search import SearchSettings
 from rankwise.sweep.compose import Composer
 from rankwise.sweep.conclude import conclude
 from rankwise.sweep.launch import raise_failures, run_jobs
-from rankwise.sweep.objective import uses_test_data, value_of
+from rankwise.sweep.objective import uses_test_data, value_of, withdraw_bracket
 from rankwise.sweep.plan import PlannedJob, folder_name, plan
 from rankwise.sweep.space import Space
 
@@ -158,6 +158,7 @@ class Search:
             return math.nan
         if not math.isfinite(value := value_of(job.folder, self.metric)):
             self.failures[job.settings.out] = RunFailed(f"Its {self.metric} is not a number.")
+        withdraw_bracket(job.folder, self.metric)
         if not self.warned and uses_test_data(job.folder, self.metric):
             self.warned = True
             log.warning(self._spoiled())
@@ -166,8 +167,8 @@ class Search:
     def _spoiled(self) -> str:
         return (
             f"{self.metric} is measured on the test split. Choosing by it spoils that split: the "
-            "best trial's test figures are too good. Search by a validation metric, or with "
-            "evaluation.split=validation."
+            "best trial's test figures are too good, and a classifier gets no bracket. Search by a "
+            "validation metric, or with evaluation.split=validation."
         )
 
     def _scored(self) -> int:

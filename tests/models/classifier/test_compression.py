@@ -12,7 +12,7 @@ from rankwise.data import two_spirals
 from rankwise.models.classifier.compression import (
     RECIPE_TRIES,
     broken_assumption,
-    count_unproved,
+    unproved,
 )
 from rankwise.models.parts import build_data
 from rankwise.nets.coding import read_network
@@ -73,9 +73,9 @@ def test_small_cnn_has_its_own_defaults_and_trains_on_intervals(cli, tmp_path):
 @pytest.mark.parametrize(
     ("given", "gap", "cause"),
     [
-        ([], "1", "data.clean=false"),
-        (["data.clean=false", "data.scale=columns"], "1", "scales were fitted"),
-        (["data.clean=false"], "", "Missing cells"),
+        (["data.delay=2"], "1", "windows of one series"),
+        (["data.scale=columns"], "1", "scales were fitted"),
+        ([], "", "Missing cells"),
     ],
 )
 def test_there_is_no_bound_where_the_data_chose_its_preparation(cli, tmp_path, given, gap, cause):
@@ -107,7 +107,7 @@ def test_validation_samples_join_the_training_set_unless_its_size_is_given():
 
 def test_a_stand_in_gets_no_bound():
     data = replace(two_spirals(0, 4, 4, 4, 360, 3, 0.3), stand_in=True)
-    assert "stand-in" in broken_assumption(data, {})
+    assert "stand-in" in broken_assumption(data)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_the_bound_holds_in_95_of_100_runs(cli, epsilon):
         run = rankwise.load(str(seed))
         fresh = two_spirals(seed, 4, 4, 4, 180, 3, 0.3).fresh(10_000, 0)
         with torch.no_grad():
-            risks.append(count_unproved(run.network, fresh, Threat(epsilon, "inf", None), 1) / 1e4)
+            risks.append(unproved(run.network, fresh, Threat(epsilon, "inf", None), 1).sum() / 1e4)
         bounds.append(run.metrics["risk_upper_train"])
     held = np.greater_equal(bounds, risks).sum()
     print(f"held in {held}; median bound {np.median(bounds):.3f}, risk {np.median(risks):.3f}")

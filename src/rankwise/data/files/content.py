@@ -31,6 +31,8 @@ class Column:
     is_index: bool = False
     is_boolean: bool = False
     """By its type, in a file that has types."""
+    is_group: bool = False
+    """It says which rows belong together."""
 
     def written(self) -> np.ndarray:
         if self.text is not None:
@@ -43,7 +45,7 @@ class Column:
     def is_id(self) -> bool:
         """An index, a name such as sample_id, or whole numbers that count the rows."""
         numbers = self.numbers
-        if self.is_index:
+        if self.is_index or self.is_group:
             return True
         named, counter = ID_NAME.fullmatch(self.name), COUNTER_NAME.fullmatch(self.name)
         if numbers is None:

@@ -1,10 +1,11 @@
 """The `data.*` keys that say how a file is read and prepared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rankwise.errors import InputError
+from rankwise.record.split import Past
 
 CHOICES = {
     "decimal": (None, "point", "comma"),
@@ -20,6 +21,7 @@ class Options:
     n_validation: int | None = None
     n_test: int | None = None
     label: Name | None = None
+    group: Sequence[Name] | Name | None = None
     classes: Sequence[Name] | None = None
     columns: Sequence[Name] | Name | None = None
     exclude: Sequence[Name] | Name | None = None
@@ -47,6 +49,7 @@ class Options:
     """The training file's pixel values for black and white."""
     stored: dict[str, Any] | None = None
     """The layout of the run that read this file before, whose classes and split are kept."""
+    past: Past = field(default_factory=Past)
 
     def __post_init__(self) -> None:
         object.__setattr__(

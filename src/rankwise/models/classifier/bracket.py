@@ -13,7 +13,7 @@ from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates import Certifier
 from rankwise.data.splits import Split
 from rankwise.errors import InputError
-from rankwise.estimates import risk_limits
+from rankwise.estimates import group_shares, grouped_risk_limits, risk_limits
 from rankwise.record.identity import Config
 
 
@@ -40,12 +40,13 @@ class Judge:
     def __call__(self, data: Split, wrong: Tensor, stream: torch.Generator) -> "Judgement":
         """`wrong` marks the samples that are known to be broken."""
         if self.threat.epsilon == 0:
-            return Judgement(wrong, wrong, wrong)
+            return Judgement(wrong, wrong, wrong, data.groups)
         judged: list[Judgement] = []
         for part in data.parts(batch_size(data.x)):
             known = wrong[sum(len(each.broken) for each in judged) :][: len(part)]
             judged.append(self._judge(part.x, part.labels, known, stream, len(part) / len(data)))
-        return Judgement(*map(torch.cat, zip(*judged, strict=True)))
+        checked, broken, unproved = map(torch.cat, zip(*(each[:3] for each in judged), strict=True))
+        return Judgement(checked, broken, unproved, data.groups)
 
     def _judge(
         self, x: Tensor, y: Tensor, wrong: Tensor, stream: torch.Generator, share: float
@@ -67,8 +68,17 @@ class Judgement(NamedTuple):
     broken: Tensor
     """Those, and any that the search for a proof has broken."""
     unproved: Tensor
+    groups: Tensor | None = None
 
     def bracket(self) -> dict[str, Any]:
-        counts = int(self.broken.sum()), int(self.unproved.sum()), len(self.broken)
-        low, high = risk_limits(*counts)
-        return {"risk_lower": low, "risk_upper": high, "risk_samples": len(self.broken)}
+        """Limits on the true error. Where samples belong together, each group counts once."""
+        samples = len(self.broken)
+        if self.groups is None or len(self.groups.unique()) == samples:
+            low, high = risk_limits(int(self.broken.sum()), int(self.unproved.sum()), samples)
+            return {"risk_lower": low, "risk_upper": high, "risk_samples": samples}
+        broken, unproved = (
+            group_shares(each.numpy(), self.groups.numpy()) for each in (self.broken, self.unproved)
+        )
+        low, high = grouped_risk_limits(float(broken.mean()), float(unproved.mean()), len(broken))
+        counts = {"risk_samples": samples, "risk_groups": len(broken)}
+        return {"risk_lower": low, "risk_upper": high, **counts}

@@ -1,8 +1,10 @@
 """`bits` and `risk_upper_train`, for a quantised network. docs/compression.md has the argument."""
 
+import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from rankwise.attacks.modules import batch_size, logits_of
@@ -10,9 +12,11 @@ from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates import Certifier
 from rankwise.bounds.occam import occam_bound
-from rankwise.data.splits import Split, Splits
+from rankwise.data.splits import Fitted, Split, Splits
+from rankwise.estimates import group_shares
 from rankwise.models.classifier.attack import build_attack, evaluation_attack
 from rankwise.nets.coding import decode
+from rankwise.record.bracket import REASONS, Dependence
 from rankwise.record.identity import Config
 from rankwise.record.jobs import read_jobs
 
@@ -20,6 +24,19 @@ RECIPE_TRIES = 256
 """More than all the settings that were tried in choosing the defaults and the file's format."""
 EFFORT = 0.1
 """The training set's share of `evaluation.effort`. Training on intervals leaves little to gain."""
+
+WITHIN_TRAINING = (Dependence.SERIES, Dependence.FEW_GROUPS)
+"""These make the training samples depend on each other."""
+UNPAID = "on the data, which the network's file does not hold."
+FITTED = {
+    Fitted.REMOVED_ROWS: REASONS[Dependence.CLEANED],
+    Fitted.SCALES: f"The columns' scales were fitted {UNPAID} Set data.scale=none, and no "
+    "data.pca.",
+    Fitted.FILLED_GAPS: f"Missing cells were filled with medians measured {UNPAID} Fill them with "
+    "constants.",
+    Fitted.CONSTANT_COLUMNS: f"The choice of columns depends {UNPAID} Set data.clean=false.",
+    Fitted.PIXEL_RANGE: f"Black and white were measured {UNPAID} State them with data.range.",
+}
 
 
 def run_tries(config: Config, steps: int) -> int:
@@ -37,46 +54,39 @@ def compression_metrics(
     content: bytes, data: Splits, config: Config, tries: int
 ) -> tuple[dict[str, Any], list[str]]:
     """Of the network that `content` decodes to."""
-    bits, evaluation, n = 8 * len(content), config["evaluation"], len(data.train)
-    if cause := broken_assumption(data, config):
+    bits, evaluation = 8 * len(content), config["evaluation"]
+    if cause := broken_assumption(data):
         return {"bits": bits}, [f"There is no bound from the training set alone. {cause}"]
     threat = build_attack(evaluation_attack(config), data, config).threat
     effort = 1.0 if evaluation.get("effort") is None else evaluation["effort"]
-    errors = count_unproved(decode(content).build(), data.train, threat, EFFORT * effort)
+    shares = unproved(decode(content).build(), data.train, threat, EFFORT * effort)
+    if data.train.groups is not None:  # the bound holds for any independent values in [0, 1]
+        shares = group_shares(shares, data.train.groups.numpy())
     tries *= RECIPE_TRIES * (evaluation.get("tries") or 1)
     return {
         "bits": bits,
-        "certified_train_error": errors / n,
+        "certified_train_error": float(shares.mean()),
         "tries": tries,
-        "risk_upper_train": occam_bound(errors, n, bits, tries),
+        "risk_upper_train": occam_bound(math.ceil(shares.sum()), len(shares), bits, tries),
     }, []
 
 
-def count_unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> int:
-    """At least the number of samples that some attack breaks."""
+def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> np.ndarray:
+    """A mask that holds every sample that some attack breaks."""
     parts = data.parts(batch_size(data.x))
     if threat.epsilon == 0:
-        return sum(int(is_wrong(logits_of(network, p.x), p.labels).sum()) for p in parts)
-    certifier, count = Certifier(network, data.x[:16], threat), 0
+        return np.concatenate([is_wrong(logits_of(network, p.x), p.labels).numpy() for p in parts])
+    certifier, masks = Certifier(network, data.x[:16], threat), []
     for part in parts:
         certifier.renew(effort * len(part) / len(data))
-        count += int((~certifier.certify(part.x, part.labels).safe).sum())
-    return count
+        masks.append((~certifier.certify(part.x, part.labels).safe).numpy())
+    return np.concatenate(masks)
 
 
-def broken_assumption(data: Splits, config: Config) -> str | None:
+def broken_assumption(data: Splits) -> str | None:
     """The samples must be independent, and prepared in a way that they did not choose."""
     if data.stand_in:
         return "The data is a stand-in, whose samples may repeat."
-    if not (layout := data.layout):
-        return None
-    units, unpaid = layout["units"], "on the data, which the network's file does not hold."
-    if config["data"].get("clean"):
-        return "Cleaning lets samples remove one another. Set data.clean=false."
-    if units and ("components" in units or units["centre"].any() or (units["scale"] != 1).any()):
-        return f"The columns' scales were fitted {unpaid} Set data.scale=none, and no data.pca."
-    if any(note.startswith("Filled ") for note in data.notes):
-        return f"Missing cells were filled with medians measured {unpaid} Fill them with constants."
-    if layout["span"] and layout["span"] != layout["range"]:
-        return f"Black and white were measured {unpaid} State them with data.range."
-    return None
+    if data.stored and (cause := data.stored.dependence) in WITHIN_TRAINING:
+        return REASONS[cause]
+    return next((reason for step, reason in FITTED.items() if step in data.fitted), None)

@@ -15,18 +15,21 @@ UNKNOWN_CONSTANTS = "with unknown constants taken as 1; they compare models and 
 
 def closing_lines(metrics: Metrics) -> list[str]:
     attacked, split = metrics["eval_epsilon"] > 0, metrics["split"].capitalize()
-    under = (
-        f" under {metrics['eval_attack'].upper()} at ε = {spelled_size(metrics['eval_epsilon'])} "
-        f"(ℓ{metrics['eval_norm'].replace('inf', '∞')})"
-    )
-    lines = [f"{split} error{under * attacked}: {percent(metrics, 'adv_test_error')}"]
+    size = f"ε = {_size(metrics)}"
+    attack, own = metrics["eval_attack"].upper(), percent(metrics, "adv_test_error")
     if "adv_train_error" in metrics:
-        lines[0] += f"; train {percent(metrics, 'adv_train_error')}"
-        lines += _gap_lines(metrics)
+        own += f"; train {percent(metrics, 'adv_train_error')}"
+    lines = [f"{split} error{f' under {attack} at {size}' * attacked}: {own}"]
+    if metrics["pgd_test_error"] > metrics["adv_test_error"]:
+        strongest = f"{split} error under the strongest attack at {size}"
+        lines = [
+            f"{strongest}: {percent(metrics, 'pgd_test_error')}",
+            f"  Under {attack} alone: {own}",
+        ]
+    lines += _gap_lines(metrics) if "adv_train_error" in metrics else []
     if attacked:
         errors = {
             "clean": "test_error",
-            "with a stronger PGD": "pgd_test_error",
             "under any attack at most": "certified_test_error",
         }
         shown = [
@@ -41,16 +44,22 @@ def closing_lines(metrics: Metrics) -> list[str]:
     return _bracket_lines(metrics) + _compression_lines(metrics) + lines + refusal_lines(metrics)
 
 
+def _size(metrics: Metrics) -> str:
+    """The attack's ε and its norm."""
+    return f"{spelled_size(metrics['eval_epsilon'])} (ℓ{metrics['eval_norm'].replace('inf', '∞')})"
+
+
 def _bracket_lines(metrics: Metrics) -> list[str]:
+    if "no_bracket" in metrics:
+        return [f"There is no bracket on the true error. {metrics['no_bracket']}"]
     if "risk_upper" not in metrics:  # format 1 may have none
         return []
-    size = f"{spelled_size(metrics['eval_epsilon'])} (ℓ{metrics['eval_norm'].replace('inf', '∞')})"
-    under = f" under any attack of ε = {size}" * (metrics["eval_epsilon"] > 0)
+    under = f" under any attack of ε = {_size(metrics)}" * (metrics["eval_epsilon"] > 0)
     low, high = rounded_down(metrics["risk_lower"]), rounded_up(metrics["risk_upper"])
-    return [
-        f"True error{under}: between {low:.2%} and {high:.2%}, with 95% confidence "
-        f"({metrics['risk_samples']:,} held-out samples)"
-    ]
+    counted = f"{metrics['risk_samples']:,} held-out samples"
+    if groups := metrics.get("risk_groups"):
+        counted += f" in {groups:,} group{'s' * (groups > 1)}"
+    return [f"True error{under}: between {low:.2%} and {high:.2%}, with 95% confidence ({counted})"]
 
 
 def _compression_lines(metrics: Metrics) -> list[str]:

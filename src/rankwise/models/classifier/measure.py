@@ -19,6 +19,7 @@ from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import Outcomes, gap_metrics, outcomes
 from rankwise.models.classifier.attack import attacked_samples, build_attack, evaluation_attack
 from rankwise.models.classifier.bracket import Judge
+from rankwise.record.bracket import without_bracket
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
 
@@ -92,6 +93,7 @@ def measure_errors(
         held_out = judge(
             data.test, outcomes(model, data.test, attack, own_stream).wrong, own_stream
         )
+    groups = None if test.groups is None else test.groups.numpy()
     training = {
         "train_attack": config["attack"]["name"],
         "train_epsilon": config["attack"].get("epsilon", 0.0),
@@ -109,11 +111,15 @@ def measure_errors(
         **gap_metrics(
             *attacked, prefix="adv_", sampled=len(splits[0] or data.train) < len(data.train)
         ),
-        **share_estimate(judged.checked.numpy()).as_metrics("pgd_test_error"),
+        **share_estimate(judged.checked.numpy(), groups).as_metrics("pgd_test_error"),
         **held_out.bracket(),
     }
     if judge.refusal is None:
-        metrics |= share_estimate(judged.unproved.numpy()).as_metrics("certified_test_error")
+        certified = share_estimate(judged.unproved.numpy(), groups)
+        metrics |= certified.as_metrics("certified_test_error")
+    if data.dependence:  # the intervals assume independent samples too
+        metrics = {name: value for name, value in metrics.items() if not name.endswith("_interval")}
+        metrics = without_bracket(metrics, data.dependence)
     left = test[~judged.broken & judged.unproved]
     warnings = _warnings(metrics, test.labels, with_gaps) + _units_warnings(data, attack.threat)
     warnings += [f"Nothing is proved under attack. {judge.refusal}"] * bool(judge.refusal)
@@ -174,7 +180,7 @@ def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> li
     if metrics["pgd_test_error"] > metrics["adv_test_error"] + WEAK_ATTACK_MARGIN:
         warnings.append(
             f"The attack overstates robustness: it gives {metrics['adv_test_error']:.1%} error, "
-            f"and a stronger PGD gives {metrics['pgd_test_error']:.1%}. Report the second."
+            f"and a stronger PGD gives {metrics['pgd_test_error']:.1%}. The gaps are of the first."
         )
     return warnings
 

@@ -26,7 +26,8 @@ class Survey:
     def __init__(self, data: Splits, config: Config) -> None:
         self.data, self._axes = data, config["model"]["components"]
         self._seed = config["seed"], "reading", config["evaluation"]["seed"]
-        self._splits = data.train, data.validation, data.test
+        between = [data.between] if data.between else []
+        self._splits = data.train, data.validation, data.test, *between
         self._order = torch.randperm(sum(map(len, self._splits)), generator=self._stream())
         self._at_once = max(MEASURED_VALUES // int(np.prod(data.shape)), LEAST_IN_A_CLASS)
         self.reading = self._read(self._order[:MAX_SAMPLES])
@@ -95,7 +96,7 @@ class Survey:
         return Reading(self._samples(samples[: self._at_once]), self._stream(), self._axes)
 
     def _samples(self, wanted: Tensor) -> Tensor:
-        """By their positions in the three splits laid end to end."""
+        """By their positions in the splits laid end to end."""
         x, start = torch.empty(len(wanted), *self.data.shape), 0
         for split in self._splits:
             if (here := (start <= wanted) & (wanted < start + len(split))).any():

@@ -1,8 +1,12 @@
 """From a file's content to three splits, a layout, and notes on all that was done."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +15,8 @@ import torch
 from rankwise.data.files.content import Column, Images, Table, blocks
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.preparing.cleaning import Selection, clean, extremes
+from rankwise.data.files.preparing.cleaning import Selection, clean, extremes, varying
+from rankwise.data.files.preparing.groups import Ids, id_columns
 from rankwise.data.files.preparing.layout import Layout, file_ids, filled_note
 from rankwise.data.files.preparing.records import (
     categorical_columns,
@@ -28,53 +33,75 @@ from rankwise.data.files.preparing.roles import (
     label_texts,
     set_aside,
 )
-from rankwise.data.files.preparing.units import TRANSFORMS, convert, fit_units, with_angles
+from rankwise.data.files.preparing.splitting import (
+    SecondFile,
+    counted_parts,
+    given_roles,
+    hashes_of,
+    split_rows,
+)
+from rankwise.data.files.preparing.units import TRANSFORMS, Units, convert, fit_units, with_angles
 from rankwise.data.files.preparing.windows import delayed
-from rankwise.data.splits import Split, Splits, first_of
+from rankwise.data.splits import Fitted, Split, Splits, groups_of
 from rankwise.errors import InputError
+from rankwise.record.split import TEST, TRAIN, StoredSplit
 from rankwise.seeding import derive_seed
 
 TABLE_KEYS = (
-    *("columns", "exclude", "categorical", "transpose"),
+    *("group", "columns", "exclude", "categorical", "transpose"),
     *("periodic", "delay", "transform", "pca"),
 )
 
 
+@dataclass(frozen=True)
+class _Prepared:
+    layout: Layout
+    split: StoredSplit
+    parts: list[np.ndarray]
+    """The positions in each split, after `data.n_train` and its like."""
+    samples: Callable[[np.ndarray], np.ndarray]
+    """Gives rows of the first file as the model takes them."""
+    second: SecondFile | None
+
+
 def assemble(content: Table | Images, seed: int, options: Options, test: Path | None) -> Splits:
     n = rows = content.rows if isinstance(content, Table) else len(content.pixels)
-    series = None
-    if options.delay and isinstance(content, Table):
-        source = {"all_names": content.names, "named": content.named}
-        content, options, names = delayed(content, options)
-        n, series = content.rows, {**source, "names": names, "length": options.delay}
-    chosen = Selection(content, n, options)
     if isinstance(content, Table):
-        layout, parts, samples = _from_table(content, chosen, seed, test is not None)
-        layout = replace(layout, series=series)
-        size = counted(len(layout.names), "feature")
+        ids, series = id_columns(content, options), None
+        if options.delay:
+            source = {"all_names": content.names, "named": content.named}
+            content, options, names = delayed(content, options)
+            n, series = content.rows, {**source, "names": names, "length": options.delay}
+        chosen = Selection(content, n, options)
+        prepared = _from_table(content, chosen, seed, test, ids, series)
+        size = counted(len(prepared.layout.names), "feature")
     else:
-        layout, parts, samples = _from_images(content, chosen, seed, test is not None)
-        kind = "grey" if layout.shape[0] == 1 else "colour"
-        size = f"{math.prod(layout.shape):,} features ({kind} images of "
-        size += f"{layout.shape[1]} × {layout.shape[2]})"
-    labels = [None if chosen.labels is None else chosen.labels[part] for part in parts]
-    known = [] if chosen.labels is None else [chosen.labels]
-    if test is not None:
-        x, texts = _own_test(layout, test, chosen)
-        known += [] if texts is None else [texts]
-        part = first_of(np.arange(len(x)), options.n_test, "n_test", "samples")
-        samples.append(x[part])
-        if chosen.records and chosen.records.splits:
-            chosen.records.splits.append(own_test_records(layout, test, chosen.records, len(part)))
-        labels.append(None if texts is None else texts[part])
-    if known:
-        names = class_names(np.concatenate(known), content.source, options)
+        chosen = Selection(content, n, options)
+        prepared = _from_images(content, chosen, seed, test)
+        shape = prepared.layout.shape
+        kind = "grey" if shape[0] == 1 else "colour"
+        size = f"{math.prod(shape):,} features ({kind} images of {shape[1]} × {shape[2]})"
+    layout, split, parts, second = prepared.layout, prepared.split, prepared.parts, prepared.second
+    samples = [prepared.samples(part) for part in parts[: 2 if second else 3]]
+    texts = chosen.labels
+    if second:
+        samples.append(_own_test(layout, second, parts[TEST] - n, chosen))
+        if texts is not None and second.labels is not None:
+            texts = np.concatenate([texts, second.labels])
+    if texts is not None:
+        known = texts[np.concatenate([np.arange(n), n + second.tested])] if second else texts
+        names = class_names(known, content.source, options)
         layout = replace(layout, class_names=names)
         chosen.notes.append(f"Numbered {len(names):,} classes from 0: {listing(names)}.")
     train, validation, held_out = (
-        Split(torch.from_numpy(x), class_numbers(texts, layout.class_names))
-        for x, texts in zip(samples, labels, strict=True)
+        Split(
+            torch.from_numpy(x),
+            class_numbers(None if texts is None else texts[part], layout.class_names),
+            groups_of(split, part),
+        )
+        for x, part in zip(samples, parts, strict=True)
     )
+    between = np.setdiff1d(chosen.rows, np.concatenate(split.parts)) if options.delay else None
     return Splits(
         train,
         validation,
@@ -83,25 +110,39 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
         classes=len(layout.class_names),
         layout=layout.to_plain(),
         notes=(f"{n:,} samples × {size}", *chosen.notes),
-        origin=chosen.origin(parts, rows),
+        origin=chosen.origin(parts if between is None else [*parts, between], rows),
         records=chosen.records,
+        stored=split,
+        dependence=split.dependence,
+        fitted=chosen.fitted | _fitted(layout, split),
+        between=None if between is None else Split(torch.from_numpy(prepared.samples(between))),
     )
 
 
-Prepared = tuple[Layout, list[np.ndarray], list[np.ndarray]]  # with each split's rows and samples
+def _fitted(layout: Layout, split: StoredSplit) -> Fitted:
+    units, found = layout.units, Fitted(0)
+    if units and (units.components is not None or units.centre.any() or (units.scale != 1).any()):
+        found |= Fitted.SCALES
+    if layout.constants:
+        found |= Fitted.CONSTANT_COLUMNS
+    if layout.span and layout.span != layout.range:
+        found |= Fitted.PIXEL_RANGE
+    if split.cleaned:
+        found |= Fitted.REMOVED_ROWS
+    return found
 
 
-def _from_images(images: Images, chosen: Selection, seed: int, own_test: bool) -> Prepared:
+def _from_images(images: Images, chosen: Selection, seed: int, test: Path | None) -> _Prepared:
     options = chosen.options
     for key in TABLE_KEYS:
-        if getattr(options, key):
+        if getattr(options, key) and (key, options.group) != ("group", "none"):
             raise InputError(f"data.{key} is for tables, and {images.source} holds images.")
     chosen.take_labels(images.labels)
     chosen.record(images.pixels, chosen.labels)
-    if options.clean:
+    if chosen.removes_rows:
         chosen.drop_repeats(images.pixels, "duplicate")
     chosen.ids = file_ids(images)
-    given = _given_split(images, options)
+    given = given_roles(images, options)
     if given is not None:
         chosen.drop(given[chosen.rows] < 0, "unassigned image")
     layout = replace(
@@ -112,17 +153,24 @@ def _from_images(images: Images, chosen: Selection, seed: int, own_test: bool) -
     )
     if layout.range:
         chosen.notes.append(f"Mapped the pixels from [0, 1] to {layout.range}.")
-    parts = chosen.split(seed, own_test, given)
-    return layout, parts, [layout.in_range(images.pixels[part]) for part in parts]
+
+    def samples(rows: np.ndarray) -> np.ndarray:
+        return layout.in_range(images.pixels[rows])
+
+    width = math.prod(layout.shape)
+    second = _second_file(layout, test, options) if test else None
+    split = split_rows(chosen, lambda rows: samples(rows).reshape(-1, width), seed, [], second)
+    return _Prepared(layout, split, counted_parts(split, options), samples, second)
 
 
-def _given_split(content: Table | Images, options: Options) -> np.ndarray | None:
-    """A stored run that pooled its folders goes on doing so, as it has trained on that split."""
-    pooled = options.stored and not options.stored.get("split_folders")
-    return None if pooled or isinstance(content, Table) else content.parts
-
-
-def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> Prepared:
+def _from_table(
+    table: Table,
+    chosen: Selection,
+    seed: int,
+    test: Path | None,
+    ids: list[Ids],
+    series: dict[str, Any] | None,
+) -> _Prepared:
     options, all_names = chosen.options, table.names
     if options.image_size is not None:
         raise InputError(f"data.image_size is for images, and {table.source} holds a table.")
@@ -144,46 +192,95 @@ def _from_table(table: Table, chosen: Selection, seed: int, own_test: bool) -> P
     chosen.record(x, chosen.labels)
     for values in others.values():
         chosen.digest.update(repr(values.tolist()).encode())
-    counts = _counts(x)
-    convert(x, table, names, options.transform, options.range)
-    if options.transform:
-        chosen.notes.append(f"Applied {options.transform} to every value.")
-    constants = {}
-    if options.clean:
-        varies = clean(x, names, chosen)
-        values = TRANSFORMS[options.transform][1](extremes(x, chosen.rows)[0])
-        values = np.nan_to_num(np.where(counts, values.round(), values))
-        constants = {names[i]: float(values[i]) for i in np.flatnonzero(~varies)}
-        if constants:
-            chosen.notes.append(set_aside("constant", list(constants)))
-            x, counts = x.compress(varies, axis=1), counts[varies]
-            names = [name for name in names if name not in constants]
-    parts = chosen.split(seed, own_test)
-    chosen.notes += filled_note(np.isnan(x)[chosen.rows].sum(0), names)
-    units, notes = fit_units(x, parts[0], names, all(counts), options, derive_seed(seed, "pca"))
-    if angles:
-        units, more = with_angles(units, x[parts[0]], names, angles)
-        notes += more
-    chosen.notes += notes
-    if len(names) > table.rows and not options.transpose:
-        chosen.notes.append("There are more columns than rows: see data.transpose and data.pca.")
-    if not options.needs_labels:
-        predicted = target.name if target and target.name in others else None
-        chosen.records = keep_records(x, units.fill, names, others, predicted, parts, options)
-    base = _base([units.width], options)
+    base = _base([len(names)], options)
     layout = replace(
         base,
         reading={**base.reading, **({} if label is None else {"label": all_names[label]})},
         names=names,
         all_names=all_names,
         named=table.named,
-        constants=constants,
-        counts=counts.tolist(),
+        counts=_counts(x).tolist(),
         corner=table.corner,
         transform=options.transform,
-        units=units,
+        units=Units(np.zeros(len(names)), np.zeros(len(names)), np.ones(len(names))),  # so far
+        series=series,
     )
-    return layout, parts, [units.apply(x, part) for part in parts]
+    convert(x, table, names, options.transform, options.range)
+    if options.transform:
+        chosen.notes.append(f"Applied {options.transform} to every value.")
+    earlier = Layout.from_plain(options.past.layout) if options.past.layout else None
+    keeps_columns = bool(
+        options.needs_labels and earlier and {*earlier.names, *earlier.constants} == {*names}
+    )
+    if options.clean:
+        varies = clean(x, names, chosen)
+        if earlier and keeps_columns:
+            varies = np.isin(names, earlier.names)
+        x, layout = _without_constants(x, layout, varies, chosen.rows)
+    second = _second_file(layout, test, options) if test else None
+    split = split_rows(chosen, x.__getitem__, seed, ids, second)
+    if options.clean and not (chosen.removes_rows or keeps_columns):
+        # A column that only held-out rows vary must not shape the network.
+        varies = varying(x, split.train, layout.names, table.source)
+        if not varies.all():
+            x, layout = _without_constants(x, layout, varies, split.train)
+            both = [x, second.x[:, varies]] if second else [x]
+            contents = np.concatenate([hashes_of(each.__getitem__, len(each)) for each in both])
+            split = replace(split, contents=contents)
+    parts, names = counted_parts(split, options), layout.names
+    if layout.constants:
+        chosen.notes.append(set_aside("constant", list(layout.constants)))
+    chosen.notes += filled_note(gaps := np.isnan(x)[chosen.rows].sum(0), names)
+    if gaps.any() or (second and np.isnan(second.x).any()):
+        chosen.fitted |= Fitted.FILLED_GAPS
+    if earlier and earlier.units and earlier.names == names:
+        units = earlier.units
+        chosen.notes.append("Prepared the columns as they were for the network's earlier training.")
+    else:
+        units = _units(x, parts[TRAIN], layout, angles, seed, chosen)
+    if len(names) > table.rows and not options.transpose:
+        chosen.notes.append("There are more columns than rows: see data.transpose and data.pca.")
+    if not options.needs_labels:
+        predicted = target.name if target and target.name in others else None
+        own = parts[: 2 if second else 3]
+        chosen.records = keep_records(x, units.fill, names, others, predicted, own, options)
+    layout = replace(layout, shape=[units.width], units=units)
+    return _Prepared(layout, split, parts, partial(units.apply, x), second)
+
+
+def _without_constants(
+    x: np.ndarray, layout: Layout, varies: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, Layout]:
+    """Keeps the columns `varies`. The layout gets the value that each other one has in `rows`."""
+    if varies.all():
+        return x, layout
+    values = TRANSFORMS[layout.transform][1](extremes(x, rows)[0])
+    values = np.nan_to_num(np.where(layout.counts, values.round(), values))
+    constants = {layout.names[i]: float(values[i]) for i in np.flatnonzero(~varies)}
+    return x.compress(varies, axis=1), replace(
+        layout,
+        names=list(compress(layout.names, varies)),
+        counts=list(compress(layout.counts, varies)),
+        constants=layout.constants | constants,
+    )
+
+
+def _units(
+    x: np.ndarray,
+    train: np.ndarray,
+    layout: Layout,
+    angles: list[str],
+    seed: int,
+    chosen: Selection,
+) -> Units:
+    """Fitted on the rows `train` alone."""
+    names, pca_seed = layout.names, derive_seed(seed, "pca")
+    units, notes = fit_units(x, train, names, all(layout.counts), chosen.options, pca_seed)
+    if angles:
+        units, more = with_angles(units, x[train], names, angles)
+        notes += more
+    chosen.notes += notes
+    return units
 
 
 def _refuse_distances(x: np.ndarray, source: str) -> None:
@@ -206,18 +303,18 @@ def _counts(x: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _own_test(
-    layout: Layout, path: Path, chosen: Selection
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The samples of `data.test_path` and their labels. Of split folders, the last is used."""
-    content = layout.windowed(layout.content(path))
-    rows = layout.rows(content)
-    x, texts = rows.x.numpy(), None
-    given = _given_split(content, chosen.options)
-    tested = slice(None) if given is None else given == given.max()
-    chosen.notes.append(f"Test file: {counted(len(x[tested]), 'sample')}.")
-    chosen.notes += [f"Test file: {note}" for note in rows.notes]
-    if chosen.options.needs_labels:
+def _second_file(layout: Layout, path: Path, options: Options) -> SecondFile:
+    """`data.test_path`, in the columns or the image size that `layout` has so far."""
+    as_read = layout.content(path)
+    content = layout.windowed(as_read)
+    if isinstance(content, Table) and layout.is_table:
+        x = content.matrix(layout.match(content))
+        convert(x, content, layout.names, layout.transform, layout.range)
+    else:
+        x = layout.rows(content).x.numpy()
+    given, texts = given_roles(content, options), None
+    tested = np.arange(len(x)) if given is None else np.flatnonzero(given == given.max())
+    if options.needs_labels:
         column = content.labels
         if column is None and isinstance(content, Table):
             column = _test_label(layout, content)
@@ -227,10 +324,22 @@ def _own_test(
                 f"{content.source} has samples without a label: "
                 f"{content.place(*np.flatnonzero(unlabelled))}. Label or remove them."
             )
-    chosen.digest.update(repr(texts if texts is None else texts.tolist()).encode())
+    return SecondFile(as_read, content, x, texts, tested)
+
+
+def _own_test(
+    layout: Layout, second: SecondFile, part: np.ndarray, chosen: Selection
+) -> np.ndarray:
+    """The samples `part` of the test file, prepared. Adds the file to the digest and the notes."""
+    content, rows = second.content, layout.rows(second.content)
+    chosen.notes.append(f"Test file: {counted(len(second.tested), 'sample')}.")
+    chosen.notes += [f"Test file: {note}" for note in rows.notes]
+    chosen.digest.update(repr(None if second.labels is None else second.labels.tolist()).encode())
     raw = content.matrix(layout.match(content)) if isinstance(content, Table) else content.pixels
     chosen.record(raw, None)
-    return x[tested], None if texts is None else texts[tested]
+    if chosen.records and chosen.records.splits and isinstance(content, Table):
+        chosen.records.splits.append(own_test_records(layout, content, chosen.records, part))
+    return rows.x.numpy()[part]
 
 
 def _test_label(layout: Layout, table: Table) -> Column | None:

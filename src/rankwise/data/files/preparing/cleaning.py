@@ -10,12 +10,9 @@ from rankwise.data.files.content import MIN_SAMPLES, Column, Images, Table, bloc
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.roles import any_classes, label_texts
-from rankwise.data.splits import Origin, Records, first_of
+from rankwise.data.splits import Fitted, Origin, Records
 from rankwise.errors import InputError
-from rankwise.seeding import numpy_stream
-from rankwise.settings.data import MIN_SPLIT
 
-MAX_HELD_OUT = 10_000
 INCOMPLETE_SHARE = 0.1
 PROBE_CELLS = 4_000_000
 OUTLIER_SHARE = 0.02
@@ -28,17 +25,23 @@ class Selection:
     """The samples that are still in use, and what became of the others."""
 
     def __init__(self, content: Table | Images, n: int, options: Options) -> None:
-        self.content, self.options = content, options
+        self.content, self.count, self.options = content, n, options
         self.rows = np.arange(n)
         self.notes = list(content.notes)
         self.dropped: list[str] = []
         self.labels: np.ndarray | None = None
         self.ids: tuple[str, np.ndarray] | None = None
         self.records: Records | None = None
+        self.fitted, self.cleaned = Fitted(0), False
         self.digest = hashlib.sha256()
         self._classes: np.ndarray | None = None
         self._originals = np.arange(n)
         self._check_enough()
+
+    @property
+    def removes_rows(self) -> bool:
+        """A classifier keeps repeated, far and incomplete rows, because new data has them too."""
+        return self.options.clean and (self.options.past.by_row or not self.options.needs_labels)
 
     def take_labels(self, column: Column | None) -> None:
         if self.options.needs_labels:
@@ -63,46 +66,22 @@ class Selection:
 
     def drop_repeats(self, x: np.ndarray, what: str) -> None:
         self._originals[self.rows] = originals(x, self.rows, self.labels)
-        self.drop(self._originals[self.rows] != self.rows, what)
+        self.clean_out(self._originals[self.rows] != self.rows, what)
+
+    def clean_out(self, mask: np.ndarray, what: str) -> None:
+        """Drops rows that new data would have too."""
+        self.cleaned |= bool(mask.any())
+        self.drop(mask, what)
 
     def origin(self, parts: list[np.ndarray], rows: int) -> Origin:
         """Of all the input's `rows`. A repeated one stands for the sample that it repeats."""
         used, samples = np.concatenate(parts), np.full(rows, -1)
-        samples[used] = np.arange(len(used))
+        here = used < len(self._originals)  # the others are of a test file
+        samples[used[here]] = np.flatnonzero(here)
         samples[: len(self._originals)] = samples[self._originals]
         after = np.full(rows - len(self._originals), "", object)  # they start no whole window
         labels = None if self._classes is None else np.concatenate([self._classes, after])
         return Origin(samples, self.ids, labels)
-
-    def split(self, seed: int, own_test: bool, given: np.ndarray | None = None) -> list[np.ndarray]:
-        """Rows for training, validation and test. A count takes the first of its split."""
-        order = numpy_stream(seed, "file split").permutation(self.rows)
-        held = min(max(round(len(order) / 10), MIN_SPLIT), MAX_HELD_OUT)
-        tested = 0 if own_test else held
-        parts = [order[held + tested :], order[:held], order[held : held + tested]]
-        if given is not None:
-            parts = self._as_given([order[given[order] == i] for i in range(3)], own_test, held)
-        kept = zip(parts, ("n_train", "n_validation", "n_test")[: 3 - own_test], strict=False)
-        return [first_of(part, getattr(self.options, key), key, "samples") for part, key in kept]
-
-    def _as_given(self, parts: list[np.ndarray], own_test: bool, held: int) -> list[np.ndarray]:
-        """A lone held-out folder is the test split, and validation then comes out of training."""
-        train, validation, test = parts
-        if not (own_test or len(test)):
-            validation, test = test, validation
-        note = "Kept the split that the folders give."
-        if not len(validation):
-            validation, train = train[:held], train[held:]
-            note += f" Took {held:,} training images to validate; the other folder is held out."
-        parts = [train, validation, test][: 3 - own_test]
-        if min(map(len, parts)) < MIN_SPLIT:
-            raise InputError(
-                f"The folders of {self.content.source} give {listing([*map(len, parts)])} images "
-                f"to train, validate and test, and each needs {MIN_SPLIT}. Add images, or give "
-                "one folder as data.path."
-            )
-        self.notes.append(note)
-        return parts
 
     def _check_enough(self) -> None:
         if len(self.rows) < MIN_SAMPLES:
@@ -119,23 +98,26 @@ class Selection:
 
 def clean(x: np.ndarray, names: list[str], chosen: Selection) -> np.ndarray:
     """Drops incomplete, repeated and far rows. Returns a mask of the columns that still vary."""
-    _varying(x, names, chosen)
+    varies = varying(x, chosen.rows, names, chosen.content.source)
+    if not chosen.removes_rows:
+        return varies
     gaps = np.isnan(x).sum(1)[chosen.rows]
     # A filled cell moves its row off the manifold, so rows are filled only if many have gaps.
     few = (gaps > 0).mean() <= INCOMPLETE_SHARE
-    chosen.drop(gaps > (0 if few else len(names) / 2), "incomplete row")
+    chosen.clean_out(gaps > (0 if few else len(names) / 2), "incomplete row")
     if chosen.options.categorical is None:  # else the rows may differ in another column
         chosen.drop_repeats(x, "duplicate row")
-    chosen.drop(outliers(x, chosen.rows), "far outlier")
-    return _varying(x, names, chosen)
+    chosen.clean_out(outliers(x, chosen.rows), "far outlier")
+    return varying(x, chosen.rows, names, chosen.content.source)
 
 
-def _varying(x: np.ndarray, names: list[str], chosen: Selection) -> np.ndarray:
-    low, high = extremes(x, chosen.rows)
+def varying(x: np.ndarray, rows: np.ndarray, names: list[str], source: str) -> np.ndarray:
+    """A mask of the columns that are not constant in these rows."""
+    low, high = extremes(x, rows)
     varies = high - low > 2e-15 * np.abs(high)
     if not varies.any():
         raise InputError(
-            f"{chosen.content.source} has no numeric column that varies: {listing(names)} "
+            f"{source} has no numeric column that varies: {listing(names)} "
             "hold one value each. Check that it is the right file."
         )
     return varies

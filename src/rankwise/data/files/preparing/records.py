@@ -1,7 +1,5 @@
 """A table's rows as the user wrote them, with the columns that no network sees."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -91,18 +89,17 @@ def keep_records(
 
 
 def own_test_records(
-    layout: Layout, path: Path, records: Records, rows: int
+    layout: Layout, table: Table, records: Records, rows: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """The first `rows` of `data.test_path`, in those columns of `records` that it has."""
-    table, known = layout.windowed(layout.content(path)), records.splits[0]
-    assert isinstance(table, Table)
+    """These `rows` of `data.test_path`, in those columns of `records` that it has."""
+    known = records.splits[0]
     found = dict(zip(layout.names, map(_filled, table.matrix(layout.match(table)).T), strict=True))
     others = list(known)[len(found) :]
     for name, at in zip(others, table.find(others), strict=True):
         column = table.labels if at is None else table.columns[at]
         if column is not None and column.name == name:
             found[name] = _filled(_values(column, known[name].dtype != object))
-    return {name: values[: min(rows, MAX_ROWS)] for name, values in found.items()}
+    return {name: values[rows[:MAX_ROWS]] for name, values in found.items()}
 
 
 def _without_rounding_error(values: np.ndarray) -> np.ndarray:

@@ -35,6 +35,7 @@ def delayed(table: Table, options: Options) -> tuple[Table, Options, list[str]]:
     names = [table.names[i] for i in used]
     angles = [table.names[i] for i in table.pick(options.periodic, "periodic")]
     table.notes += [*notes, f"Made each row a window of {length:,} rows (data.delay)."]
+    windowed = windows(table, used, names, length)  # it refuses too many, before they are named
     chosen = replace(
         options,
         columns=lagged(names, length),
@@ -42,7 +43,7 @@ def delayed(table: Table, options: Options) -> tuple[Table, Options, list[str]]:
         periodic=lagged(angles, length),
         label=options.label if label is None else table.names[label],
     )
-    return windows(table, used, names, length), chosen, names
+    return windowed, chosen, names
 
 
 def _first(column: Column, rows: int) -> Column:

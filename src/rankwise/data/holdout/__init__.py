@@ -1,0 +1,175 @@
+"""Dividing a user's samples, so that the held-out ones are independent of all that trained.
+
+There is one rule: samples that belong together lie in one split, and a sample that the network has
+met is not tested. Where that cannot be had, the split names the `Dependence`.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankwise.data.files.phrases import counted
+from rankwise.data.holdout.copies import repeats_too_many
+from rankwise.data.holdout.drawing import (
+    draw_groups,
+    draw_in_time,
+    lowest_by_group,
+    spread_over_groups,
+)
+from rankwise.data.holdout.samples import MIN_GROUPS, Samples, joint_hashes, linked
+from rankwise.record.bracket import Dependence
+from rankwise.record.split import TEST, TRAIN, UNUSED, VALIDATION, Past, StoredSplit
+from rankwise.settings.data import MIN_SPLIT
+
+MAX_LEFT_OUT = 0.05
+"""At most this share of the test samples is left out because the network has met them."""
+NO_HASHES = np.zeros(0, np.uint64)
+
+
+def divide(
+    samples: Samples, seed: int, past: Past, trained_on: np.ndarray | None = None
+) -> tuple[StoredSplit, list[str]]:
+    """The split of these samples, and notes on what it did.
+
+    `trained_on` is a mask of the samples that a network from elsewhere was trained on.
+    """
+    if past.split and past.is_own and _same_samples(samples, past.split):
+        return past.split, []
+    division = _Division(samples, past, trained_on)
+    if past.by_row:
+        alone, unknown = np.arange(len(samples.given)), np.full(len(samples.given), UNUSED)
+        roles = draw_groups(samples.order, alone, samples.given, unknown, samples.held)
+    elif samples.window:
+        roles = draw_in_time(samples.order, samples.given, samples.held, samples.window)
+        division.notes.append("Split the series in time: training, then validation, then test.")
+    else:
+        roles = division.drawn()
+    return division.stored(roles, seed), division.notes
+
+
+def _same_samples(samples: Samples, split: StoredSplit) -> bool:
+    return np.array_equal(samples.keys, joint_hashes(split.contents, split.labels))
+
+
+class _Division:
+    """The groups among some samples, and what the network has met of them."""
+
+    def __init__(self, samples: Samples, past: Past, trained_on: np.ndarray | None) -> None:
+        self.samples, self.past, self.notes = samples, past, list[str]()
+        self.dependence = Dependence.SERIES if samples.window else None
+        self.usable = np.zeros(len(samples.given), bool)
+        self.usable[samples.order] = True
+        self.usable &= samples.given < UNUSED
+        self.earlier, self.whole = np.full(len(self.usable), UNUSED, np.int8), True
+        if trained_on is not None:
+            self.earlier[trained_on] = TRAIN
+        self.groups = self._groups()
+        if past.split:
+            roles, self.whole = samples.earlier_roles(past.split)
+            self.earlier = np.minimum(self.earlier, roles)
+        self.by_group = lowest_by_group(self.groups, self.earlier)
+        for ids in samples.ids:
+            known = np.isin(ids, past.split.met_ids if past.split else NO_HASHES)
+            met = lowest_by_group(self.groups, np.where(known, TRAIN, UNUSED)) == TRAIN
+            self.by_group[met & (self.by_group >= TEST)] = TRAIN
+
+    def _groups(self) -> np.ndarray:
+        samples, count = self.samples, len(self.usable)
+        copies = samples.copies() * self.usable
+        groups = linked(count, [copies, *(ids * self.usable for ids in samples.ids)])
+        if len(np.unique(groups[self.usable])) == self.usable.sum():
+            return np.arange(count)
+        free = self.usable & (samples.given == TRAIN) & (self.earlier == UNUSED)
+        if 0 < len(np.unique(groups[free])) < (2 if (samples.given == TEST).any() else MIN_GROUPS):
+            self.notes.append("There are too few groups to hold any out, so the rows were split.")
+            self.dependence = self.dependence or Dependence.FEW_GROUPS
+            return np.arange(count)
+        if repeats := int(np.count_nonzero(copies)) - len(np.unique(copies[copies > 0])):
+            self.notes.append(
+                f"Found {counted(repeats, 'exact repeat')} that chance cannot explain."
+            )
+        found = counted(len(np.unique(groups[self.usable])), "group")
+        self.notes.append(f"Kept each of {found} in one split.")
+        return groups
+
+    def drawn(self) -> np.ndarray:
+        """Each sample's role. Where two roles claim a group, a given test split has its way."""
+        given = np.where(self.usable, self.samples.given, UNUSED)
+        has_test = (given == TEST).any()
+        tested = (given == TEST) if has_test else self.usable & (self.earlier == TEST)
+        met = tested & (self.by_group < TEST)
+        if met.sum() > MAX_LEFT_OUT * tested.sum():
+            self.dependence = self.dependence or Dependence.SEEN
+        elif has_test and met.any():
+            given[met] = UNUSED
+            left_out = counted(int(met.sum()), "test sample")
+            self.notes.append(f"Left out {left_out} that the network has already met.")
+        for role in (TEST, VALIDATION):
+            given = self._kept_apart(given, role)
+        order = self.samples.order
+        return draw_groups(order, self.groups, given, self.by_group, self.samples.held)
+
+    def _kept_apart(self, given: np.ndarray, role: int) -> np.ndarray:
+        """Leaves out what shares a group with the split `role`, if half of the training stays."""
+        shared = (given < role) & np.isin(self.groups, self.groups[given == role])
+        left = ((given == TRAIN) & ~shared).sum()
+        if not shared.any() or left < max((given == TRAIN).sum() / 2, 3 * MIN_SPLIT):
+            return given
+        name = "test" if role == TEST else "validation"
+        self.notes.append(
+            f"Left {counted(int(shared.sum()), 'sample')} out of training, since the {name} split "
+            "has their copies or their IDs."
+        )
+        given = np.where(shared, UNUSED, given)
+        if (given == VALIDATION).sum() < MIN_SPLIT:
+            given[given == VALIDATION] = UNUSED
+        return given
+
+    def stored(self, roles: np.ndarray, seed: int) -> StoredSplit:
+        samples, past = self.samples, self.past.split
+        roles = np.where(self.usable, roles, UNUSED).astype(np.int8)
+        parts = [samples.order[roles[samples.order] == role] for role in (TRAIN, VALIDATION, TEST)]
+        grouped = not np.array_equal(self.groups, np.arange(len(roles)))
+        if grouped and not self.past.by_row:
+            parts = [spread_over_groups(part, self.groups) for part in parts]
+        train, validation, test = (part.astype(np.int32) for part in parts)
+        split = StoredSplit(
+            seed,
+            train,
+            validation,
+            test,
+            contents=samples.contents,
+            labels=samples.labels,
+            roles=np.minimum(roles, self.earlier),
+            groups=self.groups.astype(np.int32)[: None if grouped else 0],
+            met_contents=past.met_contents if past else NO_HASHES,
+            met_labels=past.met_labels if past else NO_HASHES,
+            met_ids=np.union1d(past.met_ids if past else NO_HASHES, samples.met_ids(roles)),
+        )
+        if past and not self.whole:
+            met = past.roles < TEST
+            split = replace(
+                split,
+                met_contents=np.concatenate([past.met_contents, past.contents[met]]),
+                met_labels=np.concatenate([past.met_labels, past.labels[met]]),
+            )
+        return replace(split, dependence=self.dependence or self._audit(roles, split))
+
+    def _audit(self, roles: np.ndarray, split: StoredSplit) -> Dependence | None:
+        """Checks the finished split, however it was drawn."""
+        samples, tested = self.samples, roles == TEST
+        if (self.by_group[tested] < TEST).any():
+            return Dependence.SEEN
+        if (lowest_by_group(self.groups, roles)[tested] < TEST).any():
+            return Dependence.SHARED
+        if samples.read is None:
+            return None
+        # Where chance explains each single repeat, there may still be too many of them.
+        new, met = samples.keys[tested], joint_hashes(split.met_contents, split.met_labels)
+        if repeats_too_many(samples.keys[tested & (self.earlier == UNUSED)], met):
+            return Dependence.SEEN
+        if (samples.given == TEST).any() and repeats_too_many(
+            new, samples.keys[split.roles < TEST]
+        ):
+            return Dependence.SHARED
+        return None

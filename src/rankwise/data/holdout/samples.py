@@ -1,0 +1,133 @@
+"""The user's samples as splitting sees them, and which of them belong together."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from rankwise.data.holdout.copies import Reader, beyond_chance
+from rankwise.record.split import TEST, TRAIN, UNUSED, StoredSplit
+
+MIN_GROUPS = 5
+"""Fewer groups cannot fill three splits."""
+MIN_REPEATED_VALUES = 20
+"""If so many different samples all occur a multiple of k times, the whole file was copied."""
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Arrays have an entry for each position: the data's samples, then any test file's."""
+
+    order: np.ndarray
+    """The positions that can be used, shuffled."""
+    given: np.ndarray
+    """The role that the user gave each sample. It is `TRAIN` for one that is still to be split."""
+    held: int
+    """How many of those each empty held-out split should get."""
+    contents: np.ndarray
+    labels: np.ndarray
+    """The hashes of each sample, and of its label or 0."""
+    read: Reader | None = None
+    """Gives the values by which copies are told from chance. Without it, none are looked for."""
+    ids: list[np.ndarray] = field(default_factory=list)
+    """For each column that groups the samples, the hash of each one's ID, or 0."""
+    window: int | None = None
+    """The samples are the windows of one series, each of so many rows."""
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        return joint_hashes(self.contents, self.labels)
+
+    def identifiable(self, also: np.ndarray | None = None) -> np.ndarray:
+        """A mask of the samples that have an equal, and that chance would not have given one.
+
+        The equal is another sample, or among the hashes `also`.
+        """
+        rows = np.sort(self.order)
+        values, first, kind, counts = np.unique(
+            self.contents[rows], return_index=True, return_inverse=True, return_counts=True
+        )
+        counts = counts + (0 if also is None else np.isin(values, also))
+        found = counts > 1
+        if self.read and found.any():
+            distinct = rows[first]
+            found[found] = beyond_chance(
+                self.read, np.sort(distinct), distinct[found], counts[found]
+            )
+        mask = np.zeros(len(self.contents), bool)
+        mask[rows] = found[kind]
+        return mask
+
+    def copies(self) -> np.ndarray:
+        """For each sample, a number that only its copies share, or 0 if it has none."""
+        if self.read is None:
+            return np.zeros(len(self.contents), np.uint64)
+        marks = np.where(self.identifiable(), self.contents, np.uint64(0))
+        rows = np.sort(self.order[marks[self.order] == 0])
+        counts = np.unique(self.keys[rows], return_counts=True)[1]
+        if len(counts) >= MIN_REPEATED_VALUES and (times := np.gcd.reduce(counts)) > 1:
+            marks[rows[np.argsort(self.keys[rows], kind="stable")]] = (
+                1 + np.arange(len(rows)) // times
+            )
+        return marks
+
+    def earlier_roles(self, past: StoredSplit) -> tuple[np.ndarray, bool]:
+        """Each sample's role in `past`, or `UNUSED`; and whether all of that data is here.
+
+        If it is, as in a file that has grown or been sorted, equal samples take its roles one for
+        one. If not, a sample is recognised only where chance does not explain the match.
+        """
+        old = joint_hashes(past.contents, past.labels)
+        at = _positions(_numbered(self.keys), _numbered(old))
+        whole = int((at >= 0).sum()) == len(old)
+        roles = np.where(whole & (at >= 0), past.roles[at], UNUSED).astype(np.int8)
+        contents = np.concatenate([past.met_contents, past.contents[: 0 if whole else None]])
+        if np.isin(self.contents, contents).any():
+            theirs = np.concatenate([np.full(len(past.met_contents), TRAIN), past.roles])
+            lowest_first = np.argsort(theirs[: len(contents)], kind="stable")
+            at = _positions(self.contents, contents[lowest_first])
+            known = (at >= 0) & self.identifiable(contents)
+            roles[known] = np.minimum(roles[known], theirs[lowest_first][at[known]])
+        return roles, whole
+
+    def met_ids(self, roles: np.ndarray) -> np.ndarray:
+        """The IDs of the samples that train or validate."""
+        ids = np.concatenate([np.zeros(1, np.uint64), *(each[roles < TEST] for each in self.ids)])
+        return np.unique(ids)[1:]
+
+
+def linked(count: int, marks: list[np.ndarray]) -> np.ndarray:
+    """The number of each sample's group. Samples with an equal mark other than 0 share one."""
+    rows, firsts = [], []
+    for each in marks:
+        marked = np.flatnonzero(each)
+        _, first, kind = np.unique(each[marked], return_index=True, return_inverse=True)
+        rows.append(marked)
+        firsts.append(marked[first][kind])
+    if not any(map(len, rows)):
+        return np.arange(count)
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    links = np.concatenate(rows), np.concatenate(firsts)
+    graph = coo_matrix((np.ones(len(links[0])), links), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def joint_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first + np.uint64(0x9E3779B97F4A7C15) * second.astype(np.uint64)
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    """A hash that also tells the first of equal keys from the second, and so on."""
+    by_key = np.argsort(keys, kind="stable")
+    occurrence = np.empty(len(keys), np.uint64)
+    occurrence[by_key] = np.arange(len(keys)) - np.searchsorted(keys[by_key], keys[by_key])
+    return keys + np.uint64(0xC2B2AE3D27D4EB4F) * occurrence
+
+
+def _positions(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Where each hash `wanted` first occurs, or −1."""
+    values, first = np.unique(among, return_index=True)
+    at = np.searchsorted(values, wanted).clip(max=len(values) - 1)
+    return np.where(values[at] == wanted, first[at], -1)

@@ -1,0 +1,73 @@
+"""Reading the records of older formats as today's. Nothing is rewritten on disk.
+
+Format 1 left out settings that could not yet be chosen.
+
+Formats 1 and 2 stored no split. It followed from the seed, by the rule that `Past.by_row` asks
+for: with `data.clean`, even a classifier's repeated, far and incomplete rows were removed; the
+rest were shuffled one by one, whatever belonged together; and a test file kept its order.
+"""
+
+import re
+from typing import Any
+
+from rankwise.record.bracket import Dependence, chooses_by_test_data, without_bracket
+from rankwise.record.identity import Config
+from rankwise.record.result import ADAM, CROSS_ENTROPY
+
+SPLIT_BY_ROW = "by row"
+"""`Result.split` for a run that stored none."""
+
+REMOVED_ROWS = re.compile(r"Removed [\d,]+ (duplicate|far outlier|incomplete row)")
+
+
+def migrated_result(content: dict[str, Any]) -> dict[str, Any]:
+    """The content of a `result.json` of any format, as today's format would hold it."""
+    config = content["config"]
+    _fill_in_settings(config)
+    if content.get("format", 1) > 2:
+        return content
+    users_data = bool({"path", "arguments"} & config["data"].keys())
+    content = content | ({"split": SPLIT_BY_ROW} if users_data else {})
+    if "pgd_steps" in config["evaluation"] and (cause := _dependence(content, users_data)):
+        metrics = content.get("metrics") and without_bracket(content["metrics"], cause)
+        content |= {"dependence": cause, "metrics": metrics or {}}
+    return content
+
+
+def migrated_evaluation(content: dict[str, Any], cause: Dependence | None) -> dict[str, Any]:
+    """The content of a file in `evaluations/`. `cause` is the `dependence` of its run."""
+    if content.get("format", 1) > 2 or "eval_epsilon" not in content["metrics"]:
+        return content
+    data = content["config"]["data"]
+    if data.get("test_path") and data.get("n_test"):
+        cause = cause or Dependence.FIRST_ROWS
+    if any(text.startswith("The data files are not the ones") for text in content["warnings"]):
+        cause = cause or Dependence.UNKNOWN_PAST
+    return content | {"metrics": without_bracket(content["metrics"], cause)} if cause else content
+
+
+def _dependence(content: dict[str, Any], users_data: bool) -> Dependence | None:
+    """Why the bracket of a classifier without a stored split does not hold, if its record tells."""
+    config, data = content["config"], content["config"]["data"]
+    removed = any(REMOVED_ROWS.match(note) for note in content.get("notes", ()))
+    causes = {
+        Dependence.UNKNOWN_PAST: users_data and content.get("parent"),
+        Dependence.SERIES: data.get("delay"),
+        Dependence.CLEANED: removed and not data.get("test_path"),
+        Dependence.FIRST_ROWS: data.get("test_path") and data.get("n_test"),
+        Dependence.CHOSEN: chooses_by_test_data(config, config.get("optimized_metric")),
+    }
+    return next((cause for cause, holds in causes.items() if holds), None)
+
+
+def _fill_in_settings(config: Config) -> None:
+    """What a run took for granted if it was stored before these could be chosen."""
+    attack, family = config.get("attack") or {}, config.get("model", {}).get("family")
+    if attack.get("name") in ("fgsm", "pgd"):
+        attack.setdefault("_target_", f"rankwise.attacks.{attack['name'].capitalize()}")
+    if family != "trained":
+        config.setdefault("optimizer", dict(ADAM))
+    if family == "nested":
+        config["model"].setdefault("generate", True)
+    if family in ("classifier", "cnn"):
+        config.setdefault("loss", dict(CROSS_ENTROPY))

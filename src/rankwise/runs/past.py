@@ -1,0 +1,103 @@
+"""What a network has met: read from its own run's folder, or from that of `init_from`."""
+
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rankwise.errors import InputError
+from rankwise.models.parts import build_data
+from rankwise.record.bracket import Dependence
+from rankwise.record.folder import RunFolder
+from rankwise.record.identity import Config
+from rankwise.record.migrate import SPLIT_BY_ROW
+from rankwise.record.result import Result
+from rankwise.record.split import TEST, VALIDATION, Past, StoredSplit, read_split
+
+PREPARATION = ("scale", "pca", "transform", "range", "periodic", "clean")
+"""The `data.*` keys that decide what a file's preparation is fitted to do."""
+PLACES = ("path", "test_path", "root")
+INHERITED = (Dependence.UNKNOWN_PAST, Dependence.CHOSEN)
+"""These are true of the weights, and so of any run that starts from them."""
+
+
+def own_past(folder: RunFolder, result: Result, facts: dict[str, Any] | None) -> Past:
+    """For a stored run that is continued or measured again."""
+    by_row = result.split == SPLIT_BY_ROW
+    return Past(
+        read_split(folder, result.split) if result.split and not by_row else None,
+        is_own=True,
+        layout=(facts or {}).get("layout"),
+        by_row=by_row,
+        dependence=result.dependence,
+    )
+
+
+def inherited_past(parent: RunFolder, facts: dict[str, Any], config: Config) -> Past:
+    """For a new run with this `config`, which starts from the weights of `parent`."""
+    result = parent.read_result()
+    theirs, ours = result.config["data"], config["data"]
+    cause = result.dependence if result.dependence in INHERITED else None
+    if not is_users(ours):
+        return Past(dependence=cause if cause == Dependence.CHOSEN else None)
+    split = recorded_split(parent, result, facts, config)
+    if is_users(theirs) and not split:
+        cause = Dependence.UNKNOWN_PAST
+    alike = all(theirs.get(key) == ours.get(key) for key in PREPARATION)
+    classifies = "classes" in facts  # a generator must follow its own file's units
+    return Past(
+        split, layout=facts.get("layout") if alike and classifies else None, dependence=cause
+    )
+
+
+def past_for_other_data(
+    folder: RunFolder, result: Result, facts: dict[str, Any], config: Config, new_test: bool
+) -> Past:
+    """For a finished run that is measured on the data in `config`, which is not its own.
+
+    With a `new_test` file, nothing that was wrong with the run's own test split matters.
+    """
+    cause = result.dependence
+    if not is_users(config["data"]):
+        return Past(dependence=cause)
+    split = recorded_split(folder, result, facts, config)
+    if split is None or cause == Dependence.UNKNOWN_PAST:
+        cause = Dependence.UNKNOWN_PAST
+    elif new_test:
+        if cause == Dependence.CHOSEN:  # its test samples have served as validation
+            split = replace(split, roles=np.where(split.roles == TEST, VALIDATION, split.roles))
+        cause = None
+    return Past(split, layout=facts.get("layout"), dependence=cause)
+
+
+def is_users(data: Config) -> bool:
+    """Whether these `data.*` keys name a user's file or function, and not a built-in set."""
+    return "path" in data or "arguments" in data
+
+
+def recorded_split(
+    folder: RunFolder, result: Result, facts: dict[str, Any], config: Config
+) -> StoredSplit | None:
+    """A run's split. If it stored none, it is drawn again from the run's data, if that is at hand.
+
+    The data is looked for where the run read it, and where `config` has its own. No code is run
+    but that which `config` names too.
+    """
+    past = own_past(folder, result, facts)
+    theirs, ours = result.config["data"], config["data"]
+    if not past.by_row or theirs["_target_"] != ours["_target_"]:
+        return past.split
+    then = Path(result.environment.get("working_folder", ""))
+    moved = {key: ours.get(key) for key in PLACES if theirs.get(key)}
+    from_there = {key: str(then / theirs[key]) for key in moved}
+    for places in ({}, from_there, moved) if moved else ({},):
+        tried: Config = deepcopy(result.config) | {"source_folders": config.get("source_folders")}
+        tried["data"] |= places
+        with suppress(InputError):
+            data = build_data(tried, facts, replace(past, dependence=None))
+            if data.digest == result.data_digest:
+                return data.stored
+    return None
