@@ -73,8 +73,8 @@ def test_subfolders_are_classes_and_the_range_is_undone(tmp_path):
     assert (layout.class_names, splits.test.y.tolist()) == (["cat", "dog"], [1, 1])
     in_order = splits.test.x[splits.stored.test.argsort()]
     np.testing.assert_allclose(in_order[:, 0], GREY[:2] / 127.5 - 1, atol=1e-6)
-    np.testing.assert_allclose(layout.restore(splits.test.x)[:, 0], GREY[:2] / 255, atol=1e-6)
-    assert torch.equal(layout.prepare(GREY[:2].reshape(2, -1)), splits.test.x)
+    np.testing.assert_allclose(layout.restore(in_order)[:, 0], GREY[:2] / 255, atol=1e-6)
+    assert torch.equal(layout.prepare(GREY[:2].reshape(2, -1)), in_order)
 
 
 def test_an_array_in_other_units_comes_back_in_them():

@@ -1,5 +1,7 @@
 """The true error under attack: at least what attacks break, and at most what is not proved safe."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -11,8 +13,8 @@ from rankwise.attacks.modules import batch_size, logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates import Certifier
+from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Split
-from rankwise.errors import InputError
 from rankwise.estimates import group_shares, grouped_risk_limits, risk_limits
 from rankwise.record.identity import Config
 
@@ -32,10 +34,16 @@ class Judge:
         effort = evaluation.get("effort")
         self.effort = 1.0 if effort is None else effort
         if threat.epsilon > 0:
-            try:
+            with self._proving():
                 self.certifier = Certifier(model, example, threat, self.effort)
-            except InputError as refusal:
-                self.refusal = str(refusal)
+
+    @contextmanager
+    def _proving(self) -> Iterator[None]:
+        """A certifier that fails is given up: the attacks' results are worth more than a proof."""
+        try:
+            yield
+        except Exception as error:
+            self.certifier, self.refusal = None, failure_reason(error)
 
     def __call__(self, data: Split, wrong: Tensor, stream: torch.Generator) -> "Judgement":
         """`wrong` marks the samples that are known to be broken."""
@@ -52,13 +60,17 @@ class Judge:
         self, x: Tensor, y: Tensor, wrong: Tensor, stream: torch.Generator, share: float
     ) -> "Judgement":
         # What is proved quickly needs no attack, and what an attack breaks needs no slow proof.
-        margins = self.certifier.margins(x, y) if self.certifier else -torch.ones(len(x))
+        margins = -torch.ones(len(x))
+        if self.certifier:
+            with self._proving():
+                margins = self.certifier.margins(x, y)
         attacked = run_attack(self.check, self.model, x, y, stream, only=(margins <= 0) & ~wrong)
         checked = wrong | is_wrong(logits_of(self.model, attacked), y)
-        if self.certifier is None:
-            return Judgement(checked, checked, torch.ones_like(checked))
-        self.certifier.renew(share * self.effort)
-        safe, broken = self.certifier.settle(x, y, margins, checked)
+        safe, broken = torch.zeros_like(checked), checked
+        if self.certifier:
+            with self._proving():
+                self.certifier.renew(share * self.effort)
+                safe, broken = self.certifier.settle(x, y, margins, checked)
         return Judgement(checked, broken, ~safe)
 
 

@@ -11,6 +11,7 @@ from rankwise.attacks.modules import batch_size, logits_of
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates import Certifier
+from rankwise.bounds.failures import failure_reason
 from rankwise.bounds.occam import occam_bound
 from rankwise.data.splits import Fitted, Split, Splits
 from rankwise.estimates import group_shares
@@ -25,6 +26,7 @@ RECIPE_TRIES = 256
 EFFORT = 0.1
 """The training set's share of `evaluation.effort`. Training on intervals leaves little to gain."""
 
+NO_BOUND = "There is no bound from the training set alone."
 WITHIN_TRAINING = (Dependence.SERIES, Dependence.FEW_GROUPS)
 """These make the training samples depend on each other."""
 UNPAID = "on the data, which the network's file does not hold."
@@ -56,10 +58,13 @@ def compression_metrics(
     """Of the network that `content` decodes to."""
     bits, evaluation = 8 * len(content), config["evaluation"]
     if cause := broken_assumption(data):
-        return {"bits": bits}, [f"There is no bound from the training set alone. {cause}"]
+        return {"bits": bits}, [f"{NO_BOUND} {cause}"]
     threat = build_attack(evaluation_attack(config), data, config).threat
     effort = 1.0 if evaluation.get("effort") is None else evaluation["effort"]
-    shares = unproved(decode(content).build(), data.train, threat, EFFORT * effort)
+    try:
+        shares = unproved(decode(content).build(), data.train, threat, EFFORT * effort)
+    except Exception as error:  # the run's other results are worth more than this bound
+        return {"bits": bits}, [f"{NO_BOUND} {failure_reason(error)}"]
     if data.train.groups is not None:  # the bound holds for any independent values in [0, 1]
         shares = group_shares(shares, data.train.groups.numpy())
     tries *= RECIPE_TRIES * (evaluation.get("tries") or 1)

@@ -1,5 +1,6 @@
 """The closing lines of a classifier's run."""
 
+from rankwise.models.classifier.units import unit_suffix
 from rankwise.report.numbers import (
     Metrics,
     bound_size,
@@ -46,7 +47,8 @@ def closing_lines(metrics: Metrics) -> list[str]:
 
 def _size(metrics: Metrics) -> str:
     """The attack's ε and its norm."""
-    return f"{spelled_size(metrics['eval_epsilon'])} (ℓ{metrics['eval_norm'].replace('inf', '∞')})"
+    norm = metrics["eval_norm"].replace("inf", "∞")
+    return f"{spelled_size(metrics['eval_epsilon'])} (ℓ{norm}{unit_suffix(metrics)})"
 
 
 def _bracket_lines(metrics: Metrics) -> list[str]:

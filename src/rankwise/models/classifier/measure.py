@@ -11,6 +11,7 @@ from rankwise.attacks.base import Attack
 from rankwise.attacks.masking import masking_warnings
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.chain import Chain, read_chain
+from rankwise.bounds.failures import failure_reason
 from rankwise.bounds.generalization import chain_bounds
 from rankwise.bounds.rademacher import FIT_STEPS, estimate_rademacher
 from rankwise.data.splits import Split, Splits, for_statistics
@@ -19,6 +20,7 @@ from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import Outcomes, gap_metrics, outcomes
 from rankwise.models.classifier.attack import attacked_samples, build_attack, evaluation_attack
 from rankwise.models.classifier.bracket import Judge
+from rankwise.models.classifier.units import unit_metrics
 from rankwise.record.bracket import without_bracket
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
@@ -51,8 +53,8 @@ def measure(
     metrics, warnings, stream = measure_errors(model, data, config, shortcut=shortcut)
     try:
         return metrics | chain_metrics(model, data, config, stream), warnings
-    except InputError as refusal:
-        return metrics, [*warnings, f"There are no bounds from chapter 4. {refusal}"]
+    except Exception as error:  # the measured errors are worth more than these bounds
+        return metrics, [*warnings, f"There are no bounds from chapter 4. {failure_reason(error)}"]
 
 
 def measure_errors(
@@ -104,6 +106,7 @@ def measure_errors(
         "eval_attack": spec["name"],
         "eval_epsilon": attack.threat.epsilon,
         "eval_norm": attack.threat.norm,
+        **unit_metrics(data.layout),
         "split": evaluation["split"],
         "test_samples": len(test),
         **({"fresh_samples": len(fresh)} if fresh else {}),
