@@ -180,18 +180,30 @@ def test_a_changed_image_is_noticed_and_running_jobs_keep_their_data(unpacked):
     assert len(list(unpacked.rglob("*.u8"))) == 1
 
 
-@pytest.mark.parametrize("fault", ["format", "manifest", "truncated", "deleted"])
+@pytest.mark.parametrize(
+    "fault", ["format", "manifest", "digest", "truncated", "overwritten", "deleted"]
+)
 def test_an_old_or_damaged_cache_is_rebuilt(official, monkeypatch, decoded, fault):
     expected = pixels(load(official))
     file = next(official.rglob("*.u8"))
+    manifest = file.with_name(cache.MANIFEST)
     {
         "format": lambda: monkeypatch.setattr(cache, "FORMAT", cache.FORMAT + 1),
-        "manifest": lambda: file.with_name(cache.MANIFEST).write_text("[1]"),
+        "manifest": lambda: manifest.write_text("[1]"),
         "truncated": lambda: os.truncate(file, 20_000),
+        "digest": lambda: manifest.write_text(manifest.read_text().replace('est": "', 'est": "0')),
+        "overwritten": lambda: file.write_bytes(bytes(file.stat().st_size)),
         "deleted": file.unlink,
     }[fault]()
     assert torch.equal(pixels(load(official)), expected)
     assert len(decoded) == 2 * TOTAL
+
+
+def test_a_cache_that_was_only_copied_is_kept(official, decoded):
+    expected = pixels(load(official))
+    os.utime(next(official.rglob("*.u8")), (1, 1))
+    assert torch.equal(pixels(load(official)), expected)
+    assert len(decoded) == TOTAL
 
 
 def test_a_read_only_root_sends_the_cache_to_the_user(official, user_cache, monkeypatch, decoded):

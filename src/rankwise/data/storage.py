@@ -2,9 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import pooch
 
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 DOWNLOAD_TIMEOUT_SECONDS = 20
 
 _read_only: list[Path] = []
+Content = TypeVar("Content")
 
 
 def data_root(root: str | None) -> Path:
@@ -56,6 +58,21 @@ def fetch(url: str, checksum: str, target: Path) -> str | None:
             return f"the folder cannot be written ({error.strerror})"
         return f"the download failed ({type(error).__name__})"
     return None
+
+
+def read_download(path: Path, read: Callable[[Path], Content], url: str, md5: str) -> Content:
+    """`read(path)`, which raises `InputError` for a damaged file.
+
+    Our own download of `url` in the cache folder is then fetched again. A file anywhere else is
+    the user's, and is never replaced.
+    """
+    try:
+        return read(path)
+    except InputError:
+        ours = path.is_relative_to(pooch.os_cache("rankwise")) and url.endswith(f"/{path.name}")
+        if not ours or fetch(url, f"md5:{md5}", path):
+            raise
+    return read(path)
 
 
 def download(url: str, md5: str, target: Path) -> Path:

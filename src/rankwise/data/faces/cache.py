@@ -14,6 +14,7 @@ import os
 import shutil
 import tempfile
 import time
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -58,6 +59,10 @@ class Manifest:
     aligned: int = 0
     digest: str = ""
     """A running hash of the image files, the same in every layout and with every JPEG decoder."""
+    pixels_crc: int = 0
+    """The CRC-32 of the first `done` images."""
+    modified_ns: int = 0
+    """When the pixel file was last written. While that time stands, its CRC need not be checked."""
 
     @property
     def file(self) -> str:
@@ -101,12 +106,34 @@ def cached_images(
 
 def _progress(folder: Path, stamp: str) -> Manifest:
     """What `folder` holds of this source: nothing, if its cache is another's, older or damaged."""
-    with suppress(OSError, ValueError, TypeError):
-        stored = Manifest(**json.loads((folder / MANIFEST).read_bytes()))
-        intact = (folder / stored.file).stat().st_size >= stored.done * IMAGE_BYTES
-        if intact and (stored.format, stored.source) == (FORMAT, stamp):
+    with suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        checksum = fields.pop("checksum")
+        stored = Manifest(**fields)
+        current = (stored.format, stored.source) == (FORMAT, stamp)
+        if current and checksum == _checksum(stored) and _has_whole_pixels(folder, stored):
             return stored
     return Manifest(FORMAT, stamp)
+
+
+def _has_whole_pixels(folder: Path, manifest: Manifest) -> bool:
+    path, crc = folder / manifest.file, 0
+    if path.stat().st_size < manifest.done * IMAGE_BYTES:
+        return False
+    if path.stat().st_mtime_ns == manifest.modified_ns:
+        return True
+    with path.open("rb") as file:
+        for _ in range(manifest.done):
+            crc = zlib.crc32(file.read(IMAGE_BYTES), crc)
+    return crc == manifest.pixels_crc
+
+
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_json(folder / MANIFEST, asdict(manifest) | {"checksum": _checksum(manifest)})
+
+
+def _checksum(manifest: Manifest) -> int:
+    return zlib.crc32(json.dumps(asdict(manifest)).encode())
 
 
 def _writable(folder: Path) -> bool:
@@ -120,7 +147,7 @@ def _writable(folder: Path) -> bool:
 
 def _make_room(folder: Path, manifest: Manifest, total: int) -> None:
     """Stale pixels are unlinked, not overwritten, because a running job may have them mapped."""
-    write_json(folder / MANIFEST, asdict(manifest))
+    _write_manifest(folder, manifest)
     for path in folder.iterdir():
         resumed = manifest.done > 0 and path.name == manifest.file
         if is_partial(path) or (path.match("images-*.u8") and not resumed):
@@ -146,12 +173,14 @@ def _fill(folder: Path, manifest: Manifest, source: Source, names: Sequence[str]
             for face in chain.from_iterable(pool.map(partial(decode_faces, source), tasks)):
                 file.write(face.pixels)
                 manifest.done += 1
+                manifest.pixels_crc = zlib.crc32(face.pixels, manifest.pixels_crc)
                 manifest.aligned += face.aligned
                 chained = manifest.digest.encode() + face.file_digest
                 manifest.digest = hashlib.sha256(chained).hexdigest()
             file.flush()
             os.fsync(file.fileno())
-            write_json(folder / MANIFEST, asdict(manifest))
+            manifest.modified_ns = os.fstat(file.fileno()).st_mtime_ns
+            _write_manifest(folder, manifest)
             if time.monotonic() - reported > PROGRESS_SECONDS:
                 log.info("Prepared %s of %s images", f"{manifest.done:,}", f"{len(names):,}")
                 reported = time.monotonic()
