@@ -1,13 +1,15 @@
 """Writing an array to the file that the user named."""
 
 import fnmatch
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, BinaryIO
 from zipfile import ZipFile, is_zipfile
 
-from rankwise.errors import InputError
+from rankwise.errors import InputError, write_error
 from rankwise.record.files import TABLE_SUFFIXES, replacing
 from rankwise.record.folder import RunFolder
 
@@ -19,6 +21,13 @@ if TYPE_CHECKING:
 def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(suffixes)}.")
+    try:
+        if stat.S_ISDIR(path.stat().st_mode):
+            raise InputError(f"Cannot write to {path}: it is a folder. Choose another -o.")
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise write_error(path, error, "Choose another -o.") from None
 
 
 def check_replaceable(path: Path, run: RunFolder) -> None:
@@ -57,7 +66,8 @@ def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:
         return write_frame(path, pd.DataFrame(rows, columns=names))
     with _writing(path) as file:
         if suffix == ".npy":
-            np.save(file, array)
+            # Given a real file, NumPy writes from C, and its error names no cause.
+            np.save(SimpleNamespace(write=file.write), array)
         elif suffix == ".csv":
             np.savetxt(file, rows, fmt="%.9g", delimiter=",", header=",".join(names), comments="")
         else:
@@ -78,7 +88,7 @@ def _writing(path: Path) -> Iterator[BinaryIO]:
         with replacing(path) as file:
             yield file
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another -o.") from None
+        raise write_error(path, error, "Choose another -o.") from None
 
 
 def _write_picture(file: BinaryIO, samples: "np.ndarray") -> None:

@@ -19,7 +19,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    # The name is cut, since that of `path` may be as long as the file system allows.
+    partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -30,7 +31,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         error.filename = str(path)  # a full disk names no file
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # it is gone, or the error that matters is on its way
+            partial.unlink()
 
 
 def located(name: str | os.PathLike[str], root: str | None) -> Path:

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from rankwise.errors import InputError
+from rankwise.errors import write_error
 from rankwise.record.files import has_keys, own_name, write_json
 from rankwise.record.folder import check_format, make_folder
 from rankwise.record.identity import Config
@@ -24,7 +24,7 @@ def write_search(sweep: Path, search: Config) -> None:
     try:
         write_json(_file(sweep), {**search, "format": FORMAT})
     except OSError as error:
-        raise InputError(f"Cannot write to {sweep}: {error.strerror}. Use another out=.") from None
+        raise write_error(sweep, error, "Use another out=.") from None
 
 
 def _file(sweep: Path) -> Path:
