@@ -74,8 +74,8 @@ def test_a_size_that_cannot_fit_is_refused(cli, tmp_path, size):
 
 def test_any_other_failure_to_allocate_gets_one_message(cli, train):
     assert "needs at least" in cli("sample", train("r"), "-n", 10**12, "-o", "x.npy", expect=2).err
-    for size in ("model.hidden=[10000000000000]", "data.n_train=10000000000000"):
-        assert "not enough memory" in cli("train", *overrides(size), expect=1).err
+    size = "model.hidden=[10000000000000]"
+    assert "not enough memory" in cli("train", *overrides(size), expect=1).err
 
 
 def test_a_control_group_limits_the_memory(tmp_path, monkeypatch):

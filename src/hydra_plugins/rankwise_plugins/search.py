@@ -23,12 +23,18 @@ class OptunaSweeper(BasicSweeper):
         if find_spec("optuna") is None:
             raise InputError('hydra/sweeper=optuna needs Optuna: pip install "rankwise[optuna]"')
         from rankwise.sweep.compose import swept_overrides
+        from rankwise.sweep.limits import check_jobs, count_values
         from rankwise.sweep.search import Search
 
         if self.config is None or self.hydra_context is None or self.launcher is None:
             raise RuntimeError("Hydra calls setup() before sweep().")
         loader = self.hydra_context.config_loader
         overrides = swept_overrides(self.options.params, arguments, loader)
+        counts = {"hydra.sweeper.n_trials": self.options.n_trials}
+        for override in overrides:
+            if override.key_or_group == "seed" and override.is_discrete_sweep():
+                counts["seed"] = count_values(override)
+        check_jobs(counts)
         Search(self.config, self.hydra_context, self.launcher, overrides, self.options).run()
 
 

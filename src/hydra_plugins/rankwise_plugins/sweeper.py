@@ -8,12 +8,12 @@ class GridSweeper(BasicSweeper):
     def sweep(self, arguments: list[str]) -> None:
         from rankwise.sweep.compose import swept_overrides
         from rankwise.sweep.launch import run_sweep
+        from rankwise.sweep.limits import grid_of
 
         if self.config is None or self.hydra_context is None or self.launcher is None:
             raise RuntimeError("Hydra calls setup() before sweep().")
         overrides = swept_overrides(self.params, arguments, self.hydra_context.config_loader)
-        (grid,) = self.split_arguments(overrides, max_batch_size=None)
-        run_sweep(self.config, self.hydra_context, self.launcher, grid)
+        run_sweep(self.config, self.hydra_context, self.launcher, grid_of(overrides))
 
 
 ConfigStore.instance().store(

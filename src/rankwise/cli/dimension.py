@@ -31,7 +31,9 @@ def main(arguments: list[str]) -> None:
     if flags:
         raise InputError(f"There is no option {flags[0]}. Write KEY=VALUE, as in out=runs/mine.")
     from rankwise.cli import train
-    from rankwise.runs.config import quoted
+    from rankwise.cli.paths import named_path, with_paths_quoted
+    from rankwise.runs.quoting import quoted
+    from rankwise.sweep.destinations import destinations
 
     typed = {override_key(text): text for text in options.overrides}
     if fixed := sorted({"data", "data.path", "model"} & typed.keys()):
@@ -46,12 +48,22 @@ def main(arguments: list[str]) -> None:
         "logger": f"logger={'wandb' if uploads else 'none'}",
         "out": f"out=runs/{unique_name()}",
     } | typed
-    folder = RunFolder(chosen["out"].partition("=")[2].strip("'\""))
-    # A stored run may have raised its latent size by itself, which its command does not show.
-    size = folder.read_result().config["model"].get("latent_dim") if folder.holds_run() else None
-    kept = {"model.latent_dim": f"model.latent_dim={size}"} if size else {}
-    train.main([*(kept | chosen).values()])
+    out = named_path(with_paths_quoted([chosen["out"]], multirun=False), "out")
+    with destinations() as folders:
+        train.main([*(_stored_latent_size(out) | chosen).values()])
 
     from rankwise.report.page.write import write_report
 
-    print(f"Report: {write_report(folder.path, views())[0]}")
+    for folder in folders:
+        print(f"Report: {write_report(folder, views())[0]}")
+
+
+def _stored_latent_size(out: str | None) -> dict[str, str]:
+    """A stored run may have raised its latent size by itself, which its command does not show."""
+    if (
+        out
+        and (folder := RunFolder(out)).holds_run()
+        and (size := folder.read_result().config["model"].get("latent_dim"))
+    ):
+        return {"model.latent_dim": f"model.latent_dim={size}"}
+    return {}

@@ -1,15 +1,16 @@
 """`rankwise evaluate`."""
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from rankwise.cli.arguments import run_parser
-from rankwise.cli.overrides import explained, prepare
+from rankwise.cli.overrides import explained, prepared
 from rankwise.errors import InputError
 from rankwise.models import family_of, views
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.runs.evaluate import evaluate
 from rankwise.settings.fields import override_key
+from rankwise.sweep.destinations import destinations
+from rankwise.sweep.limits import grid_of
 
 OWN_NETWORK = ("model", "model.net._target_", "model.weights")
 
@@ -20,8 +21,9 @@ def main(arguments: list[str]) -> None:
         "Measure a finished run again, into a new file in RUN/evaluations. In place of RUN, "
         "model.net._target_=MODULE.CLASS model.weights=FILE attacks a network trained elsewhere.",
     )
-    positional = [text for text in arguments if not text.startswith("-")]
-    if any(override_key(text) in OWN_NETWORK for text in positional):
+    # A run's folder may be called anything, even model=wae.
+    keys = [text for text in arguments if "=" in text and not RunFolder(text).holds_run()]
+    if any(override_key(text) in OWN_NETWORK for text in keys):
         return _evaluate_own([text for text in arguments if text != "--trust-code"])
     parser.add_argument(
         "overrides",
@@ -32,10 +34,9 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over KEY=A,B,...")
     options = parser.parse_intermixed_args(arguments)
-    overrides = [prepare(text, options.multirun) for text in options.overrides]
+    overrides = prepared(options.overrides, options.multirun)
     with explained(overrides):
-        parsed = OverridesParser.create().parse_overrides(overrides)
-        (jobs,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
+        jobs = grid_of(OverridesParser.create().parse_overrides(overrides))
         if len(jobs) > 1 and not options.multirun:
             raise InputError("A key has several values. Add -m to sweep over them.")
         evaluations = evaluate(RunFolder(options.run), jobs, options.trust_code)
@@ -60,13 +61,11 @@ def _evaluate_own(arguments: list[str]) -> None:
     usual = {"model": "trained", "data": "file", "attack": "pgd", "logger": "none"}
     usual |= {"logger": "wandb"} if any(key.startswith("logger.") for key in typed) else {}
     usual["out"] = f"runs/{unique_name()}"
-    train.main(
-        [*(f"{key}={value}" for key, value in usual.items() if key not in typed), *arguments]
-    )
-    _report(
-        RunFolder((usual | typed)["out"].strip("'\"")),
-        announce=not {*train.MULTIRUN_FLAGS} & {*arguments},
-    )
+    defaults = [f"{key}={value}" for key, value in usual.items() if key not in typed]
+    with destinations() as folders:
+        train.main([*defaults, *arguments])
+    for folder in folders:
+        _report(RunFolder(folder), announce=not {*train.MULTIRUN_FLAGS} & {*arguments})
 
 
 def _print_robustness(folder: RunFolder) -> None:

@@ -4,24 +4,25 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import InterpolationResolutionError, OmegaConfBaseException
 from yaml import YAMLError
 
+from rankwise.cli.paths import named_path, with_paths_quoted
 from rankwise.errors import InputError
 from rankwise.record.files import located
-from rankwise.record.identity import PATHS
-from rankwise.runs.config import quoted, unknown_key
+from rankwise.runs.config import unknown_key
+from rankwise.runs.quoting import quoted
 from rankwise.runs.schema import known_keys
 from rankwise.settings.fields import override_key, spelled_out
 
 DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wandb"}
 
-PATH_KEYS = ("out", "init_from", "data.root", "data.cache", "evaluation.feature_weights", *PATHS)
 WHOLE_NUMBERS = (int, int | None, list[int], list[int] | None)
 OPEN_NODES = (
     "model.penalties.",
@@ -36,11 +37,13 @@ CONFIG_FLAGS = ("--config-dir", "-cd", "--config-name", "-cn")
 NAME_KEYS = [f"data.{k}" for k in ("label", "sheet", "array", "columns", "exclude", "categorical")]
 
 
-def prepare(argument: str, multirun: bool) -> str:
-    """Quote a path, which may hold spaces, brackets or accents that Hydra's grammar refuses.
+def prepared(arguments: Sequence[str], multirun: bool) -> list[str]:
+    """The arguments as Hydra's grammar needs them, where people would type them otherwise."""
+    return list(map(_eased, with_paths_quoted(arguments, multirun)))
 
-    Hydra would also read a count such as 1e3 as a float.
-    """
+
+def _eased(argument: str) -> str:
+    """Quote a column's name, and write a count such as 1e3 so that Hydra reads a whole number."""
     key, _, value = argument.partition("=")
     if key == "+experiment":  # the group is in the defaults list already
         return argument[1:]
@@ -51,10 +54,7 @@ def prepare(argument: str, multirun: bool) -> str:
         return f"{key}={spelled_out(value)}" if value else argument
     if key in NAME_KEYS and not already_syntax and not re.search("['\"]", value):
         return f"{key}={re.sub(r'[^][,]+', lambda name: _name(name[0].strip()), value)}"
-    if key not in PATH_KEYS or already_syntax:
-        return argument
-    paths = value.split(",") if multirun and key in ("init_from", *PATHS) else [value]
-    return f"{key}={','.join(map(quoted, paths))}"
+    return argument
 
 
 def _name(text: str) -> str:
@@ -85,16 +85,16 @@ def with_own_keys(arguments: list[str]) -> list[str]:
     ]
     open_nodes += ["data."] if given.get("data", "").startswith("own") else []
     arguments = ["++" * text.startswith(tuple(open_nodes)) + text for text in arguments]
-    path = given.get("data.path") or given.get("data.test_path") or ""
-    if given.get("data") == "file" and _holds_images(path.split("','")[0].strip("'\""), given):
+    name = named_path(arguments, "data.path") or named_path(arguments, "data.test_path")
+    path = name and located(name, named_path(arguments, "data.root"))
+    if "data=file" in arguments and path and _holds_images(path, given):
         arguments[arguments.index("data=file")] = "data=image_file"
     return arguments
 
 
-def _holds_images(name: str, given: dict[str, str]) -> bool:
-    path = located(name, given.get("data.root", "").strip("'\""))
+def _holds_images(path: Path, given: dict[str, str]) -> bool:
     if path.suffix.lower() not in (".npy", ".npz"):
-        return bool(name) and (path.is_dir() or path.suffix.lower() == ".zip")
+        return path.is_dir() or path.suffix.lower() == ".zip"
     from numpy.lib import format as npy
 
     def axes(file: IO[bytes]) -> int:
@@ -138,8 +138,10 @@ def deferred(arguments: list[str]) -> list[str]:
         in_swept_group = "." in key and override_key(text).partition(".")[0] in swept
         if not (fixed and in_swept_group):
             return text
-        # choice() refuses null, and a job that is listed twice is planned once.
-        return f"{key}=null,null" if value == "null" else f"{key}=choice({value})"
+        # choice() refuses null and drops quotes, and a value that is listed twice counts once.
+        return (
+            f"{text},{value}" if value == "null" or value[0] in "'\"" else f"{key}=choice({value})"
+        )
 
     return list(map(defer, arguments))
 
@@ -165,6 +167,11 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
         return InputError(
             f"Cannot read `{error.override}`. Write KEY=VALUE, with no space around the = and "
             "with quotes around a value that has unusual characters."
+        )
+    if isinstance(error, InterpolationResolutionError):
+        return InputError(
+            f"A ${{...}} in {error.full_key or 'the config'} cannot be filled in: {first_line}. "
+            "Name a setting in it, or write \\${ for those two characters themselves."
         )
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = str(error.missing_cfg_file).rpartition("/")

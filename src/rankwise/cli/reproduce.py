@@ -1,7 +1,6 @@
 """`rankwise reproduce`."""
 
 import argparse
-from pathlib import Path
 from pkgutil import resolve_name
 
 from rankwise.errors import InputError, RunFailed
@@ -24,11 +23,13 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_args(arguments)
     from rankwise.cli import train
+    from rankwise.cli.paths import named_path, with_paths_quoted
     from rankwise.report.panels import Table
     from rankwise.report.reproduction import compare, experiments
     from rankwise.report.runs import aligned, spelled
     from rankwise.runs.editions import holds_first_edition
     from rankwise.sweep.conclude import report
+    from rankwise.sweep.destinations import destinations
     from rankwise.sweep.series import in_series
 
     known = experiments()
@@ -42,8 +43,8 @@ def main(arguments: list[str]) -> None:
     grid = experiment.grid | (experiment.paper_grid if "size=paper" in options.overrides else {})
     typed = {text.partition("=")[0]: text for text in options.overrides}
     out = typed.get("out", f"out=runs/{experiment.name}_{unique_name()}")
-    folder = Path(out.partition("=")[2].strip("'\"")).expanduser()
-    grid |= experiment.first_edition_grid if holds_first_edition(folder) else {}
+    if holds_first_edition(named_path(with_paths_quoted([out], multirun=True), "out")):
+        grid |= experiment.first_edition_grid
     sweeps: dict[tuple[str, ...], list[str]] = {}
     for model in typed["model"].partition("=")[2].split(",") if "model" in typed else grid["model"]:
         own = grid | experiment.by_model.get(model, {})
@@ -52,14 +53,14 @@ def main(arguments: list[str]) -> None:
         sweeps.setdefault(tuple(keys.values()), []).append(model)
     changes = [text for text in options.overrides if not text.startswith("out=")]
     failure = None
-    with in_series(["model"] * (len(sweeps) > 1)) as series:
+    with in_series(["model"] * (len(sweeps) > 1)) as series, destinations() as folders:
         for sweep, models in sweeps.items():
             chosen = f"model={','.join(models)}"
             try:
                 train.main(["-m", *(chosen if text == "model" else text for text in sweep)])
             except RunFailed as error:  # the jobs that finished are still worth comparing
                 failure = error
-    if RunFolder(folder).runs_inside():
+    for folder in [folder for folder in folders if RunFolder(folder).runs_inside()]:
         tables = resolve_name(experiment.worked)() if experiment.worked else []
         worked = [Table(**table) for table in tables]
         print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)

@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import sys
 from contextlib import redirect_stdout
 from functools import partial
@@ -12,14 +13,15 @@ from typing import Any
 import hydra
 from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rankwise.cli.overrides import deferred, explained, flags_first, prepare, with_own_keys
+from rankwise.cli.overrides import deferred, explained, flags_first, prepared, with_own_keys
 from rankwise.errors import Interrupted
 from rankwise.models import family_of
 from rankwise.processes import prepare_output
-from rankwise.record.folder import unique_name
+from rankwise.record.folder import RunFolder, unique_name
 from rankwise.runs.config import (
     checked_settings,
     config_folders,
@@ -31,6 +33,8 @@ from rankwise.runs.schema import register_schemas
 from rankwise.runs.train import train
 from rankwise.settings.fields import override_key
 from rankwise.settings.trainer import REFUSED
+from rankwise.sweep.destinations import add_destination
+from rankwise.sweep.limits import grid_of
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +62,8 @@ def job(config: DictConfig) -> None:
 def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
     if hydra_config.mode != RunMode.MULTIRUN:  # a sweep has checked its folder already
         check_edition(config)
-    settings = checked_settings(
-        config, hydra_config.overrides.task, config_folders(hydra_config.runtime)
-    )
+    typed: Any = OmegaConf.to_container(hydra_config.overrides.task)  # with each ${...} as typed
+    settings = checked_settings(config, typed, config_folders(hydra_config.runtime))
     if hydra_config.mode == RunMode.MULTIRUN:  # under another launcher, maybe in another process
         prepare_output()
         train(settings)
@@ -73,6 +76,7 @@ def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
         raise
     if result is None:  # another node prints it
         return
+    add_destination(RunFolder(settings.out).path)
     lines = family_of(result.config).view.summary(result.metrics, result.warnings)
     print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
 
@@ -98,12 +102,15 @@ def _show_config(arguments: list[str]) -> None:
 def main(arguments: list[str]) -> None:
     multirun = any(flag in arguments for flag in MULTIRUN_FLAGS)
     # Hydra's parser refuses a -m that stands between two overrides.
-    arguments = [prepare(text, multirun) for text in arguments if text not in MULTIRUN_FLAGS]
+    arguments = prepared([text for text in arguments if text not in MULTIRUN_FLAGS], multirun)
     arguments = with_own_keys(flags_first(arguments))
     register_schemas()
     # Hydra takes its arguments from sys.argv, and raises its errors only under HYDRA_FULL_ERROR.
     os.environ.update(HYDRA_FULL_ERROR="1", RANKWISE_LAUNCH=unique_name())
     with explained(arguments):
+        if "hydra/sweeper=basic" in arguments:  # ours check their own size
+            listed = [text for text in arguments if re.match(r"\+*\w[^=]*=(?!glob\()", text)]
+            grid_of(OverridesParser.create().parse_overrides(listed))
         sys.argv = ["rankwise train", *(["-m", *deferred(arguments)] if multirun else arguments)]
         try:
             _show_config(arguments) if _asks_for_config(arguments) else in_its_edition(job)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from rankwise.errors import InputError
+from rankwise.settings.limits import LIMITS
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ def check_rules(settings: Any, prefix: str = "") -> None:
         rule = metadata.get("rule")
         if rule and value is not None and not rule.accepts(value):
             raise InputError(f"{key}={value} is not allowed: it must be {rule.wanted}.")
+        if isinstance(value, int) and value > LIMITS.get(key, math.inf):
+            raise InputError(f"{key}={value} is not allowed: the limit is {LIMITS[key]:,}.")
 
 
 def override_key(override: str) -> str:

@@ -20,25 +20,30 @@ from rankwise.errors import (
     RunFailed,
     first_line,
     portable,
+    write_error,
 )
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
-from rankwise.runs.config import quoted, warn_of_shadowed_files
-from rankwise.settings.fields import override_key
+from rankwise.runs.config import warn_of_shadowed_files
+from rankwise.runs.quoting import escaped, quoted
 from rankwise.sweep.compose import Composer
 from rankwise.sweep.conclude import conclude
+from rankwise.sweep.destinations import add_destination
 from rankwise.sweep.local import run_locally
 from rankwise.sweep.plan import PlannedJob, plan
 
 log = logging.getLogger(__name__)
+
+SLOW_TO_CHECK = 200
+"""Checking more jobs than this takes seconds, so it is announced."""
 
 
 def run_sweep(
     master: DictConfig, context: HydraContext, launcher: Launcher, grid: Sequence[Sequence[str]]
 ) -> None:
     """`grid` holds one list of overrides for each job."""
-    if len({text for overrides in grid for text in overrides if override_key(text) == "out"}) > 1:
-        raise InputError("out= cannot be swept. Name one folder, and each job gets one inside it.")
+    if len(grid) > SLOW_TO_CHECK:
+        log.info("Checking the settings of %s jobs.", f"{len(grid):,}")
     sweep = RunFolder(master.out)
     name = f"sweep={quoted(master.sweep or sweep.path.resolve().name)}"
     jobs = plan(
@@ -62,11 +67,12 @@ def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> 
             "hydra.launcher.nodes."
         )
     _prepare(sweep.path, jobs)
+    add_destination(sweep.path)
     try:
         if options := getattr(launcher, "options", None):
             failures = run_locally(jobs, options)
         else:
-            OmegaConf.update(master, "hydra.sweep.dir", str(hydra_files))
+            OmegaConf.update(master, "hydra.sweep.dir", escaped(hydra_files))
             failures = _through_hydra(
                 launcher, [job for job in jobs if not job.complete], hydra_files
             )
@@ -82,7 +88,7 @@ def _prepare(sweep: Path, jobs: list[PlannedJob]) -> None:
     try:
         add_jobs(sweep, {job.folder.path.name: asdict(job.settings) for job in jobs})
     except OSError as error:
-        raise InputError(f"Cannot write to {sweep}: {error.strerror}. Use another out=.") from None
+        raise write_error(sweep, error, "Use another out=.") from None
     for folder in (job.folder for job in jobs if job.folder.is_damaged()):
         with folder.claim():
             folder.set_aside(name := f"damaged_{unique_name()}")

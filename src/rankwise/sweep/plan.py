@@ -12,7 +12,7 @@ import yaml
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import fingerprint
-from rankwise.runs.config import quoted
+from rankwise.runs.quoting import quoted
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
@@ -62,13 +62,20 @@ def plan(
     ]
     names = names or [folder_name(list(compress(overrides, swept))) for overrides in grid]
     jobs: dict[str, PlannedJob] = {}
+    taken: set[Path] = set()
     for overrides, name in zip(map(list, grid), names, strict=True):
         settings = settings_of(overrides)
+        if Path(settings.out).expanduser() != sweep.path:
+            raise InputError(
+                "out= cannot be swept, or depend on a swept key. Name one folder, and each job "
+                "gets one inside it, named by its values."
+            )
         config = asdict(settings)
         key = fingerprint(config)
         if key in jobs:
             continue
-        path = existing.get(key) or _untaken(sweep.path / name, key, jobs)
+        path = existing.get(key) or _untaken(sweep.path / name, key, taken)
+        taken.add(path)
         folder, settings.out = RunFolder(path), str(path)
         stored = None if folder.is_damaged() else stored_run(folder, config)
         complete = is_complete(folder, stored, config)
@@ -86,7 +93,6 @@ def folder_name(swept: Sequence[str]) -> str:
     return re.sub("-+", "-", "_".join(cleaned))[:MAX_NAME_LENGTH] or "run"
 
 
-def _untaken(path: Path, key: str, jobs: dict[str, PlannedJob]) -> Path:
+def _untaken(path: Path, key: str, taken: set[Path]) -> Path:
     """Two values can clean to one name, as a/b and a-b do."""
-    taken = any(job.folder.path == path for job in jobs.values())
-    return path.with_name(f"{path.name}_{key[:6]}") if taken else path
+    return path.with_name(f"{path.name}_{key[:6]}") if path in taken else path

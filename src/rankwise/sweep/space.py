@@ -14,6 +14,7 @@ from optuna.distributions import (
 from rankwise.errors import InputError
 from rankwise.record.identity import Config
 from rankwise.settings.fields import override_key
+from rankwise.sweep.limits import MAX_JOBS, check_jobs, count_values, distinct_values, range_length
 
 
 class Space:
@@ -29,8 +30,8 @@ class Space:
                 self.fixed.append(str(override.input_line))
             elif key == "seed" and override.is_discrete_sweep():
                 self.seeds = [[f"seed={seed}"] for seed in _choices(override)]
-            elif override.is_discrete_sweep() and len(choices := _choices(override)) == 1:
-                self.fixed.append(f"{key}={choices[0]}")
+            elif override.is_discrete_sweep() and count_values(override) == 1:
+                self.fixed.append(f"{key}={_choices(override)[0]}")
             elif override_key(key) in ("out", "seed", "optimized_metric"):
                 raise InputError(f"{override.input_line} cannot be searched. Give one value.")
             else:
@@ -57,7 +58,8 @@ class Space:
 
 
 def _choices(override: Override) -> list[str]:
-    return list(dict.fromkeys(override.sweep_string_iterator()))
+    check_jobs({override.get_key_element(): count_values(override)})
+    return distinct_values(override)
 
 
 def _distribution(override: Override) -> BaseDistribution:
@@ -67,13 +69,23 @@ def _distribution(override: Override) -> BaseDistribution:
             whole = isinstance(sweep.start, int) and isinstance(sweep.end, int)
             kind: Any = IntDistribution if whole else FloatDistribution
             return kind(sweep.start, sweep.end, log="log" in sweep.tags)
-        if isinstance(sweep, RangeSweep) and not sweep.shuffle and (steps := list(sweep.range())):
-            if isinstance(steps[0], int):
-                return IntDistribution(min(steps), max(steps), step=abs(int(sweep.step)))
-            return FloatDistribution(min(steps), max(steps), step=abs(float(sweep.step)))
+        if isinstance(sweep, RangeSweep) and not sweep.shuffle:
+            low, high = sorted(_first_and_last(sweep, str(override.input_line)))
+            if isinstance(low, int):
+                return IntDistribution(low, high, step=abs(int(sweep.step)))
+            return FloatDistribution(low, high, step=abs(float(sweep.step)))
         return CategoricalDistribution(_choices(override))
-    except ValueError as error:
+    except InputError:
+        raise
+    except (ValueError, ArithmeticError) as error:
         raise InputError(f"{override.input_line} cannot be searched: {error}") from None
+
+
+def _first_and_last(sweep: RangeSweep, typed: str) -> tuple[Any, Any]:
+    """A search draws from a range, so it may be far too long to list."""
+    length = range_length(sweep, typed)
+    first = next(iter(sweep.range()))
+    return first, [*sweep.range()][-1] if length <= MAX_JOBS else first + (length - 1) * sweep.step
 
 
 def _ends(each: Any) -> Sequence[Any]:

@@ -1,0 +1,81 @@
+"""File names in overrides. A name is taken as typed, whatever Hydra's grammar makes of it."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf, grammar_parser
+from omegaconf.errors import OmegaConfBaseException
+
+from rankwise.record.identity import PATHS
+from rankwise.runs.quoting import quoted, quoted_template
+from rankwise.settings.fields import override_key
+
+SWEPT_PATHS = ("init_from", *PATHS)
+"""The keys in which a comma separates the files of a sweep."""
+PATH_KEYS = ("out", "data.root", "data.cache", "evaluation.feature_weights", *SWEPT_PATHS)
+
+_IN_QUOTES = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")(?=\s*(?:,|\Z))"""
+_LISTED_NAME = re.compile(rf"(?s)\s*{_IN_QUOTES}\s*|(?:\$\{{.*?\}}|[^,])+")
+
+
+def with_paths_quoted(arguments: Sequence[str], multirun: bool) -> list[str]:
+    """The arguments, with each file name as a string of Hydra's grammar.
+
+    Text that names an existing file is that file. In any other, quotes and `${...}` have Hydra's
+    meaning, and so has a comma under `-m`.
+    """
+    roots = [_quoted_override(text, False, None) for text in arguments if _has(text, "data.root")]
+    root = named_path(roots, "data.root")
+    return [_quoted_override(text, multirun, root) for text in arguments]
+
+
+def named_path(arguments: Sequence[str], key: str) -> str | None:
+    """The file that `key` names among quoted arguments; of a sweep's files, the first.
+
+    None if there is none, or if its name depends on other settings.
+    """
+    for text in [text for text in arguments if _has(text, key)][-1:]:
+        with suppress(HydraException, OmegaConfBaseException):
+            if first := re.match(f"(?s){_IN_QUOTES}", text.partition("=")[2]):
+                return str(OmegaConf.create({"name": _unquoted(first[0])}).name)
+    return None
+
+
+def _has(argument: str, key: str) -> bool:
+    return override_key(argument) == key and not argument.startswith("~")
+
+
+def _quoted_override(argument: str, multirun: bool, root: str | None) -> str:
+    key, _, value = argument.partition("=")
+    if override_key(key) not in PATH_KEYS or value in ("", "null"):
+        return argument
+    is_list = (multirun and override_key(key) in SWEPT_PATHS) or re.match(_IN_QUOTES, value)
+    names = _LISTED_NAME.findall(value) if is_list and not _exists(value, root) else [value]
+    return f"{key}={','.join(_quoted_name(name, root) for name in names)}"
+
+
+def _quoted_name(name: str, root: str | None) -> str:
+    if not _exists(name, root) and re.fullmatch(rf"(?s)\s*{_IN_QUOTES}\s*", name):
+        name = _unquoted(name.strip())
+    return quoted(name) if _exists(name, root) or not _is_template(name) else quoted_template(name)
+
+
+def _unquoted(text: str) -> str:
+    return str(OverridesParser.create().parse_override(f"name={text}").value())
+
+
+def _exists(name: str, root: str | None) -> bool:
+    """In the working folder or in `data.root`. Unlike `Path.exists`, this never raises."""
+    name, root = (os.path.expanduser(each) for each in (name, root or ""))  # noqa: PTH111
+    return os.path.lexists(name) or os.path.lexists(os.path.join(root, name))  # noqa: PTH118
+
+
+def _is_template(name: str) -> bool:
+    """Whether it holds a `${`, and is well formed for OmegaConf."""
+    with suppress(OmegaConfBaseException):
+        return "${" in name and grammar_parser.parse(name) is not None
+    return False
