@@ -9,6 +9,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.errors import InputError, first_line
 from rankwise.record.identity import Config
+from rankwise.runs.quoting import escaped_values
 from rankwise.runs.schema import shipped
 from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import check_rules
@@ -67,7 +68,7 @@ def _checked_logger(spec: Config) -> Config:
         for key in own:
             raise InputError(f"logger.{key} is W&B's, and does not apply to this logger.")
         return {"name": "none", **_named_parts("logger", others)}
-    own = asdict(changed(WandbSettings(), own, "logger."))
+    own = asdict(changed(WandbSettings(), escaped_values(own), "logger."))
     return {"name": "wandb", **own, **_named_parts("logger", others)}
 
 
@@ -105,7 +106,7 @@ def _check_trainer(settings: RunSettings, typed: set[str]) -> None:
 
 def checked_attack(spec: Config) -> Config:
     shared = {item.name: spec[item.name] for item in fields(AttackSettings) if item.name in spec}
-    settings = changed(AttackSettings(), shared, "attack.")
+    settings = changed(AttackSettings(), escaped_values(shared), "attack.")
     settings.normalise()
     if spec.get("name") == "none" and len(spec) > 1:
         raise InputError("attack=none has no keys. Choose another attack, or remove them.")

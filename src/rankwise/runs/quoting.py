@@ -1,6 +1,7 @@
 """Passing text, such as a file's name, through Hydra and OmegaConf unchanged."""
 
 import re
+from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
@@ -8,6 +9,15 @@ from hydra.core.override_parser.types import Quote, QuotedString
 def escaped(text: object) -> str:
     """The config value that OmegaConf resolves to `text`, in which `${` starts nothing."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
+
+
+def escaped_values(node: Any) -> Any:
+    """A copy of a resolved config that OmegaConf can take again, with all its text `escaped`."""
+    if isinstance(node, dict):
+        return {key: escaped_values(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return list(map(escaped_values, node))
+    return escaped(node) if isinstance(node, str) else node
 
 
 def quoted(text: object) -> str:
