@@ -58,6 +58,10 @@ def understood(error: BaseException) -> InputError | RunFailed | None:
     """Our own errors, and those of a machine that has run out of something. Any other is a bug."""
     if isinstance(error, InputError | RunFailed):
         return error
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return InputError(f"{error.filename}: {error.strerror}. Check the path.")
+    if isinstance(error, RuntimeError) and "determine home directory" in str(error):
+        return InputError("A path starts with a ~ that names no user. Give its full path.")
     if isinstance(error, OSError) and error.errno:
         where = f"{error.filename}: " if error.filename else ""
         return RunFailed(f"{where}{error.strerror}. Once that is mended, repeat the command.")

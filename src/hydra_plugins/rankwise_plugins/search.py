@@ -23,6 +23,7 @@ class OptunaSweeper(BasicSweeper):
         if find_spec("optuna") is None:
             raise InputError('hydra/sweeper=optuna needs Optuna: pip install "rankwise[optuna]"')
         from rankwise.sweep.compose import swept_overrides
+        from rankwise.sweep.launch import check_launcher
         from rankwise.sweep.limits import check_jobs, count_values
         from rankwise.sweep.search import Search
 
@@ -35,6 +36,7 @@ class OptunaSweeper(BasicSweeper):
             if override.key_or_group == "seed" and override.is_discrete_sweep():
                 counts["seed"] = count_values(override)
         check_jobs(counts)
+        check_launcher(self.launcher)
         Search(self.config, self.hydra_context, self.launcher, overrides, self.options).run()
 
 

@@ -1,7 +1,7 @@
 """`rankwise dimension`: `rankwise train data=file model=lwgan_nested`, and its report."""
 
 import argparse
-from pathlib import Path
+import os
 
 from rankwise.errors import InputError
 from rankwise.models import views
@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> None:
     typed = {override_key(text): text for text in options.overrides}
     if fixed := sorted({"data", "data.path", "model"} & typed.keys()):
         raise InputError(f"`rankwise dimension` sets {fixed[0]} itself. Use `rankwise train`.")
-    if not Path(options.path).expanduser().exists() and "data.root" not in typed:
+    if not os.path.lexists(os.path.expanduser(options.path)) and "data.root" not in typed:  # noqa: PTH111
         raise InputError(f"{options.path} does not exist. Check the path.")
     uploads = any(key.startswith("logger.") for key in typed)
     chosen = {

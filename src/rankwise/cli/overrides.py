@@ -10,7 +10,7 @@ from zipfile import BadZipFile, ZipFile
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf.errors import InterpolationResolutionError, OmegaConfBaseException
+from omegaconf.errors import GrammarParseError, InterpolationResolutionError, OmegaConfBaseException
 from yaml import YAMLError
 
 from rankwise.cli.paths import named_path, with_paths_quoted
@@ -159,7 +159,7 @@ def explained(arguments: Sequence[str]) -> Iterator[None]:
 
 def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
     text = str(error)
-    first_line = text.splitlines()[0]
+    first_line = (text.splitlines() or [type(error).__name__])[0]
     if isinstance(error, OverrideParseException):
         if re.search(r"\[\s*,|,\s*[,\]]", error.override):
             key = override_key(error.override)
@@ -168,9 +168,13 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
             f"Cannot read `{error.override}`. Write KEY=VALUE, with no space around the = and "
             "with quotes around a value that has unusual characters."
         )
+    if isinstance(error.__cause__, GrammarParseError) and "${" in str(Path.cwd()):
+        return InputError(
+            f"Hydra cannot start in {Path.cwd()}, whose name holds a ${{. Start in another folder."
+        )
     if isinstance(error, InterpolationResolutionError):
         return InputError(
-            f"A ${{...}} in {error.full_key or 'the config'} cannot be filled in: {first_line}. "
+            f"A ${{...}} in the config cannot be filled in: {first_line}. "
             "Name a setting in it, or write \\${ for those two characters themselves."
         )
     if isinstance(error, MissingConfigException) and error.options:

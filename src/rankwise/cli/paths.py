@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
@@ -61,6 +62,8 @@ def _quoted_override(argument: str, multirun: bool, root: str | None) -> str:
 def _quoted_name(name: str, root: str | None) -> str:
     if not _exists(name, root) and re.fullmatch(rf"(?s)\s*{_IN_QUOTES}\s*", name):
         name = _unquoted(name.strip())
+    if os.path.expanduser(name).startswith("~"):  # noqa: PTH111 (it names no user, so Path's raises)
+        name = str(Path.cwd() / name)
     return quoted(name) if _exists(name, root) or not _is_template(name) else quoted_template(name)
 
 

@@ -79,7 +79,8 @@ def is_partial(path: Path) -> bool:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
-        file.write(text.encode())
+        # A file's name need not be UTF-8. JSON reads such an escape back as the same name.
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

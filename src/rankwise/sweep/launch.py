@@ -26,6 +26,7 @@ from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
 from rankwise.runs.config import warn_of_shadowed_files
 from rankwise.runs.quoting import escaped, quoted
+from rankwise.settings.fields import check_rules
 from rankwise.sweep.compose import Composer
 from rankwise.sweep.conclude import conclude
 from rankwise.sweep.destinations import add_destination
@@ -42,6 +43,7 @@ def run_sweep(
     master: DictConfig, context: HydraContext, launcher: Launcher, grid: Sequence[Sequence[str]]
 ) -> None:
     """`grid` holds one list of overrides for each job."""
+    check_launcher(launcher)
     if len(grid) > SLOW_TO_CHECK:
         log.info("Checking the settings of %s jobs.", f"{len(grid):,}")
     sweep = RunFolder(master.out)
@@ -56,6 +58,12 @@ def run_sweep(
     if sweep.runs_inside():
         conclude(sweep.path, jobs[0].settings)
     raise_failures(jobs, failures)
+
+
+def check_launcher(launcher: Launcher) -> None:
+    """Check the default launcher's keys. Other launchers check their own."""
+    if options := getattr(launcher, "options", None):
+        check_rules(options, "hydra.launcher.")
 
 
 def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> Failures:

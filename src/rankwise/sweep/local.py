@@ -12,7 +12,6 @@ from importlib.metadata import version
 from rankwise.errors import Failures, RunFailed, portable, understood
 from rankwise.processes import cores, memory
 from rankwise.runs.train import train
-from rankwise.settings.fields import check_rules
 from rankwise.settings.launcher import LauncherSettings
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.plan import PlannedJob
@@ -59,7 +58,6 @@ class Task:
 
 
 def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Failures:
-    check_rules(options, "hydra.launcher.")
     jobs, remaining = (
         [job.settings for job in planned],
         {j.settings.out for j in planned if not j.complete},

@@ -1,5 +1,7 @@
 """Writing a table in the format that its name asks for."""
 
+import io
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
@@ -68,7 +70,13 @@ def _write_workbook(file: BinaryIO, frame: pd.DataFrame) -> None:
         text.data_type = "s"
         return text
 
-    sheet.append([cell(str(name)) for name in frame.columns])
-    for row in frame.itertuples(index=False, name=None):
-        sheet.append([cell(value) for value in row])
-    book.save(file)
+    try:
+        sheet.append([cell(str(name)) for name in frame.columns])
+        for row in frame.itertuples(index=False, name=None):
+            sheet.append([cell(value) for value in row])
+    except OSError:  # openpyxl streams the rows into a temporary file
+        with suppress(OSError):
+            sheet.close()  # or it would fail again, with a traceback, when it is collected
+        raise
+    book.save(content := io.BytesIO())  # and so would its zip file, if it wrote to ours
+    file.write(content.getbuffer())
