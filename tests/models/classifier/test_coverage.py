@@ -1,0 +1,47 @@
+"""How often the default bracket holds the true error, on files as users have them.
+
+`pytest -m slow -s tests/models/classifier/test_coverage.py` prints the figures. Each run draws a
+new file, trains on it, and takes the error on 200,000 new rows of its source for the truth.
+"""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from sources import SOURCES, error_on_new_data
+
+import rankwise
+
+RUNS, ROWS = 100, 4000
+FIRST_SEED = int(os.environ.get("RANKWISE_FIRST_SEED", "0"))
+KEYS = [
+    *("data=file", "data.path=t.csv", "model=nn_5_10_2", "model.hidden=[32]", "model.lr=0.02"),
+    *("model.spectral_norm=false", "steps=200", "log_every=200", "evaluation.rademacher_draws=0"),
+    *("figures=false", "logger=none", "trainer.accelerator=cpu", "out=run"),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", SOURCES)
+def test_the_bracket_holds_the_true_error_in_nine_runs_of_ten(cli, capsys, source):
+    found = []
+    for seed in range(FIRST_SEED, FIRST_SEED + RUNS):
+        rng, keys = np.random.default_rng(seed), [*KEYS, f"seed={seed}"]
+        SOURCES[source](rng, ROWS).to_csv("t.csv", index=False)
+        if source == "sorted_by_class":
+            SOURCES[source](rng, ROWS).to_csv("test.csv", index=False)
+            keys += ["data.test_path=test.csv", "data.n_test=400"]
+        cli("train", *keys)
+        run = rankwise.load("run")
+        error = error_on_new_data(source, run, rng)
+        found.append((run.metrics["risk_lower"], error, run.metrics["risk_upper"]))
+        shutil.rmtree("run")
+    low, error, high = np.transpose(found)
+    held = ((low <= error) & (error <= high)).sum()
+    with capsys.disabled():
+        print(
+            f"\n{source}: held in {held} of {RUNS}; medians: true error {np.median(error):.1%}, "
+            f"bracket {np.median(low):.1%} to {np.median(high):.1%}"
+        )
+    assert held >= 0.9 * RUNS
