@@ -132,7 +132,6 @@ def test_an_id_that_repeats_groups_its_rows_and_is_no_feature(name, text):
 
 def test_the_group_can_be_named_or_turned_off():
     frame = patients(name="ward")
-    assert labelled(frame).test.groups is None
     for data in (labelled(frame, group="ward"), from_array(frame, 0, group="ward")):
         assert (data.shape, frame.ward[data.stored.test].nunique()) == ((4,), 4)
     assert labelled(patients(), group="none").test.groups is None
@@ -250,6 +249,15 @@ def test_what_any_earlier_run_has_met_is_never_tested():
     assert only_met.dependence == Dependence.SEEN
 
 
+@pytest.mark.parametrize(("width", "decimals"), [(2, 6), (5, 4), (30, 3)])
+def test_rows_that_were_saved_again_with_fewer_digits_keep_their_split(width, decimals):
+    frame = table(rng().normal(size=(600, width)))
+    parent = labelled(frame[:500])
+    child = labelled(frame.round(decimals)[::-1], 1, past=after(parent))
+    tested = set(599 - child.stored.test)
+    assert (tested & set(range(500)), child.dependence) == (set(parent.stored.test), None)
+
+
 def test_new_rows_of_a_patient_that_was_met_are_never_tested():
     parent = labelled(frame := patients())
     met = set(frame.patient_id[np.concatenate(parent.stored.parts[:2])])
@@ -280,3 +288,48 @@ def test_a_users_own_data_follows_the_same_rule(wrap):
     given = as_splits({name: wrap(x[rows], y[rows]) for name, rows in parts.items()}, 0, True)
     assert rows_of(given.train) == {row.tobytes() for row in x[:130].numpy()}
     assert given.train.y.equal(y[:130])
+
+
+@pytest.mark.parametrize("width", [2, 5, 50])
+@pytest.mark.parametrize("change", ["rounded", "jittered"])
+def test_near_copies_stay_in_one_split(width, change):
+    source = np.tile(np.arange(300), 3)
+    x = rng().normal(size=(300, width))[source]
+    x[300:] = (
+        x[300:].round(4) if change == "rounded" else x[300:] + 1e-4 * rng(3).random((600, width))
+    )
+    data = labelled(table(x, label=source % 2))
+    train, _, test = (set(source[part]) for part in data.stored.parts)
+    assert len(train & test) == 0 < len(test)
+
+
+SMOOTH = {
+    "a line": lambda n: rng().normal(size=(n, 1)) * [1, 2, 3],
+    "a plane": lambda n: rng().random((n, 2)),
+    "heavy tails": lambda n: rng().standard_cauchy((n, 3)),
+    "many scales": lambda n: np.exp(4 * rng().normal(size=(n, 4))),
+    "whole numbers": lambda n: rng().normal(50, 12, (n, 3)).round(),
+    "tight modes": lambda n: rng().random((6, 5))[np.arange(n) % 6] + 1e-3 * rng(1).random((n, 5)),
+}
+
+
+@pytest.mark.parametrize("n", [100, 3000])
+@pytest.mark.parametrize("kind", SMOOTH)
+def test_samples_that_are_close_by_chance_stand_alone(kind, n):
+    assert labelled(table(SMOOTH[kind](n))).test.groups is None
+
+
+def test_a_small_tight_class_is_no_set_of_copies():
+    classes = np.arange(240) % 40
+    x = rng().normal(size=(40, 8))[classes] + 1e-3 * rng(1).random((240, 8))
+    assert labelled(table(x, label=classes)).test.groups is None
+
+
+def test_images_that_were_saved_again_as_jpeg_stay_together(tmp_path):
+    for i, coarse in enumerate(rng().integers(256, size=(100, 4, 4, 3), dtype=np.uint8)):
+        (folder := tmp_path / "ab"[i % 2]).mkdir(exist_ok=True)
+        image = Image.fromarray(coarse).resize((32, 32), Image.Resampling.BICUBIC)
+        image.save(folder / f"{i}.png")
+        image.save(folder / f"{i}.jpg", quality=90)
+    groups = file(0, tmp_path, needs_labels=True).stored.groups
+    np.testing.assert_array_equal(groups, np.arange(200) // 2)

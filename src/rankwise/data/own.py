@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -12,7 +13,8 @@ from torch.utils.data import Dataset, IterableDataset
 from rankwise.data.datamodule import datasets_of, is_datamodule
 from rankwise.data.holdout import divide
 from rankwise.data.holdout.copies import sample_hashes
-from rankwise.data.holdout.samples import Samples
+from rankwise.data.holdout.near_copies import SIZE, Sketcher
+from rankwise.data.holdout.samples import Samples, sketcher_for
 from rankwise.data.splits import Split, Splits, groups_of, is_image
 from rankwise.data.streamed import Streamed, global_generators_kept, read_item
 from rankwise.errors import InputError
@@ -60,8 +62,13 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
             "of one shape."
         )
     pool, past = _Pool(sources), past or Past()
-    digest, contents, labels = pool.scanned(drawn, labelled)
     order = [rows + pool.starts[name] for name, rows in (*drawn[1:], drawn[0])]
+    sketch = (
+        sketcher_for(pool.values, numpy_stream(seed, "sketch").permutation(order[-1]), past)
+        if labelled
+        else None
+    )
+    digest, contents, labels, sketches = pool.scanned(drawn, sketch)
     for k, name in enumerate(PARTS[1:]):
         if labelled and name in given and not past.by_row:  # any start of it is then a fair draw
             order[k] = numpy_stream(seed, "given", name).permutation(order[k])
@@ -74,6 +81,8 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
         labels.astype(np.uint64),
         pool.values if labelled else None,
     )
+    if sketch:
+        samples = replace(samples, sketches=sketches, sketch_units=sketch.units)
     split, more = divide(samples, seed, past)
     train, validation, test = (
         Split(
@@ -120,22 +129,30 @@ class _Pool:
         self.starts = dict(zip(sources, [0, *ends], strict=False))
 
     def scanned(
-        self, drawn: list[tuple[str, np.ndarray]], labelled: bool
-    ) -> tuple[str, np.ndarray, np.ndarray]:
-        """The digest, and each sample's hash and label, from one pass that checks every item."""
-        digest = hashlib.sha256()
+        self, drawn: list[tuple[str, np.ndarray]], sketch: Sketcher | None
+    ) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+        """One pass, which checks every item: the digest, and each sample's hash.
+
+        A classifier gives a `sketch`, and also gets each sample's label and its sketch.
+        """
+        digest, labelled = hashlib.sha256(), sketch is not None
+        sketches = np.zeros((self.count, SIZE), np.float32)
         contents, labels = np.zeros(self.count, np.uint64), np.zeros(self.count, np.int64)
         for name, rows in drawn:
             source = self.sources[name]
-            size = max(SCANNED_VALUES * len(source) // max(source.x.numel(), 1), 1)
+            size = _chunk_size(source)
             for start in range(0, len(rows), size):
                 chunk = _read(source, torch.from_numpy(rows[start : start + size]), labelled)
                 at = self.starts[name] + rows[start : start + size]
                 digest.update(chunk.x.numpy().tobytes())
                 contents[at] = sample_hashes(chunk.x.numpy())
-                labels[at] = chunk.labels.numpy() if labelled else 0
+                if sketch:
+                    labels[at], sketches[at] = (
+                        chunk.labels.numpy(),
+                        sketch(chunk.x.flatten(1).numpy()),
+                    )
             digest.update(labels[self.starts[name] + rows].tobytes() if labelled else b"")
-        return digest.hexdigest(), contents, labels
+        return digest.hexdigest(), contents, labels, sketches
 
     def rows(self, positions: np.ndarray) -> Any:
         """The samples at positions that lie in one source. A Dataset's stay unread."""
@@ -146,7 +163,13 @@ class _Pool:
     def values(self, positions: np.ndarray) -> np.ndarray:
         """The flattened samples at ascending positions."""
         pieces = np.split(positions, np.searchsorted(positions, list(self.starts.values())))
-        return torch.cat([self.rows(each)[:].flatten(1) for each in pieces if len(each)]).numpy()
+        size = _chunk_size(self.sources["train"])
+        chunks = [chunk for each in pieces if len(each) for chunk in self.rows(each).split(size)]
+        return torch.cat(chunks).flatten(1).numpy()
+
+
+def _chunk_size(source: Split) -> int:
+    return max(SCANNED_VALUES * len(source) // max(source.x.numel(), 1), 1)
 
 
 def _read(source: Split, rows: torch.Tensor, labelled: bool) -> Split:

@@ -23,7 +23,7 @@ TRAIN, VALIDATION, TEST, UNUSED = range(4)
 class StoredSplit:
     """A position counts the data's samples from 0, and goes on through those of any test file.
 
-    Samples, labels and IDs are held as 64-bit hashes, so they can be recognised and not read.
+    Samples, labels and IDs are held only as 64-bit hashes.
     """
 
     seed: int
@@ -35,13 +35,18 @@ class StoredSplit:
     contents: np.ndarray
     labels: np.ndarray
     """For each position, the hash of the sample and that of its label."""
+    cells: np.ndarray
+    cell_size: float
+    sketch_units: np.ndarray
+    """For a classifier, hashes that survive rounding, and how `near_copies` makes them."""
     roles: np.ndarray
     """For each position, the lowest role that it has had, in this run or one before it."""
     groups: np.ndarray
     """For each position, the number of its group. Empty if every sample stands alone."""
     met_contents: np.ndarray
     met_labels: np.ndarray
-    """The hashes of the samples in other data that the runs before this one have met."""
+    met_cells: np.ndarray
+    """The same, of the samples in other data that the runs before this one have met."""
     met_ids: np.ndarray
     """The hashes of all the IDs that this run and those before it have met."""
     cleaned: bool = False
@@ -94,7 +99,7 @@ def read_split(folder: RunFolder, digest: str) -> StoredSplit:
             check_format(stored["format"].item(), path)
             arrays = {item.name: stored[item.name] for item in fields(StoredSplit)}
         seed, cause = int(arrays.pop("seed").item()), arrays.pop("dependence").item()
-        arrays["cleaned"] = bool(arrays["cleaned"])
+        arrays |= {name: arrays[name].item() for name in ("cleaned", "cell_size")}
         split = StoredSplit(seed, **arrays, dependence=Dependence(cause) if cause else None)
         if split.digest() == digest:
             return split

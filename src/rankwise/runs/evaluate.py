@@ -95,14 +95,14 @@ def _data(folder: RunFolder, result: Result, model: "BaseModel", typed: set[str]
     # A run folder can come from anyone, so a place that only it names is never written to.
     stored = [config["data"].get(key) for key in ("root", "cache") if f"data.{key}" not in typed]
     with only_reading(list(filter(None, stored))):
-        data = build_data(config, facts, own_past(folder, result, facts))
+        data = model.matched(build_data(config, facts, own_past(folder, result, facts)))
         if data.digest == result.data_digest:
             return data
         _check_fit(facts, data.shape, data.layout)
         if not typed & {f"data.{key}" for key in NAMING}:
             raise _changed(config["data"])
         past = past_for_other_data(folder, result, facts, config, "data.test_path" in typed)
-        return build_data(config, facts, past)
+        return model.matched(build_data(config, facts, past))
 
 
 def _changed(data: Config) -> InputError:

@@ -87,7 +87,7 @@ class Job:
             checkpoint.load_weights(self.model.nets, saved["weights"], folder)
         elif parent and origin:
             self._start_from(parent, origin, start)
-        self.data = self.data if saved else self.model.matched(self.data)
+        self.data = self.model.matched(self.data)
         if not (saved and result.split):  # the notes of its start say how the split was drawn
             result.notes = list(self.data.notes)
         result.stand_in = self.data.stand_in

@@ -52,17 +52,17 @@ def test_the_bracket_holds_the_error_on_new_data(cli, source, rows):
 
 
 def test_init_from_keeps_the_split_down_a_chain_and_as_the_file_grows(cli):
-    coin_flips().to_csv("t.csv", index=False)
+    coin_flips(400).to_csv("t.csv", index=False)
     cli("train", *MEMORISING, "data.scale=columns", "out=a")
     cli("train", *MEMORISING, "data.scale=columns", "init_from=a", "seed=1", "out=b")
     np.testing.assert_array_equal(*(np.load(f"{run}/split.npz")["test"] for run in "ab"))
-    pd.concat([coin_flips(50, 1), coin_flips()[::-1]]).to_csv("t.csv", index=False)
+    pd.concat([coin_flips(50, 1), coin_flips(400)[::-1].round(4)]).to_csv("t.csv", index=False)
     cli("train", *MEMORISING, "data.scale=columns", "init_from=b", "seed=2", "out=c")
     for run in "abc":
         metrics = result(run)["metrics"]
         assert metrics["train_error"] < 0.05
         assert holds(metrics, 0.5)
-    assert metrics["test_samples"] == 25
+    assert metrics["test_samples"] == 45
 
 
 def test_a_test_file_of_training_rows_is_not_trained_on_or_gives_no_bracket(cli):
@@ -190,7 +190,7 @@ def test_limits_for_groups_solve_hoeffdings_inequality_and_hold_the_binomial_one
     for p in (end for end in limits if 1e-6 < end < 1 - 1e-6):
         assert groups * (rel_entr(q, p) + rel_entr(1 - q, 1 - p)) == pytest.approx(np.log(40), 1e-4)
     exact = risk_limits(errors, errors, groups)
-    assert limits[0] <= exact[0] + 1e-9 and exact[1] <= limits[1] + 1e-9
+    assert limits[0] - 1e-9 <= exact[0] < exact[1] <= limits[1] + 1e-9
 
 
 @given(st.lists(st.booleans(), min_size=2, max_size=40), st.integers(1, 5))

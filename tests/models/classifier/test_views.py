@@ -17,7 +17,7 @@ from support import TINY_CLASSIFIER, result
 
 def run(settings, **metrics):
     usual = {"eval_epsilon": settings.get("attack.epsilon", 0), "split": "test", "test_samples": 9}
-    usual |= {"adv_gap": 0.0, "adv_test_error": 0.2, "risk_samples": 9}
+    usual |= {"adv_gap": 0.0, "adv_test_error": 0.2, "pgd_test_error": 0.2, "risk_samples": 9}
     config = {"attack": {"name": "fgsm", "norm": "inf"}}
     return RunRow("run", "finished", "", {"seed": 0} | settings, usual | metrics, [], config)
 

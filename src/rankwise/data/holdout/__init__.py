@@ -16,6 +16,7 @@ from rankwise.data.holdout.drawing import (
     lowest_by_group,
     spread_over_groups,
 )
+from rankwise.data.holdout.near_copies import cell_hashes, cell_size
 from rankwise.data.holdout.samples import MIN_GROUPS, Samples, joint_hashes, linked
 from rankwise.record.bracket import Dependence
 from rankwise.record.split import TEST, TRAIN, UNUSED, VALIDATION, Past, StoredSplit
@@ -63,6 +64,8 @@ class _Division:
         self.earlier, self.whole = np.full(len(self.usable), UNUSED, np.int8), True
         if trained_on is not None:
             self.earlier[trained_on] = TRAIN
+        marks = [samples.copies() * self.usable, samples.near_copies() * self.usable]
+        self.copies = linked(len(self.usable), marks)
         self.groups = self._groups()
         if past.split:
             roles, self.whole = samples.earlier_roles(past.split)
@@ -74,9 +77,8 @@ class _Division:
             self.by_group[met & (self.by_group >= TEST)] = TRAIN
 
     def _groups(self) -> np.ndarray:
-        samples, count = self.samples, len(self.usable)
-        copies = samples.copies() * self.usable
-        groups = linked(count, [copies, *(ids * self.usable for ids in samples.ids)])
+        samples, copies, count = self.samples, self.copies, len(self.usable)
+        groups = linked(count, [1 + copies, *(ids * self.usable for ids in samples.ids)])
         if len(np.unique(groups[self.usable])) == self.usable.sum():
             return np.arange(count)
         free = self.usable & (samples.given == TRAIN) & (self.earlier == UNUSED)
@@ -84,9 +86,9 @@ class _Division:
             self.notes.append("There are too few groups to hold any out, so the rows were split.")
             self.dependence = self.dependence or Dependence.FEW_GROUPS
             return np.arange(count)
-        if repeats := int(np.count_nonzero(copies)) - len(np.unique(copies[copies > 0])):
+        if repeats := count - len(np.unique(copies)):
             self.notes.append(
-                f"Found {counted(repeats, 'exact repeat')} that chance cannot explain."
+                f"Found {counted(repeats, 'repeated sample')} that chance cannot explain."
             )
         found = counted(len(np.unique(groups[self.usable])), "group")
         self.notes.append(f"Kept each of {found} in one split.")
@@ -133,6 +135,17 @@ class _Division:
         if grouped and not self.past.by_row:
             parts = [spread_over_groups(part, self.groups) for part in parts]
         train, validation, test = (part.astype(np.int32) for part in parts)
+        earlier = past if past and samples.has_cells_of(past) else None
+        met_cells = np.zeros((0, 2), np.uint64)
+        met_contents, met_labels = (past.met_contents, past.met_labels) if past else [NO_HASHES] * 2
+        # Where the earlier samples are all here, their roles say that they were met.
+        met = past.roles < (TRAIN if self.whole else TEST) if past else None
+        if past:
+            met_contents = np.concatenate([met_contents, past.contents[met]])
+            met_labels = np.concatenate([met_labels, past.labels[met]])
+        if earlier:
+            met_cells = np.concatenate([earlier.met_cells, earlier.cells[met]])
+        size = earlier.cell_size if earlier else self._cell_size()
         split = StoredSplit(
             seed,
             train,
@@ -140,20 +153,23 @@ class _Division:
             test,
             contents=samples.contents,
             labels=samples.labels,
+            cells=cell_hashes(samples.sketches, size),
+            cell_size=size,
+            sketch_units=samples.sketch_units,
             roles=np.minimum(roles, self.earlier),
             groups=self.groups.astype(np.int32)[: None if grouped else 0],
-            met_contents=past.met_contents if past else NO_HASHES,
-            met_labels=past.met_labels if past else NO_HASHES,
+            met_contents=met_contents,
+            met_labels=met_labels,
+            met_cells=met_cells,
             met_ids=np.union1d(past.met_ids if past else NO_HASHES, samples.met_ids(roles)),
         )
-        if past and not self.whole:
-            met = past.roles < TEST
-            split = replace(
-                split,
-                met_contents=np.concatenate([past.met_contents, past.contents[met]]),
-                met_labels=np.concatenate([past.met_labels, past.labels[met]]),
-            )
         return replace(split, dependence=self.dependence or self._audit(roles, split))
+
+    def _cell_size(self) -> float:
+        if not len(sketches := self.samples.sketches):
+            return 0.0
+        rows = np.flatnonzero(self.usable)
+        return cell_size(sketches[rows[np.unique(self.copies[rows], return_index=True)[1]]])
 
     def _audit(self, roles: np.ndarray, split: StoredSplit) -> Dependence | None:
         """Checks the finished split, however it was drawn."""

@@ -5,8 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from rankwise.data.holdout.copies import Reader, beyond_chance
-from rankwise.record.split import TEST, TRAIN, UNUSED, StoredSplit
+from rankwise.data.holdout.copies import CELLS, Reader, beyond_chance
+from rankwise.data.holdout.near_copies import (
+    SIZE,
+    Sketcher,
+    cell_hashes,
+    near_copy_links,
+    sketch_units,
+)
+from rankwise.record.split import TEST, TRAIN, UNUSED, Past, StoredSplit
+
+NO_SKETCHES = np.zeros((0, SIZE), np.float32)
 
 MIN_GROUPS = 5
 """Fewer groups cannot fill three splits."""
@@ -31,6 +40,9 @@ class Samples:
     """Gives the values by which copies are told from chance. Without it, none are looked for."""
     ids: list[np.ndarray] = field(default_factory=list)
     """For each column that groups the samples, the hash of each one's ID, or 0."""
+    sketches: np.ndarray = field(default_factory=lambda: NO_SKETCHES)
+    sketch_units: np.ndarray = field(default_factory=lambda: np.zeros((2, 0)))
+    """By which near copies are found, and how they were made. Without them, none are looked for."""
     window: int | None = None
     """The samples are the windows of one series, each of so many rows."""
 
@@ -71,6 +83,21 @@ class Samples:
             )
         return marks
 
+    def near_copies(self) -> np.ndarray:
+        """For each sample, a number that only its near copies share, or 0 if it has none.
+
+        Samples that are half of their class are that class, however alike they are.
+        """
+        marks = np.zeros(len(self.contents), np.uint64)
+        if len(self.sketches):
+            rows = np.sort(self.order)
+            clusters = _connected(len(rows), *near_copy_links(self.sketches[rows]))
+            classes = self.labels[rows]
+            within_class = _counts(joint_hashes(classes, clusters))
+            copied = (_counts(clusters) > 1) & (2 * within_class < _counts(classes))
+            marks[rows] = copied * (1 + clusters)
+        return marks
+
     def earlier_roles(self, past: StoredSplit) -> tuple[np.ndarray, bool]:
         """Each sample's role in `past`, or `UNUSED`; and whether all of that data is here.
 
@@ -81,19 +108,37 @@ class Samples:
         at = _positions(_numbered(self.keys), _numbered(old))
         whole = int((at >= 0).sum()) == len(old)
         roles = np.where(whole & (at >= 0), past.roles[at], UNUSED).astype(np.int8)
-        contents = np.concatenate([past.met_contents, past.contents[: 0 if whole else None]])
-        if np.isin(self.contents, contents).any():
-            theirs = np.concatenate([np.full(len(past.met_contents), TRAIN), past.roles])
-            lowest_first = np.argsort(theirs[: len(contents)], kind="stable")
-            at = _positions(self.contents, contents[lowest_first])
-            known = (at >= 0) & self.identifiable(contents)
-            roles[known] = np.minimum(roles[known], theirs[lowest_first][at[known]])
-        return roles, whole
+        own = slice(0 if whole else None)  # those of its samples that are still to be found
+        contents = np.concatenate([past.met_contents, past.contents[own]])
+        theirs = np.concatenate([np.full(len(past.met_contents), TRAIN), past.roles[own]])
+        equal = _lowest_roles(self.contents, contents, theirs)
+        if (equal < UNUSED).any():
+            roles = np.minimum(roles, np.where(self.identifiable(contents), equal, UNUSED))
+        if self.has_cells_of(past):
+            cells = np.concatenate([past.met_cells, past.cells[own]])
+            theirs = np.concatenate([np.full(len(past.met_cells), TRAIN), past.roles[own]])
+            ours = cell_hashes(self.sketches, past.cell_size)
+            near = np.minimum(*(_lowest_roles(ours[:, k], cells[:, k], theirs) for k in (0, 1)))
+            if (near < roles).sum() >= 3 + len(roles) / 500:  # more than chance would give
+                roles = np.minimum(roles, near)
+        return roles.astype(np.int8), whole
+
+    def has_cells_of(self, past: StoredSplit) -> bool:
+        """Whether these samples' sketches can be compared with the cells of `past`."""
+        return bool(past.cell_size) and np.array_equal(self.sketch_units, past.sketch_units)
 
     def met_ids(self, roles: np.ndarray) -> np.ndarray:
         """The IDs of the samples that train or validate."""
         ids = np.concatenate([np.zeros(1, np.uint64), *(each[roles < TEST] for each in self.ids)])
         return np.unique(ids)[1:]
+
+
+def sketcher_for(read: Reader, order: np.ndarray, past: Past) -> Sketcher:
+    """In the units of the earlier run if they fit, so that its samples can be recognised."""
+    width = read(order[:1]).size
+    if past.split and past.split.sketch_units.shape[1] == width:
+        return Sketcher(past.split.sketch_units)
+    return Sketcher(sketch_units(read(np.sort(order[: min(max(CELLS // width, 50), 1000)]))))
 
 
 def linked(count: int, marks: list[np.ndarray]) -> np.ndarray:
@@ -104,14 +149,22 @@ def linked(count: int, marks: list[np.ndarray]) -> np.ndarray:
         _, first, kind = np.unique(each[marked], return_index=True, return_inverse=True)
         rows.append(marked)
         firsts.append(marked[first][kind])
-    if not any(map(len, rows)):
-        return np.arange(count)
+    return _connected(count, np.concatenate(rows), np.concatenate(firsts))
+
+
+def _connected(count: int, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """The number of each sample's component, where each of `ours` is linked to one of `theirs`."""
     from scipy.sparse import coo_matrix
     from scipy.sparse.csgraph import connected_components
 
-    links = np.concatenate(rows), np.concatenate(firsts)
-    graph = coo_matrix((np.ones(len(links[0])), links), shape=(count, count))
+    graph = coo_matrix((np.ones(len(ours)), (ours, theirs)), shape=(count, count))
     return connected_components(graph, directed=False)[1]
+
+
+def _counts(values: np.ndarray) -> np.ndarray:
+    """For each value, how often it occurs."""
+    _, kind, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return counts[kind]
 
 
 def joint_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -124,6 +177,15 @@ def _numbered(keys: np.ndarray) -> np.ndarray:
     occurrence = np.empty(len(keys), np.uint64)
     occurrence[by_key] = np.arange(len(keys)) - np.searchsorted(keys[by_key], keys[by_key])
     return keys + np.uint64(0xC2B2AE3D27D4EB4F) * occurrence
+
+
+def _lowest_roles(wanted: np.ndarray, among: np.ndarray, roles: np.ndarray) -> np.ndarray:
+    """For each hash `wanted`, the lowest of the `roles` that it has `among` those, or `UNUSED`."""
+    if not len(among):
+        return np.full(len(wanted), UNUSED)
+    lowest_first = np.argsort(roles, kind="stable")
+    at = _positions(wanted, among[lowest_first])
+    return np.where(at >= 0, roles[lowest_first][at], UNUSED)
 
 
 def _positions(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -19,7 +19,8 @@ EPSILON = "attack.epsilon"
 
 SHOWN = {
     "test_error": "Clean test error",
-    "adv_test_error": "Adversarial test error",
+    "pgd_test_error": "Adversarial test error",
+    "adv_test_error": "Under the run's attack alone",
     "adv_gap": "Gap on the test set",
     "adv_fresh_gap": "Gap on fresh samples",
     "certified_test_error": "Certified test error",
@@ -51,7 +52,7 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     rows: list[list[Cell]] = []
     for model in grouped(runs, others):
         by_size = {_epsilon(seeds[0]): seeds for seeds in grouped(model, [EPSILON])}
-        errors = [fmean(r.metrics["adv_test_error"] for r in seeds) for seeds in by_size.values()]
+        errors = [fmean(r.metrics["pgd_test_error"] for r in seeds) for seeds in by_size.values()]
         rows.append(
             [
                 *map(model[0].cell, others),
@@ -78,7 +79,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 
 def _against_epsilon(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Plot]:
-    error, gap, method = "adv_test_error", _best_gap(runs), interval_method(grouped(runs, keys))
+    error, gap, method = "pgd_test_error", _best_gap(runs), interval_method(grouped(runs, keys))
     errors, gaps = (against(runs, keys, EPSILON, metric, _epsilon) for metric in (error, gap))
     error_axis, gap_axis = (plots.axis(SHOWN[metric], tickformat=".2~%") for metric in (error, gap))
     series = grouped(runs, [key for key in keys if key != EPSILON])

@@ -79,7 +79,7 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
         chosen = Selection(content, n, options)
         prepared = _from_images(content, chosen, seed, test)
         shape = prepared.layout.shape
-        kind = "grey" if shape[0] == 1 else "colour"
+        kind = {1: "grey", 3: "colour"}.get(shape[0], f"{shape[0]}-channel")
         size = f"{math.prod(shape):,} features ({kind} images of {shape[1]} × {shape[2]})"
     layout, split, parts, second = prepared.layout, prepared.split, prepared.parts, prepared.second
     samples = [prepared.samples(part) for part in parts[: 2 if second else 3]]
@@ -226,7 +226,13 @@ def _from_table(
             x, layout = _without_constants(x, layout, varies, split.train)
             both = [x, second.x[:, varies]] if second else [x]
             contents = np.concatenate([hashes_of(each.__getitem__, len(each)) for each in both])
-            split = replace(split, contents=contents)
+            split = replace(
+                split,
+                contents=contents,
+                sketch_units=split.sketch_units.compress(
+                    varies[: split.sketch_units.shape[1]], axis=1
+                ),
+            )
     parts, names = counted_parts(split, options), layout.names
     if layout.constants:
         chosen.notes.append(set_aside("constant", list(layout.constants)))

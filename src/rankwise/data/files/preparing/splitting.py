@@ -12,7 +12,7 @@ from rankwise.data.files.preparing.groups import Ids, grouping, repeats
 from rankwise.data.holdout import divide
 from rankwise.data.holdout.copies import Reader, sample_hashes, text_hashes
 from rankwise.data.holdout.drawing import draw_groups
-from rankwise.data.holdout.samples import Samples
+from rankwise.data.holdout.samples import Samples, sketcher_for
 from rankwise.data.splits import first_of
 from rankwise.errors import InputError
 from rankwise.record.bracket import Dependence
@@ -77,8 +77,14 @@ def split_rows(
         np.zeros(len(given), np.uint64) if labels is None else text_hashes(labels),
         read if options.needs_labels else None,
         ids,
-        window,
+        window=window,
     )
+    if options.needs_labels and options.group != "none" and not window:
+        sketch, positions = sketcher_for(read, order, options.past), np.arange(len(given))
+        pieces = [
+            sketch(read(positions[rows])) for rows in blocks(len(given), sketch.units.shape[1])
+        ]
+        samples = replace(samples, sketches=np.concatenate(pieces), sketch_units=sketch.units)
     if options.past.elsewhere and second:
         split, notes = _for_trained_network(samples, chosen, seed, second)
     else:
