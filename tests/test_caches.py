@@ -1,16 +1,21 @@
 """A damaged file in a cache is made again, and changes no result."""
 
 import ctypes
+import gzip
 import hashlib
 import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 import torch
 
+from rankwise.data import digits
 from rankwise.errors import InputError
 from rankwise.metrics.images import classifier, dinov2
 from rankwise.models.classifier.kernel import library
 from rankwise.record.cache import read_cached, write_cached
+from support import write_mnist
 
 
 def flipped(content):
@@ -74,6 +79,28 @@ def test_a_damaged_feature_classifier_is_trained_again(user_cache):
     for change in DAMAGES.values():
         damage(path, change)
         assert weights() == first
+
+
+def test_a_damaged_download_is_fetched_again_but_a_users_copy_is_not(
+    user_cache, tmp_path, serve, monkeypatch
+):
+    write_mnist(site := tmp_path / "site")
+    for file in [file for file in site.iterdir() if file.suffix != ".gz"]:
+        file.with_suffix(".gz").write_bytes(gzip.compress(file.read_bytes()))
+    md5 = {file.stem: hashlib.md5(file.read_bytes()).hexdigest() for file in site.glob("*.gz")}
+    monkeypatch.setattr(digits, "MD5", md5)
+    monkeypatch.setattr(
+        digits, "URL", serve(partial(SimpleHTTPRequestHandler, directory=site)) + "/"
+    )
+    monkeypatch.delenv("RANKWISE_DATA", raising=False)
+    name, digest = "mnist/train-images-idx3-ubyte.gz", digits.mnist(0).digest
+    for change in DAMAGES.values():
+        damage(user_cache / name, change)
+        assert digits.mnist(0).digest == digest
+    own = shutil.copytree(user_cache, tmp_path / "own")
+    damage(own / name, DAMAGES["truncated"])
+    with pytest.raises(InputError, match="is truncated"):
+        digits.mnist(0, str(own))
 
 
 @pytest.mark.parametrize("name", dinov2.FILES)

@@ -3,6 +3,7 @@
 A batch file is a run of records: a label byte, then 1,024 bytes each of red, green and blue.
 """
 
+import gzip
 import hashlib
 import logging
 import tarfile
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 
 from rankwise.data.splits import Split, Splits, first_of
-from rankwise.data.storage import data_root, download
+from rankwise.data.storage import data_root, download, read_download
 from rankwise.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ def _find(root: Path) -> tuple[Path, dict[str, bytes]]:
     archive = root / ARCHIVE
     if not archive.is_file():
         _download(archive)
-    return archive, _read_archive(archive)
+    return archive, read_download(archive, _read_archive, URL, MD5)
 
 
 def _download(archive: Path) -> None:
@@ -102,11 +103,12 @@ def _read_archive(path: Path) -> dict[str, bytes]:
     """Into memory, so that no name inside the archive can decide where a file is written."""
     files = {}
     try:
-        with tarfile.open(path, "r:gz") as archive:
+        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             for member in archive:
                 name = PurePosixPath(member.name).name
                 if name in FILES and member.isfile() and (file := archive.extractfile(member)):
                     files[name] = file.read()
+            stream.read()  # gzip checks its CRC only at the end
     except (tarfile.TarError, EOFError, OSError, zlib.error) as error:
         raise InputError(
             f"{path} is truncated or damaged ({error}). Replace it, or delete it to download anew."

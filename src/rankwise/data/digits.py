@@ -4,13 +4,14 @@ import gzip
 import hashlib
 import math
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from rankwise.data.splits import Split, Splits, first_of
-from rankwise.data.storage import data_root, download
+from rankwise.data.storage import data_root, download, read_download
 from rankwise.errors import InputError
 
 URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
@@ -58,16 +59,19 @@ def mnist(
 
 
 def _read_pair(root: Path, prefix: str) -> tuple[torch.Tensor, torch.Tensor]:
-    image_file = _locate(root, f"{prefix}-images-idx3-ubyte")
-    pixels = read_idx(image_file, dimensions=3)
-    label_file = _locate(root, f"{prefix}-labels-idx1-ubyte")
-    labels = read_idx(label_file, dimensions=1)
+    image_file, pixels = _read_file(root, f"{prefix}-images-idx3-ubyte", dimensions=3)
+    label_file, labels = _read_file(root, f"{prefix}-labels-idx1-ubyte", dimensions=1)
     if pixels.shape != (len(labels), 28, 28) or labels.max(initial=0) > 9:
         raise InputError(
             f"{image_file} (shape {pixels.shape}) and {label_file} ({len(labels):,} labels) are "
             "not 28 × 28 images with a digit each. Replace them, or delete them to download anew."
         )
     return torch.tensor(pixels), torch.tensor(labels)
+
+
+def _read_file(root: Path, name: str, dimensions: int) -> tuple[Path, np.ndarray]:
+    path, read = _locate(root, name), partial(read_idx, dimensions=dimensions)
+    return path, read_download(path, read, f"{URL}{name}.gz", MD5[name])
 
 
 def _locate(root: Path, name: str) -> Path:

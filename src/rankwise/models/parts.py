@@ -1,6 +1,7 @@
 """Building data, networks and attacks from their `_target_`."""
 
 import inspect
+import os
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError, first_line
 from rankwise.models import family_of
 from rankwise.nets.layers import Shape
+from rankwise.nets.sizes import weights_within_memory
 from rankwise.processes import make_importable
 from rankwise.record.identity import Config
 from rankwise.record.split import Past
@@ -47,7 +49,7 @@ def resolve(key: str, spec: Config, config: Config) -> "partial[Any]":
     if not spec["_target_"].startswith("rankwise."):  # so an untrusted run cannot add to the path
         make_importable(config.get("source_folders") or ())
     try:
-        return instantiate(spec, _partial_=True, _convert_="all")
+        return instantiate(_uninterpolated(spec), _partial_=True, _convert_="all")
     except InstantiationException as error:
         cause: BaseException = error
         while cause.__cause__:
@@ -57,6 +59,20 @@ def resolve(key: str, spec: Config, config: Config) -> "partial[Any]":
             f"({type(cause).__name__}: {first_line(cause)}). Modules are looked for among the "
             "installed ones, in the working folder and in --config-dir."
         ) from None
+
+
+def _uninterpolated(node: Any) -> Any:
+    """A resolved config in which Hydra finds no `${` to resolve again, as in a file's name.
+
+    Such text is passed as bytes, because `instantiate` undoes an escape before it reads a value.
+    """
+    if isinstance(node, dict):
+        return {key: _uninterpolated(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return list(map(_uninterpolated, node))
+    if isinstance(node, str) and "${" in node:
+        return {"_target_": "os.fsdecode", "_args_": [os.fsencode(node)]}
+    return node
 
 
 def parameter_names(function: Callable[..., Any]) -> tuple[set[str], bool]:
@@ -216,7 +232,8 @@ def _read_data(spec: Config, config: Config, facts: dict[str, Any] | None, past:
 def build_network(role: str, config: Config, in_shape: Shape, out_shape: Shape) -> nn.Module:
     """Build a network, and try it on a batch so that a wrong shape is named before training."""
     key, spec = f"model.{role}", config["model"][role]
-    network = build(key, spec, config, in_shape=in_shape, out_shape=out_shape)
+    with weights_within_memory():
+        network = build(key, spec, config, in_shape=in_shape, out_shape=out_shape)
     if (found := output_shape(key, network, in_shape)) != out_shape:
         raise InputError(f"{key} returns samples of shape {found}, and must return {out_shape}.")
     return network.float().train()

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from rankwise.errors import InputError
+from rankwise.errors import InputError, RunFailed, write_error
 from rankwise.record.files import finite, is_partial, own_folder, write_json, write_text
 from rankwise.record.lock import LOCK, is_free, locked
 from rankwise.record.migrate import migrated_evaluation, migrated_result
@@ -43,9 +43,8 @@ def make_folder(path: Path) -> None:
         raise _unwritable(path, error) from None
 
 
-def _unwritable(path: Path, error: OSError) -> InputError:
-    cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-    return InputError(f"Cannot write to {path}: {cause}. Choose another folder with out=.")
+def _unwritable(path: Path, error: OSError) -> InputError | RunFailed:
+    return write_error(path, error, "Choose another folder with out=.")
 
 
 class RunFolder:
@@ -219,7 +218,5 @@ class RunFolder:
             own_folder(self.evaluations)
             write_json(path, {"format": FORMAT, **content})
         except OSError as error:
-            raise InputError(
-                f"Cannot write to {self.path}: {error.strerror}. Evaluate a copy of the run."
-            ) from None
+            raise write_error(self.path, error, "Evaluate a copy of the run.") from None
         return path

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from hydra.conf import RuntimeConf
-from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 from rankwise.errors import InputError
@@ -108,7 +107,8 @@ def _record_origin(settings: RunSettings, overrides: Sequence[str], folders: Seq
 
 
 def config_folders(runtime: RuntimeConf) -> list[str]:
-    return [each.path for each in runtime.config_sources if each.provider == "command-line"]
+    sources: Any = OmegaConf.to_container(runtime.config_sources)  # a name may hold a ${
+    return [each["path"] for each in sources if each["provider"] == "command-line"]
 
 
 def warn_of_shadowed_files(runtime: RuntimeConf) -> None:
@@ -118,11 +118,6 @@ def warn_of_shadowed_files(runtime: RuntimeConf) -> None:
         for path in sorted(Path(folder).glob("*/*.yaml")):
             if ours.joinpath(path.parent.name).joinpath(path.name).is_file():
                 log.warning("%s is ignored: rankwise has a file of that name. Rename it.", path)
-
-
-def quoted(text: object) -> str:
-    """As one string in Hydra's override grammar."""
-    return QuotedString(str(text), Quote.single).with_quotes()
 
 
 def unknown_key(key: str) -> InputError:

@@ -15,6 +15,7 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, flatten
 from rankwise.record.result import Result
 from rankwise.runs.groups import changed, checked_attack
+from rankwise.runs.quoting import escaped_values
 from rankwise.runs.schema import shipped
 from rankwise.settings.data import FileSettings
 from rankwise.settings.fields import override_key
@@ -55,7 +56,7 @@ def evaluate(
 ) -> Iterator[Evaluation]:
     """One evaluation for each list of overrides. All are checked before the first starts."""
     result = folder.read_finished()
-    requests = [_request(result.config, overrides) for overrides in jobs]
+    requests = [_request(escaped_values(result.config), overrides) for overrides in jobs]
 
     from rankwise.ops.precision import no_tf32
     from rankwise.runs import machine

@@ -31,8 +31,6 @@ def targets_in(node: Any) -> Iterator[str]:
     elif isinstance(node, list):
         for value in node:
             yield from targets_in(value)
-    elif isinstance(node, str) and "${" in node:  # a stored config is resolved, so ours have none
-        yield node
 
 
 def own_modules(config: Config, groups: Sequence[str] = PARTS) -> list[str]:

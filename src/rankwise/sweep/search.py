@@ -29,7 +29,8 @@ from rankwise.errors import Failures, InputError, OutOfTime, RunFailed, first_li
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, fingerprint
 from rankwise.record.trials import read_search, write_search
-from rankwise.runs.config import quoted, warn_of_shadowed_files
+from rankwise.runs.config import warn_of_shadowed_files
+from rankwise.runs.quoting import quoted
 from rankwise.settings.fields import check_rules, override_key
 from rankwise.settings.search import SearchSettings
 from rankwise.sweep.compose import Composer
