@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import re
+import shlex
 import sys
 from contextlib import redirect_stdout
 from functools import partial
@@ -72,7 +73,7 @@ def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
     try:
         result = train(settings, tell=partial(print, flush=True))
     except Interrupted:
-        log.warning("To resume, repeat the command with out=%s", settings.out)
+        log.warning("To resume, repeat the command with out=%s", shlex.quote(settings.out))
         raise
     if result is None:  # another node prints it
         return

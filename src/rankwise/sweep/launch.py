@@ -3,6 +3,7 @@ launcher, because they are done here, from the run folders.
 """
 
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -85,7 +86,7 @@ def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> 
                 launcher, [job for job in jobs if not job.complete], hydra_files
             )
     except Interrupted:
-        log.warning("To resume, repeat the command with out=%s", sweep.path)
+        log.warning("To resume, repeat the command with out=%s", shlex.quote(str(sweep.path)))
         raise
     return failures
 
