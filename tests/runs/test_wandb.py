@@ -8,13 +8,14 @@ import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler
 
+import numpy as np
 import psutil
 import pytest
 import wandb
 
 from rankwise.models.generative.lwgan.model import Lwgan
 from rankwise.runs import tracking
-from support import interrupting, overrides, result, spawn, wandb_files
+from support import interrupting, overrides, result, spawn, wandb_files, without
 
 
 def assert_history_is_whole(run):
@@ -235,3 +236,88 @@ def test_an_online_run_that_times_out_says_so_and_is_synced(cli, serve, monkeypa
     status, err = sync(tmp_path, serve(stand_in(200, bodies)))
     assert status == 0, err
     assert any(b"wandb-summary.json" in body and b"reconstruction_error" in body for body in bodies)
+
+
+HOST, USER = "ward-seven-pc", "annlee"
+
+
+@pytest.fixture
+def own_file(tmp_path, monkeypatch):
+    """A user's table in their home folder, on a machine with a name."""
+    home = tmp_path / USER / "my study"
+    home.mkdir(parents=True)
+    rows = np.random.default_rng(0).normal(size=(400, 2))
+    for name, part in (("a.csv", rows), ("b.csv", rows[:-1])):
+        np.savetxt(home / name, part, delimiter=",", header="age,pay", comments="")
+    wandb.teardown()  # it reads the environment once
+    monkeypatch.setenv("WANDB_HOST", HOST)
+    monkeypatch.setenv("WANDB_USERNAME", USER)
+    yield home / "a.csv"
+    wandb.teardown()
+
+
+def on_file(*extra):
+    base = without("data.n_train", "data.n_validation", "data.n_test")
+    return overrides("data=file", "logger=wandb", *extra, base=base)
+
+
+def queued(folder):
+    """The names and the content of all that waits to be uploaded."""
+    files = [*folder.glob("**/wandb/*run-*/*.wandb"), *folder.glob("**/wandb/*run-*/files/**/*")]
+    return b"".join(path.name.encode() + path.read_bytes() for path in files if path.is_file())
+
+
+def traces_of_the_machine(content, tmp_path):
+    words = (HOST, USER, tmp_path.name, sys.prefix, "requirements.txt", "data=file", "samples_")
+    return {word for word in words if word.encode() in content}
+
+
+def test_wandb_gets_no_host_user_path_command_or_packages(cli, own_file, tmp_path):
+    cli("train", *on_file(f"data.path='{own_file}'", f"out={tmp_path / 'run'}"))
+    assert traces_of_the_machine(queued(tmp_path / "run"), tmp_path) == set()
+    assert b'"path":"a.csv"' in queued(tmp_path / "run")
+
+
+@pytest.mark.slow
+def test_nor_does_it_get_them_online_or_from_a_sweep_over_files(own_file, serve, tmp_path):
+    bodies = []
+    files = f"data.path='{own_file}','{own_file.with_name('b.csv')}'"
+    words = on_file(files, "figures=true", "hydra.launcher.workers=1", f"out={tmp_path / 'sweep'}")
+    process = spawn(
+        "train", "-m", *words, cwd=tmp_path, env=logged_in(serve(stand_in(200, bodies)))
+    )
+    _, err = process.communicate(timeout=240)
+    assert (process.returncode, "/team/rankwise/runs/" in err) == (0, True), err
+    sent = b"".join(bodies)
+    assert b"figures/real" in sent
+    assert traces_of_the_machine(sent, tmp_path) == set()
+    tables = b"".join(path.read_bytes() for path in tmp_path.glob("sweep/wandb/**/media/**/*.json"))
+    assert b"b.csv" in tables
+    assert traces_of_the_machine(tables, tmp_path) == set()
+
+
+@pytest.mark.slow
+def test_sync_writes_an_older_queue_again_before_it_uploads(
+    cli, own_file, serve, monkeypatch, tmp_path
+):
+    with monkeypatch.context() as older:
+        older.setattr(tracking, "ANONYMOUS", {"x_disable_stats": True})
+        older.setattr(tracking, "LOCAL_KEYS", ())
+        older.setattr(tracking, "without_paths", lambda value, *_: value)
+        older.setattr(tracking, "SCREENED", "older")
+        older.setattr("rankwise.report.runs.withholds_records", lambda *_: False)
+        words = on_file(f"data.path='{own_file}'", "figures=true", "hydra.launcher.workers=1")
+        cli("train", "-m", *words, "seed=0,1", "out=run")
+    assert {HOST, USER, "samples_"} <= traces_of_the_machine(queued(tmp_path / "run"), tmp_path)
+    shutil.copytree(tmp_path / "run/seed-1/wandb", tmp_path / "run/no_record/wandb")
+    stored = result(tmp_path / "run/seed-0")
+
+    bodies = []
+    status, err = sync(tmp_path, serve(stand_in(200, bodies)))
+    assert (status, "1 of 4 W&B runs were left out" in err, "no_record" in err) == (1, True, True)
+    shutil.rmtree(tmp_path / "run/no_record")
+    assert len(list(tmp_path.glob("run/**/*.wandb.synced"))) == 3
+    assert traces_of_the_machine(b"".join(bodies) + queued(tmp_path / "run"), tmp_path) == set()
+    assert any(stored["id"].encode() in body for body in bodies)
+    assert_history_is_whole(tmp_path / "run/seed-0")
+    assert result(tmp_path / "run/seed-0") == stored

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from pages import page_data, panel
-from rankwise.models import FAMILIES
+from rankwise.models import FAMILIES, previews
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.sampling import Sampler
 from rankwise.nets import mlp
@@ -44,11 +44,11 @@ PROJECTIONS = {("report", "projection"), ("wandb", "figure")}
 IMAGES = {("report", "image"), ("report", "figure"), ("wandb", "figure")}
 NAMES = {("report", "ID")}
 QUICK = [
-    ("wae", "narrow", ROWS),
     ("classifier", "narrow", ROWS | NAMES),
     ("wae", "zip", IMAGES | NAMES),
 ]
 SLOW = [
+    ("wae", "narrow", ROWS),
     ("lwgan", "wide", PROJECTIONS),
     ("lwgan", "folder", IMAGES | NAMES),
     ("lwgan", "dataset", IMAGES),
@@ -121,9 +121,7 @@ def test_a_sweep_shares_no_records(cli, tmp_path):
     assert planted.leaks(tmp_path / "sweep") >= ROWS | {("wandb", "row")}
 
 
-@pytest.mark.parametrize(
-    ("data", "kind"), [pytest.param("narrow", "row", marks=pytest.mark.slow), ("zip", "image")]
-)
+@pytest.mark.parametrize(("data", "kind"), [("narrow", "row"), ("zip", "image")])
 def test_a_generator_that_learned_its_data_by_heart_gives_none_of_it_away(
     cli, monkeypatch, tmp_path, data, kind
 ):
@@ -146,8 +144,6 @@ def test_a_generator_that_learned_its_data_by_heart_gives_none_of_it_away(
 
 
 def test_what_a_new_model_draws_is_withheld_until_it_is_listed(cli, monkeypatch, tmp_path):
-    from rankwise.models import previews
-
     def preview(self, data, metrics):
         return previews.image_previews({"Nearest real images": data.train.x[:9]})
 

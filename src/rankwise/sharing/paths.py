@@ -31,8 +31,7 @@ def without_paths(value: Any, settings: Any = None) -> Any:
             return [cut(each) for each in item]
         if not isinstance(item, str):
             return item
-        if item in paths:
-            return replacements[item]
+        item = replacements[item] if item in paths else item
         for text in longest_first:
             if "/" not in text or text.count("/") > 1:  # "/data" is also a part of "train/data"
                 item = item.replace(text, replacements[text])

@@ -49,7 +49,8 @@ def shared_preview(preview: Preview, metrics: Mapping[str, Any]) -> dict[str, An
         shared["class_densities"] = _class_densities(preview["boundary"])
     if "local_dimension" in preview:
         stored = preview["local_dimension"]
-        groups = _by_value(stored["points"], stored["dimensions"], "dimension")
+        points, local = _array(stored["points"]), np.array(stored["dimensions"])
+        groups = {f"dimension {value}": points[local == value] for value in np.unique(local)}
         shared["dimension_densities"] = density(groups)
     return {key: value for key, value in shared.items() if value}
 
@@ -57,11 +58,6 @@ def shared_preview(preview: Preview, metrics: Mapping[str, Any]) -> dict[str, An
 def _array(points: Any) -> np.ndarray:
     """JSON has null for a value that is not finite."""
     return np.array(points, float)
-
-
-def _by_value(points: Any, values: list[int], noun: str) -> dict[str, np.ndarray]:
-    rows, column = _array(points), np.array(values)
-    return {f"{noun} {value}": rows[column == value] for value in sorted(set(values))}
 
 
 def _generated_images(preview: Preview, metrics: Mapping[str, Any]) -> dict[str, str]:
@@ -116,10 +112,10 @@ def _columns(preview: Preview) -> dict[str, Any]:
 
 
 def _marginal(name: str, *figures: float | None) -> list[Any]:
-    """Moments to two digits of the spread. In full, those of a sparse column give its one value."""
+    """Moments to three digits of the spread. In full, a sparse column's would give its value."""
     *moments, distance = figures
     spread = max(each or 0 for each in moments[2:])
-    digits = 1 - math.floor(math.log10(spread)) if spread else 6
+    digits = 2 - math.floor(math.log10(spread)) if spread else 6
     return [name, *(each and round(each, digits) for each in moments), distance]
 
 
@@ -151,16 +147,19 @@ def _histogram(stored: list[list[float]], rows: int) -> list[list[float | None]]
     ]
 
 
+def class_density(rows: Preview, classes: int) -> Density | None:
+    """Of the `points` in the plane, by their `labels`."""
+    points, labels = _array(rows["points"]), np.array(rows["labels"])
+    return density({f"class {k}": points[labels == k] for k in range(classes)})
+
+
 def _class_densities(boundary: Preview) -> dict[str, Any]:
     """The classes' densities, and the network's margins on their grid.
 
-    The stored margins span the rows' extremes, so they are interpolated to the grid's limits.
+    The stored margins may span the rows' extremes, so they are interpolated to the grid's limits.
     """
-    rows = boundary.get("population") or boundary
     margins = _array(boundary["margins"])
-    points, labels = _array(rows["points"]), np.array(rows["labels"])
-    found = density({f"class {k}": points[labels == k] for k in range(len(margins))})
-    if found is None:
+    if (found := class_density(boundary.get("population") or boundary, len(margins))) is None:
         return {}
     size = margins.shape[1]
     across, up = (

@@ -1,5 +1,6 @@
 """What a report shows of one classifier: its boundary in the plane, or some attacked images."""
 
+from itertools import product
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from rankwise.models.classifier.attack import build_attack, evaluation_attack
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
 from rankwise.sharing import is_own_data
-from rankwise.sharing.densities import TAIL
+from rankwise.sharing.previews import class_density
 
 POINTS = 300
 GRID_SIZE = 40
@@ -25,10 +26,10 @@ def preview(model: nn.Module, data: Splits, config: Config) -> dict[str, Any]:
         shown = held_out[:POINTS]
         if not is_own_data(config, data.stand_in):
             return {"boundary": _boundary(model, shown, shown.x)}
-        rows = previews.population(data)
-        bulk = rows.x.quantile(torch.tensor([TAIL, 1 - TAIL]), dim=0)
-        boundary = _boundary(model, shown, torch.cat([shown.x, bulk]))
-        return {"boundary": boundary | {"population": _labelled(rows)}}
+        rows = _labelled(previews.population(data))
+        grid = class_density(rows, data.classes)
+        reach = torch.tensor(list(product(grid.x, grid.y))).float() if grid else shown.x
+        return {"boundary": _boundary(model, shown, reach) | {"population": rows}}
     attack, shown = (
         build_attack(evaluation_attack(config), data, config),
         held_out[: previews.IMAGES].in_memory(),

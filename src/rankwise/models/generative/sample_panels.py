@@ -8,7 +8,7 @@ import numpy as np
 from rankwise.report import densities, plots
 from rankwise.report.panels import Panel, Picture, Plot, Table
 from rankwise.report.runs import RunRow
-from rankwise.sharing.densities import Density
+from rankwise.sharing.densities import MIN_ROWS, Density
 from rankwise.sharing.previews import Plane
 
 
@@ -45,7 +45,8 @@ def _plane_panels(planes: Sequence[Plane]) -> list[Panel]:
         real.append(densities.plot(f"Real{pair}", plane.real, plane.axes))
         title, drawn = f"Generated{pair}", plane.generated
         if isinstance(drawn, Density):
-            generated.append(densities.plot(title, drawn, plane.axes, colour=1))
+            text = "Single rows might copy real ones."
+            generated.append(densities.plot(title, drawn, plane.axes, text, colour=1))
         elif drawn is not None:
             points = [[float(f"{value:.9g}") for value in row] for row in drawn]
             figure = plots.cloud(points, 1, plane.axes, densities.limits(plane.real))
@@ -78,7 +79,8 @@ def table_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
         for trace in traces:
             trace["line"]["shape"] = "hvh"
         figure = plots.figure(traces, plots.axis(name), plots.axis("Share of rows"), height=240)
-        panels.append(Plot(f"Marginal of {name}", figure))
+        gaps = f"A gap is a bin with fewer than {MIN_ROWS} real rows." * (None in shares[0])
+        panels.append(Plot(f"Marginal of {name}", figure, gaps))
     real, generated = preview["correlations"]
     if real:
         traces = [

@@ -160,8 +160,9 @@ def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
         [_map(**preview["local_dimension"])] if "local_dimension" in preview else []
     )
     if counted := preview.get("dimension_densities"):
-        names = ", ".join(name for name, counts in counted.counts.items() if counts.any())
-        text = f"Rows of {names}; local_dimension.csv has each row's."
+        text = "local_dimension.csv has each row's."
+        if len(counted.counts) == 1:  # so there is no legend
+            text = f"All of {next(iter(counted.counts))}."
         found.append(densities.plot("Local dimension", counted, MAP_AXES, text))
     if by_class := run.metrics.get("dimension_by_class"):
         found.append(Table("By class", ["Class", "Dimension"], list(map(list, by_class.items()))))

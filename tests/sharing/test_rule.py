@@ -1,0 +1,133 @@
+"""The parts of the rule for shared files, each against a direct count or a known answer."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rankwise.data.splits import Split, Splits
+from rankwise.models.generative.screening import copies
+from rankwise.record.result import Result
+from rankwise.runs.schema import shipped
+from rankwise.sharing import withholds_records
+from rankwise.sharing.densities import MIN_ROWS, density
+from rankwise.sharing.paths import without_paths
+from rankwise.sharing.previews import shared_preview
+from rankwise.sharing.text import shared_error, shared_notes, shared_warning
+
+
+def test_only_built_in_data_is_public():
+    results = {name: Result({"data": node}) for name, node in shipped("data").items()}
+    own = {name for name, result in results.items() if withholds_records(result)}
+    assert own == {"file", "image_file", "own", "own_images"}
+    assert withholds_records(Result(results["celeba"].config, stand_in=True))
+    assert withholds_records(Result({"data": {"name": "mnist", "_target_": "my.digits"}}))
+    assert not withholds_records(Result(results["file"].config | {"show_data": True}))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 600), st.sampled_from([1e-6, 1, 1e7]), st.booleans())
+def test_a_density_shows_true_counts_and_none_of_few_rows(seed, rows, unit, discrete):
+    rng = np.random.default_rng(seed)
+    points = unit * (rng.poisson(0.4, (rows, 2)) if discrete else rng.standard_t(2, (rows, 2)))
+    found = density({"all": points})
+    if found is None:
+        assert rows < 60
+        return
+    for (j, i), count in np.ndenumerate(found.counts["all"]):
+        low, high = ([found.x[i + k], found.y[j + k]] for k in (0, 1))
+        last = [i == len(found.x) - 2, j == len(found.y) - 2]
+        inside = ((points >= low) & ((points < high) | ((points == high) & last))).all(1).sum()
+        assert count == (inside if inside >= MIN_ROWS else 0)
+
+
+def test_how_far_an_outlier_lies_leaves_no_trace():
+    rng = np.random.default_rng(0)
+    points, shown = rng.normal(size=(400, 2)), []
+    for far in (50.0, 7654321.0):
+        points[0] = far
+        clouds = {"Real": points.tolist(), "Generated": points.tolist()}
+        screened = {"points": [[0.1, 0.2], [far, 0.0]], "copies": [False, False]}
+        preview = {"axes": ["a", "b"], "points": clouds, "screened_points": screened}
+        shown.append(repr(shared_preview(preview, {})))
+    assert shown[0] == shown[1]
+
+
+def test_a_histogram_has_no_thin_bin_and_no_exact_end():
+    values = np.append(np.random.default_rng(0).normal(size=199), 9.87654)
+    counts, edges = np.histogram(values, 24)
+    stored = [((edges[1:] + edges[:-1]) / 2).tolist(), *[(counts / 200).tolist()] * 2]
+    preview = {"compared_rows": [200, 200], "marginals": [], "correlations": [[], []]}
+    shared = shared_preview(preview | {"histograms": {"a": stored}}, {})
+    centres, real, _ = shared["histograms"]["a"]
+    assert min(share for share in real if share) * 200 >= MIN_ROWS
+    assert sum(filter(None, real)) > 0.85
+    assert max(centres) < 3
+    assert all(centre == round(centre, 1) for centre in centres)
+
+
+def test_a_boundary_keeps_its_place_on_the_densitys_grid():
+    points = np.random.default_rng(0).uniform(0, 10, (2000, 2))
+    xs, ys = np.meshgrid(np.linspace(-1.234, 12.345, 40), np.linspace(-2.345, 11.234, 40))
+    lead = 100 * (xs - 2 * ys)
+    boundary = {"limits": [[-1.234, 12.345], [-2.345, 11.234]], "margins": [lead, -lead]}
+    boundary |= {"points": points, "labels": (points[:, 0] < 2 * points[:, 1]).astype(int)}
+    shared = shared_preview({"boundary": boundary}, {})["class_densities"]
+    xs, ys = np.meshgrid(*[np.linspace(0, 10, 40)] * 2)
+    np.testing.assert_allclose(shared["margins"][0], 100 * (xs - 2 * ys), atol=0.5)
+
+
+@pytest.mark.parametrize(("near_copies", "titles"), [(0.0, ["Generated"]), (0.002, []), (None, [])])
+def test_unscreened_images_pass_only_if_the_run_found_no_copy(near_copies, titles):
+    preview = {"images": dict.fromkeys(["Real", "Generated", "Reconstructed"], "png"), "new": 1}
+    shared = shared_preview(preview, {"near_copies": near_copies})
+    assert shared == ({"images": dict.fromkeys(titles, "png")} if titles else {})
+
+
+def test_copies_are_found_in_any_split_mirrored_faded_or_repeated():
+    x = torch.rand(130, 1, 8, 8, generator=torch.Generator().manual_seed(0))
+    x[:10] = x[0]
+    data = Splits(Split(x[:100]), Split(x[100:110]), Split(x[110:120]))
+    made = torch.stack([x[0] + 0.01, x[50].flip(-1), 0.25 + x[105] / 2, x[115]])
+    assert copies(made, data).all()
+    assert not copies(x[120:], data).any()
+
+
+def test_texts_lose_what_they_quote_of_the_data():
+    notes = [
+        "300 samples × 2 features",
+        "Set aside 1 ID column: patient_id.",
+        "Removed 2 duplicates: ann/1.png, bob/2.png.",
+        "Test file: Ignored 1 file, hidden or not an image: ann.txt.",
+        "Numbered 2 classes from 0: ann, bob.",
+        "A new kind of note, about ann.",
+    ]
+    assert shared_notes(notes) == [
+        *notes[:2],
+        "Removed 2 duplicates.",
+        "Test file: Ignored 1 file, hidden or not an image.",
+        "Numbered 2 classes from 0.",
+        "result.json has 1 more note on the data.",
+    ]
+    few = "Classes with under 20 different samples get no dimension"
+    assert shared_warning(f"{few}: ann, bob.") == f"{few}."
+    assert "ann" not in shared_error("OSError: cannot identify image file 'ann.png'")
+    diverged = "The term `loss` became nan at step 3."
+    assert shared_error(diverged) == diverged
+
+
+def test_paths_are_cut_to_their_last_part():
+    settings = {"path": "/home/ann lee/study 1/a.csv", "root": "/data", "weights": "nets/w.pt"}
+    texts = {
+        "for /home/ann lee/study 1/a.csv, seed=0": "for a.csv, seed=0",
+        "data.path-home-ann-lee-study-1-a.csv": "data.path-a.csv",
+        "Found 3 in /mnt/ann/cifar.": "Found 3 in cifar.",
+        "ε = 8/255 on train/data, https://example.org/a/b": None,
+    }
+    assert without_paths(settings) == {"path": "a.csv", "root": "data", "weights": "nets/w.pt"}
+    assert without_paths(list(texts), settings) == [cut or text for text, cut in texts.items()]
+    job = {"path": "/home/ann/a.csv", "out": "/runs/data.path-home-ann-a.csv"}
+    assert without_paths(job) == {"path": "a.csv", "out": "data.path-a.csv"}
+    assert "ann" not in json.dumps(without_paths({"a": [{"b": "~/ann/x"}]}))
