@@ -46,5 +46,15 @@ def main(arguments: list[str]) -> None:
 
 def _sync(logs: list[Path], options: list[str]) -> None:
     command = [sys.executable, "-m", "wandb", "sync", "--yes", "--no-skip-online", *options]
-    if subprocess.run([*command, *map(str, logs)], check=False).returncode:
+    # Its lines go through our own output, so a reader that leaves does not end the upload.
+    with subprocess.Popen(
+        [*command, *map(str, logs)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as upload:
+        for line in upload.stdout or ():
+            print(line, end="", file=sys.stderr, flush=True)
+    if upload.returncode:
         raise RunFailed("`wandb sync` did not upload everything. Check `wandb login`, and repeat.")

@@ -31,7 +31,7 @@ def _anchored(word: str, flat: dict[str, Any], run: RunRow) -> str:
         starts = [Path(run.working_folder)] * bool(run.working_folder)
         for start in (*starts, *run.path.resolve().parents, Path.cwd()):
             if (path := start / flat[key]).exists():
-                return f"{word.partition('=')[0]}={_typed(str(path))}"
+                return f"{word.partition('=')[0]}={path}"  # a name that exists needs no quotes
     return word
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rankwise.errors import InputError
+from rankwise.errors import InputError, write_error
 from rankwise.record.files import no_formula, own_name, write_text
 from rankwise.report.exports import as_text
 from rankwise.report.panels import Views
@@ -36,7 +36,7 @@ def summarize(folder: Path, views: Views) -> list[str]:
         for view, own in by_view(runs).items():
             lines += view.conclude(own, keys, found)
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Use a copy of it.") from None
+        raise write_error(folder, error, "Use a copy of it.") from None
     return [*lines, *left_out(found), f"Summary: {path}"]
 
 

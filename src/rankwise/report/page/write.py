@@ -14,7 +14,7 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from rankwise.errors import InputError
+from rankwise.errors import write_error
 from rankwise.estimates import Estimate
 from rankwise.record.files import finite, own_folder, own_name, write_text
 from rankwise.report import plots
@@ -55,7 +55,7 @@ def write_report(
                 own_folder(path.parent)
             write_text(path, text)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another -o.") from None
+        raise write_error(path, error, "Choose another -o.") from None
     return list(files)
 
 
