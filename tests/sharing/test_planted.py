@@ -9,7 +9,7 @@ import planted
 import pytest
 import torch
 
-from pages import page_data, panel
+from pages import own_text, page_data, panel
 from rankwise.models import FAMILIES, previews
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.sampling import Sampler
@@ -99,6 +99,7 @@ def test_records_are_shared_only_under_show_data(cli, tmp_path, family, data, ex
         *("report.html", "tables", "wandb", "tensorboard")
     }
     assert planted.leaks(run) == set()
+    assert "more note" not in own_text(run)  # each kind of note is known, so none is withheld
     assert list(run.glob("figures/*.png")) or family == "trained"
 
     cli(*command(family, data, "out=run", "show_data=true"))
