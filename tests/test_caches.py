@@ -3,9 +3,12 @@
 import ctypes
 import gzip
 import hashlib
+import os
 import shutil
+import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 import torch
@@ -15,6 +18,7 @@ from rankwise.errors import InputError
 from rankwise.metrics.images import classifier, dinov2
 from rankwise.models.classifier.kernel import library
 from rankwise.record.cache import read_cached, write_cached
+from rankwise.training.compile_cache import drop_damaged_kernels
 from support import write_mnist
 
 
@@ -65,6 +69,23 @@ def test_a_truncated_kernel_is_rebuilt_before_it_is_loaded(user_cache, monkeypat
     damage(path, DAMAGES["truncated"])
     assert compiled((2, 2)).train
     assert (len(builds), len(path.read_bytes())) == (2, len(whole))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")
+def test_only_damaged_kernels_leave_torchs_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    whole = Path(torch._C.__file__).read_bytes()
+    kept = {f"aa/c{'a' * 51}.main.so": whole, "aa/mine.so": b""}
+    damaged = {
+        f"{kind[:2]}/c{'b' * 51}.so": DAMAGES[kind](whole)
+        for kind in ("truncated", "empty", "zeroed")
+    }
+    for name, content in (kept | damaged).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+        os.utime(tmp_path / name, (1, 1))
+    drop_damaged_kernels()
+    assert set(tmp_path.glob("*/*")) == {tmp_path / name for name in kept}
 
 
 def test_a_damaged_feature_classifier_is_trained_again(user_cache):
