@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from rankwise.attacks.modules import logits_of
 from rankwise.models.classifier.algorithm import Classifier
 from rankwise.models.classifier.model import Model
-from rankwise.nets import AllConv, ConstrainedMlp
+from rankwise.nets import AllConv, ConstrainedMlp, Quantized, SmallCnn
 from rankwise.ops.precision import first_layer_in_fp32, no_tf32
 from support import TINY_CLASSIFIER, without
 
@@ -36,6 +36,21 @@ def test_only_the_first_layer_of_our_networks_escapes_bf16(build):
         net(torch.rand(3, 1, 8, 8))
     assert types.seen[0] == torch.float32
     assert set(types.seen[1:]) == {torch.bfloat16}
+
+
+@pytest.mark.parametrize("channels", [[2], [2, 2]])
+def test_the_small_cnn_takes_its_pixels_in_fp32(channels):
+    net = SmallCnn((1, 8, 8), (2,), channels, [4])
+    with torch.autocast("cpu", torch.bfloat16), LayerTypes() as types:
+        net(torch.rand(3, 1, 8, 8))
+    assert (types.seen[0], types.seen[-1]) == (torch.float32, torch.bfloat16)
+
+
+def test_a_quantised_network_is_the_same_under_autocast():
+    net, x = Quantized((1, 12, 12), (2,), [4], channels=[2]), torch.rand(3, 1, 12, 12)
+    with torch.autocast("cpu", torch.bfloat16):
+        logits = net(x)
+    assert logits.equal(net(x))
 
 
 def test_a_small_attack_survives_bf16_in_any_network():

@@ -102,7 +102,8 @@ class ConstrainedMlp(nn.Module):
         """
         x = x.flatten(1).T
         for j, (W, bias) in enumerate(layers):
-            with no_autocast(x) if j == 0 else nullcontext():  # bf16 would round an attack away
+            # bf16 would round an attack away. Features from earlier layers are halved already.
+            with no_autocast(x) if j == 0 and x.dtype == W.dtype else nullcontext():
                 x = W @ x if bias is None else torch.addmm(bias.unsqueeze(1), W, x)
             if j < len(self.hidden):
                 x = self.activation(x)

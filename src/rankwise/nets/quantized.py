@@ -125,15 +125,16 @@ class Quantized(nn.Module):
         """It has no dropout."""
 
     def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
-        """The network as a pure function."""
-        x = self.front(x)
-        for j, (plan, (W, bias)) in enumerate(zip(self.planned, layers, strict=True)):
-            x = self.activation(x) if j else x
-            if W.ndim == 4:
-                x = functional.conv2d(x, W, bias)
-                x = functional.max_pool2d(x, 2) if plan.pooled else x
-            else:
-                x = functional.linear(x.flatten(1), W, bias)
+        """The network as a pure function, in fp32: half precision would round its weights again."""
+        with no_autocast(x):
+            x = self.front(x)
+            for j, (plan, (W, bias)) in enumerate(zip(self.planned, layers, strict=True)):
+                x = self.activation(x) if j else x
+                if W.ndim == 4:
+                    x = functional.conv2d(x, W, bias)
+                    x = functional.max_pool2d(x, 2) if plan.pooled else x
+                else:
+                    x = functional.linear(x.flatten(1), W, bias)
         return x
 
     def forward(self, x: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 
 import torch
@@ -123,8 +124,9 @@ class SmallCnn(nn.Module):
     def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
         """The network as a pure function."""
         x, count = self.pixels(x).to(memory_format=torch.channels_last), len(self.convs)
-        for kernel, bias in layers[:count]:
-            x = self.head.activation(functional.conv2d(x, kernel, bias, STRIDE, PADDING))
+        for j, (kernel, bias) in enumerate(layers[:count]):
+            with no_autocast(x) if j == 0 else nullcontext():  # bf16 would round an attack away
+                x = self.head.activation(functional.conv2d(x, kernel, bias, STRIDE, PADDING))
         return self.head.run(layers[count:], masks, x)
 
     def forward(self, x: Tensor) -> Tensor:
