@@ -16,6 +16,7 @@ from rankwise.attacks.threat import Threat
 from rankwise.errors import InputError
 from rankwise.ops.chunks import joined
 from rankwise.ops.precision import no_tf32
+from rankwise.ops.recurrent import differentiable_rnns
 from rankwise.settings.attack import parse_norm, parse_size
 
 # To bound memory, a batch has at most this many input values, and this many samples.
@@ -48,7 +49,12 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
         elif any(each.is_inference() for each in tensors):  # autograd cannot use those
             model = copy.deepcopy(model)
         like = next(model.parameters(), x.float()).new_empty(0)
-        with evaluating(model), torch.autocast(like.device.type, enabled=False), no_tf32():
+        with (
+            evaluating(model),
+            torch.autocast(like.device.type, enabled=False),
+            no_tf32(),
+            differentiable_rnns(model),
+        ):
             yield as_logits(model, x[:PROBES].to(like)), like
 
 

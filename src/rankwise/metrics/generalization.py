@@ -11,6 +11,7 @@ from rankwise.metrics.distances import wasserstein_1
 from rankwise.metrics.latent import LatentModel
 from rankwise.metrics.reconstruction import reconstruction_errors
 from rankwise.ops.penalties import Network
+from rankwise.ops.recurrent import differentiable_rnns
 
 SLOPE_POINTS, POWER_STEPS = 32, 8
 
@@ -59,7 +60,7 @@ def rademacher(points: Tensor) -> float:
 def largest_slope(network: Network, points: Tensor, stream: torch.Generator) -> float:
     """By power iteration on each point's Jacobian J. Jv comes from differentiating Jᵀu by u."""
     points = points[:SLOPE_POINTS].clone().requires_grad_()
-    with torch.enable_grad():
+    with torch.enable_grad(), differentiable_rnns(network):
         outputs = network(points)
         u = torch.randn(outputs.shape, generator=stream).to(outputs).requires_grad_()
         (pulled,) = torch.autograd.grad(outputs, points, u, create_graph=True)

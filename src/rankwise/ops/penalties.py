@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rankwise.ops.precision import no_autocast, widen
+from rankwise.ops.recurrent import differentiable_rnns
 
 Network = Callable[[Tensor], Tensor]
 
@@ -24,7 +25,7 @@ def _input_gradient(f: Network, x: Tensor) -> Tensor:
     """`torch.func.grad` where a transform needs it. Autograd is quicker, and takes any network."""
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return torch.func.grad(lambda points: f(points).sum())(x)
-    with torch.enable_grad():
+    with torch.enable_grad(), differentiable_rnns(f):
         points = x if x.requires_grad else x.detach().requires_grad_()
         return torch.autograd.grad(f(points).sum(), points, create_graph=True)[0]
 
