@@ -64,6 +64,16 @@ def test_the_estimator_fits_beside_a_gpu_that_cannot_be_used(cards, accelerator,
     assert tried == tries
 
 
+@pytest.mark.parametrize(("native", "expected"), [(True, "bf16-mixed"), (False, "16-mixed")])
+def test_mixed_precision_is_the_default_on_cuda_alone(monkeypatch, native, expected):
+    cards = [(7, 5), (8, 0)] if native else [(8, 0), (7, 5)]
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: cards[device.index])
+    assert devices.choose_precision("auto", torch.device("cuda", 1)) == expected
+    assert devices.choose_precision("auto", torch.device("cuda", 0)) != expected
+    assert devices.choose_precision("32", torch.device("cuda")) == "32-true"
+    assert devices.choose_precision("auto", torch.device("cpu")) == "32-true"
+
+
 def test_each_rank_tries_only_its_own_gpu(cards, monkeypatch):
     tried = cards([True] * 4)
     monkeypatch.setenv("LOCAL_RANK", "1")
@@ -152,21 +162,3 @@ def test_dropout_masks_are_drawn_where_the_batch_is(monkeypatch):
         assert net.draw_masks(x.to("meta"), generator().manual_seed(seed)).shape == masks.shape
     assert {device.type for device in made} == {kind for kind, _ in drawn} == {"meta"}
     assert drawn[0] == drawn[1] != drawn[2]
-
-
-@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-def test_every_job_compiles_afresh_and_its_trial_is_what_it_trains_with(monkeypatch, precision):
-    graphs, compile = [], torch.compile
-
-    def backend(graph, _):
-        graphs.append(graph)
-        return graph
-
-    monkeypatch.setattr(torch, "compile", lambda f, **keys: compile(f, backend=backend, **keys))
-    with torch._dynamo.config.patch(recompile_limit=2):
-        for job in range(1, 4):
-            network, x = nn.Sequential(nn.Linear(job, 2)), torch.zeros(4, job)
-            devices.compile_in_place({network: x}, precision)
-            with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16-mixed"):
-                network(x)
-            assert len(graphs) == job

@@ -40,4 +40,4 @@ def _train(settings: RunSettings, place: Place, line: Line) -> None:
             with suppress(TimeoutError):
                 check_ending(line.hear(LAST_WORD_SECONDS))
             raise
-        check_ending(line.hear())
+    check_ending(line.hear())

@@ -21,6 +21,9 @@ from rankwise.runs.nodes import Place
 from rankwise.settings.run import RunSettings
 from rankwise.signals import hiding_warnings, shielding_children
 
+LEAVING_SECONDS = 10.0
+"""How long each other rank gets to end by itself after the last step."""
+
 
 @contextmanager
 def followers(
@@ -43,16 +46,35 @@ def followers(
             threading.Thread(target=_watch, args=(processes, over), daemon=True).start()
         os.environ.update(own)  # tells Lightning that the ranks exist
         yield
+        over.set()
+        _leave_group()
+        for process in processes:
+            process.join(LEAVING_SECONDS)
     finally:
         over.set()
         for process in filter(lambda process: process.pid, processes):
             process.kill()  # they hold nothing that rank 0 lacks
             process.join()
-        if torch.distributed.is_initialized():
-            torch.distributed.destroy_process_group()
+        _abort_group()
         for name in own:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def _leave_group() -> None:
+    """After a training that ended well. Under NCCL every rank must do this, and be alive for it."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
+def _abort_group() -> None:
+    """After an error or a signal, when the other ranks may be gone and NCCL would wait for them."""
+    if not torch.distributed.is_initialized():
+        return
+    if torch.distributed.get_backend() == "nccl":
+        torch.distributed.distributed_c10d._abort_process_group()
+    else:
+        torch.distributed.destroy_process_group()
 
 
 def _alone(ranks: int) -> Place:
@@ -84,3 +106,4 @@ def _as_rank(
     die_with_parent()
     os.environ.update(variables)
     follow(settings)
+    _leave_group()

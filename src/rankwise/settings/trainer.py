@@ -90,7 +90,9 @@ class TrainerSettings(DeviceSettings):
         Rule(lambda d: d in (True, False, "warn"), "true, false or warn"),
     )
     compile: bool | None = setting(
-        None, "Compile Q and G, or a tiny classifier's whole step. Null: where it pays."
+        None,
+        "Compile a generative model's losses, or a tiny classifier's whole step. Null: where it "
+        "pays. `false` also turns CUDA graphs off.",
     )
     enable_progress_bar: bool = setting(True, "Show progress on standard error.")
 

@@ -1,7 +1,7 @@
 """An algorithm as the engine sees it: its updates, its place among its steps, and its history."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -44,6 +44,10 @@ class Update(NamedTuple):
     share: float = 1.0
     last: bool = True
     """Where batches accumulate, each has its share of the gradient, and only the last one steps."""
+    variant: Hashable = None
+    """Whatever else decides which operations `loss` runs. Each variant has its own CUDA graph."""
+    precomputed: Callable[[], Tensors] = dict
+    """Inputs that spare `loss` from waiting for a GPU. It must give the same without them."""
 
 
 Groups = list[tuple[list[nn.Parameter], float]]
@@ -71,6 +75,12 @@ class Algorithm:
     """The column that `early_stopping` and `best` follow by default."""
     validates = False
     """Whether rows hold `validation()`, and so each validation adds one."""
+    compiles = False
+    """Whether the losses from step 1 on go through `torch.compile`."""
+    capturable = False
+    """Whether a CUDA graph can stand for each loss: its tensors' values decide no branch, and it
+    reads nothing else that changes, apart from the update's `variant`.
+    """
 
     def __init__(self, nets: nn.Module, run: RunSettings, samples: int, lead_in: int = 0) -> None:
         self.nets, self.run, self.pace = nets, run, Pace(run, samples)
@@ -88,6 +98,8 @@ class Algorithm:
         """The run's scheduler, if it replaces the `decay` of the updates."""
         self.schedules: dict[torch.optim.Optimizer, Any] = {}
         self.device = torch.device("cpu")
+        self.from_first_rank: Callable[[Row], Row] = lambda row: row
+        """Under DDP, rank 0's version of a row, so that all ranks stop and schedule alike."""
 
     def chosen_optimizer(self, groups: Groups, *betas: Sequence[float]) -> torch.optim.Optimizer:
         """The run's `optimizer`, on the run's `scheduler` if it has one."""
@@ -152,9 +164,7 @@ class Algorithm:
     def take_step(self, step: int, engine: "Engine") -> None:
         for update in self.updates(step, self.stream(step)):
             given = engine.own_rows(update.batch) | update.numbers
-            loss = update.loss(self.nets, given)
-            engine.descend(update, loss.total)
-            terms = loss.terms
+            terms = engine.minimise(update, given | update.precomputed())
             if update.after:
                 with torch.no_grad():
                     terms = terms | update.after(self.nets, given | terms)
@@ -179,7 +189,9 @@ class Algorithm:
             means = self.history.close_window()
             if step > 0:
                 row = means | self.validation() if self.validates else means
-                self.history.rows.append({"step": step, **self.summarise(row)})
+                self.history.rows.append(
+                    {"step": step, **self.from_first_rank(self.summarise(row))}
+                )
         self.step = step
 
     def snapshot(self, optimizers: list[Any], loss_scaler: Any = None) -> dict[str, Any]:

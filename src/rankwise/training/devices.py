@@ -2,8 +2,6 @@
 
 import logging
 import os
-from collections.abc import Callable
-from copy import deepcopy
 from functools import cache
 
 import torch
@@ -16,7 +14,6 @@ log = logging.getLogger(__name__)
 
 RESIDENT_SHARE = 0.4
 """A training set stays on the GPU if it takes at most this share of the free memory."""
-HALF_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 def choose_device(trainer: DeviceSettings) -> torch.device:
@@ -96,36 +93,12 @@ def gather(samples: Tensor, rows: Tensor, device: torch.device) -> Tensor:
     return send(samples[send(rows, samples.device)], device)
 
 
+def has_only_known_layers(nets: nn.Module) -> bool:
+    """False if there is a user's own module among them, whose `forward` could do anything."""
+    return all(type(each).__module__.startswith(("torch.", "rankwise.")) for each in nets.modules())
+
+
 def use_channels_last(nets: nn.Module) -> None:
     """Unless there is a user's own module among them, which may `view` its feature maps."""
-    if all(type(each).__module__.startswith(("torch.", "rankwise.")) for each in nets.modules()):
+    if has_only_known_layers(nets):
         nets.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-def compile_in_place(examples: dict[nn.Module, Tensor], precision: str) -> None:
-    """All of one job's networks, each with a batch of its input.
-
-    Each is first tried on a copy, forward and backward and under the autocast of `precision`, so
-    that a failure costs only the speed.
-    """
-    torch.compiler.reset()  # earlier jobs in this process count towards the limit on recompiling
-    for network, example in examples.items():
-        half = HALF_TYPES.get(choose_precision(precision, example.device))
-        try:
-            with torch.autocast(example.device.type, half, enabled=half is not None):
-                output = _compiled_forward(deepcopy(network))(example)
-            output.sum().backward()
-        except Exception as error:
-            log.warning("Running without torch.compile, which failed: %s", first_line(error))
-        else:
-            network.forward = _compiled_forward(network)
-
-
-def uncompile(network: nn.Module) -> None:
-    """Compiled code cannot be differentiated twice, as measuring a network needs."""
-    network.__dict__.pop("forward", None)
-
-
-def _compiled_forward(network: nn.Module) -> Callable[[Tensor], Tensor]:
-    """`Module.compile` would pass over torch's own containers, and capture nothing."""
-    return torch.compile(lambda x: type(network).forward(network, x), dynamic=False)

@@ -11,10 +11,12 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any, cast
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
 
@@ -24,7 +26,12 @@ from rankwise.record.identity import identity
 from rankwise.seeding import derive_seed
 from rankwise.training import devices
 from rankwise.training.algorithm import Algorithm, Tensors, Update, Watchers
+from rankwise.training.best import KeepBest
 from rankwise.training.digest import weights_digest
+from rankwise.training.gradients import Gradients
+
+PASSIVE_CALLBACKS = EarlyStopping, KeepBest, LearningRateMonitor, ModelCheckpoint
+"""These act only between steps, and change no network."""
 
 
 class Engine(pl.LightningModule):
@@ -39,6 +46,7 @@ class Engine(pl.LightningModule):
         self.automatic_optimization = False
         self.algorithm, self.nets, self.watchers = algorithm, algorithm.nets, watchers or Watchers()
         self.watched = algorithm.run.is_watched
+        self.gradients = Gradients(self.nets, self._backward)
         self.rank_digests: list[str] = []
         self.between_steps: Callable[[], None] = lambda: None
         self._accumulating = self._told_to_stop = False
@@ -60,6 +68,7 @@ class Engine(pl.LightningModule):
         """The optimisers exist only now, on the device that this launch uses."""
         algorithm, trainer = self.algorithm, self.trainer
         devices.use_channels_last(self.nets)
+        algorithm.from_first_rank = trainer.strategy.broadcast
         if (saved := algorithm.restored) is None:
             return
         with warnings.catch_warnings(action="ignore"):  # that no optimiser has stepped yet
@@ -141,7 +150,8 @@ class Engine(pl.LightningModule):
         if self.trainer.sanity_checking:
             algorithm.start(self.device)
         if not rows or rows[-1]["step"] != algorithm.step:
-            self.log_dict(algorithm.validation(), logger=False, batch_size=1)
+            row = algorithm.from_first_rank(algorithm.validation())
+            self.log_dict(row, logger=False, batch_size=1)
 
     def on_train_end(self) -> None:
         algorithm = self.algorithm
@@ -163,22 +173,52 @@ class Engine(pl.LightningModule):
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
+    def minimise(self, update: Update, given: Tensors) -> Tensors:
+        """Compute the update's loss on `given`, step its optimiser, and return the loss's terms."""
+        algorithm = self.algorithm
+        compile = algorithm.compiles and algorithm.step >= 0
+        terms = self.gradients.compute(update, given, compile, self._captures)
+        self._step(update)
+        return terms
+
     def descend(self, update: Update, loss: Tensor) -> None:
-        """Step one optimiser. Gradients are taken for its parameters alone."""
-        optimizers: Any = self.optimizers()
-        optimizer = optimizers[update.optimizer] if isinstance(optimizers, list) else optimizers
-        parameters = _parameters(optimizer)
-        if optimizer.optimizer not in self.algorithm.schedules:
-            for group in optimizer.param_groups:
-                group["lr"] = group["initial_lr"] * update.decay
+        """Step the update's optimiser on a loss that has been computed already."""
+        self._backward(update, loss)
+        self._step(update)
+
+    @cached_property
+    def _captures(self) -> bool:
+        """A CUDA graph skips the hooks around a backward pass, which a user's callback may need,
+        and cannot hold DDP's or accumulated passes.
+        """
+        algorithm, settings = self.algorithm, self.algorithm.run.trainer
+        passive = all(isinstance(each, PASSIVE_CALLBACKS) for each in self.watchers.callbacks)
+        observed = not passive or settings.detect_anomaly or settings.profiler
+        alone = not observed and self.trainer.world_size == algorithm.pace.batches_in_step == 1
+        allowed = algorithm.capturable and settings.compile is not False
+        return self.device.type == "cuda" and alone and allowed
+
+    def _optimizer(self, update: Update) -> Any:
+        optimizers = self.optimizers()
+        return optimizers[update.optimizer] if isinstance(optimizers, list) else optimizers
+
+    def _backward(self, update: Update, loss: Tensor) -> None:
+        """Gradients are taken for the parameters of the update's optimiser alone."""
+        parameters = _parameters(self._optimizer(update))
         for parameter in () if self._accumulating else parameters:
             parameter.grad = None
-        self._accumulating, self._max_norm = not update.last, update.max_norm
+        self._accumulating = not update.last
         # Under autocast, the backward pass of an fp32 penalty would drop to half precision.
         with self._averaging_gradients(parameters), no_autocast(loss):
             self.manual_backward(
                 loss if update.share == 1 else update.share * loss, inputs=parameters
             )
+
+    def _step(self, update: Update) -> None:
+        optimizer, self._max_norm = self._optimizer(update), update.max_norm
+        if optimizer.optimizer not in self.algorithm.schedules:
+            for group in optimizer.param_groups:
+                group["lr"] = group["initial_lr"] * update.decay
         if update.last:
             optimizer.step()
 

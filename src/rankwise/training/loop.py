@@ -114,6 +114,8 @@ def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
             if isinstance(error, RuntimeError) and "conditioned on metric" not in str(error):
                 raise
             raise InputError(f"Lightning refuses these settings: {error}") from None
+        finally:
+            engine.gradients.release()
         keeper.after_step()
         keeper.save()
         if algorithm.chosen:

@@ -100,7 +100,7 @@ def test_compiled_networks_train_like_eager_ones(train, tmp_path):
     compiled, eager = (
         train(c, *options, f"trainer.compile={c}", base=IMAGES) for c in ("true", "false")
     )
-    assert counters["stats"]["calls_captured"] > 15  # every layer of Q and G
+    assert counters["stats"]["calls_captured"] > 100  # both players' whole losses
     ours, theirs = (result(run)["metrics"]["reconstruction_error"] for run in (compiled, eager))
     assert ours == pytest.approx(theirs, rel=1e-3)
 

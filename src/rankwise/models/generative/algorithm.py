@@ -103,21 +103,9 @@ class GenerativeAlgorithm(Algorithm):
         weights = {name: getattr(self.settings, name, None) for name in LAMBDAS}
         self.lambdas = self.scalars(**{k: v for k, v in weights.items() if v is not None})
         on_images = device.type == "cuda" and is_image(self.samples.shape[1:])
-        wanted, pays = self.run.trainer.compile, len(self.remaining_steps()) >= COMPILE_STEPS
-        if on_images and pays if wanted is None else wanted:
-            self._compile()
-
-    def end(self) -> None:
-        devices.uncompile(self.nets.encoder)
-        devices.uncompile(self.nets.generator)
-
-    def _compile(self) -> None:
-        """Q and G. The critic stays eager, because its penalty differentiates it twice."""
-        batch = self.batch(torch_stream(0))
-        size = batch["z0"].shape[1] + self.nets.noise_dim
-        examples = {self.nets.encoder: batch["x"]} if self.nets.has_encoder else {}
-        examples[self.nets.generator] = batch["z0"].new_zeros(self.batch_size, size)
-        devices.compile_in_place(examples, self.run.trainer.precision)
+        wanted, pays = self.run.trainer.compile, self.steps - max(self.step, 0) >= COMPILE_STEPS
+        self.compiles = on_images and pays if wanted is None else wanted
+        self.capturable = self.penalties is None and devices.has_only_known_layers(self.nets)
 
     def decay(self, step: int) -> float:
         return cosine(step - 1, self.steps) if self.settings.cosine_decay else 1.0

@@ -1,7 +1,8 @@
 """Algorithm 1, and iWGAN, which is the same with A fixed. Each departure is a setting."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -11,7 +12,12 @@ from rankwise.data.splits import Splits
 from rankwise.models.generative.algorithm import GenerativeAlgorithm
 from rankwise.models.generative.autoencoder import Autoencoder
 from rankwise.models.generative.lwgan import objective
-from rankwise.models.generative.lwgan.prior import LwganNets, support_projector
+from rankwise.models.generative.lwgan.prior import (
+    LwganNets,
+    factorise,
+    prior_matrix,
+    support_projector,
+)
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.generative.rank import cheapest_rank
@@ -52,13 +58,24 @@ class Lwgan(GenerativeAlgorithm):
         if self.project_after is not None and step > self.project_after * self.steps:
             self.projecting = True
             self.nets.get_buffer("projecting").fill_(True)
+        svd = self._lazy_svd()
         for _ in range(s.inner_steps):  # lines 3 to 8
             batch = self.batch(stream, passes=2) | {"epsilon": self.uniform(stream)}
-            yield Update(CRITIC, batch, self.lambdas, self._critic_loss, decay)
+            update = Update(CRITIC, batch, self.lambdas, self._critic_loss, decay)
+            yield update._replace(variant=self.projecting, precomputed=svd)
         after = self._duality_gap if self.is_logged(step) else None
         for _ in range(s.inner_steps):  # lines 9 to 13
             batch = self.batch(stream, passes=2)
-            yield Update(GENERATOR, batch, self.lambdas, self._generator_loss, decay, after)
+            update = Update(GENERATOR, batch, self.lambdas, self._generator_loss, decay, after)
+            yield update._replace(variant=self.projecting, precomputed=svd)
+            svd = self._lazy_svd()  # A has changed
+
+    def _lazy_svd(self) -> Callable[[], Tensors]:
+        """Gives A's `Factors`, computed at the first call. On a CPU the objective takes its own."""
+        nets = self.nets
+        if not isinstance(nets, LwganNets) or self.device.type == "cpu":
+            return dict
+        return cache(lambda: factorise(nets.prior)._asdict())
 
     @property
     def ranked_at(self) -> int:
@@ -96,9 +113,14 @@ class Lwgan(GenerativeAlgorithm):
         nets.prior.copy_(torch.diag(torch.arange(nets.latent_dim) < rank))
 
     def _players(self, nets: GenerativeNets, given: Tensors) -> objective.Players:
-        A, G = nets.A, nets.G(given.get("eta"))
-        projector = support_projector(A) if self.projecting else None
-        return objective.Players(nets.encoder, G, nets.critic, A, projector)
+        if isinstance(nets, LwganNets) and "polar" in given:
+            A = prior_matrix(nets.prior, nets.fix_scale, given["top"])
+            projector, polar = given["support"] if self.projecting else None, given["polar"]
+        else:
+            A = nets.A
+            projector, polar = support_projector(A) if self.projecting else None, None
+        G = nets.G(given.get("eta"))
+        return objective.Players(nets.encoder, G, nets.critic, A, projector, polar)
 
     def _critic_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
         s = self.settings

@@ -26,6 +26,8 @@ class Players(NamedTuple):
     A: Tensor
     projector: Tensor | None = None
     """If set, codes and latents are multiplied by this (d, d) matrix before G sees them."""
+    polar: Tensor | None = None
+    """UVᵀ of A's SVD, if it is known: ‖A‖∗ is then its inner product with A."""
 
 
 class Forward(NamedTuple):
@@ -88,6 +90,6 @@ def generator_loss(
     j2 = mmd(out.codes, out.latents, bandwidth)
     loss = Loss(error + gap + lambda2 * j2, {"reconstruction": error, "critic_gap": gap, "mmd": j2})
     if lambda3 is not None:
-        j3 = nuclear_norm(players.A)
+        j3 = nuclear_norm(players.A) if players.polar is None else (players.A * players.polar).sum()
         loss = Loss(loss.total + lambda3 * j3, {**loss.terms, "nuclear_norm": j3})
     return loss.plus(extra, x=x, A=players.A, **out._asdict())

@@ -1,6 +1,6 @@
 """The latent distribution N(0, AAᵀ) of §5.1."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,15 +9,40 @@ from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.generative.rank import CUTOFF, read_rank
 from rankwise.ops.penalties import singular_values
 from rankwise.ops.precision import no_autocast
+from rankwise.training.devices import send
 
 
-def prior_matrix(entries: Tensor, fix_scale: bool) -> Tensor:
+class Factors(NamedTuple):
+    """All that the objective needs of A = USVᵀ, as (d, d) matrices that do not depend on its scale.
+
+    A's inner products with the first two have the values and the gradients of ‖A‖₂ and ‖A‖∗.
+    """
+
+    top: Tensor  # u₁v₁ᵀ
+    polar: Tensor  # UVᵀ
+    support: Tensor  # as `support_projector` gives it
+
+
+def factorise(entries: Tensor) -> Factors:
+    """The factors of the lower triangle of `entries`, on its device, from one SVD on the CPU.
+
+    A GPU is slower at so small an SVD, and no CUDA graph can hold one.
+    """
+    U, S, Vh = _finite_svd(entries.detach().cpu().tril())
+    factors = torch.stack([U[:, :1] @ Vh[:1], U @ Vh, _projector(U, S)])
+    return Factors(*send(factors, entries.device))
+
+
+def prior_matrix(entries: Tensor, fix_scale: bool, top: Tensor | None = None) -> Tensor:
     """A: the lower triangle of the (d, d) `entries`, divided by ‖A‖₂ under `fix_scale`.
 
     Q and G can absorb any rescaling of A, so without that, J₂ and J₃ are lowered by scale alone.
+    Given `Factors.top`, it takes no SVD.
     """
     A = entries.tril()
-    return A / singular_values(A)[0] if fix_scale else A
+    if not fix_scale:
+        return A
+    return A / (singular_values(A)[0] if top is None else (A * top).sum())
 
 
 def support_projector(A: Tensor) -> Tensor:
@@ -26,9 +51,18 @@ def support_projector(A: Tensor) -> Tensor:
     It carries no gradient: through singular vectors at low rank that would not be finite.
     """
     with no_autocast(A):
-        U, S, _ = torch.linalg.svd(A.detach().nan_to_num(0, 0, 0))
-        kept = U * (S.square() >= CUTOFF * S[0].square())
-        return kept @ kept.T
+        U, S, _ = _finite_svd(A.detach())
+        return _projector(U, S)
+
+
+def _finite_svd(A: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The SVD would raise for a matrix that has diverged; the loss's own check names the term."""
+    return torch.linalg.svd(A.nan_to_num(0, 0, 0))
+
+
+def _projector(U: Tensor, S: Tensor) -> Tensor:
+    kept = U * (S.square() >= CUTOFF * S[0].square())
+    return kept @ kept.T
 
 
 class LwganNets(GenerativeNets):
