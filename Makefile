@@ -24,7 +24,8 @@ lint: install
 
 test: lint
 	$(BIN)/python -m compileall -q src # many tests start a process, which may not write bytecode
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/devices
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/devices --imitation-gpu
 
 test-slow: install
 	$(BIN)/pytest -m slow
@@ -35,9 +36,7 @@ benchmark: install
 		$(BIN)/python benchmarks/$$name.py || exit 1; done
 
 gpu-check: install
-	$(BIN)/python -c 'import torch; raise SystemExit(None if torch.cuda.is_available() else "torch sees no CUDA GPU.")'
-	$(BIN)/pytest tests/training/test_cuda.py
-	$(BIN)/python benchmarks/steps.py --gpu
+	$(BIN)/python benchmarks/gpu_check.py $(PARTS)
 
 reference: install
 	$(BIN)/python docs/make_config_reference.py

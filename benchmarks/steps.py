@@ -4,6 +4,7 @@
     python benchmarks/steps.py --gpu      # fp32, fp16 and bf16, size=paper
 
 The images are random, 64 × 64 and in colour. Warm-up steps, and so any compiling, are not timed.
+The plain loop has torch's defaults, so on a GPU its convolutions use TF32; `32-true` does not.
 """
 
 import argparse
@@ -24,6 +25,8 @@ from rankwise.training.engine import Engine
 from rankwise.training.loop import Keeper, fit
 
 WARM_UP = 10
+GPU_WAYS = [("32-true", None), ("16-mixed", None), ("bf16-mixed", None), ("bf16-mixed", True)]
+"""Precisions, and `trainer.compile`. The last is the default for a run of `size=paper`."""
 
 
 def now(device: torch.device) -> float:
@@ -81,10 +84,10 @@ def plain_loop(nets: nn.Module, images: Tensor, s: RunSettings, device: torch.de
     return now(device) - started
 
 
-def ours(data: Splits, s: RunSettings, device: torch.device, precision: str) -> float:
-    trainer = replace(
-        s.trainer, accelerator=device.type, precision=precision, compile=device.type == "cuda"
-    )
+def ours(
+    data: Splits, s: RunSettings, device: torch.device, precision: str, compile: bool | None
+) -> float:
+    trainer = replace(s.trainer, accelerator=device.type, precision=precision, compile=compile)
     s = replace(s, trainer=replace(trainer, enable_progress_bar=False))
     algorithm, times = family_of(asdict(s)).model(asdict(s), data).trainable(data, s), {}
     take_step = algorithm.take_step
@@ -113,6 +116,7 @@ def main() -> None:
     for model in ("lwgan", "wgan_gp", "wae"):
         keys = ["data=celeba", f"model={model}", "model.unroll_steps=0", "logger=none"]
         keys += ["model.autoencoder_steps=0"] * (model != "wgan_gp")
+        keys += ["model.project_after=0"] * (model == "lwgan")  # as in most of a run's steps
         keys += ["size=paper", "steps=210"] if gpu else ["steps=35"]
         with initialize_config_module("rankwise.conf", version_base="1.3"):
             s = checked_settings(compose("train", keys), keys, [])
@@ -120,9 +124,10 @@ def main() -> None:
         count = (s.steps - WARM_UP) * s.batch_size
         baseline = count / plain_loop(nets, images.x, s, device)
         print(f"{model}: the plain fp32 loop takes {baseline:.0f} images a second")
-        for precision in ("32-true", "16-mixed", "bf16-mixed") if gpu else ("32-true",):
-            rate = count / ours(data, s, device, precision)
-            print(f"  {precision}: {rate:.0f}, which is {rate / baseline:.2f} × that", flush=True)
+        for precision, compile in GPU_WAYS if gpu else [("32-true", None)]:
+            rate = count / ours(data, s, device, precision, compile)
+            way = f"{precision}, compiled" if compile else precision
+            print(f"  {way}: {rate:.0f}, which is {rate / baseline:.2f} × that", flush=True)
 
 
 if __name__ == "__main__":

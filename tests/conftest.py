@@ -27,6 +27,12 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("support")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--imitation-gpu", action="store_true", help="run tests/devices on tests/imitation_gpu.py"
+    )
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each collection walks through all that torch and Lightning have loaded
 
@@ -84,6 +90,21 @@ def sweep(cli, tmp_path):
         return tmp_path / name
 
     return run
+
+
+@pytest.fixture
+def gpu(request, monkeypatch):
+    """The device that `trainer.accelerator=auto` finds: a CUDA GPU, or its imitation."""
+    import torch
+
+    if request.config.getoption("--imitation-gpu"):
+        import imitation_gpu
+
+        imitation_gpu.install(monkeypatch)
+        return imitation_gpu.DEVICE
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU, or --imitation-gpu")
+    return torch.device("cuda", 0)
 
 
 @pytest.fixture

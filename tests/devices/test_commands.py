@@ -1,0 +1,154 @@
+"""Every model, attack, loss and certificate as a whole command on a GPU, or on its imitation.
+
+Final metrics are in fp32 on any device. So measuring a run again on the CPU must give what the GPU
+gave, whatever the precision that trained it.
+"""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import users_parts
+from rankwise import attacks, bounds
+from support import TINY, TINY_CLASSIFIER, overrides, result, without, write_mnist
+
+OWN = users_parts.__name__
+QUICK = ["steps=4", "log_every=2", "evaluation.samples=40", "evaluation.repeats=2"]
+POINTS = [*TINY, *QUICK, "model.unroll_steps=2"]
+DIGITS = ["data=mnist", "data.root=.", "data.n_train=64", "data.n_validation=16", "data.n_test=16"]
+IMAGES = [*without("model.hidden", base=POINTS), *DIGITS, "model.width=2", "model.latent_dim=3"]
+FEW_CHECKS = ["epochs=1", "evaluation.pgd_steps=2", "evaluation.effort=1e-5"]
+SPIRALS = [*TINY_CLASSIFIER, *FEW_CHECKS, "evaluation.fresh_samples=100"]
+CNN = [*DIGITS, *FEW_CHECKS, "batch_size=32", "logger=none", "figures=false"]
+SMALL_CNN = [*CNN, "model=small_cnn", "model.channels=[2,2]", "model.hidden=[4]"]
+OWN_CNN = [*CNN, "model=nn_5_10_2", f"model.net._target_={OWN}.Residual"]
+OWN_CNN += ["evaluation.rademacher_draws=0"]
+PGD = ["attack=pgd", "attack.steps=2"]
+
+GENERATIVE = {
+    "lwgan": [*POINTS, "figures=true"],
+    "lwgan_published": [*POINTS, "model=lwgan_published"],
+    "lwgan_nested": [*POINTS, "model=lwgan_nested"],
+    "iwgan": [*POINTS, "model=iwgan", "model.noise_dim=1"],
+    "wae": [*POINTS, "model=wae", "callbacks=best"],
+    "wgan_gp": [*POINTS, "model=wgan_gp"],
+    "weight_clipping": [*POINTS, "model=wgan_gp", "model.clip=0.01"],
+    "own_penalty": [
+        *POINTS,
+        f"model.penalties.cycle._target_={OWN}.cycle",
+        "model.penalties.cycle.weight=1",
+    ],
+    "recurrent_critic": [*POINTS, f"model.critic._target_={OWN}.Recurrent"],
+    "lwgan_on_images": [*IMAGES, "data.augment=[crop,flip]"],
+    "wgan_gp_on_images": [*IMAGES, "model=wgan_gp"],
+}
+CLASSIFIERS = {
+    "natural": [*SPIRALS, "evaluation.rademacher_draws=1", "evaluation.rademacher_samples=20"],
+    "fgsm": [*SPIRALS, "attack=fgsm", "attack.fraction=0.5", "model.dropout=0.1", "figures=true"],
+    "pgd_l2": [*SPIRALS, *PGD, "attack.norm=2", "model.rank=2"],
+    "apgd": [*SPIRALS, "attack=apgd", "attack.steps=3", "attack.targets=1"],
+    "own_attack": [*SPIRALS, f"attack._target_={OWN}.noisy", "attack.epsilon=0.1"],
+    "trades": [*SPIRALS, *PGD, "loss=trades", "optimizer=sgd", "scheduler=one_cycle"],
+    "interval": [*SPIRALS, *PGD, "loss=interval"],
+    "quantised": [*SPIRALS, "model.quantize=true", "attack=fgsm"],
+    "lstm": [*SPIRALS, *PGD, f"model.net._target_={OWN}.Recurrent"],
+    "gru": [*SPIRALS, "attack=fgsm", f"model.net._target_={OWN}.Recurrent", "model.net.cell=GRU"],
+    "small_cnn": [*SMALL_CNN, "model.dropout=0.1"],
+    "small_cnn_interval": [*SMALL_CNN, *PGD, "loss=interval"],
+    "small_cnn_quantised": [*SMALL_CNN, *PGD, "model.quantize=true", "loss=interval"],
+    "all_conv": [*CNN, "model=all_conv", "model.width=2", "model.dropout=0", "attack=fgsm"],
+    "own_cnn_trades": [*OWN_CNN, *PGD, "loss=trades", "data.augment=[crop]", "figures=true"],
+    "own_cnn_interval": [*OWN_CNN, *PGD, "loss=interval"],
+    "own_dataset": [
+        *without("data", "data.root", "data.n_train", "data.n_validation", "data.n_test", base=CNN),
+        *("data=own_images", f"data._target_={OWN}.Pictures", "model=small_cnn", "attack=fgsm"),
+    ],
+}
+COMPARED = (
+    *("reconstruction_error", "w1", "test_error", "adv_test_error", "certified_test_error"),
+    *("bound_theorem_4_2_1", "distance_from_init", "bits", "risk_upper_train"),
+)
+
+
+@pytest.fixture(params=["32-true", "bf16-mixed", "16-mixed"])
+def on_gpu(request, gpu, tmp_path):
+    """The keys that put a run on the GPU, in each precision."""
+    if request.param == "16-mixed" and gpu.type != "cuda":
+        pytest.skip("the imitation has no loss scaling")
+    write_mnist(tmp_path / "mnist")
+    return ["trainer.accelerator=auto", f"trainer.precision={request.param}"]
+
+
+def ran_on_gpu(run):
+    return result(run)["status"] == "finished" and result(run)["environment"]["device"] != "cpu"
+
+
+def assert_the_cpu_measures_the_same(cli, run):
+    cli("evaluate", run, "trainer.accelerator=cpu", "--trust-code")
+    (evaluation,) = (run / "evaluations").glob("*.json")
+    ours, theirs = result(run)["metrics"], json.loads(evaluation.read_text())["metrics"]
+    names = [name for name in COMPARED if name in theirs]
+    assert names
+    assert {n: ours[n] for n in names} == pytest.approx({n: theirs[n] for n in names}, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", [*GENERATIVE, *CLASSIFIERS])
+def test_a_run_trains_on_a_gpu_and_the_cpu_measures_the_same(cli, on_gpu, tmp_path, name):
+    options = overrides(*on_gpu, "out=run", base=(GENERATIVE | CLASSIFIERS)[name])
+    assert "could not be drawn" not in cli("train", *options).err
+    assert ran_on_gpu(tmp_path / "run")
+    if name != "own_attack":  # its random numbers are the device's own
+        assert_the_cpu_measures_the_same(cli, tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    "grid", [[*POINTS, "model.lambda3=0,0.1"], [*SPIRALS, *PGD, "attack.epsilon=0.1,0.5"]]
+)
+def test_a_stack_trains_on_a_gpu(cli, sweep, on_gpu, grid):
+    runs = [file.parent for file in sweep("sweep", *on_gpu, base=grid).glob("*/result.json")]
+    assert [ran_on_gpu(run) for run in runs] == [True, True]
+    assert_the_cpu_measures_the_same(cli, runs[0])
+
+
+def test_a_table_is_measured_sampled_and_encoded_after_a_gpu(cli, on_gpu, tmp_path):
+    rng = np.random.default_rng(0)
+    u, v = rng.uniform(-1, 1, (2, 300))
+    np.savetxt("sheet.csv", np.c_[u, v, u * v], delimiter=",", header="a,b,c", comments="")
+    cli("dimension", "sheet.csv", *QUICK, "model.unroll_steps=2", *on_gpu, "out=run")
+    assert ran_on_gpu(tmp_path / "run")
+    assert result("run")["metrics"]["intrinsic_dimension"] == 2
+    cli("sample", "run", "-n", 5, "-o", "new.npy")
+    cli("encode", "run", "sheet.csv", "-o", "codes.npy")
+    assert np.load("new.npy").shape == (5, 3)
+    assert np.load("codes.npy").shape == (300, result("run")["metrics"]["latent_rank"])
+
+
+def test_weights_from_elsewhere_are_evaluated_alike_on_both_devices(cli, gpu, tmp_path):
+    write_mnist(tmp_path / "mnist")
+    torch.manual_seed(0)
+    torch.save(users_parts.Residual().to(gpu).state_dict(), "weights.pt")
+    command = [f"model.net._target_={OWN}.Residual", "model.weights=weights.pt", *DIGITS]
+    command += ["model.mean=0.5", "model.std=0.3", "attack.epsilon=0.002", "evaluation.effort=1e-4"]
+    cli("evaluate", *command, "out=run")
+    assert ran_on_gpu(tmp_path / "run")
+    assert_the_cpu_measures_the_same(cli, tmp_path / "run")
+
+
+@pytest.mark.parametrize("norm", ["inf", 2])
+def test_the_library_follows_a_model_to_its_device(gpu, norm):
+    torch.manual_seed(0)
+    net, x = users_parts.Residual().eval(), torch.rand(12, 1, 28, 28)
+    y = net(x).argmax(1)
+
+    def answers(net, x, y):
+        threat = {"epsilon": 0.003, "norm": norm, "clip": (0, 1)}
+        moved = [attack(net, x, y, **threat) for attack in (attacks.fgsm, attacks.pgd)]
+        assert {each.device for each in moved} == {x.device}
+        return [each.cpu() for each in moved], float(bounds.certified_error(net, x, y, **threat))
+
+    on_cpu = answers(net, x, y)
+    net.to(gpu)
+    for place in (gpu, "cpu"):  # the samples may stay behind
+        torch.testing.assert_close(answers(net, x.to(place), y.to(place)), on_cpu)
