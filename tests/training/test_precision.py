@@ -53,6 +53,15 @@ def test_a_quantised_network_is_the_same_under_autocast():
     assert logits.equal(net(x))
 
 
+def test_a_half_precision_network_that_casts_its_input_is_measured_in_fp32():
+    class Halving(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x.half())
+
+    net, x = Halving(nn.Linear(3, 2)).half(), torch.rand(5, 3).half().float()
+    torch.testing.assert_close(logits_of(net, x), x @ net[0].weight.float().T + net[0].bias)
+
+
 def test_a_small_attack_survives_bf16_in_any_network():
     net, x = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1)), torch.tensor([[5.0], [5.01]])
     for layer, bias in zip(net, (-5, 0), strict=True):

@@ -15,7 +15,7 @@ from rankwise.attacks.heads import as_logits
 from rankwise.attacks.threat import Threat
 from rankwise.errors import InputError
 from rankwise.ops.chunks import joined
-from rankwise.ops.precision import no_tf32
+from rankwise.ops.precision import no_tf32, widen
 from rankwise.ops.recurrent import differentiable_rnns
 from rankwise.settings.attack import parse_norm, parse_size
 
@@ -45,7 +45,7 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
     with torch.inference_mode(False), torch.no_grad():
         tensors = list(chain(model.parameters(), model.buffers()))
         if any(each.dtype in (torch.float16, torch.bfloat16) for each in tensors):
-            model = copy.deepcopy(model).float()
+            model = _fp32_copy(model)
         elif any(each.is_inference() for each in tensors):  # autograd cannot use those
             model = copy.deepcopy(model)
         like = next(model.parameters(), x.float()).new_empty(0)
@@ -56,6 +56,21 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
             differentiable_rnns(model),
         ):
             yield as_logits(model, x[:PROBES].to(like)), like
+
+
+def _fp32_copy(model: nn.Module) -> nn.Module:
+    """Each layer with weights widens its inputs, since `forward` may still call `x.half()`."""
+
+    def widen_inputs(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(
+            widen(x) if isinstance(x, Tensor) and x.is_floating_point() else x for x in inputs
+        )
+
+    model = copy.deepcopy(model).float()
+    for layer in model.modules():
+        if any(True for _ in layer.parameters(recurse=False)):
+            layer.register_forward_pre_hook(widen_inputs)
+    return model
 
 
 def batch_size(x: Tensor) -> int:

@@ -20,6 +20,7 @@ from rankwise.processes import die_with_parent
 from rankwise.runs.nodes import Place
 from rankwise.settings.run import RunSettings
 from rankwise.signals import hiding_warnings, shielding_children
+from rankwise.streams import protect_streams
 
 LEAVING_SECONDS = 10.0
 """How long each other rank gets to end by itself after the last step."""
@@ -104,6 +105,7 @@ def _as_rank(
     variables: dict[str, str], follow: Callable[[RunSettings], None], settings: RunSettings
 ) -> None:
     die_with_parent()
+    protect_streams()
     os.environ.update(variables)
     follow(settings)
     _leave_group()

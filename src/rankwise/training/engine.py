@@ -24,6 +24,7 @@ from rankwise.errors import InputError, RunFailed
 from rankwise.ops.precision import no_autocast
 from rankwise.record.identity import identity
 from rankwise.seeding import derive_seed
+from rankwise.sharing.paths import without_paths
 from rankwise.training import devices
 from rankwise.training.algorithm import Algorithm, Tensors, Update, Watchers
 from rankwise.training.best import KeepBest
@@ -113,7 +114,7 @@ class Engine(pl.LightningModule):
         self.trainer.should_stop = self._told_to_stop
         if self.algorithm.run.trainer.enable_autolog_hparams is not False:
             for logger in self.watchers.loggers:
-                logger.log_hyperparams(identity(asdict(self.algorithm.run)))
+                logger.log_hyperparams(without_paths(identity(asdict(self.algorithm.run))))
         self._rows_logged = max(len(self.algorithm.history.rows) - 1, 0)
 
     def training_step(self, _: int) -> None:

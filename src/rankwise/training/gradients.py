@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from rankwise.errors import first_line
 from rankwise.ops.precision import no_autocast
 from rankwise.training.algorithm import Tensors, Update
+from rankwise.training.compile_cache import drop_damaged_kernels
 from rankwise.training.loss import Loss
 
 log = logging.getLogger(__name__)
@@ -106,6 +107,7 @@ class CapturedPass:
 
 def compiled(objective: Objective, nets: nn.Module, example: Tensors) -> Objective:
     """`objective` under `torch.compile`, or as it is if a trial forward and backward pass fails."""
+    drop_damaged_kernels()
     function = torch.compile(objective, dynamic=False)
 
     def run(nets: Any, given: Tensors) -> Loss:

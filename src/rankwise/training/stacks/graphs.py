@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from rankwise.errors import first_line
 from rankwise.ops.precision import no_autocast
+from rankwise.training.compile_cache import drop_damaged_kernels
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,7 @@ def _compiled(
     """None if compiling fails, as it does without a C++ compiler."""
     on_gpu = leaves[0].is_cuda
     options = GPU_OPTIONS if on_gpu else CPU_OPTIONS
+    drop_damaged_kernels()
     try:
         torch.compiler.reset()  # every graph is a new function to compile, and there is a limit
         graph = torch.compile(
