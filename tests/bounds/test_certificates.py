@@ -51,6 +51,7 @@ BLOCKS = {
     "convolution": lambda a: nn.Sequential(conv(stride=2, bias=False), a),
     "reflected": lambda a: nn.Sequential(conv(padding_mode="reflect", groups=2), a),
     "circular": lambda a: nn.Sequential(conv(padding_mode="circular", padding="same"), a),
+    "pointwise": lambda a: nn.Sequential(nn.Conv2d(2, 2, 1, stride=2, padding=1), a),
     "dilated": lambda a: nn.Sequential(conv(dilation=2, padding=2), a),
     "batch norm": lambda a: nn.Sequential(nn.BatchNorm2d(2), a),
     "normalisation": lambda a: Apply(lambda x: 0.3 - (x - 0.4) / -0.7 * 1.5),

@@ -19,7 +19,7 @@ class Chain(Network):
     NEEDS = "nn.Linear layers, each followed by element-wise activations or dropout"
 
     def __init__(self, trace: Trace) -> None:
-        computed = [step for step in trace.aside if not _passes_on_a_constant(step)]
+        computed = [step for step in trace.aside if _computes_a_tensor(step)]
         for step in (*computed, *(s for s in trace.steps if isinstance(s.layer, nn.Conv2d))):
             raise self.refusal(step)
         self.scale, self.shift = torch.ones(1).double(), torch.zeros(1).double()
@@ -97,10 +97,10 @@ class Chain(Network):
         ]
 
 
-def _passes_on_a_constant(step: Step) -> bool:
-    """As in `self.mean.to(x.device)`."""
+def _computes_a_tensor(step: Step) -> bool:
+    """False for `x.shape[1] == 3`, and for a constant that is only moved, as by `mean.to(x)`."""
     trained = isinstance(step.input, nn.Parameter) and step.input.requires_grad
-    return only_reshapes(step) and not trained
+    return isinstance(step.output, Tensor) and (trained or not only_reshapes(step))
 
 
 def read_chain(model: nn.Module, x: Tensor) -> Chain:

@@ -29,6 +29,8 @@ from rankwise.ops.chunks import joined
 
 WORK = 2e11
 """Multiplications for the slow methods at an effort of 1: about half a minute on one core."""
+QUESTION_VALUES = 4 * VALUES_AT_ONCE
+"""The margins against many classes go back through a wide network in parts of this size."""
 LEAST_MARGIN = 1e-6
 """A smaller lead could round to a tie in a last softmax or sigmoid."""
 HOPELESS = 32
@@ -89,7 +91,9 @@ class Certifier:
         elif self.threat.epsilon > 0:
             one_pass = sum(map(cost, self.graph.operations))
             neurons = sum(math.prod(each.shape) for each in self.graph.operations)
-            for refine in (False, True)[: 1 + (neurons * one_pass < self.budget)]:
+            # A large network with many classes can use up all the effort before its first sample.
+            affordable = self.graph.outputs * one_pass < max(self.budget, WORK)
+            for refine in (False, True)[: affordable + (neurons * one_pass < self.budget)]:
                 size = max(int(self.budget / 100 / (one_pass * (neurons if refine else 10))), 1)
                 failures = 0
                 for rows in self._open(margins, min(size, 256)):
@@ -124,7 +128,12 @@ class Certifier:
     def _lowest(self, start: Region, y: Tensor, refine: bool, layers: float) -> Tensor:
         regions = Propagation(self.graph, start, refine)
         coefficients, end = self.graph.margins(y, start.clean), regions.regions[-1]
-        lowest = regions.lowest(coefficients, layers=layers)
+        if not end.reach.isfinite().any():  # the logits may overflow, so nothing is proved
+            self.budget -= regions.work if layers > 1 else 0
+            return torch.full_like(end.reach, -1e300)
+        at_once = max(QUESTION_VALUES // (len(y) * self.graph.widest), 1)
+        parts = [regions.lowest(some, layers=layers) for some in coefficients.split(at_once, 1)]
+        lowest = torch.cat(parts, dim=1)
         if self._metric is not None:
             slopes = (coefficients @ self._metric * coefficients).sum(2).clamp_min(0).sqrt()
             moves = slopes * start.reach[:, None] + math.sqrt(2) * end.drift[:, None]

@@ -74,10 +74,13 @@ class Graph:
         return max(math.prod(self.in_shape), *(math.prod(each.shape) for each in self.operations))
 
     def __call__(self, x: Tensor) -> Tensor:
-        values = [x]
-        for operation in self.operations:
-            values.append(operation(*(values[i] for i in operation.sources)))
-        return values[-1]
+        last_use = {i: step for step, each in enumerate(self.operations) for i in each.sources}
+        values = {0: x}
+        for step, operation in enumerate(self.operations):
+            result = operation(*(values[i] for i in operation.sources))
+            values = {i: value for i, value in values.items() if last_use.get(i, 0) > step}
+            values[step + 1] = result
+        return values[len(self.operations)]
 
     def margins(self, y: Tensor, like: Tensor) -> Tensor:
         """(samples, wrong classes, outputs): the coefficients of z_y − zₖ. A single output is the

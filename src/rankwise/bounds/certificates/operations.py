@@ -240,8 +240,9 @@ class Weighted(Affine):
     @cached_property
     def lipschitz(self) -> float:  # type: ignore[override]
         layer, weight = self.layer, self.weights[0]
-        if isinstance(layer, nn.Linear):
-            return torch.linalg.matrix_norm(weight, 2).item() * (1 + UNIT)
+        pointwise = weight.shape[2:] == (1, 1) and layer.groups == 1 and self._plainly_padded
+        if isinstance(layer, nn.Linear) or pointwise:  # one matrix, at each pixel
+            return torch.linalg.matrix_norm(weight.flatten(1), 2).item() * (1 + UNIT)
         if isinstance(layer, nn.Conv2d):  # `fourier_norm` screens in single precision
             rows, columns = self._zero.shape[-2:]
             return min(

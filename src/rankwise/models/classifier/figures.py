@@ -42,7 +42,7 @@ def draw_figures(model: nn.Module, data: Splits, config: Config, folder: Path) -
     # A naturally trained model is shown under an attack of a tenth of the data's spread.
     epsilon = trained_at or float(f"{test.x.std().item() / 10:.1g}")
     unit = unit_suffix(unit_metrics(data.layout))
-    _error_curves(model, test, attack, epsilon, unit, config, stream, folder)
+    _error_curves(model, test, attack, epsilon, data, config, stream, folder)
 
     attacked = run_attack(attack.resized(epsilon), model, test.x, test.labels, stream)
     name = config["attack"]["name"].replace("none", "fgsm").upper()
@@ -70,7 +70,7 @@ def _error_curves(
     test: Split,
     attack: Attack,
     middle: float,
-    unit: str,
+    data: Splits,
     config: Config,
     stream: torch.Generator,
     folder: Path,
@@ -85,8 +85,10 @@ def _error_curves(
     ]
     errors = {"FGSM": fgsm, "PGD": [each.checked for each in judged]}
     errors["not proved safe"] = [each.unproved for each in judged]
-    # Validation data may have chosen the network, and then supports no claim of confidence.
-    brackets = [each.bracket() for each in judged if config["evaluation"]["split"] == "test"]
+    # Samples that may have trained or chosen the network support no claim of confidence.
+    independent = config["evaluation"]["split"] == "test" and not data.dependence
+    brackets = [each.bracket() for each in judged if independent]
+    unit = unit_suffix(unit_metrics(data.layout))
     curves = {
         name: [share_estimate(wrong.numpy()) for wrong in row] for name, row in errors.items()
     }

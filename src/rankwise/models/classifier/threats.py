@@ -48,11 +48,17 @@ def caption(runs: Sequence[RunRow]) -> str:
 
 def limits_caption(runs: Sequence[RunRow]) -> str:
     """`caption`, for a table that also has the limits on the true error."""
+    reasons = dict.fromkeys(
+        run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics
+    )
+    why = "".join(f" Where there is no bracket: {reason}" for reason in reasons)
     if not (counts := [run.metrics["risk_samples"] for run in runs if "risk_upper" in run.metrics]):
-        return caption(runs)
+        return caption(runs) + why
     partly = " that have them" * (len(counts) < len(runs))
+    groups = [run.metrics["risk_groups"] for run in runs if "risk_groups" in run.metrics]
+    grouped = f" in {spans(groups)} groups" if groups else ""
     return (
         f"{caption(runs)} Each run's limits on its true error, under any attack of that size, hold "
-        f"with 95% confidence; the bracket rests on {spans(counts)} held-out samples. A mean of "
-        f"limits over the seeds{partly} is no such limit."
+        f"with 95% confidence; the bracket rests on {spans(counts)} held-out samples{grouped}. A "
+        f"mean of limits over the seeds{partly} is no such limit.{why}"
     )
