@@ -7,6 +7,10 @@ from typing import Any
 from rankwise.record.identity import Config
 
 BRACKET = ("risk_lower", "risk_upper", "risk_samples", "risk_groups")
+FROM_THE_SPLIT = re.compile(r"(adv_|pgd_|certified_)?(test_error|test_loss|gap|loss_gap)")
+"""The metrics that are measured on `evaluation.split`."""
+FROM_THE_BRACKET = re.compile(r"risk_(lower|upper)|(adv_)?fresh_(error|loss|gap|loss_gap)")
+"""Those that are measured on the bracket's samples, whichever split that is."""
 
 
 class Dependence(StrEnum):
@@ -45,7 +49,7 @@ REASONS = {
     Dependence.FIRST_ROWS: "This run took the first samples of its test file, and not a random "
     f"draw. {NEW_TEST_DATA}",
     Dependence.CHOSEN: "A search has chosen among its trials by a test metric. Search by a "
-    f"validation metric. Or keep this run. {NEW_TEST_DATA}",
+    "validation metric, or test on a new file: rankwise evaluate RUN data.test_path=FILE.",
 }
 
 
@@ -61,5 +65,6 @@ def chooses_by_test_data(config: Config, metric: str | None) -> bool:
     if not metric or "pgd_steps" not in config["evaluation"]:  # only a classifier is attacked
         return False
     on_test = config["evaluation"].get("split", "test") == "test"
-    always = metric.startswith("withdrawn.") or metric in BRACKET or "fresh" in metric
-    return always or (on_test and bool(re.search("test|gap", metric)))
+    return bool(
+        FROM_THE_BRACKET.fullmatch(metric) or (on_test and FROM_THE_SPLIT.fullmatch(metric))
+    )

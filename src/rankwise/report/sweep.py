@@ -31,6 +31,8 @@ def summarize(folder: Path, views: Views) -> list[str]:
     keys = varied_keys(runs)
     groups = grouped(runs, keys)
     lines = [*dict.fromkeys(note for run in runs for note in run.notes), *_table(groups, keys)]
+    reasons = (run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics)
+    lines += [f"Where there is no bracket: {reason}" for reason in dict.fromkeys(reasons)]
     try:
         write_text(path := own_name(folder / "summary.csv", _is_summary), _csv(groups, keys))
         for view, own in by_view(runs).items():

@@ -52,15 +52,16 @@ def test_the_bracket_holds_the_error_on_new_data(cli, source, rows):
 
 
 def test_init_from_keeps_the_split_down_a_chain_and_as_the_file_grows(cli):
+    keys = [*MEMORISING[:-1], "steps=400", "data.scale=columns"]
     coin_flips(400).to_csv("t.csv", index=False)
-    cli("train", *MEMORISING, "data.scale=columns", "out=a")
-    cli("train", *MEMORISING, "data.scale=columns", "init_from=a", "seed=1", "out=b")
+    cli("train", *keys, "out=a")
+    cli("train", *keys, "init_from=a", "seed=1", "out=b")
     np.testing.assert_array_equal(*(np.load(f"{run}/split.npz")["test"] for run in "ab"))
     pd.concat([coin_flips(50, 1), coin_flips(400)[::-1].round(4)]).to_csv("t.csv", index=False)
-    cli("train", *MEMORISING, "data.scale=columns", "init_from=b", "seed=2", "out=c")
+    cli("train", *keys, "init_from=b", "seed=2", "out=c")
     for run in "abc":
         metrics = result(run)["metrics"]
-        assert metrics["train_error"] < 0.25  # it has learned its rows by heart
+        assert metrics["train_error"] < 0.05  # it has learned its rows by heart
         assert holds(metrics, 0.5)
     assert metrics["test_samples"] == 45
 
