@@ -55,6 +55,7 @@ BLOCKS = {
     "dilated": lambda a: nn.Sequential(conv(dilation=2, padding=2), a),
     "batch norm": lambda a: nn.Sequential(nn.BatchNorm2d(2), a),
     "normalisation": lambda a: Apply(lambda x: 0.3 - (x - 0.4) / -0.7 * 1.5),
+    "cast": lambda a: Apply(lambda x: x.double().float() * torch.tensor([[[2.0]], [[-1.0]]])),
     "max pooling": lambda a: nn.MaxPool2d(2),
     "overlapping": lambda a: nn.MaxPool2d(3, 1, 1),
     "adaptive max": lambda a: nn.AdaptiveMaxPool2d(4),

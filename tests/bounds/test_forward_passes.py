@@ -51,6 +51,8 @@ STEPS = {
     "computed": lambda m, x: x * m.computed,
     "matrix": lambda m, x: torch.mm(x @ m.matrix, m.matrix.T),
     "vector": lambda m, x: (x @ m.scale).unsqueeze(1).repeat(1, 4),
+    "einsum": lambda m, x: torch.einsum("ij,bj->bi", m.matrix, x),
+    "broadcast": lambda m, x: (x[:, :1] - m.scale) + x[:, 1:2] * m.scale,
     "linear": lambda m, x: functional.linear(x, m.matrix, bias=m.scale),
     "filters": lambda m, x: functional.conv2d(x.view(-1, 1, 2, 2), m.filters, padding=1).flatten(1),
 }

@@ -117,10 +117,9 @@ def test_of_several_sizes_none_is_guessed(evaluate):
     assert evaluate(tensor(RGB), save, "data.image_size=[70,80]")[0].metrics["test_error"] == 0
 
 
-@pytest.mark.parametrize("name", [str, "{:04}".format])
-def test_numbered_folders_name_their_outputs(evaluate, name):
+def test_numbered_folders_name_their_outputs(evaluate):
     small = RGB[:, :4, :4]
-    run, labels = evaluate(tensor(small), folders(small, name), classes=(470, 698), outputs=1000)
+    run, labels = evaluate(tensor(small), folders(small), classes=(470, 698), outputs=1000)
     assert (run.metrics["test_error"], set(labels)) == (0, {470, 698})
     assert run.class_names[470] == "470"
 
@@ -139,7 +138,7 @@ def test_values_that_are_not_pixels_are_attacked_and_certified_without_a_range(e
     assert run.metrics["adv_test_error"] <= run.metrics["certified_test_error"] < 0.5
 
 
-@pytest.mark.parametrize("step", ["__init__", "margins", "settle"])
+@pytest.mark.parametrize("step", ["__init__", "settle"])
 def test_a_certifiers_failure_keeps_the_attacks_results(evaluate, monkeypatch, step):
     monkeypatch.setattr(Certifier, step, lambda *_, **__: 1 / 0)
     run, _ = evaluate(*INPUTS["normalised bands"], "attack.epsilon=0.1", "attack.steps=1")

@@ -128,7 +128,7 @@ class Graph:
         if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d) and layer.track_running_stats:  # type: ignore[union-attr]
             return Rescale(partial(_normalising, layer, x), x)
         if call in ("add", "sub", "mul", "div", "truediv", "neg"):
-            return _read_arithmetic(step)
+            return _read_arithmetic(step, may_broadcast=self.frozen)
         if call in ACTIVATIONS:
             layer = ACTIVATIONS[call](*step.args[1:], **step.kwargs)
         if layer is not None and (curve := curve_of(layer)):
@@ -178,16 +178,21 @@ def _read_meeting(step: Step, inputs: list[fx.Node]) -> Operation | None:
     return None
 
 
-def _read_arithmetic(step: Step) -> Operation | None:
+def _read_arithmetic(step: Step, may_broadcast: bool) -> Operation | None:
+    """With `may_broadcast`, the constant may add features, as when grey meets three means."""
     first = step.node.args[0] in step.sources
     x: Any
     x, other = (*step.args, 0)[:2] if first else step.args[::-1]
-    if step.kwargs or x.shape != step.output.shape or (not first and "div" in step.call):
+    fits = x.ndim == step.output.ndim if may_broadcast else x.shape == step.output.shape
+    if step.kwargs or not fits or (not first and "div" in step.call):
         return None
     c = other.to(x) if isinstance(other, Tensor) else x.new_tensor(other)
     if c.ndim == x.ndim and len(c) > 1:
         return None
-    zero, one = x.new_zeros(()), x.new_ones(())
+    zero, one = (
+        x.new_zeros(()),
+        x.new_ones(() if x.shape == step.output.shape else step.output.shape[1:]),
+    )
 
     def parts() -> tuple[Tensor, Tensor, Tensor]:
         match step.call:

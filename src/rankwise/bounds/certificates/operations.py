@@ -180,7 +180,7 @@ class Rescale(Affine):
         return x * self.parts()[1].abs()
 
     def transpose(self, y: Tensor) -> Tensor:
-        return y * self.parts()[1]
+        return (y * self.parts()[1]).sum_to_size(len(y), *self._zero.shape[1:])
 
     def offset_size(self) -> Tensor:
         centre, scale, shift = self.parts()
