@@ -279,7 +279,7 @@ def test_wandb_gets_no_host_user_path_command_or_packages(cli, own_file, tmp_pat
 
 
 @pytest.mark.slow
-def test_nor_does_it_get_them_online_or_from_a_sweep_over_files(own_file, serve, tmp_path):
+def test_nor_does_it_get_them_online_or_from_a_sweep_over_files(cli, own_file, serve, tmp_path):
     bodies = []
     files = f"data.path='{own_file}','{own_file.with_name('b.csv')}'"
     words = on_file(files, "figures=true", "hydra.launcher.workers=1", f"out={tmp_path / 'sweep'}")
@@ -291,6 +291,7 @@ def test_nor_does_it_get_them_online_or_from_a_sweep_over_files(own_file, serve,
     sent = b"".join(bodies)
     assert b"figures/real" in sent
     assert traces_of_the_machine(sent, tmp_path) == set()
+    cli("train", "-m", *words)  # offline, the summary's tables are files of its run
     tables = b"".join(path.read_bytes() for path in tmp_path.glob("sweep/wandb/**/media/**/*.json"))
     assert b"b.csv" in tables
     assert traces_of_the_machine(tables, tmp_path) == set()

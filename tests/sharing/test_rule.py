@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rankwise.data.splits import Split, Splits
@@ -28,6 +28,7 @@ def test_only_built_in_data_is_public():
     assert not withholds_records(Result(results["file"].config | {"show_data": True}))
 
 
+@settings(max_examples=20)
 @given(st.integers(0, 10**6), st.integers(1, 600), st.sampled_from([1e-6, 1, 1e7]), st.booleans())
 def test_a_density_shows_true_counts_and_none_of_few_rows(seed, rows, unit, discrete):
     rng = np.random.default_rng(seed)

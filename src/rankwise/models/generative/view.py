@@ -108,10 +108,12 @@ def fit_lines(metrics: Metrics) -> list[str]:
 def _table_lines(metrics: Metrics) -> list[str]:
     lines = []
     if "detection_auc" in metrics:
+        real = metrics.get("detection_auc_real")
+        yardstick = "" if real is None else f"; real training rows: {real:.3g}"
         lines.append(
             f"  AUC of telling generated from {metrics['detection_rows']:,} held-out rows: "
-            f"{with_interval(metrics, 'detection_auc')} (0.5 is perfect; a Gaussian copula: "
-            f"{metrics['detection_auc_copula']:.3g})"
+            f"{with_interval(metrics, 'detection_auc')} (0.5 is perfect{yardstick}; "
+            f"a Gaussian copula: {metrics['detection_auc_copula']:.3g})"
         )
     if "prediction_score" in metrics:
         lines.append(
