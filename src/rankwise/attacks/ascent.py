@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rankwise.attacks.base import Attack, Network, Slope
+from rankwise.attacks.base import Attack, Network, Slope, autograd_slope
 from rankwise.attacks.scores import lead
 from rankwise.attacks.threat import choose, per_sample
 
@@ -24,13 +24,18 @@ class Retreat:
     alone each feature that has one.
     """
 
-    def __init__(self, x: Tensor) -> None:
-        self.x, self.strayed = x, torch.zeros((), dtype=torch.bool, device=x.device)
+    def __init__(self, x: Tensor, slope: Slope) -> None:
+        self.x = x
+        self.strayed: Tensor | None = None
+        # Looking at values would make a GPU wait, and is not allowed under vmap.
+        self.may_branch = x.is_cpu and slope is autograd_slope
 
     def __call__(self, point: Tensor, gradient: Tensor, score: Tensor) -> tuple[Tensor, Tensor]:
         """The point to step from and the gradient to follow, given each sample's `score`."""
         lost = per_sample(score.isnan(), point)
-        self.strayed = self.strayed | lost
+        if self.may_branch and self.strayed is None and not lost.any():
+            return point, gradient
+        self.strayed = lost if self.strayed is None else self.strayed | lost
         held = lost | (self.strayed & gradient.isinf())
         return torch.where(lost, self.x, point), gradient.masked_fill(held, 0)
 
@@ -83,7 +88,7 @@ class Pgd(Attack):
     ) -> tuple[Tensor, Tensor]:
         """The most wrongly classified point on the way from `start`, and its `lead`."""
         threat = self.threat
-        point, retreat = threat.project(x, x + threat.epsilon * start), Retreat(x)
+        point, retreat = threat.project(x, x + threat.epsilon * start), Retreat(x, slope)
         worst, worst_lead = x, x.new_full(y.shape, -torch.inf)
         for step in range(self.steps + 1):
             gradient, logits = slope(f, point, y) if step < self.steps else (None, f(point))

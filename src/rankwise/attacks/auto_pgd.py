@@ -58,7 +58,7 @@ class Apgd(Attack):
         point = threat.project(x, x + threat.epsilon * start)
         gradient, logits = slope(f, point, y, score)
         yield point, logits
-        value, retreat = score(logits, y), Retreat(x)
+        value, retreat = score(logits, y), Retreat(x, slope)
         point, gradient = retreat(point, gradient, value)
         before, value = point, value.where(~value.isnan(), -torch.inf)
         best, best_gradient, best_value = point, gradient, value

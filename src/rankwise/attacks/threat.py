@@ -21,7 +21,7 @@ class Threat(NamedTuple):
     def steepest(self, gradient: Tensor) -> Tensor:
         """The step of length 1 that gains most along `gradient`; zero where that is zero or NaN."""
         if self.norm == "inf":
-            return gradient.nan_to_num(0).sign()
+            return gradient.sign()  # torch's sign of NaN is 0
         # Dividing by the largest entry first keeps the squares from underflowing or overflowing.
         gradient = finite_gradient(gradient)
         scaled = gradient / _largest(gradient)
