@@ -24,7 +24,7 @@ def stored(tmp_path_factory):
 
 
 def attacked(stored, target, epsilon, error, **changes):
-    metrics = {"eval_epsilon": epsilon, "adv_test_error": error}
+    metrics = {"eval_epsilon": epsilon, "adv_test_error": error, "pgd_test_error": error}
     changes |= {"attack.epsilon": epsilon, "command": []}
     run = copy_run(stored / "classifier", target, metrics, **changes)
     (run / "preview.json").unlink()
@@ -117,7 +117,7 @@ def test_files_are_named_and_the_command_works_anywhere(browse, cli, stored, tmp
     assert "for steps=1500, other.csv," in both
     for part in ("inputs/table.csv", "lwgan_nested", "The range is the dimensions that"):
         assert part in one
-    assert f"data.path={json.dumps(str(tmp_path / 'inputs/table.csv'))}" in shlex.split(
+    assert f"data.path={tmp_path / 'inputs/table.csv'}" in shlex.split(
         page.locator("#command").text_content()
     )
     names = {path.stem for path in (tmp_path / "tables").iterdir()}
