@@ -136,6 +136,14 @@ class Splits:
         """The shape of one sample."""
         return tuple(self.train.x.shape[1:])
 
+    @property
+    def held_out_in_blocks(self) -> bool:
+        """Whether held-out samples come in groups, or as one stretch of a series.
+
+        They then resemble each other more than they resemble any other real samples.
+        """
+        return self.test.groups is not None or bool(self.between)
+
     def first(self, n: int) -> "Splits":
         parts: Any = {name: getattr(self, name)[:n] for name in ("train", "validation", "test")}
         return replace(self, fresh=None, origin=None, records=None, between=None, **parts)

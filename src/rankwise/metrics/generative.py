@@ -54,12 +54,18 @@ def selection_scores(
 
 
 def distribution_metrics(
-    model: LatentModel, x: Tensor, samples: int, repeats: int, stream: torch.Generator
+    model: LatentModel,
+    x: Tensor,
+    samples: int,
+    repeats: int,
+    stream: torch.Generator,
+    others: Tensor | None = None,
 ) -> dict[str, Any]:
     """W₁ and the two MMDs of §5.4.1, each a mean over disjoint blocks of `x`.
 
     W₁ between finite samples is far from zero even for a perfect model, so each repeat also
-    measures it between two real blocks of the same size: `w1_floor`.
+    measures it between two real blocks of the same size: `w1_floor`. If the samples `x` depend
+    on each other, the second block must come from `others`, which are independent of them.
     """
     samples = min(samples, len(x) // 2)
     repeats = min(repeats, len(x) // (2 * samples))
@@ -69,7 +75,8 @@ def distribution_metrics(
         real, drawn = x[rows], model.draw(samples, torch.Generator().set_state(stream.get_state()))
         generated = model.sample(samples, stream)
         observed["w1"].append(wasserstein_1(real, generated))
-        observed["w1_floor"].append(wasserstein_1(real, x[other_rows]))
+        second = x[other_rows] if others is None else others[other_rows % len(others)]
+        observed["w1_floor"].append(wasserstein_1(real, second))
         observed["mmd_data"].append(mmd_median(real, generated))
         if model.has_encoder:
             coordinates = model.encode(real)

@@ -35,8 +35,14 @@ def fit_metrics(model: Sampler, data: Splits, config: Config) -> tuple[Metrics, 
     metrics: Metrics = {"latent_rank": model.rank}
     if model.has_encoder:
         metrics |= generative.reconstruction_metrics(model, first_samples(data.train.x), x)
+    others = first_samples(data.train.x) if data.held_out_in_blocks else None
     metrics |= generative.distribution_metrics(
-        model, x, evaluation["samples"], evaluation["repeats"], _stream(config, "evaluation")
+        model,
+        x,
+        evaluation["samples"],
+        evaluation["repeats"],
+        _stream(config, "evaluation"),
+        others,
     )
     few_images = is_image(data.shape) and data.train.x.numel() <= MEASURED_VALUES
     warnings = _check_copies(model, data, x, config, metrics) if data.layout or few_images else []

@@ -11,7 +11,8 @@ from rankwise.models.generative.sampling import Sampler, numpy_rng
 from rankwise.models.model import Metrics
 
 FEWEST_ROWS, DETECTED_ROWS, TRAINED_ROWS, SCORED_COLUMNS = 12, 1000, 5000, 100
-EASILY_DETECTED = 0.7
+EASILY_DETECTED = 0.4
+"""A warning is due when the AUC is this share of the way from that of real rows to 1."""
 
 
 def table_scores(
@@ -34,7 +35,8 @@ def table_scores(
         if j in scored or name == records.label
     }
     with threadpool_limits(1):
-        for suffix, rows in drawn.items():
+        # Held-out rows that come in blocks can be told from other real rows too.
+        for suffix, rows in (drawn | ({"_real": train} if data.held_out_in_blocks else {})).items():
             found = detection_auc(held_out, _first(rows, _length(held_out)))
             metrics |= found.as_metrics(f"detection_auc{suffix}")
         if records.label in held_out:
@@ -42,12 +44,13 @@ def table_scores(
                 score = prediction_score(_first(rows, _length(train)), held_out, records.label)
                 metrics[f"prediction_score{suffix}"] = score
     metrics["detection_rows"] = _length(held_out)
-    if metrics["detection_auc_interval"][0] <= EASILY_DETECTED:
+    real_auc = max(metrics.get("detection_auc_real", 0.5), 0.5)
+    if metrics["detection_auc_interval"][0] <= real_auc + EASILY_DETECTED * (1 - real_auc):
         return metrics, []
     return metrics, [
         f"Generated rows are easy to tell from real ones: detection_auc is "
-        f"{metrics['detection_auc']:.2f}, where 0.5 is perfect. Try a larger model.latent_dim, or "
-        "data.scale=columns."
+        f"{metrics['detection_auc']:.2f}, where real rows give {real_auc:.2g}. Try a larger "
+        "model.latent_dim, or data.scale=columns."
     ]
 
 
