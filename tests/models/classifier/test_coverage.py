@@ -6,12 +6,17 @@ new file, trains on it, and takes the error on 200,000 new rows of its source fo
 
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from hydra import compose, initialize_config_module
 from sources import SOURCES, error_on_new_data
 
 import rankwise
+from rankwise.runs.config import checked_settings
+from rankwise.runs.schema import register_schemas
+from rankwise.runs.train import train
 
 RUNS, ROWS = 100, 4000
 FIRST_SEED = int(os.environ.get("RANKWISE_FIRST_SEED", "0"))
@@ -19,29 +24,32 @@ KEYS = [
     *("data=file", "data.path=t.csv", "model=nn_5_10_2", "model.hidden=[32]", "model.lr=0.02"),
     *("model.spectral_norm=false", "steps=200", "log_every=200", "evaluation.rademacher_draws=0"),
     *("figures=false", "logger=none", "trainer.accelerator=cpu", "out=run"),
+    "trainer.enable_progress_bar=false",
 ]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", SOURCES)
-def test_the_bracket_holds_the_true_error_in_nine_runs_of_ten(cli, capsys, source):
+def test_the_bracket_holds_the_true_error_in_nine_runs_of_ten(monkeypatch, tmp_path, source):
+    monkeypatch.chdir(tmp_path)
+    subset = ["data.test_path=test.csv", "data.n_test=400"] * (source == "sorted_by_class")
+    register_schemas()
+    with initialize_config_module("rankwise.conf", version_base="1.3"):  # once, as it is slow
+        settings = checked_settings(compose("train", [*KEYS, *subset]), [], [])
     found = []
     for seed in range(FIRST_SEED, FIRST_SEED + RUNS):
-        rng, keys = np.random.default_rng(seed), [*KEYS, f"seed={seed}"]
-        SOURCES[source](rng, ROWS).to_csv("t.csv", index=False)
-        if source == "sorted_by_class":
-            SOURCES[source](rng, ROWS).to_csv("test.csv", index=False)
-            keys += ["data.test_path=test.csv", "data.n_test=400"]
-        cli("train", *keys)
+        rng = np.random.default_rng(seed)
+        for name in ["t.csv", "test.csv"] if subset else ["t.csv"]:
+            SOURCES[source](rng, ROWS).to_csv(name, index=False)
+        train(replace(settings, seed=seed))
         run = rankwise.load("run")
         error = error_on_new_data(source, run, rng)
         found.append((run.metrics["risk_lower"], error, run.metrics["risk_upper"]))
         shutil.rmtree("run")
     low, error, high = np.transpose(found)
     held = ((low <= error) & (error <= high)).sum()
-    with capsys.disabled():
-        print(
-            f"\n{source}: held in {held} of {RUNS}; medians: true error {np.median(error):.1%}, "
-            f"bracket {np.median(low):.1%} to {np.median(high):.1%}"
-        )
+    print(
+        f"\n{source}: held in {held} of {RUNS}; medians: true error {np.median(error):.1%}, "
+        f"bracket {np.median(low):.1%} to {np.median(high):.1%}"
+    )
     assert held >= 0.9 * RUNS
