@@ -333,3 +333,12 @@ def test_images_that_were_saved_again_as_jpeg_stay_together(tmp_path):
         image.save(folder / f"{i}.jpg", quality=90)
     groups = file(0, tmp_path, needs_labels=True).stored.groups
     np.testing.assert_array_equal(groups, np.arange(200) // 2)
+
+
+def test_a_test_file_can_come_and_go_between_runs(tmp_path):
+    a, b = (table(rng(k).normal(size=(200, 4))) for k in (2, 3))
+    first = labelled(a)
+    second = two_files(tmp_path, a, b, past=after(first))
+    assert (rows_of(second.train), len(second.test)) == (rows_of(first.train), 200)
+    third = labelled(b, past=after(second))
+    assert (len(third.train), len(third.test), third.dependence) == (160, 20, None)

@@ -102,7 +102,6 @@ class Job:
         self._begun = False
 
     def _start_from(self, parent: RunFolder, origin: Result, saved: dict[str, Any]) -> None:
-        checkpoint.load_weights(self.model.nets, saved["weights"], parent)
         ours, theirs = self.model.facts.get("layout"), saved["facts"].get("layout")
         if ours and theirs and not same_preparation(ours, theirs):
             raise InputError(
@@ -110,6 +109,7 @@ class Job:
                 "classes, scales or principal components differ, so those weights do not fit it. "
                 "Use that run's file and data keys, or data.scale=none and no data.pca for both."
             )
+        checkpoint.load_weights(self.model.nets, saved["weights"], parent)
         self.result.parent = {
             "path": str(parent.path.resolve()),
             "id": origin.id,

@@ -236,5 +236,5 @@ def test_a_small_wide_table_trains_and_is_doubted():
 def test_weights_do_not_start_a_run_on_a_file_that_is_prepared_otherwise(cli, table):
     cli("dimension", "my data.csv", *SHORT, "out=first")
     again = ["dimension", "my data.csv", *SHORT, "init_from=first"]
-    assert "prepared differently" in cli(*again, "data.scale=columns", expect=2).err
+    assert "prepared differently" in cli(*again, "data.scale=none", expect=2).err
     cli(*again, "seed=1")  # it keeps the first run's split, and so its scales

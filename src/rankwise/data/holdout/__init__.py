@@ -69,6 +69,9 @@ class _Division:
         self.groups = self._groups()
         if past.split:
             roles, self.whole = samples.earlier_roles(past.split)
+            free = self.usable & (samples.given == TRAIN)
+            if 2 * (roles[free] == TEST).sum() > free.sum():  # an earlier test file is now the data
+                roles[free & (roles == TEST)] = UNUSED
             self.earlier = np.minimum(self.earlier, roles)
         self.by_group = lowest_by_group(self.groups, self.earlier)
         for ids in samples.ids:
@@ -106,6 +109,8 @@ class _Division:
             given[met] = UNUSED
             left_out = counted(int(met.sum()), "test sample")
             self.notes.append(f"Left out {left_out} that the network has already met.")
+        if has_test:  # it stands in for the earlier test split, which stays out of training
+            given[(given == TRAIN) & (self.by_group == TEST)] = UNUSED
         for role in (TEST, VALIDATION):
             given = self._kept_apart(given, role)
         order = self.samples.order

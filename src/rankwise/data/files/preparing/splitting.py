@@ -1,14 +1,15 @@
 """The split of a file's rows, and of any test file's, as `data.holdout` draws it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from rankwise.data.files.content import Images, Table, blocks
+from rankwise.data.files.content import Table, blocks
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.preparing.cleaning import Selection
 from rankwise.data.files.preparing.groups import Ids, grouping, repeats
+from rankwise.data.files.preparing.second_file import SecondFile, given_roles
 from rankwise.data.holdout import divide
 from rankwise.data.holdout.copies import Reader, sample_hashes, text_hashes
 from rankwise.data.holdout.drawing import draw_groups
@@ -21,26 +22,6 @@ from rankwise.seeding import numpy_stream
 from rankwise.settings.data import MIN_SPLIT
 
 MAX_HELD_OUT = 10_000
-
-
-@dataclass(frozen=True)
-class SecondFile:
-    """What `data.test_path` holds."""
-
-    as_read: Table | Images
-    content: Table | Images
-    """The same, in windows if the training file is a series."""
-    x: np.ndarray
-    """Its samples, in the units and columns in which they are compared with the first file's."""
-    labels: np.ndarray | None
-    tested: np.ndarray
-    """The samples that are the test split: all, or of split folders the last."""
-
-
-def given_roles(content: Table | Images, options: Options) -> np.ndarray | None:
-    """The split that folders give. A stored run that pooled them has trained on that split."""
-    pooled = options.stored and not options.stored.get("split_folders")
-    return None if pooled or isinstance(content, Table) else content.parts
 
 
 def split_rows(

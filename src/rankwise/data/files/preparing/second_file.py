@@ -1,0 +1,89 @@
+"""`data.test_path`: reading it like the first file, and preparing its samples."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rankwise.data.files.content import Column, Images, Table
+from rankwise.data.files.options import Options
+from rankwise.data.files.phrases import counted
+from rankwise.data.files.preparing.cleaning import Selection
+from rankwise.data.files.preparing.layout import Layout
+from rankwise.data.files.preparing.records import (
+    own_test_records,
+)
+from rankwise.data.files.preparing.roles import (
+    find_label,
+    label_texts,
+)
+from rankwise.data.files.preparing.units import convert
+from rankwise.errors import InputError
+
+
+@dataclass(frozen=True)
+class SecondFile:
+    """What `data.test_path` holds."""
+
+    as_read: Table | Images
+    content: Table | Images
+    """The same, in windows if the training file is a series."""
+    x: np.ndarray
+    """Its samples, in the units and columns in which they are compared with the first file's."""
+    labels: np.ndarray | None
+    tested: np.ndarray
+    """The samples that are the test split: all, or of split folders the last."""
+
+
+def given_roles(content: Table | Images, options: Options) -> np.ndarray | None:
+    """The split that folders give. A stored run that pooled them has trained on that split."""
+    pooled = options.stored and not options.stored.get("split_folders")
+    return None if pooled or isinstance(content, Table) else content.parts
+
+
+def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile:
+    """`data.test_path`, in the columns or the image size that `layout` has so far."""
+    as_read = layout.content(path)
+    content = layout.windowed(as_read)
+    if isinstance(content, Table) and layout.is_table:
+        x = content.matrix(layout.match(content))
+        convert(x, content, layout.names, layout.transform, layout.range)
+    else:
+        x = layout.rows(content).x.numpy()
+    given, texts = given_roles(content, options), None
+    tested = np.arange(len(x)) if given is None else np.flatnonzero(given == given.max())
+    if options.needs_labels:
+        column = content.labels
+        if column is None and isinstance(content, Table):
+            column = _test_label(layout, content)
+        texts = label_texts(column, content.source, len(x))
+        if (unlabelled := texts == "").any():
+            raise InputError(
+                f"{content.source} has samples without a label: "
+                f"{content.place(*np.flatnonzero(unlabelled))}. Label or remove them."
+            )
+    return SecondFile(as_read, content, x, texts, tested)
+
+
+def prepared_test(
+    layout: Layout, second: SecondFile, part: np.ndarray, chosen: Selection
+) -> np.ndarray:
+    """The samples `part` of the test file, prepared. Adds the file to the digest and the notes."""
+    content, rows = second.content, layout.rows(second.content)
+    chosen.notes.append(f"Test file: {counted(len(second.tested), 'sample')}.")
+    chosen.notes += [f"Test file: {note}" for note in rows.notes]
+    chosen.digest.update(repr(None if second.labels is None else second.labels.tolist()).encode())
+    raw = content.matrix(layout.match(content)) if isinstance(content, Table) else content.pixels
+    chosen.record(raw, None)
+    if chosen.records and chosen.records.splits and isinstance(content, Table):
+        chosen.records.splits.append(own_test_records(layout, content, chosen.records, part))
+    return rows.x.numpy()[part]
+
+
+def _test_label(layout: Layout, table: Table) -> Column | None:
+    name = layout.reading["label"]
+    by_position = not (table.named and layout.named) and len(table.names) == len(layout.all_names)
+    if name in layout.all_names and by_position:
+        return table.columns[layout.all_names.index(name)]
+    at = find_label(table, Options(label=name, needs_labels=True))
+    return None if at is None else table.columns[at]

@@ -1,0 +1,180 @@
+"""From a table to a model's samples: its columns, its rows, its split and its units."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rankwise.data.files.content import Table, blocks
+from rankwise.data.files.preparing.cleaning import Selection, clean, extremes, varying
+from rankwise.data.files.preparing.groups import Ids
+from rankwise.data.files.preparing.layout import Layout, filled_note
+from rankwise.data.files.preparing.prepared import Prepared, base_layout
+from rankwise.data.files.preparing.records import (
+    categorical_columns,
+    keep_records,
+    written_columns,
+)
+from rankwise.data.files.preparing.roles import (
+    choose_features,
+    find_ids,
+    find_label,
+    set_aside,
+)
+from rankwise.data.files.preparing.second_file import read_second_file
+from rankwise.data.files.preparing.splitting import counted_parts, hashes_of, split_rows
+from rankwise.data.files.preparing.units import TRANSFORMS, Units, convert, fit_units, with_angles
+from rankwise.data.splits import Fitted
+from rankwise.errors import InputError
+from rankwise.record.split import TRAIN
+from rankwise.seeding import derive_seed
+
+
+def from_table(
+    table: Table,
+    chosen: Selection,
+    seed: int,
+    test: Path | None,
+    ids: list[Ids],
+    series: dict[str, Any] | None,
+) -> Prepared:
+    options, all_names = chosen.options, table.names
+    if options.image_size is not None:
+        raise InputError(f"data.image_size is for images, and {table.source} holds a table.")
+    label = find_label(table, options)
+    target = table.labels if label is None else table.columns[label]
+    chosen.take_labels(target)
+    categories = categorical_columns(table, label, options)
+    used, notes = choose_features(table, label, options, categories)
+    chosen.notes += [] if options.delay else notes  # a series' were noted before its windows
+    others, notes = written_columns(table, categories, label, options)
+    chosen.notes += notes
+    names, x = [all_names[i] for i in used], table.matrix(used)
+    angles = [all_names[i] for i in table.pick(options.periodic, "periodic")]
+    chosen.ids = find_ids(table, used)
+    if not (options.stored or options.columns):
+        _refuse_distances(x, table.source)
+    table.columns.clear()  # a large table's memory is needed below
+    pa.default_memory_pool().release_unused()
+    chosen.record(x, chosen.labels)
+    for values in others.values():
+        chosen.digest.update(repr(values.tolist()).encode())
+    base = base_layout([len(names)], options)
+    layout = replace(
+        base,
+        reading={**base.reading, **({} if label is None else {"label": all_names[label]})},
+        names=names,
+        all_names=all_names,
+        named=table.named,
+        counts=_counts(x).tolist(),
+        corner=table.corner,
+        transform=options.transform,
+        units=Units(np.zeros(len(names)), np.zeros(len(names)), np.ones(len(names))),  # so far
+        series=series,
+    )
+    convert(x, table, names, options.transform, options.range)
+    if options.transform:
+        chosen.notes.append(f"Applied {options.transform} to every value.")
+    earlier = Layout.from_plain(options.past.layout) if options.past.layout else None
+    keeps_columns = bool(
+        options.needs_labels and earlier and {*earlier.names, *earlier.constants} == {*names}
+    )
+    if options.clean:
+        varies = clean(x, names, chosen)
+        if earlier and keeps_columns:
+            varies = np.isin(names, earlier.names)
+        x, layout = _without_constants(x, layout, varies, chosen.rows)
+    second = read_second_file(layout, test, options) if test else None
+    split = split_rows(chosen, x.__getitem__, seed, ids, second)
+    if options.clean and not (chosen.removes_rows or keeps_columns):
+        # A column that only held-out rows vary must not shape the network.
+        varies = varying(x, split.train, layout.names, table.source)
+        if not varies.all():
+            x, layout = _without_constants(x, layout, varies, split.train)
+            both = [x, second.x[:, varies]] if second else [x]
+            contents = np.concatenate([hashes_of(each.__getitem__, len(each)) for each in both])
+            split = replace(
+                split,
+                contents=contents,
+                sketch_units=split.sketch_units.compress(
+                    varies[: split.sketch_units.shape[1]], axis=1
+                ),
+            )
+    parts, names = counted_parts(split, options), layout.names
+    if layout.constants:
+        chosen.notes.append(set_aside("constant", list(layout.constants)))
+    chosen.notes += filled_note(gaps := np.isnan(x)[chosen.rows].sum(0), names)
+    if gaps.any() or (second and np.isnan(second.x).any()):
+        chosen.fitted |= Fitted.FILLED_GAPS
+    if earlier and earlier.units and earlier.names == names:
+        units = earlier.units
+        chosen.notes.append("Prepared the columns as they were for the network's earlier training.")
+    else:
+        units = _units(x, parts[TRAIN], layout, angles, seed, chosen)
+    if len(names) > table.rows and not options.transpose:
+        chosen.notes.append("There are more columns than rows: see data.transpose and data.pca.")
+    if not options.needs_labels:
+        predicted = target.name if target and target.name in others else None
+        own = parts[: 2 if second else 3]
+        chosen.records = keep_records(x, units.fill, names, others, predicted, own, options)
+    layout = replace(layout, shape=[units.width], units=units)
+    return Prepared(layout, split, parts, partial(units.apply, x), second)
+
+
+def _without_constants(
+    x: np.ndarray, layout: Layout, varies: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, Layout]:
+    """Keeps the columns `varies`. The layout gets the value that each other one has in `rows`."""
+    if varies.all():
+        return x, layout
+    values = TRANSFORMS[layout.transform][1](extremes(x, rows)[0])
+    values = np.nan_to_num(np.where(layout.counts, values.round(), values))
+    constants = {layout.names[i]: float(values[i]) for i in np.flatnonzero(~varies)}
+    return x.compress(varies, axis=1), replace(
+        layout,
+        names=list(compress(layout.names, varies)),
+        counts=list(compress(layout.counts, varies)),
+        constants=layout.constants | constants,
+    )
+
+
+def _units(
+    x: np.ndarray,
+    train: np.ndarray,
+    layout: Layout,
+    angles: list[str],
+    seed: int,
+    chosen: Selection,
+) -> Units:
+    """Fitted on the rows `train` alone."""
+    names, pca_seed = layout.names, derive_seed(seed, "pca")
+    units, notes = fit_units(x, train, names, all(layout.counts), chosen.options, pca_seed)
+    if angles:
+        units, more = with_angles(units, x[train], names, angles)
+        notes += more
+    chosen.notes += notes
+    return units
+
+
+def _refuse_distances(x: np.ndarray, source: str) -> None:
+    """Read as features, distances have a dimension too, but seldom that of their samples."""
+    square = len(x) == x.shape[1] and not np.nan_to_num(x.diagonal()).any()
+    mirrored = square and (np.allclose(x, x.T) or not np.nan_to_num(x * x.T).any())
+    if mirrored and np.nanmin(x) >= 0 and (x > 0).mean() > 1 / 3:
+        raise InputError(
+            f"{source} is a matrix of distances, and not of features. Give coordinates, as from "
+            "sklearn.decomposition.KernelPCA(kernel='precomputed').fit_transform(-D**2 / 2)."
+        )
+
+
+def _counts(x: np.ndarray) -> np.ndarray:
+    """A mask of the columns that hold only whole numbers from 0 up."""
+    counts = np.ones(x.shape[1], bool)
+    for block in blocks(*x.shape):
+        part = x[block]
+        counts &= ~((part < 0) | (part > 2**53) | (np.floor(part) < part)).any(0)
+    return counts
