@@ -342,3 +342,10 @@ def test_a_test_file_can_come_and_go_between_runs(tmp_path):
     assert (rows_of(second.train), len(second.test)) == (rows_of(first.train), 200)
     third = labelled(b, past=after(second))
     assert (len(third.train), len(third.test), third.dependence) == (160, 20, None)
+
+
+def test_a_name_that_may_be_a_measurements_groups_only_adjacent_rows():
+    frame = table(rng().normal(size=(400, 3)), hospitalid=np.arange(400) // 10 * 7)
+    assert len(labelled(frame).test.groups.unique()) == 4
+    measured = labelled(table(rng().normal(size=(400, 3)), acid=rng(2).integers(40, size=400)))
+    assert (measured.shape, measured.test.groups) == ((4,), None)

@@ -14,13 +14,15 @@ from rankwise.data.holdout.samples import MIN_GROUPS
 
 INDIVIDUAL = re.compile(
     r"(?i)(patient|subject|subj|participant|person|individual|respondent|user|customer|client"
-    r"|student|speaker|writer|donor|animal|mouse|rat|household|family)"
+    r"|student|speaker|writer|donor|animal|mouse|rat|household|family|mrn)"
     r"[\W_]?(id|no\.?|nr\.?|num|number|code|name|key|#)?"
 )
 OCCASION = re.compile(
     r"(?i)(session|recording|video|series|visit|case|study|specimen|slide|device|group)"
     r"[\W_]?(id|no\.?|nr\.?|num|number|code|key|#)|session|recording|video|series|specimen|slide"
 )
+CLERICAL = re.compile(r"(?i).*(id|number|code|key|[\W_](no|nr|num)\.?|#)")
+"""Such a name may be a measurement's, like `acid`. It is an ID if equal values are adjacent."""
 
 
 @dataclass(frozen=True)
@@ -106,12 +108,14 @@ def _rank(column: Column) -> int | None:
     if column.is_id():
         named = column.numbers is None or ID_NAME.fullmatch(column.name)
         return 0 if individual else 1 if named else 2
-    if (individual or OCCASION.fullmatch(column.name)) and (
-        column.numbers is None or is_whole(column.numbers)
-    ):
-        many = len(pd.unique(column.written())) >= MIN_GROUPS
-        return None if not many else 0 if individual else 1
-    return None
+    if column.numbers is not None and not is_whole(column.numbers):
+        return None
+    named = individual or OCCASION.fullmatch(column.name)
+    if not (named or CLERICAL.fullmatch(column.name)):
+        return None
+    codes, distinct = pd.factorize(column.written(), use_na_sentinel=False)
+    adjacent = np.count_nonzero(np.diff(codes)) < len(distinct) < len(codes) / 2
+    return (0 if individual else 1) if len(distinct) >= MIN_GROUPS and (named or adjacent) else None
 
 
 def _same_partition(column: Column, label: Column) -> bool:
