@@ -34,7 +34,8 @@ hydra:
     template: |
       usage: rankwise train [-m] [KEY=VALUE ...]
 
-      Train a model and measure it on held-out data. The same command with the same out= resumes.
+      Train a model and measure it on held-out data. out=RUN alone resumes a run or a sweep, and
+      repeat=RUN starts a new run with RUN's settings. Add --trust-code if it has code of its own.
 
         rankwise train data=swiss_roll model=lwgan model.latent_dim=10
         rankwise train data=mnist data.digit=1 out=runs/ones

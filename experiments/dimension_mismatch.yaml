@@ -7,7 +7,6 @@ grid:
   seed: [range(8)]
   model.prior: [normal] # the figure is about the raw samples, whose faults these two would mend
   model.keep_forms: [false]
-first_edition_grid: {seed: [0, 1, 2], model.prior: [null], model.keep_forms: [null]}
 measured: [w1, w1_floor, reconstruction_error, mmd_latent]
 published:
   keys: []

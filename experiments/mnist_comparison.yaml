@@ -10,7 +10,6 @@ grid:
   evaluation.feature_samples: [5000]
 by_model:
   wgan_gp: {steps: [1000]} # about as long: it has no autoencoder to warm up
-first_edition_grid: {seed: [0, 1, 2], steps: [1000], evaluation.repeats: [5]}
 measured: [fd_classifier, fd_classifier_real, confident_share, reconstruction_error, mmd_codes, latent_rank]
 published:
   keys: []

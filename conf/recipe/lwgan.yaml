@@ -1,6 +1,5 @@
 # LWGAN's networks and schedule. docs/lwgan.md gives the reasons.
 model:
-  edition: 2 # conf/first_edition.yaml keeps the values that an earlier run was begun with
   prior: fitted
   keep_forms: true
 

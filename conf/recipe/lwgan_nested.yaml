@@ -8,7 +8,6 @@ trainer:
   precision: 32-true # the denoiser resolves half a percent, and clips its gradients
 
 model:
-  edition: 2
   prior: fitted
   keep_forms: true
   hidden: [128, 128, 128]

@@ -1,6 +1,5 @@
 # WAE, with LWGAN's networks and budget.
 model:
-  edition: 2 # conf/first_edition.yaml keeps the values that an earlier run was begun with
   prior: fitted
   keep_forms: true
 

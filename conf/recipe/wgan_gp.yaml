@@ -1,7 +1,6 @@
 # WGAN-GP, with LWGAN's networks. It has no autoencoder to warm up, so it takes more steps.
 steps: 3000
 model:
-  edition: 2 # conf/first_edition.yaml keeps the values that an earlier run was begun with
   keep_forms: true
 
 points:

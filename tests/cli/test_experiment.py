@@ -47,7 +47,7 @@ def settings_of(cli, monkeypatch):
 
     def run(*arguments):
         cli("train", *arguments, "out=run")
-        seen[-1].command = seen[-1].source_folders = None
+        seen[-1].command = seen[-1].source_folders = seen[-1].file_keys = None
         return seen[-1]
 
     seen = []

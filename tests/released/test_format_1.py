@@ -6,19 +6,16 @@ have such folders, so these are never made again.
 
 import json
 import shutil
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hydra import compose, initialize_config_module
 
 import rankwise
-from rankwise.record.identity import fingerprint
-from rankwise.runs.config import checked_settings
-from rankwise.runs.schema import register_schemas, store_recipes
+from rankwise.record.folder import RunFolder
+from rankwise.runs.checkpoint import read_checkpoint
 
 STORED = Path(__file__).parent / "format_1"
 COMMANDS = json.loads((STORED / "commands.json").read_text())
@@ -44,7 +41,7 @@ def result(run):
 
 
 def weights(run):
-    return torch.load(Path(run, "checkpoint.pt"), weights_only=True)["weights"]
+    return read_checkpoint(RunFolder(run))["weights"]
 
 
 def record(folder):
@@ -174,23 +171,6 @@ def test_a_stored_run_can_start_a_new_one(cli):
     assert result("longer")["parent"]["id"] == result("lwgan")["id"]
 
 
-def test_a_run_that_the_release_began_keeps_that_releases_defaults():
-    """defaults.json has the start of the `fingerprint` of each command's recipe, as it was then."""
-    found, stored = {}, json.loads((STORED / "defaults.json").read_text())
-    register_schemas()
-    store_recipes(first_edition=True)
-    try:
-        with initialize_config_module("rankwise.conf", version_base="1.3"):
-            for command in stored:
-                keys = command.split()
-                config = asdict(checked_settings(compose("train", keys), keys, []))
-                recipe = {key: config[key] for key in ("model", "steps", "batch_size", "log_every")}
-                found[command] = fingerprint(recipe)[:16]
-    finally:
-        store_recipes(first_edition=False)
-    assert found == stored
-
-
 def test_a_sweep_of_the_release_is_extended_with_its_own_defaults(cli):
     Path("grid").mkdir()
     shutil.move("lwgan", "grid/first")
@@ -201,11 +181,13 @@ def test_a_sweep_of_the_release_is_extended_with_its_own_defaults(cli):
     assert result("new")["config"]["model"]["prior"] == "fitted"
 
 
-def test_an_experiment_that_the_release_began_keeps_its_seeds_and_its_raw_samples(cli):
+def test_an_experiment_that_the_release_began_keeps_its_raw_samples(cli):
     Path("figure").mkdir()
     shutil.move("wgan_gp", "figure/first")
     keys = [*COMMANDS["wgan_gp"].split()[1:-1], "model.latent_dim=5", "hydra.launcher.workers=1"]
-    outcome = cli("reproduce", "dimension_mismatch", *keys, "out=figure")
+    outcome = cli("reproduce", "dimension_mismatch", *keys, "seed=0,1,2", "out=figure")
     assert "3 jobs in figure; 1 finished already" in outcome.err
     assert outcome.out.count("Report: ") == 1
+    again = cli("reproduce", "dimension_mismatch", *keys, "seed=0,1,2", "out=figure")
+    assert "3 jobs in figure; 3 finished already" in again.err
     assert "covers the surface worse" in Path("figure/report.html").read_text(encoding="utf-8")

@@ -33,7 +33,8 @@ OPEN_NODES = (
     "logger.tensorboard.",
     "hydra.sweeper.sampler.",
 )
-CONFIG_FLAGS = ("--config-dir", "-cd", "--config-name", "-cn")
+LONG_FLAGS = {"-cd": "--config-dir", "-cn": "--config-name"}
+CONFIG_FLAGS = (*LONG_FLAGS, *LONG_FLAGS.values())
 NAME_KEYS = [f"data.{k}" for k in ("label", "sheet", "array", "columns", "exclude", "categorical")]
 
 
@@ -66,7 +67,10 @@ def flags_first(arguments: list[str]) -> list[str]:
     flags, others, given = [], [], iter(arguments)
     for text in given:
         if text.partition("=")[0] in CONFIG_FLAGS:
-            flags += [text] if "=" in text else [text, *islice(given, 1)]
+            flag, _, value = (
+                text if "=" in text else "=".join([text, *islice(given, 1)])
+            ).partition("=")
+            flags.append(f"{LONG_FLAGS.get(flag, flag)}={value}" if value else text)
         else:
             others.append(text)
     return flags + others

@@ -17,7 +17,8 @@ from rankwise.settings.fields import override_key
 
 SWEPT_PATHS = ("init_from", *PATHS)
 """The keys in which a comma separates the files of a sweep."""
-PATH_KEYS = ("out", "data.root", "data.cache", "evaluation.feature_weights", *SWEPT_PATHS)
+READ_PATHS = ("data.root", "data.cache", "evaluation.feature_weights", *SWEPT_PATHS)
+PATH_KEYS = ("out", "repeat", *READ_PATHS)
 
 _IN_QUOTES = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")(?=\s*(?:,|\Z))"""
 _LISTED_NAME = re.compile(rf"(?s)\s*{_IN_QUOTES}\s*|(?:\$\{{.*?\}}|[^,])+")

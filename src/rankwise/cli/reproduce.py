@@ -2,10 +2,22 @@
 
 import argparse
 from pkgutil import resolve_name
+from typing import Any
 
 from rankwise.errors import InputError, RunFailed
 from rankwise.models import views
 from rankwise.record.folder import RunFolder, unique_name
+from rankwise.record.identity import flatten
+from rankwise.record.jobs import stored_configs
+
+
+def _without_later_keys(grid: dict[str, list[Any]], folder: RunFolder) -> dict[str, list[Any]]:
+    """The grid, less each fixed `model.*` key that the folder's jobs were begun without."""
+    models = [config["model"] for config in stored_configs(folder).values()]
+    stored = [flatten(model, "model.") for model in models if model["name"] in grid["model"]]
+    fixed = [key for key, values in grid.items() if key.startswith("model.") and len(values) == 1]
+    later = [key for key in fixed if stored and all(job.get(key) is None for job in stored)]
+    return {key: values for key, values in grid.items() if key not in later}
 
 
 def main(arguments: list[str]) -> None:
@@ -27,7 +39,6 @@ def main(arguments: list[str]) -> None:
     from rankwise.report.panels import Table
     from rankwise.report.reproduction import compare, experiments
     from rankwise.report.runs import aligned, spelled
-    from rankwise.runs.editions import holds_first_edition
     from rankwise.sweep.conclude import report
     from rankwise.sweep.destinations import destinations
     from rankwise.sweep.series import in_series
@@ -43,8 +54,8 @@ def main(arguments: list[str]) -> None:
     grid = experiment.grid | (experiment.paper_grid if "size=paper" in options.overrides else {})
     typed = {text.partition("=")[0]: text for text in options.overrides}
     out = typed.get("out", f"out=runs/{experiment.name}_{unique_name()}")
-    if holds_first_edition(named_path(with_paths_quoted([out], multirun=True), "out")):
-        grid |= experiment.first_edition_grid
+    if stored_in := named_path(with_paths_quoted([out], multirun=True), "out"):
+        grid = _without_later_keys(grid, RunFolder(stored_in))
     sweeps: dict[tuple[str, ...], list[str]] = {}
     for model in typed["model"].partition("=")[2].split(",") if "model" in typed else grid["model"]:
         own = grid | experiment.by_model.get(model, {})

@@ -13,29 +13,28 @@ from typing import Any
 
 import hydra
 from hydra.conf import HydraConf
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from rankwise.cli.overrides import deferred, explained, flags_first, prepared, with_own_keys
-from rankwise.errors import Interrupted
+from rankwise.cli.stored_commands import full_commands
+from rankwise.errors import Interrupted, RunFailed
 from rankwise.models import family_of
 from rankwise.processes import prepare_output
 from rankwise.record.folder import RunFolder, unique_name
-from rankwise.runs.config import (
-    checked_settings,
-    config_folders,
-    unused_keys,
-    warn_of_shadowed_files,
-)
-from rankwise.runs.editions import check_edition, in_its_edition
+from rankwise.runs.config import unused_keys, warn_of_shadowed_files
 from rankwise.runs.schema import register_schemas
 from rankwise.runs.train import train
 from rankwise.settings.fields import override_key
+from rankwise.settings.run import RunSettings
 from rankwise.settings.trainer import REFUSED
+from rankwise.sweep.compose import Composer
 from rankwise.sweep.destinations import add_destination
 from rankwise.sweep.limits import grid_of
+from rankwise.sweep.stored_defaults import StoredDefaults
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +59,16 @@ def job(config: DictConfig) -> None:
         raise _PastHydra(error) from None
 
 
-def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
-    if hydra_config.mode != RunMode.MULTIRUN:  # a sweep has checked its folder already
-        check_edition(config)
+def _settings(config: DictConfig, hydra_config: HydraConf) -> RunSettings:
     typed: Any = OmegaConf.to_container(hydra_config.overrides.task)  # with each ${...} as typed
-    settings = checked_settings(config, typed, config_folders(hydra_config.runtime))
+    master = OmegaConf.create({"hydra": hydra_config})
+    composer = Composer(master, GlobalHydra.instance().config_loader())
+    composed = composer.described(config, hydra_config.runtime.choices, typed)
+    return StoredDefaults(composer).settings(typed, composed)
+
+
+def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
+    settings = _settings(config, hydra_config)
     if hydra_config.mode == RunMode.MULTIRUN:  # under another launcher, maybe in another process
         prepare_output()
         train(settings)
@@ -103,8 +107,21 @@ def _show_config(arguments: list[str]) -> None:
 def main(arguments: list[str]) -> None:
     multirun = any(flag in arguments for flag in MULTIRUN_FLAGS)
     # Hydra's parser refuses a -m that stands between two overrides.
-    arguments = prepared([text for text in arguments if text not in MULTIRUN_FLAGS], multirun)
-    arguments = with_own_keys(flags_first(arguments))
+    typed = [text for text in arguments if text not in (*MULTIRUN_FLAGS, "--trust-code")]
+    typed = with_own_keys(flags_first(prepared(typed, multirun)))
+    with explained(typed):
+        commands = full_commands(typed, multirun, trusted="--trust-code" in arguments)
+    failure = None
+    for command, is_sweep in commands:
+        try:
+            _run(flags_first(command), is_sweep)
+        except RunFailed as error:  # the sweep's other commands still run
+            failure = error
+    if failure:
+        raise failure
+
+
+def _run(arguments: list[str], multirun: bool) -> None:
     register_schemas()
     # Hydra takes its arguments from sys.argv, and raises its errors only under HYDRA_FULL_ERROR.
     os.environ.update(HYDRA_FULL_ERROR="1", RANKWISE_LAUNCH=unique_name())
@@ -114,6 +131,6 @@ def main(arguments: list[str]) -> None:
             grid_of(OverridesParser.create().parse_overrides(listed))
         sys.argv = ["rankwise train", *(["-m", *deferred(arguments)] if multirun else arguments)]
         try:
-            _show_config(arguments) if _asks_for_config(arguments) else in_its_edition(job)
+            _show_config(arguments) if _asks_for_config(arguments) else job()
         except _PastHydra as carrier:
             raise carrier.error from None

@@ -19,6 +19,8 @@ INCIDENTAL = (
     "sweep",
     "optimized_metric",
     "command",
+    "repeat",
+    "file_keys",
     "source_folders",
     "logger",
     "threads",

@@ -22,8 +22,7 @@ REMOVED_ROWS = re.compile(r"Removed [\d,]+ (duplicate|far outlier|incomplete row
 
 def migrated_result(content: dict[str, Any]) -> dict[str, Any]:
     """The content of a `result.json` of any format, as today's format would hold it."""
-    config = content["config"]
-    _fill_in_settings(config)
+    config = migrated_config(content["config"])
     if content.get("format", 1) > 2:
         return content
     users_data = bool({"path", "arguments"} & config["data"].keys())
@@ -60,8 +59,17 @@ def _dependence(content: dict[str, Any], users_data: bool) -> Dependence | None:
     return next((cause for cause, holds in causes.items() if holds), None)
 
 
-def _fill_in_settings(config: Config) -> None:
-    """What a run took for granted if it was stored before these could be chosen."""
+def migrated_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
+    """The content of a `checkpoint.pt`. Format 1's LWGAN compared no ranks in its warm-up."""
+    for weights in (content.get("weights", {}), content.get("last_weights", {})):
+        if "prior" in weights and "projecting" in weights:
+            weights.setdefault("rank_errors", weights["prior"].new_zeros(len(weights["prior"])))
+    return content
+
+
+def migrated_config(config: Config) -> Config:
+    """Fill in, in place, what a run took for granted before these settings could be chosen."""
+    config.get("model", {}).pop("edition", None)  # format 2 numbered its defaults
     attack, family = config.get("attack") or {}, config.get("model", {}).get("family")
     if attack.get("name") in ("fgsm", "pgd"):
         attack.setdefault("_target_", f"rankwise.attacks.{attack['name'].capitalize()}")
@@ -71,3 +79,4 @@ def _fill_in_settings(config: Config) -> None:
         config["model"].setdefault("generate", True)
     if family in ("classifier", "cnn"):
         config.setdefault("loss", dict(CROSS_ENTROPY))
+    return config

@@ -34,8 +34,6 @@ class Experiment:
     """What `size=paper` changes in the grid."""
     by_model: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     """What a model changes in it."""
-    first_edition_grid: dict[str, list[Any]] = field(default_factory=dict)
-    """What it was for a folder that the first release began."""
     worked: str | None = None
     """A function that gives tables which need no runs."""
 

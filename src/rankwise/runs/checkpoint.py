@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from rankwise.errors import InputError
 from rankwise.record.files import replacing
 from rankwise.record.folder import RunFolder, check_format
+from rankwise.record.migrate import migrated_checkpoint
 from rankwise.record.result import FORMAT
 
 Checkpoint = dict[str, Any]
@@ -33,7 +34,7 @@ def read_checkpoint(folder: RunFolder) -> Checkpoint:
             "Restore it, or train again with another out=."
         ) from None
     check_format(checkpoint.get("format") if isinstance(checkpoint, dict) else None, path)
-    return checkpoint
+    return migrated_checkpoint(checkpoint)
 
 
 def load_weights(nets: nn.Module, weights: dict[str, Tensor], source: RunFolder) -> None:

@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
 
-from hydra.conf import RuntimeConf
+from hydra.conf import HydraConf, RuntimeConf
 from omegaconf import DictConfig, OmegaConf
 
 from rankwise.errors import InputError
@@ -94,10 +94,14 @@ def _complete(settings: RunSettings, typed: set[str]) -> None:
         data.scale, data.clean = data.scale or "auto", data.clean is not False
 
 
+def own_overrides(overrides: Sequence[str]) -> list[str]:
+    """Without those that tie a job to its folder, its sweep or the run that it repeats."""
+    tied = "out|sweep|repeat|hydra[./].*"
+    return [text for text in overrides if not re.fullmatch(tied, override_key(text))]
+
+
 def _record_origin(settings: RunSettings, overrides: Sequence[str], folders: Sequence[str]) -> None:
-    """The command leaves out the keys that tie a job to its folder and its sweep."""
-    own = [t for t in overrides if not re.fullmatch("out|sweep|hydra[./].*", override_key(t))]
-    settings.command = ["rankwise", "train", *(f"--config-dir={path}" for path in folders), *own]
+    settings.command = ["rankwise", "train", *own_overrides(overrides)]
     config = asdict(settings)
     searched = [str(Path.cwd()), *folders] if own_modules(config, (*PARTS, "logger")) else None
     settings.source, settings.source_folders = (
@@ -109,6 +113,12 @@ def _record_origin(settings: RunSettings, overrides: Sequence[str], folders: Seq
 def config_folders(runtime: RuntimeConf) -> list[str]:
     sources: Any = OmegaConf.to_container(runtime.config_sources)  # a name may hold a ${
     return [each["path"] for each in sources if each["provider"] == "command-line"]
+
+
+def config_flags(hydra: HydraConf) -> list[str]:
+    """The flags that chose the user's own config files."""
+    flags = [f"--config-dir={path}" for path in config_folders(hydra.runtime)]
+    return flags + [f"--config-name={hydra.job.config_name}"] * (hydra.job.config_name != "train")
 
 
 def warn_of_shadowed_files(runtime: RuntimeConf) -> None:

@@ -24,7 +24,7 @@ from rankwise.runs import checkpoint, machine
 from rankwise.runs.nodes import Others
 from rankwise.runs.past import inherited_past, own_past
 from rankwise.runs.ranks import followers
-from rankwise.runs.resume import keep_extras, raised_budgets
+from rankwise.runs.resume import check_repeated_data, keep_extras, raised_budgets
 from rankwise.runs.tracking import Tracker
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Watchers
@@ -62,6 +62,8 @@ class Job:
                 f"The data is not what {folder.path} was trained on. Point data.root at the same "
                 "files, or choose another out=."
             )
+        if not stored:
+            check_repeated_data(config, self.data.digest)
         if batches := settings.trainer.fast_dev_run:
             self.data = self.data.first(max(batches * settings.batch_size, TRIAL_SAMPLES))
         self.result = result = stored or Result(config, id=uuid.uuid4().hex[:12])

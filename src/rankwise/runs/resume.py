@@ -5,6 +5,7 @@ import math
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import EXTRAS, Config, differences
+from rankwise.record.migrate import SPLIT_BY_ROW
 from rankwise.record.result import Result
 
 
@@ -23,11 +24,34 @@ def stored_run(folder: RunFolder, config: Config) -> Result | None:
         raise InputError(
             f"{folder.path} holds a run with other settings (stored → given):\n"
             + "".join(f"  {change}\n" for change in changes)
-            + "For a new run, choose another out=. To resume, repeat its settings. To train "
-            "longer, change only the steps or epochs. To fine-tune, choose another out= and add "
-            f"init_from={folder.path}"
+            + "For a new run, choose another out=. To resume, give out= alone. To train longer, "
+            "repeat its command with more steps or epochs. To fine-tune, choose another out= and "
+            f"add init_from={folder.path}"
         )
     return stored
+
+
+def check_repeated_data(config: Config, digest: str) -> None:
+    """Refuse a `repeat` whose data set or function gives other samples under the same settings.
+
+    A user's files are checked by their own digests, before anything is read.
+    """
+    if (
+        not config["repeat"]
+        or "path" in config["data"]
+        or not RunFolder(config["repeat"]).holds_run()
+    ):
+        return
+    first = RunFolder(config["repeat"]).read_result()
+    changes = differences(first.config, config)
+    comparable = first.split != SPLIT_BY_ROW and not any(
+        line.startswith(("data.", "seed:", "model.name:")) for line in changes
+    )
+    if comparable and first.data_digest != digest:
+        raise InputError(
+            f"The data is not what {config['repeat']} was trained on. Restore it, or type the "
+            "command without repeat=."
+        )
 
 
 def raised_budgets(stored: Config, config: Config) -> list[str]:

@@ -63,24 +63,8 @@ def register_schemas() -> None:
             store(name, {group: node}, group, package="_global_")
     for domain in DOMAINS:
         store(domain, {}, "domain")
-    store_recipes(first_edition=False)
-
-
-def store_recipes(first_edition: bool) -> None:
-    """Each under NAME_DOMAIN_SIZE. Algorithm 1 as published always has LWGAN's first networks."""
-    store, earlier = ConfigStore.instance().store, _read(CONF / "first_edition.yaml")
     for (name, table), chosen in product(shipped("recipe").items(), product(DOMAINS, SIZES)):
-        now = then = recipe(table, chosen)
-        if "edition" in now.get("model", {}):
-            unchanged = recipe(table, tuple(each for each in chosen if each != "small"))
-            then = _merged(unchanged, recipe(earlier.get(name, {}), chosen))
-            then["model"] = then["model"] | {k: None for k in earlier["added"] if k in now["model"]}
-        nodes = {name: then if first_edition else now}
-        if name == "lwgan":
-            edition = {"edition": nodes[name]["model"]["edition"]}
-            nodes["lwgan_published"] = _merged(then, {"model": edition})
-        for key, node in nodes.items():
-            store("_".join([key, *chosen]), node, "recipe", package="_global_")
+        store("_".join([name, *chosen]), recipe(table, chosen), "recipe", package="_global_")
 
 
 def if_quantized(value: Any, *otherwise: Any, _root_: Any, _parent_: Any, _node_: Any) -> Any:

@@ -39,7 +39,7 @@ SCREENED = "screened"
 SUMMARY_ID = "wandb/summary_id"
 """Within a sweep's folder. A sweep that is resumed or extended keeps its one summary run."""
 
-LOCAL_KEYS = ("command", "source_folders")
+LOCAL_KEYS = ("command", "repeat", "file_keys", "source_folders")
 ANONYMOUS: dict[str, Any] = {
     "host": "",
     "program": "rankwise",

@@ -41,6 +41,7 @@ class RunSettings:
     log_every: int = setting(25, "Steps in a row of `metrics.csv`.", at_least(1))
     evaluation: Any = "???"
     init_from: str | None = setting(None, "Start a new run from this run's weights.")
+    repeat: str | None = setting(None, "Start a new run with this run's settings.")
     out: str = setting(
         "runs/${oc.env:RANKWISE_LAUNCH,run}",
         "The run's or sweep's folder. Default: a new one under `runs/`.",
@@ -57,6 +58,8 @@ class RunSettings:
     logger: Any = field(default_factory=dict)
     command: list[str] | None = None
     """Filled in by rankwise: the command that repeats the run."""
+    file_keys: list[str] | None = None
+    """Filled in by rankwise: the keys that the user's own config files set."""
     source: dict[str, str] | None = None
     """Filled in by rankwise: a digest of each of the user's own modules and files."""
     source_folders: list[str] | None = None

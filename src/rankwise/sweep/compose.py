@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from rankwise.runs.config import checked_settings, config_folders
-from rankwise.runs.editions import check_edition
+from rankwise.record.identity import flatten
+from rankwise.runs.config import config_folders
 from rankwise.settings.fields import override_key
-from rankwise.settings.run import RunSettings
+from rankwise.settings.trainer import RENAMED
 
 
 def swept_overrides(
@@ -24,29 +27,58 @@ def swept_overrides(
     return OverridesParser.create(loader).parse_overrides([*texts, *arguments])
 
 
+@dataclass
+class Composed:
+    """A job's config as Hydra composed it, and where its values came from."""
+
+    config: DictConfig
+    recipe: tuple[str, ...]
+    """The model, size and kind of data, which choose a recipe."""
+    file_keys: list[str]
+    """The keys that the user's own config files set."""
+
+
 class Composer:
     """Hydra composes once for each choice of groups. Plain values are then set on a copy."""
 
     def __init__(self, master: DictConfig, loader: ConfigLoader) -> None:
-        check_edition(master)
         self.master, self.loader = master, loader
         self.groups = {name.partition("@")[0] for name in master.hydra.runtime.choices}
         self.folders = config_folders(master.hydra.runtime)
-        self._bases: dict[tuple[str, ...], DictConfig] = {}
+        self._bases: dict[tuple[str, ...], Composed] = {}
         self._values: dict[str, object] = {}
 
-    def settings(self, overrides: list[str]) -> RunSettings:
+    def compose(self, overrides: list[str]) -> Composed:
         plain = [text for text in overrides if self._is_plain(text)]
         structure = tuple(text for text in overrides if text not in plain)
         if structure not in self._bases:
             self._bases[structure] = self._by_hydra(list(structure))
-        config = deepcopy(self._bases[structure])
+        composed = deepcopy(self._bases[structure])
         try:
             for text in plain:
-                OmegaConf.update(config, override_key(text), self._values[text])
+                OmegaConf.update(composed.config, override_key(text), self._values[text])
         except OmegaConfBaseException:
-            config = self._by_hydra(overrides)  # for its error, or because it can do better
-        return checked_settings(config, overrides, self.folders)
+            return self._by_hydra(overrides)  # for its error, or because it can do better
+        return composed
+
+    def _file_keys(self, overrides: list[str]) -> list[str]:
+        """The keys that the user's own config files give a value, under these overrides."""
+        sources = self.loader.get_sources()
+        if all(source.scheme() != "file" for source in sources):
+            return []
+        keys, name = set(), self.master.hydra.job.config_name
+        overrides = [*self.master.hydra.overrides.hydra, *overrides]
+        for entry in self.loader.compute_defaults_list(name, overrides, RunMode.RUN).defaults:
+            source = next(each for each in sources if each.is_config(entry.config_path))
+            if source.scheme() == "file":
+                content: Any = OmegaConf.to_container(source.load_config(entry.config_path).config)
+                for line in content.pop("defaults", ()):
+                    for choice in line if isinstance(line, dict) else ():
+                        group = choice.split()[-1].strip("/")
+                        keys.add(group if group in ("size", "callbacks") else f"{group}.name")
+                keys |= {*flatten(content, f"{entry.package}." if entry.package else "")}
+        keys |= {ours for theirs, ours in RENAMED.items() if f"trainer.{theirs}" in keys}
+        return sorted(key for key in keys if not key.startswith("hydra"))
 
     def _is_plain(self, text: str) -> bool:
         if text not in self._values:
@@ -62,8 +94,15 @@ class Composer:
             and "@" not in key
         )
 
-    def _by_hydra(self, overrides: list[str]) -> DictConfig:
+    def _by_hydra(self, overrides: list[str]) -> Composed:
         config = self.loader.load_sweep_config(self.master, overrides)
         with open_dict(config):
-            del config["hydra"]
-        return config
+            hydra = config.pop("hydra")
+        return self.described(config, hydra.runtime.choices, overrides)
+
+    def described(
+        self, config: DictConfig, choices: Mapping[str, str], overrides: list[str]
+    ) -> Composed:
+        """A config that Hydra has composed from these overrides, with these `choices` of groups."""
+        recipe = tuple(str(choices.get(group)) for group in ("model", "size", "domain@_global_"))
+        return Composed(config, recipe, self._file_keys(overrides))

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from hydra.core.utils import JobStatus
 from hydra.plugins.launcher import Launcher
@@ -25,14 +26,15 @@ from rankwise.errors import (
 )
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
-from rankwise.runs.config import warn_of_shadowed_files
+from rankwise.runs.config import config_flags, warn_of_shadowed_files
 from rankwise.runs.quoting import escaped, quoted
-from rankwise.settings.fields import check_rules
+from rankwise.settings.fields import check_rules, override_key
 from rankwise.sweep.compose import Composer
 from rankwise.sweep.conclude import conclude
 from rankwise.sweep.destinations import add_destination
 from rankwise.sweep.local import run_locally
 from rankwise.sweep.plan import PlannedJob, plan
+from rankwise.sweep.stored_defaults import StoredDefaults
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +51,8 @@ def run_sweep(
         log.info("Checking the settings of %s jobs.", f"{len(grid):,}")
     sweep = RunFolder(master.out)
     name = f"sweep={quoted(master.sweep or sweep.path.resolve().name)}"
-    jobs = plan(
-        sweep, [[*job, name] for job in grid], Composer(master, context.config_loader).settings
-    )
+    defaults = StoredDefaults(Composer(master, context.config_loader))
+    jobs = plan(sweep, [[*job, name] for job in grid], defaults.settings)
     warn_of_shadowed_files(master.hydra.runtime)
     done = sum(job.complete for job in jobs)
     log.info("%d jobs in %s%s", len(jobs), sweep.path, f"; {done} finished already" if done else "")
@@ -75,7 +76,7 @@ def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> 
             "A sweep with trainer.num_nodes needs hydra/launcher=submitit_slurm, and as many "
             "hydra.launcher.nodes."
         )
-    _prepare(sweep.path, jobs)
+    _prepare(sweep.path, jobs, _command(master))
     add_destination(sweep.path)
     try:
         if options := getattr(launcher, "options", None):
@@ -91,11 +92,18 @@ def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> 
     return failures
 
 
-def _prepare(sweep: Path, jobs: list[PlannedJob]) -> None:
+def _command(master: DictConfig) -> list[str]:
+    """The sweep's own arguments, for `rankwise train out=SWEEP`."""
+    typed: Any = OmegaConf.to_container(master.hydra.overrides)  # with each ${...} as typed
+    arguments = [*config_flags(master.hydra), *typed["hydra"], *typed["task"]]
+    return [text for text in arguments if override_key(text) not in ("out", "repeat", "hydra.mode")]
+
+
+def _prepare(sweep: Path, jobs: list[PlannedJob], command: list[str]) -> None:
     """Store the plan, and make room for the jobs whose records are damaged."""
     make_folder(sweep)
     try:
-        add_jobs(sweep, {job.folder.path.name: asdict(job.settings) for job in jobs})
+        add_jobs(sweep, {job.folder.path.name: asdict(job.settings) for job in jobs}, command)
     except OSError as error:
         raise write_error(sweep, error, "Use another out=.") from None
     for folder in (job.folder for job in jobs if job.folder.is_damaged()):

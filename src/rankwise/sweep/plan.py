@@ -12,6 +12,8 @@ import yaml
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import fingerprint
+from rankwise.record.jobs import read_jobs
+from rankwise.record.migrate import migrated_config
 from rankwise.runs.quoting import quoted
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.fields import override_key
@@ -48,14 +50,18 @@ def plan(
         raise InputError(f"{sweep.path} holds a single run. Choose another out= for a sweep.")
     existing: dict[str, Path] = {}
     for path in sweep.runs_inside():
-        with suppress(ValueError, AttributeError, yaml.YAMLError):  # no job may need its folder
+        with suppress(
+            ValueError, AttributeError, KeyError, yaml.YAMLError
+        ):  # no job may need its folder
             folder = RunFolder(path)
             if folder.is_damaged():
-                existing.setdefault(
-                    fingerprint(yaml.safe_load(folder.config_file.read_bytes())), path
-                )
+                config = migrated_config(yaml.safe_load(folder.config_file.read_bytes()))
+                existing.setdefault(fingerprint(config), path)
             else:
                 existing[fingerprint(folder.read_result().config)] = path
+    for name, config in read_jobs(sweep.path).items():
+        if not RunFolder(sweep.path / name).was_begun():
+            existing.setdefault(fingerprint(config), sweep.path / name)
     varied = series.varied if (series := CURRENT.get()) else ()
     swept = [
         len(set(texts)) > 1 or override_key(texts[0]) in varied for texts in zip(*grid, strict=True)

@@ -39,6 +39,7 @@ from rankwise.sweep.launch import raise_failures, run_jobs
 from rankwise.sweep.objective import uses_test_data, value_of, withdraw_bracket
 from rankwise.sweep.plan import PlannedJob, folder_name, plan
 from rankwise.sweep.space import Space
+from rankwise.sweep.stored_defaults import StoredDefaults
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Search:
         self.sweep, self.space = RunFolder(master.out), Space(overrides)
         self.name = master.sweep or self.sweep.path.resolve().name
         self.space.fixed.append(f"sweep={quoted(self.name)}")
-        self.settings_of = Composer(master, context.config_loader).settings
+        self.settings_of = StoredDefaults(Composer(master, context.config_loader)).settings
         checked = [self.settings_of(self.space.jobs(each)[0]) for each in self.space.extremes()]
         if not (metric := checked[0].optimized_metric):
             raise InputError(

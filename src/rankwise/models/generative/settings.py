@@ -60,8 +60,6 @@ class WithGenerator(ModelSettings):
     keep_forms: bool | None = setting(
         None, "Samples get the form of your table's columns, or the tones of your images."
     )
-    edition: int | None = None
-    """Filled in by the recipe. Null marks a run with the defaults of conf/first_edition.yaml."""
 
     def unused(self) -> tuple[str, ...]:
         return ("loss",)

@@ -162,9 +162,8 @@ class Model(GenerativeModel):
     ALGORITHM = Lwgan
 
     def build(self, data: Splits | None) -> LwganNets:
-        model = self.config["model"]
-        searches = bool(model.get("edition"))
-        return LwganNets(*self.parts(data), fix_scale=model["fix_scale"], searches=searches)
+        fix_scale = self.config["model"]["fix_scale"]
+        return LwganNets(*self.parts(data), fix_scale=fix_scale, searches=True)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         from rankwise.models.generative.lwgan.doubts import doubts, rank_metrics

@@ -34,7 +34,7 @@ def fit_sampler(sampler: Sampler, data: Splits, config: Config) -> dict[str, Any
     whole = bool(records and records.splits and len(records.splits[0]) > records.limits.shape[1])
     if records and records.label and records.splits[0][records.label].dtype == object:
         fitted["label"] = records.label
-    if sampler.has_encoder and model.get("edition"):
+    if sampler.has_encoder:
         fitted |= _priors(sampler, data, model.get("prior") == "fitted", seed, "label" in fitted)
     sampler, stream = Sampler(sampler.model, fitted, sampler.layout), torch_stream(seed, "forms")
     if records and (model.get("keep_forms") or whole):

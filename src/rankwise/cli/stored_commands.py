@@ -1,0 +1,157 @@
+"""`rankwise train out=RUN` and `repeat=RUN`, which take their command from a stored folder."""
+
+import logging
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from rankwise.cli.paths import READ_PATHS, named_path
+from rankwise.errors import InputError
+from rankwise.processes import make_importable
+from rankwise.record.folder import RunFolder
+from rankwise.record.identity import PATHS, Config, flatten, is_incidental
+from rankwise.record.jobs import read_command, stored_configs
+from rankwise.record.result import Result
+from rankwise.runs.own_code import source_record
+from rankwise.runs.quoting import quoted
+from rankwise.settings.fields import override_key
+from rankwise.sweep.stored_defaults import is_shipped
+
+log = logging.getLogger(__name__)
+
+BUDGETS = {"steps", "epochs", "trainer.max_steps", "trainer.max_epochs"}
+
+
+@dataclass
+class StoredCommand:
+    """The arguments of a command that wrote `folder`, and the config of one of its jobs."""
+
+    arguments: list[str]
+    config: Config
+    folder: RunFolder
+    working_folder: str | None
+
+    @classmethod
+    def of_job(cls, config: Config, folder: RunFolder) -> "StoredCommand":
+        if not config.get("command"):
+            raise InputError(f"{folder.path} does not record its command. Type its settings.")
+        result = _result_in(folder)
+        started = result.environment.get("working_folder") if result else None
+        return cls(config["command"][2:], config, folder, started)
+
+    def changed_by(self, typed: list[str], trusted: bool) -> list[str]:
+        """The arguments as they must read in this working folder, and then the `typed` ones."""
+        replaced = {*map(override_key, typed)}
+        replaced |= BUDGETS if replaced & BUDGETS else set()
+        values, in_files = flatten(self.config), self.config.get("file_keys") or ()
+        named = {*map(override_key, self.arguments)}
+        moved = [  # the paths that a config file names
+            f"{key}={quoted(self.found(values[key]))}"
+            for key in READ_PATHS
+            if key in in_files and key not in named and values.get(key)
+            if self.found(values[key]) != values[key]
+        ]
+        kept = [text for text in [*self.arguments, *moved] if override_key(text) not in replaced]
+        if not trusted and (code := [text for text in kept if _can_run_code(text)]):
+            raise InputError(
+                f"The command in {self.folder.path} can run code from outside rankwise: "
+                f"{shlex.join(code)}. If you trust it, pass --trust-code."
+            )
+        if trusted:
+            make_importable(self.config.get("source_folders") or ())
+        kept = list(map(self._with_paths_found, kept))
+        log.info("With the stored settings %s", shlex.join(kept))
+        return [*kept, *typed]
+
+    def found(self, name: str) -> str:
+        """A relative path, from where the command ran, or from here, or from above the folder."""
+        starts = [Path(self.working_folder or Path.cwd()), Path.cwd()]
+        for start in (*starts, *self.folder.path.resolve().parents):
+            if (start / name).exists():
+                return name if start == Path.cwd() else str(start / name)
+        return name
+
+    def _with_paths_found(self, argument: str) -> str:
+        if (key := override_key(argument)) not in READ_PATHS or "=" not in argument:
+            return argument
+        override = OverridesParser.create().parse_override(argument)
+        values = (
+            [*override.sweep_iterator()] if override.is_sweep_override() else [override.value()]
+        )
+        names = [getattr(value, "text", value) for value in values]
+        found = [self.found(name) if isinstance(name, str) else name for name in names]
+        return argument if found == names else f"{key}={','.join(map(quoted, found))}"
+
+
+def full_commands(typed: list[str], multirun: bool, trusted: bool) -> list[tuple[list[str], bool]]:
+    """The commands that `typed` stands for: the arguments of each, and whether it is a sweep.
+
+    That is `typed` itself, unless it has `repeat=`, or names a stored folder in `out=` and no
+    setting but those that may change when a run continues.
+    """
+    keys = {override_key(text) for text in typed if "=" in text and not text.startswith("-")}
+    if repeated := named_path(typed, "repeat"):
+        folder = RunFolder(repeated)
+        command = StoredCommand.of_job(folder.read_result().config, folder)
+        _refuse_changed_files(command, keys)
+        return [(command.changed_by(typed, trusted), multirun)]
+    alone = all(is_incidental(key) or key.startswith("hydra") for key in keys)
+    if not alone or "init_from" in keys or not (out := named_path(typed, "out")):
+        return [(typed, multirun)]
+    jobs = stored_configs(folder := RunFolder(out))
+    if (single := jobs.pop(".", None)) and not single["trainer"].get("fast_dev_run"):
+        command = StoredCommand.of_job(single, folder)
+        command.arguments += [f"sweep={quoted(single['sweep'])}"] if single["sweep"] else []
+        return [(command.changed_by(typed, trusted), multirun)]
+    commands = _sweep_commands(folder, {name: job for name, job in jobs.items() if job["sweep"]})
+    return [(each.changed_by(typed, trusted), True) for each in commands] or [(typed, multirun)]
+
+
+def _sweep_commands(sweep: RunFolder, jobs: dict[str, Config]) -> list[StoredCommand]:
+    """Its latest command, and then that of each unfinished job which this does not cover."""
+    latest, commands = read_command(sweep.path), []
+    covered = [name for name in latest.get("jobs", ()) if name in jobs]
+    if covered:
+        config = jobs[covered[0]]
+        commands.append(StoredCommand(latest["arguments"], config, sweep, latest["working_folder"]))
+    launcher = [text for text in latest.get("arguments", ()) if re.match("hydra.launcher", text)]
+    results = {name: _result_in(RunFolder(sweep.path / name)) for name in jobs.keys() - covered}
+    waiting = sorted(name for name, it in results.items() if not it or it.status != "finished")
+    for name in waiting if waiting or covered else [*jobs][:1]:  # one job leads to the summary
+        commands.append(StoredCommand.of_job(jobs[name], RunFolder(sweep.path / name)))
+        commands[-1].arguments += launcher
+    return commands
+
+
+def _result_in(folder: RunFolder) -> Result | None:
+    return folder.read_result() if folder.holds_run() and not folder.is_damaged() else None
+
+
+def _can_run_code(argument: str) -> bool:
+    """A `_target_`, a resolver or a config file can name code, and a launcher runs shell text."""
+    key, _, value = argument.lstrip("+").partition("=")
+    if key.endswith("._target_"):
+        return not is_shipped(value)
+    for_hydra = key.startswith("hydra") and not re.fullmatch(r"[\w.-]+", value)
+    return for_hydra or bool(re.search(r"(?s)^-|_target_|\$\{.*:", argument))
+
+
+def _refuse_changed_files(command: StoredCommand, typed: set[str]) -> None:
+    """Unless the new command names the file itself."""
+    config, folder = command.config, command.folder
+    located = {group: dict(config[group]) for group in ("data", "model")}
+    for group, name in (key.split(".") for key in ("data.root", *PATHS)):
+        if path := config[group].get(name):
+            located[group][name] = command.found(path)
+    then, now = config.get("source") or {}, source_record(located, [])
+    for key in PATHS:
+        group, name = key.split(".")
+        digest = then.get(f"{group}_{name}")
+        if digest and digest != now[f"{group}_{name}"] and not {key, "data.root"} & typed:
+            raise InputError(
+                f"{located[group][name]} is missing, or has changed since {folder.path} read it. "
+                f"Restore it, or name the file to use with {key}=."
+            )
