@@ -1,7 +1,8 @@
 """Training several jobs as one stack. Each keeps its own folder, checkpoint and W&B run."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 
@@ -43,16 +44,25 @@ def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failure
                     datasets[source] = jobs[-1].data
             except InputError as error:
                 failures[settings.out] = error
-        size = _members_that_fit(jobs[0]) if jobs else 1
-        for start in range(0, len(jobs), size):
-            failures |= _Stack(jobs[start : start + size], compile).train()
-            for job in jobs[start : start + size]:
+        for stacked in _stacks(jobs):
+            failures |= _Stack(stacked, compile).train()
+            for job in stacked:
                 try:
                     if job.settings.out not in failures:
                         job.run()
                 except Exception as error:
                     failures[job.settings.out] = error
     return failures
+
+
+def _stacks(jobs: list[Job]) -> Iterator[list[Job]]:
+    """The jobs that can train together. A file's split may have other sizes for another seed."""
+    by_size = defaultdict(list)
+    for job in jobs:
+        by_size[len(job.data.train), len(job.data.validation), job.data.shape].append(job)
+    for alike in by_size.values():
+        size = _members_that_fit(alike[0])
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
 def _members_that_fit(job: Job) -> int:

@@ -169,6 +169,15 @@ def test_the_bound_from_the_training_set_counts_groups(cli):
     )
 
 
+def test_a_sweep_trains_seeds_whose_groups_give_splits_of_other_sizes(cli):
+    SOURCES["grouped"](np.random.default_rng(0), 800).to_csv("t.csv", index=False)
+    stacked = ["hydra.launcher.workers=1", "hydra.launcher.max_stack=8"]
+    cli("train", "-m", *SMALL, *stacked, "steps=4", "seed=0,1", "model.norm=1,2", "out=s")
+    runs = [result(path.parent) for path in Path("s").glob("*/result.json")]
+    assert len({run["metrics"]["train_samples"] for run in runs}) == 2
+    assert [run["environment"]["stack_size"] for run in runs] == [2] * 4
+
+
 def test_the_headline_error_is_the_strongest_attacks():
     metrics = {"eval_attack": "fgsm", "eval_epsilon": 0.1, "eval_norm": "inf", "split": "test"}
     metrics |= {"test_error": 0.01, "adv_test_error": 0.05, "pgd_test_error": 0.6}
