@@ -196,6 +196,12 @@ def test_own_code_needs_trust_and_its_samples_must_not_change(cli, monkeypatch):
     assert "The data is not what" in cli("train", "repeat=../run", "--trust-code", expect=2).err
 
 
+@pytest.mark.parametrize("name", ["", "runs_${seed}", "nowhere"])
+def test_repeat_never_falls_back_on_the_defaults(cli, name):
+    cli("train", f"repeat={name}", "out=run", expect=2)
+    assert not Path("run").exists()
+
+
 def test_a_stored_config_cannot_choose_the_code_that_runs(cli, stopped):
     stopped(*WAE, "out=run")
     record = result("run")

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,12 +57,12 @@ class StoredCommand:
         if not trusted and (code := [text for text in kept if _can_run_code(text)]):
             raise InputError(
                 f"The command in {self.folder.path} can run code from outside rankwise: "
-                f"{shlex.join(code)}. If you trust it, pass --trust-code."
+                f"{' '.join(code)}. If you trust it, pass --trust-code."
             )
         if trusted:
             make_importable(self.config.get("source_folders") or ())
         kept = list(map(self._with_paths_found, kept))
-        log.info("With the stored settings %s", shlex.join(kept))
+        log.info("With the stored settings %s", " ".join(kept))
         return [*kept, *typed]
 
     def found(self, name: str) -> str:
@@ -98,6 +97,8 @@ def full_commands(typed: list[str], multirun: bool, trusted: bool) -> list[tuple
         command = StoredCommand.of_job(folder.read_result().config, folder)
         _refuse_changed_files(command, keys)
         return [(command.changed_by(typed, trusted), multirun)]
+    if "repeat" in keys and "repeat=null" not in typed:
+        raise InputError("repeat= needs the name of a run's folder, with no other setting in it.")
     alone = all(is_incidental(key) or key.startswith("hydra") for key in keys)
     if not alone or "init_from" in keys or not (out := named_path(typed, "out")):
         return [(typed, multirun)]

@@ -48,6 +48,8 @@ class StoredDefaults:
     def settings(self, overrides: list[str], composed: Composed | None = None) -> RunSettings:
         """The defaults are those stored in `out`, or else in `repeat`, or else in `init_from`."""
         composed = composed or self.composer.compose(overrides)
+        if "repeat" in composed.file_keys and composed.config.repeat:
+            raise InputError("repeat cannot stand in a config file. Type repeat=RUN.")
         settings = self._checked(composed, overrides)
         folders = filter(None, (settings.out, settings.repeat, settings.init_from))
         if not (folder := next(filter(self._jobs_in, folders), None)):
