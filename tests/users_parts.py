@@ -27,6 +27,18 @@ class Residual(nn.Module):
         return self.head(h + self.block(h))
 
 
+class FirstFeature(nn.Module):
+    """Its one logit is x₁, and next to nothing of `kink(x₂)`. It has no parameters."""
+
+    def __init__(self, kink, device):
+        super().__init__()
+        self.kink, self.weight = kink, torch.tensor([1e-6], device=device)
+        self.register_buffer("bias", torch.zeros(1, device=device))
+
+    def forward(self, x):
+        return x.float()[:, :1] + self.weight * self.kink(x[:, 1:]) + self.bias
+
+
 def normalised(out_shape):
     return nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, *out_shape))
 

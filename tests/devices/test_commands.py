@@ -152,3 +152,14 @@ def test_the_library_follows_a_model_to_its_device(gpu, norm):
     net.to(gpu)
     for place in (gpu, "cpu"):  # the samples may stay behind
         torch.testing.assert_close(answers(net, x.to(place), y.to(place)), on_cpu)
+
+
+@pytest.mark.parametrize("norm", ["inf", 2])
+def test_a_nan_gradient_and_a_plain_tensor_stop_neither_attack_nor_certificate(gpu, norm):
+    x = torch.stack([torch.linspace(-0.99, 0.99, 100), torch.zeros(100)], dim=1).to(gpu)
+    y, breakable = (x[:, 0] > 0).long(), x[:, 0].abs() < 0.3
+    kinked = users_parts.FirstFeature(lambda v: (v * v).sqrt(), gpu)
+    moved = attacks.pgd(kinked, x, y, 0.3, norm=norm, random_start=False)
+    assert ((kinked(moved)[:, 0] > 0) != y).equal(breakable)
+    linear = users_parts.FirstFeature(lambda v: v, gpu)
+    assert bounds.certified_error(linear, x, y, 0.3, norm=norm) == pytest.approx(0.3)

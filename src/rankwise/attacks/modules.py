@@ -48,7 +48,8 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
             model = _fp32_copy(model)
         elif any(each.is_inference() for each in tensors):  # autograd cannot use those
             model = copy.deepcopy(model)
-        like = next(model.parameters(), x.float()).new_empty(0)
+        device = next(iter(tensors), x).device
+        like = next(model.parameters(), torch.empty(0, device=device)).new_empty(0)
         with (
             evaluating(model),
             torch.autocast(like.device.type, enabled=False),
