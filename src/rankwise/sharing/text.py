@@ -55,7 +55,11 @@ NOTE_HEADS = (
 )
 """The parts that pass of notes which go on to name rows, files or labels."""
 
-ERRORS = (r"The (term|weight) `[\w./]+` (became|is not finite)", r"The DDP ranks ended")
+ERRORS = (
+    r"The (term|weight) `[\w./]+` (became|is not finite)",
+    r"The DDP ranks ended",
+    r"The critic has collapsed",
+)
 """The openings of errors about the training itself. Any other may quote the data."""
 
 LISTED_NAMES = re.compile(r"(?<=get no dimension): .*", re.DOTALL)

@@ -105,6 +105,17 @@ def test_compiled_networks_train_like_eager_ones(train, tmp_path):
     assert ours == pytest.approx(theirs, rel=1e-3)
 
 
+def test_a_run_whose_critic_has_died_fails_alone(train, sweep):
+    """A huge rate drives every ReLU of a narrow critic below zero."""
+    narrow = ["model=wgan_gp", "model.critic.activation=relu", "model.critic.hidden=[2,2,2]"]
+    died = result(train("run", *narrow, "model.critic_lr=10", expect=1))
+    assert (died["status"], died["metrics"]) == ("failed", {})
+    assert died["error"].startswith("The critic has collapsed")
+    stack = sweep("sweep", *narrow, "model.critic_lr=1e-3,10", expect=1)
+    states = [result(file.parent)["status"] for file in sorted(stack.glob("*/result.json"))]
+    assert states == ["finished", "failed"]
+
+
 def test_a_stochastic_generator_varies_at_one_code(train):
     run = rankwise.load(train("run", "model.noise_dim=1"))
     assert run.decode(np.zeros((5, run.latent_rank))).std(0).min() > 0

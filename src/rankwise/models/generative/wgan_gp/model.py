@@ -5,11 +5,15 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from rankwise.attacks.modules import evaluating
+from rankwise.errors import RunFailed
 from rankwise.models.generative.algorithm import GenerativeAlgorithm
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nets import GenerativeNets
 from rankwise.ops.penalties import Network, gradient_penalty
-from rankwise.ops.precision import widen
+from rankwise.ops.precision import no_autocast, widen
+from rankwise.record.folder import Row
+from rankwise.seeding import torch_stream
 from rankwise.training.algorithm import Tensors, Update
 from rankwise.training.loss import Extra, Loss
 
@@ -58,6 +62,23 @@ class Wgan(GenerativeAlgorithm):
                 for parameter in self.nets.critic.parameters():
                     parameter.data.clamp_(-s.clip, s.clip)
         yield Update(GENERATOR, self.batch(stream), self.lambdas, self._generator_loss, decay)
+
+    def summarise(self, means: Row) -> Row:
+        """Fails a run whose critic has died, since neither player gets a gradient from then on."""
+        if means["critic_gap"] == 0 and self._critic_is_constant():
+            raise RunFailed(
+                "The critic has collapsed: it gives every sample the same score, so the generator "
+                "learns nothing."
+            )
+        return means
+
+    @torch.no_grad()
+    def _critic_is_constant(self) -> bool:
+        """On a batch of real and generated samples, in fp32: half precision can tie by chance."""
+        nets, batch = self.nets, self.batch(torch_stream(self.run.seed, "collapse"))
+        with evaluating(nets), no_autocast(batch["x"]):
+            scores = nets.critic(torch.cat([batch["x"], nets.G(batch.get("eta"))(batch["z0"])]))
+        return bool(scores.min() == scores.max())
 
     def _critic_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
         s = self.settings
