@@ -163,7 +163,7 @@ class Model(GenerativeModel):
 
     def build(self, data: Splits | None) -> LwganNets:
         fix_scale = self.config["model"]["fix_scale"]
-        return LwganNets(*self.parts(data), fix_scale=fix_scale, searches=True)
+        return LwganNets(*self.parts(data), fix_scale=fix_scale)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         from rankwise.models.generative.lwgan.doubts import doubts, rank_metrics

@@ -71,14 +71,14 @@ class LwganNets(GenerativeNets):
     projecting: Tensor
     rank_errors: Tensor
 
-    def __init__(self, *parts: Any, fix_scale: bool, searches: bool = False) -> None:
+    def __init__(self, *parts: Any, fix_scale: bool) -> None:
         super().__init__(*parts)
         self.fix_scale = fix_scale
         self.prior = nn.Parameter(torch.eye(self.latent_dim))
         # Stored with the weights: once G has been trained on projected codes, it needs them.
         self.register_buffer("projecting", torch.tensor(False))
         # The warm-up's reconstruction error at each rank, or zeros where it has not run.
-        self.register_buffer("rank_errors", torch.zeros(self.latent_dim), persistent=searches)
+        self.register_buffer("rank_errors", torch.zeros(self.latent_dim))
 
     @property
     def A(self) -> Tensor:
