@@ -14,7 +14,7 @@ def __getattr__(name: str) -> Any:
     if name == "LWGAN":
         return import_module("rankwise.estimator").LWGAN
     if name == "layer_dimensions":
-        return import_module("rankwise.models.nested.layers").layer_dimensions
+        return import_module("rankwise.models.generative.nested.layers").layer_dimensions
     if name in ("attacks", "bounds"):
         return import_module(f"rankwise.{name}")
     raise AttributeError(f"module 'rankwise' has no attribute {name!r}")

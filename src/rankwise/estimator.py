@@ -106,7 +106,7 @@ def _fit(
     from rankwise.data.files import from_array
     from rankwise.data.files.preparing.roles import any_classes
     from rankwise.data.files.reading import as_array, label_column
-    from rankwise.models.nested.model import Model
+    from rankwise.models.generative.nested.model import Model
     from rankwise.runs.in_memory import array_settings, leaving_no_trace, train_in_memory
 
     settings = array_settings("nested", "lwgan_nested", changes)

@@ -44,7 +44,7 @@ FAMILIES = {
     "iwgan": Family("generative.iwgan"),
     "wae": Family("generative.wae"),
     "wgan": Family("generative.wgan_gp"),
-    "nested": Family("nested"),
+    "nested": Family("generative.nested"),
     "classifier": Family("classifier"),
     "cnn": Family("classifier.cnn"),
     "small_cnn": Family("classifier.small_cnn"),

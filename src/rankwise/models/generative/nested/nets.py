@@ -10,8 +10,8 @@ from torch.nn.functional import pad
 from rankwise.data.splits import is_image
 from rankwise.metrics.latent import LatentModel
 from rankwise.models.generative.autoencoder import in_chunks
-from rankwise.models.nested.denoiser import Denoiser
-from rankwise.models.nested.frame import Frame
+from rankwise.models.generative.nested.denoiser import Denoiser
+from rankwise.models.generative.nested.frame import Frame
 
 REACH = 3.0
 """The denoiser is trusted with moves of up to this many times the length of its noise."""

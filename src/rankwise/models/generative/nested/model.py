@@ -7,22 +7,22 @@ from typing import Any
 import torch
 
 from rankwise.data.splits import Splits, first_samples
+from rankwise.dimension.blur import blurred
 from rankwise.errors import InputError
 from rankwise.metrics.reconstruction import reconstruction_errors
 from rankwise.models.generative.autoencoder import in_chunks
 from rankwise.models.generative.loaded import GenerativeRun
 from rankwise.models.generative.model import GenerativeModel
+from rankwise.models.generative.nested.algorithm import Nested
+from rankwise.models.generative.nested.denoiser import Denoiser
+from rankwise.models.generative.nested.frame import Frame
+from rankwise.models.generative.nested.local_rank import local_rank
+from rankwise.models.generative.nested.nets import AtRank, NestedNets
+from rankwise.models.generative.nested.objective import RANKS_IN_A_BATCH, denoising_gain
+from rankwise.models.generative.nested.scales import REFERENCES, THINNEST_AXIS, plan_scales
+from rankwise.models.generative.nested.survey import Survey
+from rankwise.models.generative.nested.view import headline
 from rankwise.models.model import Metrics
-from rankwise.models.nested.algorithm import Nested
-from rankwise.models.nested.blur import blurred
-from rankwise.models.nested.denoiser import Denoiser
-from rankwise.models.nested.frame import Frame
-from rankwise.models.nested.local_rank import local_rank
-from rankwise.models.nested.nets import AtRank, NestedNets
-from rankwise.models.nested.objective import RANKS_IN_A_BATCH, denoising_gain
-from rankwise.models.nested.scales import REFERENCES, THINNEST_AXIS, plan_scales
-from rankwise.models.nested.survey import Survey
-from rankwise.models.nested.view import headline
 from rankwise.models.parts import build_network
 from rankwise.models.previews import POPULATION
 from rankwise.ops.axes import PrincipalAxes, principal_axes

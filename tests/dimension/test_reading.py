@@ -15,8 +15,8 @@ from torch import nn
 
 import rankwise
 from pages import page_data, panel, rows
-from rankwise.models.nested.classical import classical_estimates
-from rankwise.models.nested.reading import Reading
+from rankwise.dimension import Reading
+from rankwise.dimension.classical import classical_estimates
 from rankwise.seeding import torch_stream
 from support import result
 

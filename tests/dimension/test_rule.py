@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
-from rankwise.models.nested.reading import free_columns, gaps
-from rankwise.models.nested.reading.growth import growth, neighbours, originals
-from rankwise.models.nested.reading.rule import Sight, Verdict, decide, with_pieces
-from rankwise.models.nested.reading.views import views
+from rankwise.dimension import free_columns, gaps
+from rankwise.dimension.growth import growth, neighbours, originals
+from rankwise.dimension.rule import Sight, Verdict, decide, with_pieces
+from rankwise.dimension.views import views
 from rankwise.seeding import torch_stream
 
 

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from rankwise.attacks.modules import batch_size, evaluating
 from rankwise.data.splits import MEASURED_VALUES
+from rankwise.dimension import Reading
 from rankwise.errors import InputError
-from rankwise.models.nested.reading import Reading
 from rankwise.seeding import torch_stream
 
 SAMPLES, LEAST = 2000, 20

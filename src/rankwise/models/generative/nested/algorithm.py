@@ -8,9 +8,9 @@ from torch import Tensor
 
 from rankwise.models.generative.algorithm import GenerativeAlgorithm
 from rankwise.models.generative.lwgan import objective as lwgan
-from rankwise.models.nested import objective as nested
-from rankwise.models.nested.nets import NestedNets
-from rankwise.models.nested.scales import draw_scales
+from rankwise.models.generative.nested import objective as nested
+from rankwise.models.generative.nested.nets import NestedNets
+from rankwise.models.generative.nested.scales import draw_scales
 from rankwise.training import devices
 from rankwise.training.algorithm import Tensors, Update, adam
 from rankwise.training.loss import Loss

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rankwise.models.nested.blur import blurred
-from rankwise.models.nested.reading.gaps import (
+from rankwise.dimension.blur import blurred
+from rankwise.dimension.gaps import (
     PRECISION,
     PROBES,
     measure_gaps,
@@ -15,8 +15,8 @@ from rankwise.models.nested.reading.gaps import (
     patches,
     pooled,
 )
-from rankwise.models.nested.reading.growth import QUERIES, growth, neighbours
-from rankwise.models.nested.reading.rule import Sight
+from rankwise.dimension.growth import QUERIES, growth, neighbours
+from rankwise.dimension.rule import Sight
 from rankwise.ops.axes import PrincipalAxes, principal_axes
 
 LEADING = 8

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rankwise.errors import InputError
-from rankwise.models.nested.reading import rule
-from rankwise.models.nested.reading.gaps import POINTS_A_DIRECTION, PRECISION, PROBES
-from rankwise.models.nested.reading.growth import (
+from rankwise.dimension import rule
+from rankwise.dimension.gaps import POINTS_A_DIRECTION, PRECISION, PROBES
+from rankwise.dimension.growth import (
     FAR,
     NEIGHBOURS,
     QUERIES,
@@ -21,7 +20,8 @@ from rankwise.models.nested.reading.growth import (
     neighbours,
     originals,
 )
-from rankwise.models.nested.reading.views import BLUR, POOL, coordinates, views, wide_axes
+from rankwise.dimension.views import BLUR, POOL, coordinates, views, wide_axes
+from rankwise.errors import InputError
 
 MAX_SAMPLES, MAX_AXES = 10_000, 256
 

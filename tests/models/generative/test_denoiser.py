@@ -6,10 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwise.models.nested.local_rank import local_rank
-from rankwise.models.nested.model import enough_rank
-from rankwise.models.nested.objective import denoising_gain, denoising_loss
-from rankwise.models.nested.scales import COARSEST, draw_scales, plan_scales
+from rankwise.models.generative.nested.local_rank import local_rank
+from rankwise.models.generative.nested.model import enough_rank
+from rankwise.models.generative.nested.objective import denoising_gain, denoising_loss
+from rankwise.models.generative.nested.scales import COARSEST, draw_scales, plan_scales
 from rankwise.ops.axes import principal_axes
 from rankwise.seeding import torch_stream
 

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from rankwise.data.files.phrases import listing, natural
 from rankwise.data.splits import MEASURED_VALUES, Origin, Splits, as_floats
+from rankwise.dimension import MAX_SAMPLES, Reading
+from rankwise.dimension.classical import MAX_POINTS, classical_estimates
 from rankwise.errors import InputError
-from rankwise.models.nested.classical import MAX_POINTS, classical_estimates
-from rankwise.models.nested.reading import MAX_SAMPLES, Reading
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
 

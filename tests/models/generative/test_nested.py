@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import rankwise
 from pages import page_data, panel, rows
 from rankwise.metrics.copies import near_copy_share
-from rankwise.models.nested.algorithm import Nested
+from rankwise.models.generative.nested.algorithm import Nested
 from rankwise.seeding import torch_stream
 from support import TINY_CLASSIFIER, assert_same_run, interrupting, overrides, result, without
 
@@ -97,7 +97,7 @@ def test_a_changed_file_is_not_the_finished_run_and_a_moved_one_is(cli, table, t
 
 
 def test_the_latent_size_fits_the_answer_which_is_printed_first(cli, monkeypatch, tmp_path):
-    from rankwise.models.nested import model as nested
+    from rankwise.models.generative.nested import model as nested
 
     plan = nested.plan_scales
     monkeypatch.setattr(nested, "plan_scales", lambda points: plan(points) | {"guess": 1.0})
