@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 import rankwise
 from rankwise.attacks import ascent, fgsm, pgd
 from rankwise.attacks.ascent import Fgsm, Pgd
-from rankwise.attacks.base import functional_slope
+from rankwise.attacks.base import functional_grad
 from rankwise.attacks.threat import Threat
 
 with warnings.catch_warnings():
@@ -178,7 +178,7 @@ def test_attacks_run_under_vmap(steps, norm):
     noise = attack.noise(x, torch.Generator().manual_seed(0))
 
     def attacked(epsilon):
-        return attack.resized(epsilon).perturb(model, x, y, noise, functional_slope)
+        return attack.resized(epsilon).perturb(model, x, y, noise, functional_grad)
 
     sizes = torch.tensor([0, 0.1, 0.3])
     expected = torch.stack([attacked(size) for size in sizes])

@@ -15,7 +15,7 @@ import rankwise
 from rankwise.attacks import apgd, pgd
 from rankwise.attacks.auto_pgd import Apgd, stages
 from rankwise.attacks.autoattack import AutoAttack
-from rankwise.attacks.base import functional_slope
+from rankwise.attacks.base import functional_grad
 from rankwise.attacks.modules import run_attack
 from rankwise.attacks.scores import lead, targeted_dlr
 from rankwise.attacks.threat import Threat
@@ -123,7 +123,7 @@ def test_apgd_runs_under_vmap(digits, norm):
     noise = attack.noise(x, torch.Generator().manual_seed(0))
 
     def attacked(epsilon):
-        return attack.resized(epsilon).perturb(model, x, y, noise, functional_slope)
+        return attack.resized(epsilon).perturb(model, x, y, noise, functional_grad)
 
     sizes = torch.tensor([0, 0.1, 0.3])
     expected = torch.stack([attacked(size) for size in sizes])

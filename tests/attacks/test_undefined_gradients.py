@@ -9,7 +9,7 @@ from torch import nn
 from rankwise.attacks import apgd, fgsm, pgd
 from rankwise.attacks.ascent import Pgd
 from rankwise.attacks.autoattack import AutoAttack
-from rankwise.attacks.base import functional_slope
+from rankwise.attacks.base import functional_grad
 from rankwise.attacks.modules import run_attack
 from rankwise.attacks.own import OwnAttack
 from rankwise.attacks.scores import is_wrong
@@ -64,7 +64,7 @@ def test_so_does_one_step_and_a_stacked_ascent(norm):
         return nn.functional.pad(model(x)[:, None], (1, 0))
 
     attack, noise = Pgd(Threat(EPSILON, norm), 5), torch.zeros(1, *X.shape)
-    moved = torch.vmap(lambda x: attack.perturb(f, x, Y, noise, functional_slope))(X[None])
+    moved = torch.vmap(lambda x: attack.perturb(f, x, Y, noise, functional_grad))(X[None])
     assert_breaks_all_that_can_be(model, moved[0], norm)
 
 

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from rankwise import InputError
 from rankwise.bounds import certified_error, empirical_rademacher, formulas, generalization_bounds
-from rankwise.bounds.activations import FUNCTIONS, describe
+from rankwise.bounds.activations import FUNCTIONS, describe_activation
 from rankwise.bounds.formulas import Constants
 
 # Small numbers, so that every step can be followed by hand:
@@ -83,7 +83,9 @@ def test_remark_4_3_1():
 
 
 def test_theorem_3_2_2():
-    assert float(formulas.risk(0.1, 0.2, samples=50, theta=math.exp(-4))) == pytest.approx(0.7)
+    assert float(formulas.risk_bound(0.1, 0.2, samples=50, theta=math.exp(-4))) == pytest.approx(
+        0.7
+    )
 
 
 @given(
@@ -313,7 +315,7 @@ def test_what_the_theorems_do_not_cover_is_refused_by_name(data, build, expected
     ids=str,
 )
 def test_the_facts_about_each_activation_hold_on_a_fine_grid(module):
-    facts, x = describe(module), torch.linspace(-3.5, 3.5, 7001, dtype=torch.float64)
+    facts, x = describe_activation(module), torch.linspace(-3.5, 3.5, 7001, dtype=torch.float64)
     slopes = module(x).diff() / 1e-3
     assert facts.lipschitz - 0.04 < slopes.abs().max() <= facts.lipschitz + 1e-9
     assert facts.smooth == ((slopes.diff() / 1e-3).abs().max() <= 1 + 1e-6)

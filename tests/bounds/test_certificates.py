@@ -18,9 +18,9 @@ from rankwise.attacks.scores import lead
 from rankwise.attacks.threat import Threat
 from rankwise.bounds import certified_error
 from rankwise.bounds.certificates import Certifier
-from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.certificates.intervals import interval_margins
-from rankwise.bounds.certificates.lipschitz import output_metric
+from rankwise.bounds.certificates.lipschitz import lipschitz_matrix
 from rankwise.bounds.certificates.operations import Box
 from rankwise.bounds.certificates.relaxations import Activation, curve_of
 from rankwise.estimates import risk_limits
@@ -126,7 +126,7 @@ def test_no_point_has_a_lower_margin_than_any_method_allows(
     for options in ({}, {"layers": math.inf}, {"layers": math.inf, "refine": True}):
         assert (certifier.margins(x, y, **options) <= found).all()
     with torch.no_grad():
-        trained_on = interval_margins(Graph(model, x[:3]), x, y, threat).amin(1)
+        trained_on = interval_margins(OperationGraph(model, x[:3]), x, y, threat).amin(1)
     assert (trained_on <= found + 1e-4 * (1 + found.abs())).all()
 
 
@@ -179,7 +179,7 @@ def test_the_lipschitz_constant_is_above_every_slope_and_below_the_product(seed,
     x = torch.randn(300, 5).double().requires_grad_()
     (slopes,) = torch.autograd.grad(model(x).sum(), x)
     with torch.no_grad():
-        constant = output_metric(Graph(model, x[:3]), x).sqrt().item()
+        constant = lipschitz_matrix(OperationGraph(model, x[:3]), x).sqrt().item()
         product = math.prod(torch.linalg.matrix_norm(layer.weight, 2) for layer in model[::2])
     assert slopes.norm(dim=1).max() <= constant < 0.9 * product
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rankwise.attacks.base import Attack, Network, Slope, autograd_slope
+from rankwise.attacks.base import Attack, GradFn, Network, autograd_grad
 from rankwise.attacks.scores import lead
 from rankwise.attacks.threat import choose, per_sample
 
@@ -17,18 +17,18 @@ VALUES_AT_ONCE = 10_000
 """PGD's restarts share a batch of up to this many input values, which takes hardly longer."""
 
 
-class Retreat:
+class NanRecovery:
     """Restarts an ascent from x once the network returns NaN, as a square root does below 0.
 
     An infinite slope marks the edge of the network's domain, so from then on the ascent leaves
     alone each feature that has one.
     """
 
-    def __init__(self, x: Tensor, slope: Slope) -> None:
+    def __init__(self, x: Tensor, grad_fn: GradFn) -> None:
         self.x = x
         self.strayed: Tensor | None = None
         # Looking at values would make a GPU wait, and is not allowed under vmap.
-        self.may_branch = x.is_cpu and slope is autograd_slope
+        self.may_branch = x.is_cpu and grad_fn is autograd_grad
 
     def __call__(self, point: Tensor, gradient: Tensor, score: Tensor) -> tuple[Tensor, Tensor]:
         """The point to step from and the gradient to follow, given each sample's `score`."""
@@ -44,9 +44,9 @@ class Retreat:
 class Fgsm(Attack):
     """Equation 4.1: x + ε·sign(∇ₓg), or x + ε·∇ₓg / ‖∇ₓg‖₂."""
 
-    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
+    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
         threat = self.threat
-        return threat.clipped(x + threat.epsilon * threat.steepest(slope(f, x, y)[0]))
+        return threat.clipped(x + threat.epsilon * threat.steepest(grad_fn(f, x, y)[0]))
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,15 @@ class Pgd(Attack):
             return torch.zeros_like(x)[None]
         return self.threat.unit_noise(x, self.restarts, stream)
 
-    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
+    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
         worst, worst_lead = x, lead(f(x), y)
         for starts in noise.split(max(VALUES_AT_ONCE // x.numel(), 1)):
             found = self._climb(
-                f, torch.cat([x] * len(starts)), y.repeat(len(starts)), starts.flatten(0, 1), slope
+                f,
+                torch.cat([x] * len(starts)),
+                y.repeat(len(starts)),
+                starts.flatten(0, 1),
+                grad_fn,
             )
             for point, point_lead in zip(*(each.split(len(x)) for each in found), strict=True):
                 worst = choose(point_lead > worst_lead, point, worst)
@@ -84,18 +88,18 @@ class Pgd(Attack):
         return worst
 
     def _climb(
-        self, f: Network, x: Tensor, y: Tensor, start: Tensor, slope: Slope
+        self, f: Network, x: Tensor, y: Tensor, start: Tensor, grad_fn: GradFn
     ) -> tuple[Tensor, Tensor]:
         """The most wrongly classified point on the way from `start`, and its `lead`."""
         threat = self.threat
-        point, retreat = threat.project(x, x + threat.epsilon * start), Retreat(x, slope)
+        point, recover = threat.project(x, x + threat.epsilon * start), NanRecovery(x, grad_fn)
         worst, worst_lead = x, x.new_full(y.shape, -torch.inf)
         for step in range(self.steps + 1):
-            gradient, logits = slope(f, point, y) if step < self.steps else (None, f(point))
+            gradient, logits = grad_fn(f, point, y) if step < self.steps else (None, f(point))
             point_lead = lead(logits, y)
             worst = choose(point_lead > worst_lead, point, worst)
             worst_lead = torch.fmax(point_lead, worst_lead)
             if gradient is not None:
-                point, gradient = retreat(point, gradient, point_lead)
+                point, gradient = recover(point, gradient, point_lead)
                 point = threat.project(x, point + self.stride * threat.steepest(gradient))
         return worst, worst_lead

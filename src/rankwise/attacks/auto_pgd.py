@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rankwise.attacks.ascent import Retreat
-from rankwise.attacks.base import Attack, Network, Score, Slope
+from rankwise.attacks.ascent import NanRecovery
+from rankwise.attacks.base import Attack, GradFn, Network, Score
 from rankwise.attacks.scores import lead, likeliest_wrong, log_odds, targeted_dlr
 from rankwise.attacks.threat import choose, per_sample
 
@@ -36,14 +36,14 @@ class Apgd(Attack):
         """The starting points, in the unit ball."""
         return self.threat.unit_noise(x, self.restarts, stream)
 
-    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
+    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
         clean = f(x)
         targets = likeliest_wrong(clean, y, self.targets)
         scores: list[Score] = [log_odds, *(partial(targeted_dlr, target=t) for t in targets)]
         worst, worst_lead = x, lead(clean, y)
         for start in noise:
             for score in scores:
-                for point, logits in self._ascent(f, x, y, start, slope, score):
+                for point, logits in self._ascent(f, x, y, start, grad_fn, score):
                     point_lead = lead(logits, y)
                     further = point_lead > worst_lead
                     worst = choose(further, point, worst)
@@ -51,15 +51,15 @@ class Apgd(Attack):
         return worst
 
     def _ascent(
-        self, f: Network, x: Tensor, y: Tensor, start: Tensor, slope: Slope, score: Score
+        self, f: Network, x: Tensor, y: Tensor, start: Tensor, grad_fn: GradFn, score: Score
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Algorithm 1: each point that it visits, with its logits."""
         threat = self.threat
         point = threat.project(x, x + threat.epsilon * start)
-        gradient, logits = slope(f, point, y, score)
+        gradient, logits = grad_fn(f, point, y, score)
         yield point, logits
-        value, retreat = score(logits, y), Retreat(x, slope)
-        point, gradient = retreat(point, gradient, value)
+        value, recover = score(logits, y), NanRecovery(x, grad_fn)
+        point, gradient = recover(point, gradient, value)
         before, value = point, value.where(~value.isnan(), -torch.inf)
         best, best_gradient, best_value = point, gradient, value
         size = 2 * threat.epsilon * torch.ones_like(value)
@@ -73,10 +73,10 @@ class Apgd(Attack):
                     momentum = (1 - ALPHA) * (point - before)
                     ahead = threat.project(x, point + ALPHA * (ahead - point) + momentum)
                 before, point, earlier = point, ahead, value
-                gradient, logits = slope(f, point, y, score)
+                gradient, logits = grad_fn(f, point, y, score)
                 yield point, logits
                 value = score(logits, y)
-                point, gradient = retreat(point, gradient, value)
+                point, gradient = recover(point, gradient, value)
                 value = value.where(~value.isnan(), earlier)
                 rises, better = rises + (value > earlier), value > best_value
                 best = choose(better, point, best)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from rankwise.attacks.base import Attack, Network, Slope, with_finite_gradients
+from rankwise.attacks.base import Attack, GradFn, Network, with_finite_gradients
 from rankwise.errors import InputError
 
 MAX_TARGETS = 9
@@ -31,7 +31,7 @@ class AutoAttack(Attack):
         """The library's seed."""
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
-    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
+    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
         import pyautoattack
 
         # The library stays within [0, 1], so all that the threat allows is mapped into that.
@@ -49,7 +49,7 @@ class AutoAttack(Attack):
         classes = f(x[:1]).shape[1]
         suite = pyautoattack.AutoAttack(
             with_finite_gradients(lambda points: f(restored(points)).float()),
-            attacks=parts(classes, unit.shape[1:]),
+            attacks=applicable_attacks(classes, unit.shape[1:]),
             version="custom",
             eps=float(threat.epsilon / span),
             norm="Linf" if threat.norm == "inf" else "L2",
@@ -65,7 +65,7 @@ class AutoAttack(Attack):
         return threat.project(x, x + (restored(found) - restored(unit)).nan_to_num(0))
 
 
-def parts(classes: int, shape: tuple[int, ...]) -> list[str]:
+def applicable_attacks(classes: int, shape: tuple[int, ...]) -> list[str]:
     """The DLR loss needs three classes, its targeted form four, and Square an image."""
     dlr = ["apgd-t"] if classes > 3 else ["apgd-dlr"] if classes == 3 else []
     square = ["square"] if len(shape) == 3 and min(shape[1:]) >= MIN_SIDE else []

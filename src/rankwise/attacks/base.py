@@ -15,7 +15,7 @@ Score = Callable[[Tensor, Tensor], Tensor]
 """(logits, y) → one number for each sample, which an attack raises"""
 
 
-class Slope(Protocol):
+class GradFn(Protocol):
     def __call__(
         self, f: Network, x: Tensor, y: Tensor, score: Score = log_odds
     ) -> tuple[Tensor, Tensor]:
@@ -31,7 +31,7 @@ class Attack:
     COSTLY: ClassVar[bool] = False
     """Too slow for any samples but the test set's."""
 
-    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
+    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
         """x̃, within the threat's set around x. Its only randomness is `noise`."""
         raise NotImplementedError
 
@@ -59,7 +59,7 @@ def with_finite_gradients(f: Network) -> Network:
     return guarded
 
 
-def functional_slope(
+def functional_grad(
     f: Network, x: Tensor, y: Tensor, score: Score = log_odds
 ) -> tuple[Tensor, Tensor]:
     def total(points: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,7 +69,7 @@ def functional_slope(
     return torch.func.grad(total, has_aux=True)(x)
 
 
-def autograd_slope(
+def autograd_grad(
     f: Network, x: Tensor, y: Tensor, score: Score = log_odds
 ) -> tuple[Tensor, Tensor]:
     """For any network, including those that `torch.func` cannot transform."""

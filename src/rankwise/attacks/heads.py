@@ -19,7 +19,7 @@ FAR = 1000.0
 """This far from the data, an output that is no probability leaves [0, 1]."""
 
 
-class _Watcher(TorchFunctionMode):
+class _HeadRecorder(TorchFunctionMode):
     """Keeps what went into the last softmax or sigmoid, and what came out of the last layer."""
 
     squashed: Tensor | None = None
@@ -44,7 +44,7 @@ def as_logits(model: Network, example: Tensor) -> Network:
         return _columns(model(x.clone()))
 
     def unsquashed(x: Tensor) -> Tensor:
-        with _Watcher() as watcher:
+        with _HeadRecorder() as watcher:
             shape = outputs(x).shape
         return two_or_more_logits(watcher.squashed.reshape(shape))
 
@@ -53,7 +53,7 @@ def as_logits(model: Network, example: Tensor) -> Network:
         p = torch.cat([1 - p, p], dim=1) if p.shape[1] == 1 else p
         return p.clamp_min(torch.finfo(p.dtype).tiny).log()
 
-    with _Watcher() as seen:
+    with _HeadRecorder() as seen:
         output = outputs(example)
     if (z := seen.squashed) is not None and z.numel() == output.numel():
         z = z.reshape(output.shape)

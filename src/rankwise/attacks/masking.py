@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.base import autograd_slope
+from rankwise.attacks.base import autograd_grad
 from rankwise.attacks.modules import full_precision
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import Threat, finite_gradient
@@ -27,7 +27,7 @@ def masking_warnings(
             moved = threat.project(x, x + threat.epsilon * threat.steepest(direction))
             return is_wrong(f(moved), y)
 
-        gradient = finite_gradient(autograd_slope(f, x, y)[0])
+        gradient = finite_gradient(autograd_grad(f, x, y)[0])
         flat, stepped = ~gradient.flatten(1).any(1), breaks(gradient)
         guessed = torch.zeros_like(flat)
         for noise in threat.unit_noise(x, guesses, torch_stream(0, "guesses")) if guesses else ():

@@ -10,11 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.base import Attack, Network, autograd_slope
+from rankwise.attacks.base import Attack, Network, autograd_grad
 from rankwise.attacks.heads import as_logits
 from rankwise.attacks.threat import Threat
 from rankwise.errors import InputError
 from rankwise.ops.chunks import joined
+from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_tf32, widen
 from rankwise.ops.recurrent import differentiable_rnns
 from rankwise.settings.attack import parse_norm, parse_size
@@ -23,18 +24,6 @@ from rankwise.settings.attack import parse_norm, parse_size
 BATCH_VALUES, BATCH_SAMPLES = 500_000, 10_000
 PROBES = 4
 """The samples on which the kind of a model's output is found."""
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """No dropout and no update of running statistics; each submodule gets its own mode back."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, training in modes:
-            module.training = training
 
 
 @contextmanager
@@ -155,7 +144,7 @@ def run_attack(
             rows = slice(None) if only is None else only[done : done + len(points)].to(like.device)
             if len(labels[rows]):
                 starts = None if noise is None else noise[:, rows]
-                points[rows] = attack.perturb(f, points[rows], labels[rows], starts, autograd_slope)
+                points[rows] = attack.perturb(f, points[rows], labels[rows], starts, autograd_grad)
             found.append(points.to(x.device, dtype))
     return torch.cat(found)
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.base import Attack, Network, Slope, with_finite_gradients
+from rankwise.attacks.base import Attack, GradFn, Network, with_finite_gradients
 from rankwise.errors import InputError, first_line
 
 OFFERED = ("network", "model", "x", "y", "epsilon", "norm", "clip")
@@ -34,7 +34,7 @@ class OwnAttack(Attack):
         """A seed for torch's global generators, which the function may draw from."""
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
-    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, slope: Slope) -> Tensor:
+    def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
         threat, network = self.threat, _AsModule(with_finite_gradients(f), x).eval()
         given = {"epsilon": float(threat.epsilon), "norm": threat.norm, "clip": threat.clip}
         with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []), torch.enable_grad():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.base import Attack, Network, Slope
+from rankwise.attacks.base import Attack, GradFn, Network
 from rankwise.attacks.threat import Threat, choose
 from rankwise.ops.precision import no_autocast
 
@@ -25,7 +25,7 @@ class Attacker:
     attacked: Tensor
     """Which samples are in Equation 4.8's Sₐ. The others are returned as they are."""
     noise: Callable[[Tensor], Tensor | None]
-    slope: Slope
+    grad_fn: GradFn
 
     @property
     def threat(self) -> Threat:
@@ -36,7 +36,7 @@ class Attacker:
         if self.attack is None:
             return x
         with no_autocast(x), self.frozen() as f:
-            moved = self.attack.perturb(f, x, y, self.noise(x), self.slope)
+            moved = self.attack.perturb(f, x, y, self.noise(x), self.grad_fn)
         return choose(self.attacked, moved.detach(), x)
 
     def maximise(self, x: Tensor, score: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
@@ -54,5 +54,5 @@ class Attacker:
                 return nn.functional.pad(score(clean, f(points + jitter))[:, None], (1, 0))
 
             right = torch.zeros(len(x), dtype=torch.long, device=x.device)
-            moved = self.attack.perturb(leads, x, right, noise, self.slope)
+            moved = self.attack.perturb(leads, x, right, noise, self.grad_fn)
         return choose(self.attacked, moved.detach(), x)

@@ -30,7 +30,7 @@ class Activation:
     """Whether σ′ is 1-Lipschitz."""
     zero_at_zero: bool = True
 
-    def faults(self) -> list[str]:
+    def unmet_assumptions(self) -> list[str]:
         """How it fails to be 1-Lipschitz and nonexpansive."""
         failed = {"1-Lipschitz": self.lipschitz > 1, "0 at 0": not self.zero_at_zero}
         return [f"{self.name} is not {quality}" for quality in failed if failed[quality]]
@@ -39,11 +39,11 @@ class Activation:
 def activation_of(step: Step) -> Activation | None:
     """A call such as `F.elu(x, alpha=2)` is read as the module that does the same."""
     if step.call in FUNCTIONS:
-        return describe(FUNCTIONS[step.call](*step.args[1:], **step.kwargs))
-    return describe(step.layer)
+        return describe_activation(FUNCTIONS[step.call](*step.args[1:], **step.kwargs))
+    return describe_activation(step.layer)
 
 
-def describe(module: nn.Module | None) -> Activation | None:
+def describe_activation(module: nn.Module | None) -> Activation | None:
     """None for anything but the standard activations."""
     if module is None or type(module) not in FUNCTIONS.values():
         return None

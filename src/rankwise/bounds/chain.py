@@ -7,28 +7,29 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rankwise.attacks.heads import two_or_more_logits
-from rankwise.attacks.modules import evaluating, logits_of
-from rankwise.bounds.network import ARITHMETIC, Network, changes_nothing, only_reshapes
+from rankwise.attacks.modules import logits_of
+from rankwise.bounds.network import ARITHMETIC, LayerSequence, changes_nothing, only_reshapes
 from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
+from rankwise.ops.modes import evaluating
 
 
-class Chain(Network):
+class Chain(LayerSequence):
     """Before its first layer, it may shift and scale each feature by fixed amounts."""
 
     NEEDS = "nn.Linear layers, each followed by element-wise activations or dropout"
 
     def __init__(self, trace: Trace) -> None:
-        computed = [step for step in trace.aside if _computes_a_tensor(step)]
+        computed = [step for step in trace.constant_steps if _computes_a_tensor(step)]
         for step in (*computed, *(s for s in trace.steps if isinstance(s.layer, nn.Conv2d))):
             raise self.refusal(step)
         self.scale, self.shift = torch.ones(1).double(), torch.zeros(1).double()
         super().__init__(trace)
 
-    def take(self, step: Step) -> bool:
+    def accept(self, step: Step) -> bool:
         if not self.layers and step.call in ARITHMETIC:
             return self._fold(step)
-        return super().take(step) and (bool(self.layers) or changes_nothing(step))
+        return super().accept(step) and (bool(self.layers) or changes_nothing(step))
 
     def _fold(self, step: Step) -> bool:
         """Into `scale` and `shift`, if the step is x ± c, c ± x, x·c, c·x or x/c for a fixed c."""

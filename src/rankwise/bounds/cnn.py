@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from rankwise.attacks.modules import check_labelled, logits_of
 from rankwise.bounds import cnn_formulas as formulas
-from rankwise.bounds.cnn_assumptions import broken_in_basic, has_fixed_readout
+from rankwise.bounds.cnn_assumptions import has_fixed_readout, unmet_in_theorem_2_1
 from rankwise.bounds.cnn_formulas import CnnConstants
-from rankwise.bounds.cnn_reading import Cnn, Initial, read_pair
+from rankwise.bounds.cnn_reading import Initial, TracedCnn, read_pair
 from rankwise.bounds.distance import distance_between, spectral_norm
 from rankwise.bounds.formulas import Real
-from rankwise.bounds.network import Layer
+from rankwise.bounds.network import TracedLayer
 from rankwise.bounds.results import CnnBound, CnnBounds
 from rankwise.data.streamed import Streamed
 from rankwise.errors import InputError
@@ -82,8 +82,8 @@ def cnn_bounds(
     if readout:  # §2.1 counts w in neither W nor L
         trained = k.parameters - _size(now.layers[-1])
         basic = replace(k, parameters=trained, norms=k.norms[:-1], changes=k.changes[:-1])
-    general = now.faults()
-    strict = general + broken_in_basic(now, initial_norms, readout)
+    general = now.unmet_assumptions()
+    strict = general + unmet_in_theorem_2_1(now, initial_norms, readout)
     scaled = [f"Inputs are longer than 1, so χλ stands for λ, with χ = {k.chi:.4g}."] * (k.chi > 1)
 
     def bound(
@@ -151,7 +151,7 @@ def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float, cap: floa
     return (1 - lead / margin).clamp(0, cap).mean().item()
 
 
-def _radius(cnn: Cnn, x: Tensor) -> float:
+def _radius(cnn: TracedCnn, x: Tensor) -> float:
     """χ: the longest input to the first layer, after any fixed shift and scale."""
     inputs = (
         cnn.trace.value_at(cnn.layers[0].step.sources[0], batch) for batch in x.split(RADIUS_BATCH)
@@ -163,15 +163,15 @@ def _radius(cnn: Cnn, x: Tensor) -> float:
     return radius
 
 
-def _width(layer: Layer) -> int:
+def _width(layer: TracedLayer) -> int:
     return max(layer.step.input[0].numel(), layer.step.output[0].numel())
 
 
-def _size(layer: Layer) -> int:
+def _size(layer: TracedLayer) -> int:
     return layer.weight.numel() + (0 if layer.bias is None else layer.bias.numel())
 
 
-def _row_norms_of_change(layer: Layer, first: Layer) -> float:
+def _row_norms_of_change(layer: TracedLayer, first: TracedLayer) -> float:
     change = layer.weight - first.weight
     if layer.geometry is None:
         return change.norm(dim=1).sum().item()

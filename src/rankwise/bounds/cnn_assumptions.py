@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from rankwise.bounds.cnn_reading import Cnn
+from rankwise.bounds.cnn_reading import TracedCnn
 
-UNIT = 1e-3
+NORM_TOLERANCE = 1e-3
 """A norm this close to 1 counts as 1."""
 
 
-def has_fixed_readout(now: Cnn, start: Cnn) -> bool:
+def has_fixed_readout(now: TracedCnn, start: TracedCnn) -> bool:
     """Whether the last layer is §2.1's w: one unit vector, which training left alone."""
     last = now.layers[-1]
     return (
@@ -16,19 +16,21 @@ def has_fixed_readout(now: Cnn, start: Cnn) -> bool:
         and last.geometry is None
         and len(last.weight) == 1
         and last.weight.equal(start.layers[-1].weight)
-        and abs(last.weight.norm().item() - 1) <= UNIT
+        and abs(last.weight.norm().item() - 1) <= NORM_TOLERANCE
     )
 
 
-def broken_in_basic(cnn: Cnn, initial_norms: Sequence[float], readout: bool) -> tuple[str, ...]:
-    """What §2.1 assumes besides `Network.faults`."""
+def unmet_in_theorem_2_1(
+    cnn: TracedCnn, initial_norms: Sequence[float], readout: bool
+) -> tuple[str, ...]:
+    """What §2.1 assumes besides `LayerSequence.unmet_assumptions`."""
     body = cnn.layers[:-1] if readout else cnn.layers
     shapes = {layer.weight.shape for layer in body if layer.geometry}
     axes = [axis for g in (n.geometry for n in body) if g for axis in (g.rows, g.columns)]
     low, high = min(initial_norms), max(initial_norms)
     faults = {
         f"the initial operator norms run from {low:.3g} to {high:.3g}, and are not all 1": (
-            max(high - 1, 1 - low) > UNIT
+            max(high - 1, 1 - low) > NORM_TOLERANCE
         ),
         "the last layer is not a fixed unit vector": not readout,
         "the network has fully connected layers": any(layer.geometry is None for layer in body),

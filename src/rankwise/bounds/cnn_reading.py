@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.modules import evaluating
 from rankwise.bounds import pooling
-from rankwise.bounds.network import ARITHMETIC, Network
+from rankwise.bounds.network import ARITHMETIC, LayerSequence
 from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
+from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
 
 PROBES = 2
@@ -18,7 +18,7 @@ PROBES = 2
 Initial = nn.Module | Mapping[str, Tensor]
 
 
-class Cnn(Network):
+class TracedCnn(LayerSequence):
     """Before its first layer, it may shift and scale the samples by fixed amounts."""
 
     NEEDS = (
@@ -35,7 +35,7 @@ class Cnn(Network):
                 )
         super().__init__(trace)
 
-    def take(self, step: Step) -> bool:
+    def accept(self, step: Step) -> bool:
         if not isinstance(step.output, Tensor) or step.output.shape[:1] != (PROBES,):
             return False
         if pooling.kind_of(step):
@@ -47,10 +47,10 @@ class Cnn(Network):
                 )
             self.pools = True
             return True
-        return super().take(step) or (step.call in ARITHMETIC and not self.layers)
+        return super().accept(step) or (step.call in ARITHMETIC and not self.layers)
 
 
-def read_pair(model: nn.Module, initial: Initial, x: Tensor) -> tuple[Cnn, Cnn]:
+def read_pair(model: nn.Module, initial: Initial, x: Tensor) -> tuple[TracedCnn, TracedCnn]:
     """The network now and at the start. Only the shape of a sample of `x` matters."""
     if not isinstance(model, nn.Module):
         raise InputError("The model must be an nn.Module. For a loaded run, pass its `.network`.")
@@ -94,11 +94,11 @@ def _working_copy(model: nn.Module, x: Tensor) -> nn.Module:
         return copy.deepcopy(model).to("cpu", torch.promote_types(like.dtype, torch.float32))
 
 
-def _read(model: nn.Module, x: Tensor) -> Cnn:
+def _read(model: nn.Module, x: Tensor) -> TracedCnn:
     model, name = _working_copy(model, x), type(model).__name__
     probe = _probe(x, next(model.parameters(), x))
     with no_autocast(probe):
-        expected, cnn = model(probe.clone()), Cnn(Trace(model, probe))
+        expected, cnn = model(probe.clone()), TracedCnn(Trace(model, probe))
     if not cnn.layers:
         raise InputError(f"{name} has no nn.Conv2d or nn.Linear layer to bound.")
     for layer in cnn.layers:

@@ -6,7 +6,6 @@ from numbers import Integral
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.modules import evaluating
 from rankwise.bounds.tracing import has_weights
 from rankwise.errors import InputError
 from rankwise.ops.convolution import Geometry
@@ -16,6 +15,7 @@ from rankwise.ops.convolution_fourier import (
     is_circulant,
 )
 from rankwise.ops.convolution_norm import operator_norm
+from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
 
 ROUNDING = 1e-5

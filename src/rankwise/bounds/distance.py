@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rankwise.bounds.cnn_reading import Cnn, Initial, read_pair
+from rankwise.bounds.cnn_reading import Initial, TracedCnn, read_pair
 from rankwise.errors import InputError
 from rankwise.ops.convolution import Geometry, tap_gain
 from rankwise.ops.convolution_norm import TOLERANCE, operator_norm
@@ -61,7 +61,7 @@ def distance_from_init(
     return distance_between(*read_pair(model, initial, example), tolerance)
 
 
-def distance_between(now: Cnn, start: Cnn, tolerance: float = TOLERANCE) -> Distance:
+def distance_between(now: TracedCnn, start: TracedCnn, tolerance: float = TOLERANCE) -> Distance:
     layers = []
     for layer, first in zip(now.layers, start.layers, strict=True):
         change, geometry = layer.weight - first.weight, layer.geometry

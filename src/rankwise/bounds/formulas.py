@@ -125,6 +125,6 @@ def mixed(k: Constants, attacked: int) -> Real:
     return fsum(mpf(part.samples) / k.samples * tightest(part) for part in parts if part.samples)
 
 
-def risk(empirical_risk: float, complexity: Real, samples: int, theta: float) -> Real:
+def risk_bound(empirical_risk: float, complexity: Real, samples: int, theta: float) -> Real:
     """Theorem 3.2.2, which holds with probability 1 − θ for a loss in [0, 1]."""
     return empirical_risk + 2 * complexity + sqrt(log(1 / mpf(theta)) / (2 * samples))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from rankwise.attacks.ascent import Fgsm
-from rankwise.attacks.base import Attack, autograd_slope
+from rankwise.attacks.base import Attack, autograd_grad
 from rankwise.attacks.modules import batches
 from rankwise.attacks.scores import log_odds
 from rankwise.bounds import formulas
@@ -48,10 +48,10 @@ def chain_bounds(
         samples=len(x),
         epsilon=float(attack.threat.epsilon) * chain.stretch,
     )
-    natural = chain.faults()
+    natural = chain.unmet_assumptions()
     if chain.layers[-1].after:
         natural += ("an activation follows the last layer",)
-    adversarial = natural + _broken_by_attack(chain, attack)
+    adversarial = natural + _unmet_by_attack(chain, attack)
 
     def bound(
         name: str,
@@ -68,7 +68,7 @@ def chain_bounds(
         )
 
     covering = formulas.log_covering_number(k, tau=k.delta / mpmath.sqrt(k.samples))
-    risk = formulas.risk(clipped_loss, formulas.tightest(k), k.samples, theta)
+    risk = formulas.risk_bound(clipped_loss, formulas.tightest(k), k.samples, theta)
 
     cost, low_rank_layer = formulas.attack_cost(k)
 
@@ -114,11 +114,11 @@ def _measure(
 
     def measured(points: Tensor, labels: Tensor) -> Tensor:
         inputs = chain.normalised(points)
-        gradient, logits = autograd_slope(layers, inputs, labels)
+        gradient, logits = autograd_grad(layers, inputs, labels)
         # The cross-entropy is softplus(log odds), so its gradient is the sigmoid times theirs.
         slope = log_odds(logits, labels).sigmoid() * gradient.flatten(1).abs().amin(1)
         radius = torch.linalg.vector_norm(inputs, dim=1)
-        moved = attack.perturb(chain, points, labels, attack.noise(points, stream), autograd_slope)
+        moved = attack.perturb(chain, points, labels, attack.noise(points, stream), autograd_grad)
         loss = softplus(log_odds(chain(moved), labels)).clamp_max(1)
         return torch.stack([radius, slope, loss], dim=1)
 
@@ -127,7 +127,7 @@ def _measure(
     return radii.max().item(), slopes.min().item(), losses.mean().item()
 
 
-def _broken_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:
+def _unmet_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:
     """What Lemma 4.2.1 assumes besides. At ε = 0 the corollaries apply, which need none of it."""
     broken = [f"{a.name} is not 1-smooth" for a in chain.activations if not a.smooth]
     if not isinstance(attack, Fgsm):

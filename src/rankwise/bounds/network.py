@@ -31,7 +31,7 @@ HEAD_MODULES, HEAD_CALLS = (
 
 
 @dataclass(frozen=True)
-class Layer:
+class TracedLayer:
     """Float64 copies of a layer's parameters, on the CPU. A dense layer has no `geometry`."""
 
     step: Step
@@ -41,14 +41,14 @@ class Layer:
     after: list[Activation] = field(default_factory=list)
 
 
-class Network:
-    """A subclass narrows or widens `take`, and says in `NEEDS` what its theorems cover."""
+class LayerSequence:
+    """A subclass narrows or widens `accept`, and says in `NEEDS` what its theorems cover."""
 
     NEEDS: str
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.layers: list[Layer] = []
+        self.layers: list[TracedLayer] = []
         self.activations: list[Activation] = []
         for step in trace.steps:
             if len(step.sources) > 1:
@@ -57,20 +57,20 @@ class Network:
         for step in trace.steps:
             if step.sources != [current]:
                 raise self.refusal(f"{step}, which starts a second branch")
-            if not self.take(step):
+            if not self.accept(step):
                 raise self.refusal(step)
             current = step.node
         if trace.last.args[0] is not current:
             raise self.refusal("a model that returns anything but its last step's output")
 
-    def take(self, step: Step) -> bool:
+    def accept(self, step: Step) -> bool:
         """Note the step, if it is of a kind that the theorems cover."""
         layer = step.layer
         if isinstance(layer, nn.Conv2d | nn.Linear) and has_weights(layer):
             size = step.input.shape[-2:]
             geometry = Geometry.of(layer, size) if isinstance(layer, nn.Conv2d) else None
             bias = None if layer.bias is None else _copy(layer.bias)
-            self.layers.append(Layer(step, _copy(layer.weight), bias, geometry))
+            self.layers.append(TracedLayer(step, _copy(layer.weight), bias, geometry))
         elif not is_head(step) and (activation := activation_of(step)):
             self.activations.append(activation)
             if self.layers:
@@ -82,9 +82,11 @@ class Network:
     def refusal(self, what: Step | str) -> InputError:
         return InputError(f"The bounds do not cover {what}. They need one chain of {self.NEEDS}.")
 
-    def faults(self) -> tuple[str, ...]:
+    def unmet_assumptions(self) -> tuple[str, ...]:
         """How it fails what every theorem assumes: no biases, and nonexpansive activations."""
-        broken = [fault for activation in self.activations for fault in activation.faults()]
+        broken = [
+            fault for activation in self.activations for fault in activation.unmet_assumptions()
+        ]
         if any(layer.bias is not None and layer.bias.any() for layer in self.layers):
             broken.insert(0, "the network has biases")
         return tuple(dict.fromkeys(broken))

@@ -55,6 +55,6 @@ def _schur_bound(average: Step, trace: Trace) -> float:
     """‖A‖₂² ≤ (largest row sum)·(largest column sum), for a matrix without negative entries."""
     with torch.enable_grad():
         ones = torch.ones_like(average.input, requires_grad=True)
-        row_sums = trace.repeat(average, ones)
+        row_sums = trace.rerun(average, ones)
         (column_sums,) = torch.autograd.grad(row_sums.sum(), ones)
     return (row_sums.abs().max() * column_sums.abs().max()).item()

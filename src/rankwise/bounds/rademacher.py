@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from rankwise.attacks.ascent import Fgsm
-from rankwise.attacks.base import autograd_slope
+from rankwise.attacks.base import autograd_grad
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.chain import Chain
 from rankwise.estimates import mean_estimate
@@ -83,7 +83,7 @@ def _correlation(
     weights = [W * scale for W, scale in zip(matrices, scales, strict=True)]
     if threat.epsilon > 0:
         fixed = partial(chain.run, [W.detach() for W in weights])
-        x = Fgsm(threat).perturb(fixed, x, y, None, autograd_slope)
+        x = Fgsm(threat).perturb(fixed, x, y, None, autograd_grad)
     logits = chain.run(weights, x)
     # Subtracting the loss of a uniform guess leaves the expectation, and lowers the variance.
     return (signs * (cross_entropy(logits, y, reduction="none") - math.log(logits.shape[1]))).mean()

@@ -38,7 +38,7 @@ class Bound:
 B = TypeVar("B", bound=Bound)
 
 
-class Named(Generic[B]):
+class NamedBounds(Generic[B]):
     """A result with some attributes that are bounds."""
 
     def named(self) -> dict[str, B]:
@@ -50,7 +50,7 @@ class Named(Generic[B]):
 
 
 @dataclass(frozen=True)
-class Bounds(Named[Bound]):
+class Bounds(NamedBounds[Bound]):
     constants: Constants
     lemma_4_2_1: Bound
     theorem_4_2_1: Bound
@@ -78,7 +78,7 @@ class CnnBound(Bound):
 
 
 @dataclass(frozen=True)
-class CnnBounds(Named[CnnBound]):
+class CnnBounds(NamedBounds[CnnBound]):
     constants: CnnConstants
     distance: Distance
     margin_loss: float | None

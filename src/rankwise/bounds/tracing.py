@@ -70,7 +70,7 @@ class Trace(fx.Interpreter):
             ) from None
         self.first, *inner, self.last = self.graph.nodes
         self.steps: list[Step] = []
-        self.aside: list[Step] = []
+        self.constant_steps: list[Step] = []
         """Operations that no sample passes through, such as arithmetic on a buffer."""
         carrying = {self.first}
         for node in inner:
@@ -82,7 +82,7 @@ class Trace(fx.Interpreter):
             step = Step(node, layer, sources, args, kwargs, self.env[node])
             if sources:
                 carrying.add(node)
-            (self.steps if sources else self.aside).append(step)
+            (self.steps if sources else self.constant_steps).append(step)
         for i, step in enumerate(self.steps):
             step.later.extend(self.steps[i + 1 :])
 
@@ -107,7 +107,7 @@ class Trace(fx.Interpreter):
     def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
         return self.module.get_submodule(target).forward(*args, **kwargs)
 
-    def repeat(self, step: Step, x: Tensor) -> Tensor:
+    def rerun(self, step: Step, x: Tensor) -> Tensor:
         """The step's output for another input."""
         return getattr(self, step.node.op)(step.node.target, (x, *step.args[1:]), step.kwargs)
 

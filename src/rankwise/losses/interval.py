@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
-from rankwise.attacks.modules import evaluating
 from rankwise.attacks.training import Attacker
-from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.certificates.intervals import interval_margins
 from rankwise.bounds.certificates.operations import Weighted
 from rankwise.errors import InputError
 from rankwise.nets import Layered
+from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
 
 
@@ -30,7 +30,7 @@ class Interval:
             )
         self.ramp, self.widen, self.clean = ramp, widen, clean
         self.double_up_to = double_up_to
-        self._graph: Graph | None = None
+        self._graph: OperationGraph | None = None
 
     def __call__(
         self, network: nn.Module, x: Tensor, y: Tensor, attack: Attacker, progress: float
@@ -48,12 +48,12 @@ class Interval:
         worst = pad(-margins, (1, 0)).logsumexp(1).mean()
         return clean * cross_entropy(logits, y) + (1 - clean) * worst if clean else worst
 
-    def _read(self, network: nn.Module, x: Tensor) -> Graph:
+    def _read(self, network: nn.Module, x: Tensor) -> OperationGraph:
         """Ours are read as their standard layers, which then take this step's weights."""
         if self._graph is None:
             with evaluating(network), torch.no_grad():
                 traced = network.plain() if isinstance(network, Layered) else network
-                self._graph = Graph(traced, x[torch.arange(3) % len(x)])
+                self._graph = OperationGraph(traced, x[torch.arange(3) % len(x)])
         if isinstance(network, Layered):
             weighted = (each for each in self._graph.operations if isinstance(each, Weighted))
             for operation, layer in zip(weighted, network.layers(), strict=True):

@@ -24,7 +24,7 @@ class Slopes(NamedTuple):
     critic: float
 
 
-def gap_metrics(
+def w1_gap_metrics(
     model: LatentModel, f: Network, train: Tensor, held_out: Tensor, generated: Tensor
 ) -> dict[str, Any]:
     """W̄₁ at the trained Q and f, on training and on held-out data. `f` is in the data's units.

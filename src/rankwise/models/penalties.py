@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.modules import evaluating
 from rankwise.errors import InputError, first_line
 from rankwise.models.parts import by_names
+from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
 from rankwise.record.identity import Config
 from rankwise.training.loss import Loss

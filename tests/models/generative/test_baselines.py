@@ -248,7 +248,7 @@ def test_the_generalization_gap_is_the_difference_of_two_risks():
         encode, decode = staticmethod(lambda x: x), staticmethod(lambda z: z / 2)
 
     train, test, generated = torch.tensor([[[2.0], [4.0]], [[6.0], [8.0]], [[1.0], [1.0]]])
-    found = generalization.gap_metrics(Halving(), lambda x: 3 * x[:, 0], train, test, generated)
+    found = generalization.w1_gap_metrics(Halving(), lambda x: 3 * x[:, 0], train, test, generated)
     assert [found[key] for key in ("w1_bar_train", "w1_bar_test", "generalization_gap")] == [
         3,
         11,

@@ -15,7 +15,7 @@ from rankwise.attacks.modules import logits_of
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates.intervals import input_box
-from rankwise.bounds.certificates.lipschitz import output_metric
+from rankwise.bounds.certificates.lipschitz import lipschitz_matrix
 from rankwise.bounds.certificates.operations import UNIT, Box, dot
 from rankwise.bounds.certificates.propagation import (
     VALUES_AT_ONCE,
@@ -54,9 +54,9 @@ class Certifier:
         self.model, self.threat, self.budget = model, threat, effort * WORK
         with torch.inference_mode(False), torch.no_grad():
             self.graph = read_graph(model, x)
-            self._metric = output_metric(self.graph, torch.empty(0, dtype=torch.float64))
+            self._metric = lipschitz_matrix(self.graph, torch.empty(0, dtype=torch.float64))
 
-    def renew(self, effort: float) -> None:
+    def reset_budget(self, effort: float) -> None:
         self.budget = effort * WORK
 
     def certify(self, x: Tensor, y: Tensor) -> Verdicts:

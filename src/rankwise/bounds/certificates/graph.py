@@ -14,7 +14,7 @@ from rankwise.bounds.activations import FUNCTIONS
 from rankwise.bounds.certificates.operations import (
     Affine,
     Cast,
-    Join,
+    Concatenation,
     Operation,
     Rescale,
     Reshape,
@@ -22,7 +22,7 @@ from rankwise.bounds.certificates.operations import (
     Weighted,
 )
 from rankwise.bounds.certificates.products import PRODUCTS, read_product
-from rankwise.bounds.certificates.relaxations import Activation, Maximum, curve_of
+from rankwise.bounds.certificates.relaxations import MaxPooling, RelaxedActivation, curve_of
 from rankwise.bounds.network import is_head, only_reshapes
 from rankwise.bounds.tracing import Step, Trace, has_weights, is_float
 from rankwise.errors import InputError
@@ -36,7 +36,7 @@ COVERED = (
 )
 
 
-class Graph:
+class OperationGraph:
     """Step i gives value i + 1, and value 0 is the input. The last value is the logits."""
 
     def __init__(self, model: nn.Module, example: Tensor, frozen: bool = False) -> None:
@@ -117,7 +117,7 @@ class Graph:
         if after.itemsize < 4 and not only_reshapes(step):  # only fp32's rounding is allowed for
             return None
         if len(inputs) > 1 or call in ("cat", "concat"):
-            return _read_meeting(step, inputs)
+            return _read_merge(step, inputs)
         if (only_reshapes(step) and _is_fixed(step)) or (is_head(step) and not ties):
             return Reshape(tuple(_with_features(step.output).shape[1:]), x)
         if has_weights(layer):
@@ -126,7 +126,7 @@ class Graph:
         if call in PRODUCTS and self.frozen:
             return read_product(step)
         if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d) and layer.track_running_stats:  # type: ignore[union-attr]
-            return Rescale(partial(_normalising, layer, x), x)
+            return Rescale(partial(_batch_norm_parts, layer, x), x)
         if call in ("add", "sub", "mul", "div", "truediv", "neg"):
             return _read_arithmetic(step, may_broadcast=self.frozen)
         if call in ACTIVATIONS:
@@ -134,10 +134,10 @@ class Graph:
         if layer is not None and (curve := curve_of(layer)):
             layer = copy.copy(layer)
             layer.__dict__["inplace"] = False
-            return Activation(layer, curve)
+            return RelaxedActivation(layer, curve)
 
         def repeat(values: Tensor) -> Tensor:
-            return _with_features(self.trace.repeat(step, values))
+            return _with_features(self.trace.rerun(step, values))
 
         if kind in AVERAGES:
             return Affine(
@@ -146,7 +146,7 @@ class Graph:
         if kind in MOVES or type(layer) is nn.ZeroPad2d:
             return Affine(repeat, x)
         if kind in pooling.CALLS:
-            return Maximum(repeat, apart=pooling.is_nonexpansive(step, self.trace))
+            return MaxPooling(repeat, apart=pooling.is_nonexpansive(step, self.trace))
         return None
 
 
@@ -169,12 +169,12 @@ def _is_fixed(step: Step) -> bool:
     return step.output.flatten().equal(step.input.flatten()) and not step.kwargs.get("training")
 
 
-def _read_meeting(step: Step, inputs: list[fx.Node]) -> Operation | None:
+def _read_merge(step: Step, inputs: list[fx.Node]) -> Operation | None:
     if step.call in ("add", "sub") and not step.kwargs:
         same = step.args[0].shape == step.args[1].shape
         return Sum(1 if step.call == "add" else -1) if same else None
     if step.call in ("cat", "concat") and len(step.args[0]) == len(inputs):
-        return Join((*step.args[1:], step.kwargs.get("dim", 0))[0] % step.output.ndim)
+        return Concatenation((*step.args[1:], step.kwargs.get("dim", 0))[0] % step.output.ndim)
     return None
 
 
@@ -205,7 +205,7 @@ def _read_arithmetic(step: Step, may_broadcast: bool) -> Operation | None:
     return Rescale(parts, _with_features(x))
 
 
-def _normalising(layer: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _batch_norm_parts(layer: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """BatchNorm's centre, scale and shift, for samples like `x`."""
     scale = (layer.running_var.to(x) + layer.eps).rsqrt()
     scale = scale * layer.weight.to(x) if layer.affine else scale

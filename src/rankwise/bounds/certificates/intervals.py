@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rankwise.attacks.threat import Threat
-from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.certificates.operations import Box, Operation, Rescale, Reshape, Weighted, dot
 
 
@@ -12,7 +12,7 @@ def input_box(x: Tensor, threat: Threat) -> Box:
     return Box.between(threat.clipped(x - threat.epsilon), threat.clipped(x + threat.epsilon))
 
 
-def interval_margins(graph: Graph, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
+def interval_margins(graph: OperationGraph, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
     """(samples, wrong classes): at most z_y − zₖ, anywhere in the threat's set.
 
     Rounding is not counted, so this is for a loss and not for a certificate.

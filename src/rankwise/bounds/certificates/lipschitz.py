@@ -6,15 +6,15 @@ It is for one chain of layers whose activations have slopes from 0 to 1.
 import torch
 from torch import Tensor
 
-from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.certificates.operations import UNIT, Affine
-from rankwise.bounds.certificates.relaxations import Activation
+from rankwise.bounds.certificates.relaxations import RelaxedActivation
 
 MAX_WIDTH = 1024
 """The work grows with the cube of a layer's width."""
 
 
-def output_metric(graph: Graph, like: Tensor) -> Tensor | None:
+def lipschitz_matrix(graph: OperationGraph, like: Tensor) -> Tensor | None:
     """S, such that c·(the logits) has the Lipschitz constant √(cᵀSc). None for another network.
 
     ECLipsE-Fast: from M = I, each hidden layer gives S = W M⁻¹ Wᵀ, λ = 2 / λmax(S) and
@@ -29,7 +29,7 @@ def output_metric(graph: Graph, like: Tensor) -> Tensor | None:
         if isinstance(operation, Affine):
             root = operation(root) - operation.offset()
         elif (
-            isinstance(operation, Activation)
+            isinstance(operation, RelaxedActivation)
             and 0 <= operation.curve.slopes[0] <= operation.lipschitz <= 1
         ):
             if not root.abs().max() < 1e100:  # no use, and its square would overflow

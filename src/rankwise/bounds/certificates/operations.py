@@ -277,7 +277,7 @@ class Sum(Operation):
         return [coefficients, self.sign * coefficients], 0.0
 
 
-class Join(Operation):
+class Concatenation(Operation):
     """`torch.cat`"""
 
     def __init__(self, dim: int) -> None:

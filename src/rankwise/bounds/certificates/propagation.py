@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.certificates.operations import (
     FP32,
     UNIT,
@@ -16,7 +16,7 @@ from rankwise.bounds.certificates.operations import (
     Weighted,
     dot,
 )
-from rankwise.bounds.certificates.relaxations import Activation
+from rankwise.bounds.certificates.relaxations import RelaxedActivation
 
 VALUES_AT_ONCE = 4_000_000
 """In one tensor of coefficients, to bound the memory."""
@@ -54,12 +54,14 @@ class Propagation:
     through the network for each neuron that needs it, which `work` counts in multiplications.
     """
 
-    def __init__(self, graph: Graph, start: Region, refine: bool = False) -> None:
+    def __init__(self, graph: OperationGraph, start: Region, refine: bool = False) -> None:
         self.graph, self.regions, self.work = graph, [start], 0
         for operation in graph.operations:
-            if refine and isinstance(operation, Activation):
+            if refine and isinstance(operation, RelaxedActivation):
                 self._refine(operation)
-            self.regions.append(_step(operation, [self.regions[i] for i in operation.sources]))
+            self.regions.append(
+                _next_region(operation, [self.regions[i] for i in operation.sources])
+            )
             self.work += 4 * len(start.clean) * cost(operation)
 
     def lowest(self, coefficients: Tensor, value: int = -1, layers: float = math.inf) -> Tensor:
@@ -89,7 +91,7 @@ class Propagation:
             self.work += own.shape[0] * own.shape[1] * cost(operation)
         return best
 
-    def _refine(self, activation: Activation) -> None:
+    def _refine(self, activation: RelaxedActivation) -> None:
         (value,) = activation.sources
         if sum(isinstance(each, Weighted) for each in self.graph.operations[:value]) < 2:
             return  # intervals are exact through one layer
@@ -116,7 +118,7 @@ def cost(operation: Operation) -> int:
     return operation.products + 20 * math.prod(operation.shape)
 
 
-def _step(operation: Operation, inputs: list[Region]) -> Region:
+def _next_region(operation: Operation, inputs: list[Region]) -> Region:
     boxes, clean = [each.box for each in inputs], operation(*(each.clean for each in inputs))
     box, rounding = operation.interval(*boxes), operation.rounding(*boxes)
     if rounding is not None:  # it is at least UNIT times any partial result, which may overflow

@@ -1,4 +1,4 @@
-"""From a user's module to a `Graph` that is checked to compute the same logits."""
+"""From a user's module to a `OperationGraph` that is checked to compute the same logits."""
 
 import copy
 from typing import Any
@@ -8,32 +8,32 @@ from torch import Tensor, nn
 
 from rankwise.attacks.heads import two_or_more_logits
 from rankwise.attacks.modules import logits_of
-from rankwise.bounds.certificates.graph import Graph
+from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.failures import failure_reason
 from rankwise.errors import InputError
 from rankwise.ops.precision import no_autocast, no_tf32
 
 
-def read_graph(model: nn.Module, x: Tensor) -> Graph:
-    """The model as a frozen `Graph`. Whatever stands in the way is raised as an `InputError`."""
+def read_graph(model: nn.Module, x: Tensor) -> OperationGraph:
+    """Read `model` as a frozen `OperationGraph`, or raise `InputError` with the reason."""
     try:
         return _checked_graph(model, x[torch.arange(16) % len(x)])
     except Exception as error:  # this copies and runs the user's own code
         raise InputError(failure_reason(error)) from error
 
 
-def _checked_graph(model: nn.Module, samples: Tensor) -> Graph:
+def _checked_graph(model: nn.Module, samples: Tensor) -> OperationGraph:
     """The graph is followed on three samples, and must give the model's logits on all."""
     name = type(model).__name__
     expected = logits_of(model, samples).cpu().double()
     twin = _working_copy(model)
     for module in twin.modules():
         for hooks in (module._forward_pre_hooks, module._forward_hooks):
-            hooks.update({key: _passive(hook, name) for key, hook in hooks.items()})
+            hooks.update({key: _refusing_changes(hook, name) for key, hook in hooks.items()})
     inputs = samples.to(next(twin.parameters(), samples.float()), copy=True)
     with no_autocast(inputs), no_tf32():
         twin(inputs.clone())  # tries the hooks, and refreshes the weights that they compute
-        graph = Graph(twin, inputs[:3], frozen=True)
+        graph = OperationGraph(twin, inputs[:3], frozen=True)
     try:
         found = two_or_more_logits(graph(samples.cpu().double()))
         forms = [found.log_softmax(1) - expected.log_softmax(1), found - expected.sigmoid()]
@@ -70,7 +70,7 @@ def _unwrapped(module: nn.Module) -> nn.Module:
     return module._modules.get("_orig_mod") or module
 
 
-def _passive(hook: Any, name: str) -> Any:
+def _refusing_changes(hook: Any, name: str) -> Any:
     def watched(*arguments: Any) -> None:
         if hook(*arguments) is not None:
             raise InputError(

@@ -63,7 +63,7 @@ def curve_of(module: nn.Module | None) -> Curve | None:
     return None
 
 
-class Activation(Operation):
+class RelaxedActivation(Operation):
     def __init__(self, function: Callable[[Tensor], Tensor], curve: Curve) -> None:
         self.function, self.curve = function, curve
         self.lipschitz = max(map(abs, curve.slopes))
@@ -145,7 +145,7 @@ class Activation(Operation):
         return torch.stack(lows).amin(0), torch.stack(highs).amax(0)
 
 
-class Maximum(Operation):
+class MaxPooling(Operation):
     """Max pooling, over windows of any shape."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], apart: bool) -> None:

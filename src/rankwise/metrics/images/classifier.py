@@ -21,7 +21,7 @@ VERSION = b"1"
 """Part of a cached file's name. Raise it when the network or its training changes."""
 
 
-class Classifier(nn.Module):
+class FeatureClassifier(nn.Module):
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__()
         self.channels = channels
@@ -45,7 +45,7 @@ def trained_classifier(images: Tensor, labels: Tensor, device: torch.device) -> 
         digest.update(each.contiguous().numpy().data)
     path = cache_path("classifiers", f"{digest.hexdigest()[:24]}.pt")
     with global_stream(0, "classifier features"):
-        module = Classifier(images.shape[1], int(labels.max()) + 1)
+        module = FeatureClassifier(images.shape[1], int(labels.max()) + 1)
         module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if stored := read_cached(path):
             module.load_state_dict(torch.load(io.BytesIO(stored), weights_only=True))
@@ -66,7 +66,7 @@ def trained_classifier(images: Tensor, labels: Tensor, device: torch.device) -> 
 
 
 @torch.enable_grad()
-def _train(module: Classifier, images: Tensor, labels: Tensor) -> None:
+def _train(module: FeatureClassifier, images: Tensor, labels: Tensor) -> None:
     steps = min(STEPS, len(images))
     optimizer = torch.optim.Adam(module.parameters(), RATE)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
@@ -78,7 +78,7 @@ def _train(module: Classifier, images: Tensor, labels: Tensor) -> None:
         schedule.step()
 
 
-def _save(module: Classifier, path: Path) -> None:
+def _save(module: FeatureClassifier, path: Path) -> None:
     torch.save(module.state_dict(), content := io.BytesIO())
     with suppress(OSError):  # without a cache it is only slower
         write_cached(path, content.getvalue())

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.base import Attack, Network, Slope, autograd_slope
-from rankwise.attacks.modules import evaluating, full_precision, logits_of
+from rankwise.attacks.base import Attack, GradFn, Network, autograd_grad
+from rankwise.attacks.modules import full_precision, logits_of
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.training import Attacker
 from rankwise.data.augment import training_batch
@@ -20,6 +20,7 @@ from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import attacked_samples
 from rankwise.models.classifier.kernel import Kernel, kernel_for, train_alone
 from rankwise.nets import Layered
+from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import first_layer_in_fp32, widen
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
@@ -116,14 +117,14 @@ class Classifier(Algorithm):
             **({} if starts is None else {"starts": starts.transpose(0, 1)}),
         }
 
-    def loss(self, nets: nn.Module, given: Tensors, slope: Slope = autograd_slope) -> Loss:
-        """Autograd is the quicker `slope` for one model; a stack needs `functional_slope`.
+    def loss(self, nets: nn.Module, given: Tensors, grad_fn: GradFn = autograd_grad) -> Loss:
+        """Autograd is the quicker `grad_fn` for one model; a stack needs `functional_grad`.
 
         The logged `error`, and a user's penalties, are of the network's last pass.
         """
         net, x, y = self.network(nets), given["x"], given["y"]
         layers = net.layers() if isinstance(net, Layered) and not self.objective else None
-        attack, last = self.attacker(net, layers, given, slope), {"x": x}
+        attack, last = self.attacker(net, layers, given, grad_fn), {"x": x}
 
         def remembered(points: Tensor, logits: Tensor) -> Tensor:
             if net.training and len(points) == len(x):
@@ -154,7 +155,7 @@ class Classifier(Algorithm):
             raise InputError("loss must return a tensor of one number that depends on the network.")
         return total.reshape(())
 
-    def attacker(self, net: Any, layers: Any, given: Tensors, slope: Slope) -> Attacker:
+    def attacker(self, net: Any, layers: Any, given: Tensors, grad_fn: GradFn) -> Attacker:
         attack = self.attack
         if attack and isinstance(net, Layered):
             attack = attack.resized(**{name: given[name] for name in self.numbers})
@@ -175,7 +176,7 @@ class Classifier(Algorithm):
                 return attack.noise(x, torch.default_generator) if attack else None
             return given["starts"].transpose(0, 1) if "starts" in given else None
 
-        return Attacker(attack, frozen, given["attacked"], noise, slope)
+        return Attacker(attack, frozen, given["attacked"], noise, grad_fn)
 
     def validation(self) -> Row:
         if self.measured:

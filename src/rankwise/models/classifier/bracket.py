@@ -69,7 +69,7 @@ class Judge:
         safe, broken = torch.zeros_like(checked), checked
         if self.certifier:
             with self._proving():
-                self.certifier.renew(share * self.effort)
+                self.certifier.reset_budget(share * self.effort)
                 safe, broken = self.certifier.settle(x, y, margins, checked)
         return Judgement(checked, broken, ~safe)
 

@@ -83,7 +83,7 @@ def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> 
         return np.concatenate([is_wrong(logits_of(network, p.x), p.labels).numpy() for p in parts])
     certifier, masks = Certifier(network, data.x[:16], threat), []
     for part in parts:
-        certifier.renew(effort * len(part) / len(data))
+        certifier.reset_budget(effort * len(part) / len(data))
         masks.append((~certifier.certify(part.x, part.labels).safe).numpy())
     return np.concatenate(masks)
 

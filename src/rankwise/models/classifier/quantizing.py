@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import nn
 
-from rankwise.attacks.base import Slope, autograd_slope
+from rankwise.attacks.base import GradFn, autograd_grad
 from rankwise.models.classifier.algorithm import Classifier
 from rankwise.training.algorithm import Tensors, Update, cosine
 from rankwise.training.loss import Loss
@@ -32,6 +32,6 @@ class Quantizing(Classifier):
         decay = cosine(step - 1, self.steps)
         return (update._replace(decay=decay) for update in super().updates(step, stream))
 
-    def loss(self, nets: nn.Module, given: Tensors, slope: Slope = autograd_slope) -> Loss:
-        loss = super().loss(nets, given, slope)
+    def loss(self, nets: nn.Module, given: Tensors, grad_fn: GradFn = autograd_grad) -> Loss:
+        loss = super().loss(nets, given, grad_fn)
         return loss._replace(total=loss.total + self.price * self.network(nets).length())

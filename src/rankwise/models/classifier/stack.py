@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rankwise.attacks.base import functional_slope
-from rankwise.attacks.modules import evaluating
+from rankwise.attacks.base import functional_grad
 from rankwise.attacks.scores import is_wrong
 from rankwise.errors import RunFailed
 from rankwise.models.classifier.algorithm import Classifier
+from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
 from rankwise.training.algorithm import Tensors, Update
 from rankwise.training.loss import Loss
@@ -85,7 +85,7 @@ class ClassifierStack(Stack):
             batch |= stack_tensors(
                 [member.noise(own, member.stream(step)) for member, own in pairs]
             )
-        yield Update(0, batch, self._numbers, partial(first.loss, slope=functional_slope))
+        yield Update(0, batch, self._numbers, partial(first.loss, grad_fn=functional_grad))
 
     def settle(self) -> None:
         """Tiny networks are validated all at once, for which each alone would take longer."""
@@ -110,7 +110,7 @@ class ClassifierStack(Stack):
     def _errors(self, net: Any, given: Tensors) -> Tensor:
         """Clean, and under the attack."""
         x, y, layers = given["x"], given["y"], net.layers()
-        attacked = self.classifiers[0].attacker(net, layers, given, functional_slope)(x, y)
+        attacked = self.classifiers[0].attacker(net, layers, given, functional_grad)(x, y)
         wrong = [is_wrong(net.run(layers, None, points), y) for points in (x, attacked)]
         return torch.stack(wrong).float().mean(1)
 

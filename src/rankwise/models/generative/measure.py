@@ -113,7 +113,7 @@ def generalization_metrics(model: Autoencoder, data: Splits, config: Config) -> 
             unit * in_chunks(lambda batch: nets.critic(nets.scaling(batch)), device, points)[:, 0]
         )
 
-    metrics = generalization.gap_metrics(model, f, train, x, generated)
+    metrics = generalization.w1_gap_metrics(model, f, train, x, generated)
     some = slice(generalization.SLOPE_POINTS)
     real, fake = (nets.scaling(each[some].to(device)) for each in (x, generated))
     z = torch.nn.functional.pad(model.latents(drawn[some]), (0, nets.noise_dim)).to(device)

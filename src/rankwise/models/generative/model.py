@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from rankwise.attacks.modules import evaluating
 from rankwise.data.splits import Splits, as_floats, for_statistics, is_image
 from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
@@ -21,6 +20,7 @@ from rankwise.models.model import BaseModel, Metrics
 from rankwise.models.parts import build_network
 from rankwise.nets.layers import Shape
 from rankwise.nets.scaling import Scaling
+from rankwise.ops.modes import evaluating
 from rankwise.processes import check_memory
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import fingerprint

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.modules import evaluating
 from rankwise.bounds import cnn_bounds, distance_from_init
 from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Split, Splits
@@ -18,6 +17,7 @@ from rankwise.models.classifier import model as classifier
 from rankwise.models.classifier.algorithm import Classifier, error_rate, plain
 from rankwise.models.classifier.measure import measure_errors
 from rankwise.models.model import Metrics
+from rankwise.ops.modes import evaluating
 from rankwise.record.folder import Row, RunFolder
 from rankwise.record.identity import Config
 from rankwise.report.figures import BLUE, new_figure, save

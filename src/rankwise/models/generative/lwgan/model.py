@@ -7,7 +7,6 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from rankwise.attacks.modules import evaluating
 from rankwise.data.splits import Splits
 from rankwise.models.generative.algorithm import GenerativeAlgorithm
 from rankwise.models.generative.autoencoder import Autoencoder
@@ -23,6 +22,7 @@ from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.generative.rank import cheapest_rank
 from rankwise.models.generative.warm_up import errors_by_rank, random_ranks
 from rankwise.models.model import Metrics
+from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream

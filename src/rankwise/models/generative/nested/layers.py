@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.modules import batch_size, evaluating
+from rankwise.attacks.modules import batch_size
 from rankwise.data.splits import MEASURED_VALUES
 from rankwise.dimension import Reading
 from rankwise.errors import InputError
+from rankwise.ops.modes import evaluating
 from rankwise.seeding import torch_stream
 
 SAMPLES, LEAST = 2000, 20

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from rankwise.attacks.modules import evaluating
 from rankwise.errors import RunFailed
 from rankwise.models.generative.algorithm import GenerativeAlgorithm
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nets import GenerativeNets
+from rankwise.ops.modes import evaluating
 from rankwise.ops.penalties import Network, gradient_penalty
 from rankwise.ops.precision import no_autocast, widen
 from rankwise.record.folder import Row
