@@ -22,7 +22,7 @@ from memory import peak_bytes
 from PIL import Image
 
 from rankwise.data.faces import celeba
-from rankwise.processes import cores
+from rankwise.processes import usable_cores
 
 LIMIT_BYTES = 2e9
 ZIP = "img_align_celeba.zip"
@@ -85,7 +85,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=options.out) as folder:
         write_source(Path(folder), options.images)
         measured = {job: measure(job, Path(folder)) for job in JOBS}
-    print(f"{options.images:,} images, {cores()} cores\n")
+    print(f"{options.images:,} images, {usable_cores()} cores\n")
     print("| Job | Peak memory | Wall clock | CPU |\n| --- | --- | --- | --- |")
     for job, (peak, wall, cpu) in measured.items():
         print(f"| {JOBS[job]} | {peak / 1e9:.2f} GB | {wall:.0f} s | {cpu:.0f} s |")

@@ -21,7 +21,7 @@ from typing import Any
 import torch
 
 from rankwise.data.cifar import RECORD, TEST_FILE, TRAINING_FILES
-from rankwise.processes import cores
+from rankwise.processes import usable_cores
 
 ROOT = Path(__file__).resolve().parent.parent
 TEST_IMAGES, TEST_WORKERS, TRIAL_STEPS = 1000, 8, 300
@@ -55,7 +55,7 @@ def cifar_keys(batch: Path, scratch: Path) -> list[str]:
 
 
 def tests(options: argparse.Namespace, scratch: Path) -> Iterator[str]:
-    workers = min(cores(), TEST_WORKERS)
+    workers = min(usable_cores(), TEST_WORKERS)
     yield python("-m", "pytest", "tests/devices", "-q", f"-n{workers}", "--dist=worksteal")
 
 

@@ -22,7 +22,7 @@ from rankwise.runs.config import checked_settings
 from rankwise.runs.schema import register_schemas
 from rankwise.settings.run import RunSettings
 from rankwise.training.engine import Engine
-from rankwise.training.loop import Keeper, fit
+from rankwise.training.loop import Checkpointer, fit
 
 WARM_UP = 10
 GPU_WAYS = [("32-true", None), ("16-mixed", None), ("bf16-mixed", None), ("bf16-mixed", True)]
@@ -98,7 +98,7 @@ def ours(
             times[step] = now(device)
 
     algorithm.take_step = timed
-    fit(Engine(algorithm), Keeper())
+    fit(Engine(algorithm), Checkpointer())
     return times[s.steps] - times[WARM_UP]
 
 

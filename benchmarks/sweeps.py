@@ -19,7 +19,7 @@ from typing import NamedTuple
 import psutil
 from memory import peak_bytes
 
-from rankwise.processes import cores
+from rankwise.processes import usable_cores
 
 ENVIRONMENT = {
     **os.environ,
@@ -83,7 +83,7 @@ def against_bare(name: str, jobs: int, found: Cost) -> None:
     ratio = jobs * bare_seconds() / found.seconds
     print(f"{name}: {found}\n  {ratio:.1f} × one bare job at a time")
     if jobs > 1:
-        print(f"  {ratio / cores():.1f} × one on each core, if those scaled perfectly")
+        print(f"  {ratio / usable_cores():.1f} × one on each core, if those scaled perfectly")
 
 
 def single(out: Path) -> None:

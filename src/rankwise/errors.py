@@ -54,7 +54,7 @@ def write_error(
     return InputError(f"Cannot write to {path}: {cause}. {remedy}")
 
 
-def understood(error: BaseException) -> InputError | RunFailed | None:
+def as_known_error(error: BaseException) -> InputError | RunFailed | None:
     """Our own errors, and those of a machine that has run out of something. Any other is a bug."""
     if isinstance(error, InputError | RunFailed):
         return error
@@ -77,6 +77,6 @@ def understood(error: BaseException) -> InputError | RunFailed | None:
     return None
 
 
-def portable(error: BaseException) -> BaseException:
+def as_picklable_error(error: BaseException) -> BaseException:
     """One of our own errors, which survives pickling and whose text needs no class name."""
-    return understood(error) or RunFailed(f"{type(error).__name__}: {error}")
+    return as_known_error(error) or RunFailed(f"{type(error).__name__}: {error}")

@@ -45,7 +45,7 @@ def die_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def cores() -> int:
+def usable_cores() -> int:
     """Those that this process may use, which under Slurm is fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -55,7 +55,7 @@ def make_importable(folders: Sequence[str]) -> None:
     sys.path += [folder for folder in folders if folder not in sys.path]
 
 
-def memory() -> int:
+def memory_limit() -> int:
     """The bytes that this process may use: the machine's, or a container's or Slurm job's limit."""
     limits = [psutil.virtual_memory().total]
     with suppress(OSError):
@@ -71,8 +71,8 @@ def memory() -> int:
 
 def check_memory(floats: int, cause: str) -> None:
     """Refuse at once what would otherwise fill the memory slowly, until the system kills it."""
-    if 4 * floats > memory():
+    if 4 * floats > memory_limit():
         raise InputError(
             f"{cause} needs at least {4 * floats / 1e9:,.0f} GB of memory, and there are "
-            f"{memory() / 1e9:,.0f} GB. Lower it."
+            f"{memory_limit() / 1e9:,.0f} GB. Lower it."
         )

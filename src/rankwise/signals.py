@@ -9,8 +9,10 @@ from typing import Any
 
 from rankwise.errors import Interrupted, OutOfTime, first_line
 
-STOPS = (signal.SIGINT, signal.SIGTERM)
-WARNINGS = tuple(getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name))
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+PREEMPTION_SIGNALS = tuple(
+    getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)
+)
 """Slurm announces a pre-emption or a time limit with these, and submitit then requeues the job."""
 
 
@@ -31,7 +33,7 @@ def stopping_on_signals() -> Iterator[None]:
         if len(received) == 1 or (signum == signal.SIGINT and signum in received[:-1]):
             raise Interrupted(signum)
 
-    before = _install(dict.fromkeys(STOPS, stop))
+    before = _install(dict.fromkeys(STOP_SIGNALS, stop))
     try:
         yield
     finally:
@@ -39,7 +41,7 @@ def stopping_on_signals() -> Iterator[None]:
 
 
 @contextmanager
-def shielding_children() -> Iterator[None]:
+def ignoring_sigint() -> Iterator[None]:
     """A process started in this block ignores Ctrl-C until it has set its own handlers."""
     before = _install({signal.SIGINT: signal.SIG_IGN})
     try:
@@ -49,9 +51,9 @@ def shielding_children() -> Iterator[None]:
 
 
 @contextmanager
-def hiding_warnings() -> Iterator[None]:
+def blocking_preemption() -> Iterator[None]:
     """A process started in this block never gets a scheduler's warning. This one loses none."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, WARNINGS)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, PREEMPTION_SIGNALS)
     try:
         yield
     finally:
@@ -59,8 +61,8 @@ def hiding_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def ignoring_warnings() -> Iterator[None]:
-    before = _install(dict.fromkeys(WARNINGS, signal.SIG_IGN))
+def ignoring_preemption() -> Iterator[None]:
+    before = _install(dict.fromkeys(PREEMPTION_SIGNALS, signal.SIG_IGN))
     try:
         yield
     finally:
@@ -68,7 +70,7 @@ def ignoring_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def heeding_warnings() -> Iterator[None]:
+def handling_preemption() -> Iterator[None]:
     """submitit's handler raises an error when it does not requeue the job. That is no failure of
     the run, so it passes through the block as `Interrupted`, and leaves it as `OutOfTime`.
     """
@@ -81,7 +83,9 @@ def heeding_warnings() -> Iterator[None]:
             reasons.append(first_line(error))
             raise Interrupted(signum) from None
 
-    before = _install({each: heed for each in WARNINGS if callable(signal.getsignal(each))})
+    before = _install(
+        {each: heed for each in PREEMPTION_SIGNALS if callable(signal.getsignal(each))}
+    )
     try:
         yield
     except Interrupted:
@@ -92,16 +96,16 @@ def heeding_warnings() -> Iterator[None]:
         _install(before)
 
 
-class HeldSignals:
+class DeferredSignals:
     """Holds signals back until `release`. A second Ctrl-C gets through at once."""
 
     def __init__(self) -> None:
         self.held: list[int] = []
         self._before: dict[Any, Any] = {}
 
-    def __enter__(self) -> "HeldSignals":
-        handled = [signum for signum in WARNINGS if callable(signal.getsignal(signum))]
-        self._before = _install(dict.fromkeys([*STOPS, *handled], self._hold))
+    def __enter__(self) -> "DeferredSignals":
+        handled = [signum for signum in PREEMPTION_SIGNALS if callable(signal.getsignal(signum))]
+        self._before = _install(dict.fromkeys([*STOP_SIGNALS, *handled], self._hold))
         return self
 
     def __exit__(self, *_: object) -> None:

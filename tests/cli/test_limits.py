@@ -85,7 +85,7 @@ def test_a_search_draws_from_a_range_too_long_to_list():
 
 @pytest.mark.parametrize("model", ["model=lwgan", "model=nn_5_10_2"])
 def test_a_network_too_large_for_the_memory_is_refused_as_it_is_built(cli, monkeypatch, model):
-    monkeypatch.setattr(processes, "memory", lambda: 50_000_000)
+    monkeypatch.setattr(processes, "memory_limit", lambda: 50_000_000)
     keys = ["data=two_spirals", model, "model.hidden=[2000,2000]", "out=run"]
     assert "weights needs at least" in cli("train", *keys, expect=2).err
     assert not Path("run").exists()

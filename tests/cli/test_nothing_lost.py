@@ -88,7 +88,7 @@ def test_a_control_group_limits_the_memory(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(processes, "PROC", tmp_path / "proc")
     monkeypatch.setattr(processes, "CGROUPS", tmp_path / "groups")
-    assert processes.memory() == 1_000_000
+    assert processes.memory_limit() == 1_000_000
 
 
 def test_a_count_may_be_typed_with_an_exponent(cli, train):

@@ -10,7 +10,7 @@ import torch
 from rankwise.errors import Interrupted
 from rankwise.models.generative.lwgan import objective
 from rankwise.models.generative.lwgan.model import Lwgan
-from rankwise.record.files import replacing
+from rankwise.record.files import atomic_write
 from support import (
     assert_same_run,
     checkpoint,
@@ -163,7 +163,7 @@ def test_real_divergence_fails_cleanly(cli):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     def write_half():
-        with replacing(tmp_path / "file") as file:
+        with atomic_write(tmp_path / "file") as file:
             file.write(b"ne")
             raise Interrupted(signal.SIGTERM)
 

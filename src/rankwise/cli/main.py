@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-from rankwise.errors import InputError, Interrupted, RunFailed, understood
+from rankwise.errors import InputError, Interrupted, RunFailed, as_known_error
 from rankwise.processes import collect_garbage_seldom, prepare_output
 from rankwise.signals import stopping_on_signals
 from rankwise.streams import lost_output
@@ -49,7 +49,7 @@ def main(argv: list[str] | None = None) -> int:
         if lost := lost_output():
             raise RunFailed(f"The command has finished, but its output is lost: {lost.strerror}.")
     except Exception as error:
-        if (cause := understood(error)) is None:
+        if (cause := as_known_error(error)) is None:
             raise
         refused = isinstance(cause, InputError)
         print(f"{'Error' if refused else 'Failed'}: {cause}", file=sys.stderr)

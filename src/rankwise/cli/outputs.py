@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from zipfile import ZipFile, is_zipfile
 
 from rankwise.errors import InputError, write_error
-from rankwise.record.files import TABLE_SUFFIXES, replacing
+from rankwise.record.files import TABLE_SUFFIXES, atomic_write
 from rankwise.record.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
 
 def check_replaceable(path: Path, run: RunFolder) -> None:
     """`-o` may name a file that exists, but not one whose loss nobody would intend."""
-    from rankwise.runs.own_code import is_input
+    from rankwise.runs.user_code import is_input
 
     for folder in map(RunFolder, path.resolve().parents):
         kept = [*folder.contents, folder.path / "earlier"] if folder.holds_run() else []
@@ -85,7 +85,7 @@ def write_frame(path: Path, frame: "pd.DataFrame") -> None:
 def _writing(path: Path) -> Iterator[BinaryIO]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             yield file
     except OSError as error:
         raise write_error(path, error, "Choose another -o.") from None

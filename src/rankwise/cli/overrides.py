@@ -15,7 +15,7 @@ from yaml import YAMLError
 
 from rankwise.cli.paths import named_path, with_paths_quoted
 from rankwise.errors import InputError
-from rankwise.record.files import located
+from rankwise.record.files import resolve_input_path
 from rankwise.runs.config import unknown_key
 from rankwise.runs.quoting import quoted
 from rankwise.runs.schema import known_keys
@@ -90,7 +90,7 @@ def with_own_keys(arguments: list[str]) -> list[str]:
     open_nodes += ["data."] if given.get("data", "").startswith("own") else []
     arguments = ["++" * text.startswith(tuple(open_nodes)) + text for text in arguments]
     name = named_path(arguments, "data.path") or named_path(arguments, "data.test_path")
-    path = name and located(name, named_path(arguments, "data.root"))
+    path = name and resolve_input_path(name, named_path(arguments, "data.root"))
     if "data=file" in arguments and path and _holds_images(path, given):
         arguments[arguments.index("data=file")] = "data=image_file"
     return arguments

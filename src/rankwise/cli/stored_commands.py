@@ -14,8 +14,8 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, Config, flatten, is_incidental
 from rankwise.record.jobs import read_command, stored_configs
 from rankwise.record.result import Result
-from rankwise.runs.own_code import source_record
 from rankwise.runs.quoting import quoted
+from rankwise.runs.user_code import source_record
 from rankwise.settings.fields import override_key
 from rankwise.sweep.stored_defaults import is_shipped
 

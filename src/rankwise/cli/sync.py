@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from rankwise.errors import InputError, RunFailed
-from rankwise.runs.requeue import is_screened, queued_logs, receipt, rewrite_unscreened
+from rankwise.runs.wandb_queue import is_screened, queued_logs, rewrite_unscreened, sync_marker
 
 
 def main(arguments: list[str]) -> None:
@@ -25,12 +25,12 @@ def main(arguments: list[str]) -> None:
         return
     if {"--include-synced", "--no-skip-synced"} & {*options}:
         for log in queued_logs(folder):
-            receipt(log).unlink(missing_ok=True)
+            sync_marker(log).unlink(missing_ok=True)
     rewrite_unscreened(folder)
     logs = queued_logs(folder)
     if screened := list(filter(is_screened, logs)):
         _sync(screened, options)
-    missing = [log for log in logs if not receipt(log).exists()]
+    missing = [log for log in logs if not sync_marker(log).exists()]
     if refused := [log.parent for log in missing if is_screened(log)]:
         raise RunFailed(
             f"{len(refused)} of {len(logs)} W&B runs were not uploaded, such as {refused[0]}. "

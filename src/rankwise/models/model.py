@@ -8,7 +8,7 @@ import torch
 
 from rankwise.data.splits import Splits
 from rankwise.models.penalties import build_penalties
-from rankwise.models.training_parts import equip
+from rankwise.models.training_parts import attach_optimizer
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
 from rankwise.record.result import Result, data_label
@@ -53,15 +53,15 @@ class BaseModel(ABC):
         """What trains them."""
 
     @abstractmethod
-    def at_hand(self, data: Splits) -> dict[str, Any]:
+    def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         """What a user's penalty may ask for: the networks, and an example of each tensor."""
 
     def trainable(self, data: Splits, run: RunSettings) -> Algorithm:
         """The algorithm, with the run's optimiser and scheduler and the user's penalties."""
         algorithm = self.algorithm(data, run)
-        equip(algorithm, self.config)
+        attach_optimizer(algorithm, self.config)
         if self.config["model"].get("penalties"):
-            algorithm.penalties = build_penalties(self.config, self.nets, self.at_hand(data))
+            algorithm.penalties = build_penalties(self.config, self.nets, self.penalty_inputs(data))
         return algorithm
 
     def stack(self, members: list[Any], device: torch.device, compile: bool | None) -> Stack:

@@ -134,8 +134,8 @@ class _ByNames(nn.Module):
         super().__init__()
         self.function, self.names = function, names
 
-    def forward(self, **at_hand: Any) -> Any:
-        return self.function(**{name: at_hand[name] for name in self.names})
+    def forward(self, **inputs: Any) -> Any:
+        return self.function(**{name: inputs[name] for name in self.names})
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
         """`to` comes here. It also moves a function's arguments and an object's attributes, which

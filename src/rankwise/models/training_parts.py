@@ -10,7 +10,7 @@ import torch
 from rankwise.errors import InputError
 from rankwise.models.parts import build
 from rankwise.record.identity import Config
-from rankwise.training.algorithm import Algorithm, Groups, Watchers, parameter_groups
+from rankwise.training.algorithm import Algorithm, ParameterGroups, Watchers, parameter_groups
 
 OUR_KEYS = ("name", "interval")
 
@@ -24,14 +24,16 @@ def _built(key: str, spec: Config, config: Config, kind: type, **usual: Any) -> 
     return built
 
 
-def equip(algorithm: Algorithm, config: Config) -> None:
+def attach_optimizer(algorithm: Algorithm, config: Config) -> None:
     """Give it the run's optimiser and scheduler, and try them before anything is written."""
     spec, schedule = (
         {key: value for key, value in (config.get(group) or {}).items() if key not in OUR_KEYS}
         for group in ("optimizer", "scheduler")
     )
 
-    def optimizer(groups: Groups, betas: Sequence[float] | None = None) -> torch.optim.Optimizer:
+    def optimizer(
+        groups: ParameterGroups, betas: Sequence[float] | None = None
+    ) -> torch.optim.Optimizer:
         usual: Config = {"params": parameter_groups(groups), "lr": groups[0][1]}
         usual |= {"betas": tuple(betas)} if betas else {}
         usual |= {"fused": True} if "Adam" in spec["_target_"] else {}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pooch
 
-from rankwise.record.files import replacing
+from rankwise.record.files import atomic_write
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -31,7 +31,7 @@ def read_cached(path: Path) -> bytes | None:
 
 def write_cached(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(content + _checksum(path, content))
 
 

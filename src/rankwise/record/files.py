@@ -17,7 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
     # The name is cut, since that of `path` may be as long as the file system allows.
     partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.partial")
@@ -35,20 +35,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def located(name: str | os.PathLike[str], root: str | None) -> Path:
+def resolve_input_path(name: str | os.PathLike[str], root: str | None) -> Path:
     """A relative path that the working folder does not have is looked up in `root`."""
     path = Path(name).expanduser()
     return Path(root).expanduser() / path if root and not path.exists() else path
 
 
-def own_folder(path: Path) -> None:
+def make_subfolder(path: Path) -> None:
     """Make a subfolder of a run. A link in a folder from elsewhere could lead anywhere."""
     if path.is_symlink():
         raise OSError(errno.ELOOP, f"{path.name} is a symbolic link")
     path.mkdir(exist_ok=True)
 
 
-def own_name(path: Path, is_ours: Callable[[Path], bool]) -> Path:
+def safe_output_path(path: Path, is_ours: Callable[[Path], bool]) -> Path:
     """Where to write a file that the user did not name: `path`, unless a foreign file is there.
 
     Then summary.csv becomes summary.rankwise.csv. A file that `is_ours` cannot read is foreign.
@@ -66,31 +66,31 @@ def has_keys(*keys: str) -> Callable[[Path], bool]:
     return lambda path: set(keys) <= set(json.loads(path.read_bytes()))
 
 
-def no_formula(text: str) -> str:
+def escape_formula(text: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     risky = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
     return "'" * (risky and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", text)) + text
 
 
 def is_partial(path: Path) -> bool:
-    """Whether a killed process left this file behind in `replacing`."""
+    """Whether a killed process left this file behind in `atomic_write`."""
     return bool(re.fullmatch(r"\..+\.[0-9a-f]{8}\.partial", path.name))
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         # A file's name need not be UTF-8. JSON reads such an escape back as the same name.
         file.write(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     """Strict JSON, which any language reads: infinities and NaN become null."""
-    write_text(path, json.dumps(finite(content), indent=2, ensure_ascii=False) + "\n")
+    write_text(path, json.dumps(nonfinite_to_none(content), indent=2, ensure_ascii=False) + "\n")
 
 
-def finite(value: Any) -> Any:
+def nonfinite_to_none(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: finite(item) for key, item in value.items()}
+        return {key: nonfinite_to_none(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [finite(item) for item in value]
+        return [nonfinite_to_none(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

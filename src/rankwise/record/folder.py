@@ -14,7 +14,13 @@ from typing import Any
 import yaml
 
 from rankwise.errors import InputError, RunFailed, write_error
-from rankwise.record.files import finite, is_partial, own_folder, write_json, write_text
+from rankwise.record.files import (
+    is_partial,
+    make_subfolder,
+    nonfinite_to_none,
+    write_json,
+    write_text,
+)
 from rankwise.record.lock import LOCK, is_free, locked
 from rankwise.record.migrate import migrated_evaluation, migrated_result
 from rankwise.record.result import FORMAT, Result
@@ -196,7 +202,9 @@ class RunFolder:
             ]
 
     def write_preview(self, content: dict[str, Any]) -> None:
-        compact = json.dumps(finite({"format": FORMAT, **content}), separators=(",", ":"))
+        compact = json.dumps(
+            nonfinite_to_none({"format": FORMAT, **content}), separators=(",", ":")
+        )
         write_text(self.preview_file, compact)
 
     def read_preview(self) -> dict[str, Any]:
@@ -215,7 +223,7 @@ class RunFolder:
         """Write a new file, and leave the training result and earlier evaluations alone."""
         path = self.evaluations / f"{unique_name()}.json"
         try:
-            own_folder(self.evaluations)
+            make_subfolder(self.evaluations)
             write_json(path, {"format": FORMAT, **content})
         except OSError as error:
             raise write_error(self.path, error, "Evaluate a copy of the run.") from None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rankwise.errors import InputError
-from rankwise.record.files import has_keys, own_name, write_json
+from rankwise.record.files import has_keys, safe_output_path, write_json
 from rankwise.record.folder import RunFolder, check_format
 from rankwise.record.identity import Config
 from rankwise.record.migrate import migrated_config
@@ -68,4 +68,4 @@ def _read(sweep: Path) -> Config:
 
 
 def _file(sweep: Path) -> Path:
-    return own_name(sweep / "planned_jobs.json", has_keys("format", "jobs"))
+    return safe_output_path(sweep / "planned_jobs.json", has_keys("format", "jobs"))

@@ -11,7 +11,7 @@ import numpy as np
 
 from rankwise.errors import InputError
 from rankwise.record.bracket import Dependence
-from rankwise.record.files import replacing
+from rankwise.record.files import atomic_write
 from rankwise.record.folder import RunFolder, check_format
 from rankwise.record.result import FORMAT
 
@@ -87,7 +87,7 @@ def write_split(folder: RunFolder, split: StoredSplit) -> None:
     }
     content = io.BytesIO()
     np.savez_compressed(content, format=FORMAT, **arrays)
-    with replacing(folder.split_file) as file:
+    with atomic_write(folder.split_file) as file:
         file.write(content.getbuffer())
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from rankwise.errors import write_error
-from rankwise.record.files import has_keys, own_name, write_json
+from rankwise.record.files import has_keys, safe_output_path, write_json
 from rankwise.record.folder import check_format, make_folder
 from rankwise.record.identity import Config
 from rankwise.record.result import FORMAT
@@ -28,4 +28,4 @@ def write_search(sweep: Path, search: Config) -> None:
 
 
 def _file(sweep: Path) -> Path:
-    return own_name(sweep / "search.json", has_keys("format", "space", "trials"))
+    return safe_output_path(sweep / "search.json", has_keys("format", "space", "trials"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rankwise.estimates import Estimate
-from rankwise.record.files import no_formula
+from rankwise.record.files import escape_formula
 from rankwise.report.panels import Cell, Spelled, Table
 from rankwise.report.runs import aligned
 
@@ -121,7 +121,7 @@ def spread_out(table: Table) -> list[list[Any]]:
 def to_csv(table: Table) -> Export:
     def line(cells: list[Any]) -> str:
         text = io.StringIO()
-        csv.writer(text).writerow(no_formula(c) if isinstance(c, str) else c for c in cells)
+        csv.writer(text).writerow(escape_formula(c) if isinstance(c, str) else c for c in cells)
         return text.getvalue()
 
     head, *rows = map(line, spread_out(table))
@@ -173,7 +173,7 @@ def is_latex_export(path: Path) -> bool:
 def is_csv_export(path: Path, table: Table) -> bool:
     """A CSV has no room for a mark. Ours has the headings of `table`, or of our LaTeX beside it."""
     head = next(csv.reader(io.StringIO(path.read_text(encoding="utf-8"))), [])
-    if head == list(map(no_formula, spread_out(table)[0])):
+    if head == list(map(escape_formula, spread_out(table)[0])):
         return True
     names = " & ".join(latex_text(name) for name in head if not name.endswith((" low", " high")))
     twin = path.with_suffix(".tex")

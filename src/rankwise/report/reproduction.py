@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from rankwise.record.files import has_keys, own_name, write_json
+from rankwise.record.files import has_keys, safe_output_path, write_json
 from rankwise.record.result import FORMAT
 from rankwise.report.claims import Claim, judge
 from rankwise.report.exports import as_text, printed
@@ -48,7 +48,9 @@ def experiments() -> dict[str, Experiment]:
 
 
 def reproduction_file(folder: Path) -> Path:
-    return own_name(folder / "reproduction.json", has_keys("format", "experiment", "verdicts"))
+    return safe_output_path(
+        folder / "reproduction.json", has_keys("format", "experiment", "verdicts")
+    )
 
 
 def judged(runs: list[RunRow]) -> list[RunRow]:

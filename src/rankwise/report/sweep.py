@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rankwise.errors import InputError, write_error
-from rankwise.record.files import no_formula, own_name, write_text
+from rankwise.record.files import escape_formula, safe_output_path, write_text
 from rankwise.report.exports import as_text
 from rankwise.report.panels import Views
 from rankwise.report.runs import RunRow, aligned, by_view, grouped, spelled, varied_keys
@@ -34,7 +34,9 @@ def summarize(folder: Path, views: Views) -> list[str]:
     reasons = (run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics)
     lines += [f"Where there is no bracket: {reason}" for reason in dict.fromkeys(reasons)]
     try:
-        write_text(path := own_name(folder / "summary.csv", _is_summary), _csv(groups, keys))
+        write_text(
+            path := safe_output_path(folder / "summary.csv", _is_summary), _csv(groups, keys)
+        )
         for view, own in by_view(runs).items():
             lines += view.conclude(own, keys, found)
     except OSError as error:
@@ -103,7 +105,7 @@ def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     columns = [f"{metric}_{part}" for metric in metrics for part in ("mean", "low", "high")]
-    writer.writerow([*map(_as_text, keys), "count", "unfinished", *map(no_formula, columns)])
+    writer.writerow([*map(_as_text, keys), "count", "unfinished", *map(escape_formula, columns)])
     for group in groups:
         count = sum(run.status == "finished" for run in group)
         row: list[Any] = [_as_text(group[0].settings.get(key)) for key in keys]
@@ -115,4 +117,4 @@ def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
 
 
 def _as_text(value: Any) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else no_formula(spelled(value))
+    return f"{value:.10g}" if isinstance(value, float) else escape_formula(spelled(value))

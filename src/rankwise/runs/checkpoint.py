@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.errors import InputError
-from rankwise.record.files import replacing
+from rankwise.record.files import atomic_write
 from rankwise.record.folder import RunFolder, check_format
 from rankwise.record.migrate import migrated_checkpoint
 from rankwise.record.result import FORMAT
@@ -18,7 +18,7 @@ Checkpoint = dict[str, Any]
 def write_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
     content = io.BytesIO()  # torch's own writer would not say that the disk is full
     torch.save({"format": FORMAT, **checkpoint}, content)
-    with replacing(folder.checkpoint_file) as file:
+    with atomic_write(folder.checkpoint_file) as file:
         file.write(content.getbuffer())
 
 

@@ -14,8 +14,8 @@ from omegaconf import DictConfig, OmegaConf
 from rankwise.errors import InputError
 from rankwise.models import family_of
 from rankwise.runs.groups import check_groups
-from rankwise.runs.own_code import PARTS, TRAINING_PARTS, own_modules, source_record
 from rankwise.runs.schema import known_keys
+from rankwise.runs.user_code import PARTS, TRAINING_PARTS, own_modules, source_record
 from rankwise.settings.data import FileSettings, OwnDataSettings
 from rankwise.settings.fields import check_rules, override_key
 from rankwise.settings.hints import hint

@@ -3,7 +3,7 @@
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from rankwise.errors import InputError, portable
+from rankwise.errors import InputError, as_picklable_error
 from rankwise.record.folder import RunFolder
 from rankwise.runs.job import follow, follower_job
 from rankwise.runs.machine import cpu_threads
@@ -30,7 +30,7 @@ def _train(settings: RunSettings, place: Place, line: Line) -> None:
         with cpu_threads(settings.threads, settings.trainer.devices_per_node):
             job = follower_job(settings)
     except Exception as error:
-        line.say(error=str(portable(error)))
+        line.say(error=str(as_picklable_error(error)))
         raise
     line.say(ready=True)
     with followers(settings, follow, place):

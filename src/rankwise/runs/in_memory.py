@@ -49,9 +49,9 @@ def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Re
     algorithm = model.trainable(data, settings)
     if algorithm.remaining_steps():
         from rankwise.training.engine import Engine
-        from rankwise.training.loop import Keeper, fit
+        from rankwise.training.loop import Checkpointer, fit
 
-        fit(Engine(algorithm, build_watchers(model.config, algorithm)), Keeper())
+        fit(Engine(algorithm, build_watchers(model.config, algorithm)), Checkpointer())
     model.nets.to(choose_device(settings.trainer)).eval()
     with no_tf32():
         metrics, warnings = model.measure(data)

@@ -10,13 +10,13 @@ from typing import Any
 
 from rankwise.data.files import same_preparation
 from rankwise.data.splits import Splits
-from rankwise.errors import InputError, RunFailed, portable
+from rankwise.errors import InputError, RunFailed, as_picklable_error
 from rankwise.models import family_of
 from rankwise.models.parts import build_data
 from rankwise.models.training_parts import build_watchers
 from rankwise.ops.precision import no_tf32
 from rankwise.record.bracket import Dependence, chooses_by_test_data
-from rankwise.record.files import own_folder
+from rankwise.record.files import make_subfolder
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.record.result import Result, data_label
 from rankwise.record.split import Past, write_split
@@ -165,7 +165,7 @@ class Job:
             )
             result.status, result.error = "failed", str(error)
         else:
-            result.status, result.error = "failed", str(portable(error))
+            result.status, result.error = "failed", str(as_picklable_error(error))
         with suppress(OSError):  # on a full disk, the first error is the one to show
             self.close()
         return error
@@ -195,7 +195,7 @@ class Job:
         algorithm, settings = self.algorithm, self.settings
         if algorithm.remaining_steps():
             from rankwise.training.engine import Engine
-            from rankwise.training.loop import Keeper, fit
+            from rankwise.training.loop import Checkpointer, fit
 
             if not settings.sweep:
                 names = settings.model.name, data_label(self.result), self.folder.path
@@ -203,11 +203,13 @@ class Job:
             if algorithm.restored:
                 log.info("Resuming at step %d of %d.", max(algorithm.step, 0), algorithm.steps)
             engine, seconds = Engine(algorithm, self.watchers), settings.checkpoint_seconds
-            keeper = Keeper(lambda: self.save(engine.snapshot()), self.log_rows, seconds)
+            checkpointer = Checkpointer(
+                lambda: self.save(engine.snapshot()), self.log_rows, seconds
+            )
             if others:
                 others.start(str(self.folder.path.resolve()))
             with followers(settings, follow, others.place if others else None):
-                fit(engine, keeper, self.folder.path.name if settings.sweep else None)
+                fit(engine, checkpointer, self.folder.path.name if settings.sweep else None)
             if engine.rank_digests:
                 self.result.environment["rank_weights_sha256"] = engine.rank_digests
         elif not self.folder.checkpoint_file.exists():  # it was trained elsewhere
@@ -235,7 +237,7 @@ class Job:
         try:
             self.folder.write_preview(model.preview(self.data, result.metrics))
             if self.settings.figures:
-                own_folder(self.folder.figures)
+                make_subfolder(self.folder.figures)
                 model.draw(self.data, result.metrics, self.folder)
         except Exception as error:  # the result is worth more than its pictures
             log.warning("The figures could not be drawn: %s", error)
@@ -257,10 +259,10 @@ def follower_job(settings: RunSettings) -> Job:
 def follow(settings: RunSettings, job: Job | None = None) -> None:
     """Train as one of DDP's other ranks. Rank 0 records, reports errors and acts on signals."""
     from rankwise.training.engine import Engine
-    from rankwise.training.loop import Keeper, fit
+    from rankwise.training.loop import Checkpointer, fit
 
     sharers = settings.trainer.devices_per_node
     with machine.cpu_threads(settings.threads, sharers), suppress(RunFailed):
         job = job or follower_job(settings)
-        keeper = Keeper(after_step=lambda: keeper.signals.held.clear())
-        fit(Engine(job.algorithm, job.watchers), keeper)
+        checkpointer = Checkpointer(after_step=lambda: checkpointer.signals.held.clear())
+        fit(Engine(job.algorithm, job.watchers), checkpointer)

@@ -17,7 +17,7 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
 from rankwise.record.result import Result
 from rankwise.runs.checkpoint import load_weights, read_checkpoint
-from rankwise.runs.own_code import OPENED_PARTS, code_record, own_modules, targets_in
+from rankwise.runs.user_code import OPENED_PARTS, code_record, own_modules, targets_in
 
 log = logging.getLogger(__name__)
 

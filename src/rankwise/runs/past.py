@@ -41,10 +41,10 @@ def inherited_past(parent: RunFolder, facts: dict[str, Any], config: Config) -> 
     result = parent.read_result()
     theirs, ours = result.config["data"], config["data"]
     cause = result.dependence if result.dependence in INHERITED else None
-    if not is_users(ours):
+    if not is_user_data(ours):
         return Past(dependence=cause if cause == Dependence.CHOSEN else None)
     split = recorded_split(parent, result, facts, config)
-    if is_users(theirs) and not split:
+    if is_user_data(theirs) and not split:
         cause = Dependence.UNKNOWN_PAST
     alike = all(theirs.get(key) == ours.get(key) for key in PREPARATION)
     classifies = "classes" in facts  # a generator must follow its own file's units
@@ -61,7 +61,7 @@ def past_for_other_data(
     With a `new_test` file, nothing that was wrong with the run's own test split matters.
     """
     cause = result.dependence
-    if not is_users(config["data"]):
+    if not is_user_data(config["data"]):
         return Past(dependence=cause)
     split = recorded_split(folder, result, facts, config)
     if split is None or cause == Dependence.UNKNOWN_PAST:
@@ -73,7 +73,7 @@ def past_for_other_data(
     return Past(split, layout=facts.get("layout"), dependence=cause)
 
 
-def is_users(data: Config) -> bool:
+def is_user_data(data: Config) -> bool:
     """Whether these `data.*` keys name a user's file or function, and not a built-in set."""
     return "path" in data or "arguments" in data
 

@@ -19,7 +19,7 @@ import torch
 from rankwise.processes import die_with_parent
 from rankwise.runs.nodes import Place
 from rankwise.settings.run import RunSettings
-from rankwise.signals import hiding_warnings, shielding_children
+from rankwise.signals import blocking_preemption, ignoring_sigint
 from rankwise.streams import protect_streams
 
 LEAVING_SECONDS = 10.0
@@ -40,7 +40,7 @@ def followers(
     processes = [context.Process(target=_as_rank, args=(each, follow, settings)) for each in others]
     before, over = dict(os.environ), threading.Event()
     try:
-        with shielding_children(), hiding_warnings():
+        with ignoring_sigint(), blocking_preemption():
             for process in processes:
                 process.start()
         if processes:

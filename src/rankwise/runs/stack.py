@@ -10,14 +10,14 @@ import torch
 
 from rankwise.data.splits import Splits
 from rankwise.errors import Failures, InputError, RunFailed
-from rankwise.processes import memory
+from rankwise.processes import memory_limit
 from rankwise.record.folder import RunFolder
 from rankwise.runs.job import Job
 from rankwise.runs.machine import cpu_threads
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.run import RunSettings
 from rankwise.training.engine import Engine
-from rankwise.training.loop import Keeper, fit
+from rankwise.training.loop import Checkpointer, fit
 
 SAME_FOR_EVERY_SEED = ("rankwise.data.mnist", "rankwise.data.cifar10", "rankwise.data.celeba")
 
@@ -70,7 +70,7 @@ def _members_that_fit(job: Job) -> int:
     weights = list(job.model.nets.parameters())
     units = sum(sum(weight.shape) for weight in weights if weight.ndim == 2)
     member_bytes = 4 * (12 * sum(w.numel() for w in weights) + 20 * job.settings.batch_size * units)
-    budget = min(CPU_STACK_BYTES, STACK_SHARE * memory())
+    budget = min(CPU_STACK_BYTES, STACK_SHARE * memory_limit())
     if job.device.type == "cuda":
         budget = STACK_SHARE * torch.cuda.get_device_properties(job.device).total_memory
     return max(int(budget // member_bytes), 1)
@@ -86,14 +86,14 @@ class _Stack:
 
     def train(self) -> Failures:
         first = self.jobs[0]
-        keeper = Keeper(self._save, self._log_rows, first.settings.checkpoint_seconds)
+        checkpointer = Checkpointer(self._save, self._log_rows, first.settings.checkpoint_seconds)
         try:
             for k in sorted(self.stack.waiting):
                 self.open.append(self.jobs[k])
                 self.jobs[k].result.environment["stack_size"] = len(self.jobs)
                 self.jobs[k].begin(online_only=True)
             label = f"{first.folder.path.name} and {len(self.jobs) - 1} more"
-            fit(Engine(self.stack), keeper, label)
+            fit(Engine(self.stack), checkpointer, label)
         except BaseException as error:
             self.failures |= {job.settings.out: job.stop(error) for job in self.open}
             if not isinstance(error, Exception):

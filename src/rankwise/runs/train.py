@@ -9,7 +9,7 @@ from rankwise.record.result import Result
 from rankwise.runs import nodes
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.run import RunSettings
-from rankwise.signals import heeding_warnings, ignoring_warnings
+from rankwise.signals import handling_preemption, ignoring_preemption
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +20,13 @@ def train(settings: RunSettings, tell: Callable[[str], None] = log.debug) -> Res
     Of a run's several nodes, only the first has a result.
     """
     if settings.trainer.nodes == 1:
-        with heeding_warnings():
+        with handling_preemption():
             return _lead(settings, tell)
     place = nodes.find_place(settings.trainer)
     if place.index == 0:
-        with heeding_warnings(), nodes.leading(settings, place) as others:
+        with handling_preemption(), nodes.leading(settings, place) as others:
             return _lead(settings, tell, others)
-    with ignoring_warnings():
+    with ignoring_preemption():
         from rankwise.runs.following import follow_as_node
 
         follow_as_node(settings, place)

@@ -9,7 +9,7 @@ from typing import Any
 import wandb
 from PIL import Image
 
-from rankwise.record.files import finite
+from rankwise.record.files import nonfinite_to_none
 from rankwise.report.exports import spread_out
 from rankwise.report.panels import Picture, Plot
 from rankwise.report.review import Review
@@ -38,7 +38,7 @@ def as_wandb(review: Review) -> dict[str, Any]:
         items["Answer"] = wandb.Table(["answer"], [[line.strip()] for line in lines])
     for table in review.tables():
         head, *rows = shared(spread_out(table))
-        items[table.title] = wandb.Table(head, finite(rows), allow_mixed_types=True)
+        items[table.title] = wandb.Table(head, nonfinite_to_none(rows), allow_mixed_types=True)
     for panel in review.panels:
         if isinstance(panel, Plot):
             items[panel.title] = _plot(shared(panel.figure))
@@ -49,7 +49,7 @@ def as_wandb(review: Review) -> dict[str, Any]:
 def _plot(figure: dict[str, Any]) -> wandb.Plotly:
     from plotly.graph_objects import Figure  # slow, and most runs have only PNG files
 
-    return wandb.Plotly(Figure(finite(figure)).update_layout(template="simple_white"))
+    return wandb.Plotly(Figure(nonfinite_to_none(figure)).update_layout(template="simple_white"))
 
 
 def keep_tables_inside(run: Any, items: dict[str, Any]) -> None:

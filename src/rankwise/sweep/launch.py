@@ -20,8 +20,8 @@ from rankwise.errors import (
     Interrupted,
     OutOfTime,
     RunFailed,
+    as_picklable_error,
     first_line,
-    portable,
     write_error,
 )
 from rankwise.record.folder import RunFolder, make_folder, unique_name
@@ -148,7 +148,9 @@ def raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
     names_by_cause: dict[str, list[str]] = {}
     for job in jobs:
         if error := failures.get(job.settings.out):
-            names_by_cause.setdefault(str(portable(error)), []).append(job.folder.path.name)
+            names_by_cause.setdefault(str(as_picklable_error(error)), []).append(
+                job.folder.path.name
+            )
     if failures:
         causes = "".join(
             f"\n  {', '.join(names)}: {cause}" for cause, names in names_by_cause.items()

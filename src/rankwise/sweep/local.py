@@ -9,8 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 
-from rankwise.errors import Failures, RunFailed, portable, understood
-from rankwise.processes import cores, memory
+from rankwise.errors import Failures, RunFailed, as_known_error, as_picklable_error
+from rankwise.processes import memory_limit, usable_cores
 from rankwise.runs.train import train
 from rankwise.settings.launcher import LauncherSettings
 from rankwise.settings.run import RunSettings
@@ -44,9 +44,9 @@ class Task:
         except Exception as error:
             failures = {job.out: error for job in jobs}
         for cause in {*failures.values()}:
-            if understood(cause) is None:
+            if as_known_error(cause) is None:
                 traceback.print_exception(cause)
-        return {out: portable(error) for out, error in failures.items()}
+        return {out: as_picklable_error(error) for out, error in failures.items()}
 
     def _placed(self, job: RunSettings, worker: int) -> RunSettings:
         trainer = job.trainer
@@ -74,7 +74,7 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
     reasons = (why_alone(job, bool(gpus)) for job in jobs if job.model.family != "trained")
     for reason, count in Counter(filter(None, reasons)).items():
         log.info("%d jobs are not stacked, because %s.", count, reason)
-    threads, shared_gpus = max(cores() // workers, 1), [] if placed_by_user else gpus
+    threads, shared_gpus = max(usable_cores() // workers, 1), [] if placed_by_user else gpus
     tasks = [
         Task(group, options.compile, threads, shared_gpus)
         for group in groups
@@ -108,5 +108,5 @@ def _gpus(jobs: Sequence[RunSettings]) -> list[int]:
 
 
 def _cpu_workers(jobs: Sequence[RunSettings]) -> int:
-    workers = cores() // max(job.threads or 1 for job in jobs)
-    return max(min(workers, int(memory() // WORKER_BYTES)), 1)
+    workers = usable_cores() // max(job.threads or 1 for job in jobs)
+    return max(min(workers, int(memory_limit() // WORKER_BYTES)), 1)

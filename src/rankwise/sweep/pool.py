@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from rankwise.errors import Interrupted
 from rankwise.processes import collect_garbage_seldom, die_with_parent, prepare_output
-from rankwise.signals import shielding_children, stopping_on_signals
+from rankwise.signals import ignoring_sigint, stopping_on_signals
 
 Task = TypeVar("Task", bound=Callable[[int], Any])
 
@@ -61,7 +61,7 @@ class _Worker:
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
             process = context.Process(target=_serve, args=(theirs, self.number))
-            with shielding_children():
+            with ignoring_sigint():
                 process.start()
                 self.process = process
             theirs.close()

@@ -23,9 +23,9 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, differences, is_incidental
 from rankwise.record.jobs import stored_configs
 from rankwise.runs.config import checked_settings, config_flags, own_overrides
-from rankwise.runs.own_code import PARTS, targets_in
 from rankwise.runs.quoting import escaped_values
 from rankwise.runs.schema import shipped
+from rankwise.runs.user_code import PARTS, targets_in
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.compose import Composed, Composer

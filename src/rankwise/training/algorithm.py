@@ -13,8 +13,8 @@ from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 from rankwise.training.history import History
-from rankwise.training.loss import Extra, Loss
-from rankwise.training.pace import Pace, limited
+from rankwise.training.loss import Loss, Penalties
+from rankwise.training.pace import Pace, limited_batches
 
 if TYPE_CHECKING:  # loading a run builds its model, and should not wait for Lightning
     from rankwise.training.engine import Engine
@@ -50,7 +50,7 @@ class Update(NamedTuple):
     """Inputs that spare `loss` from waiting for a GPU. It must give the same without them."""
 
 
-Groups = list[tuple[list[nn.Parameter], float]]
+ParameterGroups = list[tuple[list[nn.Parameter], float]]
 """Parameters, and their learning rate."""
 
 
@@ -91,17 +91,19 @@ class Algorithm:
         self.restored: dict[str, Any] | None = None
         self.chosen: dict[str, Any] | None = None
         """The `step` and `weights` that a callback wants the run to end with."""
-        self.penalties: Extra = None
+        self.penalties: Penalties = None
         self.optimizer: Callable[..., torch.optim.Optimizer] = adam
         """The run's choice, with the arguments of `adam`."""
         self.schedule: Callable[[torch.optim.Optimizer], Any] | None = None
         """The run's scheduler, if it replaces the `decay` of the updates."""
         self.schedules: dict[torch.optim.Optimizer, Any] = {}
         self.device = torch.device("cpu")
-        self.from_first_rank: Callable[[Row], Row] = lambda row: row
+        self.broadcast: Callable[[Row], Row] = lambda row: row
         """Under DDP, rank 0's version of a row, so that all ranks stop and schedule alike."""
 
-    def chosen_optimizer(self, groups: Groups, *betas: Sequence[float]) -> torch.optim.Optimizer:
+    def configured_optimizer(
+        self, groups: ParameterGroups, *betas: Sequence[float]
+    ) -> torch.optim.Optimizer:
         """The run's `optimizer`, on the run's `scheduler` if it has one."""
         optimizer = self.optimizer(groups, *betas)
         if self.schedule:
@@ -134,7 +136,7 @@ class Algorithm:
         limit = trainer.overfit_batches or trainer.limit_val_batches
         if limit is None:
             return min(available, CURVE_SAMPLES)
-        return min(available, size * limited(math.ceil(available / size), limit))
+        return min(available, size * limited_batches(math.ceil(available / size), limit))
 
     def accumulating(self, updates: Iterable[Update]) -> Iterator[Update]:
         """One update from several batches. As in Lightning, an epoch's last may have fewer."""
@@ -189,9 +191,7 @@ class Algorithm:
             means = self.history.close_window()
             if step > 0:
                 row = means | self.validation() if self.validates else means
-                self.history.rows.append(
-                    {"step": step, **self.from_first_rank(self.summarise(row))}
-                )
+                self.history.rows.append({"step": step, **self.broadcast(self.summarise(row))})
         self.step = step
 
     def snapshot(self, optimizers: list[Any], loss_scaler: Any = None) -> dict[str, Any]:
@@ -228,12 +228,12 @@ class Algorithm:
         return {name: torch.tensor(value, device=self.device) for name, value in values.items()}
 
 
-def parameter_groups(groups: Groups) -> list[dict[str, Any]]:
+def parameter_groups(groups: ParameterGroups) -> list[dict[str, Any]]:
     return [{"params": parameters, "lr": lr, "initial_lr": lr} for parameters, lr in groups]
 
 
 def adam(
-    groups: Groups,
+    groups: ParameterGroups,
     betas: Sequence[float] = (0.9, 0.999),
     weight_decay: float = 0.0,
 ) -> torch.optim.Adam:
@@ -247,6 +247,6 @@ def adam(
     )
 
 
-def cosine(done: int, total: int) -> float:
+def cosine_decay(done: int, total: int) -> float:
     """Falls from 1, with nothing done, to 0."""
     return (1 + math.cos(math.pi * done / total)) / 2

@@ -75,14 +75,14 @@ def choose_precision(requested: str, device: torch.device) -> str:
     return "32-true" if requested in ("auto", "32") else requested
 
 
-def resident(samples: Tensor, device: torch.device) -> Tensor:
+def move_if_it_fits(samples: Tensor, device: torch.device) -> Tensor:
     if device.type != "cuda":
         return samples
     free, _ = torch.cuda.mem_get_info(device)
     return samples.to(device) if samples.nbytes <= RESIDENT_SHARE * free else samples
 
 
-def send(values: Tensor, device: torch.device) -> Tensor:
+def to_device_async(values: Tensor, device: torch.device) -> Tensor:
     """A copy from ordinary memory would wait for the GPU's queue to empty."""
     if values.device == device:
         return values
@@ -90,7 +90,7 @@ def send(values: Tensor, device: torch.device) -> Tensor:
 
 
 def gather(samples: Tensor, rows: Tensor, device: torch.device) -> Tensor:
-    return send(samples[send(rows, samples.device)], device)
+    return to_device_async(samples[to_device_async(rows, samples.device)], device)
 
 
 def has_only_known_layers(nets: nn.Module) -> bool:

@@ -50,7 +50,7 @@ class Engine(pl.LightningModule):
         self.gradients = Gradients(self.nets, self._backward)
         self.rank_digests: list[str] = []
         self.between_steps: Callable[[], None] = lambda: None
-        self._accumulating = self._told_to_stop = False
+        self._accumulating = self._stop_requested = False
         self._max_norm: float | None = None
         self._rows_logged = 0
 
@@ -69,7 +69,7 @@ class Engine(pl.LightningModule):
         """The optimisers exist only now, on the device that this launch uses."""
         algorithm, trainer = self.algorithm, self.trainer
         devices.use_channels_last(self.nets)
-        algorithm.from_first_rank = trainer.strategy.broadcast
+        algorithm.broadcast = trainer.strategy.broadcast
         if (saved := algorithm.restored) is None:
             return
         with warnings.catch_warnings(action="ignore"):  # that no optimiser has stepped yet
@@ -87,7 +87,7 @@ class Engine(pl.LightningModule):
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             if state := saved.get("callbacks", {}).get(callback.state_key):
                 callback.load_state_dict(state)
-        self._told_to_stop = saved.get("told_to_stop", False)
+        self._stop_requested = saved.get("told_to_stop", False)
         algorithm.restored = None
 
     def setup(self, stage: str) -> None:
@@ -111,7 +111,7 @@ class Engine(pl.LightningModule):
 
     def on_train_start(self) -> None:
         self.algorithm.start(self.device)
-        self.trainer.should_stop = self._told_to_stop
+        self.trainer.should_stop = self._stop_requested
         if self.algorithm.run.trainer.enable_autolog_hparams is not False:
             for logger in self.watchers.loggers:
                 logger.log_hyperparams(without_paths(identity(asdict(self.algorithm.run))))
@@ -151,7 +151,7 @@ class Engine(pl.LightningModule):
         if self.trainer.sanity_checking:
             algorithm.start(self.device)
         if not rows or rows[-1]["step"] != algorithm.step:
-            row = algorithm.from_first_rank(algorithm.validation())
+            row = algorithm.broadcast(algorithm.validation())
             self.log_dict(row, logger=False, batch_size=1)
 
     def on_train_end(self) -> None:

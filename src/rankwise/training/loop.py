@@ -19,14 +19,14 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException, SI
 
 from rankwise.errors import InputError
 from rankwise.ops.precision import no_tf32
-from rankwise.signals import HeldSignals
+from rankwise.signals import DeferredSignals
 from rankwise.training.algorithm import Algorithm
 from rankwise.training.devices import choose_device, choose_precision
 from rankwise.training.engine import Engine
 from rankwise.training.progress import StepProgress
 
 
-class Keeper(pl.Callback):
+class Checkpointer(pl.Callback):
     """Between steps: saves when it is time, and saves before a signal takes effect.
 
     It acts just before a step, when all of Lightning's hooks for the one before have run.
@@ -39,7 +39,7 @@ class Keeper(pl.Callback):
         every_seconds: float = math.inf,
     ) -> None:
         self.after_step, self.every_seconds = after_step, every_seconds
-        self.signals = HeldSignals()
+        self.signals = DeferredSignals()
         # So that even a run that fails at once has a last good checkpoint, the first is due now.
         self._save, self._due = save, 0.0
 
@@ -78,7 +78,7 @@ class _ToHistory(Logger):
         """The run's folder has its config."""
 
 
-def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
+def fit(engine: Engine, checkpointer: Checkpointer, label: str | None = None) -> None:
     """Take the remaining steps. Raises `Interrupted` or `RunFailed` if it cannot.
 
     `label` heads the lines of progress of a job that shares the terminal with others.
@@ -90,7 +90,7 @@ def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
     progress = [StepProgress(algorithm, label)] if shows else []
 
     def between_steps() -> None:
-        keeper.between_steps()
+        checkpointer.between_steps()
         for each in progress:
             each.show()
 
@@ -101,14 +101,14 @@ def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
         warnings.catch_warnings(),
         torch.random.fork_rng(devices=[]),
         no_tf32() if in_fp32 else nullcontext(),
-        keeper.signals,
+        checkpointer.signals,
     ):
         _quieten_lightning()
         try:
-            _trainer(engine, [keeper, *progress]).fit(engine)
+            _trainer(engine, [checkpointer, *progress]).fit(engine)
         except SIGTERMException:  # it came during Lightning's set-up, and is raised between steps
-            keeper.save()
-            keeper.signals.release()
+            checkpointer.save()
+            checkpointer.signals.release()
             raise
         except (MisconfigurationException, RuntimeError) as error:
             if isinstance(error, RuntimeError) and "conditioned on metric" not in str(error):
@@ -116,11 +116,11 @@ def fit(engine: Engine, keeper: Keeper, label: str | None = None) -> None:
             raise InputError(f"Lightning refuses these settings: {error}") from None
         finally:
             engine.gradients.release()
-        keeper.after_step()
-        keeper.save()
+        checkpointer.after_step()
+        checkpointer.save()
         if algorithm.chosen:
             algorithm.nets.load_state_dict(algorithm.chosen["weights"])
-        keeper.signals.release()
+        checkpointer.signals.release()
 
 
 def _trainer(engine: Engine, own_callbacks: list[pl.Callback]) -> pl.Trainer:

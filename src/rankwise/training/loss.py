@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-Extra = Callable[..., "Loss"] | None
+Penalties = Callable[..., "Loss"] | None
 """A user's penalties, as one function of the tensors that an objective has at hand."""
 
 
@@ -18,8 +18,8 @@ class Loss(NamedTuple):
         """With the total among the terms."""
         return Loss(self.total, {**self.terms, name: self.total})
 
-    def plus(self, extra: Extra, **at_hand: Tensor) -> "Loss":
+    def plus(self, extra: Penalties, **inputs: Tensor) -> "Loss":
         if extra is None:
             return self
-        more = extra(**at_hand)
+        more = extra(**inputs)
         return Loss(self.total + more.total, self.terms | more.terms)

@@ -9,7 +9,7 @@ MAX_VALIDATIONS = 500
 """A run of more epochs than this leaves some out, unless it is told how often to validate."""
 
 
-def limited(batches: int, limit: int | float | None) -> int:
+def limited_batches(batches: int, limit: int | float | None) -> int:
     """A whole `limit` is a count, and any other a share."""
     if limit is None:
         return batches
@@ -20,7 +20,7 @@ class Pace:
     def __init__(self, run: RunSettings, samples: int) -> None:
         trainer = run.trainer
         limit = trainer.overfit_batches or trainer.limit_train_batches
-        self.batches_in_epoch = limited(math.ceil(samples / run.batch_size), limit)
+        self.batches_in_epoch = limited_batches(math.ceil(samples / run.batch_size), limit)
         self.batches_in_step = trainer.accumulate_grad_batches or 1
         self.steps_in_epoch = math.ceil(self.batches_in_epoch / self.batches_in_step)
         budgets = [run.steps, run.epochs and run.epochs * self.steps_in_epoch]
@@ -42,7 +42,9 @@ class Pace:
 
     def _in_steps(self, interval: int | float | None) -> int:
         batches = (
-            interval if isinstance(interval, int) else limited(self.batches_in_epoch, interval)
+            interval
+            if isinstance(interval, int)
+            else limited_batches(self.batches_in_epoch, interval)
         )
         return math.ceil(batches / self.batches_in_step)
 

@@ -33,7 +33,7 @@ from torch import Tensor
 from rankwise.data.faces.sources import READ_ERRORS, Source
 from rankwise.data.storage import may_write
 from rankwise.errors import InputError
-from rankwise.processes import cores
+from rankwise.processes import usable_cores
 from rankwise.record.files import is_partial, write_json
 
 log = logging.getLogger(__name__)
@@ -165,7 +165,7 @@ def _fill(folder: Path, manifest: Manifest, source: Source, names: Sequence[str]
     reported = time.monotonic()
     with (
         (folder / manifest.file).open("ab") as file,
-        ThreadPoolExecutor(min(cores(), MAX_THREADS)) as pool,
+        ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool,
     ):
         file.truncate(manifest.done * IMAGE_BYTES)
         while chunk := names[manifest.done : manifest.done + CHUNK_IMAGES]:

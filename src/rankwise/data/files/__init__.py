@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rankwise.data.files.options import Options
 from rankwise.data.splits import Splits
 from rankwise.errors import InputError
-from rankwise.record.files import located
+from rankwise.record.files import resolve_input_path
 
 if TYPE_CHECKING:
     from rankwise.data.files.preparing.layout import Layout as Layout
@@ -41,8 +41,8 @@ def file(
     if not path:
         raise InputError("data=file needs data.path: a table, an array, or a folder of images.")
     chosen = Options(**options)
-    test = located(test_path, root) if test_path else None
-    return assemble(read(located(path, root), chosen), seed, chosen, test)
+    test = resolve_input_path(test_path, root) if test_path else None
+    return assemble(read(resolve_input_path(path, root), chosen), seed, chosen, test)
 
 
 def from_array(values: Any, seed: int, labels: Any = None, **options: Any) -> Splits:

@@ -12,7 +12,7 @@ from pandas.api.types import is_numeric_dtype
 
 from rankwise.data.files.preparing.layout import TRANSPOSED
 from rankwise.errors import InputError
-from rankwise.record.files import TABLE_SUFFIXES, no_formula, replacing
+from rankwise.record.files import TABLE_SUFFIXES, atomic_write, escape_formula
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
 
@@ -22,7 +22,7 @@ def write_table(
 ) -> None:
     """Writes to an open file, or replaces the file at a path. Text is never made a formula."""
     if isinstance(target, str | PathLike):
-        with replacing(Path(target)) as file:
+        with atomic_write(Path(target)) as file:
             return write_table(file, frame, suffix or Path(target).suffix)
     suffix = (suffix or "").lower()
     if suffix not in TABLE_SUFFIXES:
@@ -48,7 +48,7 @@ def write_table(
 
 
 def _as_text(value: object) -> object:
-    return no_formula(value) if isinstance(value, str) else value
+    return escape_formula(value) if isinstance(value, str) else value
 
 
 def _write_workbook(file: BinaryIO, frame: pd.DataFrame) -> None:

@@ -61,7 +61,7 @@ class Classifier(Algorithm):
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         parameters = list(self.network(self.nets).parameters())
-        return [self.chosen_optimizer([(parameters, self.run.model.lr)])]
+        return [self.configured_optimizer([(parameters, self.run.model.lr)])]
 
     def network(self, nets: Any) -> Any:
         """The part that is trained."""

@@ -25,7 +25,7 @@ from rankwise.models.model import BaseModel, Facts, Metrics, Run
 from rankwise.models.parts import build_network, by_names
 from rankwise.nets import Quantized
 from rankwise.nets.coding import encode, read_network
-from rankwise.record.files import replacing
+from rankwise.record.files import atomic_write
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import CROSS_ENTROPY, Result
 from rankwise.settings.run import RunSettings
@@ -65,7 +65,7 @@ class Model(BaseModel):
             algorithm.objective = by_names("loss", spec, self.config, OFFERED)
         return algorithm
 
-    def at_hand(self, data: Splits) -> dict[str, Any]:
+    def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         x, y = data.train.x[:2], data.train.labels[:2]
         return {"x": x, "y": y, "logits": torch.zeros(2, data.classes), "network": self.network}
 
@@ -100,7 +100,7 @@ class Model(BaseModel):
 
     def export(self, data: Splits, folder: RunFolder) -> None:
         if isinstance(self.network, Quantized):
-            with replacing(folder.network_file) as file:
+            with atomic_write(folder.network_file) as file:
                 file.write(encode(self.network.integers()))
 
     def size(self) -> Metrics:

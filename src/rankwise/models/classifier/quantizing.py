@@ -7,7 +7,7 @@ from torch import nn
 
 from rankwise.attacks.base import GradFn, autograd_grad
 from rankwise.models.classifier.algorithm import Classifier
-from rankwise.training.algorithm import Tensors, Update, cosine
+from rankwise.training.algorithm import Tensors, Update, cosine_decay
 from rankwise.training.loss import Loss
 
 PRICING, HARDENING, FREEZING = (0.0, 0.25), (0.2, 0.6), (0.6, 0.95)
@@ -29,7 +29,7 @@ class Quantizing(Classifier):
         net.softness = 1 - hardening * (1 - LEAST_SOFTNESS)
         net.freeze(freezing)
         self.price = self.run.model.bit_price * pricing / len(self.samples)
-        decay = cosine(step - 1, self.steps)
+        decay = cosine_decay(step - 1, self.steps)
         return (update._replace(decay=decay) for update in super().updates(step, stream))
 
     def loss(self, nets: nn.Module, given: Tensors, grad_fn: GradFn = autograd_grad) -> Loss:

@@ -15,7 +15,7 @@ from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
 from rankwise.training.algorithm import Tensors, Update
 from rankwise.training.loss import Loss
-from rankwise.training.stacks.graphs import TINY, Graph
+from rankwise.training.stacks.graphs import TINY, TracedFunction
 from rankwise.training.stacks.stack import Stack, stack_tensors
 
 
@@ -28,7 +28,9 @@ class ClassifierStack(Stack):
         normalised = (member.nets for member in members if member.nets.spectral_norm)
         super().__init__(members, template=next(normalised, None))
         self.classifiers, self._compile = list(members), compile
-        self._graphs: dict[int, Graph] = {}  # by batch size: an epoch's last batch may be short
+        self._graphs: dict[
+            int, TracedFunction
+        ] = {}  # by batch size: an epoch's last batch may be short
         self._epoch, self._declined = -1, declined
 
     def start(self, device: torch.device) -> None:
@@ -119,5 +121,7 @@ class ClassifierStack(Stack):
         if size not in self._graphs:
             usual = size == min(first.run.batch_size, len(first.samples))
             function = partial(self.for_all, update.loss)
-            self._graphs[size] = Graph(function, (flats, state, given), self._compile and usual)
+            self._graphs[size] = TracedFunction(
+                function, (flats, state, given), self._compile and usual
+            )
         return self._graphs[size](flats, state, given)

@@ -19,7 +19,7 @@ from rankwise.seeding import torch_stream
 from rankwise.settings.model import LAMBDAS
 from rankwise.settings.run import RunSettings
 from rankwise.training import devices
-from rankwise.training.algorithm import Algorithm, Tensors, Update, adam, cosine
+from rankwise.training.algorithm import Algorithm, Tensors, Update, adam, cosine_decay
 from rankwise.training.loss import Loss
 
 UNROLL_POINTS = 1500
@@ -86,7 +86,7 @@ class GenerativeAlgorithm(Algorithm):
 
     def critic_optimizer(self) -> torch.optim.Optimizer:
         s = self.settings
-        return self.chosen_optimizer(
+        return self.configured_optimizer(
             [(list(self.nets.critic.parameters()), s.critic_lr)], s.critic_betas
         )
 
@@ -99,7 +99,7 @@ class GenerativeAlgorithm(Algorithm):
 
     def start(self, device: torch.device) -> None:
         super().start(device)
-        self.samples = devices.resident(self.samples, device)
+        self.samples = devices.move_if_it_fits(self.samples, device)
         weights = {name: getattr(self.settings, name, None) for name in LAMBDAS}
         self.lambdas = self.scalars(**{k: v for k, v in weights.items() if v is not None})
         on_images = device.type == "cuda" and is_image(self.samples.shape[1:])
@@ -108,7 +108,7 @@ class GenerativeAlgorithm(Algorithm):
         self.capturable = self.penalties is None and devices.has_only_known_layers(self.nets)
 
     def decay(self, step: int) -> float:
-        return cosine(step - 1, self.steps) if self.settings.cosine_decay else 1.0
+        return cosine_decay(step - 1, self.steps) if self.settings.cosine_decay else 1.0
 
     def batch(self, stream: torch.Generator, passes: int = 1) -> Tensors:
         """Real samples, prior noise, and any η for each of G's `passes` over the batch."""
@@ -119,24 +119,26 @@ class GenerativeAlgorithm(Algorithm):
 
     def real(self, stream: torch.Generator) -> Tensor:
         rows = torch.randint(len(self.samples), (self.batch_size,), generator=stream)
-        rows = devices.send(rows, self.samples.device)
+        rows = devices.to_device_async(rows, self.samples.device)
         x = training_batch(self.samples, rows, self.augment, stream)
-        return self.scaled(devices.send(x, self.device))
+        return self.scaled(devices.to_device_async(x, self.device))
 
     def scaled(self, x: Tensor) -> Tensor:
         return self.nets.scaling(as_floats(x))
 
     def normal(self, stream: torch.Generator, size: int) -> Tensor:
-        return devices.send(torch.randn(self.batch_size, size, generator=stream), self.device)
+        return devices.to_device_async(
+            torch.randn(self.batch_size, size, generator=stream), self.device
+        )
 
     def uniform(self, stream: torch.Generator) -> Tensor:
-        return devices.send(torch.rand(self.batch_size, generator=stream), self.device)
+        return devices.to_device_async(torch.rand(self.batch_size, generator=stream), self.device)
 
     def _autoencode(self, step: int, stream: torch.Generator) -> Update:
         done = step + self.autoencoder_steps - 1
         batch = self.batch(stream) | {"shown": self.shown_coordinates(step, stream)}
         batch["z0"] *= self.settings.code_noise or 0
-        decay = cosine(done, self.autoencoder_steps) * min((done + 1) / warm_up.RAMP_STEPS, 1)
+        decay = cosine_decay(done, self.autoencoder_steps) * min((done + 1) / warm_up.RAMP_STEPS, 1)
         return Update(AUTOENCODER, batch, {}, _autoencoder_loss, decay)
 
     def shown_coordinates(self, step: int, stream: torch.Generator) -> Tensor:
@@ -150,14 +152,14 @@ class GenerativeAlgorithm(Algorithm):
         batch = {
             "x": devices.gather(points, rows, self.device),
             "scores": devices.gather(scores, rows, self.device),
-            "cuts": devices.send(cuts, self.device),
+            "cuts": devices.to_device_async(cuts, self.device),
             "z0": self.normal(stream, scores.shape[1]),
         }
         if self.autoencoder_steps:  # there a hidden coordinate is zero
             batch["z0"].zero_()
         if self.nets.noise_dim:
             batch["eta"] = self.normal(stream, self.nets.noise_dim)
-        decay = cosine(step + self.lead_in - 1, self.unroll_steps)
+        decay = cosine_decay(step + self.lead_in - 1, self.unroll_steps)
         return Update(UNROLL, batch, {}, self.unroll_loss, decay)
 
     def unroll_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:

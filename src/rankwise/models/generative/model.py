@@ -107,7 +107,7 @@ class GenerativeModel(BaseModel):
         """The networks as a generator, before any metric is known."""
         return Autoencoder(self.nets)
 
-    def at_hand(self, data: Splits) -> dict[str, Any]:
+    def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         nets = self.nets
         x, z = nets.scaling(as_floats(data.train.x[:2])), torch.ones(2, nets.latent_dim)
         tensors = {"codes": z, "reconstructed": x, "generated": x, "A": nets.A.detach()}

@@ -16,7 +16,7 @@ from plotly.offline import get_plotlyjs
 
 from rankwise.errors import write_error
 from rankwise.estimates import Estimate
-from rankwise.record.files import finite, own_folder, own_name, write_text
+from rankwise.record.files import make_subfolder, nonfinite_to_none, safe_output_path, write_text
 from rankwise.report import plots
 from rankwise.report.exports import as_text, is_csv_export, is_latex_export, to_csv, to_latex
 from rankwise.report.page.runs_table import Details, reason, runs_table
@@ -41,18 +41,18 @@ def write_report(
     """
     found = survey(folder, views, show_data)
     page = _Page(folder.resolve().name, found)
-    output = output or own_name(folder / "report.html", _is_report)
+    output = output or safe_output_path(folder / "report.html", _is_report)
     files = {output: page.render()}
     for name, table in page.tables.items() if tables else ():
         path = output.parent / "tables" / f"{name}.csv"
-        files[own_name(path, partial(is_csv_export, table=table))] = str(to_csv(table))
-        files[own_name(path.with_suffix(".tex"), is_latex_export)] = str(to_latex(table))
+        files[safe_output_path(path, partial(is_csv_export, table=table))] = str(to_csv(table))
+        files[safe_output_path(path.with_suffix(".tex"), is_latex_export)] = str(to_latex(table))
     path = output
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         for path, text in files.items():
             if path != output:
-                own_folder(path.parent)
+                make_subfolder(path.parent)
             write_text(path, text)
     except OSError as error:
         raise write_error(path, error, "Choose another -o.") from None
@@ -109,7 +109,7 @@ class _Page:
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "."), autoescape=True
         )
-        text = json.dumps(finite(data), separators=(",", ":"))
+        text = json.dumps(nonfinite_to_none(data), separators=(",", ":"))
         return templates.get_template("page.html").render(
             title=self.title,
             states=Counter(self.found.states().values()),

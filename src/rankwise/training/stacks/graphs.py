@@ -28,7 +28,7 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 
 
-class Graph:
+class TracedFunction:
     """Tracing spends the time of `vmap`, `grad` and the networks' Python once, not at each step.
 
     The graph is for arguments of the example's shapes, and keeps the autocast it was traced under.

@@ -71,8 +71,8 @@ class Model(classifier.Model):
     def build(self, data: Splits | None) -> Anchored:
         return Anchored(super().build(data))
 
-    def at_hand(self, data: Splits) -> dict[str, Any]:
-        return {**super().at_hand(data), "initial": self.nets.initial}
+    def penalty_inputs(self, data: Splits) -> dict[str, Any]:
+        return {**super().penalty_inputs(data), "initial": self.nets.initial}
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         now, start = plain(self.nets.net), plain(self.nets.initial)

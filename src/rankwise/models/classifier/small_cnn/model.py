@@ -6,12 +6,12 @@ import torch
 
 from rankwise.models.classifier.cnn import model as cnn
 from rankwise.models.classifier.quantizing import Quantizing
-from rankwise.training.algorithm import cosine
+from rankwise.training.algorithm import cosine_decay
 
 
 class SmallCnn(cnn.Cnn):
     def decay(self, step: int) -> float:
-        return cosine(step - 1, self.steps)
+        return cosine_decay(step - 1, self.steps)
 
     def take_step(self, step: int, engine: Any) -> None:
         """Dead units leave values below 10⁻³⁸ in the gradients and in Adam's moments. A CPU

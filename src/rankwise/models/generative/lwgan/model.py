@@ -44,7 +44,7 @@ class Lwgan(GenerativeAlgorithm):
             groups.append(([self.nets.prior], s.prior_lr))
         return [
             self.critic_optimizer(),
-            self.chosen_optimizer(groups, s.betas),
+            self.configured_optimizer(groups, s.betas),
             *self.warm_up_optimizers(),
         ]
 

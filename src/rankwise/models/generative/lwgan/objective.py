@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rankwise.ops.penalties import Network, gradient_penalty, mmd, nuclear_norm
 from rankwise.ops.precision import no_autocast, widen
-from rankwise.training.loss import Extra, Loss
+from rankwise.training.loss import Loss, Penalties
 
 Weight = float | Tensor
 
@@ -82,7 +82,7 @@ def generator_loss(
     lambda2: Weight,
     lambda3: Weight | None,
     bandwidth: float = 1.0,
-    extra: Extra = None,
+    extra: Penalties = None,
 ) -> Loss:
     """R̂ + λ₂J₂ + λ₃J₃, which G, Q and A minimise together. With A fixed there is no `lambda3`."""
     out = forward(players, x, z0)

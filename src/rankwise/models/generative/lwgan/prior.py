@@ -9,7 +9,7 @@ from rankwise.models.generative.nets import GenerativeNets
 from rankwise.models.generative.rank import CUTOFF, read_rank
 from rankwise.ops.penalties import singular_values
 from rankwise.ops.precision import no_autocast
-from rankwise.training.devices import send
+from rankwise.training.devices import to_device_async
 
 
 class Factors(NamedTuple):
@@ -30,7 +30,7 @@ def factorise(entries: Tensor) -> Factors:
     """
     U, S, Vh = _finite_svd(entries.detach().cpu().tril())
     factors = torch.stack([U[:, :1] @ Vh[:1], U @ Vh, _projector(U, S)])
-    return Factors(*send(factors, entries.device))
+    return Factors(*to_device_async(factors, entries.device))
 
 
 def prior_matrix(entries: Tensor, fix_scale: bool, top: Tensor | None = None) -> Tensor:

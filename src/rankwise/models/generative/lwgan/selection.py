@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from rankwise.record.files import has_keys, own_name, write_json
+from rankwise.record.files import has_keys, safe_output_path, write_json
 from rankwise.record.result import FORMAT
 from rankwise.report.runs import RunRow, grouped, spelled
 from rankwise.report.survey import Survey
@@ -91,7 +91,7 @@ def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: Survey) -> list
     lines = []
     if chosen := selections(runs, keys):
         content = [_selection_json(selection, keys) for selection in chosen]
-        path = own_name(sweep.root / "selection.json", has_keys("format", "selections"))
+        path = safe_output_path(sweep.root / "selection.json", has_keys("format", "selections"))
         write_json(
             path, {"format": FORMAT, "selections": content, "unfinished": sweep.unfinished()}
         )

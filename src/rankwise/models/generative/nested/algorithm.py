@@ -31,7 +31,7 @@ class Nested(GenerativeAlgorithm):
         s, denoiser = self.settings, list(self.nets.denoiser.parameters())
         return [
             self.critic_optimizer(),
-            self.chosen_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
+            self.configured_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
             adam([(denoiser, s.denoiser_lr)], (0.9, 0.98), DENOISER_WEIGHT_DECAY),
             *self.warm_up_optimizers(),
         ]
@@ -61,7 +61,7 @@ class Nested(GenerativeAlgorithm):
         ranks = torch.randint(d, (blocks,), generator=stream) + 1
         mask = self.nets.masks(ranks.repeat_interleave(self.batch_size // blocks))
         batch = {"x": self.nets.apart(self.real(stream))[0], "z0": self.normal(stream, d)}
-        return batch | {"mask": devices.send(mask, self.device)}
+        return batch | {"mask": devices.to_device_async(mask, self.device)}
 
     def _noisy_batch(self, stream: torch.Generator) -> Tensors:
         sigma = draw_scales(self.uniform(stream), self.nets.plan)[:, None]

@@ -76,7 +76,7 @@ class Model(GenerativeModel):
             facts["plan"],
         )
 
-    def at_hand(self, data: Splits) -> dict[str, Any]:
+    def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         x, z = self.nets.frame(data.train.x[:2]), torch.ones(2, self.nets.latent_dim)
         return {"x": x, "codes": z, "latents": z, "reconstructed": x, "generated": x}
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from rankwise.models.generative.lwgan import objective as lwgan
 from rankwise.ops.penalties import mmd
 from rankwise.ops.precision import no_autocast, widen
-from rankwise.training.loss import Extra, Loss
+from rankwise.training.loss import Loss, Penalties
 
 Conditioned = Callable[[Tensor, Tensor], Tensor]
 
@@ -32,7 +32,7 @@ def forward(Q: Conditioned, G: Conditioned, x: Tensor, z0: Tensor, mask: Tensor)
 
 
 def generator_loss(
-    f: Conditioned, x: Tensor, out: lwgan.Forward, mask: Tensor, lambda2: Tensor, extra: Extra
+    f: Conditioned, x: Tensor, out: lwgan.Forward, mask: Tensor, lambda2: Tensor, extra: Penalties
 ) -> Loss:
     """R̂ + λ₂J₂ of Equation 5.8, averaged over ranks. J₂'s kernel has a bandwidth of √s."""
     error, gap = lwgan.reconstruction(x, out), lwgan.critic_gap(told(f, mask), out)

@@ -11,7 +11,7 @@ from rankwise.models.generative.nets import GenerativeNets
 from rankwise.ops.penalties import Network, mmd
 from rankwise.ops.precision import widen
 from rankwise.training.algorithm import Tensors, Update
-from rankwise.training.loss import Extra, Loss
+from rankwise.training.loss import Loss, Penalties
 
 
 def wae_loss(
@@ -21,7 +21,7 @@ def wae_loss(
     z: Tensor,
     lambda2: float | Tensor,
     bandwidth: float,
-    extra: Extra,
+    extra: Penalties,
 ) -> Loss:
     """Equation 2.5: mean ‖x − G(Q(x))‖ + λ₂ MMD²(Q(x), z)."""
     codes = widen(Q(x))
@@ -36,7 +36,7 @@ class Wae(GenerativeAlgorithm):
     def optimizers(self) -> list[torch.optim.Optimizer]:
         s = self.settings
         return [
-            self.chosen_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
+            self.configured_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
             *self.warm_up_optimizers(),
         ]
 

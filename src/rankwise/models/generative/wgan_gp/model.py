@@ -15,7 +15,7 @@ from rankwise.ops.precision import no_autocast, widen
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
 from rankwise.training.algorithm import Tensors, Update
-from rankwise.training.loss import Extra, Loss
+from rankwise.training.loss import Loss, Penalties
 
 CRITIC, GENERATOR = range(2)
 
@@ -38,7 +38,7 @@ def wgan_critic_loss(
     return Loss(-gap + lambda1 * j1, {"critic_gap": gap, "gradient_penalty": j1})
 
 
-def wgan_generator_loss(G: Network, f: Network, x: Tensor, z: Tensor, extra: Extra) -> Loss:
+def wgan_generator_loss(G: Network, f: Network, x: Tensor, z: Tensor, extra: Penalties) -> Loss:
     """−mean f(G(z))."""
     generated = widen(G(z))
     return Loss(-widen(f(generated)).mean(), {}).plus(extra, x=x, latents=z, generated=generated)
@@ -48,7 +48,7 @@ class Wgan(GenerativeAlgorithm):
     shown = ("critic_gap",)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        generator = self.chosen_optimizer(
+        generator = self.configured_optimizer(
             [(self.autoencoder_parameters(), self.settings.lr)], self.settings.betas
         )
         return [self.critic_optimizer(), generator, *self.warm_up_optimizers()]

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rankwise.record.files import located
+from rankwise.record.files import resolve_input_path
 from rankwise.record.identity import PATHS, Config, flatten
 
 OPENED_PARTS = ("data", "model", "attack")
@@ -43,7 +43,7 @@ def source_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
     record = {}
     for group, key in (path.split(".") for path in PATHS):
         if name := config[group].get(key):
-            path = located(name, config[group].get("root"))
+            path = resolve_input_path(name, config[group].get("root"))
             record[f"{group}_{key}"] = _digest(path, "*")
     return record | code_record(config, folders)
 
@@ -57,7 +57,8 @@ def is_input(config: Config, path: Path) -> bool:
         config["data"].get("root"),
     )
     for key, value in settings.items():
-        if isinstance(value, str) and value and os.path.exists(named := located(value, root)):  # noqa: PTH110
+        named = isinstance(value, str) and value and resolve_input_path(value, root)
+        if named and os.path.exists(named):  # noqa: PTH110 (Path.exists can raise)
             if path.resolve() == named.resolve():
                 return True
             if key in PATHS and path.resolve().is_relative_to(named.resolve()):

@@ -22,7 +22,7 @@ def queued_logs(folder: Path) -> list[Path]:
     return sorted(path.resolve() for run in runs for path in run.glob("*.wandb"))
 
 
-def receipt(queued: Path) -> Path:
+def sync_marker(queued: Path) -> Path:
     """`wandb sync` exits with 0 when an upload is refused. Only this file shows success."""
     return queued.with_suffix(".wandb.synced")
 
@@ -34,7 +34,7 @@ def is_screened(queued: Path) -> bool:
 def rewrite_unscreened(folder: Path) -> None:
     """Replace each waiting log that was not screened. One with no record beside it stays."""
     for queued in queued_logs(folder):
-        if queued.exists() and not (is_screened(queued) or receipt(queued).exists()):
+        if queued.exists() and not (is_screened(queued) or sync_marker(queued).exists()):
             owner, run_id = RunFolder(queued.parents[2]), queued.stem.removeprefix("run-")
             with suppress(InputError, OSError):  # the caller names the logs that remain
                 (_rewrite_run if owner.holds_run() else _rewrite_summary)(owner, run_id)
