@@ -16,10 +16,10 @@ import torch
 from hydra import compose, initialize_config_module
 from torch import Tensor, nn
 
+from rankwise.config.checks import checked_settings
+from rankwise.config.schema import register_schemas
 from rankwise.data.splits import Split, Splits
 from rankwise.models import family_of
-from rankwise.runs.config import checked_settings
-from rankwise.runs.schema import register_schemas
 from rankwise.settings.run import RunSettings
 from rankwise.training.engine import Engine
 from rankwise.training.loop import Checkpointer, fit

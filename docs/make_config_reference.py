@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from rankwise.config.schema import SCHEMAS, shipped
 from rankwise.models import FAMILIES
-from rankwise.runs.schema import SCHEMAS, shipped
 from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import walk
 from rankwise.settings.launcher import LauncherSettings

@@ -14,8 +14,8 @@ from omegaconf import OmegaConf
 
 import rankwise
 import rankwise.nets
-from rankwise.cli.paths import with_paths_quoted
-from rankwise.runs.quoting import quoted
+from rankwise.config.paths import with_paths_quoted
+from rankwise.config.quoting import quoted
 from support import TINY_CLASSIFIER, overrides, result, without
 
 ODD = '\'a\\${oc.env:HOME}, ${b} é=[1]*(2)%s "c"'

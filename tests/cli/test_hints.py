@@ -2,7 +2,7 @@
 
 import pytest
 
-from rankwise.runs.config import unknown_key
+from rankwise.config.checks import unknown_key
 from support import TINY_CLASSIFIER
 
 MEANT = {

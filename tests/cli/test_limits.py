@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwise import processes
-from rankwise.runs.schema import known_keys
+from rankwise.config.grid import count_values, grid_of
+from rankwise.config.schema import known_keys
+from rankwise.config.space import Space
 from rankwise.settings.limits import LIMITS
-from rankwise.sweep.limits import count_values, grid_of
-from rankwise.sweep.space import Space
 
 SEARCH = "train -m hydra/sweeper=optuna optimized_metric=x model.lr=interval(0.1,1)"
 SPIRALS = "train data=two_spirals model=nn_5_10_2 attack=pgd"

@@ -10,9 +10,9 @@ import pytest
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
+from rankwise.config.schema import register_schemas
 from rankwise.record.identity import differences
 from rankwise.runs.job import Job
-from rankwise.runs.schema import register_schemas
 from support import ROOT, TINY, assert_same_run, overrides, result
 
 WAE = overrides("model=wae", "evaluation.samples=40", "evaluation.repeats=1", base=TINY)

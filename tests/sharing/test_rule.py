@@ -8,10 +8,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rankwise.config.schema import shipped
 from rankwise.data.splits import Split, Splits
 from rankwise.models.generative.screening import copies
 from rankwise.record.result import Result
-from rankwise.runs.schema import shipped
 from rankwise.sharing import withholds_records
 from rankwise.sharing.densities import MIN_ROWS, density
 from rankwise.sharing.paths import without_paths

@@ -8,13 +8,13 @@ import optuna
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from rankwise.config.space import Space
 from rankwise.errors import RunFailed
 from rankwise.record.folder import RunFolder
 from rankwise.record.jobs import read_jobs
 from rankwise.record.result import Result
 from rankwise.sweep import local
 from rankwise.sweep.objective import value_of
-from rankwise.sweep.space import Space
 from support import TINY, TINY_CLASSIFIER, assert_same_run, overrides, result
 
 LAMBDA3 = "model.lambda3=tag(log,interval(0.001,1))"

@@ -22,9 +22,9 @@ class OptunaSweeper(BasicSweeper):
     def sweep(self, arguments: list[str]) -> None:
         if find_spec("optuna") is None:
             raise InputError('hydra/sweeper=optuna needs Optuna: pip install "rankwise[optuna]"')
-        from rankwise.sweep.compose import swept_overrides
+        from rankwise.config.compose import swept_overrides
+        from rankwise.config.grid import check_jobs, count_values
         from rankwise.sweep.launch import check_launcher
-        from rankwise.sweep.limits import check_jobs, count_values
         from rankwise.sweep.search import Search
 
         if self.config is None or self.hydra_context is None or self.launcher is None:

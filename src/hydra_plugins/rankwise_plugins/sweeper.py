@@ -6,9 +6,9 @@ from hydra.core.config_store import ConfigStore
 
 class GridSweeper(BasicSweeper):
     def sweep(self, arguments: list[str]) -> None:
-        from rankwise.sweep.compose import swept_overrides
+        from rankwise.config.compose import swept_overrides
+        from rankwise.config.grid import grid_of
         from rankwise.sweep.launch import run_sweep
-        from rankwise.sweep.limits import grid_of
 
         if self.config is None or self.hydra_context is None or self.launcher is None:
             raise RuntimeError("Hydra calls setup() before sweep().")

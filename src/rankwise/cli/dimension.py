@@ -31,8 +31,8 @@ def main(arguments: list[str]) -> None:
     if flags:
         raise InputError(f"There is no option {flags[0]}. Write KEY=VALUE, as in out=runs/mine.")
     from rankwise.cli import train
-    from rankwise.cli.paths import named_path, with_paths_quoted
-    from rankwise.runs.quoting import quoted
+    from rankwise.config.paths import named_path, with_paths_quoted
+    from rankwise.config.quoting import quoted
     from rankwise.sweep.destinations import destinations
 
     typed = {override_key(text): text for text in options.overrides}

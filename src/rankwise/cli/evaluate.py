@@ -3,14 +3,14 @@
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from rankwise.cli.arguments import run_parser
-from rankwise.cli.overrides import explained, prepared
+from rankwise.config.grid import grid_of
+from rankwise.config.overrides import explained, prepared
 from rankwise.errors import InputError
 from rankwise.models import family_of, views
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.runs.evaluate import evaluate
 from rankwise.settings.fields import override_key
 from rankwise.sweep.destinations import destinations
-from rankwise.sweep.limits import grid_of
 
 OWN_NETWORK = ("model", "model.net._target_", "model.weights")
 

@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_args(arguments)
     from rankwise.cli import train
-    from rankwise.cli.paths import named_path, with_paths_quoted
+    from rankwise.config.paths import named_path, with_paths_quoted
     from rankwise.report.panels import Table
     from rankwise.report.reproduction import compare, experiments
     from rankwise.report.runs import aligned, spelled

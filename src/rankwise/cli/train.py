@@ -19,22 +19,22 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from rankwise.cli.overrides import deferred, explained, flags_first, prepared, with_own_keys
-from rankwise.cli.stored_commands import full_commands
+from rankwise.config.checks import unused_keys, warn_of_shadowed_files
+from rankwise.config.compose import Composer
+from rankwise.config.grid import grid_of
+from rankwise.config.overrides import deferred, explained, flags_first, prepared, with_own_keys
+from rankwise.config.schema import register_schemas
+from rankwise.config.stored_commands import full_commands
+from rankwise.config.stored_defaults import StoredDefaults
 from rankwise.errors import Interrupted, RunFailed
 from rankwise.models import family_of
 from rankwise.processes import prepare_output
 from rankwise.record.folder import RunFolder, unique_name
-from rankwise.runs.config import unused_keys, warn_of_shadowed_files
-from rankwise.runs.schema import register_schemas
 from rankwise.runs.train import train
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
 from rankwise.settings.trainer import REFUSED
-from rankwise.sweep.compose import Composer
 from rankwise.sweep.destinations import add_destination
-from rankwise.sweep.limits import grid_of
-from rankwise.sweep.stored_defaults import StoredDefaults
 
 log = logging.getLogger(__name__)
 

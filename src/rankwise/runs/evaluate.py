@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from rankwise.config.groups import changed, checked_attack
+from rankwise.config.quoting import escaped_values
+from rankwise.config.schema import shipped
 from rankwise.errors import InputError
 from rankwise.models import family_of
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, flatten
 from rankwise.record.result import Result
-from rankwise.runs.groups import changed, checked_attack
-from rankwise.runs.quoting import escaped_values
-from rankwise.runs.schema import shipped
 from rankwise.settings.data import FileSettings
 from rankwise.settings.fields import override_key
 from rankwise.settings.trainer import DeviceSettings

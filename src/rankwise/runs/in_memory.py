@@ -10,16 +10,16 @@ from typing import Any
 import torch
 from omegaconf import OmegaConf
 
+from rankwise.config.checks import checked_settings
+from rankwise.config.groups import updated
+from rankwise.config.schema import model_schema, shipped
 from rankwise.data.splits import Splits
 from rankwise.errors import InputError, Interrupted
 from rankwise.models.model import BaseModel
 from rankwise.models.training_parts import build_watchers
 from rankwise.ops.precision import no_tf32
 from rankwise.record.result import Result
-from rankwise.runs.config import checked_settings
-from rankwise.runs.groups import updated
 from rankwise.runs.machine import cpu_threads
-from rankwise.runs.schema import model_schema, shipped
 from rankwise.settings.data import FileSettings
 from rankwise.settings.run import RunSettings
 from rankwise.training.devices import choose_device

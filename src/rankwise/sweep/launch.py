@@ -14,6 +14,10 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
+from rankwise.config.checks import config_flags, warn_of_shadowed_files
+from rankwise.config.compose import Composer
+from rankwise.config.quoting import escaped, quoted
+from rankwise.config.stored_defaults import StoredDefaults
 from rankwise.errors import (
     Failures,
     InputError,
@@ -26,15 +30,11 @@ from rankwise.errors import (
 )
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
-from rankwise.runs.config import config_flags, warn_of_shadowed_files
-from rankwise.runs.quoting import escaped, quoted
 from rankwise.settings.fields import check_rules, override_key
-from rankwise.sweep.compose import Composer
 from rankwise.sweep.conclude import conclude
 from rankwise.sweep.destinations import add_destination
 from rankwise.sweep.local import run_locally
 from rankwise.sweep.plan import PlannedJob, plan
-from rankwise.sweep.stored_defaults import StoredDefaults
 
 log = logging.getLogger(__name__)
 

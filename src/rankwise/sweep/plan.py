@@ -9,12 +9,12 @@ from pathlib import Path
 
 import yaml
 
+from rankwise.config.quoting import quoted
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import fingerprint
 from rankwise.record.jobs import read_jobs
 from rankwise.record.migrate import migrated_config
-from rankwise.runs.quoting import quoted
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings

@@ -25,21 +25,21 @@ from omegaconf import DictConfig
 from optuna.trial import TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
+from rankwise.config.checks import warn_of_shadowed_files
+from rankwise.config.compose import Composer
+from rankwise.config.quoting import quoted
+from rankwise.config.space import Space
+from rankwise.config.stored_defaults import StoredDefaults
 from rankwise.errors import Failures, InputError, OutOfTime, RunFailed, first_line
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, fingerprint
 from rankwise.record.trials import read_search, write_search
-from rankwise.runs.config import warn_of_shadowed_files
-from rankwise.runs.quoting import quoted
 from rankwise.settings.fields import check_rules, override_key
 from rankwise.settings.search import SearchSettings
-from rankwise.sweep.compose import Composer
 from rankwise.sweep.conclude import conclude
 from rankwise.sweep.launch import raise_failures, run_jobs
 from rankwise.sweep.objective import uses_test_data, value_of, withdraw_bracket
 from rankwise.sweep.plan import PlannedJob, folder_name, plan
-from rankwise.sweep.space import Space
-from rankwise.sweep.stored_defaults import StoredDefaults
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from hydra import compose, initialize_config_module
 from sources import SOURCES, error_on_new_data
 
 import rankwise
-from rankwise.runs.config import checked_settings
-from rankwise.runs.schema import register_schemas
+from rankwise.config.checks import checked_settings
+from rankwise.config.schema import register_schemas
 from rankwise.runs.train import train
 
 RUNS, ROWS = 100, 4000

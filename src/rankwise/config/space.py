@@ -11,10 +11,10 @@ from optuna.distributions import (
     IntDistribution,
 )
 
+from rankwise.config.grid import MAX_JOBS, check_jobs, count_values, distinct_values, range_length
 from rankwise.errors import InputError
 from rankwise.record.identity import Config
 from rankwise.settings.fields import override_key
-from rankwise.sweep.limits import MAX_JOBS, check_jobs, count_values, distinct_values, range_length
 
 
 class Space:

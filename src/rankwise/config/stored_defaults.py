@@ -18,17 +18,17 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from rankwise.config.checks import checked_settings, config_flags, own_overrides
+from rankwise.config.compose import Composed, Composer
+from rankwise.config.quoting import escaped_values
+from rankwise.config.schema import shipped
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, differences, is_incidental
 from rankwise.record.jobs import stored_configs
-from rankwise.runs.config import checked_settings, config_flags, own_overrides
-from rankwise.runs.quoting import escaped_values
-from rankwise.runs.schema import shipped
 from rankwise.runs.user_code import PARTS, targets_in
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
-from rankwise.sweep.compose import Composed, Composer
 
 ABSENT: Any = object()
 """The value of a key that a config lacks. A network's argument may be absent or null."""

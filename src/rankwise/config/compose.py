@@ -12,8 +12,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from rankwise.config.checks import config_folders
 from rankwise.record.identity import flatten
-from rankwise.runs.config import config_folders
 from rankwise.settings.fields import override_key
 from rankwise.settings.trainer import RENAMED
 

@@ -11,8 +11,8 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf, grammar_parser
 from omegaconf.errors import OmegaConfBaseException
 
+from rankwise.config.quoting import quoted, quoted_template
 from rankwise.record.identity import PATHS
-from rankwise.runs.quoting import quoted, quoted_template
 from rankwise.settings.fields import override_key
 
 SWEPT_PATHS = ("init_from", *PATHS)

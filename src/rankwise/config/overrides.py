@@ -13,12 +13,12 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import GrammarParseError, InterpolationResolutionError, OmegaConfBaseException
 from yaml import YAMLError
 
-from rankwise.cli.paths import named_path, with_paths_quoted
+from rankwise.config.checks import unknown_key
+from rankwise.config.paths import named_path, with_paths_quoted
+from rankwise.config.quoting import quoted
+from rankwise.config.schema import known_keys
 from rankwise.errors import InputError
 from rankwise.record.files import resolve_input_path
-from rankwise.runs.config import unknown_key
-from rankwise.runs.quoting import quoted
-from rankwise.runs.schema import known_keys
 from rankwise.settings.fields import override_key, spelled_out
 
 DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wandb"}

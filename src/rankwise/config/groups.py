@@ -7,10 +7,10 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rankwise.config.quoting import escaped_values
+from rankwise.config.schema import shipped
 from rankwise.errors import InputError, first_line
 from rankwise.record.identity import Config
-from rankwise.runs.quoting import escaped_values
-from rankwise.runs.schema import shipped
 from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import check_rules
 from rankwise.settings.run import RunSettings, WandbSettings

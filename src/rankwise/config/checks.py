@@ -11,10 +11,10 @@ from typing import Any, cast
 from hydra.conf import HydraConf, RuntimeConf
 from omegaconf import DictConfig, OmegaConf
 
+from rankwise.config.groups import check_groups
+from rankwise.config.schema import known_keys
 from rankwise.errors import InputError
 from rankwise.models import family_of
-from rankwise.runs.groups import check_groups
-from rankwise.runs.schema import known_keys
 from rankwise.runs.user_code import PARTS, TRAINING_PARTS, own_modules, source_record
 from rankwise.settings.data import FileSettings, OwnDataSettings
 from rankwise.settings.fields import check_rules, override_key

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from rankwise.cli.paths import READ_PATHS, named_path
+from rankwise.config.paths import READ_PATHS, named_path
+from rankwise.config.quoting import quoted
+from rankwise.config.stored_defaults import is_shipped
 from rankwise.errors import InputError
 from rankwise.processes import make_importable
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, Config, flatten, is_incidental
 from rankwise.record.jobs import read_command, stored_configs
 from rankwise.record.result import Result
-from rankwise.runs.quoting import quoted
 from rankwise.runs.user_code import source_record
 from rankwise.settings.fields import override_key
-from rankwise.sweep.stored_defaults import is_shipped
 
 log = logging.getLogger(__name__)
 
