@@ -32,7 +32,7 @@ def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
 
 def check_replaceable(path: Path, run: RunFolder) -> None:
     """`-o` may name a file that exists, but not one whose loss nobody would intend."""
-    from rankwise.runs.user_code import is_input
+    from rankwise.record.user_code import is_input
 
     for folder in map(RunFolder, path.resolve().parents):
         kept = [*folder.contents, folder.path / "earlier"] if folder.holds_run() else []

@@ -15,7 +15,7 @@ from rankwise.config.groups import check_groups
 from rankwise.config.schema import known_keys
 from rankwise.errors import InputError
 from rankwise.models import family_of
-from rankwise.runs.user_code import PARTS, TRAINING_PARTS, own_modules, source_record
+from rankwise.record.user_code import PARTS, TRAINING_PARTS, own_modules, source_record
 from rankwise.settings.data import FileSettings, OwnDataSettings
 from rankwise.settings.fields import check_rules, override_key
 from rankwise.settings.hints import hint

@@ -16,7 +16,7 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, Config, flatten, is_incidental
 from rankwise.record.jobs import read_command, stored_configs
 from rankwise.record.result import Result
-from rankwise.runs.user_code import source_record
+from rankwise.record.user_code import source_record
 from rankwise.settings.fields import override_key
 
 log = logging.getLogger(__name__)

@@ -26,7 +26,7 @@ from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, differences, is_incidental
 from rankwise.record.jobs import stored_configs
-from rankwise.runs.user_code import PARTS, targets_in
+from rankwise.record.user_code import PARTS, targets_in
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
 

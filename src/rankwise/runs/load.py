@@ -16,8 +16,8 @@ from rankwise.processes import make_importable
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
 from rankwise.record.result import Result
+from rankwise.record.user_code import OPENED_PARTS, code_record, own_modules, targets_in
 from rankwise.runs.checkpoint import load_weights, read_checkpoint
-from rankwise.runs.user_code import OPENED_PARTS, code_record, own_modules, targets_in
 
 log = logging.getLogger(__name__)
 
