@@ -89,7 +89,7 @@ def ours(
 ) -> float:
     trainer = replace(s.trainer, accelerator=device.type, precision=precision, compile=compile)
     s = replace(s, trainer=replace(trainer, enable_progress_bar=False))
-    algorithm, times = family_of(asdict(s)).model(asdict(s), data).trainable(data, s), {}
+    algorithm, times = family_of(asdict(s)).model(s, data).trainable(data), {}
     take_step = algorithm.take_step
 
     def timed(step: int, engine: Engine) -> None:
@@ -120,7 +120,7 @@ def main() -> None:
         keys += ["size=paper", "steps=210"] if gpu else ["steps=35"]
         with initialize_config_module("rankwise.conf", version_base="1.3"):
             s = checked_settings(compose("train", keys), keys, [])
-        nets = family_of(asdict(s)).model(asdict(s), data).nets
+        nets = family_of(asdict(s)).model(s, data).nets
         count = (s.steps - WARM_UP) * s.batch_size
         baseline = count / plain_loop(nets, images.x, s, device)
         print(f"{model}: the plain fp32 loop takes {baseline:.0f} images a second")

@@ -119,11 +119,11 @@ def _fit(
                 raise InputError(f"X has {rows:,} rows and y has {len(labels):,}. Give one each.")
             classes = any_classes(label_column("y", labels), rows)
             data = replace(data, origin=replace(data.origin, labels=classes))
-        model = Model(asdict(settings), data)
+        model = Model(settings, data)
         short = model.nets.latent_dim < least_rank <= model.facts["components"]
         if short and "model.latent_dim" not in changes:
             settings.model.latent_dim = least_rank
-            model = Model(asdict(settings), data)
+            model = Model(settings, data)
         result = train_in_memory(model, data, settings)
         local = model.survey(data).table()["dimension"].to_numpy(float, na_value=np.nan)
     return result, model.opened(result, Path()), local

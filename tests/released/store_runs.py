@@ -24,6 +24,7 @@ import torch
 import rankwise
 from rankwise.cli.main import main
 from rankwise.models.parts import build_data
+from rankwise.models.stored import stored_settings
 from rankwise.record.folder import RunFolder
 from rankwise.runs.checkpoint import read_checkpoint
 
@@ -127,7 +128,7 @@ def outputs(folder):
 def splits(folder):
     """Each split's samples as the networks saw them, its labels, and its rows of the file."""
     config = json.loads((folder / "result.json").read_text())["config"]
-    data = build_data(config, read_checkpoint(RunFolder(folder))["facts"])
+    data = build_data(stored_settings(config), read_checkpoint(RunFolder(folder))["facts"])
     positions, first_rows = np.unique(data.origin.samples, return_index=True)
     rows, found = first_rows[positions >= 0], {}
     for name in ("train", "validation", "test"):

@@ -10,9 +10,11 @@ from torch import nn
 
 import rankwise
 from rankwise.errors import InputError
+from rankwise.models.classifier.settings import Settings
 from rankwise.models.parts import by_names
 from rankwise.models.penalties import build_penalties
 from rankwise.nets import AllConv
+from rankwise.settings.run import RunSettings
 from rankwise.settings.trainer import DeviceSettings
 from rankwise.sweep import local
 from rankwise.training import devices
@@ -133,7 +135,8 @@ class Module(nn.Module):
 )
 def test_the_tensors_of_a_penalty_or_a_loss_move_with_the_run(name, keys):
     spec, meta = {"_target_": f"{__name__}.{name}", **keys}, torch.device("meta")
-    config, x = {"model": {"penalties": {"own": spec | {"weight": 1}}}}, torch.zeros(2, 3)
+    config = RunSettings(model=Settings(penalties={"own": spec | {"weight": 1}}))
+    x = torch.zeros(2, 3)
     algorithm = SimpleNamespace(penalties=build_penalties(config, nn.Identity(), {"x": x}))
     Algorithm.start(algorithm, meta)
     (penalty,) = algorithm.penalties.functions

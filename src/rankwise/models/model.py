@@ -10,7 +10,6 @@ from rankwise.data.splits import Splits
 from rankwise.models.penalties import build_penalties
 from rankwise.models.training_parts import attach_optimizer
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import Config
 from rankwise.record.result import Result, data_label
 from rankwise.seeding import global_stream
 from rankwise.settings.run import RunSettings
@@ -27,13 +26,13 @@ class BaseModel(ABC):
     SciPy, POT and matplotlib are imported where they are used, to keep `rankwise.load` quick.
     """
 
-    def __init__(self, config: Config, data: Splits | None, facts: Facts | None = None) -> None:
+    def __init__(self, run: RunSettings, data: Splits | None, facts: Facts | None = None) -> None:
         """A stored run is opened from the `facts` in its checkpoint, and reads no `data`."""
-        self.config = config
+        self.run = run
         self.recorded: Metrics = {}
         """The metrics of a finished run that was opened."""
         self.facts = self.facts_of(data) if data and not facts else facts or {}
-        with global_stream(config["seed"], "weights"):
+        with global_stream(run.seed, "weights"):
             self.nets = self.build(data)
 
     def facts_of(self, data: Splits) -> Facts:
@@ -49,19 +48,19 @@ class BaseModel(ABC):
         return data
 
     @abstractmethod
-    def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
+    def algorithm(self, data: Splits) -> Algorithm:
         """What trains them."""
 
     @abstractmethod
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         """What a user's penalty may ask for: the networks, and an example of each tensor."""
 
-    def trainable(self, data: Splits, run: RunSettings) -> Algorithm:
+    def trainable(self, data: Splits) -> Algorithm:
         """The algorithm, with the run's optimiser and scheduler and the user's penalties."""
-        algorithm = self.algorithm(data, run)
-        attach_optimizer(algorithm, self.config)
-        if self.config["model"].get("penalties"):
-            algorithm.penalties = build_penalties(self.config, self.nets, self.penalty_inputs(data))
+        algorithm = self.algorithm(data)
+        attach_optimizer(algorithm)
+        if getattr(self.run.model, "penalties", None):
+            algorithm.penalties = build_penalties(self.run, self.nets, self.penalty_inputs(data))
         return algorithm
 
     def stack(self, members: list[Any], device: torch.device, compile: bool | None) -> Stack:

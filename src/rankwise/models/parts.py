@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,6 @@ import rankwise.nets
 from rankwise.data.own import as_splits
 from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError, first_line
-from rankwise.models import family_of
 from rankwise.nets.layers import Shape
 from rankwise.nets.sizes import weights_within_memory
 from rankwise.processes import make_importable
@@ -26,6 +25,7 @@ from rankwise.record.split import Past
 from rankwise.settings.data import AUGMENT, augmentations
 from rankwise.settings.fields import override_key
 from rankwise.settings.hints import hint
+from rankwise.settings.run import RunSettings
 
 OWN_TARGETS = frozenset(
     f"{package.__name__}.{name}"
@@ -42,12 +42,12 @@ LEFTOVER_KEYS |= {"steps", "step_size", "restarts"}
 """A choice or a recipe leaves these beside a `_target_` that the user has replaced."""
 
 
-def resolve(key: str, spec: Config, config: Config) -> "partial[Any]":
+def resolve(key: str, spec: Config, run: RunSettings) -> "partial[Any]":
     """The `_target_` of the config node at `key`, with the node's other keys bound."""
     if not spec.get("_target_"):
         raise InputError(f"{key} has no _target_. Name the function or class that builds it.")
     if not spec["_target_"].startswith("rankwise."):  # so an untrusted run cannot add to the path
-        make_importable(config.get("source_folders") or ())
+        make_importable(run.source_folders or ())
     try:
         return instantiate(_uninterpolated(spec), _partial_=True, _convert_="all")
     except InstantiationException as error:
@@ -85,14 +85,16 @@ def parameter_names(function: Callable[..., Any]) -> tuple[set[str], bool]:
     return named, any(p.kind == p.VAR_KEYWORD for p in parameters)
 
 
-def build(key: str, spec: Config, config: Config, named_only: bool = False, **offered: Any) -> Any:
+def build(
+    key: str, spec: Config, run: RunSettings, named_only: bool = False, **offered: Any
+) -> Any:
     """Call a `_target_` with its keys, and with those of the `offered` ones that it takes."""
-    bound = resolve(key, spec, config)
+    bound = resolve(key, spec, run)
     named, takes_any = parameter_names(bound.func)
     optional = {*offered} if named_only or not takes_any else set()
     optional |= set() if takes_any or (named_only and key == "model.net") else LEFTOVER_KEYS
     left_out = optional - named
-    _refuse_typed(key, spec, config, left_out & bound.keywords.keys(), named)
+    _refuse_typed(key, spec, run, left_out & bound.keywords.keys(), named)
     arguments = {k: v for k, v in (bound.keywords | offered).items() if k not in left_out}
     try:
         return bound.func(*bound.args, **arguments)
@@ -108,18 +110,18 @@ def build(key: str, spec: Config, config: Config, named_only: bool = False, **of
         ) from None
 
 
-def by_names(key: str, spec: Config, config: Config, offered: Collection[str]) -> nn.Module:
+def by_names(key: str, spec: Config, run: RunSettings, offered: Collection[str]) -> nn.Module:
     """A function, or a class that is built with its keys and then called, as a function of all the
     `offered` names. It is given those that it names.
     """
-    function: Any = resolve(key, spec, config)
+    function: Any = resolve(key, spec, run)
     if inspect.isclass(function.func):
-        function = build(key, spec, config)
+        function = build(key, spec, run)
         named, takes_any = parameter_names(getattr(function, "forward", function))
     else:
         named, takes_any = parameter_names(function.func)
         unknown = set() if takes_any else function.keywords.keys() - named
-        _refuse_typed(key, spec, config, unknown, named)
+        _refuse_typed(key, spec, run, unknown, named)
         for name in sorted(unknown - LEFTOVER_KEYS):
             raise _no_such_argument(f"{key}.{name}", spec, named)
         given = {name: value for name, value in function.keywords.items() if name not in unknown}
@@ -158,9 +160,9 @@ class _ByNames(nn.Module):
 
 
 def _refuse_typed(
-    key: str, spec: Config, config: Config, left_out: Collection[str], named: set[str]
+    key: str, spec: Config, run: RunSettings, left_out: Collection[str], named: set[str]
 ) -> None:
-    typed = set(map(override_key, config.get("command") or ()))
+    typed = set(map(override_key, run.command or ()))
     prefixes = (key, "model") if key == "model.net" else (key,)
     for name in sorted(typed & {f"{prefix}.{name}" for prefix in prefixes for name in left_out}):
         if name != "data.root":
@@ -178,33 +180,33 @@ def _hint(key: str, named: set[str]) -> str:
 
 
 def build_data(
-    config: Config, facts: dict[str, Any] | None = None, past: Past | None = None
+    run: RunSettings, facts: dict[str, Any] | None = None, past: Past | None = None
 ) -> Splits:
     """`facts` are those of a stored run, whose file is read as it was then.
 
     `past` is what the network has met. The user's own data keeps the split that it records.
     """
     past = past or Past()
-    data = _augmented_data(config, facts, past)
+    data = _augmented_data(run, facts, past)
     data = replace(data, dependence=past.dependence or data.dependence)
     # Its bound needs no validation data, and falls with every training sample.
-    takes_all = config["model"].get("quantize") and config["data"].get("n_train", 0) is None
+    takes_all = getattr(run.model, "quantize", None) and getattr(run.data, "n_train", 0) is None
     return data.with_little_validation() if takes_all else data
 
 
-def _augmented_data(config: Config, facts: dict[str, Any] | None, past: Past) -> Splits:
-    spec = {key: value for key, value in config["data"].items() if key not in ("name", "arguments")}
-    spec |= config["data"].get("arguments") or {}
-    if "augment" in (config["data"].get("arguments") or {}):
-        named, takes_any = parameter_names(resolve("data", spec, config).func)
+def _augmented_data(run: RunSettings, facts: dict[str, Any] | None, past: Past) -> Splits:
+    spec = {key: value for key, value in asdict(run.data).items() if key != "name"}
+    spec |= (arguments := spec.pop("arguments", {}))
+    if "augment" in arguments:
+        named, takes_any = parameter_names(resolve("data", spec, run).func)
         if takes_any or "augment" in named:
-            data = _read_data(spec, config, facts, past)
+            data = _read_data(spec, run, facts, past)
             note = f"{spec['_target_']} takes data.augment itself, so rankwise adds none."
             return replace(data, notes=(*data.notes, note))
     given = spec.pop("augment", None)
     if not AUGMENT.accepts(given):
         raise InputError(f"data.augment={given} is not allowed: it must be {AUGMENT.wanted}.")
-    data = _read_data(spec, config, facts, past)
+    data = _read_data(spec, run, facts, past)
     if given and not is_image(data.shape):
         raise InputError(
             f"data.augment crops and flips images, and these samples have shape {data.shape}, not "
@@ -213,27 +215,25 @@ def _augmented_data(config: Config, facts: dict[str, Any] | None, past: Past) ->
     return replace(data, augment=augmentations(given)) if given else data
 
 
-def _read_data(spec: Config, config: Config, facts: dict[str, Any] | None, past: Past) -> Splits:
-    labelled = family_of(config).settings.LABELLED
-    seed = past.split.seed if past.split else config["seed"]
+def _read_data(spec: Config, run: RunSettings, facts: dict[str, Any] | None, past: Past) -> Splits:
+    labelled = run.model.LABELLED
+    seed = past.split.seed if past.split else run.seed
     if spec["_target_"] not in OWN_TARGETS:
-        return as_splits(build("data", spec, config, seed=seed), seed, labelled, past)
+        return as_splits(build("data", spec, run, seed=seed), seed, labelled, past)
     if "test_path" not in spec:  # built-in data has one split, or is drawn afresh
-        return build("data", spec, config, seed=config["seed"])
+        return build("data", spec, run, seed=run.seed)
     stored = (facts or {}).get("layout")
-    pretrained = stored["reading"].get("pretrained") if stored else config["model"].get("weights")
+    elsewhere = bool(getattr(run.model, "weights", None))
+    pretrained = stored["reading"].get("pretrained") if stored else elsewhere
     offered: Config = {"needs_labels": labelled, "stored": stored, "pretrained": bool(pretrained)}
-    elsewhere = bool(config["model"].get("weights"))
-    return build(
-        "data", spec, config, seed=seed, past=replace(past, elsewhere=elsewhere), **offered
-    )
+    return build("data", spec, run, seed=seed, past=replace(past, elsewhere=elsewhere), **offered)
 
 
-def build_network(role: str, config: Config, in_shape: Shape, out_shape: Shape) -> nn.Module:
+def build_network(role: str, run: RunSettings, in_shape: Shape, out_shape: Shape) -> nn.Module:
     """Build a network, and try it on a batch so that a wrong shape is named before training."""
-    key, spec = f"model.{role}", config["model"][role]
+    key, spec = f"model.{role}", getattr(run.model, role)
     with weights_within_memory():
-        network = build(key, spec, config, in_shape=in_shape, out_shape=out_shape)
+        network = build(key, spec, run, in_shape=in_shape, out_shape=out_shape)
     if (found := output_shape(key, network, in_shape)) != out_shape:
         raise InputError(f"{key} returns samples of shape {found}, and must return {out_shape}.")
     return network.float().train()

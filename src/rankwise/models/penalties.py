@@ -11,7 +11,7 @@ from rankwise.errors import InputError, first_line
 from rankwise.models.parts import by_names
 from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
-from rankwise.record.identity import Config
+from rankwise.settings.run import RunSettings
 from rankwise.training.loss import Loss
 
 OUR_COLUMNS = frozenset(
@@ -57,10 +57,10 @@ class Penalties(nn.Module):
         return Loss(torch.stack([w * terms[name] for name, w in self.weights.items()]).sum(), terms)
 
 
-def build_penalties(config: Config, nets: nn.Module, examples: Mapping[str, Any]) -> Penalties:
+def build_penalties(run: RunSettings, nets: nn.Module, examples: Mapping[str, Any]) -> Penalties:
     """`examples` has all that a penalty may ask for: the networks, and tensors of two samples."""
-    specs = config["model"].get("penalties") or {}
-    functions = [_build(name, spec, config, examples) for name, spec in specs.items()]
+    specs = run.model.penalties
+    functions = [_build(name, spec, run, examples) for name, spec in specs.items()]
     with evaluating(nets), torch.random.fork_rng(devices=[]):
         for name, function in zip(specs, functions, strict=True):
             _try(f"model.penalties.{name}", function, examples)
@@ -68,7 +68,7 @@ def build_penalties(config: Config, nets: nn.Module, examples: Mapping[str, Any]
     return Penalties(functions, {name: spec["weight"] for name, spec in specs.items()}, networks)
 
 
-def _build(name: str, spec: Any, config: Config, examples: Mapping[str, Any]) -> nn.Module:
+def _build(name: str, spec: Any, run: RunSettings, examples: Mapping[str, Any]) -> nn.Module:
     key = f"model.penalties.{name}"
     if name in OUR_COLUMNS:
         raise InputError(f"{key}: metrics.csv has a column of that name already. Choose another.")
@@ -76,7 +76,7 @@ def _build(name: str, spec: Any, config: Config, examples: Mapping[str, Any]) ->
     if isinstance(weight, bool) or not isinstance(weight, int | float) or not math.isfinite(weight):
         raise InputError(f"{key} needs a _target_ and a weight, as in {key}.weight=0.1.")
     spec = {item: value for item, value in spec.items() if item != "weight"}
-    function = by_names(key, spec, config, examples)
+    function = by_names(key, spec, run, examples)
     if any(p.requires_grad for p in function.parameters()):
         raise InputError(f"{key} has parameters, which nothing would train. Put them in a network.")
     return function

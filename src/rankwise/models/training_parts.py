@@ -10,25 +10,27 @@ import torch
 from rankwise.errors import InputError
 from rankwise.models.parts import build
 from rankwise.record.identity import Config
+from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm, ParameterGroups, Watchers, parameter_groups
 
 OUR_KEYS = ("name", "interval")
 
 
-def _built(key: str, spec: Config, config: Config, kind: type, **usual: Any) -> Any:
+def _built(key: str, spec: Config, run: RunSettings, kind: type, **usual: Any) -> Any:
     """Each of `usual` is passed if the `_target_` names it and the config leaves it out or null."""
     spec = {name: value for name, value in spec.items() if value is not None or name not in usual}
-    built = build(key, spec, config, True, **{k: v for k, v in usual.items() if k not in spec})
+    built = build(key, spec, run, True, **{k: v for k, v in usual.items() if k not in spec})
     if not isinstance(built, kind):
         raise InputError(f"{key} must build a {kind.__name__}, and built a {type(built).__name__}.")
     return built
 
 
-def attach_optimizer(algorithm: Algorithm, config: Config) -> None:
+def attach_optimizer(algorithm: Algorithm) -> None:
     """Give it the run's optimiser and scheduler, and try them before anything is written."""
+    run = algorithm.run
     spec, schedule = (
-        {key: value for key, value in (config.get(group) or {}).items() if key not in OUR_KEYS}
-        for group in ("optimizer", "scheduler")
+        {key: value for key, value in (group or {}).items() if key not in OUR_KEYS}
+        for group in (run.optimizer, run.scheduler)
     )
 
     def optimizer(
@@ -37,17 +39,17 @@ def attach_optimizer(algorithm: Algorithm, config: Config) -> None:
         usual: Config = {"params": parameter_groups(groups), "lr": groups[0][1]}
         usual |= {"betas": tuple(betas)} if betas else {}
         usual |= {"fused": True} if "Adam" in spec["_target_"] else {}
-        return _built("optimizer", spec, config, torch.optim.Optimizer, **usual)
+        return _built("optimizer", spec, run, torch.optim.Optimizer, **usual)
 
     def scheduler(optimizer: torch.optim.Optimizer) -> Any:
-        pace, by_step = algorithm.pace, config["scheduler"]["interval"] == "step"
+        pace, by_step = algorithm.pace, run.scheduler["interval"] == "step"
         total = pace.steps if by_step else pace.epochs
         usual = {"optimizer": optimizer, "T_max": total, "step_size": math.ceil(total / 3)}
         usual |= {"max_lr": [group["lr"] for group in optimizer.param_groups]}
         usual |= {} if "epochs" in schedule else {"total_steps": total}
         for group in optimizer.param_groups:
             del group["initial_lr"]  # a scheduler sets its own
-        return _built("scheduler", schedule, config, torch.optim.lr_scheduler.LRScheduler, **usual)
+        return _built("scheduler", schedule, run, torch.optim.lr_scheduler.LRScheduler, **usual)
 
     if spec:
         algorithm.optimizer, algorithm.schedule = optimizer, scheduler if schedule else None
@@ -55,21 +57,21 @@ def attach_optimizer(algorithm: Algorithm, config: Config) -> None:
             algorithm.optimizers()
 
 
-def build_watchers(config: Config, algorithm: Algorithm) -> Watchers:
+def build_watchers(algorithm: Algorithm) -> Watchers:
     from pytorch_lightning import Callback
     from pytorch_lightning.loggers import Logger
 
-    callbacks = []
-    for name, spec in (config["callbacks"] or {}).items():
+    run, callbacks = algorithm.run, []
+    for name, spec in (run.callbacks or {}).items():
         monitor = (
             {"monitor": algorithm.monitor if algorithm.validates else "loss"}
             if "monitor" in spec
             else {}
         )
-        callbacks.append(_built(f"callbacks.{name}", spec, config, Callback, **monitor))
-    folder = str(Path(config["out"]).expanduser())
+        callbacks.append(_built(f"callbacks.{name}", spec, run, Callback, **monitor))
+    folder = str(Path(run.out).expanduser())
     loggers = [
-        _built(f"logger.{name}", spec, config, Logger, save_dir=folder)
-        for name, spec in algorithm.run.loggers.items()
+        _built(f"logger.{name}", spec, run, Logger, save_dir=folder)
+        for name, spec in run.loggers.items()
     ]
     return Watchers(callbacks, loggers)

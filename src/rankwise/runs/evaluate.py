@@ -14,6 +14,7 @@ from rankwise.config.quoting import escaped_values
 from rankwise.config.schema import shipped
 from rankwise.errors import InputError
 from rankwise.models import family_of
+from rankwise.models.stored import stored_settings
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, flatten
 from rankwise.record.result import Result
@@ -66,8 +67,9 @@ def evaluate(
     model = load_model(folder, result, trust_code)
     for overrides, request in zip(jobs, requests, strict=True):
         typed = set(map(override_key, overrides))
-        config = model.config = _applied(request, result.config, typed)
-        device, data = choose_device(request.trainer), _data(folder, result, model, typed)
+        config = _applied(request, result.config, typed)
+        model.run = stored_settings(config)
+        device, data = choose_device(request.trainer), _data(folder, result, model, config, typed)
         with machine.cpu_threads(config["threads"]), no_tf32():
             model.nets.to(device)
             metrics, warnings = model.measure(data)
@@ -86,24 +88,26 @@ def evaluate(
         yield Evaluation(config, metrics, warnings, path)
 
 
-def _data(folder: RunFolder, result: Result, model: "BaseModel", typed: set[str]) -> "Splits":
+def _data(
+    folder: RunFolder, result: Result, model: "BaseModel", config: Config, typed: set[str]
+) -> "Splits":
     """The run's own splits. Other data is measured only if one of the keys `typed` names it."""
     from rankwise.data.storage import only_reading
     from rankwise.models.parts import build_data
     from rankwise.runs.past import own_past, past_for_other_data
 
-    config, facts = model.config, model.facts
+    facts = model.facts
     # A run folder can come from anyone, so a place that only it names is never written to.
     stored = [config["data"].get(key) for key in ("root", "cache") if f"data.{key}" not in typed]
     with only_reading(list(filter(None, stored))):
-        data = model.matched(build_data(config, facts, own_past(folder, result, facts)))
+        data = model.matched(build_data(model.run, facts, own_past(folder, result, facts)))
         if data.digest == result.data_digest:
             return data
         _check_fit(facts, data.shape, data.layout)
         if not typed & {f"data.{key}" for key in NAMING}:
             raise _changed(config["data"])
         past = past_for_other_data(folder, result, facts, config, "data.test_path" in typed)
-        return model.matched(build_data(config, facts, past))
+        return model.matched(build_data(model.run, facts, past))
 
 
 def _changed(data: Config) -> InputError:

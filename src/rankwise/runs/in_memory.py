@@ -46,12 +46,12 @@ def array_settings(family: str, model: str, changes: Mapping[str, Any]) -> RunSe
 
 
 def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Result:
-    algorithm = model.trainable(data, settings)
+    algorithm = model.trainable(data)
     if algorithm.remaining_steps():
         from rankwise.training.engine import Engine
         from rankwise.training.loop import Checkpointer, fit
 
-        fit(Engine(algorithm, build_watchers(model.config, algorithm)), Checkpointer())
+        fit(Engine(algorithm, build_watchers(algorithm)), Checkpointer())
     model.nets.to(choose_device(settings.trainer)).eval()
     with no_tf32():
         metrics, warnings = model.measure(data)

@@ -56,7 +56,7 @@ class Job:
         if stored:
             own = own_past(folder, stored, saved.get("facts"))
             past = replace(own, layout=own.layout or past.layout)
-        self.data = data or build_data(config, saved.get("facts"), past)
+        self.data = data or build_data(settings, saved.get("facts"), past)
         if stored and stored.data_digest != self.data.digest:
             raise InputError(
                 f"The data is not what {folder.path} was trained on. Point data.root at the same "
@@ -82,7 +82,7 @@ class Job:
         result.environment |= machine.environment(self.device, precision)
         result.environment["working_folder"] = str(Path.cwd())  # where relative paths start
 
-        self.model = family_of(config).model(config, self.data, saved.get("facts"))
+        self.model = family_of(config).model(settings, self.data, saved.get("facts"))
         if not self._adding_extra:  # it was fitted for the weights that an earlier training left
             self.model.facts.pop("fitted", None)
         if saved:
@@ -93,13 +93,11 @@ class Job:
         if not (saved and result.split):  # the notes of its start say how the split was drawn
             result.notes = list(self.data.notes)
         result.stand_in = self.data.stand_in
-        self.algorithm = self.model.trainable(self.data, settings)
+        self.algorithm = self.model.trainable(self.data)
         if saved:
             self.algorithm.restore(saved)
             result.training_seconds = saved["training_seconds"]
-        self.watchers = (
-            build_watchers(config, self.algorithm) if settings.is_watched else Watchers()
-        )
+        self.watchers = build_watchers(self.algorithm) if settings.is_watched else Watchers()
         self.tracker = Tracker(folder, result)
         self._begun = False
 

@@ -12,6 +12,7 @@ from rankwise.errors import InputError
 from rankwise.models import family_of
 from rankwise.models.model import BaseModel, Run
 from rankwise.models.parts import OWN_TARGETS
+from rankwise.models.stored import stored_settings
 from rankwise.processes import make_importable
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
@@ -31,7 +32,7 @@ def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
 def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel:
     (_find_own_code if trust_code else _refuse_foreign_code)(result.config)
     saved = read_checkpoint(folder)
-    model = family_of(result.config).model(result.config, None, saved["facts"])
+    model = family_of(result.config).model(stored_settings(result.config), None, saved["facts"])
     load_weights(model.nets.eval(), saved["weights"], folder)
     model.recorded = result.metrics
     return model

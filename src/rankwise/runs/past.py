@@ -10,6 +10,7 @@ import numpy as np
 
 from rankwise.errors import InputError
 from rankwise.models.parts import build_data
+from rankwise.models.stored import stored_settings
 from rankwise.record.bracket import Dependence
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
@@ -97,7 +98,7 @@ def recorded_split(
         tried: Config = deepcopy(result.config) | {"source_folders": config.get("source_folders")}
         tried["data"] |= places
         with suppress(InputError):
-            data = build_data(tried, facts, replace(past, dependence=None))
+            data = build_data(stored_settings(tried), facts, replace(past, dependence=None))
             if data.digest == result.data_digest:
                 return data.stored
     return None

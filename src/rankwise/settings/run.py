@@ -66,6 +66,11 @@ class RunSettings:
     """Filled in by rankwise: where those modules are looked for."""
 
     @property
+    def measured_attack(self) -> dict[str, Any]:
+        """The `attack.*` keys that the final metrics are measured under."""
+        return self.attack
+
+    @property
     def loggers(self) -> dict[str, Any]:
         """Lightning's loggers. The other keys of `logger` are W&B's."""
         return {name: node for name, node in self.logger.items() if isinstance(node, dict)}
@@ -74,3 +79,14 @@ class RunSettings:
     def is_watched(self) -> bool:
         """Whether anything needs Lightning's hooks at each step, validation and epoch."""
         return bool(self.callbacks or self.loggers or self.trainer.passed)
+
+
+@dataclass
+class ReattackedSettings(RunSettings):
+    """A finished run under the attack of `rankwise evaluate`. `attack` stays the training one."""
+
+    evaluation_attack: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def measured_attack(self) -> dict[str, Any]:
+        return self.evaluation_attack

@@ -9,7 +9,6 @@ and errors, and `SUMMARY_FIGURES` for the PNG files. So a new data source, model
 nothing until it is listed. `report.runs.RunRow` is how the page and W&B get at all of them.
 """
 
-from rankwise.record.identity import Config
 from rankwise.record.result import Result
 
 PUBLIC_SOURCES = frozenset(
@@ -25,12 +24,12 @@ SUMMARY_FIGURES = ("eigenvalues", "error_against_epsilon", "distance")
 """The files in `figures/` that show only measurements of a whole split or of the weights."""
 
 
-def is_own_data(config: Config, stand_in: bool) -> bool:
-    """Whether a run reads the user's data. A `stand_in` is theirs, laid out like a public set."""
-    return stand_in or config["data"].get("_target_") not in PUBLIC_SOURCES
+def is_own_data(target: str | None, stand_in: bool) -> bool:
+    """Whether a `data._target_` gives the user's data. A `stand_in` for a public set does."""
+    return stand_in or target not in PUBLIC_SOURCES
 
 
 def withholds_records(result: Result, show_data: bool | None = None) -> bool:
     """Whether a run's records stay out of shared files. `show_data` overrides its own setting."""
     shown = result.config.get("show_data") if show_data is None else show_data
-    return shown is not True and is_own_data(result.config, result.stand_in)
+    return shown is not True and is_own_data(result.config["data"].get("_target_"), result.stand_in)

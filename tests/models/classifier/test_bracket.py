@@ -11,12 +11,13 @@ from rankwise.data import two_spirals
 from rankwise.data.splits import Split
 from rankwise.metrics.risks import Outcomes, gap_metrics
 from rankwise.models.classifier.bracket import Judge, Judgement
+from rankwise.models.classifier.settings import AttackedEvaluation
 from rankwise.ops.convolution import Geometry
 from rankwise.ops.convolution_norm import operator_norm
 from rankwise.settings.data import SpiralSettings
 from support import TINY_CLASSIFIER, assert_same_run, interrupting, overrides, result, write_mnist
 
-CHECK = {"pgd_steps": 5, "pgd_restarts": 1}
+CHECK = AttackedEvaluation(pgd_steps=5, pgd_restarts=1)
 INTERVAL = ["loss=interval", "attack=pgd", "attack.steps=2", "attack.epsilon=0.1"]
 
 

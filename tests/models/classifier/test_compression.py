@@ -14,8 +14,11 @@ from rankwise.models.classifier.compression import (
     broken_assumption,
     unproved,
 )
+from rankwise.models.classifier.settings import Settings
 from rankwise.models.parts import build_data
 from rankwise.nets.coding import read_network
+from rankwise.settings.data import SpiralSettings
+from rankwise.settings.run import RunSettings
 
 QUICK = ["logger=none", "figures=false", "model.quantize=true", "trainer.accelerator=cpu"]
 DENSE = [*QUICK, "model=nn_5_10_2", "evaluation.rademacher_draws=0"]
@@ -90,10 +93,8 @@ def test_there_is_no_bound_where_the_data_chose_its_preparation(cli, tmp_path, g
 
 
 def test_validation_samples_join_the_training_set_unless_its_size_is_given():
-    data = {"_target_": "rankwise.data.two_spirals", "angle": 360, "scale": 3, "noise": 0.3}
-    data |= {"n_train": 10, "n_validation": 1005, "n_test": 4}
-    model = {"family": "classifier", "quantize": True}
-    given = build_data({"data": data, "model": model, "seed": 0})
+    data = SpiralSettings("", "rankwise.data.two_spirals", n_train=10, n_validation=1005, n_test=4)
+    given = build_data(RunSettings(data, Settings(quantize=True)))
     assert (len(given.train), len(given.validation)) == (10, 1005)
     joined = given.with_little_validation()
     for part in ("x", "y"):

@@ -9,6 +9,8 @@ import torch
 
 from rankwise.data.files import Layout, from_array
 from rankwise.models.generative.measure import fit_metrics, poor_fit
+from rankwise.models.generative.settings import GenerativeEvaluation
+from rankwise.settings.run import RunSettings
 
 
 def patients(rng, count, each):
@@ -27,8 +29,8 @@ def test_a_perfect_generator_gets_no_warning_from_a_few_held_out_patients():
         sample=lambda n, stream: torch.tensor(patients(rng, n, 1)).float(),
         rows=lambda n, stream: dict(zip(names, patients(rng, n, 1).T, strict=True)),
     )
-    evaluation = {"split": "test", "samples": 50, "repeats": 1, "seed": 0}
-    metrics, warnings = fit_metrics(perfect, data, {"seed": 0, "evaluation": evaluation})
+    evaluation = GenerativeEvaluation(samples=50, repeats=1)
+    metrics, warnings = fit_metrics(perfect, data, RunSettings(evaluation=evaluation))
     assert warnings + poor_fit(metrics) == []
     assert metrics["w1"] == pytest.approx(metrics["w1_floor"], rel=0.2)
     assert 0.8 < metrics["detection_auc"] <= metrics["detection_auc_real"]

@@ -13,6 +13,7 @@ from rankwise.data.splits import Splits, is_image
 from rankwise.models.parts import build, by_names, parameter_names, resolve
 from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
 
 NOT_ARGUMENTS = ("name", "epsilon", "norm", "fraction")
 """These keys make the threat, or choose the samples. The others go to the `_target_`."""
@@ -27,24 +28,19 @@ def value_range(data: Splits) -> tuple[float, float] | None:
     return (0.0, 1.0) if is_image(data.shape) and not unbounded else None
 
 
-def build_attack(spec: Config, data: Splits, config: Config) -> Attack:
+def build_attack(spec: Config, data: Splits, run: RunSettings) -> Attack:
     """`attack=none` is FGSM at ε = 0. Attacks stay within `data.range`, or the pixels' range."""
     threat = Threat(spec.get("epsilon", 0.0), spec.get("norm", "inf"), value_range(data))
     if spec["name"] == "none":
         return Fgsm(threat)
     arguments = {key: value for key, value in spec.items() if key not in NOT_ARGUMENTS}
-    target = resolve("attack", arguments, config).func
+    target = resolve("attack", arguments, run).func
     if isinstance(target, type) and issubclass(target, Attack):
-        return build("attack", arguments, config, threat=threat)
+        return build("attack", arguments, run, threat=threat)
     if isinstance(target, type):  # it may want the size when it is built, or when it is called
         wanted = parameter_names(target)[0] & {"epsilon", "norm"}
         arguments |= {name: getattr(threat, name) for name in wanted}
-    return OwnAttack(threat, by_names("attack", arguments, config, OFFERED))
-
-
-def evaluation_attack(config: Config) -> Config:
-    """The one that `rankwise evaluate` was given, or else the one used in training."""
-    return config.get("evaluation_attack") or config["attack"]
+    return OwnAttack(threat, by_names("attack", arguments, run, OFFERED))
 
 
 def attacked_samples(seed: int, spec: Config, n: int) -> Tensor:

@@ -16,23 +16,20 @@ from rankwise.bounds.certificates import Certifier
 from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Split
 from rankwise.estimates import group_shares, grouped_risk_limits, risk_limits
-from rankwise.record.identity import Config
+from rankwise.models.classifier.settings import AttackedEvaluation
 
 
 class Judge:
     """Decides, for each sample that it can, whether any attack of one size breaks it."""
 
     def __init__(
-        self, model: nn.Module, example: Tensor, threat: Threat, evaluation: Config
+        self, model: nn.Module, example: Tensor, threat: Threat, evaluation: AttackedEvaluation
     ) -> None:
         self.model, self.threat = model, threat
-        self.check: Attack = Pgd(
-            threat, evaluation["pgd_steps"], restarts=evaluation["pgd_restarts"]
-        )
+        self.check: Attack = Pgd(threat, evaluation.pgd_steps, restarts=evaluation.pgd_restarts)
         self.certifier: Certifier | None = None
         self.refusal: str | None = None
-        effort = evaluation.get("effort")
-        self.effort = 1.0 if effort is None else effort
+        self.effort = 1.0 if evaluation.effort is None else evaluation.effort
         if threat.epsilon > 0:
             with self._proving():
                 self.certifier = Certifier(model, example, threat, self.effort)

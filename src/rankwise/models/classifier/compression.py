@@ -15,11 +15,11 @@ from rankwise.bounds.failures import failure_reason
 from rankwise.bounds.occam import occam_bound
 from rankwise.data.splits import Fitted, Split, Splits
 from rankwise.estimates import group_shares
-from rankwise.models.classifier.attack import build_attack, evaluation_attack
+from rankwise.models.classifier.attack import build_attack
 from rankwise.nets.coding import decode
 from rankwise.record.bracket import REASONS, Dependence
-from rankwise.record.identity import Config
 from rankwise.record.jobs import read_jobs
+from rankwise.settings.run import RunSettings
 
 RECIPE_TRIES = 256
 """More than all the settings that were tried in choosing the defaults and the file's format."""
@@ -41,33 +41,33 @@ FITTED = {
 }
 
 
-def run_tries(config: Config, steps: int) -> int:
+def run_tries(run: RunSettings, steps: int) -> int:
     """What a run pays for its sweep, and for a callback's choice of a step.
 
     Among J planned jobs it pays J(J + 1). The sum of 1 / J(J + 1) over the jobs then stays below 1,
     however many a search or a later command adds.
     """
-    folder = Path(config["out"]).expanduser()
-    jobs = read_jobs(folder.parent) if config["sweep"] else {}
-    return max(len(jobs) * (len(jobs) + 1), 1) * (steps if config["callbacks"] else 1)
+    folder = Path(run.out).expanduser()
+    jobs = read_jobs(folder.parent) if run.sweep else {}
+    return max(len(jobs) * (len(jobs) + 1), 1) * (steps if run.callbacks else 1)
 
 
 def compression_metrics(
-    content: bytes, data: Splits, config: Config, tries: int
+    content: bytes, data: Splits, run: RunSettings, tries: int
 ) -> tuple[dict[str, Any], list[str]]:
     """Of the network that `content` decodes to."""
-    bits, evaluation = 8 * len(content), config["evaluation"]
+    bits, evaluation = 8 * len(content), run.evaluation
     if cause := broken_assumption(data):
         return {"bits": bits}, [f"{NO_BOUND} {cause}"]
-    threat = build_attack(evaluation_attack(config), data, config).threat
-    effort = 1.0 if evaluation.get("effort") is None else evaluation["effort"]
+    threat = build_attack(run.measured_attack, data, run).threat
+    effort = 1.0 if evaluation.effort is None else evaluation.effort
     try:
         shares = unproved(decode(content).build(), data.train, threat, EFFORT * effort)
     except Exception as error:  # the run's other results are worth more than this bound
         return {"bits": bits}, [f"{NO_BOUND} {failure_reason(error)}"]
     if data.train.groups is not None:  # the bound holds for any independent values in [0, 1]
         shares = group_shares(shares, data.train.groups.numpy())
-    tries *= RECIPE_TRIES * (evaluation.get("tries") or 1)
+    tries *= RECIPE_TRIES * (evaluation.tries or 1)
     return {
         "bits": bits,
         "certified_train_error": float(shares.mean()),

@@ -1,6 +1,7 @@
 """The figures of a classifier run, after Figure 4.1."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from textwrap import fill
 
@@ -19,9 +20,9 @@ from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import build_attack
 from rankwise.models.classifier.bracket import Judge
 from rankwise.models.classifier.units import unit_metrics, unit_suffix
-from rankwise.record.identity import Config
 from rankwise.report.figures import BLUE, GREEN, GREY, ORANGE, image_panels, new_figure, save
 from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
 
 CLASS_STYLES = [(BLUE, "o"), (ORANGE, "^")]
 CURVE_STYLES = [(BLUE, "o-"), (ORANGE, "s--"), (GREEN, "^:")]
@@ -32,20 +33,20 @@ GRID_SIZE = 300
 TITLE_WIDTH = 48
 
 
-def draw_figures(model: nn.Module, data: Splits, config: Config, folder: Path) -> None:
-    test = getattr(data, config["evaluation"]["split"])[:POINTS].in_memory()
+def draw_figures(model: nn.Module, data: Splits, run: RunSettings, folder: Path) -> None:
+    test = getattr(data, run.evaluation.split)[:POINTS].in_memory()
     attack, stream = (
-        build_attack(config["attack"], data, config),
-        torch_stream(config["seed"], "figures"),
+        build_attack(run.attack, data, run),
+        torch_stream(run.seed, "figures"),
     )
     trained_at = float(attack.threat.epsilon)
     # A naturally trained model is shown under an attack of a tenth of the data's spread.
     epsilon = trained_at or float(f"{test.x.std().item() / 10:.1g}")
     unit = unit_suffix(unit_metrics(data.layout))
-    _error_curves(model, test, attack, epsilon, data, config, stream, folder)
+    _error_curves(model, test, attack, epsilon, data, run, stream, folder)
 
     attacked = run_attack(attack.resized(epsilon), model, test.x, test.labels, stream)
-    name = config["attack"]["name"].replace("none", "fgsm").upper()
+    name = run.attack["name"].replace("none", "fgsm").upper()
     title = fill(f"{name}, ε = {epsilon:.3g}{unit}", TITLE_WIDTH)
     panels = {"Clean": test.x.numpy(), title: attacked.numpy()}
     if is_image(data.shape):
@@ -71,14 +72,14 @@ def _error_curves(
     attack: Attack,
     middle: float,
     data: Splits,
-    config: Config,
+    run: RunSettings,
     stream: torch.Generator,
     folder: Path,
 ) -> None:
     sizes = torch.linspace(0, 2 * middle, CURVE_POINTS).tolist()
     threats = [attack.threat._replace(epsilon=size) for size in sizes]
     fgsm = [outcomes(model, test, Fgsm(threat), stream).wrong for threat in threats]
-    quickly = config["evaluation"] | {"effort": CURVE_EFFORT}
+    quickly = replace(run.evaluation, effort=CURVE_EFFORT)
     judged = [
         Judge(model, test.x, threat, quickly)(test, known, stream)
         for threat, known in zip(threats, fgsm, strict=True)
@@ -86,7 +87,7 @@ def _error_curves(
     errors = {"FGSM": fgsm, "PGD": [each.checked for each in judged]}
     errors["not proved safe"] = [each.unproved for each in judged]
     # Samples that may have trained or chosen the network support no claim of confidence.
-    independent = config["evaluation"]["split"] == "test" and not data.dependence
+    independent = run.evaluation.split == "test" and not data.dependence
     brackets = [each.bracket() for each in judged if independent]
     unit = unit_suffix(unit_metrics(data.layout))
     curves = {

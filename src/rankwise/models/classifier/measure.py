@@ -18,12 +18,12 @@ from rankwise.data.splits import Split, Splits, for_statistics
 from rankwise.errors import InputError
 from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import Outcomes, gap_metrics, outcomes
-from rankwise.models.classifier.attack import attacked_samples, build_attack, evaluation_attack
+from rankwise.models.classifier.attack import attacked_samples, build_attack
 from rankwise.models.classifier.bracket import Judge
 from rankwise.models.classifier.units import unit_metrics
 from rankwise.record.bracket import without_bracket
-from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
 
 Metrics = dict[str, Any]
 Shortcut = Callable[[Split, Attack], list[Outcomes] | None]
@@ -48,11 +48,11 @@ CHECK_INPUTS = "Check data.range, model.mean and model.std, and that the classes
 
 
 def measure(
-    model: nn.Module, data: Splits, config: Config, shortcut: Shortcut | None = None
+    model: nn.Module, data: Splits, run: RunSettings, shortcut: Shortcut | None = None
 ) -> tuple[Metrics, list[str]]:
-    metrics, warnings, stream = measure_errors(model, data, config, shortcut=shortcut)
+    metrics, warnings, stream = measure_errors(model, data, run, shortcut=shortcut)
     try:
-        return metrics | chain_metrics(model, data, config, stream), warnings
+        return metrics | chain_metrics(model, data, run, stream), warnings
     except Exception as error:  # the measured errors are worth more than these bounds
         return metrics, [*warnings, f"There are no bounds from chapter 4. {failure_reason(error)}"]
 
@@ -60,16 +60,16 @@ def measure(
 def measure_errors(
     model: nn.Module,
     data: Splits,
-    config: Config,
+    run: RunSettings,
     with_gaps: bool = True,
     shortcut: Shortcut | None = None,
 ) -> tuple[Metrics, list[str], torch.Generator]:
     """Also returns the random stream, for the measurements that follow."""
-    evaluation, spec = config["evaluation"], evaluation_attack(config)
-    attack, test = build_attack(spec, data, config), getattr(data, evaluation["split"])
-    stream = torch_stream(config["seed"], "evaluation", evaluation["seed"])
-    n_fresh = 0 if attack.COSTLY else evaluation.get("fresh_samples")
-    fresh = data.fresh(n_fresh, evaluation["seed"]) if data.fresh and n_fresh else None
+    evaluation, spec = run.evaluation, run.measured_attack
+    attack, test = build_attack(spec, data, run), getattr(data, evaluation.split)
+    stream = torch_stream(run.seed, "evaluation", evaluation.seed)
+    n_fresh = 0 if attack.COSTLY else getattr(evaluation, "fresh_samples", None)
+    fresh = data.fresh(n_fresh, evaluation.seed) if data.fresh and n_fresh else None
 
     known = shortcut(fresh, attack) if shortcut and fresh else None
     splits = [
@@ -78,7 +78,7 @@ def measure_errors(
         None if known else fresh,
     ]
     clean: list[Any] = [split and outcomes(model, split, None, stream) for split in splits]
-    attacked, some = clean, evaluation.get("attacked_train_samples")
+    attacked, some = clean, evaluation.attacked_train_samples
     if attack.threat.epsilon > 0:
         if splits[0] and some and some < len(data.train):
             splits[0] = data.train[torch.randperm(len(data.train), generator=stream)[:some]]
@@ -87,18 +87,18 @@ def measure_errors(
         clean[2], attacked[2] = known
     judge = Judge(model, test.x, attack.threat, evaluation)
     judged = held_out = judge(test, attacked[1].wrong, stream)
-    own_stream = torch_stream(config["seed"], "bracket", evaluation["seed"])
-    most = evaluation.get("bracket_samples")
+    own_stream = torch_stream(run.seed, "bracket", evaluation.seed)
+    most = getattr(evaluation, "bracket_samples", None)
     if fresh and len(fresh[:most]) > len(test):
         held_out = judge(fresh[:most], attacked[2].wrong[:most], own_stream)
-    elif evaluation["split"] != "test":  # the validation data may have chosen the network
+    elif evaluation.split != "test":  # the validation data may have chosen the network
         held_out = judge(
             data.test, outcomes(model, data.test, attack, own_stream).wrong, own_stream
         )
     groups = None if test.groups is None else test.groups.numpy()
     training = {
-        "train_attack": config["attack"]["name"],
-        "train_epsilon": config["attack"].get("epsilon", 0.0),
+        "train_attack": run.attack["name"],
+        "train_epsilon": run.attack.get("epsilon", 0.0),
         "train_samples": len(data.train),
     }
     metrics: Metrics = {
@@ -107,7 +107,7 @@ def measure_errors(
         "eval_epsilon": attack.threat.epsilon,
         "eval_norm": attack.threat.norm,
         **unit_metrics(data.layout),
-        "split": evaluation["split"],
+        "split": evaluation.split,
         "test_samples": len(test),
         **({"fresh_samples": len(fresh)} if fresh else {}),
         **gap_metrics(*clean),
@@ -132,23 +132,21 @@ def measure_errors(
 
 
 def chain_metrics(
-    model: nn.Module, data: Splits, config: Config, stream: torch.Generator
+    model: nn.Module, data: Splits, run: RunSettings, stream: torch.Generator
 ) -> Metrics:
     """Chapter 4's bounds. Raises `InputError` if they do not apply."""
-    attack = build_attack(evaluation_attack(config), data, config)
+    attack = build_attack(run.measured_attack, data, run)
     if attack.COSTLY:
         raise InputError("They need the training set attacked, and this attack is too slow for it.")
-    return _bound_metrics(read_chain(model, data.train.x), data.train, attack, config, stream)
+    return _bound_metrics(read_chain(model, data.train.x), data.train, attack, run, stream)
 
 
 def _bound_metrics(
-    chain: Chain, train: Split, attack: Attack, config: Config, stream: torch.Generator
+    chain: Chain, train: Split, attack: Attack, run: RunSettings, stream: torch.Generator
 ) -> Metrics:
-    evaluation = config["evaluation"]
-    attacked = int(attacked_samples(config["seed"], config["attack"], len(train)).sum())
-    bounds = chain_bounds(
-        chain, train.x, train.labels, attack, attacked, evaluation["theta"], stream
-    )
+    evaluation = run.evaluation
+    attacked = int(attacked_samples(run.seed, run.attack, len(train)).sum())
+    bounds = chain_bounds(chain, train.x, train.labels, attack, attacked, evaluation.theta, stream)
     k, named = bounds.constants, bounds.named()
     metrics: Metrics = {
         "spectral_norms": list(k.norms),
@@ -162,8 +160,8 @@ def _bound_metrics(
             **{f"lemma_4_2_3_layer_{bound.layer}": asdict(bound) for bound in bounds.lemma_4_2_3},
         },
     }
-    if draws := evaluation.get("rademacher_draws"):
-        part = train[: evaluation["rademacher_samples"]].in_memory()
+    if draws := getattr(evaluation, "rademacher_draws", None):
+        part = train[: evaluation.rademacher_samples].in_memory()
         fit = estimate_rademacher(
             chain, part.x, part.labels, attack.threat, draws, FIT_STEPS, stream
         )

@@ -28,7 +28,6 @@ from rankwise.nets.coding import encode, read_network
 from rankwise.record.files import atomic_write
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import CROSS_ENTROPY, Result
-from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
 from rankwise.training.stacks.graphs import TINY
 
@@ -49,20 +48,20 @@ class Model(BaseModel):
 
     def build(self, data: Splits | None) -> nn.Module:
         shapes = tuple(self.facts["shape"]), (self.facts["classes"],)
-        return build_network("net", self.config, *shapes)
+        return build_network("net", self.run, *shapes)
 
-    def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
-        attacked = run.attack["name"] != "none"
-        attack = build_attack(run.attack, data, self.config) if attacked else None
+    def algorithm(self, data: Splits) -> Algorithm:
+        run = self.run
+        attack = build_attack(run.attack, data, run) if run.attack["name"] != "none" else None
         quantized = isinstance(self.network, Quantized)
         algorithm = (self.QUANTIZING if quantized else self.ALGORITHM)(self.nets, data, run, attack)
         if quantized:
             from rankwise.models.classifier.compression import run_tries
 
-            self.facts.setdefault("tries", run_tries(self.config, algorithm.steps))
+            self.facts.setdefault("tries", run_tries(self.run, algorithm.steps))
         if run.loss not in (None, CROSS_ENTROPY):
             spec = {key: value for key, value in run.loss.items() if key != "name"}
-            algorithm.objective = by_names("loss", spec, self.config, OFFERED)
+            algorithm.objective = by_names("loss", spec, self.run, OFFERED)
         return algorithm
 
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
@@ -84,9 +83,9 @@ class Model(BaseModel):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         from rankwise.models.classifier.measure import measure
 
-        declined = self.config["trainer"].get("compile") is False
+        declined = self.run.trainer.compile is False
         shortcut = None if declined else partial(kernel_outcomes, self.network)
-        metrics, warnings = measure(plain(self.network), data, self.config, shortcut)
+        metrics, warnings = measure(plain(self.network), data, self.run, shortcut)
         compression, refusals = self.compression(data)
         return metrics | self.size() | compression, warnings + refusals
 
@@ -96,7 +95,7 @@ class Model(BaseModel):
         from rankwise.models.classifier.compression import compression_metrics
 
         content = encode(self.network.integers())
-        return compression_metrics(content, data, self.config, self.facts["tries"])
+        return compression_metrics(content, data, self.run, self.facts["tries"])
 
     def export(self, data: Splits, folder: RunFolder) -> None:
         if isinstance(self.network, Quantized):
@@ -107,12 +106,12 @@ class Model(BaseModel):
         return {"parameters": sum(p.numel() for p in self.network.parameters())}
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
-        return preview(plain(self.network), data, self.config)
+        return preview(plain(self.network), data, self.run)
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         from rankwise.models.classifier.figures import draw_figures
 
-        draw_figures(plain(self.network), data, self.config, folder.figures)
+        draw_figures(plain(self.network), data, self.run, folder.figures)
 
     def opened(self, result: Result, path: Path) -> "ClassifierRun":
         return ClassifierRun(self, result, path)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from rankwise.attacks.modules import logits_of, run_attack
 from rankwise.data.splits import Split, Splits, is_image
 from rankwise.models import previews
-from rankwise.models.classifier.attack import build_attack, evaluation_attack
-from rankwise.record.identity import Config
+from rankwise.models.classifier.attack import build_attack
 from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
 from rankwise.sharing import is_own_data
 from rankwise.sharing.previews import class_density
 
@@ -20,23 +20,23 @@ GRID_SIZE = 40
 MAX_CLASSES = 7
 
 
-def preview(model: nn.Module, data: Splits, config: Config) -> dict[str, Any]:
-    held_out = getattr(data, config["evaluation"]["split"])
+def preview(model: nn.Module, data: Splits, run: RunSettings) -> dict[str, Any]:
+    held_out = getattr(data, run.evaluation.split)
     if data.shape == (2,) and data.classes <= MAX_CLASSES:
         shown = held_out[:POINTS]
-        if not is_own_data(config, data.stand_in):
+        if not is_own_data(run.data._target_, data.stand_in):
             return {"boundary": _boundary(model, shown, shown.x)}
         rows = _labelled(previews.population(data))
         grid = class_density(rows, data.classes)
         reach = torch.tensor(list(product(grid.x, grid.y))).float() if grid else shown.x
         return {"boundary": _boundary(model, shown, reach) | {"population": rows}}
     attack, shown = (
-        build_attack(evaluation_attack(config), data, config),
+        build_attack(run.measured_attack, data, run),
         held_out[: previews.IMAGES].in_memory(),
     )
     if not is_image(data.shape) or attack.threat.epsilon == 0:
         return {}
-    stream = torch_stream(config["seed"], "preview")
+    stream = torch_stream(run.seed, "preview")
     attacked = run_attack(attack, model, shown.x, shown.labels, stream)
     return previews.image_previews({"Clean": shown.x, "Attacked": attacked})
 

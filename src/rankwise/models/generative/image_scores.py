@@ -9,8 +9,8 @@ from rankwise.data.classes import training_classes
 from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
+from rankwise.models.generative.settings import GenerativeEvaluation
 from rankwise.models.model import Metrics
-from rankwise.record.identity import Config
 
 if TYPE_CHECKING:
     from rankwise.metrics.images import FeatureNetwork
@@ -21,19 +21,19 @@ CLASSIFIER_VALUES = 200_000_000
 
 
 def scores_of_images(
-    model: LatentModel, data: Splits, evaluation: Config, stream: torch.Generator
+    model: LatentModel, data: Splits, evaluation: GenerativeEvaluation, stream: torch.Generator
 ) -> tuple[Metrics, list[str]]:
     """Generated against held-out images, and as Table 5.1's first row, training against those."""
     from rankwise.metrics.images import extract, image_scores, load_features
 
-    name, x = evaluation["features"], getattr(data, evaluation["split"]).x
-    n = min(evaluation["feature_samples"] or FEATURE_SAMPLES, len(x), len(data.train))
+    name, x = evaluation.features, getattr(data, evaluation.split).x
+    n = min(evaluation.feature_samples or FEATURE_SAMPLES, len(x), len(data.train))
     if name == "classifier":
         network = _classifier(data, model.device)
         # It would notice that the two halves of MNIST's test set come from different writers.
         rows = torch.randperm(len(x), generator=stream)[:n]
     else:
-        weights, size = evaluation["feature_weights"], evaluation["feature_size"]
+        weights, size = evaluation.feature_weights, evaluation.feature_size
         network, rows = load_features(name, weights, size, model.device), torch.arange(n)
 
     def features(images: Any, rows: torch.Tensor) -> Any:

@@ -12,8 +12,8 @@ from rankwise.models.generative.autoencoder import Autoencoder, in_chunks
 from rankwise.models.generative.image_scores import scores_of_images
 from rankwise.models.generative.sampling import Sampler
 from rankwise.models.model import Metrics
-from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
 
 MAX_W1_RATIO = 2.0
 """Generated data may be this many times as far from real data as other real data is."""
@@ -22,16 +22,16 @@ EXCESS_COPIES = 0.1
 """A warning is due when near-copies are this much commoner than in held-out data."""
 
 
-def held_out(data: Splits, config: Config) -> Tensor:
-    return first_samples(getattr(data, config["evaluation"]["split"]).x)
+def held_out(data: Splits, run: RunSettings) -> Tensor:
+    return first_samples(getattr(data, run.evaluation.split).x)
 
 
-def _stream(config: Config, purpose: str) -> torch.Generator:
-    return torch_stream(config["seed"], purpose, config["evaluation"]["seed"])
+def _stream(run: RunSettings, purpose: str) -> torch.Generator:
+    return torch_stream(run.seed, purpose, run.evaluation.seed)
 
 
-def fit_metrics(model: Sampler, data: Splits, config: Config) -> tuple[Metrics, list[str]]:
-    evaluation, x = config["evaluation"], held_out(data, config)
+def fit_metrics(model: Sampler, data: Splits, run: RunSettings) -> tuple[Metrics, list[str]]:
+    evaluation, x = run.evaluation, held_out(data, run)
     metrics: Metrics = {"latent_rank": model.rank}
     if model.has_encoder:
         metrics |= generative.reconstruction_metrics(model, first_samples(data.train.x), x)
@@ -39,23 +39,23 @@ def fit_metrics(model: Sampler, data: Splits, config: Config) -> tuple[Metrics, 
     metrics |= generative.distribution_metrics(
         model,
         x,
-        evaluation["samples"],
-        evaluation["repeats"],
-        _stream(config, "evaluation"),
+        evaluation.samples,
+        evaluation.repeats,
+        _stream(run, "evaluation"),
         others,
     )
     few_images = is_image(data.shape) and data.train.x.numel() <= MEASURED_VALUES
-    warnings = _check_copies(model, data, x, config, metrics) if data.layout or few_images else []
+    warnings = _check_copies(model, data, x, run, metrics) if data.layout or few_images else []
     if data.records and data.records.splits:
         from rankwise.models.generative.table_scores import table_scores
 
-        stream = _stream(config, "table")
-        scores, caveats = table_scores(model, data, data.records, evaluation["split"], stream)
+        stream = _stream(run, "table")
+        scores, caveats = table_scores(model, data, data.records, evaluation.split, stream)
         metrics |= scores
         warnings += caveats
-    if evaluation.get("features"):
+    if evaluation.features:
         try:
-            scores, caveats = scores_of_images(model, data, evaluation, _stream(config, "features"))
+            scores, caveats = scores_of_images(model, data, evaluation, _stream(run, "features"))
         except InputError as error:  # the trained model is worth more than its scores
             scores, caveats = {}, [f"There are no image scores yet. {error}"]
         metrics |= scores
@@ -64,11 +64,11 @@ def fit_metrics(model: Sampler, data: Splits, config: Config) -> tuple[Metrics, 
 
 
 def autoencoder_metrics(
-    model: Autoencoder, sampler: Sampler, data: Splits, config: Config
+    model: Autoencoder, sampler: Sampler, data: Splits, run: RunSettings
 ) -> tuple[Metrics, list[str]]:
-    metrics, warnings = fit_metrics(sampler, data, config)
+    metrics, warnings = fit_metrics(sampler, data, run)
     if model.has_encoder and model.nets.has_critic:
-        metrics |= generalization_metrics(model, data, config)
+        metrics |= generalization_metrics(model, data, run)
     return metrics, warnings
 
 
@@ -81,15 +81,15 @@ def poor_fit(metrics: Metrics) -> list[str]:
     ]
 
 
-def selection_metrics(model: LatentModel, data: Splits, config: Config) -> Metrics:
-    x, samples = first_samples(data.validation.x), config["evaluation"]["samples"]
-    return generative.selection_scores(model, x, samples, _stream(config, "selection"))
+def selection_metrics(model: LatentModel, data: Splits, run: RunSettings) -> Metrics:
+    x, samples = first_samples(data.validation.x), run.evaluation.samples
+    return generative.selection_scores(model, x, samples, _stream(run, "selection"))
 
 
 def _check_copies(
-    model: LatentModel, data: Splits, x: Tensor, config: Config, metrics: Metrics
+    model: LatentModel, data: Splits, x: Tensor, run: RunSettings, metrics: Metrics
 ) -> list[str]:
-    generated = model.sample(COPY_CHECKS, _stream(config, "copies"))
+    generated = model.sample(COPY_CHECKS, _stream(run, "copies"))
     found, usual = (near_copy_share(rows, data.train.x) for rows in (generated, x[:COPY_CHECKS]))
     metrics |= {"near_copies": found, "near_copies_held_out": usual}
     if found <= usual + EXCESS_COPIES:
@@ -100,10 +100,10 @@ def _check_copies(
     ]
 
 
-def generalization_metrics(model: Autoencoder, data: Splits, config: Config) -> Metrics:
-    nets, stream, device = model.nets, _stream(config, "generalization"), model.device
-    n, unit = config["evaluation"]["samples"], nets.scaling.scale.item()
-    x = held_out(data, config)[: 2 * n]
+def generalization_metrics(model: Autoencoder, data: Splits, run: RunSettings) -> Metrics:
+    nets, stream, device = model.nets, _stream(run, "generalization"), model.device
+    n, unit = run.evaluation.samples, nets.scaling.scale.item()
+    x = held_out(data, run)[: 2 * n]
     train = as_floats(data.train.x[torch.randperm(len(data.train), generator=stream)[: 2 * n]])
     drawn = model.draw(min(n, len(train)), stream)
     generated = model.decode(drawn, stream)

@@ -27,7 +27,6 @@ from rankwise.record.identity import fingerprint
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 from rankwise.settings.model import LAMBDAS
-from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
 from rankwise.training.stacks.twins import TwinStack
 
@@ -44,22 +43,23 @@ class GenerativeModel(BaseModel):
 
     def parts(self, data: Splits | None) -> tuple[Any, ...]:
         """The arguments of `GenerativeNets`. A model has the networks that its settings name."""
-        model, shape = self.config["model"], tuple(self.facts["shape"])
-        d, noise_dim = model["latent_dim"], model.get("noise_dim") or 0
+        model, shape = self.run.model, tuple(self.facts["shape"])
+        d, noise_dim = model.latent_dim, model.noise_dim or 0
         check_memory(6 * d * d, f"model.latent_dim={d}")  # A and its SVD, in double precision
 
         def network(role: str, in_shape: Shape, out_shape: Shape) -> nn.Module | None:
-            absent = model.get(role) is None
-            return None if absent else build_network(role, self.config, in_shape, out_shape)
+            absent = getattr(model, role, None) is None
+            return None if absent else build_network(role, self.run, in_shape, out_shape)
 
         # Pixels go to [−1, 1] whatever the images, so that one λ₃ means the same for each digit.
         scaling = Scaling(shape, centre=0.5, scale=0.5) if is_image(shape) else Scaling(shape)
-        if data and model["standardize"] and not is_image(shape):
+        if data and model.standardize and not is_image(shape):
             scaling.fit(for_statistics(data.train.x))
         Q, G = network("encoder", shape, (d,)), network("generator", (d + noise_dim,), shape)
         return Q, G, network("critic", shape, (1,)), scaling, d, noise_dim
 
-    def algorithm(self, data: Splits, run: RunSettings) -> GenerativeAlgorithm:
+    def algorithm(self, data: Splits) -> GenerativeAlgorithm:
+        run = self.run
         algorithm = self.ALGORITHM(self.nets, data.train.x, run)
         algorithm.augment = data.augment
         points = min(len(data.train), UNROLL_POINTS)
@@ -70,11 +70,12 @@ class GenerativeModel(BaseModel):
             )
         return algorithm
 
-    def trainable(self, data: Splits, run: RunSettings) -> Algorithm:
+    def trainable(self, data: Splits) -> Algorithm:
         """It validates only where a callback or a `trainer` key asks, since its history's rows
         also decide the stopping rule.
         """
-        algorithm: Any = super().trainable(data, run)
+        run = self.run
+        algorithm: Any = super().trainable(data)
         asked = (
             run.callbacks or run.trainer.val_check_interval or run.trainer.check_val_every_n_epoch
         )
@@ -95,7 +96,7 @@ class GenerativeModel(BaseModel):
         """W₁ from generated to validation data: the one measure that every such model has."""
         from rankwise.metrics.distances import wasserstein_1
 
-        stream = torch_stream(self.config["seed"], "validation")
+        stream = torch_stream(self.run.seed, "validation")
         with (
             evaluating(self.nets),
             torch.autocast(next(self.nets.parameters()).device.type, enabled=False),
@@ -134,28 +135,28 @@ class GenerativeModel(BaseModel):
         if data and not self.recorded and "fitted" not in self.facts:
             from rankwise.models.generative.sampling.fitting import fit_sampler
 
-            self.facts["fitted"] = fit_sampler(Sampler(model, {}, layout), data, self.config)
+            self.facts["fitted"] = fit_sampler(Sampler(model, {}, layout), data, self.run)
         return Sampler(model, self.facts.get("fitted", {}), layout)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         from rankwise.models.generative.measure import autoencoder_metrics, poor_fit
 
         model = Autoencoder(self.nets)
-        metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.config)
+        metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.run)
         return metrics, warnings + poor_fit(metrics)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         from rankwise.models.generative.preview import preview
 
         model = self.sampler(self.latent(metrics, metrics["latent_rank"]))
-        return preview(model, data, self.config, torch_stream(self.config["seed"], "preview"))
+        return preview(model, data, self.run, torch_stream(self.run.seed, "preview"))
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         from rankwise.models.generative.figures import draw_figures
         from rankwise.models.generative.measure import held_out
 
         model = self.sampler(self.latent(metrics, metrics["latent_rank"]))
-        x, stream = held_out(data, self.config), torch_stream(self.config["seed"], "figures")
+        x, stream = held_out(data, self.run), torch_stream(self.run.seed, "figures")
         draw_figures(model, x, metrics, stream, folder.figures)
 
     def opened(self, result: Result, path: Path) -> GenerativeRun:

@@ -12,7 +12,7 @@ from rankwise.metrics.latent import LatentModel
 from rankwise.models import previews
 from rankwise.models.generative.measure import held_out
 from rankwise.models.generative.screening import copies
-from rankwise.record.identity import Config
+from rankwise.settings.run import RunSettings
 from rankwise.sharing import is_own_data
 
 STRIPS, FRAMES = 6, 6
@@ -21,15 +21,15 @@ HISTOGRAMS, BINS = 6, 24
 
 
 def preview(
-    model: LatentModel, data: Splits, config: Config, stream: torch.Generator
+    model: LatentModel, data: Splits, run: RunSettings, stream: torch.Generator
 ) -> dict[str, Any]:
-    x, pictured = held_out(data, config), is_image(model.shape)
+    x, pictured = held_out(data, run), is_image(model.shape)
     count = previews.IMAGES if pictured else previews.POINTS
     real = x[torch.randperm(len(x), generator=stream)[:count]]
     samples = {"Real": real, "Generated": model.sample(len(real), stream)}
     if model.has_encoder:
         samples["Reconstructed"] = model.decode(model.encode(real))
-    own = is_own_data(config, data.stand_in)
+    own = is_own_data(run.data._target_, data.stand_in)
     if pictured:
         content = previews.image_previews(samples)
         if model.has_encoder:

@@ -15,11 +15,11 @@ from rankwise.data.splits import Split, Splits
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
 from rankwise.models.classifier.algorithm import Classifier, error_rate, plain
+from rankwise.models.classifier.cnn.settings import CnnEvaluation
 from rankwise.models.classifier.measure import measure_errors
 from rankwise.models.model import Metrics
 from rankwise.ops.modes import evaluating
 from rankwise.record.folder import Row, RunFolder
-from rankwise.record.identity import Config
 from rankwise.report.figures import BLUE, new_figure, save
 from rankwise.training.algorithm import CURVE_SAMPLES, Update
 
@@ -76,11 +76,11 @@ class Model(classifier.Model):
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         now, start = plain(self.nets.net), plain(self.nets.initial)
-        metrics, warnings, _ = measure_errors(now, data, self.config)
+        metrics, warnings, _ = measure_errors(now, data, self.run)
         compression, refusals = self.compression(data)
         metrics, warnings = metrics | self.size() | compression, warnings + refusals
         try:
-            metrics |= cnn_metrics(now, start, data.train, self.config["evaluation"])
+            metrics |= cnn_metrics(now, start, data.train, self.run.evaluation)
         except Exception as error:  # the errors are worth more than a bound
             warnings.append(
                 f"There is no distance and there are no bounds. {failure_reason(error)}"
@@ -98,15 +98,17 @@ class Model(classifier.Model):
         save(figure, folder.figures / "distance.png")
 
 
-def cnn_metrics(model: nn.Module, initial: Any, train: Split, evaluation: Config) -> dict[str, Any]:
+def cnn_metrics(
+    model: nn.Module, initial: Any, train: Split, evaluation: CnnEvaluation
+) -> dict[str, Any]:
     bounds = cnn_bounds(
         model,
         initial,
         train.x,
         train.labels,
-        margin=evaluation["margin"],
-        delta=evaluation["delta"],
-        loss_range=evaluation.get("loss_range") or 1.0,
+        margin=evaluation.margin,
+        delta=evaluation.delta,
+        loss_range=evaluation.loss_range or 1.0,
     )
     k, distance, named = bounds.constants, bounds.distance, bounds.named()
     return {

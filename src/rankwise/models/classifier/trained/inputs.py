@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError
 from rankwise.models.classifier.attack import value_range
+from rankwise.models.classifier.trained.settings import Settings
 from rankwise.nets.layers import Shape
 from rankwise.nets.preparation import Standardize
-from rankwise.record.identity import Config
 
 
 class ChannelsLast(nn.Module):
@@ -49,15 +49,15 @@ def in_channels(data: Splits, channels: int) -> Splits:
     )
 
 
-def wants_channels_last(model: Config, shape: Shape) -> bool:
+def wants_channels_last(model: Settings, shape: Shape) -> bool:
     """Whether `model.input_shape` is the images' (rows, columns, channels)."""
-    taken = tuple(model["input_shape"] or shape)
+    taken = tuple(model.input_shape or shape)
     return is_image(shape) and taken != shape and taken == (*shape[1:], shape[0])
 
 
-def input_steps(model: Config, shape: Shape, channels_last: bool) -> list[nn.Module]:
+def input_steps(model: Settings, shape: Shape, channels_last: bool) -> list[nn.Module]:
     """The layers for `model.input_shape`, `model.mean` and `model.std`."""
-    taken = tuple(model["input_shape"] or shape)
+    taken = tuple(model.input_shape or shape)
     if math.prod(taken) != math.prod(shape):
         raise InputError(
             f"model.input_shape={list(taken)} does not fit samples of shape {shape}."
@@ -69,7 +69,7 @@ def input_steps(model: Config, shape: Shape, channels_last: bool) -> list[nn.Mod
     return reshape + _normalisation(model, taken)
 
 
-def _normalisation(model: Config, shape: Shape) -> list[nn.Module]:
+def _normalisation(model: Settings, shape: Shape) -> list[nn.Module]:
     """It is part of the network, so that ε keeps the data's units."""
 
     def for_channels(name: str, value: Any) -> Tensor:
@@ -78,7 +78,7 @@ def _normalisation(model: Config, shape: Shape) -> list[nn.Module]:
             raise InputError(f"model.{name} has {len(values)} values. Give 1, or {shape[0]}.")
         return values
 
-    if model["mean"] is None and model["std"] is None:
+    if model.mean is None and model.std is None:
         return []
-    mean, std = for_channels("mean", model["mean"] or 0.0), for_channels("std", model["std"] or 1.0)
+    mean, std = for_channels("mean", model.mean or 0.0), for_channels("std", model.std or 1.0)
     return [Standardize(mean, std)]

@@ -24,7 +24,6 @@ from rankwise.models.classifier.trained.weights import WeightsFile
 from rankwise.models.model import Facts, Metrics
 from rankwise.models.parts import build, output_shape
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import Config
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
 
@@ -35,22 +34,22 @@ IMAGE_ADVICE = (
 
 
 class Model(classifier.Model):
-    def __init__(self, config: Config, data: Splits | None, facts: Facts | None = None) -> None:
+    def __init__(self, run: RunSettings, data: Splits | None, facts: Facts | None = None) -> None:
         self._is_new = not facts
         """A stored run has its weights, its channels and its order of classes already."""
-        super().__init__(config, data, facts)
+        super().__init__(run, data, facts)
 
     def build(self, data: Splits | None) -> nn.Module:
         """A new run takes the first shape of the samples that the network and its weights fit."""
         if not (data and self._is_new):
-            return _network(self.config, self.facts)[0]
-        model, refusals = self.config["model"], []
-        weights = WeightsFile(Path(model["weights"]).expanduser())
+            return _network(self.run, self.facts)[0]
+        model, refusals = self.run.model, []
+        weights = WeightsFile(Path(model.weights).expanduser())
         for shape in possible_shapes(data):
             self.facts |= {"shape": list(shape), "channels_last": wants_channels_last(model, shape)}
             try:
-                nets, network = _network(self.config, self.facts)
-                weights.load_into(network, model.get("weights_key"))
+                nets, network = _network(self.run, self.facts)
+                weights.load_into(network, model.weights_key)
             except InputError as refusal:
                 refusals.append(refusal)
             else:
@@ -62,38 +61,36 @@ class Model(classifier.Model):
         data = in_channels(data, self.facts["shape"][0])
         if data.layout and self._is_new:
             outputs = max((*output_shape("model.net", self.nets, data.shape), 2))
-            data = renumbered(data, outputs, stated=bool(self.config["data"].get("classes")))
+            data = renumbered(data, outputs, stated=bool(getattr(self.run.data, "classes", None)))
             self.facts["layout"] = data.layout
         return data
 
-    def algorithm(self, data: Splits, run: RunSettings) -> Algorithm:
-        return Algorithm(self.nets, run, samples=0)
+    def algorithm(self, data: Splits) -> Algorithm:
+        return Algorithm(self.nets, self.run, samples=0)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        nets, config = self.nets, self.config
+        nets, run = self.nets, self.run
         _move_plain_tensors(nets)
-        metrics, warnings, stream = measure_errors(nets, data, config, with_gaps=False)
+        metrics, warnings, stream = measure_errors(nets, data, run, with_gaps=False)
         metrics |= self.size()
-        has_train = config["data"].get("path", "") != config["data"].get("test_path")
+        has_train = getattr(run.data, "path", "") != getattr(run.data, "test_path", None)
         refusals = {}
         try:
             if not has_train:
                 read_chain(nets, data.test.x)
                 raise InputError("They need the training set, as data.path, beside data.test_path.")
-            metrics |= chain_metrics(nets, data, config, stream)
+            metrics |= chain_metrics(nets, data, run, stream)
         except Exception as error:  # the attack's results are worth more than a bound
             refusals["Spectral-norm bounds"] = failure_reason(error)
         try:
-            initial = config["model"]["initial"]
-            start, network = _network(config, self.facts) if initial else (nets, nets)
+            initial = run.model.initial
+            start, network = _network(run, self.facts) if initial else (nets, nets)
             if initial:
-                key = config["model"].get("weights_key")
+                key = run.model.weights_key
                 WeightsFile(Path(initial).expanduser()).load_into(
                     network, key, only_if_several=True
                 )
-            found = cnn_metrics(
-                nets, start, data.train[: None if initial else 2], config["evaluation"]
-            )
+            found = cnn_metrics(nets, start, data.train[: None if initial else 2], run.evaluation)
             if not (initial and has_train):
                 raise InputError("They need model.initial, and the training set as data.path.")
             metrics |= found
@@ -110,17 +107,17 @@ class MisfitError(InputError):
     """The network does not take samples of this shape."""
 
 
-def _network(config: Config, facts: Facts) -> tuple[nn.Module, nn.Module]:
+def _network(run: RunSettings, facts: Facts) -> tuple[nn.Module, nn.Module]:
     """The whole function of the samples, and the user's network within it."""
-    model, shape, classes = config["model"], tuple(facts["shape"]), facts["classes"]
-    taken = tuple(model["input_shape"] or shape)
+    model, shape, classes = run.model, tuple(facts["shape"]), facts["classes"]
+    taken = tuple(model.input_shape or shape)
     offered: dict[str, Any] = {"in_shape": taken, "out_shape": (classes,)}
-    network = build("model.net", model["net"], config, named_only=True, **offered)
+    network = build("model.net", model.net, run, named_only=True, **offered)
     try:
         before = input_steps(model, shape, facts.get("channels_last", False))
         found = output_shape("model.net", network, taken)
     except InputError as refusal:
-        advise = is_image(shape) and "layout" in facts and not model["input_shape"]
+        advise = is_image(shape) and "layout" in facts and not model.input_shape
         raise MisfitError(f"{str(refusal).rstrip('.')}.{IMAGE_ADVICE * advise}") from None
     if len(found) > 1 or (max((*found, 2)) < classes and "layout" not in facts):
         raise InputError(f"model.net returns shape {found}, and the data has {classes} classes.")

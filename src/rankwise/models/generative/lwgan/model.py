@@ -162,7 +162,7 @@ class Model(GenerativeModel):
     ALGORITHM = Lwgan
 
     def build(self, data: Splits | None) -> LwganNets:
-        fix_scale = self.config["model"]["fix_scale"]
+        fix_scale = self.run.model.fix_scale
         return LwganNets(*self.parts(data), fix_scale=fix_scale)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
@@ -170,8 +170,8 @@ class Model(GenerativeModel):
         from rankwise.models.generative.measure import autoencoder_metrics, selection_metrics
 
         model = Autoencoder(self.nets)
-        metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.config)
-        errors, lambda3 = self.nets.rank_errors.tolist(), self.config["model"]["lambda3"]
+        metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.run)
+        errors, lambda3 = self.nets.rank_errors.tolist(), self.run.model.lambda3
         metrics = {**rank_metrics(model.eigenvalues, errors, lambda3), **metrics}
-        metrics["validation"] = selection_metrics(model, data, self.config)
+        metrics["validation"] = selection_metrics(model, data, self.run)
         return metrics, doubts(metrics, features=math.prod(data.shape)) + warnings

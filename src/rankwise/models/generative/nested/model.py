@@ -29,7 +29,6 @@ from rankwise.ops.axes import PrincipalAxes, principal_axes
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
-from rankwise.settings.run import RunSettings
 from rankwise.sharing import is_own_data
 
 MIN_DENOISED, MIN_DENOISER_WIDTH = 32, 96
@@ -52,11 +51,11 @@ class Model(GenerativeModel):
 
     def survey(self, data: Splits) -> Survey:
         if self._surveyed is None or self._surveyed.data is not data:
-            self._surveyed = Survey(data, self.config)
+            self._surveyed = Survey(data, self.run)
         return self._surveyed
 
     def build(self, data: Splits | None) -> NestedNets:
-        config, facts = self.config, self.facts
+        run, facts = self.run, self.facts
         found = self._plan(data) if data else None
         shape, k, d = tuple(facts["shape"]), facts["components"], facts["latent_dim"]
         # A projection keeps the dimension of a manifold, if it has room to spare.
@@ -66,9 +65,9 @@ class Model(GenerativeModel):
             each.adopt(axes)
         width = max(MIN_DENOISER_WIDTH, denoised + denoised // 4)
         return NestedNets(
-            build_network("encoder", config, (k + d,), (d,)),
-            build_network("generator", config, (2 * d,), (k,)),
-            build_network("critic", config, (k + d,), (1,)),
+            build_network("encoder", run, (k + d,), (d,)),
+            build_network("generator", run, (2 * d,), (k,)),
+            build_network("critic", run, (k + d,), (1,)),
             Denoiser(lens.stds, width, facts["plan"]["frequency"]),
             frame,
             lens,
@@ -80,8 +79,8 @@ class Model(GenerativeModel):
         x, z = self.nets.frame(data.train.x[:2]), torch.ones(2, self.nets.latent_dim)
         return {"x": x, "codes": z, "latents": z, "reconstructed": x, "generated": x}
 
-    def algorithm(self, data: Splits, run: RunSettings) -> Nested:
-        nets = self.nets
+    def algorithm(self, data: Splits) -> Nested:
+        nets, run = self.nets, self.run
         if run.batch_size % (block := 2 * RANKS_IN_A_BATCH * run.trainer.ranks):
             raise InputError(f"lwgan_nested needs a batch_size that is a multiple of {block}.")
         if data.augment:
@@ -94,7 +93,7 @@ class Model(GenerativeModel):
         return Nested(nets, train, run, unroll=curled)
 
     def known_already(self, data: Splits) -> list[str]:
-        if not self.config["model"]["generate"]:
+        if not self.run.model.generate:
             return []
         reading = self.survey(data).reading
         doubts = ", with warnings below" * bool(reading.warnings())
@@ -121,7 +120,7 @@ class Model(GenerativeModel):
         """The rank is chosen on validation data, and the fit is measured on test data."""
         survey, size = self.survey(data), self.nets.latent_dim
         metrics, warnings = survey.metrics | UNTRAINED, survey.warnings()
-        if not self.config["model"]["generate"]:
+        if not self.run.model.generate:
             return metrics, warnings
         from rankwise.models.generative import measure
 
@@ -132,12 +131,12 @@ class Model(GenerativeModel):
         chosen = self.recorded or metrics  # measured again, a run keeps the generator that it has
         metrics |= {"latent_rank": chosen["latent_rank"], "polish": _polish(chosen)}
         model = self.sampler(self.latent(chosen, chosen["latent_rank"]), data)
-        fit, more = measure.fit_metrics(model, data, self.config)
+        fit, more = measure.fit_metrics(model, data, self.run)
         return metrics | fit, warnings + more + measure.poor_fit(fit)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         samples = super().preview(data, metrics) if metrics["latent_rank"] else {}
-        count = POPULATION if is_own_data(self.config, data.stand_in) else MAPPED_SAMPLES
+        count = POPULATION if is_own_data(self.run.data._target_, data.stand_in) else MAPPED_SAMPLES
         return samples | {"local_dimension": self.survey(data).reading.map(count)}
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
@@ -149,7 +148,7 @@ class Model(GenerativeModel):
         return super().opened(result, path)
 
     def _rank_metrics(self, data: Splits, reading: Metrics) -> Metrics:
-        nets, config, dimension = self.nets, self.config, reading["intrinsic_dimension"]
+        nets, run, dimension = self.nets, self.run, reading["intrinsic_dimension"]
         x, device = first_samples(data.validation.x[:SCORED_SAMPLES]), nets.frame.unit.device
         y, seen = nets.apart(in_chunks(nets.coordinates, device, x).to(device))
         spread, errors = reconstruction_errors(y, y.new_zeros(())).mean().item(), []
@@ -158,7 +157,7 @@ class Model(GenerativeModel):
             with torch.no_grad():
                 error = reconstruction_errors(y, nets.G(nets.Q(y, mask), mask)).mean()
             errors.append(error.item() / spread)
-        stream = torch_stream(config["seed"], "local rank", config["evaluation"]["seed"])
+        stream = torch_stream(run.seed, "local rank", run.evaluation.seed)
         curved = reading["dimension_basis"] == "plateau" and not nets.plan["blur"]
         scales = [scale for scale in POLISH if curved and scale >= nets.plan["finest"]]
         return {
@@ -171,8 +170,8 @@ class Model(GenerativeModel):
 
     def _plan(self, data: Splits) -> tuple[PrincipalAxes, PrincipalAxes]:
         """The axes of the frame and of the lens. Sizes and scales are added to the facts."""
-        config, facts, most = self.config, self.facts, self.config["model"]["components"]
-        order = torch.randperm(len(data.train), generator=torch_stream(config["seed"], "frame"))
+        run, facts, most = self.run, self.facts, self.run.model.components
+        order = torch.randperm(len(data.train), generator=torch_stream(run.seed, "frame"))
         x = first_samples(data.train.x[order[:REFERENCES]])
         sharp = seen = principal_axes(x.flatten(1), most)
         if sharp.stds[0] == 0:
@@ -187,9 +186,7 @@ class Model(GenerativeModel):
             plan = plan_scales(points)
             facts["plan"] = plan | {"blur": 0.0, "stds": stds.tolist()}
             dimension = self.survey(data).reading.verdict.dimension
-            wanted = (
-                config["model"]["latent_dim"] or max(math.ceil(2 * plan["guess"]), dimension) + 2
-            )
+            wanted = run.model.latent_dim or max(math.ceil(2 * plan["guess"]), dimension) + 2
             facts["components"], facts["latent_dim"] = len(stds), min(wanted, len(stds))
         return sharp, seen
 

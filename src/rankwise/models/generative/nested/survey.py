@@ -14,8 +14,8 @@ from rankwise.data.splits import MEASURED_VALUES, Origin, Splits, as_floats
 from rankwise.dimension import MAX_SAMPLES, Reading
 from rankwise.dimension.classical import MAX_POINTS, classical_estimates
 from rankwise.errors import InputError
-from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
 
 MAX_CLASSES, LEAST_IN_A_CLASS, MOST_IN_A_CLASS = 100, 20, 1000
 
@@ -23,9 +23,9 @@ MAX_CLASSES, LEAST_IN_A_CLASS, MOST_IN_A_CLASS = 100, 20, 1000
 class Survey:
     """Nothing is fitted, so no sample need be held out."""
 
-    def __init__(self, data: Splits, config: Config) -> None:
-        self.data, self._axes = data, config["model"]["components"]
-        self._seed = config["seed"], "reading", config["evaluation"]["seed"]
+    def __init__(self, data: Splits, run: RunSettings) -> None:
+        self.data, self._axes = data, run.model.components
+        self._seed = run.seed, "reading", run.evaluation.seed
         between = [data.between] if data.between else []
         self._splits = data.train, data.validation, data.test, *between
         self._order = torch.randperm(sum(map(len, self._splits)), generator=self._stream())

@@ -15,8 +15,8 @@ from rankwise.models.generative.sampling import Sampler, numpy_rng
 from rankwise.models.generative.sampling.columns import fit_columns
 from rankwise.models.generative.sampling.tones import fit_tones
 from rankwise.ops.mixture import Mixture, fit_mixture
-from rankwise.record.identity import Config
 from rankwise.seeding import torch_stream
+from rankwise.settings.run import RunSettings
 
 COMPONENTS = (1, 2, 4, 8, 16, 64, 256)
 CODES_PER_COMPONENT = 20
@@ -27,19 +27,19 @@ TONE_PIXELS, TRIAL_ROWS = 2_000_000, 4000
 CODE_NOISES = (0.4, 0.2, 0.1, 0.05)
 
 
-def fit_sampler(sampler: Sampler, data: Splits, config: Config) -> dict[str, Any]:
+def fit_sampler(sampler: Sampler, data: Splits, run: RunSettings) -> dict[str, Any]:
     """`sampler` has nothing fitted yet."""
-    model, seed, records = config["model"], config["seed"], data.records
+    model, seed, records = run.model, run.seed, data.records
     fitted: dict[str, Any] = {}
     whole = bool(records and records.splits and len(records.splits[0]) > records.limits.shape[1])
     if records and records.label and records.splits[0][records.label].dtype == object:
         fitted["label"] = records.label
     if sampler.has_encoder:
-        fitted |= _priors(sampler, data, model.get("prior") == "fitted", seed, "label" in fitted)
+        fitted |= _priors(sampler, data, model.prior == "fitted", seed, "label" in fitted)
     sampler, stream = Sampler(sampler.model, fitted, sampler.layout), torch_stream(seed, "forms")
-    if records and (model.get("keep_forms") or whole):
+    if records and (model.keep_forms or whole):
         return fitted | _table_forms(sampler, data, records, stream)
-    if model.get("keep_forms") and is_image(data.shape):
+    if model.keep_forms and is_image(data.shape):
         real = as_floats(data.train.x[: max(TONE_PIXELS // math.prod(data.shape), 2)])
         return fitted | {"tones": fit_tones(sampler.sample(len(real), stream), real)}
     return fitted
