@@ -1,30 +1,24 @@
 """Data sources. Configs and stored runs name them as `_target_: rankwise.data.NAME`.
 
-A source takes the run's `seed` and its config keys, and returns `Splits`.
+A source takes the run's `seed` and its config keys, and returns `Splits` of tensors. Each is
+imported on first use, so that `rankwise.data.files` can be used without importing torch.
 """
 
-from rankwise.data import manifolds
-from rankwise.data.cifar import cifar10
-from rankwise.data.digits import mnist
-from rankwise.data.faces import celeba
-from rankwise.data.files import file
-from rankwise.data.synthetic import Sampled, two_spirals
+from importlib import import_module
+from typing import Any
 
-s_curve = Sampled(manifolds.s_curve)
-swiss_roll = Sampled(manifolds.swiss_roll)
-hyperplane = Sampled(manifolds.hyperplane)
-ring = Sampled(manifolds.ring)
-grid = Sampled(manifolds.grid)
+_MODULES = {
+    "celeba": "faces",
+    "cifar10": "cifar",
+    "file": "tensors",
+    "mnist": "digits",
+    **dict.fromkeys(("grid", "hyperplane", "ring", "s_curve", "swiss_roll"), "synthetic"),
+    "two_spirals": "synthetic",
+}
+__all__ = list(_MODULES)
 
-__all__ = [
-    "celeba",
-    "cifar10",
-    "file",
-    "grid",
-    "hyperplane",
-    "mnist",
-    "ring",
-    "s_curve",
-    "swiss_roll",
-    "two_spirals",
-]
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

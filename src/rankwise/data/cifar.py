@@ -13,7 +13,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import torch
 
-from rankwise.data.splits import Split, Splits, first_of
+from rankwise.data.files.facts import first_of
+from rankwise.data.splits import Split, Splits
 from rankwise.data.storage import data_root, download, read_download
 from rankwise.errors import InputError
 

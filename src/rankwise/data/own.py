@@ -11,13 +11,16 @@ import torch
 from torch.utils.data import Dataset, IterableDataset
 
 from rankwise.data.datamodule import datasets_of, is_datamodule
+from rankwise.data.files.facts import groups_of
 from rankwise.data.holdout import divide
 from rankwise.data.holdout.copies import sample_hashes
 from rankwise.data.holdout.near_copies import SIZE, Sketcher
 from rankwise.data.holdout.samples import Samples, sketcher_for
-from rankwise.data.splits import Split, Splits, groups_of, is_image
+from rankwise.data.splits import Split, Splits, is_image
 from rankwise.data.streamed import Streamed, global_generators_kept, read_item
+from rankwise.data.tensors import optional_tensor
 from rankwise.errors import InputError
+from rankwise.record.notes import shareable
 from rankwise.record.split import Past
 from rankwise.seeding import numpy_stream, torch_stream
 from rankwise.settings.data import MIN_SPLIT
@@ -40,8 +43,10 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
     if is_datamodule(returned):
         given = datasets_of(returned, seed)
         notes = [
-            f"The DataModule has no {name} loader, so a random tenth of its training set is held "
-            f"out as the {name} split."
+            shareable(
+                f"The DataModule has no {name} loader, so a random tenth of its training set is "
+                f"held out as the {name} split."
+            )
             for name in PARTS
             if name not in given
         ]
@@ -88,7 +93,7 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
         Split(
             pool.rows(part),
             torch.from_numpy(labels[part]) if labelled else None,
-            groups_of(split, part),
+            optional_tensor(groups_of(split, part)),
         )
         for part in split.parts
     )

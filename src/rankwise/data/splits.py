@@ -3,20 +3,17 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from enum import Flag, auto
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from rankwise.data.files.facts import MEASURED_VALUES, Fitted, Origin, Records
 from rankwise.data.streamed import Streamed
-from rankwise.errors import InputError
 from rankwise.record.bracket import Dependence
+from rankwise.record.notes import shareable
 from rankwise.record.split import StoredSplit
 
-MEASURED_VALUES = 50_000_000
-"""Metrics take at most this many values of a split, which bounds their memory."""
 LITTLE_VALIDATION = 1000
 """Enough for a training curve."""
 
@@ -62,41 +59,6 @@ class Split:
     def to(self, device: torch.device | str) -> "Split":
         """The samples and labels on `device`, for training, which needs no groups."""
         return Split(self.x.to(device), None if self.y is None else self.y.to(device))
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The rows of a user's file, in its order."""
-
-    samples: np.ndarray
-    """Each row's position in the three splits and `Splits.between`, laid end to end, or −1."""
-    ids: tuple[str, np.ndarray] | None = None
-    labels: np.ndarray | None = None
-    """As text, also where the model takes none."""
-
-
-@dataclass(frozen=True)
-class Records:
-    """A table in the user's own units. Gaps among the numbers are filled."""
-
-    splits: list[dict[str, np.ndarray]]
-    """The first rows of the three splits, by column: floats, or objects for a category. The
-    features come first. It is empty for a table too wide to model column by column.
-    """
-    limits: np.ndarray
-    """(2, features): the least and greatest value of each."""
-    label: str | None = None
-    """The column to predict, if it is generated."""
-
-
-class Fitted(Flag):
-    """The steps of a file's preparation that its own samples chose."""
-
-    REMOVED_ROWS = auto()
-    CONSTANT_COLUMNS = auto()
-    SCALES = auto()
-    FILLED_GAPS = auto()
-    PIXEL_RANGE = auto()
 
 
 @dataclass(frozen=True)
@@ -164,23 +126,8 @@ class Splits:
             self,
             train=train,
             validation=self.validation[:LITTLE_VALIDATION],
-            notes=(*self.notes, note),
+            notes=(*self.notes, shareable(note)),
         )
-
-
-Part = TypeVar("Part", Split, np.ndarray, list[str])
-
-
-def first_of(part: Part, n: int | None, key: str, noun: str = "images") -> Part:
-    """The first `data.KEY` = n samples of a split."""
-    if n is not None and n > len(part):
-        raise InputError(f"data.{key}={n}, but that split has {len(part):,} {noun}. Lower it.")
-    return part[:n]
-
-
-def groups_of(split: StoredSplit, part: np.ndarray) -> Tensor | None:
-    """`Split.groups` for the samples at these positions."""
-    return torch.from_numpy(split.groups[part]).long() if len(split.groups) else None
 
 
 def is_image(shape: tuple[int, ...]) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from rankwise.data import manifolds
 from rankwise.data.splits import Split, Splits
 from rankwise.seeding import numpy_stream
 
@@ -30,6 +31,13 @@ class Sampled:
         return Splits(
             split("train", n_train), split("validation", n_validation), split("test", n_test)
         )
+
+
+s_curve = Sampled(manifolds.s_curve)
+swiss_roll = Sampled(manifolds.swiss_roll)
+hyperplane = Sampled(manifolds.hyperplane)
+ring = Sampled(manifolds.ring)
+grid = Sampled(manifolds.grid)
 
 
 def two_spirals(

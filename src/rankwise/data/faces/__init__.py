@@ -16,7 +16,8 @@ from rankwise.data.faces.partition import (
     read_splits,
 )
 from rankwise.data.faces.sources import Found, find_images
-from rankwise.data.splits import Split, Splits, first_of
+from rankwise.data.files.facts import first_of
+from rankwise.data.splits import Split, Splits
 from rankwise.data.storage import data_root, may_write
 
 CACHE_NAME = "celeba_64"

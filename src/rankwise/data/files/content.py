@@ -12,6 +12,7 @@ import pyarrow as pa
 from rankwise.data.files.options import Name
 from rankwise.data.files.phrases import counted, listing
 from rankwise.errors import InputError
+from rankwise.record.notes import Note
 
 BLOCK_CELLS = 1_000_000
 MIN_SAMPLES = 20
@@ -69,7 +70,7 @@ class Table:
     columns: list[Column]
     rows: int
     named: bool
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     lines: np.ndarray | None = None
     labels: Column | None = None
     """Labels that came beside the table, as in an .npz file."""
@@ -92,7 +93,9 @@ class Table:
             if column.name != name:
                 repeated.append(column.name)
         if repeated:
-            self.notes.append(f"Numbered the columns with repeated names: {listing(repeated)}.")
+            self.notes.append(
+                Note(f"Numbered the columns with repeated names: {listing(repeated)}.")
+            )
 
     @property
     def names(self) -> list[str]:
@@ -160,7 +163,7 @@ class Images:
 
     source: str
     pixels: np.ndarray
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     files: list[str] | None = None
     labels: Column | None = None
     span: list[float] | None = None

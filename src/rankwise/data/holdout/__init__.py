@@ -19,6 +19,7 @@ from rankwise.data.holdout.drawing import (
 from rankwise.data.holdout.near_copies import cell_hashes, cell_size
 from rankwise.data.holdout.samples import MIN_GROUPS, Samples, joint_hashes, linked
 from rankwise.record.bracket import Dependence
+from rankwise.record.notes import Note, doubt, quoting, shareable
 from rankwise.record.split import TEST, TRAIN, UNUSED, VALIDATION, Past, StoredSplit
 from rankwise.settings.data import MIN_SPLIT
 
@@ -29,7 +30,7 @@ NO_HASHES = np.zeros(0, np.uint64)
 
 def divide(
     samples: Samples, seed: int, past: Past, trained_on: np.ndarray | None = None
-) -> tuple[StoredSplit, list[str]]:
+) -> tuple[StoredSplit, list[Note]]:
     """The split of these samples, and notes on what it did.
 
     `trained_on` is a mask of the samples that a network from elsewhere was trained on.
@@ -42,7 +43,9 @@ def divide(
         roles = draw_groups(samples.order, alone, samples.given, unknown, samples.held)
     elif samples.window:
         roles = draw_in_time(samples.order, samples.given, samples.held, samples.window)
-        division.notes.append("Split the series in time: training, then validation, then test.")
+        division.notes.append(
+            shareable("Split the series in time: training, then validation, then test.")
+        )
     else:
         roles = division.drawn()
     return division.stored(roles, seed), division.notes
@@ -56,7 +59,7 @@ class _Division:
     """The groups among some samples, and what the network has met of them."""
 
     def __init__(self, samples: Samples, past: Past, trained_on: np.ndarray | None) -> None:
-        self.samples, self.past, self.notes = samples, past, list[str]()
+        self.samples, self.past, self.notes = samples, past, list[Note]()
         self.dependence = Dependence.SERIES if samples.window else None
         self.usable = np.zeros(len(samples.given), bool)
         self.usable[samples.order] = True
@@ -86,15 +89,19 @@ class _Division:
             return np.arange(count)
         free = self.usable & (samples.given == TRAIN) & (self.earlier == UNUSED)
         if 0 < len(np.unique(groups[free])) < (2 if (samples.given == TEST).any() else MIN_GROUPS):
-            self.notes.append("There are too few groups to hold any out, so the rows were split.")
+            self.notes.append(
+                shareable("There are too few groups to hold any out, so the rows were split.")
+            )
             self.dependence = self.dependence or Dependence.FEW_GROUPS
             return np.arange(count)
         if repeats := count - len(np.unique(copies)):
             self.notes.append(
-                f"Found {counted(repeats, 'repeated sample')} that chance cannot explain."
+                shareable(
+                    f"Found {counted(repeats, 'repeated sample')} that chance cannot explain."
+                )
             )
         found = counted(len(np.unique(groups[self.usable])), "group")
-        self.notes.append(f"Kept each of {found} in one split.")
+        self.notes.append(shareable(f"Kept each of {found} in one split."))
         return groups
 
     def drawn(self) -> np.ndarray:
@@ -108,7 +115,7 @@ class _Division:
         elif has_test and met.any():
             given[met] = UNUSED
             left_out = counted(int(met.sum()), "test sample")
-            self.notes.append(f"Left out {left_out} that the network has already met.")
+            self.notes.append(shareable(f"Left out {left_out} that the network has already met."))
         if has_test:  # it stands in for the earlier test split, which stays out of training
             given[(given == TRAIN) & (self.by_group == TEST)] = UNUSED
         for role in (TEST, VALIDATION):
@@ -124,8 +131,10 @@ class _Division:
             return given
         name = "test" if role == TEST else "validation"
         self.notes.append(
-            f"Left {counted(int(shared.sum()), 'sample')} out of training, since the {name} split "
-            "has their copies or their IDs."
+            shareable(
+                f"Left {counted(int(shared.sum()), 'sample')} out of training, since the {name} split "
+                "has their copies or their IDs."
+            )
         )
         given = np.where(shared, UNUSED, given)
         if (given == VALIDATION).sum() < MIN_SPLIT:

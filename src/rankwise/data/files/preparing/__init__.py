@@ -1,23 +1,22 @@
 """From a file's content to three splits, a layout, and notes on all that was done."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
 from rankwise.data.files.content import Images, Table
+from rankwise.data.files.facts import Fitted, Origin, Part, Records, groups_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.cleaning import Selection
 from rankwise.data.files.preparing.groups import id_columns
 from rankwise.data.files.preparing.layout import Layout, file_ids
 from rankwise.data.files.preparing.prepared import Prepared, base_layout
-from rankwise.data.files.preparing.roles import (
-    class_names,
-    class_numbers,
-)
+from rankwise.data.files.preparing.roles import any_classes, class_names, class_numbers
 from rankwise.data.files.preparing.second_file import (
     given_roles,
     prepared_test,
@@ -26,8 +25,11 @@ from rankwise.data.files.preparing.second_file import (
 from rankwise.data.files.preparing.splitting import counted_parts, split_rows
 from rankwise.data.files.preparing.tables import from_table
 from rankwise.data.files.preparing.windows import delayed
-from rankwise.data.splits import Fitted, Split, Splits, groups_of
+from rankwise.data.files.reading import adopt, as_array, read
+from rankwise.data.files.reading.arrays import label_column
 from rankwise.errors import InputError
+from rankwise.record.files import located
+from rankwise.record.notes import Note, quoting, shareable
 from rankwise.record.split import TEST, StoredSplit
 
 TABLE_KEYS = (
@@ -36,7 +38,94 @@ TABLE_KEYS = (
 )
 
 
-def assemble(content: Table | Images, seed: int, options: Options, test: Path | None) -> Splits:
+@dataclass(frozen=True)
+class PreparedData:
+    """A user's data, prepared for a model and split in three, with all that was done to it."""
+
+    train: Part
+    validation: Part
+    test: Part
+    between: Part | None
+    """The windows of a series that overlap two splits, and so are in none."""
+    digest: str
+    """Identifies what was read, so that a run cannot resume on other data."""
+    layout: Layout
+    notes: tuple[Note, ...]
+    origin: Origin
+    records: Records | None
+    stored: StoredSplit
+    fitted: Fitted
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one sample."""
+        return self.train.x.shape[1:]
+
+    def samples(self) -> np.ndarray:
+        """A copy of all the samples, in the order that `origin.samples` counts them."""
+        parts = (self.train, self.validation, self.test, self.between)
+        return np.concatenate([part.x for part in parts if part])
+
+    def with_classes(self, y: Any) -> "PreparedData":
+        """The same data, with `y` as the label of each input row in `origin`. No split changes."""
+        y, rows = np.atleast_1d(as_array(y)), len(self.origin.samples)
+        if len(y) != rows and not self.layout.reading["transpose"]:
+            raise InputError(f"X has {rows:,} rows and y has {len(y):,}. Give one each.")
+        labels = any_classes(label_column("y", y), rows)
+        return replace(self, origin=replace(self.origin, labels=labels))
+
+
+def prepare_file(
+    seed: int,
+    path: str | PathLike[str] | None,
+    root: str | None = None,
+    test_path: str | PathLike[str] | None = None,
+    **options: Any,
+) -> PreparedData:
+    """Reads the table, array or images at `path`, prepares the samples, and splits them.
+
+    Args:
+        seed: Draws the split.
+        path: A file, or a folder of images.
+        root: A folder in which a relative path is also looked for.
+        test_path: A second file, which becomes the test split.
+        **options: The fields of `Options`, which are the `data.*` keys.
+
+    Returns:
+        The three splits as NumPy arrays, with their layout and notes.
+    """
+    if not path:
+        raise InputError("data=file needs data.path: a table, an array, or a folder of images.")
+    chosen = Options(**options)
+    test = located(test_path, root) if test_path else None
+    return _prepare(read(located(path, root), chosen), seed, chosen, test)
+
+
+def prepare_array(values: Any, seed: int, labels: Any = None, **options: Any) -> PreparedData:
+    """Prepares and splits an array or a DataFrame, as `prepare_file` would a file of it.
+
+    Args:
+        values: (n, features) or a DataFrame; or images, with or without an axis of channels.
+        seed: Draws the split.
+        labels: One label for each sample, if they are not a column of `values`.
+        **options: The fields of `Options`, which are the `data.*` keys.
+
+    Returns:
+        The three splits as NumPy arrays, with their layout and notes.
+
+    Example:
+        >>> x = np.random.default_rng(0).uniform(size=(100, 3))
+        >>> prepare_array(x, seed=0).train.x.shape
+        (80, 3)
+    """
+    chosen = Options(**options)
+    return _prepare(adopt(values, chosen, labels), seed, chosen, None)
+
+
+def _prepare(
+    content: Table | Images, seed: int, options: Options, test: Path | None
+) -> PreparedData:
+    """Cleans, splits and scales what was read, and numbers its classes."""
     n = rows = content.rows if isinstance(content, Table) else len(content.pixels)
     if isinstance(content, Table):
         ids, series = id_columns(content, options), None
@@ -64,30 +153,30 @@ def assemble(content: Table | Images, seed: int, options: Options, test: Path | 
         known = texts[np.concatenate([np.arange(n), n + second.tested])] if second else texts
         names = class_names(known, content.source, options)
         layout = replace(layout, class_names=names)
-        chosen.notes.append(f"Numbered {len(names):,} classes from 0: {listing(names)}.")
+        chosen.notes.append(
+            quoting(f"Numbered {len(names):,} classes from 0", listing(names), "classes")
+        )
     train, validation, held_out = (
-        Split(
-            torch.from_numpy(x),
+        Part(
+            x,
             class_numbers(None if texts is None else texts[part], layout.class_names),
             groups_of(split, part),
         )
         for x, part in zip(samples, parts, strict=True)
     )
     between = np.setdiff1d(chosen.rows, np.concatenate(split.parts)) if options.delay else None
-    return Splits(
+    return PreparedData(
         train,
         validation,
         held_out,
-        chosen.digest.hexdigest(),
-        classes=len(layout.class_names),
-        layout=layout.to_plain(),
-        notes=(f"{n:,} samples × {size}", *chosen.notes),
+        between=None if between is None else Part(prepared.samples(between)),
+        digest=chosen.digest.hexdigest(),
+        layout=layout,
+        notes=(shareable(f"{n:,} samples × {size}"), *chosen.notes),
         origin=chosen.origin(parts if between is None else [*parts, between], rows),
         records=chosen.records,
         stored=split,
-        dependence=split.dependence,
         fitted=chosen.fitted | _fitted(layout, split),
-        between=None if between is None else Split(torch.from_numpy(prepared.samples(between))),
     )
 
 
@@ -124,7 +213,7 @@ def _from_images(images: Images, chosen: Selection, seed: int, test: Path | None
         split_folders=given is not None,
     )
     if layout.range:
-        chosen.notes.append(f"Mapped the pixels from [0, 1] to {layout.range}.")
+        chosen.notes.append(shareable(f"Mapped the pixels from [0, 1] to {layout.range}."))
 
     def samples(rows: np.ndarray) -> np.ndarray:
         return layout.in_range(images.pixels[rows])

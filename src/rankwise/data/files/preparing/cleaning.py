@@ -7,11 +7,12 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from rankwise.data.files.content import MIN_SAMPLES, Column, Images, Table, blocks
+from rankwise.data.files.facts import Fitted, Origin, Records
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.roles import any_classes, label_texts
-from rankwise.data.splits import Fitted, Origin, Records
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, quoting, shareable
 
 INCOMPLETE_SHARE = 0.1
 PROBE_CELLS = 4_000_000
@@ -28,7 +29,7 @@ class Selection:
         self.content, self.count, self.options = content, n, options
         self.rows = np.arange(n)
         self.notes = list(content.notes)
-        self.dropped: list[str] = []
+        self.dropped: list[Note] = []
         self.labels: np.ndarray | None = None
         self.ids: tuple[str, np.ndarray] | None = None
         self.records: Records | None = None
@@ -48,7 +49,9 @@ class Selection:
             self.labels = self._classes = label_texts(column, self.content.source, len(self.rows))
             self.drop(self.labels == "", "unlabelled sample")
         elif column is not None and len(set(column.written().tolist())) > 1:
-            self.notes.append(f"Set aside the labels ({column.name}), so they are not a feature.")
+            self.notes.append(
+                shareable(f"Set aside the labels ({column.name}), so they are not a feature.")
+            )
             self._classes = any_classes(column, len(self.rows))
 
     def record(self, x: np.ndarray, labels: np.ndarray | None) -> None:
@@ -59,7 +62,7 @@ class Selection:
     def drop(self, mask: np.ndarray, what: str) -> None:
         if mask.any():
             places = self.content.place(*self.rows[mask])
-            self.dropped.append(f"Removed {counted(int(mask.sum()), what)}: {places}.")
+            self.dropped.append(quoting(f"Removed {counted(int(mask.sum()), what)}", places))
             self.notes.append(self.dropped[-1])
             self.rows = self.rows[~mask]
             self._check_enough()

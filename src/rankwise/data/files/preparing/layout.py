@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from rankwise.data.files.content import ID_NAME, Images, Table
 from rankwise.data.files.options import Options
@@ -22,16 +20,17 @@ from rankwise.data.files.reading.arrays import check_real, load_npy
 from rankwise.data.files.reading.images import UNBOUNDED, with_channels
 from rankwise.data.files.reading.spelling import NAME_THE_MARK, parse_columns
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, shareable
 
 TRANSPOSED = "rankwise.transposed"
 
 
 @dataclass(frozen=True)
 class Rows:
-    x: Tensor
+    x: np.ndarray
     ids: tuple[str, np.ndarray] | None = None
     """The name and the values of the column that identifies the rows, or the images' files."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,20 +58,20 @@ class Layout:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Layout":
-        arrays = {key: value.cpu().numpy() for key, value in (plain["units"] or {}).items()}
+        arrays = {key: as_array(value) for key, value in (plain["units"] or {}).items()}
         return cls(**{**plain, "units": Units(**arrays) if arrays else None})
 
     def to_plain(self) -> dict[str, Any]:
-        """Only what `torch.load` accepts with `weights_only=True`."""
+        """This layout as plain containers and arrays, which `from_plain` reads. Runs store these."""
         arrays = vars(self.units) if self.units else {}
-        units = {key: torch.tensor(value) for key, value in arrays.items() if value is not None}
+        units = {key: value for key, value in arrays.items() if value is not None}
         return {**vars(self), "units": units or None}
 
     @property
     def is_table(self) -> bool:
         return self.units is not None
 
-    def prepare(self, values: Any) -> Tensor:
+    def prepare(self, values: Any) -> np.ndarray:
         """Samples in the user's units, one a row, as the model sees them."""
         if not self.is_table:
             values = as_array(values)
@@ -107,8 +106,8 @@ class Layout:
             ends = None if self.span == UNBOUNDED else (0, 1)
             x = self.in_range(with_channels(content.pixels, self.shape[0], ends))
             changed = content.pixels.shape[1] != self.shape[0]
-            notes = [f"Converted to {counted(self.shape[0], 'channel')}."] if changed else []
-            return Rows(torch.from_numpy(x), file_ids(content), (*content.notes, *notes))
+            notes = [shareable(f"Converted to {counted(self.shape[0], 'channel')}.")] * changed
+            return Rows(x, file_ids(content), (*content.notes, *notes))
         assert self.units is not None
         used = self.match(content)
         x = content.matrix(used)
@@ -118,21 +117,21 @@ class Layout:
             notes.append(set_aside("other", others))
         notes += filled_note(np.isnan(x).sum(0), self.names)
         convert(x, content, self.names, self.transform, self.range)
-        prepared = torch.from_numpy(self.units.apply(x, np.arange(len(x))))
+        prepared = self.units.apply(x, np.arange(len(x)))
         return Rows(prepared, ids, tuple(notes))
 
-    def from_numbers(self, values: np.ndarray) -> Tensor:
+    def from_numbers(self, values: np.ndarray) -> np.ndarray:
         """What `restore` undoes, for a table's kept columns."""
         assert self.units is not None
         values = TRANSFORMS[self.transform][0](values)
-        return torch.from_numpy(self.units.apply(values, np.arange(len(values))))
+        return self.units.apply(values, np.arange(len(values)))
 
     def in_range(self, pixels: np.ndarray) -> np.ndarray:
         if self.range is None:
             return pixels
         return pixels * np.float32(self.range[1] - self.range[0]) + np.float32(self.range[0])
 
-    def restore(self, x: Tensor | np.ndarray) -> np.ndarray:
+    def restore(self, x: Any) -> np.ndarray:
         """The kept columns in the user's units, as int64 if all are counts; or images."""
         values = as_array(x).astype(np.float64)
         if self.units is None:
@@ -200,12 +199,12 @@ class Layout:
         )
 
 
-def filled_note(gaps: np.ndarray, names: list[str]) -> list[str]:
+def filled_note(gaps: np.ndarray, names: list[str]) -> list[Note]:
     if not gaps.any():
         return []
     cells = counted(int(gaps.sum()), "missing or infinite cell")
     where = listing([names[i] for i in np.flatnonzero(gaps)])
-    return [f"Filled {cells} with the training median, in {where}."]
+    return [shareable(f"Filled {cells} with the training median, in {where}.")]
 
 
 def read_rows(path: str | PathLike[str]) -> Rows:
@@ -217,10 +216,10 @@ def read_rows(path: str | PathLike[str]) -> Rows:
     if path.suffix.lower() == ".npy" and path.is_file():
         array = load_npy(path)
         check_real(array, str(path))
-        return Rows(torch.from_numpy(array.astype(np.float64)))
+        return Rows(array.astype(np.float64))
     table = read(path, Options())
     if isinstance(table, Images):
-        return Rows(torch.from_numpy(table.pixels), file_ids(table), tuple(table.notes))
+        return Rows(table.pixels, file_ids(table), tuple(table.notes))
     _assume_decimals(table)
     used = [
         i
@@ -239,7 +238,7 @@ def read_rows(path: str | PathLike[str]) -> Rows:
         )
     others = [column.name for column in table.others(used)]
     notes = table.notes + ([set_aside("text or ID", others)] if others else [])
-    return Rows(torch.from_numpy(x), find_ids(table, used), tuple(notes))
+    return Rows(x, find_ids(table, used), tuple(notes))
 
 
 def file_ids(images: Images) -> tuple[str, np.ndarray] | None:
@@ -253,4 +252,6 @@ def _assume_decimals(table: Table) -> None:
             cell = column.text[column.flaw[0]].as_py()
             column.numbers = column.flaw = None
             parse_columns([column], "comma" if "," in cell else "point")
-            table.notes.append(f"Took {cell} in {column.name} to have decimals, not thousands.")
+            table.notes.append(
+                Note(f"Took {cell} in {column.name} to have decimals, not thousands.")
+            )

@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 
 from rankwise.data.files.content import Column, Table
+from rankwise.data.files.facts import Records
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.cleaning import extremes
 from rankwise.data.files.preparing.layout import Layout
 from rankwise.data.files.preparing.roles import MAX_CLASSES, holds_classes, unfit
 from rankwise.data.files.preparing.units import TRANSFORMS
-from rankwise.data.splits import Records
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, shareable
 
 MAX_AUTO_LEVELS = 100
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000, 1000, 1_000_000
@@ -47,7 +48,7 @@ def categorical_columns(table: Table, label: int | None, options: Options) -> li
 
 def written_columns(
     table: Table, chosen: list[int], label: int | None, options: Options
-) -> tuple[dict[str, np.ndarray], list[str]]:
+) -> tuple[dict[str, np.ndarray], list[Note]]:
     """By name: floats for a label that is a measurement, and objects for each category."""
     columns = [(table.columns[i], i == label) for i in sorted(chosen)]
     if options.categorical == "auto" and table.labels is not None:
@@ -56,7 +57,7 @@ def written_columns(
     if not values:
         return {}, []
     said = f"Will generate {counted(len(values), 'more column')} beside the features"
-    return values, [f"{said}: {listing(list(values))}."]
+    return values, [shareable(f"{said}: {listing(list(values))}.")]
 
 
 def keep_records(

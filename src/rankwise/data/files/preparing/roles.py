@@ -8,13 +8,12 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from rankwise.data.files.content import Column, Table, is_whole
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing, natural
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, doubt, shareable
 
 DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)|date[\W_].*")
 DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}")
@@ -69,7 +68,7 @@ def find_label(table: Table, options: Options) -> int | None:
 
 def choose_features(
     table: Table, label: int | None, options: Options, categories: Sequence[int] = ()
-) -> tuple[list[int], list[str]]:
+) -> tuple[list[int], list[Note]]:
     """The positions of the features, and notes that name the columns that nothing will use."""
     excluded = set(table.pick(options.exclude, "exclude"))
     wanted = table.pick(options.columns, "columns")
@@ -94,14 +93,16 @@ def choose_features(
     doubtful = [table.names[i] for i in sorted(kept - insisted) if _may_be_id(table.columns[i])]
     if doubtful:
         notes.append(
-            f"Warning: kept {listing(doubtful)} among the features, but such whole numbers may be "
-            "IDs or dates. If so, name them in data.exclude."
+            doubt(
+                f"kept {listing(doubtful)} among the features, but such whole numbers may be "
+                "IDs or dates. If so, name them in data.exclude."
+            )
         )
     return [i for i in wanted or range(len(table.columns)) if i in kept], notes
 
 
-def set_aside(reason: str, names: list[str]) -> str:
-    return f"Set aside {counted(len(names), f'{reason} column')}: {listing(names)}."
+def set_aside(reason: str, names: list[str]) -> Note:
+    return shareable(f"Set aside {counted(len(names), f'{reason} column')}: {listing(names)}.")
 
 
 def holds_classes(column: Column) -> bool:
@@ -186,8 +187,8 @@ def class_names(texts: np.ndarray, source: str, options: Options) -> list[str]:
     return ordered
 
 
-def class_numbers(texts: np.ndarray | None, names: list[str]) -> Tensor | None:
-    return None if texts is None else torch.from_numpy(pd.Index(names).get_indexer(texts)).long()
+def class_numbers(texts: np.ndarray | None, names: list[str]) -> np.ndarray | None:
+    return None if texts is None else pd.Index(names).get_indexer(texts).astype(np.int64)
 
 
 def spelled_label(label: str) -> str:

@@ -19,6 +19,7 @@ from rankwise.data.files.preparing.roles import (
 )
 from rankwise.data.files.preparing.units import convert
 from rankwise.errors import InputError
+from rankwise.record.notes import shareable
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile
         x = content.matrix(layout.match(content))
         convert(x, content, layout.names, layout.transform, layout.range)
     else:
-        x = layout.rows(content).x.numpy()
+        x = layout.rows(content).x
     given, texts = given_roles(content, options), None
     tested = np.arange(len(x)) if given is None else np.flatnonzero(given == given.max())
     if options.needs_labels:
@@ -70,14 +71,14 @@ def prepared_test(
 ) -> np.ndarray:
     """The samples `part` of the test file, prepared. Adds the file to the digest and the notes."""
     content, rows = second.content, layout.rows(second.content)
-    chosen.notes.append(f"Test file: {counted(len(second.tested), 'sample')}.")
-    chosen.notes += [f"Test file: {note}" for note in rows.notes]
+    chosen.notes.append(shareable(f"Test file: {counted(len(second.tested), 'sample')}."))
+    chosen.notes += [note.prefixed("Test file: ") for note in rows.notes]
     chosen.digest.update(repr(None if second.labels is None else second.labels.tolist()).encode())
     raw = content.matrix(layout.match(content)) if isinstance(content, Table) else content.pixels
     chosen.record(raw, None)
     if chosen.records and chosen.records.splits and isinstance(content, Table):
         chosen.records.splits.append(own_test_records(layout, content, chosen.records, part))
-    return rows.x.numpy()[part]
+    return rows.x[part]
 
 
 def _test_label(layout: Layout, table: Table) -> Column | None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rankwise.data.files.content import Table, blocks
+from rankwise.data.files.facts import first_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.preparing.cleaning import Selection
@@ -14,9 +15,9 @@ from rankwise.data.holdout import divide
 from rankwise.data.holdout.copies import Reader, sample_hashes, text_hashes
 from rankwise.data.holdout.drawing import draw_groups
 from rankwise.data.holdout.samples import Samples, sketcher_for
-from rankwise.data.splits import first_of
 from rankwise.errors import InputError
 from rankwise.record.bracket import Dependence
+from rankwise.record.notes import Note, shareable
 from rankwise.record.split import TEST, TRAIN, UNUSED, VALIDATION, StoredSplit
 from rankwise.seeding import numpy_stream
 from rankwise.settings.data import MIN_SPLIT
@@ -49,7 +50,9 @@ def split_rows(
     if window:
         ids, given, window = _of_windows(ids, given, n, window, options.past.by_row)
     if named := [each.name for each in columns if ids and repeats(each.hashes)]:
-        chosen.notes.append(f"Grouped the rows by {listing(named)} (data.group=none does not).")
+        chosen.notes.append(
+            shareable(f"Grouped the rows by {listing(named)} (data.group=none does not).")
+        )
     samples = Samples(
         order,
         given,
@@ -119,7 +122,7 @@ def _given(chosen: Selection, own_test: bool, held: int) -> np.ndarray:
     note = "Kept the split that the folders give."
     if not (given == VALIDATION).any():
         note += f" Took {held:,} training images to validate; the other folder is held out."
-    chosen.notes.append(note)
+    chosen.notes.append(shareable(note))
     return given
 
 
@@ -147,7 +150,7 @@ def _of_windows(
 
 def _for_trained_network(
     samples: Samples, chosen: Selection, seed: int, second: SecondFile
-) -> tuple[StoredSplit, list[str]]:
+) -> tuple[StoredSplit, list[Note]]:
     """The first file is what the network was trained on, but for rows that are the test file's."""
     positions = np.arange(len(samples.given))
     trained_on = (positions < chosen.count) & (samples.given < TEST)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rankwise.data.files.content import Table, blocks
+from rankwise.data.files.facts import Fitted
 from rankwise.data.files.preparing.cleaning import Selection, clean, extremes, varying
 from rankwise.data.files.preparing.groups import Ids
 from rankwise.data.files.preparing.layout import Layout, filled_note
@@ -28,8 +29,8 @@ from rankwise.data.files.preparing.roles import (
 from rankwise.data.files.preparing.second_file import read_second_file
 from rankwise.data.files.preparing.splitting import counted_parts, hashes_of, split_rows
 from rankwise.data.files.preparing.units import TRANSFORMS, Units, convert, fit_units, with_angles
-from rankwise.data.splits import Fitted
 from rankwise.errors import InputError
+from rankwise.record.notes import shareable
 from rankwise.record.split import TRAIN
 from rankwise.seeding import derive_seed
 
@@ -78,7 +79,7 @@ def from_table(
     )
     convert(x, table, names, options.transform, options.range)
     if options.transform:
-        chosen.notes.append(f"Applied {options.transform} to every value.")
+        chosen.notes.append(shareable(f"Applied {options.transform} to every value."))
     earlier = Layout.from_plain(options.past.layout) if options.past.layout else None
     keeps_columns = bool(
         options.needs_labels and earlier and {*earlier.names, *earlier.constants} == {*names}
@@ -112,11 +113,15 @@ def from_table(
         chosen.fitted |= Fitted.FILLED_GAPS
     if earlier and earlier.units and earlier.names == names:
         units = earlier.units
-        chosen.notes.append("Prepared the columns as they were for the network's earlier training.")
+        chosen.notes.append(
+            shareable("Prepared the columns as they were for the network's earlier training.")
+        )
     else:
         units = _units(x, parts[TRAIN], layout, angles, seed, chosen)
     if len(names) > table.rows and not options.transpose:
-        chosen.notes.append("There are more columns than rows: see data.transpose and data.pca.")
+        chosen.notes.append(
+            shareable("There are more columns than rows: see data.transpose and data.pca.")
+        )
     if not options.needs_labels:
         predicted = target.name if target and target.name in others else None
         own = parts[: 2 if second else 3]

@@ -12,6 +12,7 @@ from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.preparing.cleaning import centres_and_spreads, extremes, probe
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, doubt, shareable
 
 Function = Callable[[np.ndarray], np.ndarray]
 TRANSFORMS: dict[str | None, tuple[Function, Function]] = {
@@ -96,7 +97,7 @@ def fit_units(
     all_counts: bool,
     options: Options,
     seed: int,
-) -> tuple[Units, list[str]]:
+) -> tuple[Units, list[Note]]:
     """Everything is measured on the rows `train`."""
     sample = x[probe(train, x.shape[1])]
     median, spread = centres_and_spreads(sample)
@@ -113,32 +114,40 @@ def fit_units(
         if (offset := np.abs(mean) > LARGE_OFFSET * np.where(deviation, deviation, np.inf)).any():
             centre = np.where(offset, mean, 0.0)
             notes.append(
-                f"Centred {listing(list(compress(names, offset)))}, to keep their precision."
+                shareable(
+                    f"Centred {listing(list(compress(names, offset)))}, to keep their precision."
+                )
             )
         if deviation.any() and not 1e-8 < deviation.max() < 1e8:
             scale = scale * deviation.max()
-            notes.append(f"Divided all values by {scale[0]:.3g}, to suit 32-bit numbers.")
+            notes.append(Note(f"Divided all values by {scale[0]:.3g}, to suit 32-bit numbers."))
     if options.pca is None:
         return Units(median, centre, scale), notes
     components, kept = _components(Units(median, mean, scale), x, train, options.pca, seed)
     notes.append(
-        f"Kept {len(components):,} principal components of {x.shape[1]:,} columns, with "
-        f"{kept:.1%} of the variance."
+        shareable(
+            f"Kept {len(components):,} principal components of {x.shape[1]:,} columns, with "
+            f"{kept:.1%} of the variance."
+        )
     )
     return Units(median, mean, scale, components), notes
 
 
 def with_angles(
     units: Units, train: np.ndarray, names: list[str], angles: list[str]
-) -> tuple[Units, list[str]]:
+) -> tuple[Units, list[Note]]:
     """Each angle is centred on the middle of its range, so that it comes back within that turn."""
     at = np.flatnonzero(np.isin(names, angles))
     low, high = np.nanmin(train[:, at], 0), np.nanmax(train[:, at], 0)
     centre, scale = units.centre.copy(), units.scale.copy()
     centre[at], scale[at] = (low + high) / 2, 1
-    notes = [f"Put the angles {listing([names[i] for i in at])} on circles."] if len(at) else []
+    notes = (
+        [shareable(f"Put the angles {listing([names[i] for i in at])} on circles.")]
+        if len(at)
+        else []
+    )
     if wide := [names[i] for i in at[high - low > 4 * np.pi]]:
-        notes.append(f"Warning: over two full turns in {listing(wide)}. Angles must be radians.")
+        notes.append(doubt(f"over two full turns in {listing(wide)}. Angles must be radians."))
     return replace(units, centre=centre, scale=scale, angles=at), notes
 
 
@@ -149,11 +158,11 @@ def _to_standardise(
     names: Sequence[str],
     all_counts: bool,
     options: Options,
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[np.ndarray, list[Note]]:
     """A mask of the columns to standardise, and the reason."""
     none = np.zeros(len(names), bool)
     if options.scale == "columns":
-        return deviation > 0, ["Standardised each column (data.scale=columns)."]
+        return deviation > 0, [shareable("Standardised each column (data.scale=columns).")]
     if options.scale == "none" or options.transform or options.range is not None:
         return none, []
     rounding = _only_rounding(sample, deviation)
@@ -172,12 +181,16 @@ def _to_standardise(
     elif _noise_floor(sample[:, measured], spread[measured]):
         reason = "the narrow columns look like one level of noise"
     else:
-        notes = [f"Standardised each column, as {fact} (data.scale=none keeps the units)."]
+        notes = [
+            shareable(f"Standardised each column, as {fact} (data.scale=none keeps the units).")
+        ]
         if rounding.any():
             quiet = listing(list(compress(names, rounding)))
-            notes.append(f"Did not magnify columns that vary only by rounding: {quiet}.")
+            notes.append(shareable(f"Did not magnify columns that vary only by rounding: {quiet}."))
         return ~rounding & (deviation > 0), notes
-    return none, [f"Kept the units, as {reason}, though {fact} (see data.scale=columns)."]
+    return none, [
+        shareable(f"Kept the units, as {reason}, though {fact} (see data.scale=columns).")
+    ]
 
 
 def _only_rounding(sample: np.ndarray, deviation: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from rankwise.data.files.options import Options
 from rankwise.data.files.preparing.roles import choose_features, find_label
 from rankwise.data.files.reading.limits import check_table
 from rankwise.errors import InputError
+from rankwise.record.notes import shareable
 
 
 def lagged(names: Sequence[str], length: int) -> list[str]:
@@ -34,7 +35,7 @@ def delayed(table: Table, options: Options) -> tuple[Table, Options, list[str]]:
     used, notes = choose_features(table, label, options)
     names = [table.names[i] for i in used]
     angles = [table.names[i] for i in table.pick(options.periodic, "periodic")]
-    table.notes += [*notes, f"Made each row a window of {length:,} rows (data.delay)."]
+    table.notes += [*notes, shareable(f"Made each row a window of {length:,} rows (data.delay).")]
     windowed = windows(table, used, names, length)  # it refuses too many, before they are named
     chosen = replace(
         options,

@@ -27,6 +27,7 @@ from rankwise.data.files.reading.images import UNPACKING_ERRORS, read_folder, re
 from rankwise.data.files.reading.limits import MAX_BYTES, check_limit, check_table
 from rankwise.data.files.reading.workbook import read_workbook
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, doubt, quoting, shareable
 
 TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
 PACKED_TEXT = tuple(f"{suffix}.gz" for suffix in TEXT)
@@ -112,9 +113,9 @@ def _transposed(table: Table) -> Table:
     if table.named:
         columns.insert(0, text_column("sample", [table.columns[i].name for i in samples]))
         columns[0].is_index = True
-    notes = [*table.notes, "Transposed the table: each of its columns is a sample."]
+    notes = [*table.notes, shareable("Transposed the table: each of its columns is a sample.")]
     if words[1:]:
-        notes.append(f"Set aside before transposing: {listing([c.name for c in words[1:]])}.")
+        notes.append(Note(f"Set aside before transposing: {listing([c.name for c in words[1:]])}."))
     corner = words[0].name if words else ""
     return Table(
         table.source, columns, len(samples), bool(words), notes, None, table.labels, corner

@@ -19,6 +19,7 @@ from rankwise.data.files.reading.images import from_pixels
 from rankwise.data.files.reading.limits import MAX_BYTES, check_limit, check_shape, check_table
 from rankwise.data.files.reading.spelling import parse_columns
 from rankwise.errors import InputError
+from rankwise.record.notes import shareable
 
 SAMPLE_NAMES = ("x", "data", "images", "features", "fea")
 LABEL_NAMES = ("y", "labels", "label", "target", "targets", "class", "classes", "gnd")
@@ -57,7 +58,9 @@ def from_named(
     if label is not None:
         content.labels = label_column(label, load(label))
     if others := [other for other in names if other not in (name, label)]:
-        content.notes.append(f"Read array {name}, not {listing(others)} (see data.array).")
+        content.notes.append(
+            shareable(f"Read array {name}, not {listing(others)} (see data.array).")
+        )
     return content
 
 

@@ -14,6 +14,7 @@ from rankwise.data.files.reading.header import PROBED_COLUMNS, Header, Line, fin
 from rankwise.data.files.reading.limits import check_table
 from rankwise.data.files.reading.spelling import is_missing, is_number, parse_columns
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, quoting
 
 HEAD_LINES = 200
 BLOCK_LINES = 2000  # few enough to stay in the processor's cache
@@ -38,7 +39,7 @@ def to_table(
     if footer := _footer(table):
         table.rows -= footer
         place = table.place(*range(table.rows, table.rows + footer))
-        table.notes.append(f"Skipped {place}: statistics or remarks below the samples.")
+        table.notes.append(Note(f"Skipped {place}: statistics or remarks below the samples."))
         for column in table.columns:
             column.text = column.text and column.text[:-footer]
     if not table.rows:
@@ -99,7 +100,9 @@ def _gather(source: str, lines: Iterable[Line], header: Header) -> Table:
     flush()
     notes = list(header.notes)
     if skipped:
-        notes.append(f"Skipped {counted(len(skipped), 'line')} of remarks: {listing(skipped)}.")
+        notes.append(
+            quoting(f"Skipped {counted(len(skipped), 'line')} of remarks", listing(skipped))
+        )
     names = header.names or [""] * width
     columns = [Column(names[i], text=pa.chunked_array(chunks[i])) for i in range(width)]
     return Table(source, columns, len(numbers), bool(header.names), notes, np.array(numbers))

@@ -18,6 +18,7 @@ from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.arrays import from_named, from_values, typed_column
 from rankwise.data.files.reading.limits import check_shape
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, shareable
 
 UNREADABLE = (ValueError, TypeError, IndexError, scipy.io.matlab.MatReadError)
 
@@ -83,7 +84,7 @@ def read_h5ad(path: Path, options: Options) -> Table | Images:
     table = Table(str(path), [index, *columns], content.rows, named=True)
     table.labels = _annotation(table, cells, options)
     if others := [other for other in arrays if other != name]:
-        table.notes.append(f"Read array {name}, not {listing(others)} (see data.array).")
+        table.notes.append(shareable(f"Read array {name}, not {listing(others)} (see data.array)."))
     return table
 
 
@@ -96,7 +97,7 @@ def _annotation(table: Table, cells: pd.DataFrame, options: Options) -> Column |
             f"{listing([*cells]) or 'it has none'}."
         )
     if len(cells.columns):
-        table.notes.append(f"Set aside the annotations {listing([*cells])} (see data.label).")
+        table.notes.append(Note(f"Set aside the annotations {listing([*cells])} (see data.label)."))
     return None
 
 

@@ -17,6 +17,7 @@ from rankwise.data.files.reading.header import Line
 from rankwise.data.files.reading.limits import MAX_BYTES, check_limit
 from rankwise.data.files.reading.spelling import NAME_THE_MARK, is_number
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, shareable
 
 HEAD_BYTES = 1_000_000
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # a few names cannot tell more apart
@@ -40,7 +41,7 @@ def read_delimited(path: Path, options: Options) -> Table:
     return table
 
 
-def _encoding(path: Path, options: Options) -> tuple[str, list[str]]:
+def _encoding(path: Path, options: Options) -> tuple[str, list[Note]]:
     """Unicode goes before `data.encoding`, as a run's own output is in UTF-8."""
     with _open(path) as raw:
         start = raw.read(HEAD_BYTES)
@@ -51,7 +52,7 @@ def _encoding(path: Path, options: Options) -> tuple[str, list[str]]:
     if not found:
         raise InputError(f"{path} is not text. Save it as CSV, or name its data.encoding.")
     guessed = not (unicode or start.isascii())
-    return found, ["Read the text as Windows-1252 (see data.encoding)."] * guessed
+    return found, [shareable("Read the text as Windows-1252 (see data.encoding).")] * guessed
 
 
 def _open(path: Path) -> io.BufferedReader:

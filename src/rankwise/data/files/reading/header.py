@@ -10,6 +10,7 @@ import pandas as pd
 from rankwise.data.files.content import is_whole
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.reading.spelling import is_missing, is_number
+from rankwise.record.notes import Note, quoting, shareable
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 
@@ -28,7 +29,7 @@ class Header:
     width: int
     start: int
     """The number of the first line of samples."""
-    notes: list[str]
+    notes: list[Note]
 
 
 def find_header(lines: list[Line], wanted: bool | None) -> Header:
@@ -51,18 +52,24 @@ def find_header(lines: list[Line], wanted: bool | None) -> Header:
         at, names = first, _as_names(lines[first][1], width)
         if numeric and not wanted:
             notes.append(
-                f"Took line {lines[at][0]} for column names, though it holds numbers "
-                "(data.header=false makes it a sample)."
+                shareable(
+                    f"Took line {lines[at][0]} for column names, though it holds numbers "
+                    "(data.header=false makes it a sample)."
+                )
             )
     start = first if at is None else at + 1
     while start < first and _is_heading(lines[start][1], numeric):
         start += 1
     if skipped := [number for i, (number, _) in enumerate(lines[:start]) if i != at]:
-        notes.append(f"Skipped {counted(len(skipped), 'line')} of headings: {listing(skipped)}.")
+        notes.append(
+            quoting(f"Skipped {counted(len(skipped), 'line')} of headings", listing(skipped))
+        )
     if names is None:
         notes.append(
-            f"Found no header: the samples start at line {lines[start][0]}, and the columns are "
-            "called x1, x2, … (see data.header)."
+            shareable(
+                f"Found no header: the samples start at line {lines[start][0]}, and the columns are "
+                "called x1, x2, … (see data.header)."
+            )
         )
     return Header(names, width, lines[start - 1][0] + 1 if start else 1, notes)
 

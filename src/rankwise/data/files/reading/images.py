@@ -25,6 +25,7 @@ from rankwise.data.files.phrases import counted, listing, natural
 from rankwise.data.files.reading import limits
 from rankwise.data.files.reading.limits import check_limit
 from rankwise.errors import InputError
+from rankwise.record.notes import Note, quoting, shareable
 
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
@@ -108,11 +109,13 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
             pixels[i] = fitted(_planes(image, size, mode, ends, span), size, span)
     notes = [resized_note(list(sizes), size)] if set(sizes) != {size} else []
     for found, what in (
-        (strays, "Ignored {}, hidden or not an image: {}."),
-        (transparent, "Put {} with transparency on white: {}."),
-        (animated, "Took only the first frame of {}: {}."),
+        (strays, "Ignored {}, hidden or not an image"),
+        (transparent, "Put {} with transparency on white"),
+        (animated, "Took only the first frame of {}"),
     ):
-        notes += [what.format(counted(len(found), "file"), listing(found))] if found else []
+        notes += (
+            [quoting(what.format(counted(len(found), "file")), listing(found))] if found else []
+        )
     folders = [PurePosixPath(name).parent.name for name in files]
     classes = ["" if folder.lower() in SPLITS else folder for folder in folders]
     labels = text_column("subfolders", classes) if any(classes) else None
@@ -128,7 +131,7 @@ def _part(name: str) -> int:
 
 def _levels(
     extremes: list[float], unsigned: bool, whole: bool, source: str, options: Options
-) -> tuple[list[float] | None, list[float], list[str]]:
+) -> tuple[list[float] | None, list[float], list[Note]]:
     """The span to store, the values for black and white, and a note on them.
 
     `unsigned` values are stored in 16 bits, and `whole` ones have no fractions.
@@ -155,10 +158,10 @@ def _levels(
         else:
             span = [low, high]
     if span == UNBOUNDED:
-        return span, [0, 1], [f"Kept the values as they are: from {low:.3g} to {high:.3g}."]
+        return span, [0, 1], [Note(f"Kept the values as they are: from {low:.3g} to {high:.3g}.")]
     ends = span or [0, 1 if high <= 1 + 1e-5 else 255]
     note = f"Took pixel value {ends[0]:g} for black and {ends[1]:g} for white."
-    return span, ends, [note] * (ends != [0, 1])
+    return span, ends, [shareable(note)] * (ends != [0, 1])
 
 
 @contextmanager
@@ -289,7 +292,7 @@ def from_pixels(array: np.ndarray, source: str, options: Options) -> Images:
         planes = ((image.astype(np.float64) - black) / (white - black)).astype(np.float32)
         pixels[i] = _clipped(fitted(on_white(planes) if alpha else planes, size, span), span)
     if alpha:
-        notes.append("Took the last channel for opacity, and put the images on white.")
+        notes.append(shareable("Took the last channel for opacity, and put the images on white."))
     if size != original:
         notes.append(resized_note([original], size))
     return Images(
@@ -305,9 +308,9 @@ def _has_channels_last(shape: tuple[int, ...], options: Options) -> bool:
     return first not in (1, 3) and (last <= 4 or (options.pretrained and last < first == middle))
 
 
-def resized_note(sizes: Sequence[Size], size: Size) -> str:
+def resized_note(sizes: Sequence[Size], size: Size) -> Note:
     start = f"{sizes[0][0]} × {sizes[0][1]}" if len(sizes) == 1 else f"{len(sizes):,} sizes"
-    return (
+    return shareable(
         f"Resized the images from {start} to {size[0]} × {size[1]}, cropping about the centre "
         "where the proportions differ (see data.image_size)."
     )

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from rankwise.data.files.content import Column, is_whole
 from rankwise.data.files.phrases import listing, shortened
+from rankwise.record.notes import Note
 
 MISSING = (
     *("", "-", "--", "—", "?", ".", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none"),
@@ -50,7 +51,7 @@ def is_number(cell: str) -> bool:
 
 def parse_columns(
     columns: list[Column], decimal: str | None, point_is_safe: bool = True
-) -> list[str]:
+) -> list[Note]:
     """Fills in `numbers` for each column of text that is at least half numbers; returns notes.
 
     What 1,234 means is settled by its column, else by `decimal`, else by the other columns.
@@ -77,7 +78,11 @@ def parse_columns(
         commas += [column.name] if style == "comma" else []
         _convert(column, cells, style, comma if style == "comma" else point)
     settled = decimal or (shown.pop() if len(shown) == 1 else None)
-    notes = [f"Read decimal commas in {listing(commas)}."] if commas else []
+    notes = (
+        [Note(f"Read decimal commas in {listing(commas)}.", "Read decimal commas.")]
+        if commas
+        else []
+    )
     grouped, assumed = [], []
     for column, cells in doubtful:
         style = settled or "point"
@@ -95,11 +100,14 @@ def parse_columns(
             assumed.append(column.name)
     if assumed:
         notes.append(
-            f"Took the points in {listing(assumed)} for decimal points, though three digits follow "
-            "each. If they separate thousands, set data.decimal=comma."
+            Note(
+                f"Took the points in {listing(assumed)} for decimal points, though three digits follow "
+                "each. If they separate thousands, set data.decimal=comma."
+            )
         )
     if grouped:
-        notes.append(f"Read thousands separators in {listing(grouped)} (see data.decimal).")
+        said = "Read thousands separators"
+        notes.append(Note(f"{said} in {listing(grouped)} (see data.decimal).", f"{said}."))
     return notes
 
 

@@ -14,6 +14,7 @@ from rankwise.data.files.reading.header import Line
 from rankwise.data.files.reading.limits import MAX_WORKBOOK_BYTES, check_limit
 from rankwise.data.files.reading.spelling import is_number
 from rankwise.errors import InputError
+from rankwise.record.notes import shareable
 
 
 def read_workbook(path: Path, options: Options) -> Table:
@@ -33,7 +34,9 @@ def read_workbook(path: Path, options: Options) -> Table:
     lines = [(number, (cells + [""] * (width - len(cells)))[margin:]) for number, cells in lines]
     table = to_table(str(path), lines, len(lines), options)
     if others := [other.title for other in book.worksheets if other is not sheet]:
-        table.notes.append(f"Read sheet {sheet.title}, not {listing(others)} (see data.sheet).")
+        table.notes.append(
+            shareable(f"Read sheet {sheet.title}, not {listing(others)} (see data.sheet).")
+        )
     return table
 
 

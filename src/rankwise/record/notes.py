@@ -1,0 +1,52 @@
+"""Notes for the user, which say for themselves what a shared file may show of them.
+
+The code that writes a note knows whether it quotes the data, so that code decides. Nothing reads a
+note's English to find out.
+"""
+
+from typing import Literal, Self
+
+Kind = Literal["step", "doubt", "classes"]
+"""What a note tells: a step that was taken, a doubt about one, or how the classes are numbered."""
+
+
+class Note(str):
+    """A sentence about the user's data. By default it may quote the data, and is never shared.
+
+    Attributes:
+        shared: What a report or W&B may show in its place, or None for nothing.
+        kind: What the note tells.
+        doubt: For a doubt, its sentence without the opening "Warning: ". Otherwise None.
+    """
+
+    shared: str | None
+    kind: Kind
+    doubt: str | None = None
+
+    def __new__(cls, text: str, shared: str | None = None, kind: Kind = "step") -> Self:
+        note = super().__new__(cls, text)
+        note.shared, note.kind = shared, kind
+        return note
+
+    def prefixed(self, prefix: str) -> "Note":
+        """This note after `prefix`, which must not quote the data."""
+        note = Note(prefix + self, self.shared and prefix + self.shared, self.kind)
+        note.doubt = self.doubt and prefix + self.doubt
+        return note
+
+
+def shareable(text: str) -> Note:
+    """A note that holds only counts, settings and the names of columns, so is shared whole."""
+    return Note(text, text)
+
+
+def quoting(head: str, quoted: str, kind: Kind = "step") -> Note:
+    """The note "HEAD: QUOTED.", which names rows, files or labels. Only "HEAD." is shared."""
+    return Note(f"{head}: {quoted}.", f"{head}.", kind)
+
+
+def doubt(text: str) -> Note:
+    """A shareable note that warns that the data may have been taken for what it is not."""
+    note = Note(f"Warning: {text}", f"Warning: {text}", "doubt")
+    note.doubt = text
+    return note
