@@ -7,9 +7,12 @@ uninterrupted one, and no job depends on the jobs that ran before it in the same
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+
+if TYPE_CHECKING:
+    import torch
 
 
 def derive_seed(seed: int, *purpose: str | int) -> int:
@@ -22,14 +25,18 @@ def numpy_stream(seed: int, *purpose: str | int) -> np.random.Generator:
     return np.random.default_rng(derive_seed(seed, *purpose))
 
 
-def torch_stream(seed: int, *purpose: str | int) -> torch.Generator:
+def torch_stream(seed: int, *purpose: str | int) -> "torch.Generator":
     """A CPU generator, so that every device sees the same numbers."""
+    import torch
+
     return torch.Generator().manual_seed(derive_seed(seed, *purpose))
 
 
 @contextmanager
 def global_stream(seed: int, *purpose: str | int) -> Iterator[None]:
     """Seed torch's global CPU generator, which initialises layers, and restore it afterwards."""
+    import torch
+
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(seed, *purpose))
         yield

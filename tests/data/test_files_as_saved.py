@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from PIL import Image
 
-from rankwise.data.files import Layout, file, from_array, read_rows
+from rankwise.data.files import Layout, read_rows
+from rankwise.data.tensors import file, from_array
 from rankwise.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -113,7 +113,7 @@ def test_the_user_names_the_encoding(tmp_path, encoding, name):
         with pytest.raises(InputError, match=r"data\.encoding"):
             file(0, path, encoding=wrong)
     x = layout.read(path).x
-    assert torch.equal(layout.read(saved(tmp_path, name + CSV[1:])).x, x)
+    assert np.array_equal(layout.read(saved(tmp_path, name + CSV[1:])).x, x)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_folders_give_the_split(tmp_path, held):
 
     def found(split):
         values = (split.x[:, 0, 0, 0] * 255).round().long()
-        assert torch.equal(values % 2, split.y)
+        assert np.array_equal(values % 2, split.y)
         return sorted(values.tolist())
 
     splits = file(0, tmp_path, needs_labels=True)
@@ -158,7 +158,7 @@ def test_folders_give_the_split(tmp_path, held):
     alone = file(0, tmp_path, test_path=tmp_path, needs_labels=True)
     assert found(alone.test) == found(splits.test)
     again = file(0, tmp_path, needs_labels=True, stored=splits.layout)
-    assert torch.equal(again.train.x, splits.train.x)
+    assert np.array_equal(again.train.x, splits.train.x)
     pooled = file(0, tmp_path, needs_labels=True, stored={"span": None, "class_names": ["a", "b"]})
     assert pooled.digest == splits.digest
     assert max(found(pooled.train)) >= 100

@@ -7,7 +7,8 @@ import pytest
 import torch
 from PIL import ExifTags, Image
 
-from rankwise.data.files import Layout, file, from_array
+from rankwise.data.files import Layout
+from rankwise.data.tensors import file, from_array
 from rankwise.errors import InputError
 
 GREY = np.random.default_rng(0).integers(0, 256, (24, 6, 8), dtype=np.uint8)
@@ -40,17 +41,17 @@ def test_modes_and_stray_files_change_nothing(tmp_path):
         assert splits.notes[0] == "24 samples × 48 features (grey images of 6 × 8)"
         assert splits.notes[1].startswith("Ignored 3 files")
         assert splits.digest == expected.digest
-        assert torch.equal(splits.train.x, expected.train.x)
+        assert np.array_equal(splits.train.x, expected.train.x)
     rows = Layout.from_plain(splits.layout).read(folder)
     assert rows.ids[1].tolist()[9:11] == ["img9.png", "img10.png"]
-    assert torch.equal(rows.x, torch.tensor(GREY[:, None]) / 255)
+    assert np.array_equal(rows.x, torch.tensor(GREY[:, None]) / 255)
 
 
 def test_arrays_may_have_their_channels_first_or_last(tmp_path):
     expected = file(0, saved(tmp_path, COLOUR))
     assert expected.shape == (3, 6, 8)
     for values in (COLOUR, COLOUR.transpose(0, 3, 1, 2), COLOUR / 255):
-        assert torch.equal(from_array(values, 0).train.x, expected.train.x)
+        assert np.array_equal(from_array(values, 0).train.x, expected.train.x)
 
 
 def test_mixed_sizes_become_the_commonest_at_most_64_long(tmp_path):
@@ -74,7 +75,7 @@ def test_subfolders_are_classes_and_the_range_is_undone(tmp_path):
     in_order = splits.test.x[splits.stored.test.argsort()]
     np.testing.assert_allclose(in_order[:, 0], GREY[:2] / 127.5 - 1, atol=1e-6)
     np.testing.assert_allclose(layout.restore(in_order)[:, 0], GREY[:2] / 255, atol=1e-6)
-    assert torch.equal(layout.prepare(GREY[:2].reshape(2, -1)), in_order)
+    assert np.array_equal(layout.prepare(GREY[:2].reshape(2, -1)), in_order)
 
 
 def test_an_array_in_other_units_comes_back_in_them():

@@ -9,7 +9,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwise.data.files import Layout, file, from_array, write_table
+from rankwise.data.files import Layout, write_table
+from rankwise.data.tensors import file, from_array
 from rankwise.errors import InputError
 
 
@@ -77,8 +78,8 @@ def test_the_splits_are_disjoint_and_follow_the_seed():
     assert other.digest == splits.digest != from_array(x + 1, 0).digest
     assert not torch.equal(other.train.x, splits.train.x)
     fewer = from_array(x, 0, n_test=5)
-    assert torch.equal(fewer.train.x, splits.train.x)
-    assert torch.equal(fewer.test.x, splits.test.x[:5])
+    assert np.array_equal(fewer.train.x, splits.train.x)
+    assert np.array_equal(fewer.test.x, splits.test.x[:5])
 
 
 @pytest.mark.parametrize("width", [2, 10, 100])
@@ -90,7 +91,7 @@ def test_duplicates_and_far_outliers_are_removed(width):
     )
     dirty = np.concatenate([x, x[:50], far])
     splits = from_array(dirty, 0)
-    assert torch.equal(everything(splits), everything(from_array(x, 0)))
+    assert np.array_equal(everything(splits), everything(from_array(x, 0)))
     assert splits.notes[1].startswith("Removed 50 duplicate rows: rows 1001, 1002")
     assert splits.notes[2] == "Removed 5 far outliers: rows 1051, 1052, 1053, 1054, 1055."
     assert len(everything(from_array(dirty, 0, clean=False))) == 1055
@@ -149,7 +150,7 @@ def test_encoding_matches_by_name_and_keeps_every_row(tmp_path, survey):
     rows = layout.read(tmp_path / "new.csv")
     assert (rows.ids[0], rows.ids[1].tolist()) == ("sample_id", ["0005", "0005", "0002"])
     for values in (survey, survey.to_numpy(), survey[layout.names].to_numpy()):
-        assert torch.equal(layout.prepare(values)[[5, 5, 2]], rows.x)
+        assert np.array_equal(layout.prepare(values)[[5, 5, 2]], rows.x)
     frame = layout.frame(layout.restore(rows.x))
     expected = survey.loc[[5, 5, 2], ["time", "income", "version"]].reset_index(drop=True)
     pd.testing.assert_frame_equal(frame, expected, atol=1e-6)
@@ -200,4 +201,4 @@ def test_whole_labels_keep_their_numbers(tmp_path):
     ):
         assert splits.classes == 12
         for split in (splits.train, splits.test):
-            assert torch.equal(split.y, split.x[:, 0].long())
+            assert np.array_equal(split.y, split.x[:, 0].long())

@@ -12,10 +12,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwise.data.files import file, from_array, read_rows, write_table
+from rankwise.data.files import read_rows, write_table
 from rankwise.data.files.content import text_column
 from rankwise.data.files.reading import delimited, limits
 from rankwise.data.files.reading.spelling import parse_columns
+from rankwise.data.tensors import file, from_array
 from rankwise.errors import InputError
 
 VALUES = (np.random.default_rng(0).normal(size=(40, 3)) * 2000).round(2)

@@ -10,7 +10,8 @@ import scipy.sparse
 import torch
 from scipy.spatial.distance import cdist
 
-from rankwise.data.files import Layout, file, from_array
+from rankwise.data.files import Layout
+from rankwise.data.tensors import file, from_array
 from rankwise.errors import InputError
 
 X = np.random.default_rng(0).poisson(2.0, (60, 7)).astype(float)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from torch.utils.data import TensorDataset
 
-from rankwise.data.files import file, from_array
+from rankwise.data.files.facts import Fitted
 from rankwise.data.own import as_splits
-from rankwise.data.splits import Fitted
+from rankwise.data.tensors import file, from_array
 from rankwise.errors import InputError
 from rankwise.record.bracket import Dependence
 from rankwise.record.split import Past

@@ -8,8 +8,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from rankwise.data.files import same_preparation
 from rankwise.data.splits import Splits
+from rankwise.data.tensors import same_preparation
 from rankwise.errors import InputError, RunFailed, as_picklable_error
 from rankwise.models import family_of
 from rankwise.models.parts import build_data

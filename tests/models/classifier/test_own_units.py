@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 import rankwise
-from rankwise.data.files import Layout, from_array
+from rankwise.data.files import Layout
+from rankwise.data.tensors import from_array
 from rankwise.models import views
 from rankwise.models.classifier.prepared import in_own_units
 from rankwise.models.classifier.threats import caption
@@ -52,7 +53,7 @@ def test_the_network_repeats_each_preparation_and_epsilon_has_its_unit(x, option
     data = from_array(x, 0, np.arange(120) % 2, needs_labels=True, **options)
     layout = Layout.from_plain(data.layout)
     prepared = in_own_units(nn.Identity(), layout)(torch.tensor(x).float())
-    torch.testing.assert_close(prepared, layout.prepare(x), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(prepared.numpy(), layout.prepare(x), atol=1e-4, rtol=1e-4)
     assert unit_metrics(data.layout) == {"epsilon_unit": unit}
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 import torch
 
-from rankwise.data.files import Layout, from_array
+from rankwise.data.files import Layout
+from rankwise.data.tensors import from_array
 from rankwise.models.generative.measure import fit_metrics, poor_fit
 from rankwise.models.generative.settings import GenerativeEvaluation
 from rankwise.settings.run import RunSettings

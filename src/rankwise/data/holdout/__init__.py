@@ -19,7 +19,7 @@ from rankwise.data.holdout.drawing import (
 from rankwise.data.holdout.near_copies import cell_hashes, cell_size
 from rankwise.data.holdout.samples import MIN_GROUPS, Samples, joint_hashes, linked
 from rankwise.record.bracket import Dependence
-from rankwise.record.notes import Note, doubt, quoting, shareable
+from rankwise.record.notes import Note, shareable
 from rankwise.record.split import TEST, TRAIN, UNUSED, VALIDATION, Past, StoredSplit
 from rankwise.settings.data import MIN_SPLIT
 
@@ -132,8 +132,8 @@ class _Division:
         name = "test" if role == TEST else "validation"
         self.notes.append(
             shareable(
-                f"Left {counted(int(shared.sum()), 'sample')} out of training, since the {name} split "
-                "has their copies or their IDs."
+                f"Left {counted(int(shared.sum()), 'sample')} out of training, since the {name} "
+                "split has their copies or their IDs."
             )
         )
         given = np.where(shared, UNUSED, given)

@@ -13,7 +13,8 @@ from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates import Certifier
 from rankwise.bounds.failures import failure_reason
 from rankwise.bounds.occam import occam_bound
-from rankwise.data.splits import Fitted, Split, Splits
+from rankwise.data.files.facts import Fitted
+from rankwise.data.splits import Split, Splits
 from rankwise.estimates import group_shares
 from rankwise.models.classifier.attack import build_attack
 from rankwise.nets.coding import decode

@@ -130,5 +130,7 @@ class ClassifierRun(Run):
 
     def predict(self, x: ArrayLike) -> np.ndarray:
         """The number of each sample's class."""
-        batch = self._layout.prepare(x) if self._layout else as_batch(x, self._shape)
+        batch = (
+            torch.from_numpy(self._layout.prepare(x)) if self._layout else as_batch(x, self._shape)
+        )
         return logits_of(self._on_prepared, batch).argmax(1).numpy()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -96,7 +97,9 @@ class GenerativeRun(Run):
         model = self._at(rank)
         if not model.has_encoder:
             raise InputError("WGAN has no encoder. Use a run of lwgan, iwgan or wae.")
-        return model.encode(x if self._layout else as_batch(x, model.shape)).numpy()
+        return model.encode(
+            torch.from_numpy(x) if self._layout else as_batch(x, model.shape)
+        ).numpy()
 
     def _restored(self, x: Tensor) -> np.ndarray:
         return self._layout.restore(x) if self._layout else x.numpy()

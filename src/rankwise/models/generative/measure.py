@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from rankwise.data.splits import MEASURED_VALUES, Splits, as_floats, first_samples, is_image
+from rankwise.data.files.facts import MEASURED_VALUES
+from rankwise.data.splits import Splits, as_floats, first_samples, is_image
 from rankwise.errors import InputError
 from rankwise.metrics import generalization, generative
 from rankwise.metrics.copies import COPY_CHECKS, near_copy_share

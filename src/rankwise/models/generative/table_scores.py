@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from rankwise.data.splits import Records, Splits
+from rankwise.data.files.facts import Records
+from rankwise.data.splits import Splits
 from rankwise.metrics.copies import COPY_CHECKS, near_copy_share
 from rankwise.metrics.tables import Columns, detection_auc, gaussian_copula, prediction_score
 from rankwise.models.generative.sampling import Sampler, numpy_rng
@@ -24,7 +25,8 @@ def table_scores(
     n, rng = max(_length(train), _length(held_out), COPY_CHECKS), numpy_rng(stream)
     drawn = {"": model.rows(n, stream), "_copula": gaussian_copula(train, n, rng)}
     features = np.column_stack([drawn["_copula"][name] for name in model.layout.names])
-    copies = near_copy_share(model.layout.from_numbers(features[:COPY_CHECKS]), data.train.x)
+    prepared = torch.from_numpy(model.layout.from_numbers(features[:COPY_CHECKS]))
+    copies = near_copy_share(prepared, data.train.x)
     metrics: Metrics = {"near_copies_copula": copies}
     if _length(held_out) < FEWEST_ROWS:
         return metrics, []

@@ -28,7 +28,7 @@ from rankwise.data.files.preparing.windows import delayed
 from rankwise.data.files.reading import adopt, as_array, read
 from rankwise.data.files.reading.arrays import label_column
 from rankwise.errors import InputError
-from rankwise.record.files import located
+from rankwise.record.files import resolve_input_path
 from rankwise.record.notes import Note, quoting, shareable
 from rankwise.record.split import TEST, StoredSplit
 
@@ -97,8 +97,8 @@ def prepare_file(
     if not path:
         raise InputError("data=file needs data.path: a table, an array, or a folder of images.")
     chosen = Options(**options)
-    test = located(test_path, root) if test_path else None
-    return _prepare(read(located(path, root), chosen), seed, chosen, test)
+    test = resolve_input_path(test_path, root) if test_path else None
+    return _prepare(read(resolve_input_path(path, root), chosen), seed, chosen, test)
 
 
 def prepare_array(values: Any, seed: int, labels: Any = None, **options: Any) -> PreparedData:

@@ -62,7 +62,7 @@ class Layout:
         return cls(**{**plain, "units": Units(**arrays) if arrays else None})
 
     def to_plain(self) -> dict[str, Any]:
-        """This layout as plain containers and arrays, which `from_plain` reads. Runs store these."""
+        """This layout as the plain containers and arrays that runs store, for `from_plain`."""
         arrays = vars(self.units) if self.units else {}
         units = {key: value for key, value in arrays.items() if value is not None}
         return {**vars(self), "units": units or None}

@@ -27,7 +27,7 @@ from rankwise.data.files.reading.images import UNPACKING_ERRORS, read_folder, re
 from rankwise.data.files.reading.limits import MAX_BYTES, check_limit, check_table
 from rankwise.data.files.reading.workbook import read_workbook
 from rankwise.errors import InputError
-from rankwise.record.notes import Note, doubt, quoting, shareable
+from rankwise.record.notes import Note, shareable
 
 TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
 PACKED_TEXT = tuple(f"{suffix}.gz" for suffix in TEXT)

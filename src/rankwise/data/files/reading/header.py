@@ -67,8 +67,8 @@ def find_header(lines: list[Line], wanted: bool | None) -> Header:
     if names is None:
         notes.append(
             shareable(
-                f"Found no header: the samples start at line {lines[start][0]}, and the columns are "
-                "called x1, x2, … (see data.header)."
+                f"Found no header: the samples start at line {lines[start][0]}, and the columns "
+                "are called x1, x2, … (see data.header)."
             )
         )
     return Header(names, width, lines[start - 1][0] + 1 if start else 1, notes)

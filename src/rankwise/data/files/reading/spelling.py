@@ -101,8 +101,8 @@ def parse_columns(
     if assumed:
         notes.append(
             Note(
-                f"Took the points in {listing(assumed)} for decimal points, though three digits follow "
-                "each. If they separate thousands, set data.decimal=comma."
+                f"Took the points in {listing(assumed)} for decimal points, though three digits "
+                "follow each. If they separate thousands, set data.decimal=comma."
             )
         )
     if grouped:

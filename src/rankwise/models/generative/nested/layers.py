@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.modules import batch_size
-from rankwise.data.splits import MEASURED_VALUES
+from rankwise.data.files.facts import MEASURED_VALUES
 from rankwise.dimension import Reading
 from rankwise.errors import InputError
 from rankwise.ops.modes import evaluating

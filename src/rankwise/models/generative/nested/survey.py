@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from rankwise.data.files.facts import MEASURED_VALUES, Origin
 from rankwise.data.files.phrases import listing, natural
-from rankwise.data.splits import MEASURED_VALUES, Origin, Splits, as_floats
+from rankwise.data.splits import Splits, as_floats
 from rankwise.dimension import MAX_SAMPLES, Reading
 from rankwise.dimension.classical import MAX_POINTS, classical_estimates
 from rankwise.errors import InputError

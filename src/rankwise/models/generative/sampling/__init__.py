@@ -42,7 +42,8 @@ class Sampler(LatentModel):
     def sample(self, n: int, stream: torch.Generator, label: str | None = None) -> Tensor:
         if self.layout and "limits" in self.fitted:
             rows = self.rows(n, stream, label)
-            return self.layout.from_numbers(np.column_stack([rows[k] for k in self.layout.names]))
+            features = np.column_stack([rows[name] for name in self.layout.names])
+            return torch.from_numpy(self.layout.from_numbers(features))
         x = self.decode(self.codes(n, stream, label)[0], stream)
         return toned(x, self.fitted["tones"]) if "tones" in self.fitted else x
 

@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from rankwise.data.classes import training_classes
-from rankwise.data.splits import Records, Splits, as_floats, is_image
+from rankwise.data.files.facts import Records
+from rankwise.data.splits import Splits, as_floats, is_image
 from rankwise.metrics.reconstruction import reconstruction_errors
 from rankwise.models.generative.sampling import Sampler, numpy_rng
 from rankwise.models.generative.sampling.columns import fit_columns
