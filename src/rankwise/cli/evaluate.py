@@ -71,7 +71,7 @@ def _evaluate_own(arguments: list[str]) -> None:
 def _print_robustness(folder: RunFolder) -> None:
     from rankwise.models.classifier.robustness import evaluation_table
     from rankwise.report.exports import printed
-    from rankwise.report.runs import read_run
+    from rankwise.report.finding import read_run
 
     run = read_run(folder.path, "", views())
     if "eval_epsilon" in run.metrics:

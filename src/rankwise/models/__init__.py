@@ -15,7 +15,7 @@ from rankwise.settings.model import ModelSettings
 
 if TYPE_CHECKING:
     from rankwise.models.model import BaseModel
-    from rankwise.report.panels import View
+    from rankwise.report.runs import View
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from rankwise.record.files import has_keys, safe_output_path, write_json
 from rankwise.record.result import FORMAT
 from rankwise.report.claims import Claim, judge
 from rankwise.report.exports import as_text, printed
-from rankwise.report.panels import Cell, Spelled, Table, Views
-from rankwise.report.runs import RunRow, aligned, by_view, grouped, spelled, varied_keys
+from rankwise.report.panels import Cell, Spelled, Table
+from rankwise.report.runs import RunRow, Views, aligned, by_view, grouped, spelled, varied_keys
 from rankwise.report.seeds import over_seeds, unaveraged
 from rankwise.report.sweep import left_out, sweep_in
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from rankwise.report.panels import Answer, Panel, Table
+from rankwise.report.finding import FoundRuns
+from rankwise.report.panels import Panel, Table
 from rankwise.report.reproduction import beside_published, experiments, judged, reproduction_file
-from rankwise.report.runs import MALFORMED, STATED, RunRow, spelled, varied_keys
+from rankwise.report.runs import MALFORMED, STATED, Answer, RunRow, spelled, varied_keys
 from rankwise.report.seeds import seed_table
-from rankwise.report.survey import Survey
 
 T = TypeVar("T")
 
@@ -33,10 +33,10 @@ class Review:
         return [panel for panel in (self.answer.table, *self.panels) if isinstance(panel, Table)]
 
 
-def reviews(surveyed: Survey) -> list[Review]:
+def reviews(everything: FoundRuns) -> list[Review]:
     found: list[Review] = []
-    for folder in dict.fromkeys(run.name.rpartition("/")[0] for run in surveyed.runs):
-        sweep = surveyed.directly_in(folder)
+    for folder in dict.fromkeys(run.name.rpartition("/")[0] for run in everything.runs):
+        sweep = everything.directly_in(folder)
         kinds = dict.fromkeys(run.view.kind for run in sweep.runs if run.status == "finished")
         for number, kind in enumerate(filter(None, kinds)):
             planned = [run for run in sweep.runs if run.view.kind == kind]
@@ -109,7 +109,7 @@ def _merged(runs: Sequence[RunRow]) -> list[str]:
     ]
 
 
-def _add_reproduction(review: Review, sweep: Survey) -> None:
+def _add_reproduction(review: Review, sweep: FoundRuns) -> None:
     if not (path := reproduction_file(sweep.root)).is_file():
         return
     stored = json.loads(path.read_bytes())

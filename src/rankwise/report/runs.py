@@ -3,31 +3,96 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import PATHS, Config, flatten, identity
-from rankwise.record.result import Result, Status, data_label
+from rankwise.record.identity import PATHS, Config
 from rankwise.report.numbers import in_255ths
-from rankwise.report.panels import Cell, Spelled, View, Views
+from rankwise.report.panels import Cell, Panel, Spelled, Table
 from rankwise.settings.fields import override_key
-from rankwise.sharing import SUMMARY_FIGURES, withholds_records
+from rankwise.sharing import SUMMARY_FIGURES
 from rankwise.sharing.previews import shared_preview
-from rankwise.sharing.text import shared_error, shared_notes, shared_warning
+from rankwise.sharing.text import shared_warning
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, csv.Error)
 """What reading a damaged record can raise."""
-
-UNKNOWN = View()
 
 CHOICES = ("data", "model", "attack", "size")
 FILES = (*PATHS, "init_from")
 """Settings that name a file. Each has its digest under `source.`."""
 STATED = (*CHOICES, "attack.epsilon", *FILES)
 """A reader must be told these, even where nobody typed them."""
+
+
+Runs = Sequence["RunRow"]
+Keys = Sequence[str]
+"""The settings that differ between some runs."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    lines: list[str] = field(default_factory=list)
+    """Headlines. An indented line is evidence for the one above it."""
+    table: Table | None = None
+    runs: list["RunRow"] | None = None
+    """The runs that the answer rests on, if not all."""
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    """Where a sweep is, and the state of each of its runs that did not finish, by name."""
+
+    root: Path
+    unfinished: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """How one family of models is shown. The defaults are for a family that is not known."""
+
+    kind: str = ""
+    """Runs of one kind are reviewed together, by the first one's view."""
+    shown: Mapping[str, str] = field(default_factory=dict)
+    """The metrics that tables show, and their headings."""
+    curve: str = ""
+    """The column of `metrics.csv` that is drawn first."""
+    lines: Callable[[Mapping[str, Any]], list[str]] = lambda _: []
+    """What ends a run, from its metrics. The first line is the answer, and the rest is evidence."""
+    answer: Callable[[Runs, Keys], Answer] = lambda *_: Answer()
+    panels: Callable[[Runs, Keys], list[Panel]] = lambda *_: []
+    run_panels: Callable[["RunRow", Mapping[str, Any]], list[Panel]] = lambda *_: []
+    """For one run, from its `RunRow.preview`."""
+    caption: Callable[[Runs], str] = lambda _: ""
+    """What a reader of a table of these runs must know, such as the threat model."""
+    finding: Callable[[Runs, Keys], Answer] = lambda *_: Answer()
+    evidence: Callable[[Runs, Keys], list[Panel]] = lambda *_: []
+    """These two are the family's own part of an `answer` and `panels` that it shares."""
+    conclude: Callable[[Runs, Keys, SweepFolder], list[str]] = lambda *_: []
+    """What a sweep prints after its table. It may also write into the sweep's folder."""
+    judged: Callable[[Runs, Keys], Runs] = lambda runs, _: runs
+    """Those of an experiment's runs by which its claims are judged."""
+    legend: str = ""
+    """What the page adds to `lines`, for a reader who has not seen the manual."""
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The values that metrics can take, by a pattern for their names. Intervals are cut there."""
+    outwards: Mapping[str, Callable[[float], float]] = field(default_factory=dict)
+    """How to round each metric that is a proved limit, so that the shown figure holds too."""
+    optional: tuple[str, ...] = ()
+    """The metrics whose null means that there is none. Any other null is an infinite value."""
+    summarised: bool = True
+    """Whether the review adds a table of `shown` over seeds."""
+
+    def summary(self, metrics: Mapping[str, Any], warnings: Sequence[str]) -> list[str]:
+        return self.lines(metrics) + [f"Warning: {text}" for text in warnings]
+
+
+Views = Mapping[str, View]
+"""By `model.family`."""
+
+UNKNOWN = View()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,62 +155,14 @@ class RunRow:
                 self,
                 config=each["config"],
                 metrics=each["metrics"],
-                warnings=_warnings(each["warnings"], self.withholds_records),
+                warnings=readable_warnings(each["warnings"], self.withholds_records),
             )
             for each in self.folder.read_evaluations()
         ]
 
 
-def _warnings(stored: Iterable[object], withheld: bool) -> list[str]:
+def readable_warnings(stored: Iterable[object], withheld: bool) -> list[str]:
     return [shared_warning(text) if withheld else text for text in map(str, stored)]
-
-
-def read_run(path: Path, name: str, views: Views) -> RunRow:
-    return as_row(RunFolder(path).read_result(), path, name, views)
-
-
-def as_row(
-    result: Result, path: Path, name: str, views: Views, show_data: bool | None = None
-) -> RunRow:
-    """Raises one of `MALFORMED` for a damaged record. `show_data` overrides the run's setting."""
-    settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
-    flat = flatten(result.config)
-    for key in filter(flat.get, PATHS):  # a reader knows a file by its name, and not its digest
-        settings[key] = flat[key]
-        settings[f"source.{key}"] = settings.pop(f"source.{key.replace('.', '_')}", None)
-    settings["data"] = data_label(result)
-    if result.parent:
-        settings["init_from"] = result.parent["path"]
-        settings["source.init_from"] = result.parent["weights_sha256"][:16]
-    elif flat.get("init_from"):
-        settings["init_from"] = flat["init_from"]
-    settings |= {"seed": int(settings["seed"]), **{key: str(settings[key]) for key in CHOICES}}
-    if result.status not in get_args(Status):
-        raise ValueError(f"there is no status {result.status}")
-    withheld = withholds_records(result, show_data)
-    error, notes = result.error and str(result.error), list(map(str, result.notes))
-    if withheld:
-        error, notes = error and shared_error(error), shared_notes(notes)
-    return RunRow(
-        name,
-        "killed"
-        if result.status == "running" and RunFolder(path).is_abandoned()
-        else result.status,
-        family := str(result.config["model"]["family"]),
-        settings,
-        dict(result.metrics),
-        _warnings(result.warnings, withheld),
-        result.config,
-        path,
-        str(result.id),
-        int(result.step),
-        error,
-        tuple(notes),
-        views.get(family, UNKNOWN),
-        str(result.environment.get("working_folder", "")),
-        str(result.data_digest),
-        withholds_records=withheld,
-    )
 
 
 def unequal_keys(runs: Sequence[RunRow]) -> list[str]:

@@ -10,15 +10,23 @@ from typing import Any
 from rankwise.errors import InputError, write_error
 from rankwise.record.files import escape_formula, safe_output_path, write_text
 from rankwise.report.exports import as_text
-from rankwise.report.panels import Views
-from rankwise.report.runs import RunRow, aligned, by_view, grouped, spelled, varied_keys
+from rankwise.report.finding import FoundRuns, find_runs
+from rankwise.report.runs import (
+    RunRow,
+    SweepFolder,
+    Views,
+    aligned,
+    by_view,
+    grouped,
+    spelled,
+    varied_keys,
+)
 from rankwise.report.seeds import over_seeds, unaveraged
-from rankwise.report.survey import Survey, survey
 
 
-def sweep_in(folder: Path, views: Views) -> Survey:
+def sweep_in(folder: Path, views: Views) -> FoundRuns:
     """With the runs' notes in full, since they go to the terminal and into no file."""
-    found = survey(folder, views, show_data=True).directly_in("")
+    found = find_runs(folder, views, show_data=True).directly_in("")
     if not found.runs or found.runs[0].path == folder:
         raise InputError(f"{folder} holds no runs. Name the folder of a sweep.")
     return found
@@ -38,13 +46,13 @@ def summarize(folder: Path, views: Views) -> list[str]:
             path := safe_output_path(folder / "summary.csv", _is_summary), _csv(groups, keys)
         )
         for view, own in by_view(runs).items():
-            lines += view.conclude(own, keys, found)
+            lines += view.conclude(own, keys, SweepFolder(found.root, found.unfinished()))
     except OSError as error:
         raise write_error(folder, error, "Use a copy of it.") from None
     return [*lines, *left_out(found), f"Summary: {path}"]
 
 
-def left_out(found: Survey) -> list[str]:
+def left_out(found: FoundRuns) -> list[str]:
     names = [f"{name} ({state})" for name, state in found.states().items() if state != "finished"]
     lines = [f"Provisional: {found.shortfall()}."] if found.unfinished() else []
     return lines + [f"Left out: {', '.join(names)}"] * bool(names)

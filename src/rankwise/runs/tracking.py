@@ -22,9 +22,8 @@ from rankwise.models import views
 from rankwise.record.folder import Row, RunFolder
 from rankwise.record.identity import Config
 from rankwise.record.result import Result
+from rankwise.report.finding import as_row, find_runs
 from rankwise.report.review import Review, reviews
-from rankwise.report.runs import as_row
-from rankwise.report.survey import survey
 from rankwise.sharing.paths import without_paths
 
 log = logging.getLogger(__name__)
@@ -239,7 +238,7 @@ class Tracker:
 
 def log_summary(folder: Path, logger: Config, sweep: str | None) -> None:
     """Give W&B the answer, tables and plots of the sweep in `folder`, as a run of their own."""
-    found = survey(folder, views())
+    found = find_runs(folder, views())
     if not (runs := [run for run in found.runs if run.id]):
         return
     if not (kept := folder / SUMMARY_ID).is_file():

@@ -13,7 +13,7 @@ from rankwise.models import views
 from rankwise.models.classifier.prepared import in_own_units
 from rankwise.models.classifier.threats import caption
 from rankwise.models.classifier.units import epsilon_unit, unit_metrics
-from rankwise.report.runs import read_run
+from rankwise.report.finding import read_run
 from support import TINY_CLASSIFIER, without
 
 RNG = np.random.default_rng(0)

@@ -65,7 +65,7 @@ class Column:
 
 
 @dataclass
-class Table:
+class RawTable:
     source: str
     columns: list[Column]
     rows: int
@@ -158,7 +158,7 @@ class Table:
 
 
 @dataclass
-class Images:
+class RawImages:
     """`pixels` has shape (n, channels, rows, columns), in fp32 and in [0, 1]."""
 
     source: str

@@ -11,8 +11,8 @@ from rankwise.models.classifier.lines import closing_lines
 from rankwise.models.classifier.threats import caption, limits_caption
 from rankwise.report import plots
 from rankwise.report.numbers import spelled_size
-from rankwise.report.panels import Answer, Cell, Panel, Plot, Table, View
-from rankwise.report.runs import RunRow, grouped, label
+from rankwise.report.panels import Cell, Panel, Plot, Table
+from rankwise.report.runs import Answer, RunRow, View, grouped, label
 from rankwise.report.seeds import against, estimate, interval_method, seed_table
 
 EPSILON = "attack.epsilon"

@@ -9,8 +9,8 @@ from typing import Any
 
 from rankwise.models.generative.sample_panels import code_panels, sample_panels, table_panels
 from rankwise.report.numbers import Metrics, with_interval
-from rankwise.report.panels import Answer, Cell, Panel, Table, View
-from rankwise.report.runs import MALFORMED, RunRow, by_view, grouped, label
+from rankwise.report.panels import Cell, Panel, Table
+from rankwise.report.runs import MALFORMED, Answer, RunRow, View, by_view, grouped, label
 from rankwise.report.seeds import estimate, interval_method, metric_cell, seed_table, spans
 
 SHOWN = {

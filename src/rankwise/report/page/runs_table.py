@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from rankwise.report.command import repeat_command
+from rankwise.report.finding import FoundRuns
 from rankwise.report.panels import Cell, Panel, Picture, Table
 from rankwise.report.review import about, explained_lines
 from rankwise.report.runs import (
@@ -19,7 +20,6 @@ from rankwise.report.runs import (
     varied_keys,
 )
 from rankwise.report.seeds import spans, unaveraged
-from rankwise.report.survey import Survey
 
 MEASURED = ("finished", "repeat")
 CURVE_POINTS = 120
@@ -34,7 +34,7 @@ WITHHELD = (
 )
 
 
-def runs_table(found: Survey) -> Table:
+def runs_table(found: FoundRuns) -> Table:
     """The readable runs in their order, and then the damaged ones."""
     runs = found.runs
     keys = varied_keys(runs)

@@ -19,10 +19,11 @@ from rankwise.estimates import Estimate
 from rankwise.record.files import make_subfolder, nonfinite_to_none, safe_output_path, write_text
 from rankwise.report import plots
 from rankwise.report.exports import as_text, is_csv_export, is_latex_export, to_csv, to_latex
+from rankwise.report.finding import FoundRuns, find_runs
 from rankwise.report.page.runs_table import Details, reason, runs_table
-from rankwise.report.panels import Panel, Spelled, Table, Views
+from rankwise.report.panels import Panel, Spelled, Table
 from rankwise.report.review import Review, reviews
-from rankwise.report.survey import Survey, survey
+from rankwise.report.runs import Views
 
 FIRST_CURVES = 20
 """Runs whose curves are drawn before the reader chooses any, at most."""
@@ -39,7 +40,7 @@ def write_report(
 
     `show_data` overrides each run's own setting.
     """
-    found = survey(folder, views, show_data)
+    found = find_runs(folder, views, show_data)
     page = _Page(folder.resolve().name, found)
     output = output or safe_output_path(folder / "report.html", _is_report)
     files = {output: page.render()}
@@ -69,7 +70,7 @@ def _file_name(title: str) -> str:
 
 
 class _Page:
-    def __init__(self, title: str, found: Survey) -> None:
+    def __init__(self, title: str, found: FoundRuns) -> None:
         self.title, self.found, self.tables = title, found, dict[str, Table]()
         self.reviews: list[Review] = reviews(found)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rankwise.data.files.content import Images, Table
+from rankwise.data.files.content import RawImages, RawTable
 from rankwise.data.files.facts import Fitted, Origin, Part, Records, groups_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
@@ -123,11 +123,11 @@ def prepare_array(values: Any, seed: int, labels: Any = None, **options: Any) ->
 
 
 def _prepare(
-    content: Table | Images, seed: int, options: Options, test: Path | None
+    content: RawTable | RawImages, seed: int, options: Options, test: Path | None
 ) -> PreparedData:
     """Cleans, splits and scales what was read, and numbers its classes."""
-    n = rows = content.rows if isinstance(content, Table) else len(content.pixels)
-    if isinstance(content, Table):
+    n = rows = content.rows if isinstance(content, RawTable) else len(content.pixels)
+    if isinstance(content, RawTable):
         ids, series = id_columns(content, options), None
         if options.delay:
             source = {"all_names": content.names, "named": content.named}
@@ -193,7 +193,7 @@ def _fitted(layout: Layout, split: StoredSplit) -> Fitted:
     return found
 
 
-def _from_images(images: Images, chosen: Selection, seed: int, test: Path | None) -> Prepared:
+def _from_images(images: RawImages, chosen: Selection, seed: int, test: Path | None) -> Prepared:
     options = chosen.options
     for key in TABLE_KEYS:
         if getattr(options, key) and (key, options.group) != ("group", "none"):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from rankwise.data.files.content import MIN_SAMPLES, Column, Images, Table, blocks
+from rankwise.data.files.content import MIN_SAMPLES, Column, RawImages, RawTable, blocks
 from rankwise.data.files.facts import Fitted, Origin, Records
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
@@ -25,7 +25,7 @@ CLUSTER_ROWS = 15
 class Selection:
     """The samples that are still in use, and what became of the others."""
 
-    def __init__(self, content: Table | Images, n: int, options: Options) -> None:
+    def __init__(self, content: RawTable | RawImages, n: int, options: Options) -> None:
         self.content, self.count, self.options = content, n, options
         self.rows = np.arange(n)
         self.notes = list(content.notes)
@@ -91,7 +91,7 @@ class Selection:
             remedy = "Add samples, or set data.transpose=true if they are its columns."
             if self.dropped:
                 remedy = f"{' '.join(self.dropped)} Add samples, or see data.clean."
-            elif isinstance(self.content, Images):
+            elif isinstance(self.content, RawImages):
                 remedy = "Add images."
             raise InputError(
                 f"{self.content.source} has too few samples: {len(self.rows)}, and at least "

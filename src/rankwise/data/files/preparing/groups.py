@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rankwise.data.files.content import ID_NAME, Column, Table, is_whole
+from rankwise.data.files.content import ID_NAME, Column, RawTable, is_whole
 from rankwise.data.files.options import Options
 from rankwise.data.files.preparing.roles import find_label, spelled_label
 from rankwise.data.holdout.copies import text_hashes
@@ -36,7 +36,7 @@ class Ids:
     """0 if it names individuals, 1 for another ID, and 2 for a counter or a saved index."""
 
 
-def id_columns(table: Table, options: Options) -> list[Ids]:
+def id_columns(table: RawTable, options: Options) -> list[Ids]:
     """The column that `data.group` names or, for a classifier, each that looks like an ID.
 
     Those that repeat are marked as IDs, so that they are no features.
@@ -64,7 +64,7 @@ def id_columns(table: Table, options: Options) -> list[Ids]:
     return columns
 
 
-def grouping(columns: list[Ids], test: Table | None) -> tuple[list[Ids], bool]:
+def grouping(columns: list[Ids], test: RawTable | None) -> tuple[list[Ids], bool]:
     """The columns that group the rows, with the IDs of any `test` file after their own.
 
     They are those of the lowest rank that repeats. Individuals are always among them, since one may

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankwise.data.files.content import ID_NAME, Images, Table
+from rankwise.data.files.content import ID_NAME, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.roles import find_ids, set_aside
@@ -83,12 +83,12 @@ class Layout:
         """Every sample of a file, prepared and in order."""
         return self.rows(self.content(Path(path)))
 
-    def content(self, path: Path) -> Table | Images:
+    def content(self, path: Path) -> RawTable | RawImages:
         return read(path, self._options())
 
-    def windowed(self, content: Table | Images) -> Table | Images:
+    def windowed(self, content: RawTable | RawImages) -> RawTable | RawImages:
         """A further series gets the training one's windows. Windows stay as they are."""
-        if not self.series or isinstance(content, Images):
+        if not self.series or isinstance(content, RawImages):
             return content
         series = dict(self.series)
         length, plain = series.pop("length"), replace(self, constants={}, **series)
@@ -97,12 +97,12 @@ class Layout:
             return content
         return windows(content, plain.match(content), plain.names, length)
 
-    def rows(self, content: Table | Images) -> Rows:
+    def rows(self, content: RawTable | RawImages) -> Rows:
         content = self.windowed(content)
-        if isinstance(content, Table) != self.is_table:
+        if isinstance(content, RawTable) != self.is_table:
             wanted = "a table" if self.is_table else "images"
             raise InputError(f"{content.source} must hold {wanted}, as the training data did.")
-        if isinstance(content, Images):
+        if isinstance(content, RawImages):
             ends = None if self.span == UNBOUNDED else (0, 1)
             x = self.in_range(with_channels(content.pixels, self.shape[0], ends))
             changed = content.pixels.shape[1] != self.shape[0]
@@ -171,7 +171,7 @@ class Layout:
         size = None if self.is_table else self.shape[1:]
         return Options(**{**self.reading, **changes}, image_size=size, follows=True, span=self.span)
 
-    def match(self, table: Table) -> list[int]:
+    def match(self, table: RawTable) -> list[int]:
         """By name where both sides have names, else by position."""
         found = table.find(self.names)
         if table.named and None not in found:
@@ -218,7 +218,7 @@ def read_rows(path: str | PathLike[str]) -> Rows:
         check_real(array, str(path))
         return Rows(array.astype(np.float64))
     table = read(path, Options())
-    if isinstance(table, Images):
+    if isinstance(table, RawImages):
         return Rows(table.pixels, file_ids(table), tuple(table.notes))
     _assume_decimals(table)
     used = [
@@ -241,11 +241,11 @@ def read_rows(path: str | PathLike[str]) -> Rows:
     return Rows(x, find_ids(table, used), tuple(notes))
 
 
-def file_ids(images: Images) -> tuple[str, np.ndarray] | None:
+def file_ids(images: RawImages) -> tuple[str, np.ndarray] | None:
     return ("file", np.array(images.files, object)) if images.files else None
 
 
-def _assume_decimals(table: Table) -> None:
+def _assume_decimals(table: RawTable) -> None:
     """There is no data.decimal to ask for here, so the mark in 1,234 or 1.234 is decimal."""
     for column in table.columns:
         if column.flaw and column.text is not None and NAME_THE_MARK in column.flaw[1]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rankwise.data.files.content import Column, Table
+from rankwise.data.files.content import Column, RawTable
 from rankwise.data.files.facts import Records
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
@@ -19,7 +19,7 @@ MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000, 1000, 1_000_000
 """Of the rows that are kept. They bound the time that fitting the columns' forms takes."""
 
 
-def categorical_columns(table: Table, label: int | None, options: Options) -> list[int]:
+def categorical_columns(table: RawTable, label: int | None, options: Options) -> list[int]:
     """Those that `data.categorical` adds to the generated ones. The label may be a measurement."""
     if options.categorical is None:
         return []
@@ -47,7 +47,7 @@ def categorical_columns(table: Table, label: int | None, options: Options) -> li
 
 
 def written_columns(
-    table: Table, chosen: list[int], label: int | None, options: Options
+    table: RawTable, chosen: list[int], label: int | None, options: Options
 ) -> tuple[dict[str, np.ndarray], list[Note]]:
     """By name: floats for a label that is a measurement, and objects for each category."""
     columns = [(table.columns[i], i == label) for i in sorted(chosen)]
@@ -90,7 +90,7 @@ def keep_records(
 
 
 def own_test_records(
-    layout: Layout, table: Table, records: Records, rows: np.ndarray
+    layout: Layout, table: RawTable, records: Records, rows: np.ndarray
 ) -> dict[str, np.ndarray]:
     """These `rows` of `data.test_path`, in those columns of `records` that it has."""
     known = records.splits[0]

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from rankwise.data.files.content import Column, Table, is_whole
+from rankwise.data.files.content import Column, RawTable, is_whole
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing, natural
 from rankwise.errors import InputError
@@ -27,7 +27,7 @@ MAX_CLASSES = 1000
 UNLABELLED = ("", "NA", "N/A", "n/a", "nan", "NaN", "#N/A", "null", "NULL", "?")
 
 
-def find_ids(table: Table, used: list[int]) -> tuple[str, np.ndarray] | None:
+def find_ids(table: RawTable, used: list[int]) -> tuple[str, np.ndarray] | None:
     """Among the other columns: an ID, else text that differs in every row, else an index."""
     others = table.others(used)
     ids = [column for column in others if column.is_id()]
@@ -42,7 +42,7 @@ def find_ids(table: Table, used: list[int]) -> tuple[str, np.ndarray] | None:
     return None if best is None else (best.name, best.written())
 
 
-def find_label(table: Table, options: Options) -> int | None:
+def find_label(table: RawTable, options: Options) -> int | None:
     """`data.label`, or an obvious name. A column y beside an x, or of fractions, is not one."""
     if table.labels is not None:
         return None
@@ -67,7 +67,7 @@ def find_label(table: Table, options: Options) -> int | None:
 
 
 def choose_features(
-    table: Table, label: int | None, options: Options, categories: Sequence[int] = ()
+    table: RawTable, label: int | None, options: Options, categories: Sequence[int] = ()
 ) -> tuple[list[int], list[Note]]:
     """The positions of the features, and notes that name the columns that nothing will use."""
     excluded = set(table.pick(options.exclude, "exclude"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rankwise.data.files.content import Column, Images, Table
+from rankwise.data.files.content import Column, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted
 from rankwise.data.files.preparing.cleaning import Selection
@@ -26,8 +26,8 @@ from rankwise.record.notes import shareable
 class SecondFile:
     """What `data.test_path` holds."""
 
-    as_read: Table | Images
-    content: Table | Images
+    as_read: RawTable | RawImages
+    content: RawTable | RawImages
     """The same, in windows if the training file is a series."""
     x: np.ndarray
     """Its samples, in the units and columns in which they are compared with the first file's."""
@@ -36,17 +36,17 @@ class SecondFile:
     """The samples that are the test split: all, or of split folders the last."""
 
 
-def given_roles(content: Table | Images, options: Options) -> np.ndarray | None:
+def given_roles(content: RawTable | RawImages, options: Options) -> np.ndarray | None:
     """The split that folders give. A stored run that pooled them has trained on that split."""
     pooled = options.stored and not options.stored.get("split_folders")
-    return None if pooled or isinstance(content, Table) else content.parts
+    return None if pooled or isinstance(content, RawTable) else content.parts
 
 
 def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile:
     """`data.test_path`, in the columns or the image size that `layout` has so far."""
     as_read = layout.content(path)
     content = layout.windowed(as_read)
-    if isinstance(content, Table) and layout.is_table:
+    if isinstance(content, RawTable) and layout.is_table:
         x = content.matrix(layout.match(content))
         convert(x, content, layout.names, layout.transform, layout.range)
     else:
@@ -55,7 +55,7 @@ def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile
     tested = np.arange(len(x)) if given is None else np.flatnonzero(given == given.max())
     if options.needs_labels:
         column = content.labels
-        if column is None and isinstance(content, Table):
+        if column is None and isinstance(content, RawTable):
             column = _test_label(layout, content)
         texts = label_texts(column, content.source, len(x))
         if (unlabelled := texts == "").any():
@@ -74,14 +74,14 @@ def prepared_test(
     chosen.notes.append(shareable(f"Test file: {counted(len(second.tested), 'sample')}."))
     chosen.notes += [note.prefixed("Test file: ") for note in rows.notes]
     chosen.digest.update(repr(None if second.labels is None else second.labels.tolist()).encode())
-    raw = content.matrix(layout.match(content)) if isinstance(content, Table) else content.pixels
+    raw = content.matrix(layout.match(content)) if isinstance(content, RawTable) else content.pixels
     chosen.record(raw, None)
-    if chosen.records and chosen.records.splits and isinstance(content, Table):
+    if chosen.records and chosen.records.splits and isinstance(content, RawTable):
         chosen.records.splits.append(own_test_records(layout, content, chosen.records, part))
     return rows.x[part]
 
 
-def _test_label(layout: Layout, table: Table) -> Column | None:
+def _test_label(layout: Layout, table: RawTable) -> Column | None:
     name = layout.reading["label"]
     by_position = not (table.named and layout.named) and len(table.names) == len(layout.all_names)
     if name in layout.all_names and by_position:

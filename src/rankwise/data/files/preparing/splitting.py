@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankwise.data.files.content import Table, blocks
+from rankwise.data.files.content import RawTable, blocks
 from rankwise.data.files.facts import first_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
@@ -44,7 +44,7 @@ def split_rows(
         if labels is not None and second.labels is not None:
             labels = np.concatenate([labels, second.labels])
         read = _of_both(read, n, second.x)
-    test_table = second.as_read if second and isinstance(second.as_read, Table) else None
+    test_table = second.as_read if second and isinstance(second.as_read, RawTable) else None
     columns, complete = grouping(columns, test_table)
     ids, window = [each.hashes for each in columns], options.delay
     if window:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rankwise.data.files.content import Table, blocks
+from rankwise.data.files.content import RawTable, blocks
 from rankwise.data.files.facts import Fitted
 from rankwise.data.files.preparing.cleaning import Selection, clean, extremes, varying
 from rankwise.data.files.preparing.groups import Ids
@@ -36,7 +36,7 @@ from rankwise.seeding import derive_seed
 
 
 def from_table(
-    table: Table,
+    table: RawTable,
     chosen: Selection,
     seed: int,
     test: Path | None,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rankwise.data.files.content import Table, blocks
+from rankwise.data.files.content import RawTable, blocks
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.preparing.cleaning import centres_and_spreads, extremes, probe
@@ -66,7 +66,9 @@ class Units:
         return (x if self.components is None else x @ self.components) * self.scale + self.centre
 
 
-def convert(x: np.ndarray, table: Table, names: list[str], name: str | None, bounds: Any) -> None:
+def convert(
+    x: np.ndarray, table: RawTable, names: list[str], name: str | None, bounds: Any
+) -> None:
     """Checks `x` against `data.range` and applies the `data.transform` of that name, in place."""
 
     def where(row: int, column: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rankwise.data.files.content import Column, Table
+from rankwise.data.files.content import Column, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.preparing.roles import choose_features, find_label
 from rankwise.data.files.reading.limits import check_table
@@ -15,7 +15,7 @@ def lagged(names: Sequence[str], length: int) -> list[str]:
     return [f"{name} t+{lag}" for lag in range(length) for name in names]
 
 
-def windows(table: Table, used: list[int], names: list[str], length: int) -> Table:
+def windows(table: RawTable, used: list[int], names: list[str], length: int) -> RawTable:
     """Each row of the columns `used` with the rows after it. Other columns keep its own cells."""
     rows = table.rows - length + 1
     if rows < 1:
@@ -26,10 +26,10 @@ def windows(table: Table, used: list[int], names: list[str], length: int) -> Tab
     columns = [_first(column, rows) for column in table.others(used)]
     columns += [Column(*pair) for pair in zip(lagged(names, length), values, strict=True)]
     labels = table.labels and _first(table.labels, rows)
-    return Table(table.source, columns, rows, True, table.notes, table.lines, labels)
+    return RawTable(table.source, columns, rows, True, table.notes, table.lines, labels)
 
 
-def delayed(table: Table, options: Options) -> tuple[Table, Options, list[str]]:
+def delayed(table: RawTable, options: Options) -> tuple[RawTable, Options, list[str]]:
     """The windows of the table's features, the options that choose them, and the features."""
     length, label = options.delay or 1, find_label(table, options)
     used, notes = choose_features(table, label, options)

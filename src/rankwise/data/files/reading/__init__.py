@@ -1,4 +1,4 @@
-"""From a path, or values in memory, to a `Table` or `Images` with all that it holds."""
+"""From a path, or values in memory, to a `RawTable` or `RawImages` with all that it holds."""
 
 import gzip
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 
-from rankwise.data.files.content import Column, Images, Table, text_column
+from rankwise.data.files.content import Column, RawImages, RawTable, text_column
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.arrays import (
@@ -31,7 +31,7 @@ from rankwise.record.notes import Note, shareable
 
 TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
 PACKED_TEXT = tuple(f"{suffix}.gz" for suffix in TEXT)
-READERS: dict[str, Callable[[Path, Options], Table | Images]] = {
+READERS: dict[str, Callable[[Path, Options], RawTable | RawImages]] = {
     **dict.fromkeys(TEXT, read_delimited),
     **dict.fromkeys((".xlsx", ".xlsm"), read_workbook),
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
@@ -46,7 +46,7 @@ IN_MEMORY = "The input"
 DAMAGE = (*UNPACKING_ERRORS, gzip.BadGzipFile, pa.ArrowException, SyntaxError, KeyError)
 
 
-def read(path: Path, options: Options) -> Table | Images:
+def read(path: Path, options: Options) -> RawTable | RawImages:
     try:
         return _oriented(_read(path, options), options)
     except DAMAGE as error:
@@ -59,10 +59,10 @@ def read(path: Path, options: Options) -> Table | Images:
         ) from None
 
 
-def adopt(values: Any, options: Options, labels: Any = None) -> Table | Images:
+def adopt(values: Any, options: Options, labels: Any = None) -> RawTable | RawImages:
     """What `read` would give for a file of these values."""
     if isinstance(values, pd.DataFrame):
-        content: Table | Images = from_frame(values, IN_MEMORY, options)
+        content: RawTable | RawImages = from_frame(values, IN_MEMORY, options)
     else:
         content = from_values(as_array(values), IN_MEMORY, options)
     if labels is not None:
@@ -83,7 +83,7 @@ def as_array(values: Any) -> np.ndarray:
         raise InputError(f"{IN_MEMORY} is not an array. Make every row the same length.") from None
 
 
-def _read(path: Path, options: Options) -> Table | Images:
+def _read(path: Path, options: Options) -> RawTable | RawImages:
     if path.is_dir():
         return read_folder(path, options)
     suffix = path.suffix.lower()
@@ -96,13 +96,13 @@ def _read(path: Path, options: Options) -> Table | Images:
     )
 
 
-def _oriented(content: Table | Images, options: Options) -> Table | Images:
-    if isinstance(content, Table) and not (content.rows and content.columns):
+def _oriented(content: RawTable | RawImages, options: Options) -> RawTable | RawImages:
+    if isinstance(content, RawTable) and not (content.rows and content.columns):
         raise InputError(f"{content.source} is empty: it has no rows of numbers.")
-    return _transposed(content) if options.transpose and isinstance(content, Table) else content
+    return _transposed(content) if options.transpose and isinstance(content, RawTable) else content
 
 
-def _transposed(table: Table) -> Table:
+def _transposed(table: RawTable) -> RawTable:
     """The first text or ID column names the features, and the header names the samples."""
     aside = [column.numbers is None or column.is_id() for column in table.columns]
     samples = [i for i, is_aside in enumerate(aside) if not is_aside]
@@ -117,6 +117,6 @@ def _transposed(table: Table) -> Table:
     if words[1:]:
         notes.append(Note(f"Set aside before transposing: {listing([c.name for c in words[1:]])}."))
     corner = words[0].name if words else ""
-    return Table(
+    return RawTable(
         table.source, columns, len(samples), bool(words), notes, None, table.labels, corner
     )

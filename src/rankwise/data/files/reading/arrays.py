@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import scipy.sparse
 
-from rankwise.data.files.content import Column, Images, Table
+from rankwise.data.files.content import Column, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.images import from_pixels
@@ -30,7 +30,7 @@ def load_npy(path: Path) -> np.ndarray:
         return _load(file, str(path))
 
 
-def read_npz(path: Path, options: Options) -> Table | Images:
+def read_npz(path: Path, options: Options) -> RawTable | RawImages:
     with zipfile.ZipFile(path) as archive:
         members = {
             member.filename.removesuffix(".npy"): member
@@ -51,7 +51,7 @@ def read_npz(path: Path, options: Options) -> Table | Images:
 
 def from_named(
     path: Path, names: list[str], load: Callable[[str], np.ndarray], options: Options
-) -> Table | Images:
+) -> RawTable | RawImages:
     """The samples and any labels among a file's several arrays."""
     name, label = _choose(path, names, options)
     content = from_values(load(name), str(path), options)
@@ -64,7 +64,7 @@ def from_named(
     return content
 
 
-def from_values(array: np.ndarray, source: str, options: Options) -> Table | Images:
+def from_values(array: np.ndarray, source: str, options: Options) -> RawTable | RawImages:
     """One or two axes make a table, and three or four make images."""
     if array.dtype.names and array.ndim == 1:
         return from_frame(pd.DataFrame(array), source, options)
@@ -84,7 +84,7 @@ def from_values(array: np.ndarray, source: str, options: Options) -> Table | Ima
     array = array.reshape(len(array), -1)
     check_table(source, *array.shape)
     array = array.astype(np.uint8) if array.dtype.kind == "b" else array
-    return Table(source, [Column("", values) for values in array.T], len(array), named=False)
+    return RawTable(source, [Column("", values) for values in array.T], len(array), named=False)
 
 
 def check_real(array: np.ndarray, source: str) -> None:
@@ -146,7 +146,7 @@ def _load(file: IO[bytes], source: str) -> np.ndarray:
         ) from None
 
 
-def read_parquet(path: Path, options: Options) -> Table:
+def read_parquet(path: Path, options: Options) -> RawTable:
     with pyarrow.parquet.ParquetFile(path) as file:
         about = file.metadata
         check_table(path, about.num_rows, about.num_columns)
@@ -159,7 +159,7 @@ def read_parquet(path: Path, options: Options) -> Table:
     return from_frame(frame, str(path), options)
 
 
-def from_frame(frame: pd.DataFrame, source: str, options: Options) -> Table:
+def from_frame(frame: pd.DataFrame, source: str, options: Options) -> RawTable:
     """An index other than pandas' default becomes an ID column."""
     check_table(source, *frame.shape)
     columns = [typed_column(_name(name), series) for name, series in frame.items()]
@@ -167,7 +167,7 @@ def from_frame(frame: pd.DataFrame, source: str, options: Options) -> Table:
         index = typed_column(str(frame.index.name or "index"), frame.index.to_series())
         index.is_index = True
         columns.insert(0, index)
-    table = Table(source, columns, len(frame), named=True)
+    table = RawTable(source, columns, len(frame), named=True)
     table.notes += parse_columns(columns, options.decimal)
     return table
 

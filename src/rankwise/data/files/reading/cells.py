@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from rankwise.data.files.content import BLOCK_CELLS, Column, Table
+from rankwise.data.files.content import BLOCK_CELLS, Column, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.reading.header import PROBED_COLUMNS, Header, Line, find_header, is_remark
@@ -28,7 +28,7 @@ STATISTIC = re.compile(
 
 def to_table(
     source: str, lines: Iterable[Line], count: int, options: Options, point_is_safe: bool = True
-) -> Table:
+) -> RawTable:
     """Finds the header, drops the footer, and reads the numbers. `count` counts the lines."""
     rest = _stripped(lines)
     head = _first_lines(source, rest)
@@ -63,7 +63,7 @@ def _first_lines(source: str, lines: Iterator[Line]) -> list[Line]:
     return head
 
 
-def _gather(source: str, lines: Iterable[Line], header: Header) -> Table:
+def _gather(source: str, lines: Iterable[Line], header: Header) -> RawTable:
     """Every line from the first sample on, as text. Remarks and footnotes are skipped."""
     width = header.width
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
@@ -105,7 +105,7 @@ def _gather(source: str, lines: Iterable[Line], header: Header) -> Table:
         )
     names = header.names or [""] * width
     columns = [Column(names[i], text=pa.chunked_array(chunks[i])) for i in range(width)]
-    return Table(source, columns, len(numbers), bool(header.names), notes, np.array(numbers))
+    return RawTable(source, columns, len(numbers), bool(header.names), notes, np.array(numbers))
 
 
 def _stripped(lines: Iterable[Line]) -> Iterator[Line]:
@@ -114,7 +114,7 @@ def _stripped(lines: Iterable[Line]) -> Iterator[Line]:
             yield number, stripped
 
 
-def _footer(table: Table) -> int:
+def _footer(table: RawTable) -> int:
     """How many last rows are no samples: the first is a statistic or a remark, as most are."""
     texts = [column.text for column in table.columns[:PROBED_COLUMNS] if column.text is not None]
     columns = [text[-HEAD_LINES:].to_pylist() for text in texts]

@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.io
 import scipy.sparse
 
-from rankwise.data.files.content import Column, Images, Table
+from rankwise.data.files.content import Column, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.arrays import from_named, from_values, typed_column
@@ -23,7 +23,7 @@ from rankwise.record.notes import Note, shareable
 UNREADABLE = (ValueError, TypeError, IndexError, scipy.io.matlab.MatReadError)
 
 
-def read_mat(path: Path, options: Options) -> Table | Images:
+def read_mat(path: Path, options: Options) -> RawTable | RawImages:
     """From its version 7.3, MATLAB writes HDF5."""
     with _parsing(path), path.open("rb") as file:
         if scipy.io.matlab.matfile_version(file)[0] == 2:
@@ -38,7 +38,7 @@ def read_mat(path: Path, options: Options) -> Table | Images:
         return from_named(path, list(shapes), load, options)
 
 
-def read_hdf5(path: Path, options: Options) -> Table | Images:
+def read_hdf5(path: Path, options: Options) -> RawTable | RawImages:
     h5py = _library("h5py", path, "hdf5")
     with _parsing(path), h5py.File(path, "r") as file:
         found: dict[str, Any] = {}
@@ -58,7 +58,7 @@ def read_hdf5(path: Path, options: Options) -> Table | Images:
         return from_named(path, list(found), load, options)
 
 
-def read_h5ad(path: Path, options: Options) -> Table | Images:
+def read_h5ad(path: Path, options: Options) -> RawTable | RawImages:
     """`data.array` names a layer or an embedding, and `data.label` a column of `obs`."""
     h5py, elements = _library("h5py", path, "anndata"), _library("anndata", path, "anndata").io
     with _parsing(path), h5py.File(path, "r") as file:
@@ -77,18 +77,18 @@ def read_h5ad(path: Path, options: Options) -> Table | Images:
         cells, genes, values = map(elements.read_elem, (file["obs"], file["var"], arrays[name]))
         names = [""] * values.shape[1] if name in file.get("obsm", {}) else genes.index
     content = from_values(_dense(values), str(path), options)
-    assert isinstance(content, Table)
+    assert isinstance(content, RawTable)
     index = typed_column("cell", cells.index.to_series())
     index.is_index = True
     columns = [Column(str(n), c.numbers) for n, c in zip(names, content.columns, strict=True)]
-    table = Table(str(path), [index, *columns], content.rows, named=True)
+    table = RawTable(str(path), [index, *columns], content.rows, named=True)
     table.labels = _annotation(table, cells, options)
     if others := [other for other in arrays if other != name]:
         table.notes.append(shareable(f"Read array {name}, not {listing(others)} (see data.array)."))
     return table
 
 
-def _annotation(table: Table, cells: pd.DataFrame, options: Options) -> Column | None:
+def _annotation(table: RawTable, cells: pd.DataFrame, options: Options) -> Column | None:
     if options.label in cells:
         return typed_column(str(options.label), cells[options.label])
     if options.label is not None and not options.follows:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import chardet
 
-from rankwise.data.files.content import Table
+from rankwise.data.files.content import RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.reading.cells import to_table
 from rankwise.data.files.reading.header import Line
@@ -24,7 +24,7 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # a few names cannot tel
 END = "\0end\0"  # a last line, which an open quote would swallow
 
 
-def read_delimited(path: Path, options: Options) -> Table:
+def read_delimited(path: Path, options: Options) -> RawTable:
     source, lines = str(path), _count_lines(path)
     encoding, notes = _encoding(path, options)
     errors = "strict" if options.encoding else "backslashreplace"

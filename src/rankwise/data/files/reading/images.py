@@ -19,7 +19,7 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from rankwise.data.files.content import Images, is_whole, text_column
+from rankwise.data.files.content import RawImages, is_whole, text_column
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing, natural
 from rankwise.data.files.reading import limits
@@ -43,7 +43,7 @@ UNBOUNDED = [-math.inf, math.inf]
 """The `span` of values that have no black and white, and stay as they are."""
 
 
-def read_folder(path: Path, options: Options) -> Images:
+def read_folder(path: Path, options: Options) -> RawImages:
     names: list[str] = []
     visited = set()
     for folder, inner, files in os.walk(path, followlinks=True):
@@ -54,7 +54,7 @@ def read_folder(path: Path, options: Options) -> Images:
     return _read(str(path), names, lambda name: (path / name).open("rb"), options)
 
 
-def read_zip(path: Path, options: Options) -> Images:
+def read_zip(path: Path, options: Options) -> RawImages:
     with zipfile.ZipFile(path) as archive:
         members = {m.filename.replace("\\", "/"): m for m in archive.infolist() if not m.is_dir()}
         check_limit(path, len(members), limits.MAX_IMAGES, "files")
@@ -70,7 +70,7 @@ def _is_image(name: str) -> bool:
     return not hidden and name.lower().endswith(SUFFIXES)
 
 
-def _read(source: str, names: list[str], opener: Opener, options: Options) -> Images:
+def _read(source: str, names: list[str], opener: Opener, options: Options) -> RawImages:
     files = sorted(filter(_is_image, names), key=natural)
     strays = sorted(set(names) - set(files), key=natural)
     if not files:
@@ -122,7 +122,7 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Im
     parts = np.array([_part(name) for name in files])
     split = parts if len(set(parts) - {-1}) > 1 else None
     pixels = pixels if options.pretrained else grey_if_possible(pixels)
-    return Images(source, pixels, notes + depth, files, labels, span, split)
+    return RawImages(source, pixels, notes + depth, files, labels, span, split)
 
 
 def _part(name: str) -> int:
@@ -268,7 +268,7 @@ def grey_if_possible(pixels: np.ndarray) -> np.ndarray:
     return pixels[:, :1].copy() if grey else pixels
 
 
-def from_pixels(array: np.ndarray, source: str, options: Options) -> Images:
+def from_pixels(array: np.ndarray, source: str, options: Options) -> RawImages:
     if array.ndim == 3:
         array = array[:, None]
     elif _has_channels_last(array.shape, options):
@@ -295,7 +295,7 @@ def from_pixels(array: np.ndarray, source: str, options: Options) -> Images:
         notes.append(shareable("Took the last channel for opacity, and put the images on white."))
     if size != original:
         notes.append(resized_note([original], size))
-    return Images(
+    return RawImages(
         source, pixels if options.pretrained else grey_if_possible(pixels), notes, span=span
     )
 

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from rankwise.data.files.content import Table
+from rankwise.data.files.content import RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.cells import to_table
@@ -17,7 +17,7 @@ from rankwise.errors import InputError
 from rankwise.record.notes import shareable
 
 
-def read_workbook(path: Path, options: Options) -> Table:
+def read_workbook(path: Path, options: Options) -> RawTable:
     import openpyxl  # slow to import
 
     with zipfile.ZipFile(path) as archive:

@@ -15,10 +15,9 @@ from rankwise.models.classifier import view as classifier
 from rankwise.models.classifier.threats import caption, limits_caption
 from rankwise.report import plots
 from rankwise.report.exports import printed
-from rankwise.report.panels import Answer, Cell, Panel, Plot, Table
-from rankwise.report.runs import RunRow, grouped, label
+from rankwise.report.panels import Cell, Panel, Plot, Table
+from rankwise.report.runs import Answer, RunRow, SweepFolder, grouped, label
 from rankwise.report.seeds import against, interval_method, seed_table, spans
-from rankwise.report.survey import Survey
 
 WIDTH = "model.width"
 
@@ -132,7 +131,7 @@ def _medians(runs: Sequence[RunRow], size_axis: dict[str, Any]) -> Plot:
     return Plot("Figure 3b: median ‖K − K₀‖σ against W", figure, text)
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: Survey) -> list[str]:
+def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
     table = correlations(runs, keys)
     return printed(table) if table else []
 

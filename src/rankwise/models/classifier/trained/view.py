@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from rankwise.models.classifier import robustness
 from rankwise.models.classifier.lines import closing_lines, refusal_lines
 from rankwise.models.classifier.threats import limits_caption
-from rankwise.report.panels import Answer, View
-from rankwise.report.runs import RunRow
-from rankwise.report.survey import Survey
+from rankwise.report.runs import Answer, RunRow, SweepFolder, View
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
@@ -15,7 +13,7 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     return Answer(list(refusals), robustness.table(runs, keys))
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: Survey) -> list[str]:
+def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
     return [line.strip() for line in answer(runs, keys).lines]
 
 

@@ -12,8 +12,7 @@ from typing import Any
 
 from rankwise.record.files import has_keys, safe_output_path, write_json
 from rankwise.record.result import FORMAT
-from rankwise.report.runs import RunRow, grouped, spelled
-from rankwise.report.survey import Survey
+from rankwise.report.runs import RunRow, SweepFolder, grouped, spelled
 
 KEY = "model.lambda3"
 
@@ -86,15 +85,13 @@ def selected_runs(runs: Sequence[RunRow], keys: Sequence[str]) -> Sequence[RunRo
     return [run for selection in selections(runs, keys) for run in selection.runs] or runs
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: Survey) -> list[str]:
+def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
     """Write `selection.json`, and return what it says."""
     lines = []
     if chosen := selections(runs, keys):
         content = [_selection_json(selection, keys) for selection in chosen]
         path = safe_output_path(sweep.root / "selection.json", has_keys("format", "selections"))
-        write_json(
-            path, {"format": FORMAT, "selections": content, "unfinished": sweep.unfinished()}
-        )
+        write_json(path, {"format": FORMAT, "selections": content, "unfinished": sweep.unfinished})
     for each in chosen:
         lines += selection_lines(each, keys)
         if warned := [run for run in each.runs if run.warnings]:

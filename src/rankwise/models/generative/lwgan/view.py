@@ -17,8 +17,8 @@ from rankwise.models.generative.rank import CUTOFF
 from rankwise.models.generative.view import SHOWN, dimension_line, fit_lines
 from rankwise.report import plots
 from rankwise.report.numbers import Metrics, abridged
-from rankwise.report.panels import Answer, Panel, Plot
-from rankwise.report.runs import RunRow, grouped, label, spelled
+from rankwise.report.panels import Panel, Plot
+from rankwise.report.runs import Answer, RunRow, grouped, label, spelled
 from rankwise.report.seeds import against, estimate, interval_method
 
 SMALLEST_SHOWN = 1e-10

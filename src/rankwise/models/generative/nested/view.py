@@ -8,8 +8,8 @@ from rankwise.models.generative import view as generative
 from rankwise.models.generative.view import dimension_line, fit_lines
 from rankwise.report import densities, plots
 from rankwise.report.numbers import Metrics
-from rankwise.report.panels import Answer, Cell, Panel, Plot, Spelled, Table
-from rankwise.report.runs import RunRow, grouped, label
+from rankwise.report.panels import Cell, Panel, Plot, Spelled, Table
+from rankwise.report.runs import Answer, RunRow, grouped, label
 
 MAX_CURVES = 14
 MAP_AXES = ("First principal axis", "Second principal axis")

@@ -7,18 +7,30 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import get_args
 
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import fingerprint
+from rankwise.record.identity import PATHS, fingerprint, flatten, identity
 from rankwise.record.jobs import read_jobs
-from rankwise.record.result import Result
-from rankwise.report.panels import Views
-from rankwise.report.runs import FILES, MALFORMED, RunRow, as_row, grouped, varied_keys
+from rankwise.record.result import Result, Status, data_label
+from rankwise.report.runs import (
+    CHOICES,
+    FILES,
+    MALFORMED,
+    UNKNOWN,
+    RunRow,
+    Views,
+    grouped,
+    readable_warnings,
+    varied_keys,
+)
+from rankwise.sharing import withholds_records
+from rankwise.sharing.text import shared_error, shared_notes
 
 
 @dataclass
-class Survey:
+class FoundRuns:
     root: Path
     runs: list[RunRow] = field(default_factory=list)
     """Each is named by its path within the folder. Jobs that are only planned are here too."""
@@ -38,17 +50,17 @@ class Survey:
         kinds = ", ".join(f"{count} {state}" for state, count in counts.items())
         return kinds and f"{counts.total()} of {len(self.states())} runs did not finish ({kinds})"
 
-    def directly_in(self, folder: str) -> "Survey":
-        return Survey(
+    def directly_in(self, folder: str) -> "FoundRuns":
+        return FoundRuns(
             self.root / folder,
             [run for run in self.runs if run.name.rpartition("/")[0] == folder],
             {name: why for name, why in self.damaged.items() if name.rpartition("/")[0] == folder},
         )
 
 
-def survey(root: Path, views: Views, show_data: bool | None = None) -> Survey:
+def find_runs(root: Path, views: Views, show_data: bool | None = None) -> FoundRuns:
     """The runs as they may be shared. `show_data` overrides each run's own setting."""
-    found, remedy = Survey(root), "Name a run, a sweep or a folder of them."
+    found, remedy = FoundRuns(root), "Name a run, a sweep or a folder of them."
     if not root.is_dir():
         state = "is not a folder" if root.exists() else "does not exist"
         raise InputError(f"{root} {state}, so it holds no runs. {remedy}")
@@ -66,6 +78,54 @@ def survey(root: Path, views: Views, show_data: bool | None = None) -> Survey:
         raise InputError(f"{root} holds no runs. {remedy}")
     found.runs = _with_repeats(_with_one_name_a_file(sorted(found.runs, key=_by_name)))
     return found
+
+
+def read_run(path: Path, name: str, views: Views) -> RunRow:
+    return as_row(RunFolder(path).read_result(), path, name, views)
+
+
+def as_row(
+    result: Result, path: Path, name: str, views: Views, show_data: bool | None = None
+) -> RunRow:
+    """Raises one of `MALFORMED` for a damaged record. `show_data` overrides the run's setting."""
+    settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
+    flat = flatten(result.config)
+    for key in filter(flat.get, PATHS):  # a reader knows a file by its name, and not its digest
+        settings[key] = flat[key]
+        settings[f"source.{key}"] = settings.pop(f"source.{key.replace('.', '_')}", None)
+    settings["data"] = data_label(result)
+    if result.parent:
+        settings["init_from"] = result.parent["path"]
+        settings["source.init_from"] = result.parent["weights_sha256"][:16]
+    elif flat.get("init_from"):
+        settings["init_from"] = flat["init_from"]
+    settings |= {"seed": int(settings["seed"]), **{key: str(settings[key]) for key in CHOICES}}
+    if result.status not in get_args(Status):
+        raise ValueError(f"there is no status {result.status}")
+    withheld = withholds_records(result, show_data)
+    error, notes = result.error and str(result.error), list(map(str, result.notes))
+    if withheld:
+        error, notes = error and shared_error(error), shared_notes(notes)
+    return RunRow(
+        name,
+        "killed"
+        if result.status == "running" and RunFolder(path).is_abandoned()
+        else result.status,
+        family := str(result.config["model"]["family"]),
+        settings,
+        dict(result.metrics),
+        readable_warnings(result.warnings, withheld),
+        result.config,
+        path,
+        str(result.id),
+        int(result.step),
+        error,
+        tuple(notes),
+        views.get(family, UNKNOWN),
+        str(result.environment.get("working_folder", "")),
+        str(result.data_digest),
+        withholds_records=withheld,
+    )
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
@@ -92,7 +152,7 @@ def _is_run(path: Path) -> bool:
 
 
 def _add_run(
-    found: Survey, path: Path, name: str, views: Views, show_data: bool | None
+    found: FoundRuns, path: Path, name: str, views: Views, show_data: bool | None
 ) -> Result | None:
     if not RunFolder(path).holds_run():
         found.damaged[name] = "It has no result.json: it is starting, or half-written."
