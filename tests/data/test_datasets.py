@@ -13,7 +13,7 @@ from rankwise.data import own, splits, streamed
 from rankwise.data.augment import crop, flip, training_batch
 from rankwise.data.own import as_splits
 from rankwise.errors import InputError
-from rankwise.models.classifier.algorithm import Classifier
+from rankwise.models.classifier.algorithm import ClassifierTraining
 from rankwise.models.generative.lwgan.model import Lwgan
 from rankwise.seeding import torch_stream
 from support import assert_same_run, checkpoint, interrupting, result, write_mnist
@@ -104,7 +104,9 @@ def test_a_streamed_run_equals_one_in_memory_and_reads_only_chunks(train, monkey
     assert max(sizes) <= (160 if base is POINTS else 18)
 
 
-@pytest.mark.parametrize(("base", "algorithm"), [(CLASSIFIER, Classifier), (GENERATIVE, Lwgan)])
+@pytest.mark.parametrize(
+    ("base", "algorithm"), [(CLASSIFIER, ClassifierTraining), (GENERATIVE, Lwgan)]
+)
 def test_augmentation_and_a_datasets_own_transforms_resume_exactly(train, base, algorithm):
     options = [target("Noisy"), "data.augment=[crop,flip]"]
     with interrupting(algorithm):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rankwise.config.schema import shipped
 from rankwise.data.splits import Split, Splits
-from rankwise.models.generative.screening import copies
+from rankwise.models.generative.screening import near_copy_mask
 from rankwise.record.result import Result
 from rankwise.sharing import withholds_records
 from rankwise.sharing.densities import MIN_ROWS, density
@@ -92,8 +92,8 @@ def test_copies_are_found_in_any_split_mirrored_faded_or_repeated():
     x[:10] = x[0]
     data = Splits(Split(x[:100]), Split(x[100:110]), Split(x[110:120]))
     made = torch.stack([x[0] + 0.01, x[50].flip(-1), 0.25 + x[105] / 2, x[115]])
-    assert copies(made, data).all()
-    assert not copies(x[120:], data).any()
+    assert near_copy_mask(made, data).all()
+    assert not near_copy_mask(x[120:], data).any()
 
 
 def test_texts_lose_what_they_quote_of_the_data():

@@ -6,7 +6,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rankwise.attacks.modules import logits_of
-from rankwise.models.classifier.algorithm import Classifier
+from rankwise.models.classifier.algorithm import ClassifierTraining
 from rankwise.models.classifier.model import Model
 from rankwise.nets import AllConv, ConstrainedMlp, Quantized, SmallCnn
 from rankwise.ops.precision import first_layer_in_fp32, no_tf32
@@ -79,7 +79,7 @@ def test_a_small_attack_survives_bf16_in_any_network():
 
 
 def test_a_users_network_trains_with_its_first_layer_in_fp32(train, monkeypatch):
-    seen, loss = [], Classifier.loss
+    seen, loss = [], ClassifierTraining.loss
 
     def watched(*arguments):
         with LayerTypes() as types:
@@ -87,7 +87,7 @@ def test_a_users_network_trains_with_its_first_layer_in_fp32(train, monkeypatch)
         seen.append(types.seen[-2:])  # the attack's passes come before
         return found
 
-    monkeypatch.setattr(Classifier, "loss", watched)
+    monkeypatch.setattr(ClassifierTraining, "loss", watched)
     own = ["model.net._target_=rankwise.nets.mlp", "model.hidden=[4]", "attack=fgsm", "epochs=1"]
     train("run", *own, "trainer.precision=bf16-mixed", base=without("epochs", base=TINY_CLASSIFIER))
     assert seen
@@ -104,7 +104,7 @@ def test_tf32_is_off_in_fp32_training_and_in_every_measurement(
     train, cli, monkeypatch, precision, in_training
 ):
     seen = {"loss": set(), "measure": set()}
-    for owner, name in ((Classifier, "loss"), (Model, "measure")):
+    for owner, name in ((ClassifierTraining, "loss"), (Model, "measure")):
 
         def watched(*arguments, method=getattr(owner, name), name=name):  # noqa: B008
             seen[name].add(uses_tf32()[0])

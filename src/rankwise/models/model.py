@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 from rankwise.data.splits import Splits
+from rankwise.models.loaded import Run
 from rankwise.models.penalties import build_penalties
 from rankwise.models.training_parts import attach_optimizer
 from rankwise.record.folder import RunFolder
-from rankwise.record.result import Result, data_label
+from rankwise.record.result import Result
 from rankwise.seeding import global_stream
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
@@ -31,11 +32,11 @@ class BaseModel(ABC):
         self.run = run
         self.recorded: Metrics = {}
         """The metrics of a finished run that was opened."""
-        self.facts = self.facts_of(data) if data and not facts else facts or {}
+        self.facts = self.data_facts(data) if data and not facts else facts or {}
         with global_stream(run.seed, "weights"):
             self.nets = self.build(data)
 
-    def facts_of(self, data: Splits) -> Facts:
+    def data_facts(self, data: Splits) -> Facts:
         """What `build` needs to know of the data."""
         return {"shape": list(data.shape), **({"layout": data.layout} if data.layout else {})}
 
@@ -87,21 +88,5 @@ class BaseModel(ABC):
         """Write the run's figures into `folder.figures`."""
 
     @abstractmethod
-    def opened(self, result: Result, path: Path) -> "Run":
+    def opened(self, result: Result, path: Path) -> Run:
         """The object that users get from `rankwise.load`."""
-
-
-class Run:
-    """A finished run, as `rankwise.load` returns it."""
-
-    def __init__(self, model: BaseModel, result: Result, path: Path) -> None:
-        self.path, self.config = path, result.config
-        self.metrics, self.warnings = result.metrics, result.warnings
-        self._data, self._layout = data_label(result), None
-        if stored := model.facts.get("layout"):  # how a user's file was prepared
-            from rankwise.data.files import Layout
-
-            self._layout = Layout.from_plain(stored)
-
-    def __repr__(self) -> str:
-        return f"<{self.config['model']['name']} on {self._data}: {self.path}>"

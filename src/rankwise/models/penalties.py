@@ -60,15 +60,17 @@ class Penalties(nn.Module):
 def build_penalties(run: RunSettings, nets: nn.Module, examples: Mapping[str, Any]) -> Penalties:
     """`examples` has all that a penalty may ask for: the networks, and tensors of two samples."""
     specs = run.model.penalties
-    functions = [_build(name, spec, run, examples) for name, spec in specs.items()]
+    functions = [_build_penalty(name, spec, run, examples) for name, spec in specs.items()]
     with evaluating(nets), torch.random.fork_rng(devices=[]):
         for name, function in zip(specs, functions, strict=True):
-            _try(f"model.penalties.{name}", function, examples)
+            _check_penalty(f"model.penalties.{name}", function, examples)
     networks = {name: net for name, net in examples.items() if isinstance(net, nn.Module)}
     return Penalties(functions, {name: spec["weight"] for name, spec in specs.items()}, networks)
 
 
-def _build(name: str, spec: Any, run: RunSettings, examples: Mapping[str, Any]) -> nn.Module:
+def _build_penalty(
+    name: str, spec: Any, run: RunSettings, examples: Mapping[str, Any]
+) -> nn.Module:
     key = f"model.penalties.{name}"
     if name in OUR_COLUMNS:
         raise InputError(f"{key}: metrics.csv has a column of that name already. Choose another.")
@@ -82,7 +84,7 @@ def _build(name: str, spec: Any, run: RunSettings, examples: Mapping[str, Any]) 
     return function
 
 
-def _try(key: str, penalty: nn.Module, examples: Mapping[str, Any]) -> None:
+def _check_penalty(key: str, penalty: nn.Module, examples: Mapping[str, Any]) -> None:
     try:
         value = penalty(
             **{

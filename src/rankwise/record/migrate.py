@@ -8,8 +8,10 @@ rest were shuffled one by one, whatever belonged together; and a test file kept 
 """
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rankwise.record import units
 from rankwise.record.bracket import Dependence, chooses_by_test_data, without_bracket
 from rankwise.record.identity import Config
 from rankwise.record.result import ADAM, CROSS_ENTROPY
@@ -80,3 +82,18 @@ def migrated_config(config: Config) -> Config:
     if family in ("classifier", "cnn"):
         config.setdefault("loss", dict(CROSS_ENTROPY))
     return config
+
+
+def epsilon_unit(metrics: Mapping[str, Any], config: Config, notes: Sequence[str]) -> str:
+    """The unit of a stored run's ε. Formats 1 and 2 hold it only in their settings and notes.
+
+    It is not added to their metrics, which stay as those runs measured them.
+    """
+    data = config.get("data", {})
+    if "epsilon_unit" in metrics or data.get("_target_") != "rankwise.data.file":
+        return metrics.get("epsilon_unit", units.OWN_UNITS)
+    if any("for black and" in note or note.startswith("Mapped the pixels") for note in notes):
+        return units.mapped_pixel_unit(*data.get("range") or (0, 1))
+    scaled = any(note.startswith("Standardised each column") for note in notes)
+    projected, angles = bool(data.get("pca")), bool(data.get("periodic"))
+    return units.table_unit(data.get("transform"), scaled, projected, angles)

@@ -10,7 +10,8 @@ from pkgutil import resolve_name
 from rankwise.attacks.base import Attack
 from rankwise.errors import InputError
 from rankwise.models import family_of
-from rankwise.models.model import BaseModel, Run
+from rankwise.models.loaded import Run
+from rankwise.models.model import BaseModel
 from rankwise.models.parts import OWN_TARGETS
 from rankwise.models.stored import stored_settings
 from rankwise.processes import make_importable

@@ -10,7 +10,7 @@ from rankwise.attacks.threat import Threat
 from rankwise.data import two_spirals
 from rankwise.data.splits import Split
 from rankwise.metrics.risks import Outcomes, gap_metrics
-from rankwise.models.classifier.bracket import Judge, Judgement
+from rankwise.models.classifier.bracket import RobustnessCheck, Verdicts
 from rankwise.models.classifier.settings import AttackedEvaluation
 from rankwise.ops.convolution import Geometry
 from rankwise.ops.convolution_norm import operator_norm
@@ -23,7 +23,9 @@ INTERVAL = ["loss=interval", "attack=pgd", "attack.steps=2", "attack.epsilon=0.1
 
 def judged(model, data, threat):
     known = torch.zeros(len(data), dtype=torch.bool)
-    return Judge(model, data.x, threat, CHECK)(data, known, torch.Generator().manual_seed(0))
+    return RobustnessCheck(model, data.x, threat, CHECK)(
+        data, known, torch.Generator().manual_seed(0)
+    )
 
 
 @pytest.fixture
@@ -57,15 +59,15 @@ def test_a_run_leads_with_it_and_leaves_the_validation_set_out(cli):
 
 def test_an_unknown_layer_is_named_and_nothing_is_claimed():
     model, x = nn.Sequential(nn.Linear(2, 4), nn.LayerNorm(4)), torch.randn(50, 2)
-    assert "LayerNorm" in Judge(model, x, Threat(1e-6), CHECK).refusal
+    assert "LayerNorm" in RobustnessCheck(model, x, Threat(1e-6), CHECK).refusal
     assert judged(model, Split(x, model(x).argmax(1)), Threat(1e-6)).bracket()["risk_upper"] == 1
 
 
 def test_interval_training_resumes_and_keeps_the_spectral_and_rank_limits(train, digits):
-    from rankwise.models.classifier.small_cnn.model import SmallCnn
+    from rankwise.models.classifier.small_cnn.model import SmallCnnTraining
 
     keys = [*INTERVAL, "model.spectral_norm=true", "model.norm=2", "model.rank=1"]
-    with interrupting(SmallCnn):
+    with interrupting(SmallCnnTraining):
         train("run", *keys, base=digits, expect=130)
     run = train("run", *keys, base=digits)
     assert_same_run(run, train("whole", *keys, base=digits))
@@ -122,9 +124,11 @@ def test_masking_is_suspected_only_where_the_proofs_leave_room(
 ):
     def judging(self, data, wrong, stream):
         none = torch.zeros(len(data), dtype=torch.bool)
-        return Judgement(none, none, torch.arange(len(data)) < undecided)
+        return Verdicts(none, none, torch.arange(len(data)) < undecided)
 
-    monkeypatch.setattr(Judge, "__call__", judging)  # as if no attack had found the wrong ones
+    monkeypatch.setattr(
+        RobustnessCheck, "__call__", judging
+    )  # as if no attack had found the wrong ones
     keys = ["attack=fgsm", "attack.epsilon=50", "data.n_test=1000"]
     warnings = result(train("run", *keys, base=TINY_CLASSIFIER))["warnings"]
     assert any("masked" in text for text in warnings) == warned

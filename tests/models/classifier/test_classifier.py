@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 import rankwise
 from rankwise.data import two_spirals
 from rankwise.models.classifier import measure
-from rankwise.models.classifier.algorithm import Classifier
+from rankwise.models.classifier.algorithm import ClassifierTraining
 from rankwise.models.classifier.attack import attacked_samples
 from rankwise.nets import ConstrainedMlp
 from rankwise.seeding import global_stream, torch_stream
@@ -131,7 +131,7 @@ def test_every_option_changes_the_training(train):
 def test_an_interrupted_run_resumes_exactly(train):
     options = ["attack=pgd", "attack.fraction=0.5", "model.dropout=0.2", "model.rank=[2,3,2,2]"]
     options.append("trainer.check_val_every_n_epoch=2")
-    with interrupting(Classifier):
+    with interrupting(ClassifierTraining):
         assert result(train("run", *options, expect=130))["step"] == 4  # in the second epoch
     assert_same_run(train("run", *options), train("whole", *options))
 

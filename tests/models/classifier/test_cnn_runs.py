@@ -9,7 +9,7 @@ from scipy import stats
 
 import rankwise
 from pages import page_data, panel, rows
-from rankwise.models.classifier.cnn.model import Cnn
+from rankwise.models.classifier.cnn.model import CnnTraining
 from rankwise.nets import AllConv
 from rankwise.seeding import global_stream
 from support import assert_same_run, checkpoint, interrupting, overrides, result, write_mnist
@@ -28,7 +28,7 @@ def base(tmp_path):
 
 
 def test_a_run_keeps_its_initial_weights_through_a_resume(train, base):
-    with interrupting(Cnn):
+    with interrupting(CnnTraining):
         train("run", base=base, expect=130)
     run = train("run", "figures=true", base=base)
     assert_same_run(run, train("whole", base=base))

@@ -11,8 +11,8 @@ from rankwise.attacks.ascent import Fgsm, Pgd
 from rankwise.attacks.threat import Threat
 from rankwise.data.splits import Split
 from rankwise.metrics.risks import outcomes
-from rankwise.models.classifier.algorithm import Classifier
-from rankwise.models.classifier.kernel import Kernel, kernel_outcomes, library
+from rankwise.models.classifier.algorithm import ClassifierTraining
+from rankwise.models.classifier.kernel import KernelTraining, kernel_outcomes, library
 from rankwise.nets import ConstrainedMlp
 from rankwise.record.folder import RunFolder
 from support import TINY_CLASSIFIER, assert_same_run, checkpoint, interrupting, overrides, result
@@ -25,8 +25,10 @@ KERNEL = [*FGSM, "trainer.compile=true"]
 
 @pytest.fixture
 def calls(monkeypatch):
-    found, train = [], Kernel.train
-    monkeypatch.setattr(Kernel, "train", lambda *given: found.append(given[1]) or train(*given))
+    found, train = [], KernelTraining.train_in_c
+    monkeypatch.setattr(
+        KernelTraining, "train_in_c", lambda *given: found.append(given[1]) or train(*given)
+    )
     return found
 
 
@@ -97,7 +99,7 @@ def test_a_run_and_its_evaluation_agree_on_the_fresh_sample(cli, train):
 
 def test_a_stack_equals_its_jobs_and_both_resume_exactly(train, sweep):
     alone = train("alone", "seed=1", base=KERNEL)
-    with interrupting(Classifier):
+    with interrupting(ClassifierTraining):
         train("resumed", "seed=1", base=KERNEL, expect=130)
         sweep("sweep", "seed=0,1", base=KERNEL, expect=130)
     assert_same_run(train("resumed", "seed=1", base=KERNEL), alone)

@@ -10,9 +10,10 @@ import rankwise
 from rankwise.data.files import Layout
 from rankwise.data.tensors import from_array
 from rankwise.models import views
-from rankwise.models.classifier.prepared import in_own_units
+from rankwise.models.classifier.loaded import with_preparation
 from rankwise.models.classifier.threats import caption
-from rankwise.models.classifier.units import epsilon_unit, unit_metrics
+from rankwise.record.migrate import epsilon_unit
+from rankwise.record.units import unit_metrics
 from rankwise.report.finding import read_run
 from support import TINY_CLASSIFIER, without
 
@@ -52,7 +53,7 @@ PREPARATIONS = [
 def test_the_network_repeats_each_preparation_and_epsilon_has_its_unit(x, options, unit):
     data = from_array(x, 0, np.arange(120) % 2, needs_labels=True, **options)
     layout = Layout.from_plain(data.layout)
-    prepared = in_own_units(nn.Identity(), layout)(torch.tensor(x).float())
+    prepared = with_preparation(nn.Identity(), layout)(torch.tensor(x).float())
     torch.testing.assert_close(prepared.numpy(), layout.prepare(x), atol=1e-4, rtol=1e-4)
     assert unit_metrics(data.layout) == {"epsilon_unit": unit}
 

@@ -9,7 +9,7 @@ import torch
 
 from rankwise.data.files import Layout
 from rankwise.data.tensors import from_array
-from rankwise.models.generative.measure import fit_metrics, poor_fit
+from rankwise.models.generative.measure import fit_metrics, poor_fit_warnings
 from rankwise.models.generative.settings import GenerativeEvaluation
 from rankwise.settings.run import RunSettings
 
@@ -32,6 +32,6 @@ def test_a_perfect_generator_gets_no_warning_from_a_few_held_out_patients():
     )
     evaluation = GenerativeEvaluation(samples=50, repeats=1)
     metrics, warnings = fit_metrics(perfect, data, RunSettings(evaluation=evaluation))
-    assert warnings + poor_fit(metrics) == []
+    assert warnings + poor_fit_warnings(metrics) == []
     assert metrics["w1"] == pytest.approx(metrics["w1_floor"], rel=0.2)
     assert 0.8 < metrics["detection_auc"] <= metrics["detection_auc_real"]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rankwise.data import manifolds
-from rankwise.models.generative.lwgan.doubts import doubts
+from rankwise.models.generative.lwgan.doubts import rank_warnings
 from rankwise.models.generative.rank import RankReading, read_rank
 from rankwise.models.generative.unroll import unrolled_scores
 
@@ -44,8 +44,8 @@ GOOD = {
     ],
 )
 def test_each_doubt_has_its_own_warning(change, features, expected):
-    assert doubts(GOOD, features=3) == []
-    (warning,) = doubts({**GOOD, **change}, features)
+    assert rank_warnings(GOOD, features=3) == []
+    (warning,) = rank_warnings({**GOOD, **change}, features)
     assert expected in warning
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 import rankwise
 from rankwise.cli.main import main
 from rankwise.models.generative.sampling.columns import draw_columns, fit_columns
-from rankwise.models.generative.sampling.tones import fit_tones, toned
+from rankwise.models.generative.sampling.tones import apply_tones, fit_tones
 from support import TINY, overrides, result, without
 
 FILE = [*without("data.n_train", "data.n_validation", "data.n_test"), "data=file"]
@@ -184,7 +184,7 @@ def test_no_value_leaves_its_range_whatever_the_guide(values, n, rounded):
 def test_the_tone_curve_undoes_haze_and_keeps_black():
     real = (2 * torch.rand(200, 3, 8, 8, generator=torch.Generator().manual_seed(0)) - 1).clamp(0)
     for generated in (0.1 + 0.5 * real**2, (real - 0.2).clamp(0)):
-        found = toned(generated.clone(), fit_tones(generated, real))
+        found = apply_tones(generated.clone(), fit_tones(generated, real))
         assert (found[real == 0] == 0).all()
         assert (found - real)[real > 0.25].abs().max() < 0.02
 

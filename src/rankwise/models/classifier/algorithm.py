@@ -18,7 +18,6 @@ from rankwise.errors import InputError
 from rankwise.losses.cross_entropy import cross_entropy
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import attacked_samples
-from rankwise.models.classifier.kernel import Kernel, kernel_for, train_alone
 from rankwise.nets import Layered
 from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import first_layer_in_fp32, widen
@@ -29,7 +28,7 @@ from rankwise.training.algorithm import Algorithm, Tensors, Update
 from rankwise.training.loss import Loss
 
 
-def plain(net: nn.Module) -> nn.Module:
+def standard_layers(net: nn.Module) -> nn.Module:
     """Our constrained networks as standard layers, and any other as it is."""
     return net.plain() if isinstance(net, Layered) else net
 
@@ -40,7 +39,7 @@ def _shuffled(samples: int, seed: int, epoch: int) -> Tensor:
     return torch.randperm(samples, generator=torch_stream(seed, "epoch", epoch))
 
 
-class Classifier(Algorithm):
+class ClassifierTraining(Algorithm):
     shown: tuple[str, ...] = ("loss", "error", "validation_error", "adv_validation_error")
 
     def __init__(
@@ -56,7 +55,6 @@ class Classifier(Algorithm):
         """The run's `loss`, unless it is Equation 4.8's."""
         self.measured: Row | None = None
         """The `validation` that a stack or the kernel has measured already."""
-        self.kernel: Kernel | None = None
         self._epoch, self._order = -1, torch.empty(0)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
@@ -73,23 +71,15 @@ class Classifier(Algorithm):
         self.attacked = self.attacked.to(device)
         self.objective = self.objective and self.objective.to(device)
         self.numbers = self.scalars(**self.attack.numbers()) if self.attack else {}
-        self.kernel = kernel_for(self)
-
-    def take_step(self, step: int, engine: Any) -> None:
-        if self.kernel is None:
-            return super().take_step(step, engine)
-        last = self.kernel.last_step(step)
-        train_alone(self.kernel, range(step, last + 1), *engine.trainer.optimizers)
-        self.complete(last)
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         epoch, batches = self.pace.batches(step)
-        rows = [self.order(epoch)[self.part(batch)] for batch in batches]
+        rows = [self.order(epoch)[self.batch_slice(batch)] for batch in batches]
         return self.accumulating(
             Update(0, self.batch(each, stream), self.numbers, self.loss) for each in rows
         )
 
-    def part(self, batch: int) -> slice:
+    def batch_slice(self, batch: int) -> slice:
         return slice(batch * self.run.batch_size, (batch + 1) * self.run.batch_size)
 
     def order(self, epoch: int) -> Tensor:
@@ -185,7 +175,7 @@ class Classifier(Algorithm):
         row = {"validation_error": error_rate(net, data)}
         if self.attack:
             with evaluating(net):
-                net = plain(net)
+                net = standard_layers(net)
             wrong = outcomes(net, data, self.attack, self.validation_stream()).wrong
             row["adv_validation_error"] = wrong.float().mean().item()
         return row

@@ -19,14 +19,14 @@ from rankwise.estimates import group_shares, grouped_risk_limits, risk_limits
 from rankwise.models.classifier.settings import AttackedEvaluation
 
 
-class Judge:
+class RobustnessCheck:
     """Decides, for each sample that it can, whether any attack of one size breaks it."""
 
     def __init__(
         self, model: nn.Module, example: Tensor, threat: Threat, evaluation: AttackedEvaluation
     ) -> None:
         self.model, self.threat = model, threat
-        self.check: Attack = Pgd(threat, evaluation.pgd_steps, restarts=evaluation.pgd_restarts)
+        self.pgd: Attack = Pgd(threat, evaluation.pgd_steps, restarts=evaluation.pgd_restarts)
         self.certifier: Certifier | None = None
         self.refusal: str | None = None
         self.effort = 1.0 if evaluation.effort is None else evaluation.effort
@@ -42,36 +42,38 @@ class Judge:
         except Exception as error:
             self.certifier, self.refusal = None, failure_reason(error)
 
-    def __call__(self, data: Split, wrong: Tensor, stream: torch.Generator) -> "Judgement":
+    def __call__(self, data: Split, wrong: Tensor, stream: torch.Generator) -> "Verdicts":
         """`wrong` marks the samples that are known to be broken."""
         if self.threat.epsilon == 0:
-            return Judgement(wrong, wrong, wrong, data.groups)
-        judged: list[Judgement] = []
+            return Verdicts(wrong, wrong, wrong, data.groups)
+        judged: list[Verdicts] = []
         for part in data.parts(batch_size(data.x)):
             known = wrong[sum(len(each.broken) for each in judged) :][: len(part)]
-            judged.append(self._judge(part.x, part.labels, known, stream, len(part) / len(data)))
+            judged.append(
+                self._check_batch(part.x, part.labels, known, stream, len(part) / len(data))
+            )
         checked, broken, unproved = map(torch.cat, zip(*(each[:3] for each in judged), strict=True))
-        return Judgement(checked, broken, unproved, data.groups)
+        return Verdicts(checked, broken, unproved, data.groups)
 
-    def _judge(
+    def _check_batch(
         self, x: Tensor, y: Tensor, wrong: Tensor, stream: torch.Generator, share: float
-    ) -> "Judgement":
+    ) -> "Verdicts":
         # What is proved quickly needs no attack, and what an attack breaks needs no slow proof.
         margins = -torch.ones(len(x))
         if self.certifier:
             with self._proving():
                 margins = self.certifier.margins(x, y)
-        attacked = run_attack(self.check, self.model, x, y, stream, only=(margins <= 0) & ~wrong)
+        attacked = run_attack(self.pgd, self.model, x, y, stream, only=(margins <= 0) & ~wrong)
         checked = wrong | is_wrong(logits_of(self.model, attacked), y)
         safe, broken = torch.zeros_like(checked), checked
         if self.certifier:
             with self._proving():
                 self.certifier.reset_budget(share * self.effort)
                 safe, broken = self.certifier.settle(x, y, margins, checked)
-        return Judgement(checked, broken, ~safe)
+        return Verdicts(checked, broken, ~safe)
 
 
-class Judgement(NamedTuple):
+class Verdicts(NamedTuple):
     checked: Tensor
     """Broken by the run's attack or by the PGD that checks it."""
     broken: Tensor

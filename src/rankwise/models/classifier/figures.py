@@ -18,8 +18,8 @@ from rankwise.data.splits import Split, Splits, is_image
 from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import build_attack
-from rankwise.models.classifier.bracket import Judge
-from rankwise.models.classifier.units import unit_metrics, unit_suffix
+from rankwise.models.classifier.bracket import RobustnessCheck
+from rankwise.record.units import unit_metrics, unit_suffix
 from rankwise.report.figures import BLUE, GREEN, GREY, ORANGE, image_panels, new_figure, save
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
@@ -81,7 +81,7 @@ def _error_curves(
     fgsm = [outcomes(model, test, Fgsm(threat), stream).wrong for threat in threats]
     quickly = replace(run.evaluation, effort=CURVE_EFFORT)
     judged = [
-        Judge(model, test.x, threat, quickly)(test, known, stream)
+        RobustnessCheck(model, test.x, threat, quickly)(test, known, stream)
         for threat, known in zip(threats, fgsm, strict=True)
     ]
     errors = {"FGSM": fgsm, "PGD": [each.checked for each in judged]}

@@ -1,6 +1,6 @@
 """The closing lines of a classifier's run."""
 
-from rankwise.models.classifier.units import unit_suffix
+from rankwise.record.units import unit_suffix
 from rankwise.report.numbers import (
     Metrics,
     bound_size,

@@ -19,9 +19,9 @@ from rankwise.errors import InputError
 from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import Outcomes, gap_metrics, outcomes
 from rankwise.models.classifier.attack import attacked_samples, build_attack
-from rankwise.models.classifier.bracket import Judge
-from rankwise.models.classifier.units import unit_metrics
+from rankwise.models.classifier.bracket import RobustnessCheck
 from rankwise.record.bracket import without_bracket
+from rankwise.record.units import unit_metrics
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 
@@ -85,14 +85,14 @@ def measure_errors(
         attacked = [split and outcomes(model, split, attack, stream) for split in splits]
     if known:
         clean[2], attacked[2] = known
-    judge = Judge(model, test.x, attack.threat, evaluation)
-    judged = held_out = judge(test, attacked[1].wrong, stream)
+    check = RobustnessCheck(model, test.x, attack.threat, evaluation)
+    verdicts = held_out = check(test, attacked[1].wrong, stream)
     own_stream = torch_stream(run.seed, "bracket", evaluation.seed)
     most = getattr(evaluation, "bracket_samples", None)
     if fresh and len(fresh[:most]) > len(test):
-        held_out = judge(fresh[:most], attacked[2].wrong[:most], own_stream)
+        held_out = check(fresh[:most], attacked[2].wrong[:most], own_stream)
     elif evaluation.split != "test":  # the validation data may have chosen the network
-        held_out = judge(
+        held_out = check(
             data.test, outcomes(model, data.test, attack, own_stream).wrong, own_stream
         )
     groups = None if test.groups is None else test.groups.numpy()
@@ -114,18 +114,18 @@ def measure_errors(
         **gap_metrics(
             *attacked, prefix="adv_", sampled=len(splits[0] or data.train) < len(data.train)
         ),
-        **share_estimate(judged.checked.numpy(), groups).as_metrics("pgd_test_error"),
+        **share_estimate(verdicts.checked.numpy(), groups).as_metrics("pgd_test_error"),
         **held_out.bracket(),
     }
-    if judge.refusal is None:
-        certified = share_estimate(judged.unproved.numpy(), groups)
+    if check.refusal is None:
+        certified = share_estimate(verdicts.unproved.numpy(), groups)
         metrics |= certified.as_metrics("certified_test_error")
     if data.dependence:  # the intervals assume independent samples too
         metrics = {name: value for name, value in metrics.items() if not name.endswith("_interval")}
         metrics = without_bracket(metrics, data.dependence)
-    left = test[~judged.broken & judged.unproved]
+    left = test[~verdicts.broken & verdicts.unproved]
     warnings = _warnings(metrics, test.labels, with_gaps) + _units_warnings(data, attack.threat)
-    warnings += [f"Nothing is proved under attack. {judge.refusal}"] * bool(judge.refusal)
+    warnings += [f"Nothing is proved under attack. {check.refusal}"] * bool(check.refusal)
     if len(left) > FEW_UNDECIDED * len(test):
         warnings += masking_warnings(model, left.x, left.labels, attack.threat)
     return metrics, warnings, stream

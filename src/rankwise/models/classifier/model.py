@@ -4,24 +4,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import nn
 
 from rankwise.attacks.auto_pgd import Apgd
-from rankwise.attacks.modules import logits_of
 from rankwise.data.splits import Splits
 from rankwise.losses import OFFERED
-from rankwise.models.arrays import as_batch
-from rankwise.models.classifier.algorithm import Classifier, plain
+from rankwise.models.classifier.algorithm import ClassifierTraining, standard_layers
 from rankwise.models.classifier.attack import build_attack
-from rankwise.models.classifier.kernel import kernel_outcomes
-from rankwise.models.classifier.prepared import in_own_units
+from rankwise.models.classifier.kernel import KernelTraining, kernel_outcomes
+from rankwise.models.classifier.loaded import ClassifierRun
 from rankwise.models.classifier.preview import preview
-from rankwise.models.classifier.quantizing import Quantizing
+from rankwise.models.classifier.quantizing import QuantizedTraining
 from rankwise.models.classifier.stack import ClassifierStack
-from rankwise.models.model import BaseModel, Facts, Metrics, Run
+from rankwise.models.model import BaseModel, Facts, Metrics
 from rankwise.models.parts import build_network, by_names
 from rankwise.nets import Quantized
 from rankwise.nets.coding import encode, read_network
@@ -36,15 +32,16 @@ COMPILE_STEPS, COMPILE_MEMBERS = 10_000, 16
 
 
 class Model(BaseModel):
-    ALGORITHM, QUANTIZING = Classifier, Quantizing
+    ALGORITHM: type[ClassifierTraining] = KernelTraining
+    QUANTIZING: type[ClassifierTraining] = QuantizedTraining
 
     @property
     def network(self) -> nn.Module:
         """The part of `nets` that classifies."""
         return self.nets
 
-    def facts_of(self, data: Splits) -> Facts:
-        return {**super().facts_of(data), "classes": data.classes}
+    def data_facts(self, data: Splits) -> Facts:
+        return {**super().data_facts(data), "classes": data.classes}
 
     def build(self, data: Splits | None) -> nn.Module:
         shapes = tuple(self.facts["shape"]), (self.facts["classes"],)
@@ -85,7 +82,7 @@ class Model(BaseModel):
 
         declined = self.run.trainer.compile is False
         shortcut = None if declined else partial(kernel_outcomes, self.network)
-        metrics, warnings = measure(plain(self.network), data, self.run, shortcut)
+        metrics, warnings = measure(standard_layers(self.network), data, self.run, shortcut)
         compression, refusals = self.compression(data)
         return metrics | self.size() | compression, warnings + refusals
 
@@ -106,31 +103,16 @@ class Model(BaseModel):
         return {"parameters": sum(p.numel() for p in self.network.parameters())}
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
-        return preview(plain(self.network), data, self.run)
+        return preview(standard_layers(self.network), data, self.run)
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         from rankwise.models.classifier.figures import draw_figures
 
-        draw_figures(plain(self.network), data, self.run, folder.figures)
+        draw_figures(standard_layers(self.network), data, self.run, folder.figures)
 
-    def opened(self, result: Result, path: Path) -> "ClassifierRun":
-        return ClassifierRun(self, result, path)
-
-
-class ClassifierRun(Run):
-    def __init__(self, model: Model, result: Result, path: Path) -> None:
-        super().__init__(model, result, path)
-        coded = isinstance(model.network, Quantized)
-        trained = read_network(RunFolder(path).network_file) if coded else plain(model.network)
-        self._on_prepared = trained
-        self.network = in_own_units(trained, self._layout) if self._layout else trained
-        """From data in its own units to logits, ready for `rankwise.attacks` and `.bounds`."""
-        self.class_names: list[str] | None = model.facts.get("layout", {}).get("class_names")
-        self._shape = tuple(model.facts["shape"])
-
-    def predict(self, x: ArrayLike) -> np.ndarray:
-        """The number of each sample's class."""
-        batch = (
-            torch.from_numpy(self._layout.prepare(x)) if self._layout else as_batch(x, self._shape)
+    def opened(self, result: Result, path: Path) -> ClassifierRun:
+        coded = isinstance(self.network, Quantized)
+        network = (
+            read_network(RunFolder(path).network_file) if coded else standard_layers(self.network)
         )
-        return logits_of(self._on_prepared, batch).argmax(1).numpy()
+        return ClassifierRun(result, path, self.facts, network)

@@ -18,33 +18,37 @@ DIGITS = 5
 """Values that agree this far are ties: norms that are held at 1 differ in their last digits."""
 
 
-def _stored(metric: str) -> Measure:
+def _metric(metric: str) -> Measure:
     return lambda run: run.number(metric) if metric in run.metrics else None
 
 
-def _excess(limit: str, error: str) -> Measure:
+def _limit_minus_error(limit: str, error: str) -> Measure:
     return lambda run: (
         run.number(limit) - run.number(error) if {limit, error} <= run.metrics.keys() else None
     )
 
 
 MEASURES = {
-    "Theorem 4.2.1": _stored("bound_theorem_4_2_1"),
-    "Theorem 4.2.2": _stored("bound_theorem_4_2_2"),
-    "Corollary 4.3.1": _stored("bound_corollary_4_3_1"),
-    "Corollary 4.3.2": _stored("bound_corollary_4_3_2"),
-    "Theorem 4.3.1": _stored("bound_theorem_4_3_1"),
-    "Theorem 3.1, root form": _stored("bound_theorem_3_1_root"),
-    "Theorem 3.1, linear form": _stored("bound_theorem_3_1_linear"),
-    "Equation 1": _stored("bound_equation_1"),
-    "Bartlett et al.": _stored("bound_bartlett"),
-    "Distance from initialisation": _stored("distance_from_init"),
-    "Parameters × distance": _stored("parameters_times_distance"),
-    "bits": _stored("bits"),
-    "risk_upper_train − training error": _excess("risk_upper_train", "certified_train_error"),
-    "Parameters": _stored("parameters"),
+    "Theorem 4.2.1": _metric("bound_theorem_4_2_1"),
+    "Theorem 4.2.2": _metric("bound_theorem_4_2_2"),
+    "Corollary 4.3.1": _metric("bound_corollary_4_3_1"),
+    "Corollary 4.3.2": _metric("bound_corollary_4_3_2"),
+    "Theorem 4.3.1": _metric("bound_theorem_4_3_1"),
+    "Theorem 3.1, root form": _metric("bound_theorem_3_1_root"),
+    "Theorem 3.1, linear form": _metric("bound_theorem_3_1_linear"),
+    "Equation 1": _metric("bound_equation_1"),
+    "Bartlett et al.": _metric("bound_bartlett"),
+    "Distance from initialisation": _metric("distance_from_init"),
+    "Parameters × distance": _metric("parameters_times_distance"),
+    "bits": _metric("bits"),
+    "risk_upper_train − training error": _limit_minus_error(
+        "risk_upper_train", "certified_train_error"
+    ),
+    "Parameters": _metric("parameters"),
 }
-HELD_OUT = {"risk_upper − training error (held out)": _excess("risk_upper", "adv_train_error")}
+HELD_OUT = {
+    "risk_upper − training error (held out)": _limit_minus_error("risk_upper", "adv_train_error")
+}
 METHOD = (
     "Kendall's τ-b against {gap}: 1 if the measure orders the networks as the gap does, and −1 if "
     "it reverses them. In a group one setting varies, and each of its values gives one point: the "
@@ -65,7 +69,7 @@ def table(runs: Sequence[RunRow], keys: Sequence[str], gap: str) -> Table | None
 
     def rows(measures: dict[str, Measure]) -> list[list[Cell]]:
         return [
-            [name, *_figures(measure, gap, runs, groups)]
+            [name, *_tau_cells(measure, gap, runs, groups)]
             for name, measure in measures.items()
             if any(measure(run) is not None for run in runs)
         ]
@@ -87,7 +91,7 @@ def _groups(runs: Sequence[RunRow], keys: Sequence[str], key: str) -> list[Group
     return [group for alike in grouped(runs, others) if len(group := grouped(alike, [key])) > 1]
 
 
-def _figures(
+def _tau_cells(
     measure: Measure, gap: str, runs: Sequence[RunRow], groups: dict[str, list[Group]]
 ) -> list[Cell]:
     points = {run: (value, run.number(gap)) for run in runs if (value := measure(run)) is not None}
@@ -101,11 +105,11 @@ def _figures(
             if len({_rounded(centre[1]) for centre in centres}) > 1:
                 by_setting[-1].append(_tau(centres))
                 used.update(*measured)
-    each = [cell for taus in by_setting for cell in (_mean(taus), len(taus))]
+    each = [cell for taus in by_setting for cell in (_mean_tau(taus), len(taus))]
     return [
         _tau(list(points.values())),
         len(points),
-        _mean([_mean(taus) for taus in by_setting if taus]),
+        _mean_tau([_mean_tau(taus) for taus in by_setting if taus]),
         sum(map(len, by_setting)),
         len(used),
         *(each if len(groups) > 1 else []),
@@ -128,7 +132,7 @@ def _tau(points: Sequence[Point]) -> float | None:
     return float(stats.kendalltau(values, gaps).statistic)
 
 
-def _mean(taus: Sequence[float | None]) -> float | None:
+def _mean_tau(taus: Sequence[float | None]) -> float | None:
     """A measure that does not follow a setting predicts nothing about it, which is a τ of 0."""
     return None if all(tau is None for tau in taus) else fmean(tau or 0 for tau in taus)
 

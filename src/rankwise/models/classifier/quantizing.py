@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from rankwise.attacks.base import GradFn, autograd_grad
-from rankwise.models.classifier.algorithm import Classifier
+from rankwise.models.classifier.algorithm import ClassifierTraining
 from rankwise.training.algorithm import Tensors, Update, cosine_decay
 from rankwise.training.loss import Loss
 
@@ -17,7 +17,7 @@ weights are fixed one after another, so that the others can make up for each one
 LEAST_SOFTNESS = 0.3
 
 
-class Quantizing(Classifier):
+class QuantizedTraining(ClassifierTraining):
     """The loss gains `model.bit_price` times the bound's own term: the file's nats per sample."""
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:

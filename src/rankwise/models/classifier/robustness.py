@@ -51,7 +51,7 @@ def epsilon_axis(runs: Sequence[RunRow]) -> dict[str, Any]:
     return plots.axis("ε", tickvals=sizes, ticktext=list(map(spelled_size, sizes)))
 
 
-def banded(
+def plot_with_brackets(
     title: str, traces: list[plots.Trace], series: list[list[RunRow]], y: dict[str, Any], text: str
 ) -> Plot:
     """A plot against ε in which each trace lies in the bracket of its runs, if they have one."""
@@ -123,7 +123,7 @@ def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
         x, y = [p[0].settings["ε"] for p in points], [estimate(p, "adv_test_error") for p in points]
         traces.append(plots.series(name, number, x, y))
     y_axis = plots.axis("Error under attack", tickformat=".1~%", rangemode="tozero")
-    plot = banded("Error against ε", traces, series, y_axis, caption(runs))
+    plot = plot_with_brackets("Error against ε", traces, series, y_axis, caption(runs))
     return [plot] if len(runs) > 1 else []
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from rankwise.attacks.base import functional_grad
 from rankwise.attacks.scores import is_wrong
 from rankwise.errors import RunFailed
-from rankwise.models.classifier.algorithm import Classifier
+from rankwise.models.classifier.kernel import KernelTraining
 from rankwise.ops.modes import evaluating
 from rankwise.ops.precision import no_autocast
 from rankwise.training.algorithm import Tensors, Update
@@ -21,7 +21,7 @@ from rankwise.training.stacks.stack import Stack, stack_tensors
 
 class ClassifierStack(Stack):
     def __init__(
-        self, members: Sequence[Classifier], compile: bool, declined: bool = False
+        self, members: Sequence[KernelTraining], compile: bool, declined: bool = False
     ) -> None:
         """`declined`: the user has asked that nothing be compiled, the kernel included."""
         # If any member has a spectral norm, the shared forward pass must compute one.
@@ -53,30 +53,32 @@ class ClassifierStack(Stack):
 
     def take_step(self, step: int, engine: Any) -> None:
         """Where the members have the kernel, each takes all its steps up to the next row."""
-        kernels = {k: member.kernel for k, member in enumerate(self.classifiers) if member.kernel}
-        if len(kernels) < len(self.classifiers) or self._declined:
+        members = self.classifiers
+        if self._declined or not all(member.library for member in members):
             return super().take_step(step, engine)
-        last = min([kernels[0].last_step(step), *(self.members[k].step for k in self.waiting)])
+        last = min([members[0].last_step_of_call(step), *(members[k].step for k in self.waiting)])
         (adam,) = self.adams
         tensors = (self.flats[0].data, *adam.moments[0].values())
         for k in list(self.active):
             try:
                 state = tuple(tensor[k] for tensor in tensors)
-                kernels[k].train(range(step, last + 1), state, adam.param_groups[0], adam.taken)
-                self.members[k].complete(last)
+                members[k].train_in_c(
+                    range(step, last + 1), state, adam.param_groups[0], adam.taken
+                )
+                members[k].complete(last)
             except RunFailed as error:
                 self.retire(k, error)
         adam.taken += last + 1 - step
         self.reach(last)
 
     def stacked_updates(self, step: int) -> Iterator[Update]:
-        """What `Classifier.updates` yields, with all members' rows gathered at once."""
+        """What `ClassifierTraining.updates` yields, with all members' rows gathered at once."""
         first = self.classifiers[0]
         epoch, (number,) = first.pace.batches(step)
         if epoch != self._epoch:
             self._epoch = epoch
             self._orders = torch.stack([member.order(epoch) for member in self.classifiers])
-        rows = self._orders[:, first.part(number)]
+        rows = self._orders[:, first.batch_slice(number)]
         shared = (self._start + rows).flatten()
         x, y = (
             data.index_select(0, shared).unflatten(0, rows.shape) for data in (self._x, self._y)
@@ -101,7 +103,7 @@ class ClassifierStack(Stack):
 
     @cached_property
     def _held_out(self) -> Tensors:
-        def given(member: Classifier) -> Tensors:
+        def given(member: KernelTraining) -> Tensors:
             x, stream = member.held_out.x, member.validation_stream()
             starts = member.attack.noise(x, stream) if member.attack else None
             batch = {"x": x, "y": member.held_out.labels, "attacked": x.new_ones(len(x)).bool()}

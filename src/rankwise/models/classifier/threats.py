@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rankwise.models.classifier.units import epsilon_unit
+from rankwise.record.migrate import epsilon_unit
 from rankwise.report.numbers import spelled_size
 from rankwise.report.runs import RunRow
 from rankwise.report.seeds import spans

@@ -85,7 +85,9 @@ def _against_epsilon(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Plot]:
     series = grouped(runs, [key for key in keys if key != EPSILON])
     gap_figure = plots.figure(gaps, robustness.epsilon_axis(runs), gap_axis)
     return [
-        robustness.banded(f"{SHOWN[error]} against ε", errors, series, error_axis, method),
+        robustness.plot_with_brackets(
+            f"{SHOWN[error]} against ε", errors, series, error_axis, method
+        ),
         Plot(f"{SHOWN[gap]} against ε", gap_figure, method),
     ]
 

@@ -1,6 +1,7 @@
 """What `rankwise.load` returns for a generative model."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +13,14 @@ from torch import Tensor
 from rankwise.errors import InputError
 from rankwise.models.arrays import as_batch
 from rankwise.models.generative.sampling import Sampler
-from rankwise.models.generative.sampling.columns import Columns, as_typed
-from rankwise.models.model import Run
+from rankwise.models.generative.sampling.columns import Columns, with_integer_columns
+from rankwise.models.loaded import Run
 from rankwise.processes import check_memory
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from rankwise.models.generative.model import GenerativeModel
 
 
 class GenerativeRun(Run):
@@ -30,9 +29,11 @@ class GenerativeRun(Run):
     `rank` defaults to `latent_rank`, and only a nested LWGAN takes another.
     """
 
-    def __init__(self, model: "GenerativeModel", result: Result, path: Path) -> None:
-        super().__init__(model, result, path)
-        self._model, self._ranks = model, model.ranks(result.metrics)
+    def __init__(
+        self, result: Result, path: Path, facts: Any, ranks: range, at: Callable[[int], Sampler]
+    ) -> None:
+        super().__init__(result, path, facts)
+        self._ranks, self._sampler_at = ranks, at
         self.intrinsic_dimension: int | None = result.metrics.get("intrinsic_dimension")
         self.latent_rank: int = result.metrics["latent_rank"]
         self.eigenvalues = np.array(result.metrics.get("eigenvalues", []))
@@ -68,7 +69,7 @@ class GenerativeRun(Run):
             return self._restored(model.sample(n, stream, name)), {}
         rows = model.rows(n, stream, name)
         features = layout.counted(np.column_stack([rows[each] for each in layout.names]))
-        return features, as_typed(model.fitted.get("columns"), rows)
+        return features, with_integer_columns(model.fitted.get("columns"), rows)
 
     def encode(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:
         """(n, rank) coordinates, which are close to N(0, I) for data like the run's."""
@@ -91,7 +92,7 @@ class GenerativeRun(Run):
             has = f"ranks 1 to {ranks[-1]}" if len(ranks) > 1 else f"only rank {self.latent_rank}"
             remedy = "" if len(ranks) > 1 else " model=lwgan_nested works at any rank."
             raise InputError(f"This model has {has}, and not {rank}.{remedy}")
-        return self._model.sampler(self._model.latent(self.metrics, int(rank)))
+        return self._sampler_at(int(rank))
 
     def _encode_prepared(self, x: Any, rank: int | None) -> np.ndarray:
         model = self._at(rank)

@@ -73,7 +73,7 @@ def autoencoder_metrics(
     return metrics, warnings
 
 
-def poor_fit(metrics: Metrics) -> list[str]:
+def poor_fit_warnings(metrics: Metrics) -> list[str]:
     if metrics["w1"] <= MAX_W1_RATIO * metrics["w1_floor"]:
         return []
     return [

@@ -138,26 +138,31 @@ class GenerativeModel(BaseModel):
             self.facts["fitted"] = fit_sampler(Sampler(model, {}, layout), data, self.run)
         return Sampler(model, self.facts.get("fitted", {}), layout)
 
+    def sampler_at(self, metrics: Metrics, rank: int) -> Sampler:
+        """The finished model at one of `ranks`, with what was fitted for it."""
+        return self.sampler(self.latent(metrics, rank))
+
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        from rankwise.models.generative.measure import autoencoder_metrics, poor_fit
+        from rankwise.models.generative.measure import autoencoder_metrics, poor_fit_warnings
 
         model = Autoencoder(self.nets)
         metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.run)
-        return metrics, warnings + poor_fit(metrics)
+        return metrics, warnings + poor_fit_warnings(metrics)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         from rankwise.models.generative.preview import preview
 
-        model = self.sampler(self.latent(metrics, metrics["latent_rank"]))
+        model = self.sampler_at(metrics, metrics["latent_rank"])
         return preview(model, data, self.run, torch_stream(self.run.seed, "preview"))
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         from rankwise.models.generative.figures import draw_figures
         from rankwise.models.generative.measure import held_out
 
-        model = self.sampler(self.latent(metrics, metrics["latent_rank"]))
+        model = self.sampler_at(metrics, metrics["latent_rank"])
         x, stream = held_out(data, self.run), torch_stream(self.run.seed, "figures")
         draw_figures(model, x, metrics, stream, folder.figures)
 
     def opened(self, result: Result, path: Path) -> GenerativeRun:
-        return GenerativeRun(self, result, path)
+        sampler_at = partial(self.sampler_at, result.metrics)
+        return GenerativeRun(result, path, self.facts, self.ranks(result.metrics), sampler_at)

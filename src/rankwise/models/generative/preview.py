@@ -11,7 +11,7 @@ from rankwise.data.splits import Splits, is_image
 from rankwise.metrics.latent import LatentModel
 from rankwise.models import previews
 from rankwise.models.generative.measure import held_out
-from rankwise.models.generative.screening import copies
+from rankwise.models.generative.screening import near_copy_mask
 from rankwise.settings.run import RunSettings
 from rankwise.sharing import is_own_data
 
@@ -48,7 +48,7 @@ def preview(
         content["population"] = content["points"].pop("population")
         content["screened_points"] = {
             "points": content["points"].pop("screened"),
-            "copies": copies(samples["screened"], data).tolist(),
+            "copies": near_copy_mask(samples["screened"], data).tolist(),
         }
     if model.has_encoder and model.rank > 1:
         content["codes"] = previews.rounded(model.encode(real)[:, :3])
@@ -58,7 +58,7 @@ def preview(
 def _screened_images(model: LatentModel, data: Splits, stream: torch.Generator) -> dict[str, str]:
     """A grid of generated images that copy no real one, if there are any."""
     drawn = model.sample(2 * previews.IMAGES, stream)
-    kept = drawn[~copies(drawn, data)][: previews.IMAGES]
+    kept = drawn[~near_copy_mask(drawn, data)][: previews.IMAGES]
     return previews.image_previews({"Generated": kept})["images"] if len(kept) else {}
 
 

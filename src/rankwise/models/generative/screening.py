@@ -11,7 +11,7 @@ from rankwise.models.previews import population
 from rankwise.sharing.densities import MIN_ROWS
 
 
-class Limits(NamedTuple):
+class CopyLimits(NamedTuple):
     """A sample is a copy if its distance to the nearest real one is within either ratio."""
 
     neighbour: int
@@ -21,12 +21,12 @@ class Limits(NamedTuple):
     """Of the usual distance between two real samples. This finds a copy of a repeated sample."""
 
 
-ROW_LIMITS = Limits(MIN_ROWS, NEAR, 1e-5)
-IMAGE_LIMITS = Limits(20, 2 / 3, 0.25)
+ROW_LIMITS = CopyLimits(MIN_ROWS, NEAR, 1e-5)
+IMAGE_LIMITS = CopyLimits(20, 2 / 3, 0.25)
 """Wider, as a face is recognised even when blurred, and one person may be in a dozen images."""
 
 
-def copies(generated: Tensor, data: Splits) -> Tensor:
+def near_copy_mask(generated: Tensor, data: Splits) -> Tensor:
     """A mask of the samples that single out one real sample of any split, or as good as equal one.
 
     An image's mirror image counts too.

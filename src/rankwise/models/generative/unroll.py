@@ -11,7 +11,7 @@ from rankwise.ops.penalties import Network
 from rankwise.ops.precision import widen
 
 NEIGHBOURS = 10
-REMEMBERED = 4
+CACHED = 4
 """Sets of coordinates. A sweep's jobs with one seed have the same."""
 
 
@@ -37,14 +37,14 @@ def unrolled_scores(points: np.ndarray, size: int) -> np.ndarray:
     from scipy import stats
 
     n = len(points)
-    coordinates = _remembered(points.astype(np.float64).tobytes(), n, min(size, n - 1))
+    coordinates = _cached_isomap(points.astype(np.float64).tobytes(), n, min(size, n - 1))
     spare = np.random.default_rng(0).normal(size=(n, size - coordinates.shape[1]))
     coordinates = np.hstack([coordinates, spare])
     return stats.norm.ppf((stats.rankdata(coordinates, axis=0) - 0.5) / n)
 
 
-@lru_cache(maxsize=REMEMBERED)
-def _remembered(points: bytes, n: int, size: int) -> np.ndarray:
+@lru_cache(maxsize=CACHED)
+def _cached_isomap(points: bytes, n: int, size: int) -> np.ndarray:
     return _isomap(np.frombuffer(points).reshape(n, -1), size)
 
 

@@ -14,7 +14,7 @@ from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Split, Splits
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
-from rankwise.models.classifier.algorithm import Classifier, error_rate, plain
+from rankwise.models.classifier.algorithm import ClassifierTraining, error_rate, standard_layers
 from rankwise.models.classifier.cnn.settings import CnnEvaluation
 from rankwise.models.classifier.measure import measure_errors
 from rankwise.models.model import Metrics
@@ -24,7 +24,7 @@ from rankwise.report.figures import BLUE, new_figure, save
 from rankwise.training.algorithm import CURVE_SAMPLES, Update
 
 
-class Anchored(nn.Module):
+class WithInitialWeights(nn.Module):
     """The initial weights are part of the state, so they outlast a resume and a fine-tuning."""
 
     def __init__(self, net: nn.Module) -> None:
@@ -35,8 +35,8 @@ class Anchored(nn.Module):
         return self.net(x)
 
 
-class Cnn(Classifier):
-    nets: Anchored
+class CnnTraining(ClassifierTraining):
+    nets: WithInitialWeights
     shown = ("loss", "validation_error", "adv_validation_error", "gap", "distance")
 
     def network(self, nets: Any) -> nn.Module:
@@ -56,26 +56,26 @@ class Cnn(Classifier):
             row["gap"] = row["validation_error"] - row["train_error"]
         # The run's warnings say why a network has no distance.
         with suppress(InputError), evaluating(self.nets):
-            now, start = plain(self.nets.net), plain(self.nets.initial)
+            now, start = standard_layers(self.nets.net), standard_layers(self.nets.initial)
             row["distance"] = distance_from_init(now, start, seen.x[:2], tolerance=1e-3).total
         return row
 
 
 class Model(classifier.Model):
-    ALGORITHM: type[Classifier] = Cnn
+    ALGORITHM = CnnTraining
 
     @property
     def network(self) -> nn.Module:
         return self.nets.net
 
-    def build(self, data: Splits | None) -> Anchored:
-        return Anchored(super().build(data))
+    def build(self, data: Splits | None) -> WithInitialWeights:
+        return WithInitialWeights(super().build(data))
 
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         return {**super().penalty_inputs(data), "initial": self.nets.initial}
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        now, start = plain(self.nets.net), plain(self.nets.initial)
+        now, start = standard_layers(self.nets.net), standard_layers(self.nets.initial)
         metrics, warnings, _ = measure_errors(now, data, self.run)
         compression, refusals = self.compression(data)
         metrics, warnings = metrics | self.size() | compression, warnings + refusals

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 
 from rankwise.models.classifier.cnn import model as cnn
-from rankwise.models.classifier.quantizing import Quantizing
+from rankwise.models.classifier.quantizing import QuantizedTraining
 from rankwise.training.algorithm import cosine_decay
 
 
-class SmallCnn(cnn.Cnn):
+class SmallCnnTraining(cnn.CnnTraining):
     def decay(self, step: int) -> float:
         return cosine_decay(step - 1, self.steps)
 
@@ -24,9 +24,9 @@ class SmallCnn(cnn.Cnn):
             torch.set_flush_denormal(False)
 
 
-class QuantizingCnn(Quantizing, SmallCnn):
-    nets: cnn.Anchored
+class QuantizedCnnTraining(QuantizedTraining, SmallCnnTraining):
+    nets: cnn.WithInitialWeights
 
 
 class Model(cnn.Model):
-    ALGORITHM, QUANTIZING = SmallCnn, QuantizingCnn
+    ALGORITHM, QUANTIZING = SmallCnnTraining, QuantizedCnnTraining

@@ -10,7 +10,7 @@ from rankwise.data.splits import Splits
 from rankwise.errors import InputError
 
 
-def renumbered(data: Splits, outputs: int, stated: bool) -> Splits:
+def match_classes_to_outputs(data: Splits, outputs: int, stated: bool) -> Splits:
     """A file's samples, with each label as its output's number. `stated`: the order is settled."""
     assert data.layout is not None
     names, parts = data.layout["class_names"], (data.train, data.validation, data.test)

@@ -13,7 +13,7 @@ from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
 from rankwise.models.classifier.cnn.model import cnn_metrics
 from rankwise.models.classifier.measure import chain_metrics, measure_errors
-from rankwise.models.classifier.trained.classes import renumbered
+from rankwise.models.classifier.trained.classes import match_classes_to_outputs
 from rankwise.models.classifier.trained.inputs import (
     in_channels,
     input_steps,
@@ -61,7 +61,9 @@ class Model(classifier.Model):
         data = in_channels(data, self.facts["shape"][0])
         if data.layout and self._is_new:
             outputs = max((*output_shape("model.net", self.nets, data.shape), 2))
-            data = renumbered(data, outputs, stated=bool(getattr(self.run.data, "classes", None)))
+            data = match_classes_to_outputs(
+                data, outputs, stated=bool(getattr(self.run.data, "classes", None))
+            )
             self.facts["layout"] = data.layout
         return data
 

@@ -35,7 +35,7 @@ class WeightsFile:
         With `only_if_several`, a file with a single set need not have it under `key`.
         """
         wanted = network.state_dict()
-        sets = self._sets(network)
+        sets = self._candidate_sets(network)
         label = self._choose(sets, None if only_if_several and len(sets) == 1 else key)
         found = sets[label]
         if len(complete := [each for each in sets.values() if len(each) > len(found)]) == 1:
@@ -56,26 +56,28 @@ class WeightsFile:
                 raise InputError(f"`{name}` in {self.path} is not finite. That training diverged.")
         network.load_state_dict(found, strict=False)
 
-    def _sets(self, network: nn.Module) -> dict[str, Weights]:
+    def _candidate_sets(self, network: nn.Module) -> dict[str, Weights]:
         """The sets that hold all of the network's parameters, or else the nearest to that.
 
         Each is listed by its place in the file, and has its tensors under the network's names.
         """
         wanted = network.state_dict()
         parameters = [name for name, _ in network.named_parameters()] or list(wanted)
-        ignored = _ignorable(wanted, self.tensors)
-        own_names = {_bare(name, ignored): name for name in wanted}
-        first = _bare(parameters[0], ignored) if parameters else ""
+        ignored = _ignorable_wrappers(wanted, self.tensors)
+        own_names = {_unwrapped_name(name, ignored): name for name in wanted}
+        first = _unwrapped_name(parameters[0], ignored) if parameters else ""
         places = {
-            _place(name, first, ignored): _bare(name, ignored).removesuffix(first)
+            _prefix_in_file(name, first, ignored): _unwrapped_name(name, ignored).removesuffix(
+                first
+            )
             for name in self.tensors
-            if f".{_bare(name, ignored)}".endswith(f".{first}")
+            if f".{_unwrapped_name(name, ignored)}".endswith(f".{first}")
         } or {"": ""}
         sets: dict[str, Weights] = {}
         for place, prefix in places.items():
             sets[place] = {}
             for name, tensor in self.tensors.items():
-                bare = _bare(name, ignored)
+                bare = _unwrapped_name(name, ignored)
                 inner = bare.removeprefix(prefix)
                 if bare.startswith(prefix) and (inner in own_names or name.startswith(place)):
                     sets[place][own_names.get(inner, inner)] = tensor
@@ -105,7 +107,7 @@ class WeightsFile:
         key = key.strip(".")
         for named in (
             [label for label in sets if label.strip(".") == key],
-            [label for label in sets if _bare(label, WRAPPERS).strip(".") == key],
+            [label for label in sets if _unwrapped_name(label, WRAPPERS).strip(".") == key],
             [label for label in sets if f".{key}." in f".{label}."],
         ):
             if len(named) == 1:
@@ -115,20 +117,23 @@ class WeightsFile:
         )
 
 
-def _bare(name: str, ignored: Collection[str]) -> str:
+def _unwrapped_name(name: str, ignored: Collection[str]) -> str:
     """A weight's name without the parts that wrappers added."""
     return ".".join(part for part in name.split(".") if part not in ignored)
 
 
-def _ignorable(*states: Collection[str]) -> Collection[str]:
+def _ignorable_wrappers(*states: Collection[str]) -> Collection[str]:
     """The `WRAPPERS` that no two weights need to be told apart. `module` may be a real name."""
     for ignored in (WRAPPERS, WRAPPERS - {"module"}):
-        if all(len({_bare(name, ignored) for name in state}) == len(state) for state in states):
+        if all(
+            len({_unwrapped_name(name, ignored) for name in state}) == len(state)
+            for state in states
+        ):
             return ignored
     return ()
 
 
-def _place(name: str, ending: str, ignored: Collection[str]) -> str:
+def _prefix_in_file(name: str, ending: str, ignored: Collection[str]) -> str:
     """The start of `name` as the file spells it, before the weight whose bare name is `ending`."""
     parts = name.split(".")
     own = [i for i, part in enumerate(parts) if part not in ignored]

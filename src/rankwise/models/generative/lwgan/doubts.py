@@ -13,7 +13,7 @@ LEEWAY = 2
 """A firm rank is the cheapest at so many times λ₃, and at that fraction of it."""
 
 
-def doubts(metrics: Mapping[str, Any], features: int) -> list[str]:
+def rank_warnings(metrics: Mapping[str, Any], features: int) -> list[str]:
     """One warning for each check that a run's final metrics fail."""
     eigenvalues = metrics["eigenvalues"]
     reading = read_rank(eigenvalues)

@@ -78,24 +78,28 @@ class Lwgan(GenerativeAlgorithm):
         return cache(lambda: factorise(nets.prior)._asdict())
 
     @property
-    def ranked_at(self) -> int:
+    def rank_chosen_at(self) -> int:
         """The first step after those of the warm-up that compare ranks."""
         share = getattr(self.settings, "search_share", None) or 1
         return 1 - math.floor((1 - share) * self.autoencoder_steps)
 
     @property
     def last_step_without_lambdas(self) -> int:
-        return self.ranked_at - 1
+        return self.rank_chosen_at - 1
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        if step == self.ranked_at and self.autoencoder_steps and isinstance(self.nets, LwganNets):
+        if (
+            step == self.rank_chosen_at
+            and self.autoencoder_steps
+            and isinstance(self.nets, LwganNets)
+        ):
             self._start_at_cheapest_rank(self.nets)
         return super().updates(step, stream)
 
     def shown_coordinates(self, step: int, stream: torch.Generator) -> Tensor:
         if not isinstance(self.nets, LwganNets):
             return super().shown_coordinates(step, stream)
-        if step < self.ranked_at:
+        if step < self.rank_chosen_at:
             return random_ranks(self.uniform(stream), self.nets.latent_dim)
         return self.nets.prior.detach().diagonal().expand(self.batch_size, -1)
 
@@ -166,7 +170,7 @@ class Model(GenerativeModel):
         return LwganNets(*self.parts(data), fix_scale=fix_scale)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        from rankwise.models.generative.lwgan.doubts import doubts, rank_metrics
+        from rankwise.models.generative.lwgan.doubts import rank_metrics, rank_warnings
         from rankwise.models.generative.measure import autoencoder_metrics, selection_metrics
 
         model = Autoencoder(self.nets)
@@ -174,4 +178,4 @@ class Model(GenerativeModel):
         errors, lambda3 = self.nets.rank_errors.tolist(), self.run.model.lambda3
         metrics = {**rank_metrics(model.eigenvalues, errors, lambda3), **metrics}
         metrics["validation"] = selection_metrics(model, data, self.run)
-        return metrics, doubts(metrics, features=math.prod(data.shape)) + warnings
+        return metrics, rank_warnings(metrics, features=math.prod(data.shape)) + warnings

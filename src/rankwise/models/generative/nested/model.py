@@ -132,7 +132,7 @@ class Model(GenerativeModel):
         metrics |= {"latent_rank": chosen["latent_rank"], "polish": _polish(chosen)}
         model = self.sampler(self.latent(chosen, chosen["latent_rank"]), data)
         fit, more = measure.fit_metrics(model, data, self.run)
-        return metrics | fit, warnings + more + measure.poor_fit(fit)
+        return metrics | fit, warnings + more + measure.poor_fit_warnings(fit)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         samples = super().preview(data, metrics) if metrics["latent_rank"] else {}

@@ -12,7 +12,7 @@ from torch import Tensor
 from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
 from rankwise.models.generative.sampling.columns import Columns, draw_columns
-from rankwise.models.generative.sampling.tones import toned
+from rankwise.models.generative.sampling.tones import apply_tones
 from rankwise.ops.mixture import Mixture
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Sampler(LatentModel):
             features = np.column_stack([rows[name] for name in self.layout.names])
             return torch.from_numpy(self.layout.from_numbers(features))
         x = self.decode(self.codes(n, stream, label)[0], stream)
-        return toned(x, self.fitted["tones"]) if "tones" in self.fitted else x
+        return apply_tones(x, self.fitted["tones"]) if "tones" in self.fitted else x
 
     def rows(self, n: int, stream: torch.Generator, label: str | None = None) -> Columns:
         """A table's samples, in the user's units."""
@@ -71,7 +71,7 @@ class Sampler(LatentModel):
         """Where the label is generated too, each sample's class is drawn before its code."""
         if label is None and not (self.prior and self.classes and self.fitted.get("label")):
             return (self.prior or self.model).draw(n, stream), None
-        names = list(self.classes) if label is None else [self._known(label)]
+        names = list(self.classes) if label is None else [self._class_name(label)]
         counts = torch.tensor([float(self.classes[name]["count"]) for name in names])
         chosen = torch.multinomial(counts, n, replacement=True, generator=stream)
         codes = torch.empty(n, self.rank)
@@ -80,7 +80,7 @@ class Sampler(LatentModel):
             codes[chosen == k] = prior.draw(int((chosen == k).sum()), stream)
         return codes, np.array(names, object)[chosen.numpy()]
 
-    def _known(self, label: str) -> str:
+    def _class_name(self, label: str) -> str:
         from rankwise.data.files.phrases import listing
         from rankwise.data.files.preparing.roles import spelled_label
 

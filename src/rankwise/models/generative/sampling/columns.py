@@ -11,8 +11,15 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
-from rankwise.models.generative.sampling import forms
-from rankwise.models.generative.sampling.forms import Form
+from rankwise.models.generative.sampling.forms import (
+    Form,
+    as_numbers,
+    calibrate_form,
+    describe_column,
+    draw_column,
+    fit_form,
+    numbers_per_value,
+)
 
 Columns = dict[str, np.ndarray]
 
@@ -31,14 +38,14 @@ def fit_columns(
 ) -> dict[str, Any]:
     """`guides` are generated rows, of the classes `labels`. The column `label` is drawn first."""
     features = list(real)[: guides.shape[1]]
-    described = {name: forms.describe(values) for name, values in real.items()}
-    known, trial = (_Known(described, features, rows) for rows in (reconstructed, guides))
+    described = {name: describe_column(values) for name, values in real.items()}
+    known, trial = (_Predictors(described, features, rows) for rows in (reconstructed, guides))
     most, fitted = max(PARTNER_BUDGET // len(real), FEWEST_PARTNERS), {}
     for name in sorted(real, key=lambda name: name != label):
-        numbers = forms.as_numbers(described[name], real[name])
+        numbers = as_numbers(described[name], real[name])
         partners = _partners(known.numbers[:, : known.width], numbers, most)
-        form = forms.fit(described[name], known.numbers[:, partners], real[name])
-        form = forms.calibrate(form, trial.numbers[:, partners], real[name], rng)
+        form = fit_form(described[name], known.numbers[:, partners], real[name])
+        form = calibrate_form(form, trial.numbers[:, partners], real[name], rng)
         fitted[name] = form | {"partners": partners}
         known.add(form, real[name])
         trial.draw(fitted[name], labels if name == label else None, rng)
@@ -53,14 +60,14 @@ def draw_columns(
     parts: dict[str, list[np.ndarray]] = {name: [] for name in fitted}
     for start in range(0, len(guides), BLOCK_ROWS):
         block = slice(start, start + BLOCK_ROWS)
-        known = _Known(fitted, stored["features"], guides[block])
+        known = _Predictors(fitted, stored["features"], guides[block])
         for name, form in fitted.items():
             given = labels[block] if labels is not None and name == stored["label"] else None
             parts[name].append(known.draw(form, given, rng))
     return {name: np.concatenate(blocks) for name, blocks in parts.items()}
 
 
-def as_typed(stored: dict[str, Any] | None, rows: Columns) -> Columns:
+def with_integer_columns(stored: dict[str, Any] | None, rows: Columns) -> Columns:
     """With integers for the columns that held only whole numbers."""
     whole = (
         [k for k, form in stored["forms"].items() if form.get("decimals") == 0] if stored else []
@@ -68,17 +75,17 @@ def as_typed(stored: dict[str, Any] | None, rows: Columns) -> Columns:
     return rows | {k: rows[k].astype(np.int64) for k in whole if np.abs(rows[k]).max() < 2**53}
 
 
-class _Known:
+class _Predictors:
     """The guides and then the columns so far, side by side as numbers."""
 
     def __init__(self, described: dict[str, Form], features: list[str], guides: np.ndarray) -> None:
-        widths = [forms.width(form) for form in described.values()]
+        widths = [numbers_per_value(form) for form in described.values()]
         self.numbers, self.width = np.zeros((len(guides), len(features) + sum(widths))), 0
         for name, values in zip(features, guides.T, strict=True):
             self.add(described[name], values)
 
     def add(self, form: Form, values: np.ndarray) -> None:
-        numbers = forms.as_numbers(form, values)
+        numbers = as_numbers(form, values)
         self.numbers[:, self.width : self.width + numbers.shape[1]] = numbers
         self.width += numbers.shape[1]
 
@@ -87,7 +94,7 @@ class _Known:
         from rankwise.data.files.preparing.roles import spelled_label
 
         if labels is None:
-            values = forms.draw(form, self.numbers[:, form["partners"]], rng)
+            values = draw_column(form, self.numbers[:, form["partners"]], rng)
         else:
             names = ["" if level is None else spelled_label(str(level)) for level in form["levels"]]
             levels = dict(zip(names[::-1], form["levels"][::-1], strict=True))

@@ -36,17 +36,17 @@ def fit_sampler(sampler: Sampler, data: Splits, run: RunSettings) -> dict[str, A
     if records and records.label and records.splits[0][records.label].dtype == object:
         fitted["label"] = records.label
     if sampler.has_encoder:
-        fitted |= _priors(sampler, data, model.prior == "fitted", seed, "label" in fitted)
+        fitted |= _fit_priors(sampler, data, model.prior == "fitted", seed, "label" in fitted)
     sampler, stream = Sampler(sampler.model, fitted, sampler.layout), torch_stream(seed, "forms")
     if records and (model.keep_forms or whole):
-        return fitted | _table_forms(sampler, data, records, stream)
+        return fitted | _fit_table_forms(sampler, data, records, stream)
     if model.keep_forms and is_image(data.shape):
         real = as_floats(data.train.x[: max(TONE_PIXELS // math.prod(data.shape), 2)])
         return fitted | {"tones": fit_tones(sampler.sample(len(real), stream), real)}
     return fitted
 
 
-def _priors(
+def _fit_priors(
     sampler: Sampler, data: Splits, for_all: bool, seed: int, generates_label: bool
 ) -> dict[str, Any]:
     """A mixture for all codes, which sees no label, and one for each class."""
@@ -81,7 +81,9 @@ def _encoded(sampler: Sampler, x: Any, most: int) -> Tensor:
     return torch.cat([sampler.encode(x[at : min(at + ENCODED_AT_ONCE, n)]) for at in starts])
 
 
-def _as_if_new(sampler: Sampler, x: Tensor, held_out: Tensor, stream: torch.Generator) -> Tensor:
+def _noisy_reconstructions(
+    sampler: Sampler, x: Tensor, held_out: Tensor, stream: torch.Generator
+) -> Tensor:
     """Reconstructions of the training rows `x`, from codes with some noise.
 
     Networks learn a small table by heart, so it is as much as leaves them no worse than new rows'.
@@ -97,7 +99,7 @@ def _as_if_new(sampler: Sampler, x: Tensor, held_out: Tensor, stream: torch.Gene
     return next((each for each in tried if error(x, each) <= usual), sampler.decode(codes))
 
 
-def _table_forms(
+def _fit_table_forms(
     sampler: Sampler, data: Splits, records: Records, stream: torch.Generator
 ) -> dict[str, Any]:
     limits = {"limits": torch.from_numpy(records.limits)}
@@ -107,7 +109,9 @@ def _table_forms(
     real = records.splits[0]
     reconstructed = np.column_stack([real[name] for name in sampler.layout.names])
     if sampler.has_encoder:  # else G's rows are taken as they come
-        x = _as_if_new(sampler, data.train.x[: len(reconstructed)], data.validation.x, stream)
+        x = _noisy_reconstructions(
+            sampler, data.train.x[: len(reconstructed)], data.validation.x, stream
+        )
         reconstructed = sampler.layout.restore(x).astype(np.float64)
     guides, labels = sampler.guides(TRIAL_ROWS, stream)
     label = sampler.fitted.get("label")

@@ -23,7 +23,7 @@ KNOT_SCORES = np.linspace(-3, 3, 31)
 QUANTILES = np.linspace(0, 1, 65)
 
 
-def describe(values: np.ndarray) -> Form:
+def describe_column(values: np.ndarray) -> Form:
     """The part of a form that follows from the column alone."""
     from scipy.special import ndtr, ndtri
 
@@ -44,7 +44,7 @@ def describe(values: np.ndarray) -> Form:
     }
 
 
-def width(form: Form) -> int:
+def numbers_per_value(form: Form) -> int:
     """The k of `as_numbers`."""
     return min(len(form["levels"]), SHOWN_LEVELS) if "levels" in form else 1
 
@@ -52,17 +52,17 @@ def width(form: Form) -> int:
 def as_numbers(form: Form, values: np.ndarray) -> np.ndarray:
     """(n, k): a number's normal score, which undoes any skew, or a category's indicators."""
     if "levels" in form:
-        return _codes(form, values)[:, None] == np.arange(width(form))
+        return _level_numbers(form, values)[:, None] == np.arange(numbers_per_value(form))
     return np.interp(values, form["knots"], form["scores"])[:, None]
 
 
-def fit(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
+def fit_form(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
     """A category is a donor's. A number is a linear prediction, plus a donor's error."""
     from sklearn.linear_model import Ridge, RidgeCV
     from sklearn.model_selection import KFold, cross_val_predict
 
     if "levels" in form:
-        tree, order = fit_tree(x, codes := _codes(form, values), categories=True)
+        tree, order = fit_tree(x, codes := _level_numbers(form, values), categories=True)
         return form | {"tree": tree, "codes": codes[order]}
     scores, alphas = as_numbers(form, values)[:, 0], np.logspace(-4, 3, 15)
     ridge = RidgeCV(alphas, scoring="neg_mean_squared_error", store_cv_results=True)
@@ -81,7 +81,7 @@ def fit(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
     }
 
 
-def calibrate(form: Form, x: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> Form:
+def calibrate_form(form: Form, x: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> Form:
     """What gives draws for the generated rows `x` the distribution of the real `values`.
 
     A common value that is drawn too seldom takes the draws that are nearest to it. The others are
@@ -96,7 +96,7 @@ def calibrate(form: Form, x: np.ndarray, values: np.ndarray, rng: np.random.Gene
         distances = np.sort(np.abs(scores[codes < 0] - as_numbers(form, value[None])[0]))
         reach[k] = distances[:missing][-1] if missing > 0 and len(distances) else 0
     form = form | {"reach": reach}
-    codes = _within_reach(form, scores, codes)
+    codes = _snap_to_common(form, scores, codes)
     real = as_numbers(form, values[~np.isin(values, form["common"])])
     if not len(real) or (codes >= 0).all():
         return form
@@ -106,11 +106,11 @@ def calibrate(form: Form, x: np.ndarray, values: np.ndarray, rng: np.random.Gene
     }
 
 
-def draw(form: Form, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_column(form: Form, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if "levels" in form:
         return np.array(form["levels"], object)[form["codes"][draw_donors(form["tree"], x, rng)]]
     scores, codes = _draw_scores(form, x, rng)
-    codes = _within_reach(form, scores, codes)
+    codes = _snap_to_common(form, scores, codes)
     if "shifts" in form:
         scores += np.interp(scores, *form["shifts"])
     values = np.interp(scores, form["scores"], form["knots"])
@@ -131,12 +131,12 @@ def _draw_scores(
     return predicted + form["errors"][donors], form["codes"][donors]
 
 
-def _within_reach(form: Form, scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _snap_to_common(form: Form, scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
     for k, (centre,) in enumerate(as_numbers(form, form["common"])):
         codes = np.where((codes < 0) & (np.abs(scores - centre) < form["reach"][k]), k, codes)
     return codes
 
 
-def _codes(form: Form, values: np.ndarray) -> np.ndarray:
+def _level_numbers(form: Form, values: np.ndarray) -> np.ndarray:
     numbers = {level: i for i, level in enumerate(form["levels"])}
     return np.array([numbers[value] for value in values])

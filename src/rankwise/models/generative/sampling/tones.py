@@ -22,7 +22,7 @@ def fit_tones(generated: Tensor, real: Tensor) -> Tensor:
     return torch.tensor(np.array(curves), dtype=torch.float32)
 
 
-def toned(images: Tensor, curves: Tensor) -> Tensor:
+def apply_tones(images: Tensor, curves: Tensor) -> Tensor:
     """Changes the (n, channels, rows, columns) `images` in place."""
     for channel, curve in zip(images.unbind(1), curves.numpy(), strict=True):
         channel.copy_(torch.from_numpy(np.interp(channel.numpy(), *curve)))

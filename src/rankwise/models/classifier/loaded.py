@@ -1,18 +1,41 @@
-"""A classifier as a function of the user's own data, with the file's preparation in front."""
+"""What `rankwise.load` returns for a classifier: its network behind the file's preparation."""
 
 import math
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import nn
 
+from rankwise.attacks.modules import logits_of
+from rankwise.models.arrays import as_batch
+from rankwise.models.loaded import Run
 from rankwise.nets.preparation import DropColumns, OnCircles, Standardize, Transform
+from rankwise.record.result import Result
 
 if TYPE_CHECKING:
     from rankwise.data.files import Layout
 
 
-def in_own_units(network: nn.Module, layout: "Layout") -> nn.Module:
+class ClassifierRun(Run):
+    def __init__(self, result: Result, path: Path, facts: Any, trained: nn.Module) -> None:
+        super().__init__(result, path, facts)
+        self._on_prepared = trained
+        self.network = with_preparation(trained, self._layout) if self._layout else trained
+        self.class_names: list[str] | None = facts.get("layout", {}).get("class_names")
+        self._shape = tuple(facts["shape"])
+
+    def predict(self, x: ArrayLike) -> np.ndarray:
+        """The number of each sample's class."""
+        batch = (
+            torch.from_numpy(self._layout.prepare(x)) if self._layout else as_batch(x, self._shape)
+        )
+        return logits_of(self._on_prepared, batch).argmax(1).numpy()
+
+
+def with_preparation(network: nn.Module, layout: "Layout") -> nn.Module:
     """`network` after the steps of `layout`. If those change no value, `network` itself."""
     steps = _table_steps(layout) if layout.is_table else _pixel_steps(layout)
     if steps:
