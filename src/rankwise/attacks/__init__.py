@@ -1,7 +1,22 @@
-"""Attacks on any classifier: an `nn.Module` from (n, ...) inputs to (n, classes) logits.
+"""Adversarial attacks on any PyTorch classifier.
 
-`epsilon` is in the units of `x`, so normalise inside the model. An attack runs in evaluation mode
-and in at least fp32, and leaves the model's mode, gradients and running statistics as they were.
+An attack moves each sample by at most ε so as to make the classifier wrong. These rules hold for
+all of them:
+
+- The model is any `nn.Module` from (n, ...) inputs to (n, classes) scores. A last softmax or
+  sigmoid is looked through: attacks, errors and certificates use the logits that go into it. A
+  single output is the logit, or the probability, of class 1.
+- `epsilon` and `clip` are in the units of `x`, so normalise inside the model.
+- An attack runs in evaluation mode and in at least fp32. It leaves `x` and the model's mode,
+  gradients and running statistics as they were.
+- It ascends the log odds against the true class. Their gradient has the direction of the
+  cross-entropy's, and does not round to zero for a confident network.
+- A feature whose gradient is NaN, such as a length at 0, is left out of that step. An infinite
+  gradient counts as large as the sample's largest finite one.
+- Logits that hold a NaN count as an error. PGD and APGD do not return such points: they start again
+  from the sample. Give `clip` if the network is defined only within a range.
+- An attack warns of masked gradients if over a tenth of the samples that it left unbroken have a
+  zero gradient, or fall to random noise or to a single gradient step.
 """
 
 import warnings
@@ -32,7 +47,39 @@ def fgsm(
     norm: str | float = "inf",
     clip: tuple[Any, Any] | None = None,
 ) -> Tensor:
-    """One step of size `epsilon` up the cross-entropy (Equation 4.1); `norm` is "inf" or 2."""
+    """Attack each sample with one gradient step: the fast gradient sign method.
+
+    With g the cross-entropy, the result is x + ε·sign(∇ₓg) in ℓ∞ (Equation 4.1 of the
+    dissertation), and x + ε·∇ₓg / ‖∇ₓg‖₂ in ℓ2.
+
+    Args:
+        model: A classifier from (n, ...) inputs to (n, classes) scores.
+        x: The samples, floats of shape (n, ...).
+        y: Their class numbers, of shape (n,).
+        epsilon: The radius ε of the ball around each sample, in the units of `x`.
+        norm: The ball's norm, `"inf"` or `2`.
+        clip: The range `(low, high)` that attacked samples must stay in. Each end is one number, or
+            one for each feature or image channel.
+
+    Returns:
+        The attacked samples, with the shape and device of `x`, in at least fp32.
+
+    Raises:
+        InputError: If the samples, labels and model do not fit together, `x` is not finite or lies
+            outside `clip`, or a setting is out of range.
+
+    Warns:
+        UserWarning: If the gradients seem to be masked.
+
+    Example:
+        A lead of 0.2 does not survive a step of 0.25 in each feature:
+
+        >>> import torch
+        >>> from rankwise.attacks import fgsm
+        >>> model = torch.nn.Identity()  # the two features are the two logits
+        >>> fgsm(model, torch.tensor([[0.6, 0.4]]), torch.tensor([0]), 0.25)
+        tensor([[0.3500, 0.6500]])
+    """
     check_labelled(model, x, y)
     attack = Fgsm(checked_threat(x, epsilon, norm, clip))
     return _checked_run(attack, model, x, y, torch_stream(0), guesses=0)
@@ -52,10 +99,45 @@ def pgd(
     random_start: bool = True,
     seed: int = 0,
 ) -> Tensor:
-    """Projected gradient ascent. `step_size` defaults to 2.5·`epsilon` / `steps`.
+    """Attack each sample by projected gradient ascent (PGD).
 
-    Returns each sample's most wrongly classified point over all steps and restarts, the clean one
-    included, so the error under it is never below the clean error.
+    Each step is x̃ ← Π(x̃ + `step_size`·sign(∇g)), where g is the cross-entropy and Π projects onto
+    the ball and `clip`. In ℓ2 the gradient is scaled to length 1 instead.
+
+    Args:
+        model: A classifier from (n, ...) inputs to (n, classes) scores.
+        x: The samples, floats of shape (n, ...).
+        y: Their class numbers, of shape (n,).
+        epsilon: The radius ε of the ball around each sample, in the units of `x`.
+        norm: The ball's norm, `"inf"` or `2`.
+        clip: The range `(low, high)` that attacked samples must stay in. Each end is one number, or
+            one for each feature or image channel.
+        steps: The gradient steps from each start.
+        step_size: The length of a step. The default is 2.5·`epsilon` / `steps`.
+        restarts: The number of starts. More than one needs `random_start`.
+        random_start: Whether to start at a uniform point of the ball, or at the sample.
+        seed: The seed of the random starts. torch's global random state is left alone.
+
+    Returns:
+        Each sample's most wrongly classified point over all steps and restarts, with the shape and
+        device of `x`. The clean point counts too, so the error on the result is never below the
+        clean error.
+
+    Raises:
+        InputError: If the samples, labels and model do not fit together, `x` is not finite or lies
+            outside `clip`, or a setting is out of range.
+
+    Warns:
+        UserWarning: If the gradients seem to be masked.
+
+    Example:
+        The worst point is a corner of the ball, here cut short by `clip`:
+
+        >>> import torch
+        >>> from rankwise.attacks import pgd
+        >>> model = torch.nn.Identity()  # the two features are the two logits
+        >>> pgd(model, torch.tensor([[0.9, 0.8]]), torch.tensor([0]), 0.3, clip=(0, 1))
+        tensor([[0.6000, 1.0000]])
     """
     check_labelled(model, x, y)
     _check_counts(steps, restarts)
@@ -79,10 +161,46 @@ def apgd(
     targets: int = 0,
     seed: int = 0,
 ) -> Tensor:
-    """PGD with momentum, which chooses its own step sizes (Croce and Hein 2020).
+    """Attack each sample by Auto-PGD, which needs no step size (Croce and Hein, 2020).
 
-    After the cross-entropy it ascends the targeted DLR loss (APGD-T) towards each of the `targets`
-    likeliest wrong classes. Like `pgd`, it returns each sample's most wrongly classified point.
+    It is PGD with momentum, which starts with steps of 2ε and halves them when it stops gaining. It
+    first ascends the cross-entropy. Then, for each of the `targets` likeliest wrong classes, it
+    ascends that class's lead over the true one, divided by the spread of the four largest logits
+    (APGD-T, with the DLR loss). With two or three classes it ascends the lead itself.
+
+    Args:
+        model: A classifier from (n, ...) inputs to (n, classes) scores.
+        x: The samples, floats of shape (n, ...).
+        y: Their class numbers, of shape (n,).
+        epsilon: The radius ε of the ball around each sample, in the units of `x`.
+        norm: The ball's norm, `"inf"` or `2`.
+        clip: The range `(low, high)` that attacked samples must stay in. Each end is one number, or
+            one for each feature or image channel.
+        steps: The gradient steps of each ascent.
+        restarts: The number of random starts.
+        targets: How many wrong classes to aim at as well. AutoAttack uses 9.
+        seed: The seed of the random starts. torch's global random state is left alone.
+
+    Returns:
+        Each sample's most wrongly classified point over all ascents, the clean one included, with
+        the shape and device of `x`.
+
+    Raises:
+        InputError: If the samples, labels and model do not fit together, `x` is not finite or lies
+            outside `clip`, or a setting is out of range.
+
+    Warns:
+        UserWarning: If the gradients seem to be masked.
+
+    Example:
+        In ℓ2, the best move of length 0.5 changes each of two features by 0.5 / √2:
+
+        >>> import torch
+        >>> from rankwise.attacks import apgd
+        >>> model = torch.nn.Identity()  # the two features are the two logits
+        >>> x, y = torch.tensor([[0.6, 0.4]]), torch.tensor([0])
+        >>> (apgd(model, x, y, 0.5, norm=2) - x).round(decimals=2)
+        tensor([[-0.3500,  0.3500]])
     """
     check_labelled(model, x, y)
     _check_counts(steps, restarts)
@@ -93,6 +211,7 @@ def apgd(
 
 
 def _check_counts(steps: int, restarts: int) -> None:
+    """Raise `InputError` unless there is at least one step and one start."""
     if steps < 1 or restarts < 1:
         raise InputError(f"steps={steps} and restarts={restarts} must both be at least 1.")
 
@@ -100,6 +219,7 @@ def _check_counts(steps: int, restarts: int) -> None:
 def _checked_run(
     attack: Attack, model: nn.Module, x: Tensor, y: Tensor, stream: torch.Generator, guesses: int
 ) -> Tensor:
+    """Run `attack`, and warn if the samples that survive it show masked gradients."""
     attacked = run_attack(attack, model, x, y, stream)
     left = ~is_wrong(logits_of(model, attacked), y.to(x.device))
     for text in masking_warnings(model, x[left], y[left.to(y.device)], attack.threat, guesses):

@@ -31,7 +31,7 @@ class NanRecovery:
         self.may_branch = x.is_cpu and grad_fn is autograd_grad
 
     def __call__(self, point: Tensor, gradient: Tensor, score: Tensor) -> tuple[Tensor, Tensor]:
-        """The point to step from and the gradient to follow, given each sample's `score`."""
+        """Return the point to step from and the gradient to follow, restarting NaN `score`s."""
         lost = per_sample(score.isnan(), point)
         if self.may_branch and self.strayed is None and not lost.any():
             return point, gradient
@@ -42,7 +42,22 @@ class NanRecovery:
 
 @dataclass(frozen=True)
 class Fgsm(Attack):
-    """Equation 4.1: x + ε·sign(∇ₓg), or x + ε·∇ₓg / ‖∇ₓg‖₂."""
+    """The fast gradient sign method, `attack=fgsm` (Equation 4.1).
+
+    It returns x + ε·sign(∇ₓg) in ℓ∞, or x + ε·∇ₓg / ‖∇ₓg‖₂ in ℓ2, for the cross-entropy g.
+    `rankwise.attacks.fgsm` runs it on any module.
+
+    Args:
+        threat: The ball, and the range, that attacked samples must stay in.
+
+    Example:
+        >>> import torch
+        >>> from rankwise.attacks.base import autograd_grad
+        >>> from rankwise.attacks.threat import Threat
+        >>> x, y = torch.tensor([[0.6, 0.4]]), torch.tensor([0])
+        >>> Fgsm(Threat(0.25)).perturb(torch.nn.Identity(), x, y, None, autograd_grad)
+        tensor([[0.3500, 0.6500]])
+    """
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
         threat = self.threat
@@ -51,7 +66,30 @@ class Fgsm(Attack):
 
 @dataclass(frozen=True)
 class Pgd(Attack):
-    """For each sample, the most wrongly classified point visited from any start, or x itself."""
+    """Projected gradient ascent, `attack=pgd`.
+
+    For each sample it returns the most wrongly classified point visited from any start, or the
+    sample itself. `rankwise.attacks.pgd` runs it on any module.
+
+    Args:
+        threat: The ball, and the range, that attacked samples must stay in.
+        steps: The gradient steps from each start.
+        step_size: The length of a step. None is 2.5·ε / `steps`.
+        restarts: The number of starts.
+        random_start: Whether to start at a uniform point of the ball, or at the sample.
+
+    Example:
+        Two steps of 0.1 stop short of the ball's edge:
+
+        >>> import torch
+        >>> from rankwise.attacks.base import autograd_grad
+        >>> from rankwise.attacks.threat import Threat
+        >>> x, y = torch.tensor([[0.6, 0.4]]), torch.tensor([0])
+        >>> attack = Pgd(Threat(0.5), steps=2, step_size=0.1, random_start=False)
+        >>> noise = attack.noise(x, torch.Generator())
+        >>> attack.perturb(torch.nn.Identity(), x, y, noise, autograd_grad)
+        tensor([[0.4000, 0.6000]])
+    """
 
     steps: int
     step_size: float | Tensor | None = None
@@ -60,6 +98,7 @@ class Pgd(Attack):
 
     @property
     def stride(self) -> float | Tensor:
+        """The length of one step: `step_size`, or its default."""
         default = PGD_REACH * self.threat.epsilon / self.steps
         return default if self.step_size is None else self.step_size
 
@@ -67,7 +106,7 @@ class Pgd(Attack):
         return super().numbers() | {"step_size": float(self.stride)}
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensor:
-        """The starting points, in the unit ball."""
+        """Draw each restart's offset from the sample, in the unit ball."""
         if not self.random_start:
             return torch.zeros_like(x)[None]
         return self.threat.unit_noise(x, self.restarts, stream)
@@ -90,7 +129,7 @@ class Pgd(Attack):
     def _climb(
         self, f: Network, x: Tensor, y: Tensor, start: Tensor, grad_fn: GradFn
     ) -> tuple[Tensor, Tensor]:
-        """The most wrongly classified point on the way from `start`, and its `lead`."""
+        """Run PGD from the offset `start`; return the most wrong point visited, and its `lead`."""
         threat = self.threat
         point, recover = threat.project(x, x + threat.epsilon * start), NanRecovery(x, grad_fn)
         worst, worst_lead = x, x.new_full(y.shape, -torch.inf)

@@ -22,10 +22,27 @@ RHO = 0.75
 
 @dataclass(frozen=True)
 class Apgd(Attack):
-    """For each sample, the most wrongly classified point visited in any ascent, or x itself.
+    """Auto-PGD, `attack=apgd`: PGD with momentum, which chooses its own step sizes.
 
     From each start it ascends the cross-entropy, and then the targeted DLR loss (APGD-T) towards
-    each of the `targets` likeliest wrong classes.
+    each target. For each sample it returns the most wrongly classified point visited, or the sample
+    itself. `rankwise.attacks.apgd` runs it on any module.
+
+    Args:
+        threat: The ball, and the range, that attacked samples must stay in.
+        steps: The gradient steps of each ascent.
+        restarts: The number of random starts.
+        targets: How many of the likeliest wrong classes to aim at as well.
+
+    Example:
+        >>> import torch
+        >>> from rankwise.attacks.base import autograd_grad
+        >>> from rankwise.attacks.threat import Threat
+        >>> x, y = torch.tensor([[0.6, 0.4]]), torch.tensor([0])
+        >>> attack = Apgd(Threat(0.25), steps=5)
+        >>> noise = attack.noise(x, torch.Generator().manual_seed(0))
+        >>> attack.perturb(torch.nn.Identity(), x, y, noise, autograd_grad)
+        tensor([[0.3500, 0.6500]])
     """
 
     steps: int
@@ -33,7 +50,7 @@ class Apgd(Attack):
     targets: int = 0
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensor:
-        """The starting points, in the unit ball."""
+        """Draw each restart's offset from the sample, in the unit ball."""
         return self.threat.unit_noise(x, self.restarts, stream)
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
@@ -53,7 +70,7 @@ class Apgd(Attack):
     def _ascent(
         self, f: Network, x: Tensor, y: Tensor, start: Tensor, grad_fn: GradFn, score: Score
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Algorithm 1: each point that it visits, with its logits."""
+        """Run the paper's Algorithm 1 on `score`, yielding each point visited with its logits."""
         threat = self.threat
         point = threat.project(x, x + threat.epsilon * start)
         gradient, logits = grad_fn(f, point, y, score)
@@ -91,7 +108,10 @@ class Apgd(Attack):
 
 
 def stages(steps: int) -> Iterator[range]:
-    """The steps between checkpoints: 22% of them, then 3 points fewer each time, down to 6%."""
+    """Split APGD's steps into the ranges after which it may halve its step size.
+
+    The first holds 22% of the steps, and each next one 3 points fewer, down to 6%.
+    """
     done, percent, length = 0, 0, 22
     while done < steps:
         percent, length = percent + length, max(length - 3, 6)

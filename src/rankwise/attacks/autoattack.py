@@ -17,7 +17,32 @@ MIN_SIDE = 5
 
 @dataclass(frozen=True)
 class AutoAttack(Attack):
-    """The standard version, less any part that cannot take this data."""
+    """The standard version of AutoAttack, `attack=autoattack`, for a finished network.
+
+    It runs APGD, APGD-T, FAB-T and Square, each on the samples that the earlier ones left unbroken.
+    Square uses no gradients, so masking them does not stop it. It runs only on images of at least 5
+    × 5. APGD-T needs four classes: three get the untargeted DLR loss, and two get neither.
+
+    The data may have any range. A sample that it cannot break stays where it was, so read its
+    errors and not its losses. In a run it attacks only held-out data, and its random starts follow
+    from `seed` and `evaluation.seed`.
+
+    Args:
+        threat: The ball, and the range, that attacked samples must stay in.
+
+    Raises:
+        InputError: If pyautoattack, from the extra `autoattack`, is not installed.
+
+    Example:
+        >>> import torch
+        >>> from rankwise.attacks.base import autograd_grad
+        >>> from rankwise.attacks.threat import Threat
+        >>> x, y = torch.tensor([[0.6, 0.4]]), torch.tensor([0])
+        >>> attack = AutoAttack(Threat(0.25))
+        >>> noise = attack.noise(x, torch.Generator().manual_seed(0))
+        >>> attack.perturb(torch.nn.Identity(), x, y, noise, autograd_grad).argmax(1)
+        tensor([1])
+    """
 
     COSTLY: ClassVar = True
 
@@ -28,7 +53,7 @@ class AutoAttack(Attack):
             )
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensor:
-        """The library's seed."""
+        """Draw one seed for pyautoattack, repeated for each sample."""
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
@@ -66,7 +91,10 @@ class AutoAttack(Attack):
 
 
 def applicable_attacks(classes: int, shape: tuple[int, ...]) -> list[str]:
-    """The DLR loss needs three classes, its targeted form four, and Square an image."""
+    """Name the parts of AutoAttack that can run on this many classes and this sample shape.
+
+    The DLR loss needs three classes, its targeted form four, and Square an image.
+    """
     dlr = ["apgd-t"] if classes > 3 else ["apgd-dlr"] if classes == 3 else []
     square = ["square"] if len(shape) == 3 and min(shape[1:]) >= MIN_SIDE else []
     return ["apgd-ce", *dlr, "fab-t", *square]

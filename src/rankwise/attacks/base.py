@@ -1,4 +1,4 @@
-"""What every attack is, and the two ways of taking its gradient."""
+"""The base class of all attacks, and two ways of taking a score's gradient by the input."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,15 +16,38 @@ Score = Callable[[Tensor, Tensor], Tensor]
 
 
 class GradFn(Protocol):
+    """A way of differentiating a score by the input: `autograd_grad` or `functional_grad`."""
+
     def __call__(
         self, f: Network, x: Tensor, y: Tensor, score: Score = log_odds
     ) -> tuple[Tensor, Tensor]:
-        """The gradient of each sample's score, and the logits at x."""
+        """Return the gradient of each sample's `score` by x, and the logits at x."""
 
 
 @dataclass(frozen=True)
 class Attack:
-    """A subclass adds its config keys as fields, and `perturb`."""
+    """The base class of attacks that a config can name as `attack._target_`.
+
+    A subclass is a frozen dataclass. It adds its config keys as fields and defines `perturb`, and
+    also `noise` if it needs random numbers.
+
+    Args:
+        threat: The ball, and the range, that attacked samples must stay in.
+
+    Example:
+        An attack that takes half of FGSM's step:
+
+        >>> import torch
+        >>> from rankwise.attacks.base import Attack, autograd_grad
+        >>> from rankwise.attacks.threat import Threat
+        >>> class HalfStep(Attack):
+        ...     def perturb(self, f, x, y, noise, grad_fn):
+        ...         gradient, _ = grad_fn(f, x, y)
+        ...         return self.threat.project(x, x + self.threat.epsilon / 2 * gradient.sign())
+        >>> x, y = torch.tensor([[0.6, 0.4]]), torch.tensor([0])
+        >>> HalfStep(Threat(0.5)).perturb(torch.nn.Identity(), x, y, None, autograd_grad)
+        tensor([[0.3500, 0.6500]])
+    """
 
     threat: Threat
 
@@ -32,23 +55,51 @@ class Attack:
     """Too slow for any samples but the test set's."""
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
-        """x̃, within the threat's set around x. Its only randomness is `noise`."""
+        """Attack a batch.
+
+        Args:
+            f: The network, from (n, ...) samples to (n, classes) logits.
+            x: The samples, of shape (n, ...).
+            y: Their class numbers, of shape (n,).
+            noise: What `noise` drew for this batch. It is the attack's only randomness.
+            grad_fn: `grad_fn(f, x, y)` gives the gradient to ascend, and the logits.
+
+        Returns:
+            The attacked samples, in the shape of `x` and within the threat's set around it.
+        """
         raise NotImplementedError
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensor | None:
-        """(draws, *x.shape) random numbers, if it needs any."""
+        """Draw the random numbers that `perturb` needs for a batch.
+
+        Args:
+            x: The samples, of shape (n, ...).
+            stream: The generator to draw from.
+
+        Returns:
+            A tensor of shape (draws, n, ...), or None for an attack that needs none.
+        """
         return None
 
     def numbers(self) -> dict[str, float]:
-        """The arguments of `resized` that may differ between the jobs of a stack."""
+        """Return the sizes that may differ between stacked jobs, as `resized` takes them."""
         return {"epsilon": float(self.threat.epsilon)}
 
     def resized(self, epsilon: float | Tensor, **others: Any) -> Self:
+        """Return a copy of the attack with other sizes.
+
+        Args:
+            epsilon: The new radius.
+            **others: New values of other fields.
+        """
         return replace(self, threat=self.threat._replace(epsilon=epsilon), **others)
 
 
 def with_finite_gradients(f: Network) -> Network:
-    """`f`, for an attack that takes its own gradients: they pass through `finite_gradient`."""
+    """Wrap the network `f` so that its input gradients pass through `finite_gradient`.
+
+    This is for attacks that take their own gradients, such as a library's or a user's.
+    """
 
     def guarded(x: Tensor) -> Tensor:
         if x.requires_grad and torch.is_grad_enabled():
@@ -62,6 +113,8 @@ def with_finite_gradients(f: Network) -> Network:
 def functional_grad(
     f: Network, x: Tensor, y: Tensor, score: Score = log_odds
 ) -> tuple[Tensor, Tensor]:
+    """Return the score's gradient by x and the logits, with `torch.func`, as `vmap` needs."""
+
     def total(points: Tensor) -> tuple[Tensor, Tensor]:
         logits = f(points)
         return score(logits, y).sum(), logits
@@ -72,7 +125,7 @@ def functional_grad(
 def autograd_grad(
     f: Network, x: Tensor, y: Tensor, score: Score = log_odds
 ) -> tuple[Tensor, Tensor]:
-    """For any network, including those that `torch.func` cannot transform."""
+    """Return the score's gradient by x and the logits, with autograd, which takes any network."""
     with torch.enable_grad():
         points = x.detach().requires_grad_()
         logits = f(points)

@@ -1,10 +1,17 @@
-"""Certificates and generalization bounds for classifiers.
+"""Certificates, generalization bounds and operator norms for PyTorch classifiers.
 
-`certified_error` takes most feed-forward networks.
-Chapter 4's bounds take any `nn.Module` whose forward pass is one chain of `nn.Linear` layers,
-element-wise activations and dropout, after any fixed shift and scale. The size-free bounds of
-`cnn_bounds` also take `nn.Conv2d` layers and pooling. Anything else is refused by name, with
-`rankwise.InputError`.
+- `certified_error` proves an upper limit on the error under any attack, for most feed-forward
+  networks.
+- `generalization_bounds` and `empirical_rademacher` follow chapter 4 of the dissertation, for dense
+  networks.
+- `cnn_bounds` and `distance_from_init` follow Long and Sedghi's *Size-free generalization bounds
+  for convolutional neural networks*.
+- `conv_operator_norm`, `conv_norm_bound` and `conv_singular_values` measure one convolution.
+
+The papers' bounds have unknown constants, which are taken as 1: their values compare models and
+certify nothing. A network that a function does not cover is refused with `rankwise.InputError`,
+which names the layer. Outputs are read as in `rankwise.attacks`: a last softmax or sigmoid is
+looked through, and a single output stands for class 1.
 """
 
 from typing import Any
@@ -57,11 +64,48 @@ def generalization_bounds(
     fraction: float = 1.0,
     theta: float = 0.05,
 ) -> Bounds:
-    """Every bound of chapter 4 for the training set (x, y), under ℓ∞ FGSM of size `epsilon`.
+    """Evaluate the bounds of the dissertation's chapter 4 for a dense network under ℓ∞ FGSM.
 
-    `fraction` of the samples are attacked in Theorem 4.3.1, and Theorem 3.2.2 holds with
-    probability 1 − `theta`. Unknown constants are taken as 1, so the values compare models and
-    certify nothing.
+    They limit the Rademacher complexity, and so the generalization gap, by the spectral norms and
+    ranks of the weight matrices. `Bounds` gives the formulas. Unknown constants are taken as 1, and
+    the trained network's norms and ranks stand where the theorems fix them in advance. So the
+    values compare models and certify nothing.
+
+    The forward pass must be one chain of `nn.Linear` layers, dropout, flattening and ReLU,
+    LeakyReLU, ELU, Tanh, Sigmoid, Softplus, SiLU or GELU, as modules or as functions. It may cast
+    to fp32 or fp64, and end in a softmax, log-softmax or sigmoid.
+
+    It may also begin with a fixed shift and scale, z = (x − mean) / std. The theorems are then
+    applied to z: B and κ are measured there, so the shift is no bias, and the formulas take ε /
+    min(std) for ε. The attack itself stays in the units of `x`.
+
+    Args:
+        model: A dense classifier from (n, ...) inputs to (n, classes) scores.
+        x: The training samples, floats of shape (n, ...).
+        y: Their class numbers, of shape (n,).
+        epsilon: The size ε of the attack, in the units of `x`.
+        fraction: The share of the samples that are attacked in Theorem 4.3.1.
+        theta: The probability with which Theorem 3.2.2 may fail.
+
+    Returns:
+        One `Bound` for each theorem, and the constants that they were computed from.
+
+    Raises:
+        InputError: If the model has any other step, such as BatchNorm or a skip connection, or the
+            data or a setting does not fit.
+
+    Example:
+        One layer of norm 2 and rank 2, on 100 samples of length 1. Without an attack the bound is 2
+        / √100 · √(2 · 2 · ln √100), and the attack raises it:
+
+        >>> import torch
+        >>> from rankwise.bounds import generalization_bounds
+        >>> model = torch.nn.Linear(2, 2, bias=False)
+        >>> model.weight.data = torch.tensor([[2.0, 0.0], [0.0, 1.0]])
+        >>> x, y = torch.eye(2).repeat(50, 1), torch.tensor([0, 1]).repeat(50)
+        >>> bounds = generalization_bounds(model, x, y, 0.1)
+        >>> round(bounds.corollary_4_3_1.value, 3), round(bounds.theorem_4_2_1.value, 2)
+        (0.607, 1.18)
     """
     check_labelled(model, x, y)
     if not (0 <= fraction <= 1 and 0 < theta < 1):
@@ -83,9 +127,48 @@ def certified_error(
     clip: tuple[Any, Any] | None = None,
     effort: float = 1.0,
 ) -> float:
-    """An upper bound on the error on (x, y) under any attack of size `epsilon` within `clip`.
+    """Prove an upper limit on the error on (x, y) under any attack of size `epsilon`.
 
-    An `effort` of 1 spends up to about half a minute on what the quick methods leave open.
+    A sample is safe if its true class is proved to lead every other throughout the ball. The proof
+    uses intervals and a Lipschitz constant, and then linear relaxation (CROWN) or, for at most 6
+    features, splitting. It runs on the CPU in double precision, and allows for the rounding of the
+    network's own fp32 arithmetic.
+
+    It covers dense layers, 1-D and 2-D convolutions, BatchNorm with running statistics, pooling,
+    the standard activations, sums and concatenations of paths, reshapes, casts, and arithmetic with
+    constants.
+
+    Args:
+        model: A classifier from (n, ...) inputs to (n, classes) scores.
+        x: The samples, floats of shape (n, ...).
+        y: Their class numbers, of shape (n,).
+        epsilon: The radius ε of the ball around each sample, in the units of `x`.
+        norm: The ball's norm, `"inf"` or `2`.
+        clip: The range `(low, high)` that attacked samples must stay in. Each end is one number, or
+            one for each feature or image channel.
+        effort: The work for the samples that the quick methods leave open. 1 is up to about half a
+            minute on one core, and 0 is none. It counts multiplications, so the result does not
+            depend on the machine's speed.
+
+    Returns:
+        The share of the samples that are not proved safe, from 0 to 1. No attack breaks more. A
+        value of 1 says that nothing was proved, and not that the network is weak.
+
+    Raises:
+        InputError: If the model has a step that is not covered, such as attention or LayerNorm, or
+            the data or a setting does not fit.
+
+    Example:
+        Class 0 leads by 0.8, 0.4, 0.2 and −0.6, and an attack takes 2ε off each lead:
+
+        >>> import torch
+        >>> from rankwise.bounds import certified_error
+        >>> model = torch.nn.Linear(2, 2, bias=False)
+        >>> model.weight.data = torch.eye(2)
+        >>> x = torch.tensor([[0.9, 0.1], [0.7, 0.3], [0.6, 0.4], [0.2, 0.8]])
+        >>> y = torch.tensor([0, 0, 0, 0])
+        >>> [certified_error(model, x, y, epsilon) for epsilon in (0, 0.15, 0.3)]
+        [0.25, 0.5, 0.75]
     """
     check_labelled(model, x, y)
     certifier = Certifier(
@@ -106,10 +189,39 @@ def empirical_rademacher(
     steps: int = FIT_STEPS,
     seed: int = 0,
 ) -> RademacherEstimate:
-    """The complexity that Theorems 4.2.1 and 4.2.2 bound, estimated from below.
+    """Estimate from below how well networks like `model` can fit random signs under ℓ∞ FGSM.
 
-    Each draw fits random signs, for `steps` full-batch steps, with a new network that has the
-    model's norms and ranks and no biases.
+    This is the adversarial Rademacher complexity that Theorems 4.2.1 and 4.2.2 bound: E sup (1/m) Σ
+    δᵢ g(f(x̃ᵢ), yᵢ), for random signs δᵢ, the cross-entropy g and attacked samples x̃ᵢ. Each draw
+    of signs is fitted by gradient ascent, with a new network f that has the model's activations,
+    norms and ranks, and no biases.
+
+    Args:
+        model: A dense classifier, of the kind that `generalization_bounds` takes.
+        x: The training samples, floats of shape (m, ...).
+        y: Their class numbers, of shape (m,).
+        epsilon: The size ε of the attack, in the units of `x`.
+        draws: How many sets of signs are fitted.
+        steps: The full-batch steps of each fit.
+        seed: The seed of the signs and of the starting weights.
+
+    Returns:
+        The mean over the draws, with its 95% interval.
+
+    Raises:
+        InputError: If the model is not a chain of dense layers, or the data or a setting does not
+            fit.
+
+    Example:
+        The estimate lies well below the 0.607 that `generalization_bounds` gives here:
+
+        >>> import torch
+        >>> from rankwise.bounds import empirical_rademacher
+        >>> model = torch.nn.Linear(2, 2, bias=False)
+        >>> model.weight.data = torch.tensor([[2.0, 0.0], [0.0, 1.0]])
+        >>> x, y = torch.eye(2).repeat(50, 1), torch.tensor([0, 1]).repeat(50)
+        >>> round(empirical_rademacher(model, x, y, 0, steps=20).value, 2)
+        0.15
     """
     check_labelled(model, x, y)
     if draws < 1 or steps < 1:

@@ -43,12 +43,54 @@ def cnn_bounds(
     l1: bool = False,
     loss_range: float = 1.0,
 ) -> CnnBounds:
-    """Theorems 2.1 and 3.1, Equations 1 and 2, and Appendix B, for the loss with this `margin`,
-    which is capped at M = `loss_range`.
+    """Evaluate Long and Sedghi's size-free bounds on a CNN's generalization gap.
 
-    `x` is the training set, or example inputs with the set's size in `samples`. Labels `y` add the
-    training loss. `l1` measures β in ℓ1, as the corollary does. The bounds hold with probability
-    1 − `delta`. Unknown constants are taken as 1, so the values compare models and certify nothing.
+    They use the number of parameters W and the distance β from the initial weights, of which
+    neither grows with the image. `CnnBounds` gives the formulas. The loss is the margin loss, 1 −
+    lead / `margin` kept within 0 and `loss_range`, where the lead is the true class's logit minus
+    the largest other one. Unknown constants are taken as 1, so the values compare models and
+    certify nothing.
+
+    The model must be one chain of `nn.Conv2d`, `nn.Linear`, standard activations, dropout and
+    flattening. It may have max pooling whose windows lie apart, average pooling (global or local)
+    that cannot lengthen its input, and a fixed shift and scale before the first layer. Biases, and
+    activations that are not 1-Lipschitz or not 0 at 0, are accepted and listed in each bound's
+    `broken`.
+
+    Args:
+        model: The trained network.
+        initial: A copy of the model, or of its state dict, from before training. Take it with
+            `copy.deepcopy`, since a state dict changes as its model trains.
+        x: The training set, of shape (n, channels, rows, columns), or example inputs.
+        y: The class numbers of `x`, of shape (n,). With them, each bound also gets its `risk`.
+        margin: The lead at which the loss reaches 0.
+        delta: The probability δ with which a theorem may fail.
+        eta: The share η of the training loss that the relative forms add.
+        samples: The size of the training set, if `x` holds only examples.
+        l1: Whether β is the distance's `l1_bound`, as in the paper's ℓ1 corollary.
+        loss_range: M, the cap on the loss.
+
+    Returns:
+        One `CnnBound` for each form of each theorem, with the distance and the constants.
+
+    Raises:
+        InputError: If the model has a skip connection, a normalisation layer, overlapping max
+            pooling or any other step, if `initial` does not fit it, or if a setting is out of
+            range.
+
+    Example:
+        Nine weights that moved by β = 0.9 in operator norm, with 10,000 training samples:
+
+        >>> import copy, torch
+        >>> from rankwise.bounds import cnn_bounds
+        >>> conv = torch.nn.Conv2d(1, 1, 3, padding=1, padding_mode="circular", bias=False)
+        >>> _ = torch.nn.init.dirac_(conv.weight)  # the identity
+        >>> model = torch.nn.Sequential(conv, torch.nn.Flatten())
+        >>> initial = copy.deepcopy(model)
+        >>> conv.weight.data += 0.1  # in place of training
+        >>> x = torch.full((1, 1, 4, 4), 0.25)
+        >>> round(cnn_bounds(model, initial, x, samples=10_000).theorem_3_1_linear.value, 4)
+        0.0899
     """
     if not (0 < margin < math.inf and 0 < eta < math.inf and 0 < delta < 1):
         raise InputError(
@@ -95,6 +137,7 @@ def cnn_bounds(
         applies: bool = True,
         factor: float = 1.0,
     ) -> CnnBound:
+        """Describe one formula's value, with `factor` times the training loss in its risk."""
         risk = float(value) + factor * (loss or 0)
         vacuous = risk >= loss_range
         verdicts = [f"Does not apply: this form needs {condition}."] * (not applies)
@@ -138,7 +181,9 @@ def cnn_bounds(
 
 
 def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float, cap: float = 1.0) -> float:
-    """The mean of clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, cap): at least the error, if cap ≥ 1.
+    """Return the mean margin loss, clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, cap).
+
+    It is at least the error, if cap ≥ 1.
 
     It moves with two logits at once, so λ = √2 / margin, or 1 / margin for a single output.
     """
@@ -152,7 +197,7 @@ def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float, cap: floa
 
 
 def _radius(cnn: TracedCnn, x: Tensor) -> float:
-    """χ: the longest input to the first layer, after any fixed shift and scale."""
+    """Return χ, the largest ℓ2 norm of an input to the first layer, after any shift and scale."""
     inputs = (
         cnn.trace.value_at(cnn.layers[0].step.sources[0], batch) for batch in x.split(RADIUS_BATCH)
     )
@@ -164,14 +209,17 @@ def _radius(cnn: TracedCnn, x: Tensor) -> float:
 
 
 def _width(layer: TracedLayer) -> int:
+    """Count the values in one sample's input or output of `layer`, whichever has more."""
     return max(layer.step.input[0].numel(), layer.step.output[0].numel())
 
 
 def _size(layer: TracedLayer) -> int:
+    """Count the weights and biases of `layer`."""
     return layer.weight.numel() + (0 if layer.bias is None else layer.bias.numel())
 
 
 def _row_norms_of_change(layer: TracedLayer, first: TracedLayer) -> float:
+    """Return ‖op(K)ᵀ − op(K₀)ᵀ‖₂,₁, for the weights K of `layer` and K₀ of `first`."""
     change = layer.weight - first.weight
     if layer.geometry is None:
         return change.norm(dim=1).sum().item()

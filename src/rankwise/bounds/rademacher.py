@@ -22,9 +22,25 @@ LEARNING_RATE = 0.3
 
 @dataclass(frozen=True)
 class RademacherEstimate:
-    """The mean over sign draws of what the fit reached, with its 95% interval.
+    """The result of `empirical_rademacher`: how well random signs were fitted.
 
-    The fit finds a local maximum, so this estimates the complexity from below.
+    Each fit finds a local maximum, so this estimates the complexity from below.
+
+    Attributes:
+        value: The mean of `draws`.
+        interval: The mean's 95% interval, or None for a single draw.
+        draws: The correlation between the losses and the signs that each fit reached.
+        samples: The number of samples.
+
+    Example:
+        >>> import torch
+        >>> from rankwise.bounds import empirical_rademacher
+        >>> model = torch.nn.Linear(2, 2, bias=False)
+        >>> model.weight.data = torch.tensor([[2.0, 0.0], [0.0, 1.0]])
+        >>> x, y = torch.eye(2).repeat(50, 1), torch.tensor([0, 1]).repeat(50)
+        >>> estimate = empirical_rademacher(model, x, y, 0, draws=2, steps=20)
+        >>> [round(each, 2) for each in estimate.draws], round(estimate.value, 2)
+        ([0.28, 0.07], 0.17)
     """
 
     value: float
@@ -42,7 +58,9 @@ def estimate_rademacher(
     steps: int,
     stream: torch.Generator,
 ) -> RademacherEstimate:
-    """E sup (1/m) Σ δᵢ g(f(x̃ᵢ), yᵢ), over the class that the theorems bound: networks without
+    """Estimate the adversarial Rademacher complexity of networks like `chain` by fitting signs.
+
+    E sup (1/m) Σ δᵢ g(f(x̃ᵢ), yᵢ), over the class that the theorems bound: networks without
     biases, with the chain's activations, norms and ranks, under FGSM.
     """
     x, y = x.detach().cpu().float().clone(), y.cpu().long().clone()  # out of inference mode
@@ -80,6 +98,7 @@ def _correlation(
     matrices: list[Tensor],
     scales: Tensor,
 ) -> Tensor:
+    """Return the mean of sign × cross-entropy under FGSM, with `matrices` times `scales`."""
     weights = [W * scale for W, scale in zip(matrices, scales, strict=True)]
     if threat.epsilon > 0:
         fixed = partial(chain.run, [W.detach() for W in weights])
@@ -90,6 +109,6 @@ def _correlation(
 
 
 def _factors(shape: torch.Size, rank: int, stream: torch.Generator) -> list[Tensor]:
-    """Trainable random factors of a matrix with at most this rank."""
+    """Draw trainable random factors of a matrix with this shape and at most this rank."""
     sizes = [shape] if rank in (0, min(shape)) else [(shape[0], rank), (rank, shape[1])]
     return [torch.randn(size, generator=stream).requires_grad_() for size in sizes]

@@ -15,11 +15,33 @@ from rankwise.ops.precision import no_autocast
 
 
 class Interval:
-    """The cross-entropy of the worst logits that intervals allow.
+    """The cross-entropy of the worst logits that interval bounds allow, `loss=interval`.
 
-    ε rises from 0 over the share `ramp` of the training, to `widen` times the attack's, or to
-    twice the attack's as far as `double_up_to`. Meanwhile the clean cross-entropy's weight falls
-    from 1 to `clean`.
+    With mₖ a lower bound on the true class's lead over class k throughout the ball, the worst loss
+    is ln(1 + Σₖ exp(−mₖ)). It is mixed with the clean cross-entropy. The loss takes ε and the norm
+    from the run's attack, and runs no attack.
+
+    Args:
+        ramp: The share of the training over which ε rises from 0.
+        widen: The multiple of the attack's ε at which it ends.
+        clean: The weight of the clean cross-entropy, which falls from 1 to this during the ramp.
+        double_up_to: A small ε is doubled instead of widened, but not beyond this value.
+
+    Raises:
+        InputError: If a setting is out of range.
+
+    Example:
+        ε = 0.5 can just erase a lead of 1, so the loss rises from the clean one to ln 2:
+
+        >>> import torch, types
+        >>> from rankwise.attacks.threat import Threat
+        >>> network = torch.nn.Linear(2, 2, bias=False)
+        >>> network.weight.data = torch.eye(2)
+        >>> x, y = torch.tensor([[1.0, 0.0]]), torch.tensor([0])
+        >>> attack = types.SimpleNamespace(threat=Threat(0.5), attacked=torch.tensor([True]))
+        >>> loss = Interval(ramp=0.5, widen=1, clean=0)
+        >>> [round(loss(network, x, y, attack, progress).item(), 4) for progress in (0, 1)]
+        [0.3133, 0.6931]
     """
 
     def __init__(self, ramp: float, widen: float, clean: float, double_up_to: float = 0) -> None:
@@ -35,6 +57,15 @@ class Interval:
     def __call__(
         self, network: nn.Module, x: Tensor, y: Tensor, attack: Attacker, progress: float
     ) -> Tensor:
+        """Compute the mean loss of a batch.
+
+        Args:
+            network: The classifier, from (n, ...) samples to (n, classes) logits.
+            x: The clean batch, of shape (n, ...).
+            y: Its class numbers, of shape (n,).
+            attack: The run's attack, which gives the ball and the samples that are attacked.
+            progress: The share of the training that is done.
+        """
         risen = min(progress / self.ramp, 1) if self.ramp else 1.0
         epsilon = torch.as_tensor(attack.threat.epsilon)
         widest = (self.widen * epsilon).maximum((2 * epsilon).clamp_max(self.double_up_to))
@@ -49,7 +80,7 @@ class Interval:
         return clean * cross_entropy(logits, y) + (1 - clean) * worst if clean else worst
 
     def _read(self, network: nn.Module, x: Tensor) -> OperationGraph:
-        """Ours are read as their standard layers, which then take this step's weights."""
+        """Return the network's operation graph, which is traced once, with this step's weights."""
         if self._graph is None:
             with evaluating(network), torch.no_grad():
                 traced = network.plain() if isinstance(network, Layered) else network

@@ -41,7 +41,7 @@ class SizedConv(nn.Module):
             power_estimate(conv.weight, self.geometry, self.vector, FIRST_POWER_STEPS)
 
     def kernel(self, exact: bool) -> Tensor:
-        """The kernel in use, rescaled to `norm` if there is one."""
+        """Return the kernel, rescaled to any `norm` by the `exact` norm or by an estimate."""
         if self.norm is None:
             return self.conv.weight
         K = widen(self.conv.weight)
@@ -54,7 +54,7 @@ class SizedConv(nn.Module):
         return scaled.to(self.conv.weight.dtype)
 
     def exact_norm(self) -> float:
-        """Computed again only when the weights have changed."""
+        """Return the stored kernel's operator norm, which is cached until the weights change."""
         K = self.conv.weight.detach()
         if self._measured is None or not torch.equal(self._measured[0].to(K.device), K):
             self._measured = K.clone(), operator_norm(K, self.geometry)
@@ -62,11 +62,45 @@ class SizedConv(nn.Module):
 
 
 class AllConv(nn.Module):
-    """(n, channels, rows, columns) pixels in [0, 1] → (n, classes).
+    """The 10-layer all-convolutional classifier of Long and Sedghi's §4, `model=all_conv`.
 
-    Strides take the place of VGG's pooling, 1 × 1 kernels that of its dense layers, and the logits
-    are the means of the last layer's maps. `unit_init` starts each layer at operator norm 1, and
-    `spectral_norm` holds it at `norm`: by power iteration in training, and exactly in evaluation.
+    It maps (n, channels, rows, columns) pixels in [0, 1] to (n, classes) logits, for images of any
+    size. The paper says only that it is similar to VGG, so the layout is ours. Strides take the
+    place of VGG's pooling, and come early to be cheap on a CPU. 1 × 1 kernels take the place of its
+    dense layers.
+
+    | Layer | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | 10 |
+    | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- |
+    | Channels, in widths | 1 | 2 | 2 | 2 | 2 | 2 | 4 | 4 | 4 | one a class |
+    | Kernel | 3 | 3 | 3 | 3 | 3 | 3 | 3 | 1 | 1 | 1 |
+    | Stride | 2 | 2 | 1 | 2 | 1 | 1 | 2 | 1 | 1 | 1 |
+
+    Pixels enter as (x − 0.5) / 0.25, and the logits are the means of the last layer's maps. Kernels
+    start orthogonal, with only the centre position nonzero where the stride is 1. `plain()`, which
+    is a run's `network`, is an `nn.Sequential` that `cnn_bounds` accepts.
+
+    Args:
+        in_shape: One image's (channels, rows, columns).
+        out_shape: `(classes,)`.
+        width: The channels of the first layer.
+        dropout: The probability of dropping a value after layers 3 and 6, in training.
+        activation: `"relu"`, `"leaky_relu"`, `"elu"`, `"silu"` or `"tanh"`.
+        bias: Whether the layers have biases. The theorems have none.
+        unit_init: Whether each layer starts at operator norm 1, which makes ν = 0.
+        spectral_norm: Whether each layer is held at the operator norm `norm`. Training estimates
+            the norm from below, with two power iterations a step. Evaluation uses the exact norm,
+            computed again only when the weights change.
+        norm: That operator norm, one number for all layers.
+
+    Raises:
+        InputError: If the samples are not images, or a setting is out of range.
+
+    Example:
+        The number of parameters does not depend on the size of the image:
+
+        >>> networks = [AllConv((3, side, side), (10,), width=8) for side in (32, 224)]
+        >>> [sum(weight.numel() for weight in each.parameters()) for each in networks]
+        [17560, 17560]
     """
 
     def __init__(
@@ -102,11 +136,11 @@ class AllConv(nn.Module):
         self.stack = nn.ModuleList(self.convs)
 
     def layers(self) -> list[Layer]:
-        """The kernels in use. A training step takes them once, for all its passes."""
+        """Return each layer's kernel in use and its bias. A training step takes them once."""
         return [(layer.kernel(exact=not self.training), layer.conv.bias) for layer in self.convs]
 
     def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
-        """Dropout's factors for a batch, for all masked maps side by side.
+        """Draw dropout's factors for the batch `like`, for all masked maps side by side.
 
         There are millions, so a GPU draws its own, from a seed that `stream` gives.
         """
@@ -120,7 +154,7 @@ class AllConv(nn.Module):
         return (draws >= self.dropout).to(like) / (1 - self.dropout)
 
     def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
-        """The network as a pure function."""
+        """Compute the logits of x as a pure function of these `layers` and dropout `masks`."""
         x, used = self.scaling(x).contiguous(memory_format=torch.channels_last), 0
         for j, ((kernel, bias), layer) in enumerate(zip(layers, self.convs, strict=True)):
             with no_autocast(x) if j == 0 else nullcontext():  # bf16 would round an attack away
@@ -138,7 +172,7 @@ class AllConv(nn.Module):
     @torch.inference_mode(False)
     @torch.no_grad()
     def plain(self) -> nn.Sequential:
-        """A copy as a sequence of layers, which computes what this does in evaluation mode."""
+        """Return a copy in standard layers, which computes what this does in evaluation mode."""
         modules: list[nn.Module] = [Scaling((), PIXEL_CENTRE, PIXEL_SCALE).to(self.scaling.scale)]
         for layer in self.convs:
             old = layer.conv
@@ -154,7 +188,9 @@ class AllConv(nn.Module):
 
 @torch.no_grad()
 def _start_orthogonal(conv: nn.Conv2d, gain: float) -> None:
-    """Delta-orthogonal: an orthogonal matrix at the centre tap, which lets a deep plain network
+    """Initialise a convolution's kernel as an orthogonal map times `gain`, and its bias as 0.
+
+    Delta-orthogonal: an orthogonal matrix at the centre tap, which lets a deep plain network
     learn from its first step. A strided layer uses all its taps, so that it skips no pixel.
     """
     if conv.stride[0] > 1:
@@ -168,6 +204,7 @@ def _start_orthogonal(conv: nn.Conv2d, gain: float) -> None:
 
 
 def _check(in_shape: Shape, width: int, dropout: float, norm: float) -> None:
+    """Raise `InputError` for a sample shape or a setting that `AllConv` cannot take."""
     if len(in_shape) != 3:
         raise InputError(
             f"all_conv needs images (channels, rows, columns), and the samples have shape "

@@ -36,13 +36,38 @@ class LowRankLinear(nn.Module):
         self.register_buffer("u", U[:, 0].clone())  # the power iteration's left vector
 
     def matrix(self) -> Tensor:
+        """Return the weight matrix W, before any spectral normalisation."""
         return self.left if self.right is None else self.left @ self.right
 
 
 class ConstrainedMlp(nn.Module):
-    """(n, *in_shape) → (n, classes). `norm` and `rank` are one value, or one for each matrix.
+    """A dense classifier whose matrices have set spectral norms and limited ranks.
 
-    Training estimates the norms, which is much cheaper than an SVD. Evaluation uses exact ones.
+    It maps (n, *in_shape) to (n, classes) logits. Each matrix W is used as `norm`·W / ‖W‖₂.
+    Evaluation takes the exact norm, by SVD. Training takes a much cheaper estimate: within 1% for a
+    matrix whose shorter side is at most 128, and one power iteration a step for a larger one.
+
+    Args:
+        in_shape: The shape of one input sample.
+        out_shape: `(classes,)`.
+        hidden: The width of each hidden layer.
+        spectral_norm: Whether each matrix is rescaled to `norm`.
+        norm: One spectral norm, or one for each matrix, the output layer's included.
+        rank: One limit on the rank, or one for each matrix. A limited matrix is a product of two
+            thin ones. None is no limit.
+        dropout: The probability of dropping a hidden unit in training.
+        activation: `"relu"`, `"leaky_relu"`, `"elu"`, `"silu"` or `"tanh"`.
+        bias: Whether the layers have biases.
+
+    Raises:
+        InputError: If a list has the wrong length, or a rank exceeds its matrix's size.
+
+    Example:
+        >>> import torch
+        >>> network = ConstrainedMlp((4,), (2,), hidden=[8], norm=[3, 1], rank=[1, None]).eval()
+        >>> first, _ = network.layers()[0]
+        >>> torch.linalg.svdvals(first.detach()).round(decimals=3).tolist()
+        [3.0, 0.0, 0.0, 0.0]
     """
 
     norms: Tensor
@@ -75,7 +100,10 @@ class ConstrainedMlp(nn.Module):
         self.activation = make_activation(activation)
 
     def layers(self) -> list[Layer]:
-        """The matrices in use, in fp32. A training step takes them once, for all its passes."""
+        """Return each layer's normalised matrix and its bias, in fp32.
+
+        A training step takes them once, for all its passes.
+        """
         with no_autocast(self.norms):
             matrices = [layer.matrix() for layer in self.linears]
             if self.spectral_norm:
@@ -88,14 +116,14 @@ class ConstrainedMlp(nn.Module):
         return [(W, layer.bias) for W, layer in zip(matrices, self.linears, strict=True)]
 
     def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
-        """Dropout's factors for a batch, for all hidden units side by side. They are noise."""
+        """Draw dropout's factors for the batch `like`, for all hidden units side by side."""
         if self.dropout == 0:
             return None
         draws = torch.rand(len(like), sum(self.hidden), generator=stream)
         return (draws >= self.dropout).to(like) / (1 - self.dropout)
 
     def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
-        """The network as a pure function.
+        """Compute the logits of x as a pure function of these `layers` and dropout `masks`.
 
         Samples are columns inside it, as in the text, so a CPU's vector instructions run along the
         batch however narrow a layer is.
@@ -115,7 +143,7 @@ class ConstrainedMlp(nn.Module):
 
     @torch.no_grad()
     def plain(self) -> nn.Sequential:
-        """A copy made of standard layers, which computes what this does in evaluation mode."""
+        """Return a copy in standard layers, which computes what this does in evaluation mode."""
         modules: list[nn.Module] = [nn.Flatten()]
         for weight, bias in self.eval().layers():
             layer = nn.Linear(

@@ -14,7 +14,7 @@ from rankwise.nets.layers import Shape, check_sizes, make_activation
 
 
 class LeakyTanh(nn.Module):
-    """tanh(x) + x/200.
+    """The generator's last activation, tanh(x) + x/200.
 
     Plain tanh reaches a black pixel only at −∞. On mostly black images that can drive the whole
     output into saturation, where no gradient brings it back.
@@ -33,7 +33,7 @@ class _Stage(NamedTuple):
 
 
 def _plan(image: Shape, width: int, count: int | None) -> tuple[list[_Stage], Shape]:
-    """The stages, and the shape of the innermost feature map. By default they end near 4 × 4."""
+    """List the halvings of an image, and the innermost map's shape, by default near 4 × 4."""
     if len(image) != 3:
         raise InputError(f"A convolutional network needs images, but a sample has shape {image}.")
     if type(width) is not int or width < 1:
@@ -49,6 +49,7 @@ def _plan(image: Shape, width: int, count: int | None) -> tuple[list[_Stage], Sh
 
 
 def _dense(inputs: int, hidden: int | None, outputs: int, activation: str) -> list[nn.Module]:
+    """Build one dense layer, or two with an activation between them if `hidden` is given."""
     if hidden is None:
         return [nn.Linear(inputs, outputs)]
     check_sizes("dense", [hidden])
@@ -64,8 +65,30 @@ def conv_down(
     instance_norm: bool = False,
     dense: int | None = None,
 ) -> nn.Sequential:
-    """Images to vectors: the encoder and the critic. `instance_norm` follows stages 2 and 3, and
-    `dense` is the size of a hidden layer after them all.
+    """Build a convolutional network from images to vectors: an encoder or a critic.
+
+    Each stage halves the image and doubles the channels. A dense layer ends the network.
+
+    Args:
+        in_shape: One image's (channels, rows, columns).
+        out_shape: `(size,)`, the size of the output vector.
+        width: The channels of the first stage.
+        activation: `"relu"`, `"leaky_relu"`, `"elu"`, `"silu"` or `"tanh"`.
+        stages: The number of halvings. None goes on until the map is near 4 × 4.
+        instance_norm: Whether instance normalisation follows stages 2 and 3.
+        dense: The width of a hidden dense layer after the stages, if there is to be one.
+
+    Returns:
+        A network from (n, channels, rows, columns) to (n, size).
+
+    Raises:
+        InputError: If the samples are not images, or a size or the activation is not allowed.
+
+    Example:
+        >>> import torch
+        >>> encoder, images = conv_down((1, 28, 28), (5,), width=8), torch.zeros(2, 1, 28, 28)
+        >>> encoder[:-2](images).shape, encoder(images).shape
+        (torch.Size([2, 32, 4, 4]), torch.Size([2, 5]))
     """
     plan, features = _plan(in_shape, width, stages)
     layers: list[nn.Module] = []
@@ -87,9 +110,28 @@ def conv_up(
     batch_norm: bool = False,
     dense: int | None = None,
 ) -> nn.Sequential:
-    """Vectors to images in about [−1, 1]: the generator.
+    """Build a generator from vectors to images, the mirror image of `conv_down`.
 
-    With `batch_norm` it is Appendix A.3's, which has no activation before its first convolution.
+    Args:
+        in_shape: `(size,)`, the size of the latent vector.
+        out_shape: One image's (channels, rows, columns).
+        width: The channels that enter the last stage. Each earlier stage has twice as many.
+        activation: `"relu"`, `"leaky_relu"`, `"elu"`, `"silu"` or `"tanh"`.
+        stages: The number of doublings. None starts from a map near 4 × 4.
+        batch_norm: Whether it is Appendix A.3's generator, which has batch normalisation between
+            its stages and no activation before the first.
+        dense: The width of a hidden dense layer before the stages, if there is to be one.
+
+    Returns:
+        A network from (n, size) to (n, channels, rows, columns), with values in about [−1, 1].
+
+    Raises:
+        InputError: If the samples are not images, or a size or the activation is not allowed.
+
+    Example:
+        >>> import torch
+        >>> conv_up((5,), (1, 28, 28), width=8)(torch.zeros(2, 5)).shape
+        torch.Size([2, 1, 28, 28])
     """
     plan, features = _plan(out_shape, width, stages)
     layers = [

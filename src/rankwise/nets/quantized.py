@@ -28,9 +28,36 @@ learning rates suit them.
 
 
 class Quantized(nn.Module):
-    """(n, *in_shape) → (n, classes). In evaluation mode its weights are those of its file.
+    """A classifier whose weights are whole numbers times one step for each layer.
 
-    Under `spectral_norm` a dense layer's step is the largest that keeps it within its `norm`.
+    `model.quantize=true` trains it. It maps (n, *in_shape) to (n, classes) logits. In evaluation
+    mode its weights are exactly those of its file, `network.bin`.
+
+    Args:
+        in_shape: The shape of one input sample.
+        out_shape: `(classes,)`.
+        hidden: The width of each hidden dense layer.
+        channels: The channels of each 3 × 3 convolution before those. A 2 × 2 maximum follows the
+            first and the last.
+        pool: The side of the squares of pixels that are averaged first.
+        contrast: The c of a fixed first step tanh(c·(x − ½)), or 0 for none.
+        spectral_norm: Whether a dense layer's step is the largest that keeps it within `norm`.
+        norm: One spectral norm, or one for each layer.
+        rank: One limit on the rank, or one for each layer. None is no limit.
+        last_rank: The last layer's limit, where `rank` gives it none.
+        activation: `"relu"`, `"leaky_relu"`, `"elu"`, `"silu"` or `"tanh"`.
+        bias: Whether the layers have biases.
+
+    Raises:
+        InputError: If the samples are too small for the convolutions, or a list has the wrong
+            length.
+
+    Example:
+        At rank 1, a 10 × 100 matrix takes 10 + 100 whole numbers:
+
+        >>> network = Quantized((100,), (10,), hidden=[], last_rank=1, bias=False)
+        >>> [len(numbers) for numbers in network.integers().numbers]
+        [110]
     """
 
     norms: Tensor
@@ -77,7 +104,10 @@ class Quantized(nn.Module):
         self.register_buffer("norms", norms, persistent=False)
 
     def rounded(self, softness: float) -> Tensor:
-        """Gradients pass through as if there were no rounding."""
+        """Round all weights to whole numbers of steps, or only part of the way if `softness` > 0.
+
+        Gradients pass through as if there were no rounding.
+        """
         unrounded = PACE * self.unrounded
         numbers = unrounded.detach()
         if softness:
@@ -89,14 +119,17 @@ class Quantized(nn.Module):
 
     @torch.no_grad()
     def freeze(self, share: float) -> None:
-        """Put that share of the weights back on their whole numbers. A larger share holds a smaller
-        one, and the golden ratio spreads each evenly over the layers.
+        """Put this `share` of the weights back on their whole numbers.
+
+        A larger share holds a smaller one, and the golden ratio spreads each evenly over the
+        layers.
         """
         places = torch.arange(len(self.unrounded), dtype=torch.float64) * (math.sqrt(5) - 1) / 2
         frozen = (places.frac() < share).to(self.unrounded.device)
         self.unrounded.copy_(torch.where(frozen, self.rounded(0) / PACE, self.unrounded))
 
     def _in_steps(self, softness: float) -> tuple[list[Layer], Tensor]:
+        """Return each layer's weight and bias as numbers of steps, and the layers' step sizes."""
         parts = self.rounded(softness).split(self.sizes)
         layers = [layer.unpacked(part) for layer, part in zip(self.planned, parts, strict=True)]
         if self.log_steps is not None:
@@ -105,6 +138,7 @@ class Quantized(nn.Module):
         return layers, self.norms / found.clamp_min(1)
 
     def layers(self) -> list[Layer]:
+        """Return each layer's weight and bias in use: its rounded numbers times its step."""
         with no_autocast(self.norms):
             layers, steps = self._in_steps(self.softness * self.training)
             steps = step_sizes(step_codes(steps)) + (steps - steps.detach())
@@ -114,7 +148,9 @@ class Quantized(nn.Module):
             ]
 
     def length(self) -> Tensor:
-        """About the file's length in nats: in each layer, a fitted Laplace distribution's entropy.
+        """Estimate the file's length in nats, differentiably, for the loss.
+
+        Each layer costs the entropy of a fitted Laplace distribution.
 
         Prices taken from the counts themselves leave gaps that no weight can cross.
         """
@@ -122,10 +158,10 @@ class Quantized(nn.Module):
         return torch.stack([len(part) * (5 * part.mean()).log1p() for part in parts]).sum()
 
     def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> None:
-        """It has no dropout."""
+        """Return no dropout masks, since this network has no dropout."""
 
     def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
-        """The network as a pure function, in fp32: half precision would round its weights again."""
+        """Compute the logits of x from these `layers`, in fp32, which does not round them again."""
         with no_autocast(x):
             x = self.front(x)
             for j, (plan, (W, bias)) in enumerate(zip(self.planned, layers, strict=True)):
@@ -142,11 +178,12 @@ class Quantized(nn.Module):
 
     @torch.no_grad()
     def integers(self) -> IntegerNetwork:
+        """Return the network as the whole numbers and step codes that its file stores."""
         with no_autocast(self.norms):
             steps = step_codes(self._in_steps(0)[1]).tolist()
         numbers = [part.long().tolist() for part in self.rounded(0).split(self.sizes)]
         return IntegerNetwork(self.plan, steps, numbers)
 
     def plain(self) -> nn.Sequential:
-        """A copy made of standard layers: the one that its file decodes to."""
+        """Return a copy in standard layers: the one that its file decodes to."""
         return self.integers().build().to(self.norms.device)

@@ -24,14 +24,14 @@ TAPS, STRIDE, PADDING = 4, 2, 1
 
 
 def pixel_steps(contrast: float | None) -> nn.Sequential:
-    """Fixed steps before the first layer: 1 + tanh(contrast·(x − ½)), or else a linear map."""
+    """Build the fixed layers that prepare pixels: 1 + tanh(contrast·(x − ½)), or a linear map."""
     if contrast:
         return nn.Sequential(Scaling((), PIXEL_CENTRE, 1 / contrast), nn.Tanh(), Scaling((), -1.0))
     return nn.Sequential(Scaling((), PIXEL_CENTRE, PIXEL_SCALE))
 
 
 class LimitedConv(nn.Module):
-    """A kernel of limited rank, as an (out, in × taps) matrix, at a set operator norm."""
+    """A convolution with a set operator norm, and a limited rank as an (out, in × taps) matrix."""
 
     vector: Tensor
 
@@ -47,9 +47,11 @@ class LimitedConv(nn.Module):
             power_estimate(self.raw(), self.geometry, self.vector, FIRST_POWER_STEPS)
 
     def raw(self) -> Tensor:
+        """Return the kernel before it is rescaled to `norm`."""
         return self.matrix.matrix().unflatten(1, (-1, TAPS, TAPS))
 
     def layer(self) -> Layer:
+        """Return the kernel, rescaled to any set operator norm, and the bias."""
         with no_autocast(self.matrix.left):
             K = self.raw()
             if self.norm and self.training:
@@ -60,9 +62,33 @@ class LimitedConv(nn.Module):
 
 
 class SmallCnn(nn.Module):
-    """(n, channels, rows, columns) pixels in [0, 1] → (n, classes).
+    """A CNN that is small enough to train and certify on a CPU, `model=small_cnn`.
 
-    `norm` and `rank` are one value, or one for each convolution and dense layer.
+    It maps (n, channels, rows, columns) pixels in [0, 1] to (n, classes) logits. Each 4 × 4
+    convolution halves the image, and dense layers follow. The hidden layers start so small that
+    they do not widen an interval (Shi et al., 2021).
+
+    Args:
+        in_shape: One image's (channels, rows, columns).
+        out_shape: `(classes,)`.
+        channels: The channels of each convolution.
+        hidden: The width of each hidden dense layer.
+        spectral_norm: Whether each layer is rescaled to the operator norm `norm`.
+        norm: One norm, or one for each convolution and dense layer.
+        rank: One limit on the rank, or one for each of those layers. None is no limit.
+        dropout: The probability of dropping a hidden dense unit in training.
+        activation: `"relu"`, `"leaky_relu"`, `"elu"`, `"silu"` or `"tanh"`.
+        bias: Whether the layers have biases.
+        contrast: The c of a fixed first step tanh(c·(x − ½)), which pushes each pixel towards black
+            or white, so that a small attack hardly moves it. None or 0 keeps the greys.
+
+    Raises:
+        InputError: If the images cannot be halved so often, or a list has the wrong length.
+
+    Example:
+        >>> network = SmallCnn((1, 28, 28), (10,), channels=[4, 8], hidden=[32])
+        >>> [tuple(weight.shape) for weight, _ in network.layers()]
+        [(4, 1, 4, 4), (8, 4, 4, 4), (32, 392), (10, 32)]
     """
 
     def __init__(
@@ -115,14 +141,15 @@ class SmallCnn(nn.Module):
             _keep_intervals_narrow(layer)
 
     def layers(self) -> list[Layer]:
-        """The kernels and matrices in use. A training step takes them once, for all its passes."""
+        """Return each layer's weight in use and its bias. A training step takes them once."""
         return [*(conv.layer() for conv in self.convs), *self.head.layers()]
 
     def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
+        """Draw dropout's factors for the batch `like`, for the dense layers' hidden units."""
         return self.head.draw_masks(like, stream)
 
     def run(self, layers: Sequence[Layer], masks: Tensor | None, x: Tensor) -> Tensor:
-        """The network as a pure function."""
+        """Compute the logits of x as a pure function of these `layers` and dropout `masks`."""
         x, count = self.pixels(x).to(memory_format=torch.channels_last), len(self.convs)
         for j, (kernel, bias) in enumerate(layers[:count]):
             with no_autocast(x) if j == 0 else nullcontext():  # bf16 would round an attack away
@@ -135,7 +162,7 @@ class SmallCnn(nn.Module):
     @torch.inference_mode(False)
     @torch.no_grad()
     def plain(self) -> nn.Sequential:
-        """A copy made of standard layers, which computes what this does in evaluation mode."""
+        """Return a copy in standard layers, which computes what this does in evaluation mode."""
         modules: list[nn.Module] = list(deepcopy(self.pixels))
         for kernel, bias in (conv.layer() for conv in self.eval().convs):
             conv = nn.Conv2d(kernel.shape[1], len(kernel), TAPS, STRIDE, PADDING, device="meta")
@@ -147,7 +174,9 @@ class SmallCnn(nn.Module):
 
 @torch.no_grad()
 def _keep_intervals_narrow(layer: LowRankLinear) -> None:
-    """Shi et al.'s (2021) start: a row's absolute weights add up to 2, which a ReLU then halves.
+    """Rescale a new layer so that it does not widen interval bounds (Shi et al., 2021).
+
+    A row's absolute weights then add up to 2, which a ReLU halves.
 
     Under the usual start they add up to √inputs / 2, and each layer widens an interval as much.
     """
