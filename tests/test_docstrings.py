@@ -27,6 +27,12 @@ TARGETS = [
 PUBLIC = sorted(
     {*EXPORTED, *TARGETS, "rankwise.attacks.base.Attack", "rankwise.nets.coding.read_network"}
 )
+SOURCE = ROOT / "src"
+MODULES_WITH_EXAMPLES = sorted(
+    ".".join(file.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__")
+    for file in SOURCE.rglob("*.py")
+    if ">>> " in file.read_text("utf-8")
+)
 
 
 def section(docstring, title):
@@ -64,3 +70,11 @@ def test_a_public_name_lists_exactly_its_arguments(name):
     assert listed == arguments
     if inspect.isfunction(public):
         assert section(docstring, "Returns").strip()
+
+
+@pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
+def test_the_examples_print_what_they_show(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    failed, attempted = doctest.testmod(resolve_name(f"{module}:"), optionflags=doctest.ELLIPSIS)
+    assert attempted
+    assert not failed  # the captured output shows which
