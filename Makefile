@@ -1,19 +1,33 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+PIP_INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+VERSIONS := pyproject.toml constraints.txt
+# Each of these files records that a set of packages is in .venv.
+CORE := .venv/.installed-core
+DEV := .venv/.installed
+DOCS := .venv/.installed-docs
 
-.PHONY: install run lint test test-slow benchmark gpu-check reference
+.PHONY: install run lint test test-slow benchmark gpu-check reference docs
 
-install: $(INSTALLED)
+install: $(DEV)
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(BIN)/python:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
-	$(BIN)/python -m pip install --constraint constraints.txt --no-deps --upgrade \
-		--target .venv/inception torch-fidelity
+
+$(CORE): $(VERSIONS) | $(BIN)/python
+	$(PIP_INSTALL) --editable .
 	touch $@
 
-run: install
+$(DEV): $(VERSIONS) | $(BIN)/python
+	$(PIP_INSTALL) --editable '.[dev]'
+	$(PIP_INSTALL) --no-deps --upgrade --target .venv/inception torch-fidelity
+	touch $@ $(CORE)
+
+$(DOCS): $(VERSIONS) | $(BIN)/python
+	$(PIP_INSTALL) --editable '.[docs]'
+	touch $@ $(CORE)
+
+run: $(CORE)
 	$(BIN)/rankwise train data=s_curve model=lwgan
 
 lint: install
@@ -26,6 +40,7 @@ test: lint
 	$(BIN)/python -m compileall -q src # many tests start a process, which may not write bytecode
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/devices
 	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/devices --imitation-gpu
+	OMP_NUM_THREADS=1 $(BIN)/pytest --doctest-modules src/rankwise
 
 test-slow: install
 	$(BIN)/pytest -m slow
@@ -40,3 +55,6 @@ gpu-check: install
 
 reference: install
 	$(BIN)/python docs/make_config_reference.py
+
+docs: $(DOCS)
+	$(BIN)/mkdocs build --strict

@@ -24,7 +24,7 @@ rankwise train --cfg job data=mnist model=wae
 
 They can differ from the defaults below, because each model has a *recipe* in `conf/recipe/`: its
 networks, sizes and schedule for each kind of data and each `size`. Some keys speak of the
-[unrolled start](lwgan.md#the-unrolled-start) or of [stacks](sweeps.md#how-jobs-run).
+[unrolled start](lwgan.md#the-warm-up) or of [stacks](sweeps.md#how-jobs-run).
 """
 
 
@@ -72,13 +72,32 @@ def sections() -> dict[str, dict[str, str]]:
     return found | {"The default launcher": rows(LauncherSettings(), "hydra.launcher.")}
 
 
+def name_repeated_keys(
+    own: dict[str, str], described: set[str], earlier: dict[str, dict[str, str]]
+) -> str:
+    """List the keys that are described above, or name an earlier section if that is shorter."""
+
+    def listed(keys: list[str]) -> str:
+        return ", ".join(f"`{key}`" for key in keys)
+
+    repeated = [key for key, row in own.items() if row in described]
+    wordings = [listed(repeated)]
+    for title, theirs in earlier.items():
+        lacking = [key for key in theirs if key not in own]
+        if lacking and all(theirs.get(key) == own[key] for key in repeated):
+            wordings.append(f"the keys of {title.split(',')[0]}, except {listed(lacking)}")
+    return min(wordings, key=len)
+
+
 def reference() -> str:
-    """A section only names the keys that an earlier one has described in the same words."""
+    """The page. A section only names the keys that an earlier one describes in the same words."""
     lines, described = [INTRODUCTION], set()
+    earlier: dict[str, dict[str, str]] = {}
     for title, own in sections().items():
-        repeated = ", ".join(f"`{key}`" for key, row in own.items() if row in described)
+        repeated = name_repeated_keys(own, described, earlier)
         new = [row for row in own.values() if row not in described]
         described.update(new)
+        earlier[title] = own
         lines += [f"## {title}", ""] * bool(own)
         lines += ["| Key | Default | Meaning |", "| --- | --- | --- |", *new, ""] * bool(new)
         lines += [f"As above: {repeated}.", ""] * bool(repeated)

@@ -1,0 +1,40 @@
+site_name: rankwise
+use_directory_urls: false # so that site/index.html opens without a server
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/site_pages.py]
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy, search.highlight]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: google
+            docstring_section_style: list
+            show_root_heading: true
+            separate_signature: false
+            merge_init_into_class: true
+            members_order: source
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+# docs/site_pages.py adds index.md, changelog.md and the Python reference.
+nav:
+  - Start: [index.md, tutorial.md, glossary.md]
+  - Dimension and generation: [dimension.md, your_data.md, lwgan.md, samples.md, comparison.md]
+  - Classifiers: [adversarial.md, certificates.md, compression.md, cnn.md]
+  - Experiments: [runs.md, sweeps.md, clusters.md, reports.md, extending.md, training.md]
+  - Look up: [api.md, config.md, data.md, results.md, papers.md, changelog.md, development.md]
