@@ -20,7 +20,7 @@ FAR = 1000.0
 
 
 class _HeadRecorder(TorchFunctionMode):
-    """Keeps what went into the last softmax or sigmoid, and what came out of the last layer."""
+    """Records the input of the last softmax or sigmoid, and the output of the last dense layer."""
 
     squashed: Tensor | None = None
     linear: Tensor | None = None
@@ -38,17 +38,22 @@ class _HeadRecorder(TorchFunctionMode):
 
 
 def as_logits(model: Network, example: Tensor) -> Network:
-    """The model as a function to (n, classes) logits, which leaves its input alone."""
+    """Wrap `model` as a function to (n, classes) logits, which leaves its input alone.
+
+    A pass on `example` shows whether the model returns logits or probabilities.
+    """
 
     def outputs(x: Tensor) -> Tensor:
         return _columns(model(x.clone()))
 
     def unsquashed(x: Tensor) -> Tensor:
+        """Return what goes into the model's last softmax or sigmoid."""
         with _HeadRecorder() as watcher:
             shape = outputs(x).shape
         return two_or_more_logits(watcher.squashed.reshape(shape))
 
     def logarithms(x: Tensor) -> Tensor:
+        """Return the logarithms of the model's probabilities."""
         p = outputs(x)
         p = torch.cat([1 - p, p], dim=1) if p.shape[1] == 1 else p
         return p.clamp_min(torch.finfo(p.dtype).tiny).log()
@@ -68,16 +73,18 @@ def as_logits(model: Network, example: Tensor) -> Network:
 
 
 def _are_probabilities(output: Tensor) -> bool:
+    """Tell whether all outputs lie in [0, 1], and each row of several adds up to 1."""
     add_up = output.shape[1] == 1 or (output.sum(1) - 1).abs().max() < 1e-4
     return bool(add_up and output.min() >= 0 and output.max() <= 1)
 
 
 def _columns(output: Tensor) -> Tensor:
+    """Return a model's output as a matrix with a row for each sample, or raise `InputError`."""
     if not isinstance(output, Tensor) or output.ndim not in (1, 2):
         raise InputError("The model must return one tensor of logits, of shape (n, classes).")
     return output[:, None] if output.ndim == 1 else output
 
 
 def two_or_more_logits(output: Tensor) -> Tensor:
-    """A single output is the logit of class 1 against class 0."""
+    """Turn a single output z into the logits (0, z) of classes 0 and 1, and keep any others."""
     return nn.functional.pad(output, (1, 0)) if output.shape[1] == 1 else output

@@ -17,13 +17,18 @@ SUSPICIOUS = 0.1
 def masking_warnings(
     model: nn.Module, x: Tensor, y: Tensor, threat: Threat, guesses: int = GUESSES
 ) -> list[str]:
-    """(x, y) are the samples that an attack did not break. `guesses` are random steps from each."""
+    """Return a warning, in a list, if the gradients seem masked on (x, y); else an empty list.
+
+    (x, y) are the samples that an attack did not break, and `guesses` is the number of random steps
+    to try from each.
+    """
     if len(x) == 0 or threat.epsilon == 0:
         return []
     with full_precision(model, x) as (f, like):
         x, y = x[:SAMPLES].detach().to(like, copy=True), y[:SAMPLES].to(like.device).long().clone()
 
         def breaks(direction: Tensor) -> Tensor:
+            """Tell for each sample whether a full step along `direction` makes it wrong."""
             moved = threat.project(x, x + threat.epsilon * threat.steepest(direction))
             return is_wrong(f(moved), y)
 

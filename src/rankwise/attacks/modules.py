@@ -28,8 +28,10 @@ PROBES = 4
 
 @contextmanager
 def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tensor]]:
-    """The model as a function to (m, classes) logits in fp32 or better, and an empty tensor with
-    its device and dtype. Half precision rounds many input gradients to zero.
+    """Yield `model` as a function to (n, classes) logits, in evaluation mode and at least fp32.
+
+    With it comes an empty tensor that has the function's device and dtype. Half precision would
+    round many input gradients to zero.
     """
     with torch.inference_mode(False), torch.no_grad():
         tensors = list(chain(model.parameters(), model.buffers()))
@@ -49,7 +51,10 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
 
 
 def _fp32_copy(model: nn.Module) -> nn.Module:
-    """Each layer with weights widens its inputs, since `forward` may still call `x.half()`."""
+    """Copy a half-precision model in fp32.
+
+    Each layer with weights widens its inputs, since `forward` may still call `x.half()`.
+    """
 
     def widen_inputs(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(
@@ -64,17 +69,19 @@ def _fp32_copy(model: nn.Module) -> nn.Module:
 
 
 def batch_size(x: Tensor) -> int:
+    """Return how many samples like those of `x` go into one batch, to bound the memory."""
     return max(1, min(BATCH_VALUES // math.prod(x.shape[1:]), BATCH_SAMPLES))
 
 
 def batches(x: Tensor, y: Tensor, like: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """Copies, on the device and in the dtype of `like`."""
+    """Yield copies of (x, y) in batches, on the device and in the dtype of `like`."""
     size = batch_size(x)
     for points, labels in zip(x.split(size), y.split(size), strict=True):
         yield points.detach().to(like, copy=True), labels.to(like.device, torch.long, copy=True)
 
 
 def check_labelled(model: nn.Module, x: Tensor, y: Tensor) -> None:
+    """Raise `InputError` unless x holds finite samples for `model`, and y one class for each."""
     if not isinstance(model, nn.Module):
         raise InputError("The model must be an nn.Module. For a loaded run, pass its `.network`.")
     if not isinstance(x, Tensor) or not isinstance(y, Tensor) or not x.is_floating_point():
@@ -97,6 +104,7 @@ def check_labelled(model: nn.Module, x: Tensor, y: Tensor) -> None:
 
 
 def checked_threat(x: Tensor, epsilon: float, norm: str | float, clip: Any) -> Threat:
+    """Build a `Threat` from a user's arguments, raising `InputError` for any that do not fit x."""
     ends = None if clip is None else _ends(x, clip)
     threat = Threat(parse_size("epsilon", epsilon), parse_norm("norm", norm), ends)
     if ends and not threat.clipped(x).equal(x):
@@ -108,7 +116,10 @@ def checked_threat(x: Tensor, epsilon: float, norm: str | float, clip: Any) -> T
 
 
 def _ends(x: Tensor, clip: Any) -> tuple[Tensor, Tensor]:
-    """Each is None, one number, one for each feature, or for images one for each channel."""
+    """Expand a user's `clip` to a lowest and a highest value for each feature of x.
+
+    Each is None, one number, one for each feature, or for images one for each channel.
+    """
     ends = []
     try:
         for end, unlimited in zip(clip, (-math.inf, math.inf), strict=True):
@@ -132,7 +143,7 @@ def run_attack(
     stream: torch.Generator,
     only: Tensor | None = None,
 ) -> Tensor:
-    """The attacked samples, on the device of `x` and in at least its precision.
+    """Attack x in batches, and return the result on its device and in at least its precision.
 
     Those outside the mask `only` stay as they are, and the others get the same noise as without it.
     """
@@ -150,7 +161,7 @@ def run_attack(
 
 
 def logits_of(model: nn.Module, x: Tensor) -> Tensor:
-    """On the device of `x`."""
+    """Compute the logits of x in batches, in evaluation mode and at least fp32, on x's device."""
     with full_precision(model, x) as (f, like):
         return joined(
             (f(points.to(like)).to(x.device) for points in x.split(batch_size(x))), len(x)

@@ -1,4 +1,4 @@
-"""A user's own attack, as one of ours."""
+"""Running a user's own attack function as an `Attack`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ OFFERED = ("network", "model", "x", "y", "epsilon", "norm", "clip")
 
 
 class _AsModule(nn.Module):
-    """Libraries of attacks want a module, and ask its parameters for the device."""
+    """A network function as an `nn.Module`, whose one parameter shows libraries its device."""
 
     def __init__(self, f: Network, like: Tensor) -> None:
         super().__init__()
@@ -26,12 +26,15 @@ class _AsModule(nn.Module):
 
 @dataclass(frozen=True)
 class OwnAttack(Attack):
-    """Its result is brought back into the threat's set, so an error under it is a real one."""
+    """An attack that calls a user's `function` with the names in `OFFERED`.
+
+    Its result is brought back into the threat's set, so an error under it is a real one.
+    """
 
     function: Callable[..., Tensor]
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensor:
-        """A seed for torch's global generators, which the function may draw from."""
+        """Draw a seed for torch's global generators, which the user's function may draw from."""
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:

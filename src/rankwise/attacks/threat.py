@@ -15,11 +15,15 @@ class Threat(NamedTuple):
     """The lowest and highest value, for all features or for each."""
 
     def clipped(self, x: Tensor) -> Tensor:
+        """Clamp x to the range `clip`, if there is one."""
         ends: Any = [end.to(x) if isinstance(end, Tensor) else end for end in self.clip or ()]
         return x.clamp(*ends) if ends else x
 
     def steepest(self, gradient: Tensor) -> Tensor:
-        """The step of length 1 that gains most along `gradient`; zero where that is zero or NaN."""
+        """Return the unit step in the threat's norm that gains most along each sample's gradient.
+
+        It is zero where the gradient is zero or NaN.
+        """
         if self.norm == "inf":
             return gradient.sign()  # torch's sign of NaN is 0
         # Dividing by the largest entry first keeps the squares from underflowing or overflowing.
@@ -38,7 +42,7 @@ class Threat(NamedTuple):
         return self.clipped(moved)
 
     def unit_noise(self, like: Tensor, restarts: int, stream: torch.Generator) -> Tensor:
-        """(restarts, *like.shape) points, uniform in the ball of radius 1."""
+        """Draw (restarts, *like.shape) points, uniform in the threat's ball of radius 1."""
         shape = (restarts * len(like), *like.shape[1:])
         if self.norm == "inf":
             noise = 2 * torch.rand(shape, generator=stream) - 1
@@ -50,7 +54,7 @@ class Threat(NamedTuple):
 
 
 def finite_gradient(gradient: Tensor) -> Tensor:
-    """The gradient with 0 for NaN, and each sample's largest finite size for an infinite entry.
+    """Replace a gradient's NaNs by 0, and its infinities by each sample's largest finite size.
 
     A length at 0 has no slope, and a square root there has an infinite one. Neither may keep the
     attack from using the other features.
@@ -60,19 +64,21 @@ def finite_gradient(gradient: Tensor) -> Tensor:
 
 
 def _largest(x: Tensor) -> Tensor:
-    """Each sample's largest absolute value, or 1 if all its values are 0."""
+    """Return each sample's largest absolute value, or 1 if all its values are 0."""
     largest = per_sample(x.flatten(1).abs().amax(1), x)
     return torch.where(largest > 0, largest, 1)
 
 
 def per_sample(values: Tensor, like: Tensor) -> Tensor:
+    """Reshape one value for each sample so that it broadcasts against the batch `like`."""
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
 def _lengths(x: Tensor) -> Tensor:
+    """Return each sample's ℓ2 norm, in a shape that broadcasts against x."""
     return per_sample(torch.linalg.vector_norm(x.flatten(1), dim=1), x)
 
 
 def choose(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """Sample i of `a` where `condition[i]`, and of `b` elsewhere."""
+    """Take sample i from `a` where `condition[i]` holds, and from `b` elsewhere."""
     return torch.where(per_sample(condition, a), a, b)

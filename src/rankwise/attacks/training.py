@@ -17,7 +17,10 @@ JITTER = 0.01
 
 @dataclass(frozen=True)
 class Attacker:
-    """What it returns is computed in fp32, and is a constant to the gradient."""
+    """The run's attack on one training batch, which a loss receives as `attack`.
+
+    What it returns is computed in fp32, and is a constant to the gradient.
+    """
 
     attack: Attack | None
     frozen: Callable[[], AbstractContextManager[Network]]
@@ -29,10 +32,11 @@ class Attacker:
 
     @property
     def threat(self) -> Threat:
+        """The attack's ball and range, with a radius of 0 if the run has no attack."""
         return self.attack.threat if self.attack else Threat(0.0)
 
     def __call__(self, x: Tensor, y: Tensor) -> Tensor:
-        """Points near x that the network classifies as wrongly as the attack can make it."""
+        """Return points near x that the network classifies as wrongly as the attack can make it."""
         if self.attack is None:
             return x
         with no_autocast(x), self.frozen() as f:
@@ -40,7 +44,7 @@ class Attacker:
         return choose(self.attacked, moved.detach(), x)
 
     def maximise(self, x: Tensor, score: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """Points near x that raise `score(logits at x, logits there)`, one number for each.
+        """Return points near x that raise `score(logits at x, logits there)` for each sample.
 
         To the attack, that score is the lead of a wrong class over the right one.
         """

@@ -22,6 +22,8 @@ FUNCTIONS: dict[str, type[nn.Module]] = {
 
 @dataclass(frozen=True)
 class Activation:
+    """An activation function σ, with the properties of it that the theorems assume."""
+
     name: str
     function: Callable[[Tensor], Tensor]
     lipschitz: float
@@ -31,20 +33,23 @@ class Activation:
     zero_at_zero: bool = True
 
     def unmet_assumptions(self) -> list[str]:
-        """How it fails to be 1-Lipschitz and nonexpansive."""
+        """List in words how the activation fails to be 1-Lipschitz and 0 at 0."""
         failed = {"1-Lipschitz": self.lipschitz > 1, "0 at 0": not self.zero_at_zero}
         return [f"{self.name} is not {quality}" for quality in failed if failed[quality]]
 
 
 def activation_of(step: Step) -> Activation | None:
-    """A call such as `F.elu(x, alpha=2)` is read as the module that does the same."""
+    """Return the activation that a traced step applies, or None if it is no standard one.
+
+    A call such as `F.elu(x, alpha=2)` is read as the module that does the same.
+    """
     if step.call in FUNCTIONS:
         return describe_activation(FUNCTIONS[step.call](*step.args[1:], **step.kwargs))
     return describe_activation(step.layer)
 
 
 def describe_activation(module: nn.Module | None) -> Activation | None:
-    """None for anything but the standard activations."""
+    """Return the properties of a standard activation module, or None for any other module."""
     if module is None or type(module) not in FUNCTIONS.values():
         return None
     name, function = type(module).__name__, copy.deepcopy(module)

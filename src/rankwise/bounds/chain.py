@@ -15,7 +15,10 @@ from rankwise.ops.modes import evaluating
 
 
 class Chain(LayerSequence):
-    """Before its first layer, it may shift and scale each feature by fixed amounts."""
+    """A traced network of dense layers and activations, as chapter 4's theorems need it.
+
+    Before its first layer, it may shift and scale each feature by fixed amounts.
+    """
 
     NEEDS = "nn.Linear layers, each followed by element-wise activations or dropout"
 
@@ -27,12 +30,16 @@ class Chain(LayerSequence):
         super().__init__(trace)
 
     def accept(self, step: Step) -> bool:
+        """Record a step and return True, if it is of a kind that chapter 4's theorems cover."""
         if not self.layers and step.call in ARITHMETIC:
             return self._fold(step)
         return super().accept(step) and (bool(self.layers) or changes_nothing(step))
 
     def _fold(self, step: Step) -> bool:
-        """Into `scale` and `shift`, if the step is x ± c, c ± x, x·c, c·x or x/c for a fixed c."""
+        """Merge a step into the input's `scale` and `shift`, and return whether that worked.
+
+        It works if the step is x ± c, c ± x, x·c, c·x or x/c for a fixed c.
+        """
         is_sample = [argument is step.sources[0] for argument in step.node.args]
         if step.kwargs or sorted(is_sample) != [False, True]:
             return False
@@ -61,11 +68,11 @@ class Chain(LayerSequence):
 
     @property
     def stretch(self) -> float:
-        """The most by which the normalisation magnifies an attack."""
+        """The largest factor by which the input's normalisation magnifies an attack."""
         return self.scale.abs().max().item()
 
     def normalised(self, x: Tensor) -> Tensor:
-        """What the first layer receives."""
+        """Flatten, scale and shift x into what the first layer receives."""
         return x.flatten(1) * self.scale.to(x) + self.shift.to(x)
 
     @property
@@ -73,10 +80,11 @@ class Chain(LayerSequence):
         return [layer.weight for layer in self.layers]
 
     def run(self, weights: Sequence[Tensor], x: Tensor, biases: bool = False) -> Tensor:
-        """Logits, from this architecture with the given matrices."""
+        """Compute the logits of x with this architecture and the given weight matrices."""
         return self.run_layers(weights, self.normalised(x), biases)
 
     def run_layers(self, weights: Sequence[Tensor], x: Tensor, biases: bool = False) -> Tensor:
+        """Compute the logits of samples that are already normalised, with the given matrices."""
         for weight, layer in zip(weights, self.layers, strict=True):
             x = functional.linear(x, weight, layer.bias if biases else None)
             for activation in layer.after:
@@ -87,10 +95,11 @@ class Chain(LayerSequence):
         return self.run(self.weights, x.cpu().double(), biases=True)
 
     def norms(self) -> list[float]:
+        """Return each weight matrix's spectral norm."""
         return [torch.linalg.matrix_norm(weight, 2).item() for weight in self.weights]
 
     def ranks(self) -> list[int]:
-        """Singular values that rounding the weights could have produced do not count."""
+        """Return each weight matrix's rank, without singular values that rounding could cause."""
         rounding = torch.finfo(torch.promote_types(self.trace.result.dtype, torch.float32)).eps
         return [
             int(torch.linalg.matrix_rank(weight, rtol=rounding * max(weight.shape) ** 0.5))
@@ -99,13 +108,19 @@ class Chain(LayerSequence):
 
 
 def _computes_a_tensor(step: Step) -> bool:
-    """False for `x.shape[1] == 3`, and for a constant that is only moved, as by `mean.to(x)`."""
+    """Tell whether a step that no sample passes through computes a tensor, or uses a weight.
+
+    False for `x.shape[1] == 3`, and for a constant that is only moved, as by `mean.to(x)`.
+    """
     trained = isinstance(step.input, nn.Parameter) and step.input.requires_grad
     return isinstance(step.output, Tensor) and (trained or not only_reshapes(step))
 
 
 def read_chain(model: nn.Module, x: Tensor) -> Chain:
-    """Follow the forward pass in evaluation mode. A few samples of `x` check the reading."""
+    """Trace `model` in evaluation mode as a `Chain`, or raise `InputError` with the reason.
+
+    A few samples of `x` check that the chain computes what the model does.
+    """
     like = next(model.parameters(), x)
     with evaluating(model), torch.no_grad(), torch.autocast(like.device.type, enabled=False):
         # This pass also refreshes the weights of hooks such as torch's old spectral_norm.

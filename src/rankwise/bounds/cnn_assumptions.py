@@ -9,7 +9,7 @@ NORM_TOLERANCE = 1e-3
 
 
 def has_fixed_readout(now: TracedCnn, start: TracedCnn) -> bool:
-    """Whether the last layer is §2.1's w: one unit vector, which training left alone."""
+    """Tell whether the last layer is §2.1's w: one unit vector, which training left alone."""
     last = now.layers[-1]
     return (
         len(now.layers) > 1
@@ -23,7 +23,7 @@ def has_fixed_readout(now: TracedCnn, start: TracedCnn) -> bool:
 def unmet_in_theorem_2_1(
     cnn: TracedCnn, initial_norms: Sequence[float], readout: bool
 ) -> tuple[str, ...]:
-    """What §2.1 assumes besides `LayerSequence.unmet_assumptions`."""
+    """List in words the assumptions, particular to Theorem 2.1, that the network does not meet."""
     body = cnn.layers[:-1] if readout else cnn.layers
     shapes = {layer.weight.shape for layer in body if layer.geometry}
     axes = [axis for g in (n.geometry for n in body) if g for axis in (g.rows, g.columns)]

@@ -12,7 +12,7 @@ from rankwise.bounds.formulas import Real
 
 @dataclass(frozen=True)
 class CnnConstants:
-    """Everything that the bounds depend on."""
+    """The numbers of a CNN and its data that the size-free bounds depend on."""
 
     parameters: int
     """W."""
@@ -38,15 +38,17 @@ class CnnConstants:
 
     @property
     def depth(self) -> int:
+        """L, the number of layers."""
         return len(self.norms)
 
     @property
     def confidence(self) -> Real:
+        """ln(1/δ), the bounds' term for the probability of failure."""
         return -log(self.delta)
 
     @property
     def deviation(self) -> Real:
-        """M√ln(1/δ)."""
+        """M√ln(1/δ), the term for the probability of failure in the linear forms."""
         return self.loss_range * sqrt(self.confidence)
 
     @property
@@ -56,29 +58,31 @@ class CnnConstants:
 
     @property
     def reach(self) -> Real:
-        """χλβ."""
+        """The product χλβ of the input's length, the loss's Lipschitz constant and the distance."""
         return mpf(self.chi) * self.lipschitz * self.beta
 
 
 def basic_relative(k: CnnConstants) -> Real:
-    """Theorem 2.1: M(W(β + ln(λn)) + ln(1/δ)) / n."""
+    """Evaluate Theorem 2.1's relative bound on the gap: M(W(β + ln(λn)) + ln(1/δ)) / n."""
     entropy = k.parameters * (k.beta + log(k.basic_lipschitz * k.samples))
     return k.loss_range * (entropy + k.confidence) / k.samples
 
 
 def basic_root(k: CnnConstants) -> Real:
-    """Theorem 2.1 for β ≥ 5, and Equation 1: M√((W(β + ln λ) + ln(1/δ)) / n)."""
+    """Evaluate Theorem 2.1's bound for β ≥ 5, and Equation 1: M√((W(β + ln λ) + ln(1/δ)) / n)."""
     entropy = k.parameters * (k.beta + log(k.basic_lipschitz))
     return k.loss_range * sqrt((entropy + k.confidence) / k.samples)
 
 
 def basic_linear(k: CnnConstants) -> Real:
-    """Theorem 2.1 for β < 5: βλ√(W/n) + M√(ln(1/δ)/n)."""
+    """Evaluate Theorem 2.1's bound on the gap for β < 5: βλ√(W/n) + M√(ln(1/δ)/n)."""
     return (k.beta * k.basic_lipschitz * sqrt(k.parameters) + k.deviation) / sqrt(k.samples)
 
 
 def union(k: CnnConstants) -> CnnConstants:
-    """Appendix B: βⱼ = 5·2ʲ and δⱼ = δ/(2j²), for the least j ≥ 1 with β ≤ βⱼ.
+    """Return the constants for Appendix B's union bound, with β rounded up and δ reduced.
+
+    They are βⱼ = 5·2ʲ and δⱼ = δ/(2j²), for the least j ≥ 1 with β ≤ βⱼ.
 
     The δⱼ add up to less than δ, so Theorem 2.1 holds for all j at once, and β may follow the data.
     """
@@ -89,32 +93,35 @@ def union(k: CnnConstants) -> CnnConstants:
 
 
 def _entropy(k: CnnConstants, resolution: int) -> Real:
-    """W(β + νL + ln(χλβ·resolution)). It is the logarithm of a count, so never below 0."""
+    """Return Theorem 3.1's log covering number, W(β + νL + ln(χλβ·resolution)), at least 0."""
     return k.parameters * max(k.beta + k.nu * k.depth + log(k.reach * resolution), 0)
 
 
 def general_relative(k: CnnConstants) -> Real:
-    """Theorem 3.1: M(W(β + νL + ln(χλβn)) + ln(1/δ)) / n."""
+    """Evaluate Theorem 3.1's relative bound: M(W(β + νL + ln(χλβn)) + ln(1/δ)) / n."""
     return k.loss_range * (_entropy(k, k.samples) + k.confidence) / k.samples
 
 
 def general_root(k: CnnConstants) -> Real:
-    """Theorem 3.1 for χλβe^β ≥ 5: M√((W(β + νL + ln(χλβ)) + ln(1/δ)) / n)."""
+    """Evaluate Theorem 3.1's bound for χλβe^β ≥ 5: M√((W(β + νL + ln(χλβ)) + ln(1/δ)) / n)."""
     return k.loss_range * sqrt((_entropy(k, 1) + k.confidence) / k.samples)
 
 
 def general_root_holds(k: CnnConstants) -> bool:
+    """Tell whether χλβe^β ≥ 5, which the root form of Theorem 3.1 needs."""
     return bool(k.reach * exp(k.beta) >= 5)
 
 
 def general_linear(k: CnnConstants) -> Real:
-    """Theorem 3.1: χλβ(1 + ν + β/L)ᴸ·√(W/n) + M√(ln(1/δ)/n)."""
+    """Evaluate Theorem 3.1's linear bound: χλβ(1 + ν + β/L)ᴸ·√(W/n) + M√(ln(1/δ)/n)."""
     growth = mpf(1 + k.nu + k.beta / k.depth) ** k.depth
     return (k.reach * growth * sqrt(k.parameters) + k.deviation) / sqrt(k.samples)
 
 
 def bartlett(k: CnnConstants) -> Real:
-    """Equation 2: (λ·∏sᵢ·(Σ(bᵢ/sᵢ)^⅔)^(3/2)·ln(d⁴c²L) + M√ln(1/δ)) / √n.
+    """Evaluate Bartlett et al.'s bound on the gap, from the layers' norms and changes.
+
+    Equation 2: (λ·∏sᵢ·(Σ(bᵢ/sᵢ)^⅔)^(3/2)·ln(d⁴c²L) + M√ln(1/δ)) / √n.
 
     s are the norms and b the changes. The product is taken inside the sum, so that a layer of
     norm 0 divides nothing.

@@ -19,7 +19,10 @@ Initial = nn.Module | Mapping[str, Tensor]
 
 
 class TracedCnn(LayerSequence):
-    """Before its first layer, it may shift and scale the samples by fixed amounts."""
+    """A traced network of convolutions, dense layers and pooling, as the CNN bounds need it.
+
+    Before its first layer, it may shift and scale the samples by fixed amounts.
+    """
 
     NEEDS = (
         "nn.Conv2d and nn.Linear layers, with only element-wise activations, pooling, flattening "
@@ -36,6 +39,7 @@ class TracedCnn(LayerSequence):
         super().__init__(trace)
 
     def accept(self, step: Step) -> bool:
+        """Record a step and return True, if it is of a kind that the CNN theorems cover."""
         if not isinstance(step.output, Tensor) or step.output.shape[:1] != (PROBES,):
             return False
         if pooling.kind_of(step):
@@ -51,7 +55,10 @@ class TracedCnn(LayerSequence):
 
 
 def read_pair(model: nn.Module, initial: Initial, x: Tensor) -> tuple[TracedCnn, TracedCnn]:
-    """The network now and at the start. Only the shape of a sample of `x` matters."""
+    """Trace the trained `model` and its `initial` version, and check that their layers match.
+
+    Only the shape of a sample of `x` matters.
+    """
     if not isinstance(model, nn.Module):
         raise InputError("The model must be an nn.Module. For a loaded run, pass its `.network`.")
     if not isinstance(x, Tensor) or not x.is_floating_point() or x.ndim < 2 or x.numel() == 0:
@@ -77,11 +84,12 @@ def read_pair(model: nn.Module, initial: Initial, x: Tensor) -> tuple[TracedCnn,
 
 
 def _probe(x: Tensor, like: Tensor) -> Tensor:
+    """Make up a small batch of samples shaped like those of x, in the dtype of `like`."""
     return torch.linspace(-1, 1, PROBES * x[0].numel()).view(PROBES, *x.shape[1:]).to(like)
 
 
 def _working_copy(model: nn.Module, x: Tensor) -> nn.Module:
-    """On the CPU, in evaluation mode, and in fp32 or better."""
+    """Copy `model` to the CPU, in evaluation mode and in fp32 or better."""
     like = next(model.parameters(), x)
     with evaluating(model), no_autocast(like), torch.no_grad():
         try:  # This pass also refreshes the weights of hooks such as torch's old spectral_norm.
@@ -95,6 +103,7 @@ def _working_copy(model: nn.Module, x: Tensor) -> nn.Module:
 
 
 def _read(model: nn.Module, x: Tensor) -> TracedCnn:
+    """Trace `model` as a CNN, and check that the trace computes what the model does."""
     model, name = _working_copy(model, x), type(model).__name__
     probe = _probe(x, next(model.parameters(), x))
     with no_autocast(probe):

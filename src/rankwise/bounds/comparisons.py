@@ -10,6 +10,8 @@ from rankwise.bounds.cnn_formulas import CnnConstants, bartlett, basic_root, gen
 
 @dataclass(frozen=True)
 class Comparison:
+    """The size-free bound and Bartlett et al.'s for one network, and that network's constants."""
+
     constants: CnnConstants
     size_free: float
     bartlett: float
@@ -19,7 +21,7 @@ _constants = partial(CnnConstants, nu=0, chi=1, lipschitz=1.0, samples=50_000, d
 
 
 def near_identity(channels: int, kernel: int, side: int, depth: int) -> Comparison:
-    """§2.4, Equations 1 and 2: circular identity layers, with ε = 1/k² added to every entry."""
+    """Compare Equations 1 and 2 on §2.4's circular identity layers, with 1/k² added to each tap."""
     c, k, d = channels, kernel, side
     constants = _constants(
         parameters=depth * k**2 * c**2,
@@ -32,7 +34,7 @@ def near_identity(channels: int, kernel: int, side: int, depth: int) -> Comparis
 
 
 def hadamard(width: int, depth: int) -> Comparison:
-    """§3.3, Theorem 3.1 and Equation 2: dense layers that move from I to I + H/√D."""
+    """Compare Theorem 3.1 and Equation 2 on §3.3's dense layers, which move from I to I + H/√D."""
     constants = _constants(
         parameters=width**2 * depth,
         beta=depth,
@@ -44,7 +46,7 @@ def hadamard(width: int, depth: int) -> Comparison:
 
 
 def worked_tables() -> list[dict[str, Any]]:
-    """Both comparisons at some sizes, for `rankwise reproduce cnn_bounds`."""
+    """Tabulate both comparisons at several sizes, for `rankwise reproduce cnn_bounds`."""
     caption = "Closed forms with n = 50,000, λ = 1, δ = 0.05, and unknown constants taken as 1."
 
     def rows(

@@ -4,7 +4,7 @@ from rankwise.errors import InputError, first_line
 
 
 def failure_reason(error: Exception) -> str:
-    """A sentence for the user: our own refusal as it is, and any other error with its type."""
+    """Word an error for the user: our own refusal as it is, and any other with its type."""
     if isinstance(error, InputError):
         return str(error)
     cause = first_line(error).rstrip(".")

@@ -14,7 +14,7 @@ Real = Any  # an mpmath number
 
 @dataclass(frozen=True)
 class Constants:
-    """Everything that the bounds depend on, for the samples as the first layer receives them."""
+    """The numbers of a dense network and its normalised data that chapter 4's bounds depend on."""
 
     norms: tuple[float, ...]
     """cⱼ, the spectral norm of each weight matrix."""
@@ -32,6 +32,7 @@ class Constants:
 
     @property
     def depth(self) -> int:
+        """L, the number of weight matrices."""
         return len(self.norms)
 
     @property
@@ -41,15 +42,16 @@ class Constants:
 
     @property
     def delta(self) -> Real:
-        """Δ = (B + √p·ε)·∏cⱼ."""
+        """Δ = (B + √p·ε)·∏cⱼ, which bounds the norm of the logits under attack."""
         return self.reach * fprod(self.norms)
 
     def natural(self) -> "Constants":
+        """Return the same constants without an attack, at ε = 0."""
         return replace(self, epsilon=0.0)
 
 
 def gamma(k: Constants, depth: int) -> Real:
-    """Γ of Lemma 4.2.1, for the first `depth` layers."""
+    """Return Lemma 4.2.1's Γ, for how FGSM's step depends on the first `depth` layers' weights."""
     if k.epsilon == 0:
         return mpf(0)
     if k.kappa == 0:
@@ -63,7 +65,10 @@ def gamma(k: Constants, depth: int) -> Real:
 
 
 def log_covering_number(k: Constants, tau: Real) -> Real:
-    """Lemma 4.2.1: ln N at the radius τ. One ball is enough once the bound falls below 1."""
+    """Bound the log covering number of the network class at the radius τ (Lemma 4.2.1).
+
+    One ball is enough once the bound on the number falls below 1.
+    """
     if k.delta == 0:
         return mpf(0)
     base = 9 * k.depth * (k.reach + gamma(k, k.depth)) * fprod(k.norms) / tau
@@ -71,20 +76,23 @@ def log_covering_number(k: Constants, tau: Real) -> Real:
 
 
 def _shallow_part(k: Constants, depth: int, rate: Real) -> Real:
-    """√(p Σrⱼ ln(l·rate·(1 + Γ/(B + √p·ε)))), over the first l = `depth` layers."""
+    """Return the first l = `depth` layers' factor, √(p Σrⱼ ln(l·rate·(1 + Γ/(B + √p·ε))))."""
     logarithm = log(depth * rate * (1 + gamma(k, depth) / k.reach))
     return sqrt(k.width * sum(k.ranks[:depth]) * logarithm)
 
 
 def whole_network(k: Constants) -> Real:
-    """Theorem 4.2.1, Equation 4.4."""
+    """Bound the Rademacher complexity from all layers at once (Theorem 4.2.1, Equation 4.4)."""
     if k.delta == 0:
         return mpf(0)
     return k.delta / sqrt(k.samples) * _shallow_part(k, k.depth, sqrt(k.samples))
 
 
 def split_at(k: Constants, layer: int) -> Real:
-    """Lemma 4.2.3, Equations 4.5 to 4.7: a network up to `layer`, then a Lipschitz function."""
+    """Bound the Rademacher complexity by splitting the network after `layer` (Lemma 4.2.3).
+
+    Equations 4.5 to 4.7 treat the later layers as one Lipschitz function.
+    """
     if k.delta == 0:
         return mpf(0)
     rank = k.ranks[layer - 1]
@@ -99,18 +107,18 @@ def split_at(k: Constants, layer: int) -> Real:
 
 
 def best_split(k: Constants) -> tuple[Real, int]:
-    """Theorem 4.2.2: the least of Lemma 4.2.3 over the first layer of each rank, and that layer."""
+    """Return the least `split_at` bound and its layer, among each rank's first (Theorem 4.2.2)."""
     first_layers = {k.ranks.index(rank) + 1 for rank in k.ranks}
     return min((split_at(k, layer), layer) for layer in first_layers)
 
 
 def tightest(k: Constants) -> Real:
-    """Remark 4.2.2: both theorems hold, so take the smaller."""
+    """Return the smaller of the whole network's and the best split's bounds (Remark 4.2.2)."""
     return min(whole_network(k), best_split(k)[0])
 
 
 def attack_cost(k: Constants) -> tuple[Real, int | None]:
-    """Remark 4.3.1: ∏cⱼ·ε·p·√(Σrⱼ/m), by which the adversarial bound exceeds the natural one.
+    """Return ∏cⱼ·ε·p·√(Σrⱼ/m), the order of what the attack adds to the bound (Remark 4.3.1).
 
     The sum ends at the first layer of rank at most 2, which is returned, or else at the last.
     """
@@ -120,11 +128,11 @@ def attack_cost(k: Constants) -> tuple[Real, int | None]:
 
 
 def mixed(k: Constants, attacked: int) -> Real:
-    """Theorem 4.3.1, for Equation 4.8 with `attacked` of the m samples in Sₐ."""
+    """Bound the complexity when only `attacked` of the m samples are attacked (Theorem 4.3.1)."""
     parts = [replace(k.natural(), samples=k.samples - attacked), replace(k, samples=attacked)]
     return fsum(mpf(part.samples) / k.samples * tightest(part) for part in parts if part.samples)
 
 
 def risk_bound(empirical_risk: float, complexity: Real, samples: int, theta: float) -> Real:
-    """Theorem 3.2.2, which holds with probability 1 − θ for a loss in [0, 1]."""
+    """Bound the expected loss in [0, 1], with probability 1 − θ (Theorem 3.2.2)."""
     return empirical_risk + 2 * complexity + sqrt(log(1 / mpf(theta)) / (2 * samples))

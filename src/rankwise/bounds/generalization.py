@@ -37,7 +37,10 @@ def chain_bounds(
     theta: float,
     stream: torch.Generator,
 ) -> Bounds:
-    """`attacked` samples of the training set (x, y) are in Equation 4.8's Sₐ."""
+    """Evaluate all of chapter 4's bounds for `chain` on the training set (x, y).
+
+    `attacked` is the number of samples in Equation 4.8's Sₐ.
+    """
     radius, kappa, clipped_loss = _measure(chain, x, y, attack, stream)
     k = Constants(
         norms=tuple(chain.norms()),
@@ -61,6 +64,7 @@ def chain_bounds(
         omitted: str = BIG_O,
         note: str = "",
     ) -> Bound:
+        """Describe one formula's value, with the assumptions that are not met."""
         broken = natural if quantity == NATURAL else adversarial
         note = NO_KAPPA if mpmath.isinf(value) else note
         return Bound(
@@ -73,6 +77,7 @@ def chain_bounds(
     cost, low_rank_layer = formulas.attack_cost(k)
 
     def best_split(name: str, quantity: str, k: Constants) -> Bound:
+        """Describe the bound from the best split, noting if the whole network's is smaller."""
         value, layer = formulas.best_split(k)
         return bound(
             name, quantity, value, layer, note=LOOSER * (value > formulas.whole_network(k))
@@ -105,7 +110,7 @@ def chain_bounds(
 def _measure(
     chain: Chain, x: Tensor, y: Tensor, attack: Attack, stream: torch.Generator
 ) -> tuple[float, float, float]:
-    """B, κ, and the mean of the adversarial cross-entropy capped at 1, all in float64.
+    """Measure B, κ and the mean adversarial cross-entropy capped at 1 on (x, y), in float64.
 
     B and κ are those of the normalised samples z = a∘x + b. FGSM moves z by ε|a|∘sign(∇z), so each
     step of Lemma 4.2.1's proof holds with ε·max|a| for ε.
@@ -113,6 +118,7 @@ def _measure(
     layers = partial(chain.run_layers, chain.weights, biases=True)
 
     def measured(points: Tensor, labels: Tensor) -> Tensor:
+        """Return each sample's length, smallest gradient entry and capped adversarial loss."""
         inputs = chain.normalised(points)
         gradient, logits = autograd_grad(layers, inputs, labels)
         # The cross-entropy is softplus(log odds), so its gradient is the sigmoid times theirs.
@@ -128,7 +134,7 @@ def _measure(
 
 
 def _unmet_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:
-    """What Lemma 4.2.1 assumes besides. At ε = 0 the corollaries apply, which need none of it."""
+    """List the unmet assumptions that Lemma 4.2.1 adds for an attack. At ε = 0 there are none."""
     broken = [f"{a.name} is not 1-smooth" for a in chain.activations if not a.smooth]
     if not isinstance(attack, Fgsm):
         broken.append(f"the attack is {type(attack).__name__.upper()}, not FGSM")

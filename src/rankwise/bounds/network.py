@@ -32,7 +32,10 @@ HEAD_MODULES, HEAD_CALLS = (
 
 @dataclass(frozen=True)
 class TracedLayer:
-    """Float64 copies of a layer's parameters, on the CPU. A dense layer has no `geometry`."""
+    """A dense layer or a convolution of a traced network, and the activations that follow it.
+
+    Float64 copies of a layer's parameters, on the CPU. A dense layer has no `geometry`.
+    """
 
     step: Step
     weight: Tensor
@@ -42,7 +45,10 @@ class TracedLayer:
 
 
 class LayerSequence:
-    """A subclass narrows or widens `accept`, and says in `NEEDS` what its theorems cover."""
+    """A traced network as one unbranched sequence of layers, each with its activations.
+
+    A subclass narrows or widens `accept`, and says in `NEEDS` what its theorems cover.
+    """
 
     NEEDS: str
 
@@ -64,7 +70,7 @@ class LayerSequence:
             raise self.refusal("a model that returns anything but its last step's output")
 
     def accept(self, step: Step) -> bool:
-        """Note the step, if it is of a kind that the theorems cover."""
+        """Record a step and return True, if it is of a kind that the theorems cover."""
         layer = step.layer
         if isinstance(layer, nn.Conv2d | nn.Linear) and has_weights(layer):
             size = step.input.shape[-2:]
@@ -80,10 +86,11 @@ class LayerSequence:
         return True
 
     def refusal(self, what: Step | str) -> InputError:
+        """Build the error that says that the bounds do not cover `what`."""
         return InputError(f"The bounds do not cover {what}. They need one chain of {self.NEEDS}.")
 
     def unmet_assumptions(self) -> tuple[str, ...]:
-        """How it fails what every theorem assumes: no biases, and nonexpansive activations."""
+        """List the network's biases and expansive activations, which every theorem rules out."""
         broken = [
             fault for activation in self.activations for fault in activation.unmet_assumptions()
         ]
@@ -93,12 +100,12 @@ class LayerSequence:
 
 
 def changes_nothing(step: Step) -> bool:
-    """A reshape, dropout in evaluation mode, or a head."""
+    """Tell whether the bounds can skip a step: a reshape, inactive dropout, or a last softmax."""
     return only_reshapes(step) or is_head(step)
 
 
 def only_reshapes(step: Step) -> bool:
-    """A cast counts too, unless it is to half precision."""
+    """Tell whether a step keeps all values: a reshape, dropout, or a cast to at least fp32."""
     if step.is_cast:
         return step.output.element_size() >= 4
     if step.layer is None:
@@ -107,11 +114,12 @@ def only_reshapes(step: Step) -> bool:
 
 
 def is_head(step: Step) -> bool:
-    """A last softmax, log-softmax or sigmoid. The logits are what goes into it."""
+    """Tell whether a step is a last softmax, log-softmax or sigmoid, whose input is the logits."""
     if not isinstance(step.layer, HEAD_MODULES) and step.call not in HEAD_CALLS:
         return False
     return all(map(only_reshapes, step.later))
 
 
 def _copy(parameter: Tensor) -> Tensor:
+    """Copy a parameter to the CPU in float64."""
     return parameter.detach().to("cpu", torch.float64, copy=True)

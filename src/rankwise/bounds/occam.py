@@ -12,7 +12,9 @@ ROUNDING = 1e-12
 def occam_bound(
     errors: int, samples: int, bits: int, tries: int = 1, delta: float = DELTA
 ) -> float:
-    """The largest p with kl(errors / samples ‖ p) ≤ (bits·ln 2 + ln(tries / δ)) / samples.
+    """Bound a classifier's true error by its training errors and its file's length in bits.
+
+    The largest p with kl(errors / samples ‖ p) ≤ (bits·ln 2 + ln(tries / δ)) / samples.
 
     By Chernoff's bound, a fixed classifier's true error is above it with probability at most
     δ·2^−bits / tries. By Kraft's inequality, 2^−bits sums to at most 1 over a prefix code's files.

@@ -20,11 +20,12 @@ Pair = int | Sequence[int]
 
 
 def kind_of(step: Step) -> str | None:
-    """One of `CALLS`, or None if the step does not pool."""
+    """Name the kind of pooling that a step does, from `CALLS`, or return None if it does none."""
     return step.call if step.call in CALLS else MODULES.get(type(step.layer))
 
 
 def is_nonexpansive(step: Step, trace: Trace) -> bool:
+    """Tell whether a pooling step never increases the ℓ2 distance between two inputs."""
     sizes = list(zip(step.input.shape[2:], step.output.shape[2:], strict=False))
     match kind_of(step):
         case "amax":
@@ -46,13 +47,13 @@ def _windows_apart(
     *_: Any,
     **__: Any,
 ) -> list[bool]:
-    """For each axis. A pixel in two windows can be the maximum of both."""
+    """Tell for each axis whether max pooling's windows lie apart, so that no pixel wins twice."""
     kernel, step, gap = (torch.tensor(n) for n in (kernel_size, stride or kernel_size, dilation))
     return (step > gap * (kernel - 1)).expand(2).tolist()
 
 
 def _schur_bound(average: Step, trace: Trace) -> float:
-    """‖A‖₂² ≤ (largest row sum)·(largest column sum), for a matrix without negative entries."""
+    """Bound an averaging step's squared norm by its largest row sum × largest column sum."""
     with torch.enable_grad():
         ones = torch.ones_like(average.input, requires_grad=True)
         row_sums = trace.rerun(average, ones)

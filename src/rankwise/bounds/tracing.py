@@ -35,6 +35,7 @@ class Step:
 
     @property
     def input(self) -> Any:
+        """The step's first argument, as it was on the example batch."""
         return self.args[0] if self.args else self.kwargs.get("input")
 
     @property
@@ -87,13 +88,14 @@ class Trace(fx.Interpreter):
             step.later.extend(self.steps[i + 1 :])
 
     def _follow_changes_in_place(self) -> None:
-        """After `h.relu_()`, whatever reads h reads that step's output."""
+        """Rewire the graph so that whatever reads h after `h.relu_()` reads that step's output."""
         for node in filter(self._is_in_place, self.graph.nodes):
             changed = node.all_input_nodes[0]
             for user in [user for user in changed.users if user > node]:
                 user.replace_input_with(changed, node)
 
     def _is_in_place(self, node: fx.Node) -> bool:
+        """Tell whether a node overwrites its first argument."""
         if node.op == "call_module":
             return getattr(self.module.get_submodule(str(node.target)), "inplace", False)
         name = _call_name(node)
@@ -101,18 +103,20 @@ class Trace(fx.Interpreter):
         return node.op.startswith("call") and bool(marked or node.kwargs.get("inplace"))
 
     def fetch_args_kwargs_from_env(self, n: fx.Node) -> Any:
+        """Fetch a node's arguments, copying one that it would overwrite."""
         args, kwargs = super().fetch_args_kwargs_from_env(n)
         return ((args[0].clone(), *args[1:]) if self._is_in_place(n) else args), kwargs
 
     def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
+        """Run a layer without its hooks."""
         return self.module.get_submodule(target).forward(*args, **kwargs)
 
     def rerun(self, step: Step, x: Tensor) -> Tensor:
-        """The step's output for another input."""
+        """Compute a step's output with x in place of its first argument."""
         return getattr(self, step.node.op)(step.node.target, (x, *step.args[1:]), step.kwargs)
 
     def value_at(self, node: fx.Node, x: Tensor) -> Tensor:
-        """The forward pass on other samples, as far as `node`."""
+        """Run the forward pass on the samples x as far as `node`, and return that node's value."""
         later = {other: None for other in self.graph.nodes if other > node}
         start = fx.Interpreter(self.module, garbage_collect_values=False, graph=self.graph)
         start.run(x.to(self.env[self.first], copy=True), initial_env=later)
@@ -120,7 +124,11 @@ class Trace(fx.Interpreter):
 
 
 def _traced(root: nn.Module, example: Tensor) -> fx.Graph:
-    """fx stops at a branch, as in `if x.dtype != torch.float32`. Decide it, and start again."""
+    """Trace `root` into an fx graph, following the branches that `example` takes.
+
+    fx stops at a branch, as in `if x.dtype != torch.float32`. Each is decided, and the tracing
+    starts again.
+    """
     decisions: list[bool] = []
     while len(decisions) <= MAX_BRANCHES:
         tracer = _Tracer(decisions)
@@ -146,12 +154,17 @@ def _attributes_kept(root: nn.Module) -> Iterator[None]:
 
 
 class _BranchError(Exception):
+    """Raised where tracing meets an `if` whose `condition` has not been decided yet."""
+
     def __init__(self, condition: fx.Node) -> None:
         self.condition = condition
 
 
 def _decide(root: nn.Module, graph: fx.Graph, condition: fx.Node, example: Tensor) -> bool:
-    """The value of a condition on dtypes, devices and a sample's shape, which all batches share."""
+    """Evaluate a branch's condition, raising `ValueError` if it could differ between batches.
+
+    It may depend only on dtypes, devices and a sample's shape.
+    """
     pending, facts = [condition], []
     while pending:
         node = pending.pop()
@@ -172,7 +185,7 @@ def _decide(root: nn.Module, graph: fx.Graph, condition: fx.Node, example: Tenso
 
 
 class _CopiesAsCasts(TorchFunctionMode):
-    """fx cannot follow `torch.as_tensor(x, ...)` or `torch.tensor(x, ...)`, which equal `x.to`."""
+    """Traces `torch.as_tensor(x)` and `torch.tensor(x)`, which fx cannot follow, as `x.to`."""
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -184,17 +197,21 @@ class _CopiesAsCasts(TorchFunctionMode):
 
 
 class _Tracer(fx.Tracer):
+    """An fx tracer that takes given outcomes at branches, and keeps weighted layers whole."""
+
     def __init__(self, decisions: list[bool]) -> None:
-        """`decisions` holds the outcomes of the first branches, in the order that they are met."""
+        """Take the outcomes of the first branches from `decisions`, in the order they are met."""
         super().__init__()
         self.decisions = iter(decisions)
 
     def to_bool(self, obj: fx.Proxy) -> bool:
+        """Return the next branch's outcome, or raise `_BranchError` if it is not known yet."""
         if (decision := next(self.decisions, None)) is None:
             raise _BranchError(obj.node)
         return decision
 
     def create_arg(self, a: Any) -> Any:
+        """Record an argument in the graph, and a tensor type by its name."""
         is_tensor_type = isinstance(a, type(torch.FloatTensor))  # as in x.type(torch.FloatTensor)
         return super().create_arg(f"{a.__module__}.{a.__name__}" if is_tensor_type else a)
 
@@ -203,22 +220,24 @@ class _Tracer(fx.Tracer):
 
 
 def has_weights(module: nn.Module | None) -> bool:
-    """A dense layer or a convolution, or a subclass that computes the same."""
+    """Tell whether a module is a dense layer or a convolution, with torch's own forward pass."""
     kinds = (nn.Linear, nn.Conv1d, nn.Conv2d)
     return getattr(type(module), "forward", None) in [kind.forward for kind in kinds]
 
 
 def is_float(value: Any) -> bool:
+    """Tell whether `value` is a floating-point tensor."""
     return isinstance(value, Tensor) and value.is_floating_point()
 
 
 def _call_name(node: fx.Node) -> str:
+    """Return the name of the function or method that a node calls, or an empty string."""
     is_call = node.op in ("call_function", "call_method")
     return getattr(node.target, "__name__", str(node.target)) if is_call else ""
 
 
 def _values_read(node: fx.Node) -> list[fx.Node]:
-    """The inputs whose values matter. In `mean.type_as(x)`, those of x do not."""
+    """List the inputs whose values a node reads. In `mean.type_as(x)`, x is not one."""
     if _call_name(node) in CASTS:
         return node.all_input_nodes[:1]
     if _call_name(node) in FACTORIES:
@@ -229,7 +248,7 @@ def _values_read(node: fx.Node) -> list[fx.Node]:
 
 
 def _reads_no_values(node: fx.Node) -> bool:
-    """As in x.size(0), x.shape[0] or x.dtype."""
+    """Tell whether a node reads only a tensor's shape, dtype or device, as `x.size(0)` does."""
     if node.target is getattr:
         return node.args[1] in ("shape", "ndim", "dtype", "device", "is_cuda")
     if node.target is operator.getitem:

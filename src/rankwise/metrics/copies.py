@@ -12,14 +12,17 @@ CHUNK_VALUES = 5_000_000
 
 
 def near_copy_share(rows: Tensor, train: Tensor) -> float:
-    """The share of `rows` that are three times closer to some training row than any other is."""
+    """Return the share of `rows` that nearly copy a training row.
+
+    Such a row is three times closer to a training row than any other training row is.
+    """
     distances, nearest = neighbours_among(rows, train, 1)
     own, _ = neighbours_among(train[nearest[:, 0]], train, 2)
     return (distances[:, 0] < NEAR * own[:, 1]).double().mean().item()
 
 
 def neighbours_among(rows: Tensor, train: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The distances from each row to its k nearest in `train`, and their indices."""
+    """Return the distances from each row to its k nearest in `train`, and their indices."""
     rows = as_floats(rows).flatten(1).double()
     size = max(CHUNK_VALUES // max(rows.shape), k)
     distances, indices = [], []

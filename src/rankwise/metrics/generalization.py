@@ -27,12 +27,15 @@ class Slopes(NamedTuple):
 def w1_gap_metrics(
     model: LatentModel, f: Network, train: Tensor, held_out: Tensor, generated: Tensor
 ) -> dict[str, Any]:
-    """W̄₁ at the trained Q and f, on training and on held-out data. `f` is in the data's units.
+    """Measure the objective W̄₁ on training and held-out data, and the gap between the two.
+
+    It is taken at the trained encoder and critic `f`, which is in the data's units.
 
     The same `generated` points serve both, so they cancel in the gap and add no noise to it.
     """
 
     def terms(x: Tensor) -> Tensor:
+        """Return each sample's reconstruction error plus the critic's score of the result."""
         reconstructed = model.decode(model.encode(x))
         return (reconstruction_errors(x, reconstructed) + f(reconstructed)).double()
 
@@ -49,16 +52,20 @@ def w1_gap_metrics(
 
 
 def rademacher(points: Tensor) -> float:
-    """The supremum, over all 1-Lipschitz f, of the mean of δᵢ f(pᵢ) for evenly split random signs.
+    """Estimate the Rademacher complexity of the 1-Lipschitz functions on `points`.
 
-    By Kantorovich's duality that is half the W₁ between the two halves.
+    It is the supremum of the mean of δᵢ f(pᵢ) for evenly split random signs. By Kantorovich's
+    duality that is half the W₁ between the two halves.
     """
     half = len(points) // 2
     return wasserstein_1(points[:half], points[half : 2 * half]) / 2
 
 
 def largest_slope(network: Network, points: Tensor, stream: torch.Generator) -> float:
-    """By power iteration on each point's Jacobian J. Jv comes from differentiating Jᵀu by u."""
+    """Estimate a network's Lipschitz constant from below, as its largest Jacobian norm at `points`.
+
+    It uses power iteration on each point's Jacobian J. Jv comes from differentiating Jᵀu by u.
+    """
     points = points[:SLOPE_POINTS].clone().requires_grad_()
     with torch.enable_grad(), differentiable_rnns(network):
         outputs = network(points)
@@ -75,7 +82,7 @@ def largest_slope(network: Network, points: Tensor, stream: torch.Generator) -> 
 def theorem_epsilon(
     slopes: Slopes, norm_a: float, d: int, rank: int, encoder_parameters: int, m: int
 ) -> float:
-    """The ε of Equation 5.16 for m samples, with its constant and its logarithms taken as 1."""
+    """Evaluate the ε of Equation 5.16 for m samples, with its constant and logarithms as 1."""
     spread = (
         1 + 2 * slopes.generator * slopes.encoder + math.sqrt(5 * d) * slopes.generator * norm_a
     )
@@ -85,6 +92,6 @@ def theorem_epsilon(
 def theorem_bounds(
     w1_bar_train: float, rademacher_encoded: float, rademacher_prior: float, epsilon: float
 ) -> dict[str, float]:
-    """The right side of Equation 5.15, and the bound on W₁(P_X, P_G) that follows from it."""
+    """Return Equation 5.15's bound on the gap, and the bound on W₁(P_X, P_G) that follows."""
     gap = 2 * rademacher_encoded + 2 * rademacher_prior + epsilon
     return {"gap_bound": gap, "w1_bound": w1_bar_train + gap}

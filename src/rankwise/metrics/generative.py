@@ -14,7 +14,10 @@ from rankwise.ops.penalties import mmd
 
 
 def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict[str, Any]:
-    """Equation 5.19 through the learned rank's coordinates alone, and three yardsticks for it."""
+    """Measure the reconstruction error of x at the model's rank (Equation 5.19), with baselines.
+
+    Those are the errors with one coordinate fewer, of PCA at the same rank, and of the mean.
+    """
 
     def mean_error(reconstructed: Tensor) -> float:
         return reconstruction_errors(x, reconstructed).mean().item()
@@ -32,7 +35,7 @@ def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict
 
 
 def scaled_mmd(coordinates: Tensor, drawn: Tensor) -> float:
-    """The MMD in the coordinates where the prior is N(0, I), with a bandwidth of √rank.
+    """Estimate the MMD between codes and draws from the N(0, I) prior, at a bandwidth of √rank.
 
     Equation 5.20 shrinks with A's scale, and its bandwidth of 1 sees nothing in many dimensions.
     """
@@ -42,7 +45,7 @@ def scaled_mmd(coordinates: Tensor, drawn: Tensor) -> float:
 def selection_scores(
     model: LatentModel, x: Tensor, samples: int, stream: torch.Generator
 ) -> dict[str, float]:
-    """§5.4.1's three criteria for choosing λ₃, in forms that compare between models."""
+    """Measure §5.4.1's three criteria for choosing λ₃, in forms that compare between models."""
     coordinates, n = model.encode(x), min(samples, len(x))
     error = reconstruction_errors(x, model.decode(coordinates)).mean()
     drawn = model.draw(n, stream)
@@ -61,7 +64,7 @@ def distribution_metrics(
     stream: torch.Generator,
     others: Tensor | None = None,
 ) -> dict[str, Any]:
-    """W₁ and the two MMDs of §5.4.1, each a mean over disjoint blocks of `x`.
+    """Measure W₁ and the two MMDs of §5.4.1, each as a mean over disjoint blocks of `x`.
 
     W₁ between finite samples is far from zero even for a perfect model, so each repeat also
     measures it between two real blocks of the same size: `w1_floor`. If the samples `x` depend

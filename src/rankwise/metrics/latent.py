@@ -16,20 +16,23 @@ class LatentModel(ABC):
 
     @abstractmethod
     def encode(self, x: Tensor) -> Tensor:
-        """(n, *shape) → (n, rank)"""
+        """Map (n, *shape) samples to (n, rank) coordinates."""
 
     @abstractmethod
     def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
-        """(n, rank) → (n, *shape). A stochastic generator draws η from `stream`, or a fixed one."""
+        """Map (n, rank) coordinates to (n, *shape) samples.
+
+        A stochastic generator draws its noise η from `stream`, or else from a fixed one.
+        """
 
     def latents(self, coordinates: Tensor) -> Tensor:
-        """The points that the generator takes for these coordinates."""
+        """Return the latent points that the generator receives for these coordinates."""
         return coordinates
 
     def draw(self, n: int, stream: torch.Generator) -> Tensor:
-        """Coordinates from the normal prior that the model was trained with."""
+        """Draw n coordinates from the normal prior that the model was trained with."""
         return torch.randn(n, self.rank, generator=stream)
 
     def sample(self, n: int, stream: torch.Generator) -> Tensor:
-        """(n, *shape) new samples, as users get them."""
+        """Generate (n, *shape) new samples, as users get them."""
         return self.decode(self.draw(n, stream), stream)

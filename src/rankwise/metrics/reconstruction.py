@@ -7,7 +7,7 @@ from rankwise.ops.axes import principal_axes
 
 
 def reconstruction_errors(x: Tensor, reconstructed: Tensor) -> Tensor:
-    """‖xᵢ − x̂ᵢ‖₂ for each sample."""
+    """Return the distance ‖xᵢ − x̂ᵢ‖₂ between each sample and its reconstruction."""
     return torch.linalg.vector_norm((x - reconstructed).flatten(1), dim=1)
 
 

@@ -26,6 +26,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, logits: Tensor, labels: Tensor) -> "Outcomes":
+        """Judge each sample from its (n, classes) logits and its label."""
         # With a row for each class, a CPU's vector instructions run along the samples.
         by_class = logits.T.contiguous().double()
         loss = -by_class.log_softmax(0).gather(0, labels[None])[0]
@@ -35,6 +36,7 @@ class Outcomes:
 def outcomes(
     model: nn.Module, split: Split, attack: Attack | None, stream: torch.Generator
 ) -> Outcomes:
+    """Run `model` on a split, under `attack` if there is one, and judge each sample."""
     inputs = (
         run_attack(attack, model, part.x, part.labels, stream) if attack else part.x
         for part in split.parts(batch_size(split.x))
@@ -51,7 +53,7 @@ def gap_metrics(
     prefix: str = "",
     sampled: bool = False,
 ) -> dict[str, Any]:
-    """Equation 4.2, in error and in loss: the risk on new data minus that on the training data.
+    """Summarise errors and losses, and their gaps: held-out minus training risk (Equation 4.2).
 
     For a trained model the second is known exactly, so a gap's interval is that of the first,
     unless `train` is only a random sample of the training data.

@@ -19,7 +19,9 @@ FOLDS, TREES = 4, 50
 
 
 def detection_auc(real: Columns, generated: Columns) -> Estimate:
-    """How well boosted trees tell the two apart, by cross-validation: 0.5 is not at all.
+    """Measure how well boosted trees tell real from generated rows, as a cross-validated AUC.
+
+    0.5 is not at all.
 
     The interval is DeLong's, which takes the trees as given.
     """
@@ -39,7 +41,7 @@ def detection_auc(real: Columns, generated: Columns) -> Estimate:
 
 
 def prediction_score(train: Columns, test: Columns, label: str) -> float:
-    """A random forest's accuracy at predicting `label`, or its R² if that is a measurement."""
+    """Fit a random forest to `label` on `train`, and return its accuracy or R² on `test`."""
     at = list(test).index(label)
     held_out, known = _as_numbers(test, train)
     kind = RandomForestClassifier if test[label].dtype == object else RandomForestRegressor
@@ -49,7 +51,10 @@ def prediction_score(train: Columns, test: Columns, label: str) -> float:
 
 
 def gaussian_copula(real: Columns, n: int, rng: np.random.Generator) -> Columns:
-    """The usual baseline: each column's own values, joined by the correlations of normal scores."""
+    """Draw n rows from a Gaussian copula of the real table, the usual baseline.
+
+    Each column keeps its own values, and they are joined by the correlations of normal scores.
+    """
     (x,) = _as_numbers(real)
     scores = stats.norm.ppf((stats.rankdata(x, axis=0) - 0.5) / len(x))
     scores = (scores - scores.mean(0)) / (scores.std(0) + 1e-12)
@@ -61,7 +66,10 @@ def gaussian_copula(real: Columns, n: int, rng: np.random.Generator) -> Columns:
 
 
 def _as_numbers(*tables: Columns) -> list[np.ndarray]:
-    """In the first one's columns. A category is numbered alike in all, in the order of its text."""
+    """Turn each table into a matrix of floats, with the first table's columns.
+
+    A category is numbered alike in all, in the order of its text.
+    """
     columns = [np.concatenate([table[name] for table in tables]) for name in tables[0]]
     numbers = [
         pd.factorize(each.astype(str), sort=True)[0] if each.dtype == object else each

@@ -23,16 +23,19 @@ STEP_BITS, _DROPPED_BITS, _LEAST_STEP = 11, 17, (127 - 20) << 6
 
 
 def step_codes(steps: Tensor) -> Tensor:
-    """Rounds down, by at most 1.6%."""
+    """Encode step sizes as 11-bit codes, rounding each down by at most 1.6%."""
     codes = (steps.detach().float().view(torch.int32) >> _DROPPED_BITS) - _LEAST_STEP
     return codes.clamp(0, 2**STEP_BITS - 1)
 
 
 def step_sizes(codes: Tensor) -> Tensor:
+    """Decode the codes of `step_codes` into fp32 step sizes."""
     return ((codes.int() + _LEAST_STEP) << _DROPPED_BITS).view(torch.float32)
 
 
 class LayerPlan(NamedTuple):
+    """The shape of one quantised layer, and whether it has a bias and a 2 × 2 maximum after it."""
+
     shape: Shape
     """Of the kernel or the matrix."""
     rank: int
@@ -42,17 +45,18 @@ class LayerPlan(NamedTuple):
 
     @property
     def parts(self) -> list[Shape]:
-        """Its whole numbers are a matrix or two factors, and then any bias."""
+        """The shapes of the layer's whole numbers: a matrix or two factors, and then any bias."""
         rows, columns = self.shape[0], math.prod(self.shape[1:])
         factors = [(rows, self.rank), (self.rank, columns)] if self.rank else [(rows, columns)]
         return [*factors, *[(rows,)] * self.bias]
 
     @property
     def size(self) -> int:
+        """How many whole numbers the layer stores."""
         return sum(map(math.prod, self.parts))
 
     def unpacked(self, numbers: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The weight and the bias, in steps."""
+        """Turn the layer's flat whole numbers into its weight and bias, in units of its step."""
         parts = numbers.split([math.prod(shape) for shape in self.parts])
         left, *others = (part.view(shape) for part, shape in zip(parts, self.parts, strict=True))
         weight = left @ others[0] if self.rank else left
@@ -61,7 +65,9 @@ class LayerPlan(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """Pixels are sharpened by `contrast` and averaged over squares of side `pool`. Convolutions
+    """The architecture of a quantised network.
+
+    Pixels are sharpened by `contrast` and averaged over squares of side `pool`. Convolutions
     follow, with a 2 × 2 maximum after the first and the last, and then dense layers.
     """
 
@@ -76,6 +82,7 @@ class Plan:
     contrast: int
 
     def layers(self) -> list[LayerPlan]:
+        """Work out each layer's shape, and raise `InputError` if the images are too small."""
         shapes: list[Shape] = []
         pooled = {0, len(self.channels) - 1} if self.channels else set()
         depth, sides = self.in_shape[0], [side // self.pool for side in self.in_shape[1:]]
@@ -98,8 +105,9 @@ class Plan:
         ]
 
     def front(self) -> nn.Sequential:
-        """What comes before the weights. tanh(contrast·(x − ½)) hardly moves when a black or
-        white pixel is slightly attacked.
+        """Build the fixed layers that sharpen and shrink the pixels before the first weights.
+
+        tanh(contrast·(x − ½)) hardly moves when a black or white pixel is slightly attacked.
         """
         sharpen = [Scaling((), 0.5, 1 / self.contrast), nn.Tanh()] if self.contrast else []
         shrink = [nn.AvgPool2d(self.pool)] if self.pool > 1 else []
@@ -107,6 +115,8 @@ class Plan:
 
 
 class IntegerNetwork(NamedTuple):
+    """A quantised network as its file holds it: the plan, and each layer's step and numbers."""
+
     plan: Plan
     steps: list[int]
     """Each layer's step, as `step_codes` gives it."""
@@ -114,7 +124,7 @@ class IntegerNetwork(NamedTuple):
 
     @torch.inference_mode(False)
     def build(self) -> nn.Sequential:
-        """As standard layers, on the CPU."""
+        """Build the network from standard layers, on the CPU and in evaluation mode."""
         modules, flat = list(self.plan.front()), False
         steps = step_sizes(torch.tensor(self.steps))
         for layer, step, numbers in zip(self.plan.layers(), steps, self.numbers, strict=True):
@@ -134,5 +144,5 @@ class IntegerNetwork(NamedTuple):
 
 
 def channels_last(weight: Tensor) -> Tensor:
-    """The same kernel, laid out so that a CPU convolves and pools about twice as fast."""
+    """Lay a kernel out channels last, where a CPU convolves and pools about twice as fast."""
     return weight.clone(memory_format=torch.channels_last) if weight.ndim == 4 else weight

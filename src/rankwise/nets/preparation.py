@@ -19,7 +19,7 @@ class Transform(nn.Module):
 
 
 class Standardize(nn.Module):
-    """(x − mean) / std, with fixed tensors that broadcast against one sample."""
+    """A layer that computes (x − mean) / std, with fixed tensors that broadcast to a sample."""
 
     mean: Tensor
     std: Tensor

@@ -15,11 +15,13 @@ CERTAIN = 1 << PROBABILITY_BITS
 
 
 def _share_of_no(probability_of_yes: float) -> int:
-    """The part of `CERTAIN` that the answer no takes. Each answer gets at least 1."""
+    """Return the part of `CERTAIN` that the answer no takes. Each answer gets at least 1."""
     return int((1.0 - probability_of_yes) * (CERTAIN - 2)) + 1
 
 
 class RangeEncoder:
+    """Compresses yes-or-no answers with known probabilities into 32-bit words."""
+
     def __init__(self) -> None:
         self._words: list[int] = []
         self._low, self._width = 0, STATE - 1
@@ -37,7 +39,7 @@ class RangeEncoder:
         return answer
 
     def finish(self) -> list[int]:
-        """All the words. They end on a point of the interval, whatever words were to follow."""
+        """End the code and return all its words, which decode alike whatever words follow."""
         end = (self._low + self._width) % STATE
         self._raise_low(WORD - 1)
         last = self._low // WORD
@@ -53,6 +55,8 @@ class RangeEncoder:
 
 
 class RangeDecoder:
+    """Reads back the answers that a `RangeEncoder` wrote, given the same probabilities."""
+
     def __init__(self, words: Sequence[int]) -> None:
         self._words = iter([*words, 0])  # it reads one word ahead of the encoder's last
         self._offset = self._next_word() * WORD + self._next_word()
@@ -76,6 +80,7 @@ class RangeDecoder:
         return answer
 
     def _next_word(self) -> int:
+        """Take the next word of the code, or raise `EOFError` at its end."""
         if (word := next(self._words, None)) is None:
             raise EOFError
         return word

@@ -7,7 +7,7 @@ from rankwise.nets.layers import Shape
 
 
 class Scaling(nn.Module):
-    """(x − centre) / scale. The scale is one number, so distances keep their proportions."""
+    """A layer that computes (x − centre) / scale. One scale for all features keeps proportions."""
 
     centre: Tensor
     scale: Tensor
@@ -18,7 +18,7 @@ class Scaling(nn.Module):
         self.register_buffer("scale", torch.tensor(scale))
 
     def fit(self, x: Tensor) -> None:
-        """Make the mean of `x` zero, and the mean of its features' variances one."""
+        """Set the centre and scale so that x gets a mean of 0, and a mean variance of 1."""
         self.centre.copy_(x.mean(0))
         self.scale.fill_(x.var(0).mean().sqrt().item() or 1.0)
 
@@ -26,4 +26,5 @@ class Scaling(nn.Module):
         return (x - self.centre) / self.scale
 
     def undo(self, x: Tensor) -> Tensor:
+        """Map scaled values back to the data's own units."""
         return x * self.scale + self.centre

@@ -12,6 +12,8 @@ CHUNK = 4096
 
 
 class PrincipalAxes(NamedTuple):
+    """The result of PCA: the mean, the axes, and the standard deviation along each axis."""
+
     centre: Tensor
     axes: Tensor
     """(features, count), the widest first."""
@@ -19,7 +21,7 @@ class PrincipalAxes(NamedTuple):
 
 
 def principal_axes(x: Tensor, count: int) -> PrincipalAxes:
-    """At most `count` axes of (n, features) floats."""
+    """Find the first `count` principal axes of (n, features) floats, or all there are."""
     centre = x.mean(0)
     if x.shape[1] <= EXACT_FEATURES:
         scatter = torch.zeros(len(centre), len(centre), dtype=torch.float64)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def joined(parts: Iterable[Tensor], rows: int) -> Tensor:
-    """`torch.cat`, but each part is freed before the next is made.
+    """Concatenate `parts` into a tensor of so many `rows`, freeing each before the next is made.
 
     Small results that are kept between large chunks fragment the heap, so that a pass over a
     streamed set would take memory in proportion to its size.

@@ -23,14 +23,17 @@ class Axis:
 
     @property
     def span(self) -> int:
+        """The length of input that the dilated kernel covers."""
         return self.dilation * (self.taps - 1) + 1
 
     @property
     def padded(self) -> int:
+        """The input's length with its padding."""
         return self.before + self.size + self.after
 
     @property
     def outputs(self) -> int:
+        """The output's length."""
         return (self.padded - self.span) // self.stride + 1
 
     @property
@@ -40,7 +43,7 @@ class Axis:
         return self.outputs > 0 and max(self.before, self.after) <= limit
 
     def sources(self) -> Tensor:
-        """The pixel at each place of the padded input. `size` stands for a padded zero."""
+        """Return the pixel at each place of the padded input. `size` stands for a padded zero."""
         places, last = torch.arange(-self.before, self.size + self.after), self.size - 1
         match self.mode:
             case "circular":
@@ -52,13 +55,16 @@ class Axis:
         return places.masked_fill((places < 0) | (places > last), self.size)
 
     def reads(self) -> Tensor:
-        """(outputs, taps): the source that each tap reads for each output."""
+        """Return the pixel that each tap reads for each output, as (outputs, taps)."""
         return self.sources().unfold(0, self.span, self.stride)[:, :: self.dilation]
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """All that op(K) depends on besides K, which has shape (out, in / groups, rows, columns)."""
+    """A convolution's input size, stride, padding, dilation and groups.
+
+    All that op(K) depends on besides K, which has shape (out, in / groups, rows, columns).
+    """
 
     rows: Axis
     columns: Axis
@@ -66,6 +72,7 @@ class Geometry:
 
     @classmethod
     def of(cls, conv: nn.Conv2d, size: tuple[int, int]) -> "Geometry":
+        """Read the geometry of the layer `conv` on inputs of this (rows, columns) size."""
         axes = []
         for i, taps in enumerate(conv.kernel_size):
             if isinstance(conv.padding, str):
@@ -77,13 +84,15 @@ class Geometry:
         return cls(axes[0], axes[1], conv.groups)
 
     def in_shape(self, kernel: Tensor) -> tuple[int, int, int]:
+        """Return the (channels, rows, columns) of one input to this kernel."""
         return kernel.shape[1] * self.groups, self.rows.size, self.columns.size
 
     def out_shape(self, kernel: Tensor) -> tuple[int, int, int]:
+        """Return the (channels, rows, columns) of one output of this kernel."""
         return len(kernel), self.rows.outputs, self.columns.outputs
 
     def apply(self, kernel: Tensor, x: Tensor) -> Tensor:
-        """op(K)·x, for a batch."""
+        """Convolve the batch x with `kernel`, which gives op(K)·x."""
         r, c = self.rows, self.columns
         mode = "constant" if r.mode == "zeros" else r.mode
         x = functional.pad(x, (c.before, c.after, r.before, r.after), mode)
@@ -92,7 +101,10 @@ class Geometry:
         )
 
     def transpose(self, kernel: Tensor, y: Tensor) -> Tensor:
-        """op(K)ᵀ·y, for a batch. Each padded place adds to the pixel that it copies."""
+        """Apply the transposed convolution op(K)ᵀ to the batch y.
+
+        Each padded place adds to the pixel that it copies.
+        """
         r, c = self.rows, self.columns
         shape = (len(y), kernel.shape[1] * self.groups, r.padded, c.padded)
         x = grad.conv2d_input(
@@ -108,7 +120,7 @@ class Geometry:
 
 
 def row_norm_sum(kernel: Tensor, geometry: Geometry) -> float:
-    """‖op(K)ᵀ‖₂,₁: the sum, over output values, of the ℓ2 norm of the weights that make each.
+    """Compute ‖op(K)ᵀ‖₂,₁, the sum of the ℓ2 norms of the rows of a convolution's matrix.
 
     Taps that read one pixel add up, and taps on padded zeros drop out. Only the outputs near an
     edge differ in this, so there are few cases.
@@ -121,7 +133,7 @@ def row_norm_sum(kernel: Tensor, geometry: Geometry) -> float:
 
 
 def _cases(axis: Axis) -> list[tuple[Tensor, int]]:
-    """Each distinct matrix of "taps s and t read the same pixel", and how many outputs have it."""
+    """Group an axis's outputs by which taps read the same pixel; return each pattern and count."""
     reads = axis.reads()
     same = (reads[:, :, None] == reads[:, None]) & (reads[:, None] < axis.size)
     cases, counts = same.long().unique(dim=0, return_counts=True)
@@ -129,7 +141,7 @@ def _cases(axis: Axis) -> list[tuple[Tensor, int]]:
 
 
 def tap_gain(geometry: Geometry) -> float:
-    """g in ‖op(K)‖₂ ≤ g·‖vec(K)‖₁. It is 1 unless padding makes one tap read a pixel twice."""
+    """Return the g in ‖op(K)‖₂ ≤ g·‖vec(K)‖₁: 1, unless padding makes a tap read a pixel twice."""
     repeats = [
         max(int(tap.bincount(minlength=axis.size)[: axis.size].max()) for tap in axis.reads().T)
         for axis in (geometry.rows, geometry.columns)

@@ -31,6 +31,7 @@ class _Circle:
 
 
 def _enclose(axis: Axis) -> _Circle:
+    """Find the circular convolution that bounds the norm of a convolution along `axis`."""
     if axis.mode == "circular":
         stride = 1 if axis.size % axis.stride else axis.stride
         starts = torch.arange(axis.outputs) * axis.stride % axis.size
@@ -43,7 +44,7 @@ def _enclose(axis: Axis) -> _Circle:
 
 
 def is_circulant(geometry: Geometry) -> bool:
-    """Whether the outputs go round the torus exactly once, which makes the formula exact."""
+    """Tell whether a convolution goes round the torus exactly once, so that Lemma C.1 is exact."""
     return all(
         axis.mode == "circular" and axis.outputs * axis.stride == axis.size
         for axis in (geometry.rows, geometry.columns)
@@ -51,7 +52,7 @@ def is_circulant(geometry: Geometry) -> bool:
 
 
 def _waves(axis: Axis) -> Tensor:
-    """(frequencies, phases of the stride, taps): the Fourier transform along one axis."""
+    """Return the Fourier transform along one axis, as (frequencies, phases of the stride, taps)."""
     circle = _enclose(axis)
     offsets = torch.arange(axis.taps) * axis.dilation
     shifts, phases = offsets // circle.stride, offsets % circle.stride
@@ -62,7 +63,10 @@ def _waves(axis: Axis) -> Tensor:
 
 
 def _blocks(kernel: Tensor, geometry: Geometry) -> Iterator[tuple[Tensor, Tensor]]:
-    """Batches (frequencies, groups, out, in) of blocks, and whether each has an unlisted twin."""
+    """Yield the kernel's Fourier blocks P(u, v), in batches (frequencies, groups, out, in).
+
+    With each batch comes a mask of the blocks whose conjugate twin is not listed.
+    """
     down, across = _waves(geometry.rows), _waves(geometry.columns)
     grouped = kernel.to(torch.complex128).unflatten(0, (geometry.groups, -1))
     entries = len(kernel) * kernel.shape[1] * down.shape[1] * across.shape[1]
@@ -76,7 +80,7 @@ def _blocks(kernel: Tensor, geometry: Geometry) -> Iterator[tuple[Tensor, Tensor
 
 
 def fourier_norm(kernel: Tensor, geometry: Geometry) -> float:
-    """maxᵤᵥ ‖P(u, v)‖₂: at least ‖op(K)‖₂, and equal to it for a circulant layer.
+    """Bound a convolution's operator norm by maxᵤᵥ ‖P(u, v)‖₂, which is exact if it is circulant.
 
     m·I − PPᴴ has a Cholesky factor exactly when ‖P‖₂² < m. That test is cheap, and runs in single
     precision. Only the blocks that beat the maximum so far have their eigenvalues computed.
@@ -96,11 +100,12 @@ def fourier_norm(kernel: Tensor, geometry: Geometry) -> float:
 
 
 def _gram(P: Tensor) -> Tensor:
+    """Return the smaller of the Gram matrices PPᴴ and PᴴP."""
     return P @ P.mH if P.shape[-2] < P.shape[-1] else P.mH @ P
 
 
 def circulant_singular_values(kernel: Tensor, geometry: Geometry) -> Tensor:
-    """All singular values of a circulant layer, from the largest down."""
+    """Compute all singular values of a circulant convolution, from the largest down."""
     found = []
     for blocks, twinned in _blocks(kernel, geometry):
         values = torch.linalg.svdvals(blocks)

@@ -20,7 +20,10 @@ SEEDED_RESTARTS = "rng" in inspect.signature(eigsh).parameters  # from SciPy 1.1
 
 
 def operator_norm(kernel: Tensor, geometry: Geometry, tolerance: float = TOLERANCE) -> float:
-    """On the CPU, to the relative `tolerance`. NaN if the kernel is not finite."""
+    """Compute a convolution's operator norm ‖op(K)‖₂ on the CPU, to the relative `tolerance`.
+
+    It is NaN if the kernel is not finite.
+    """
     kernel = kernel.detach().to("cpu", torch.float64)
     scale = kernel.abs().max().item()
     if not 0 < scale < math.inf:
@@ -32,11 +35,12 @@ def operator_norm(kernel: Tensor, geometry: Geometry, tolerance: float = TOLERAN
 
 
 def _largest_eigenvalue(kernel: Tensor, geometry: Geometry, tolerance: float) -> float:
-    """Of op(K)ᵀop(K) or op(K)op(K)ᵀ, whichever is smaller."""
+    """Find the largest eigenvalue of op(K)ᵀop(K), or of op(K)op(K)ᵀ if that is smaller."""
     shape = min(geometry.in_shape(kernel), geometry.out_shape(kernel), key=math.prod)
     n = math.prod(shape)
 
     def gram(K: Tensor, vector: np.ndarray) -> np.ndarray:
+        """Multiply a flat vector by the Gram matrix of the convolution with kernel K."""
         x = torch.tensor(vector, dtype=K.dtype).view(1, *shape)
         if shape == geometry.in_shape(K):
             x = geometry.transpose(K, geometry.apply(K, x))
@@ -70,7 +74,7 @@ def _largest_eigenvalue(kernel: Tensor, geometry: Geometry, tolerance: float) ->
 
 
 def power_estimate(kernel: Tensor, geometry: Geometry, vector: Tensor, steps: int) -> Tensor:
-    """‖op(K)·v‖, a differentiable estimate of the norm from below.
+    """Estimate a convolution's operator norm from below as ‖op(K)·v‖, differentiably.
 
     It first takes `steps` of v ← op(K)ᵀop(K)·v / ‖·‖, which move `vector` on in place.
     """

@@ -17,11 +17,14 @@ RIDGE = 1e-6
 
 
 class Mixture(NamedTuple):
+    """A mixture of k Gaussians in d dimensions, with full covariances."""
+
     weights: Tensor  # (k,)
     means: Tensor  # (k, d)
     roots: Tensor  # (k, d, d), the Cholesky factors of the covariances
 
     def draw(self, n: int, stream: torch.Generator) -> Tensor:
+        """Draw (n, d) points from the mixture."""
         chosen = torch.multinomial(self.weights, n, replacement=True, generator=stream)
         points = torch.randn(n, self.means.shape[1], generator=stream)
         for k in chosen.unique().tolist():
@@ -29,13 +32,17 @@ class Mixture(NamedTuple):
         return points
 
     def log_density(self, points: Tensor) -> Tensor:
+        """Return the logarithm of the mixture's density at each of the (n, d) points."""
         natural = self._natural()
         return torch.cat(
             [(_moments(block) @ natural).logsumexp(1) for block in _blocks(points, self)]
         )
 
     def _natural(self) -> Tensor:
-        """Column j gives log(weightⱼ · densityⱼ) as a linear function of `_moments`."""
+        """Return the components' natural parameters, one column each.
+
+        Column j gives log(weightⱼ · densityⱼ) as a linear function of `_moments`.
+        """
         roots, d = self.roots.double(), self.means.shape[1]
         precisions = torch.cholesky_inverse(roots)
         pulled = (precisions @ self.means.double()[:, :, None])[:, :, 0]
@@ -52,7 +59,7 @@ class Mixture(NamedTuple):
 def fit_mixture(
     points: Tensor, k: int, stream: torch.Generator, scatter: Tensor | float = 0.0
 ) -> Mixture:
-    """At most `k` components for (n, d) points, from a start by k-means++.
+    """Fit a mixture of at most `k` Gaussians to (n, d) points by EM, starting from k-means++.
 
     `scatter`, a (d, d) matrix, is added to the points' own, for when they are very few.
     """
@@ -76,7 +83,10 @@ def fit_mixture(
 
 
 def _from_moments(sums: Tensor, d: int, ridge: float, added: Tensor | float) -> Mixture:
-    """Each covariance is shrunk toward the pooled one, as by d more points drawn from that."""
+    """Build a mixture from each component's sums of `_moments`, which is EM's M step.
+
+    Each covariance is shrunk toward the pooled one, as by d more points drawn from that.
+    """
     counts, means = sums[:, 0], sums[:, 1 : d + 1] / sums[:, :1]
     i, j = torch.triu_indices(d, d)
     scatter = sums.new_zeros(len(sums), d, d)
@@ -89,11 +99,12 @@ def _from_moments(sums: Tensor, d: int, ridge: float, added: Tensor | float) -> 
 
 
 def _moments(points: Tensor) -> Tensor:
-    """1, each coordinate, and each product of two."""
+    """Return each point's sufficient statistics: 1, each coordinate, and each product of two."""
     points = points.double()
     i, j = torch.triu_indices(points.shape[1], points.shape[1])
     return torch.cat([points.new_ones(len(points), 1), points, points[:, i] * points[:, j]], dim=1)
 
 
 def _blocks(points: Tensor, mixture: Mixture) -> tuple[Tensor, ...]:
+    """Split `points` into blocks whose moments and responsibilities fit in memory."""
     return points.split(max(BLOCK_VALUES // (points.shape[1] ** 2 + len(mixture.weights)), 1))

@@ -12,7 +12,7 @@ Network = Callable[[Tensor], Tensor]
 
 
 def gradient_penalty(f: Network, x: Tensor, one_sided: bool = False) -> Tensor:
-    """J₁ = mean (‖∇f(x)‖₂ − 1)², over x of shape (m, ...).
+    """Compute the gradient penalty J₁ = mean (‖∇f(x)‖₂ − 1)², over x of shape (m, ...).
 
     With `one_sided`, only norms above 1 count. `f` must score each sample on its own.
     """
@@ -22,7 +22,11 @@ def gradient_penalty(f: Network, x: Tensor, one_sided: bool = False) -> Tensor:
 
 
 def _input_gradient(f: Network, x: Tensor) -> Tensor:
-    """`torch.func.grad` where a transform needs it. Autograd is quicker, and takes any network."""
+    """Return the gradient of f at each sample of x, in a form that can be differentiated again.
+
+    It uses `torch.func.grad` where a transform needs it. Autograd is quicker, and takes any
+    network.
+    """
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return torch.func.grad(lambda points: f(points).sum())(x)
     with torch.enable_grad(), differentiable_rnns(f):
@@ -31,13 +35,16 @@ def _input_gradient(f: Network, x: Tensor) -> Tensor:
 
 
 def gaussian_kernel(a: Tensor, b: Tensor) -> Tensor:
-    """κ(aᵢ, bⱼ) = exp(−‖aᵢ − bⱼ‖² / 2): (m, d) and (n, d) → (m, n)."""
+    """Return the (m, n) matrix κ(aᵢ, bⱼ) = exp(−‖aᵢ − bⱼ‖² / 2), for (m, d) and (n, d) points."""
     half_norms = a.square().sum(1, keepdim=True) / 2 + b.square().sum(1) / 2
     return (a @ b.T - half_norms).exp()
 
 
 def mmd(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
-    """J₂, Equation 5.20: the unbiased estimate of the squared MMD. It can be slightly negative."""
+    """Estimate the squared maximum mean discrepancy between two samples, without bias.
+
+    This is J₂, Equation 5.20, with a Gaussian kernel. It can be slightly negative.
+    """
     with no_autocast(a):
         a, b = widen(a) / bandwidth, widen(b) / bandwidth
         # κ depends on differences alone, and centring limits cancellation in the kernel.
@@ -47,13 +54,13 @@ def mmd(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
 
 
 def _mean_within(a: Tensor) -> Tensor:
-    """The mean of κ(aᵢ, aⱼ) over i ≠ j."""
+    """Return the mean of the kernel κ(aᵢ, aⱼ) over all pairs of different points."""
     kernel = gaussian_kernel(a, a)
     return (kernel.sum() - kernel.diagonal().sum()) / (len(a) * (len(a) - 1))
 
 
 def singular_values(A: Tensor) -> Tensor:
-    """In descending order. A non-finite matrix gives NaNs, where the SVD itself would raise."""
+    """Return A's singular values in descending order, or NaNs if A is not finite."""
     with no_autocast(A):
         finite = A.isfinite().all()
         values = torch.linalg.svdvals(torch.where(finite, widen(A), 0))
@@ -61,5 +68,5 @@ def singular_values(A: Tensor) -> Tensor:
 
 
 def nuclear_norm(A: Tensor) -> Tensor:
-    """J₃ = ‖A‖∗, the sum of the singular values."""
+    """Compute J₃ = ‖A‖∗, the sum of A's singular values."""
     return singular_values(A).sum()

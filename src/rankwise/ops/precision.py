@@ -19,7 +19,9 @@ def no_autocast(like: Tensor) -> AbstractContextManager[Any]:
 
 @contextmanager
 def no_tf32() -> Iterator[None]:
-    """TF32 keeps 10 of fp32's 23 bits. cuDNN's convolutions use it by default, and matrix products
+    """Switch TF32 off for a block, so that fp32 arithmetic has its full precision on a GPU.
+
+    TF32 keeps 10 of fp32's 23 bits. cuDNN's convolutions use it by default, and matrix products
     do after `torch.set_float32_matmul_precision("high")`.
 
     torch has an older and a newer set of switches. Setting the older sets both, and reading them
@@ -48,7 +50,7 @@ def no_tf32() -> Iterator[None]:
 
 @contextmanager
 def first_layer_in_fp32(network: nn.Module) -> Iterator[None]:
-    """Each pass runs its first linear layer or convolution without autocast.
+    """Within the block, run the network's first dense layer or convolution without autocast.
 
     bf16 has steps of 0.03 between 4 and 8, so it would round a small attack away.
     """
@@ -75,5 +77,5 @@ def first_layer_in_fp32(network: nn.Module) -> Iterator[None]:
 
 
 def widen(x: Tensor) -> Tensor:
-    """Half types become fp32; fp32 and fp64 stay as they are."""
+    """Cast a half-precision tensor to fp32, and leave fp32 and fp64 as they are."""
     return x.to(torch.promote_types(x.dtype, torch.float32))

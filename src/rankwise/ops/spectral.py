@@ -13,7 +13,7 @@ SMALL = 128
 
 
 def estimate_norms(matrices: Sequence[Tensor], vectors: Sequence[Tensor]) -> Tensor:
-    """A differentiable estimate of each ‖W‖₂, from below.
+    """Estimate each matrix's spectral norm ‖W‖₂ from below, differentiably.
 
     A small matrix's is always within 1%. A large one gets the usual single power iteration, which
     moves its left vector in `vectors` on, in place, and lags by some percent while two singular
@@ -32,7 +32,10 @@ def estimate_norms(matrices: Sequence[Tensor], vectors: Sequence[Tensor]) -> Ten
 
 
 def _by_squaring(matrices: Sequence[Tensor]) -> Tensor:
-    """The mean of the σᵢ², weighted by σᵢ⁵¹², is all but the largest."""
+    """Estimate small matrices' spectral norms by repeatedly squaring their Gram matrices.
+
+    The mean of the σᵢ², weighted by σᵢ⁵¹², is all but the largest.
+    """
     grams = [W @ W.T if W.shape[0] < W.shape[1] else W.T @ W for W in matrices]
     size = max(map(len, grams))
     gram = torch.stack([pad(G, (0, size - len(G)) * 2) for G in grams])
@@ -45,14 +48,17 @@ def _by_squaring(matrices: Sequence[Tensor]) -> Tensor:
 
 
 def _by_power_step(W: Tensor, u: Tensor) -> Tensor:
+    """Estimate ‖W‖₂ by one step of power iteration, which updates the left vector u in place."""
     Wv = W @ _unit(u @ W.detach())
     u.copy_(_unit(Wv.detach()))
     return torch.linalg.vector_norm(Wv)
 
 
 def _unit(vector: Tensor) -> Tensor:
+    """Scale a vector to length 1."""
     return vector / torch.linalg.vector_norm(vector)
 
 
 def exact_norms(matrices: Sequence[Tensor]) -> Tensor:
+    """Compute each matrix's spectral norm by SVD."""
     return torch.stack([singular_values(W)[0] for W in matrices])

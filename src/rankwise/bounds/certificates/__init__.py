@@ -1,7 +1,26 @@
-"""Proving that no attack of a given size changes a prediction. docs/certificates.md has the method.
+"""Proving that no attack of a given size changes a prediction.
 
-Everything here runs in double precision, on a copy of the weights, and allows for the most that
-rounding can change the network's own fp32 arithmetic.
+The true class must lead every other class throughout the ball. Each sample gets the best of these
+methods, the quick ones first:
+
+1. Intervals, together with an ℓ2 ball around each layer's clean value.
+2. A Lipschitz constant. For a chain of at most 1,024 values a layer, it is ECLipsE-Fast (Xu and
+   Sivaranjani, 2024), which is never above the product of the layers' norms.
+3. Linear relaxation (CROWN; Zhang et al., 2018). Each activation is bounded by two lines, and the
+   margin is followed back to the input. It is tried on the samples that no attack has broken, the
+   nearest misses first, until 32 in a row have failed.
+4. Splitting, for at most 6 features. The ball is halved until CROWN proves every piece, or a piece
+   holds a wrong point, which makes the sample broken.
+
+The effort limits the last two. It counts multiplications and not seconds, so the result is the same
+on any machine. What is left counts as not proved. CROWN is left out where one sample would take
+more than the whole effort, as for a ResNet-50 with 1,000 classes.
+
+Everything runs on the CPU in double precision, on a copy of the weights. It adds the most that
+rounding can change each layer in fp32, in any order of summation, and a margin must exceed 10⁻⁶.
+Nothing is proved where a value may overflow. A cast to half precision is paid for, but arithmetic
+in it is refused. TF32 is not covered, nor is convolution by Winograd's or Fourier's method, which
+some libraries choose.
 """
 
 import math
@@ -42,33 +61,39 @@ FEW_PIECES = 256
 
 
 class Verdicts(NamedTuple):
-    """For each sample. One that is neither has not been decided."""
+    """Masks of the samples that are proved safe and that are broken. The others are undecided."""
 
     safe: Tensor
     broken: Tensor
 
 
 class Certifier:
+    """Proves samples safe for one network and one threat, within a budget of work."""
+
     def __init__(self, model: nn.Module, x: Tensor, threat: Threat, effort: float = 1.0) -> None:
-        """Raises `InputError`, with the layer's name, for a network that is not covered."""
+        """Read `model` on samples like x. A layer that is not covered raises `InputError`."""
         self.model, self.threat, self.budget = model, threat, effort * WORK
         with torch.inference_mode(False), torch.no_grad():
             self.graph = read_graph(model, x)
             self._metric = lipschitz_matrix(self.graph, torch.empty(0, dtype=torch.float64))
 
     def reset_budget(self, effort: float) -> None:
+        """Set the work that the slow methods may still do to this `effort`."""
         self.budget = effort * WORK
 
     def certify(self, x: Tensor, y: Tensor) -> Verdicts:
+        """Decide for each sample whether it is safe, by the quick methods and then the slow."""
         margins = self.margins(x, y)
         return self.settle(x, y, margins, is_wrong(logits_of(self.model, x), y.to(x.device)))
 
     @torch.inference_mode(False)
     @torch.no_grad()
     def margins(self, x: Tensor, y: Tensor, refine: bool = False, layers: float = 1) -> Tensor:
-        """For each sample, at most the true class's lead under attack, less `LEAST_MARGIN`.
+        """Bound each sample's true-class lead under attack from below; above 0 proves it safe.
 
-        The defaults cost a few passes of the network: intervals, and Lipschitz constants.
+        `LEAST_MARGIN` is taken off. CROWN goes back through `layers` layers, and with `refine` it
+        also tightens the hidden boxes. The defaults cost a few passes of the network: intervals,
+        and Lipschitz constants.
         """
         if self.threat.epsilon == 0:
             return torch.where(is_wrong(logits_of(self.model, x).cpu(), y.cpu()), -1.0, 1.0)
@@ -81,7 +106,7 @@ class Certifier:
     @torch.inference_mode(False)
     @torch.no_grad()
     def settle(self, x: Tensor, y: Tensor, margins: Tensor, broken: Tensor) -> Verdicts:
-        """Spend the effort on the samples that `margins` and an attack have left open."""
+        """Run the slow methods on the samples that `margins` and an attack have left undecided."""
         x, y, broken = x.cpu(), y.cpu().long(), broken.cpu().clone()
         margins = margins.masked_fill(broken, -torch.inf)
         if self.threat.epsilon > 0 and x[0].numel() <= SPLIT_FEATURES:
@@ -106,17 +131,18 @@ class Certifier:
         return Verdicts((margins > 0) & ~broken, broken)
 
     def _open(self, margins: Tensor, size: int) -> Iterator[Tensor]:
-        """The undecided samples, the nearest misses first, for as long as the effort lasts."""
+        """Yield batches of undecided rows, the nearest misses first, while the budget lasts."""
         order = margins.argsort(descending=True, stable=True)
         undecided = order[(margins[order] <= 0) & (margins[order] > -torch.inf)]
         return (rows for rows in undecided.split(size) if len(rows) and self.budget > 0)
 
     def _chunks(self, rows: Tensor, questions: int) -> tuple[Tensor, ...]:
+        """Split `rows` into batches that fit in memory with so many `questions` for each."""
         values = max(self.graph.widest * questions, self.graph.outputs**2) * 10
         return rows.split(max(VALUES_AT_ONCE // values, 1))
 
     def _ball(self, x: Tensor) -> Region:
-        """With room for an attack's own rounding of x + δ."""
+        """Return the region of attacked inputs around x, with room for the rounding of x + δ."""
         slack = 4 * UNIT * (x.abs() + self.threat.epsilon)
         box = input_box(x, self.threat)
         box = Box(box.centre, box.radius + slack)
@@ -126,6 +152,7 @@ class Certifier:
         return Region(box, x, reach, torch.zeros_like(reach))
 
     def _lowest(self, start: Region, y: Tensor, refine: bool, layers: float) -> Tensor:
+        """Bound from below each sample's true-class lead over the input region `start`."""
         regions = Propagation(self.graph, start, refine)
         coefficients, end = self.graph.margins(y, start.clean), regions.regions[-1]
         if not end.reach.isfinite().any():  # the logits may overflow, so nothing is proved

@@ -37,10 +37,15 @@ COVERED = (
 
 
 class OperationGraph:
-    """Step i gives value i + 1, and value 0 is the input. The last value is the logits."""
+    """A network as a list of `Operation`s, each of which can bound its own output.
+
+    Operation i gives value i + 1, and value 0 is the input. The last value is the logits.
+    """
 
     def __init__(self, model: nn.Module, example: Tensor, frozen: bool = False) -> None:
-        """`model` must be in evaluation mode, and is followed in its own dtype and on its device.
+        """Trace `model` on `example`, and raise `InputError` for a step with no certificate.
+
+        `model` must be in evaluation mode, and is followed in its own dtype and on its device.
 
         A `frozen` graph computes on the CPU in double precision, with the weights and constants
         that the model has now. Any other uses the model's layers, so that they can be trained.
@@ -62,18 +67,22 @@ class OperationGraph:
         self._add(Reshape((-1,), logits), [result], (logits[0].numel(),))
 
     def _add(self, operation: Operation, inputs: list[Any], shape: Any) -> None:
+        """Append `operation`, which reads the nodes `inputs` and gives samples of this shape."""
         operation.sources, operation.shape = [self._values[node] for node in inputs], tuple(shape)
         self.operations.append(operation)
 
     @property
     def outputs(self) -> int:
+        """The number of logits that the network returns for one sample."""
         return self.operations[-1].shape[0]
 
     @property
     def widest(self) -> int:
+        """The most numbers that the input or any operation's output holds for one sample."""
         return max(math.prod(self.in_shape), *(math.prod(each.shape) for each in self.operations))
 
     def __call__(self, x: Tensor) -> Tensor:
+        """Compute the logits of x, freeing each intermediate value after its last use."""
         last_use = {i: step for step, each in enumerate(self.operations) for i in each.sources}
         values = {0: x}
         for step, operation in enumerate(self.operations):
@@ -83,28 +92,32 @@ class OperationGraph:
         return values[len(self.operations)]
 
     def margins(self, y: Tensor, like: Tensor) -> Tensor:
-        """(samples, wrong classes, outputs): the coefficients of z_y − zₖ. A single output is the
-        logit of class 1, against 0.
+        """Return the coefficients of the margins z_y − zₖ, as (samples, wrong classes, outputs).
+
+        A single output is the logit of class 1, against 0.
         """
         rows = torch.eye(max(self.outputs, 2)).to(like)[:, -self.outputs :]
         others = (y[:, None] + torch.arange(1, len(rows), device=y.device)) % len(rows)
         return rows[y, None] - rows[others]
 
     def _keeps_samples(self, step: Step) -> bool:
+        """Tell whether a step's output is a float tensor with one row for each sample."""
         samples = self.trace.env[self.trace.first].shape[:1]
         return is_float(step.output) and step.output.shape[:1] == samples
 
     def _convert(self, value: Any) -> Any:
-        """A tensor as this graph computes with it. Indices and masks keep their dtype."""
+        """Move a tensor to the CPU, and floats to float64, if this graph is frozen."""
         if not (self.frozen and isinstance(value, Tensor)):
             return value
         return value.detach().to("cpu", torch.float64 if is_float(value) else None)
 
     def _converted(self, step: Step) -> Step:
+        """Return `step` with `_convert` applied to its arguments and its output."""
         args, kwargs = fx.node.map_aggregate((step.args, step.kwargs), self._convert)
         return replace(step, args=args, kwargs=kwargs, output=self._convert(step.output))
 
     def _read(self, step: Step) -> Operation | None:
+        """Return the `Operation` that a traced step computes, or None if none covers it."""
         layer, call, x = step.layer, step.call, step.input
         inputs, kind = _inputs(step), pooling.kind_of(step) or step.call
         # Several sigmoids can round to a tie where their logits do not, so those are kept.
@@ -151,12 +164,12 @@ class OperationGraph:
 
 
 def _with_features(x: Tensor) -> Tensor:
-    """One number for each sample, as after `squeeze`, is kept as a column."""
+    """Turn one number for each sample, as after `squeeze`, into a column."""
     return x[:, None] if x.ndim == 1 else x
 
 
 def _inputs(step: Step) -> list[fx.Node]:
-    """In the order of the arguments, and twice where one is used twice."""
+    """List a step's inputs that depend on the samples, in order and once for each use."""
     if step.is_cast:  # x.type_as(x) reads it once
         return step.sources
     nodes: list[fx.Node] = []
@@ -165,11 +178,12 @@ def _inputs(step: Step) -> list[fx.Node]:
 
 
 def _is_fixed(step: Step) -> bool:
-    """Dropout that stays on in evaluation mode is not."""
+    """Tell whether a step leaves every value unchanged, which active dropout does not."""
     return step.output.flatten().equal(step.input.flatten()) and not step.kwargs.get("training")
 
 
 def _read_merge(step: Step, inputs: list[fx.Node]) -> Operation | None:
+    """Read a step where several paths meet as a sum or a concatenation, or return None."""
     if step.call in ("add", "sub") and not step.kwargs:
         same = step.args[0].shape == step.args[1].shape
         return Sum(1 if step.call == "add" else -1) if same else None
@@ -179,7 +193,10 @@ def _read_merge(step: Step, inputs: list[fx.Node]) -> Operation | None:
 
 
 def _read_arithmetic(step: Step, may_broadcast: bool) -> Operation | None:
-    """With `may_broadcast`, the constant may add features, as when grey meets three means."""
+    """Read arithmetic between the samples and a constant as a `Rescale`, or return None.
+
+    With `may_broadcast`, the constant may add features, as when grey meets three means.
+    """
     first = step.node.args[0] in step.sources
     x: Any
     x, other = (*step.args, 0)[:2] if first else step.args[::-1]
@@ -195,6 +212,7 @@ def _read_arithmetic(step: Step, may_broadcast: bool) -> Operation | None:
     )
 
     def parts() -> tuple[Tensor, Tensor, Tensor]:
+        """Return the centre, the scale and the shift that the step amounts to."""
         match step.call:
             case "add":
                 return zero, one, c
@@ -206,7 +224,7 @@ def _read_arithmetic(step: Step, may_broadcast: bool) -> Operation | None:
 
 
 def _batch_norm_parts(layer: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """BatchNorm's centre, scale and shift, for samples like `x`."""
+    """Return a BatchNorm layer's centre, scale and shift, shaped for samples like `x`."""
     scale = (layer.running_var.to(x) + layer.eps).rsqrt()
     scale = scale * layer.weight.to(x) if layer.affine else scale
     shift = layer.bias.to(x) if layer.affine else 0 * scale

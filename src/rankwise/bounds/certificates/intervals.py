@@ -9,11 +9,12 @@ from rankwise.bounds.certificates.operations import Box, Operation, Rescale, Res
 
 
 def input_box(x: Tensor, threat: Threat) -> Box:
+    """Return the smallest box around each sample that holds all its attacked versions."""
     return Box.between(threat.clipped(x - threat.epsilon), threat.clipped(x + threat.epsilon))
 
 
 def interval_margins(graph: OperationGraph, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
-    """(samples, wrong classes): at most z_y − zₖ, anywhere in the threat's set.
+    """Bound each margin z_y − zₖ from below in the threat's set, as (samples, wrong classes).
 
     Rounding is not counted, so this is for a loss and not for a certificate.
     """
@@ -46,7 +47,11 @@ def interval_margins(graph: OperationGraph, x: Tensor, y: Tensor, threat: Threat
 def _through_first_layer(
     operation: Operation, boxes: list[Box], clean: Tensor, stretch: float | Tensor
 ) -> tuple[Tensor | None, float | Tensor]:
-    """An ℓ2 ball is far smaller than the box around it, and stays a ball up to the first layer."""
+    """Carry an ℓ2 ball through `operation`, and tighten the last box if that is the first layer.
+
+    The ball is far smaller than the box around it, and stays a ball up to the first layer. Returns
+    its new centre, or None once it is no ball, and its radius.
+    """
     if isinstance(operation, Weighted):
         boxes[-1] = Box(
             operation(clean), (stretch * operation.row_norms()).expand_as(boxes[-1].centre)

@@ -15,7 +15,9 @@ MAX_WIDTH = 1024
 
 
 def lipschitz_matrix(graph: OperationGraph, like: Tensor) -> Tensor | None:
-    """S, such that c·(the logits) has the Lipschitz constant √(cᵀSc). None for another network.
+    """Return a matrix S such that any c·(the logits) has the Lipschitz constant √(cᵀSc).
+
+    The result is None for a network that is too wide, or is not such a chain.
 
     ECLipsE-Fast: from M = I, each hidden layer gives S = W M⁻¹ Wᵀ, λ = 2 / λmax(S) and
     M ← λI − λ²S/4. Here `root` is a matrix whose Gram matrix is M⁻¹, or after W, is S.

@@ -24,11 +24,14 @@ Shape = tuple[int, ...]
 
 
 class Box(NamedTuple):
+    """An interval for each entry of a tensor, as a centre and a radius."""
+
     centre: Tensor
     radius: Tensor
 
     @classmethod
     def between(cls, low: Tensor, high: Tensor) -> "Box":
+        """Build the box with these lower and upper ends."""
         return cls((low + high) / 2, (high - low) / 2)
 
     @property
@@ -41,16 +44,18 @@ class Box(NamedTuple):
 
     @property
     def size(self) -> Tensor:
-        """The largest absolute value."""
+        """The largest absolute value that each entry can take."""
         return self.centre.abs() + self.radius
 
 
 def dot(coefficients: Tensor, values: Tensor) -> Tensor:
-    """(samples, questions), from values for each sample."""
+    """Apply each sample's linear functions to its `values`, giving (samples, questions)."""
     return (coefficients.flatten(2) @ values.flatten(1)[:, :, None])[:, :, 0]
 
 
 class Operation:
+    """One step of a network, with the rules that bound its output when its inputs vary."""
+
     sources: list[int]
     """Which earlier steps give its inputs. 0 is the network's input."""
     shape: Shape
@@ -64,22 +69,23 @@ class Operation:
         raise NotImplementedError
 
     def interval(self, *inputs: Box) -> Box:
-        """A box that holds the output for all inputs within theirs."""
+        """Return a box that holds the output for all inputs within their boxes."""
         raise NotImplementedError
 
     def rounding(self, *inputs: Box) -> Tensor | None:
-        """How far fp32's result can be from the exact one, for each output."""
+        """Bound how far fp32 can put each output from the exact one. None means not at all."""
         return None
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor | float]:
-        """Coefficients for each input and a constant, which make a function that is never above
-        the given one of the output.
+        """Bound linear functions of the output from below by linear functions of the inputs.
+
+        Returns the coefficients for each input, and a constant.
         """
         raise NotImplementedError
 
 
 class Affine(Operation):
-    """x ↦ Wx + b. By default W has no negative entry, as for an average, a reshape or padding."""
+    """An operation x ↦ Wx + b. By default W has no negative entry, as for an average or padding."""
 
     terms = 0
     """How many roundings can add up in one output."""
@@ -94,18 +100,20 @@ class Affine(Operation):
         return self.function(inputs[0])
 
     def offset(self) -> Tensor:
+        """Return b, the output for an input of zeros."""
         return self._offset
 
     def absolute(self, x: Tensor) -> Tensor:
-        """|W|x"""
+        """Return |W|x: the linear part, with the absolute value of each weight, applied to x."""
         return self.function(x) - self._offset
 
     def transpose(self, y: Tensor) -> Tensor:
+        """Return Wᵀy, which carries coefficients from the output back to the input."""
         return transposed(self, y, self._zero)
 
     @cached_property
     def lipschitz(self) -> float:  # type: ignore[override]
-        """Schur's test: ‖W‖₂² ≤ the largest row sum of |W| times the largest column sum."""
+        """A bound on ‖W‖₂ by Schur's test: √(largest row sum × largest column sum of |W|)."""
         rows = self.absolute(self._zero + 1)
         columns = transposed(self.absolute, torch.ones_like(rows), self._zero)
         return math.sqrt(rows.max() * columns.max())
@@ -114,7 +122,9 @@ class Affine(Operation):
         return Box(self(inputs[0].centre), self.absolute(inputs[0].radius))
 
     def rounding(self, *inputs: Box) -> Tensor | None:
-        """A sum of n products, in any order, is off by at most about n·u times its terms' sizes.
+        """Bound how far fp32 can put each output from the exact one.
+
+        A sum of n products, in any order, is off by at most about n·u times its terms' sizes.
 
         Each product and partial sum may also be flushed to 0, if it is below fp32's normal range.
         """
@@ -125,6 +135,7 @@ class Affine(Operation):
         return growth * sizes + 2 * self.terms * FP32.tiny
 
     def offset_size(self) -> Tensor:
+        """Return the total size of the constant terms in each output, which rounding grows with."""
         return self.offset().abs()
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor | float]:
@@ -133,13 +144,15 @@ class Affine(Operation):
 
 
 def transposed(function: Callable[[Tensor], Tensor], y: Tensor, zero: Tensor) -> Tensor:
-    """Wᵀy, for any affine function, by autograd."""
+    """Return Wᵀy for an affine `function` x ↦ Wx + b of inputs like `zero`, by autograd."""
     with torch.enable_grad():
         x = zero.new_zeros(len(y), *zero.shape[1:]).requires_grad_()
         return torch.autograd.grad(function(x), x, y)[0]
 
 
 class Reshape(Affine):
+    """An operation that only rearranges each sample's values into another shape."""
+
     lipschitz = 1.0
 
     def __init__(self, shape: Shape, example: Tensor) -> None:
@@ -168,7 +181,7 @@ class Rescale(Affine):
     """x ↦ (x − centre)·scale + shift for each feature, as in BatchNorm or a normalisation."""
 
     def __init__(self, parts: Callable[[], tuple[Tensor, Tensor, Tensor]], example: Tensor) -> None:
-        """`parts` gives those three anew each time, since they may be in training."""
+        """Take the centre, scale and shift from `parts` at each use, since they may be trained."""
         self.parts = parts
         super().__init__(self._rescaled, example, terms=8)
 
@@ -188,7 +201,7 @@ class Rescale(Affine):
 
 
 class Weighted(Affine):
-    """A dense layer or a convolution."""
+    """The operation of a dense layer or a convolution."""
 
     def __init__(
         self,
@@ -204,9 +217,11 @@ class Weighted(Affine):
 
     @property
     def weights(self) -> tuple[Tensor, Tensor | None]:
+        """The weight and the bias in use: the replacements if there are any, or the layer's."""
         return self.replaced or (self.layer.weight, self.layer.bias)
 
     def _apply(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        """Run the layer on x with this weight and bias in place of its own."""
         if isinstance(self.layer, nn.Linear):
             return functional.linear(x, weight, bias)
         if x.ndim == 4:  # the gradient of a strided convolution is then twice as fast on a CPU
@@ -234,11 +249,12 @@ class Weighted(Affine):
 
     @property
     def _plainly_padded(self) -> bool:
-        """Any other padding can make two taps read the same pixel."""
+        """Whether any padding is zeros. Other padding can make two taps read the same pixel."""
         return getattr(self.layer, "padding_mode", "zeros") == "zeros"
 
     @cached_property
     def lipschitz(self) -> float:  # type: ignore[override]
+        """An upper bound on the layer's operator norm."""
         layer, weight = self.layer, self.weights[0]
         pointwise = weight.shape[2:] == (1, 1) and layer.groups == 1 and self._plainly_padded
         if isinstance(layer, nn.Linear) or pointwise:  # one matrix, at each pixel
@@ -252,14 +268,14 @@ class Weighted(Affine):
         return super().lipschitz
 
     def row_norms(self) -> Tensor:
-        """How far each output can move when the input moves by 1 in ℓ2."""
+        """Bound how far each output can move when the input moves by 1 in ℓ2."""
         if not self._plainly_padded:
             return self.absolute(self._zero + 1)
         return self._apply(self._zero + 1, self.weights[0].square()).clamp_min(1e-30).sqrt()
 
 
 class Sum(Operation):
-    """Where two paths meet, as at the end of a skip connection."""
+    """The sum, or with `sign` −1 the difference, of two paths, as in a skip connection."""
 
     def __init__(self, sign: int) -> None:
         self.sign = sign
@@ -278,7 +294,7 @@ class Sum(Operation):
 
 
 class Concatenation(Operation):
-    """`torch.cat`"""
+    """Several paths joined along the dimension `dim`, as by `torch.cat`."""
 
     def __init__(self, dim: int) -> None:
         self.dim = dim

@@ -29,6 +29,7 @@ class Einsum(Affine):
         self.products = int(summands.sum())
 
     def _product(self, x: Tensor, fixed: Tensor) -> Tensor:
+        """Evaluate the einsum on x and `fixed`, each in its place."""
         return torch.einsum(self.equation, *((x, fixed) if self.place else (fixed, x)))
 
     def absolute(self, x: Tensor) -> Tensor:
@@ -36,7 +37,7 @@ class Einsum(Affine):
 
 
 def read_product(step: Step) -> Affine | None:
-    """None unless each sample on its own meets one fixed tensor."""
+    """Read a product of each sample with one fixed tensor as an operation, or return None."""
     if step.call == "einsum":
         return _read_einsum(step)
     given: dict[str, Any] = dict(zip(PRODUCTS[step.call], step.args, strict=False)) | step.kwargs
@@ -55,6 +56,7 @@ def read_product(step: Step) -> Affine | None:
 
 
 def _read_einsum(step: Step) -> Einsum | None:
+    """Read an einsum of the samples and one fixed tensor, or return None if it mixes samples."""
     if len(step.args) != 3 or not isinstance(equation := step.args[0], str) or "->" not in equation:
         return None
     place = int(step.node.args[1] in step.sources)

@@ -24,7 +24,7 @@ VALUES_AT_ONCE = 4_000_000
 
 @dataclass(frozen=True)
 class Region:
-    """A value lies in the `box`, and also within `reach` in ℓ2 of its `clean` value."""
+    """Where a value can be under attack: in `box`, and within `reach` in ℓ2 of `clean`."""
 
     box: Box
     clean: Tensor
@@ -35,15 +35,18 @@ class Region:
     """The most that its own step's rounding adds to each entry."""
 
     def lowest(self, coefficients: Tensor) -> Tensor:
+        """Bound linear functions from below over the region, giving (samples, questions)."""
         in_box = dot(coefficients, self.box.centre) - dot(coefficients.abs(), self.box.radius)
         lengths = torch.linalg.vector_norm(coefficients.flatten(2), dim=2)
         return in_box.fmax(dot(coefficients, self.clean) - lengths * self.reach[:, None])
 
     def within(self, low: Tensor, high: Tensor) -> "Region":
+        """Return the region with its box cut to the interval from `low` to `high`."""
         return replace(self, box=Box.between(self.box.low.fmax(low), self.box.high.fmin(high)))
 
 
 def lengths(x: Tensor) -> Tensor:
+    """Return each sample's ℓ2 norm."""
     return torch.linalg.vector_norm(x.flatten(1), dim=1)
 
 
@@ -65,7 +68,7 @@ class Propagation:
             self.work += 4 * len(start.clean) * cost(operation)
 
     def lowest(self, coefficients: Tensor, value: int = -1, layers: float = math.inf) -> Tensor:
-        """A lower bound on linear functions of a value, from at most this many `layers` back.
+        """Bound linear functions of a value from below by CROWN, at most `layers` layers back.
 
         Wherever all paths back meet in one value, its region gives a bound, and the best counts.
         """
@@ -92,6 +95,7 @@ class Propagation:
         return best
 
     def _refine(self, activation: RelaxedActivation) -> None:
+        """Tighten the box of an activation's input by CROWN, for the neurons where that helps."""
         (value,) = activation.sources
         if sum(isinstance(each, Weighted) for each in self.graph.operations[:value]) < 2:
             return  # intervals are exact through one layer
@@ -114,11 +118,12 @@ class Propagation:
 
 
 def cost(operation: Operation) -> int:
-    """In multiplications, of which a pass over one value in memory costs about twenty."""
+    """Estimate one sample's work in an operation, in multiplications; a value's access costs 20."""
     return operation.products + 20 * math.prod(operation.shape)
 
 
 def _next_region(operation: Operation, inputs: list[Region]) -> Region:
+    """Return the region of an operation's output, rounding included, from its inputs' regions."""
     boxes, clean = [each.box for each in inputs], operation(*(each.clean for each in inputs))
     box, rounding = operation.interval(*boxes), operation.rounding(*boxes)
     if rounding is not None:  # it is at least UNIT times any partial result, which may overflow

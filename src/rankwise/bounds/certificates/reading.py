@@ -23,7 +23,7 @@ def read_graph(model: nn.Module, x: Tensor) -> OperationGraph:
 
 
 def _checked_graph(model: nn.Module, samples: Tensor) -> OperationGraph:
-    """The graph is followed on three samples, and must give the model's logits on all."""
+    """Trace `model` on three samples, and check that the graph gives its logits on all."""
     name = type(model).__name__
     expected = logits_of(model, samples).cpu().double()
     twin = _working_copy(model)
@@ -49,7 +49,7 @@ def _checked_graph(model: nn.Module, samples: Tensor) -> OperationGraph:
 
 
 def _working_copy(model: nn.Module) -> nn.Module:
-    """A copy as attacks see the model: in evaluation mode, and in fp32 or better."""
+    """Copy `model` as attacks see it: in evaluation mode, and in fp32 or better."""
     plain = [each for m in model.modules() for each in vars(m).values() if isinstance(each, Tensor)]
     # deepcopy refuses a tensor that autograd has computed, such as `self.scale = 2 * parameter`.
     twin = copy.deepcopy(model, {id(each): each.detach().clone() for each in plain})
@@ -60,7 +60,7 @@ def _working_copy(model: nn.Module) -> nn.Module:
 
 
 def _unwrapped(module: nn.Module) -> nn.Module:
-    """`module` without the wrappers of `torch.compile` and DataParallel, which fx cannot follow."""
+    """Strip the wrappers of `torch.compile` and DataParallel, which fx cannot follow."""
     for name, child in module._modules.items():
         module._modules[name] = None if child is None else _unwrapped(child)
     if module._forward_pre_hooks or module._forward_hooks:
@@ -71,6 +71,8 @@ def _unwrapped(module: nn.Module) -> nn.Module:
 
 
 def _refusing_changes(hook: Any, name: str) -> Any:
+    """Wrap a forward hook so that it raises `InputError` if it replaces a value."""
+
     def watched(*arguments: Any) -> None:
         if hook(*arguments) is not None:
             raise InputError(

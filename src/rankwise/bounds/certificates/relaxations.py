@@ -18,7 +18,7 @@ EXP_LIMIT = 88
 
 @dataclass(frozen=True)
 class Curve:
-    """What is known of an activation σ."""
+    """The facts about an activation σ's shape that are needed to hold it between two lines."""
 
     knots: tuple[float, ...] = (0.0,)
     """Between two of these σ is monotone and smooth."""
@@ -34,7 +34,7 @@ class Curve:
 
 
 def curve_of(module: nn.Module | None) -> Curve | None:
-    """None for anything but the standard activations, and for a subclass of one."""
+    """Return the `Curve` of a standard activation, and None for a subclass or another module."""
     if module is None or getattr(nn, type(module).__name__, None) is not type(module):
         return None
     match module:
@@ -64,6 +64,8 @@ def curve_of(module: nn.Module | None) -> Curve | None:
 
 
 class RelaxedActivation(Operation):
+    """An element-wise activation, which CROWN bounds by a lower and an upper line."""
+
     def __init__(self, function: Callable[[Tensor], Tensor], curve: Curve) -> None:
         self.function, self.curve = function, curve
         self.lipschitz = max(map(abs, curve.slopes))
@@ -80,8 +82,9 @@ class RelaxedActivation(Operation):
         return Box.between(values.amin(0), values.amax(0))
 
     def rounding(self, *inputs: Box) -> Tensor | None:
-        """A few roundings of the input and of the output. Either can be far the larger: near 0,
-        Softplus is ln 2 / β.
+        """Bound fp32's error in each output, as a few roundings of the input and of the output.
+
+        Either can be far the larger: near 0, Softplus is ln 2 / β.
         """
         (box,) = inputs
         if isinstance(self.function, nn.ReLU):
@@ -93,12 +96,15 @@ class RelaxedActivation(Operation):
         return error.where(box.high < self.curve.overflows_above, torch.inf)
 
     def bends_within(self, box: Box) -> Tensor:
-        """Where a tighter box would give tighter lines."""
+        """Mark the neurons that are not linear on their box, where a tighter box would help."""
         inside = [(box.low < knot) & (knot < box.high) for knot in self.curve.knots]
         return torch.stack(inside).any(0) | (self.curve.bend > 0)
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor]:
-        """CROWN (Zhang et al., 2018): the lower line for a positive coefficient, else the upper."""
+        """Replace σ by its lower line for a positive coefficient, and else by its upper line.
+
+        This is CROWN's step (Zhang et al., 2018).
+        """
         if self._lined is None or self._lined[0] is not inputs[0]:
             self._lined = inputs[0], self._lines(inputs[0])
         lower, below, upper, above = self._lined[1]
@@ -107,7 +113,7 @@ class RelaxedActivation(Operation):
         return [torch.addcmul(rising * lower[:, None], falling, upper[:, None])], constant
 
     def _lines(self, box: Box) -> tuple[Tensor, ...]:
-        """The slope and the intercept of the lower line, and then of the upper."""
+        """Return the slope and intercept of a line below σ on the box, and then of one above."""
         upper = self._chord(box)
         if not self.curve.convex:
             below, above = self._gaps(box, upper)
@@ -118,16 +124,20 @@ class RelaxedActivation(Operation):
         return lower, self._gaps(box, lower)[0], upper, above
 
     def _chord(self, box: Box) -> Tensor:
-        """Any slope is sound, because `_gaps` then places the line."""
+        """Return the slope of σ's chord across the box.
+
+        Any slope is sound, because `_gaps` then places the line.
+        """
         reach = box.radius.clamp_min(1e-7)
         return (self(box.centre + reach) - self(box.centre - reach)) / (2 * reach)
 
     def _corners(self, box: Box) -> list[Tensor]:
+        """List the box's ends and the knots within it, between which σ is monotone and smooth."""
         low, high = box.low, box.high
         return [low, *(low.clamp_min(knot).minimum(high) for knot in self.curve.knots), high]
 
     def _gaps(self, box: Box, slope: Tensor) -> tuple[Tensor, Tensor]:
-        """The lowest and highest σ(z) − slope·z on the box.
+        """Bound the lowest and the highest value of σ(z) − slope·z on the box.
 
         Between two points h apart, it leaves their range by at most bend·h²/8.
         """
@@ -159,8 +169,10 @@ class MaxPooling(Operation):
         return Box.between(self(inputs[0].low), self(inputs[0].high))
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor]:
-        """A window's maximum is at least its leader: the input with the highest low end. It is
-        at most the window's highest value, or the leader where no other input can pass that.
+        """Bound linear functions of the maxima from below by linear functions of the inputs.
+
+        A window's maximum is at least its leader: the input with the highest low end. It is at most
+        the window's highest value, or the leader where no other input can pass that.
         """
         box, questions = inputs[0], coefficients.shape[1]
         certain = torch.zeros_like(self(box.low), dtype=torch.bool)
@@ -172,7 +184,7 @@ class MaxPooling(Operation):
         return [before.unflatten(0, (-1, questions))], dot(coefficients - passed, self(box.high))
 
     def _to_leaders(self, low: Tensor, values: Tensor) -> Tensor:
-        """Each window's value, put on its leader. Tied leaders may share it."""
+        """Put each window's value on its input with the highest `low`. Ties may share it."""
         with torch.enable_grad():
             low = low.detach().requires_grad_()
             return torch.autograd.grad(self(low), low, values)[0]

@@ -22,6 +22,8 @@ VERSION = b"1"
 
 
 class FeatureClassifier(nn.Module):
+    """A small CNN from pixel levels to the features of its last hidden layer, and its logits."""
+
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__()
         self.channels = channels
@@ -39,7 +41,10 @@ class FeatureClassifier(nn.Module):
 
 
 def trained_classifier(images: Tensor, labels: Tensor, device: torch.device) -> FeatureNetwork:
-    """It follows from the images and labels alone, and is kept in the user's cache folder."""
+    """Train a feature network on labelled images, or load it from the user's cache folder.
+
+    The result follows from the images and labels alone.
+    """
     digest = hashlib.sha256(VERSION + repr(tuple(images.shape)).encode())
     for each in (images, labels):
         digest.update(each.contiguous().numpy().data)
@@ -67,6 +72,7 @@ def trained_classifier(images: Tensor, labels: Tensor, device: torch.device) -> 
 
 @torch.enable_grad()
 def _train(module: FeatureClassifier, images: Tensor, labels: Tensor) -> None:
+    """Train the classifier in place with Adam, on random batches of the images."""
     steps = min(STEPS, len(images))
     optimizer = torch.optim.Adam(module.parameters(), RATE)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
@@ -79,6 +85,7 @@ def _train(module: FeatureClassifier, images: Tensor, labels: Tensor) -> None:
 
 
 def _save(module: FeatureClassifier, path: Path) -> None:
+    """Write the classifier's weights to the cache, if that can be written."""
     torch.save(module.state_dict(), content := io.BytesIO())
     with suppress(OSError):  # without a cache it is only slower
         write_cached(path, content.getvalue())

@@ -28,7 +28,7 @@ REMEDY = (
 
 
 class ClassToken(nn.Module):
-    """RGB levels (n, 3, h, w) → the class token after the last layer norm. Nothing is cropped."""
+    """DINOv2 as a map from RGB levels (n, 3, h, w) to the class token after the last layer norm."""
 
     def __init__(self, transformer: nn.Module, side: int) -> None:
         super().__init__()
@@ -42,6 +42,16 @@ class ClassToken(nn.Module):
 
 
 def load_dinov2(weights: str | None, size: int | None) -> tuple[nn.Module, Provenance]:
+    """Load DINOv2 as a feature network, with the record of where it came from.
+
+    The features are the class token, 384 values for the standard `facebook/dinov2-small`, which is
+    kept in Hugging Face's cache.
+
+    Args:
+        weights: A folder with `config.json` and `model.safetensors`, or None for the standard one.
+        size: The side to which images are resized: a multiple of 14, or None for 224. The filter is
+            bicubic and antialiased, and nothing is cropped.
+    """
     side = SIDE if size is None else size
     if side < PATCH or side % PATCH:
         raise InputError(
@@ -88,7 +98,10 @@ def load_dinov2(weights: str | None, size: int | None) -> tuple[nn.Module, Prove
 
 
 def _standard_folder() -> Path:
-    """From Hugging Face's cache, with no request at all once the files are whole in it."""
+    """Return the standard model's folder in Hugging Face's cache, downloading it if need be.
+
+    No request at all is made once the files are whole in the cache.
+    """
     import huggingface_hub as hub
 
     folder = None
@@ -112,7 +125,7 @@ def _standard_folder() -> Path:
 
 
 def _is_whole(folder: Path) -> bool:
-    """Whether a cached copy has the standard weights, and a config that can be read."""
+    """Tell whether a cached copy has the standard weights, and a config that can be read."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         kind = json.loads((folder / CONFIG).read_bytes())["model_type"]
         return kind == "dinov2" and file_sha256(folder / WEIGHTS) == SHA256

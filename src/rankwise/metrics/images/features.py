@@ -16,7 +16,7 @@ BATCH_IMAGES = 32
 
 @dataclass(frozen=True)
 class Provenance:
-    """All that a score depends on besides the images. Features compare only if theirs are equal."""
+    """The network, weights and resizing behind features, which compare only if these are equal."""
 
     name: str
     network: str
@@ -27,6 +27,7 @@ class Provenance:
 
     @property
     def warnings(self) -> list[str]:
+        """A warning, in a list, if the weights are not the standard ones."""
         if self.standard_weights:
             return []
         return [
@@ -37,7 +38,7 @@ class Provenance:
 
 @dataclass(frozen=True)
 class FeatureNetwork:
-    """`module` maps RGB levels in [0, 255] to feature vectors, and to logits or None."""
+    """A network whose `module` maps RGB levels in [0, 255] to features, and to logits or None."""
 
     module: nn.Module
     provenance: Provenance
@@ -46,7 +47,7 @@ class FeatureNetwork:
 
 @dataclass(frozen=True)
 class Features:
-    """One fp32 row for each image, on the CPU. DINOv2 gives no `logits`."""
+    """Images' feature vectors and any logits, in one fp32 row for each image, on the CPU."""
 
     vectors: Tensor
     logits: Tensor | None
@@ -62,7 +63,7 @@ class Features:
 
 @torch.no_grad()
 def extract(network: FeatureNetwork, batches: Iterable[Tensor]) -> Features:
-    """The features of batches of shape (n, 1 or 3, h, w): floats in [0, 1], or uint8."""
+    """Compute the features of image batches of shape (n, 1 or 3, h, w), in [0, 1] or as uint8."""
     vectors, logits = [], []
     for batch in batches:
         if batch.ndim != 4 or batch.shape[1] not in (1, 3):
@@ -88,7 +89,7 @@ def extract(network: FeatureNetwork, batches: Iterable[Tensor]) -> Features:
 
 
 def quantise(images: Tensor) -> Tensor:
-    """The 256 levels of an image file, as floats, so that real and generated images are alike."""
+    """Round images to a file's 256 levels, as floats, so that real and generated ones are alike."""
     if images.dtype == torch.uint8:
         return images.float()
     if images.isnan().any():
@@ -100,12 +101,13 @@ def quantise(images: Tensor) -> Tensor:
 
 
 def file_sha256(path: Path) -> str:
+    """Return the SHA-256 checksum of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _in_full_precision(network: FeatureNetwork, levels: Tensor) -> tuple[Tensor, Tensor | None]:
-    """Autocast, and the TF32 that cuDNN's convolutions use by default, would shift the scores."""
+    """Run the feature network without autocast or TF32, either of which would shift the scores."""
     with (
         torch.autocast(network.device.type, enabled=False),
         no_tf32(),

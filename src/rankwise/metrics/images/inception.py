@@ -9,7 +9,7 @@ from torch_fidelity import FeatureExtractorInceptionV3
 
 
 class Inception(FeatureExtractorInceptionV3):
-    """RGB levels (n, 3, h, w) → pool-3 features (n, 2048) and logits (n, 1008).
+    """Inception, from RGB levels (n, 3, h, w) to pool-3 features (n, 2048) and logits (n, 1008).
 
     The logits leave out the bias, as those of the original Inception Score do. It starts with
     random weights: torch-fidelity would unpickle a weights file, so it is handed an empty one.
@@ -21,6 +21,7 @@ class Inception(FeatureExtractorInceptionV3):
         super().__init__("inception", ["2048", "logits_unbiased"], io.BytesIO(empty.getvalue()))
 
     def load_state_dict(self, state: dict[str, Tensor], **options: Any) -> Any:
+        """Load weights strictly, but accept the empty set that the constructor passes."""
         return super().load_state_dict(state, strict=bool(state), **options)
 
     def forward(self, levels: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,6 +19,19 @@ SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
 
 
 def load_inception(weights: str | None, size: int | None) -> tuple[nn.Module, Provenance]:
+    """Load FID's Inception v3 as a feature network, with the record of where it came from.
+
+    The features are the 2,048 values of the last pooling layer, "pool 3". The standard weights are
+    `FILE`, from torch-fidelity's GitHub release. They are kept in `$TORCH_HOME/hub/checkpoints`,
+    and a download that fails its checksum is discarded. A converted copy has another checksum, and
+    is marked as not standard.
+
+    Args:
+        weights: A `.pth` or `.safetensors` file with the same parameter names, or None for the
+            standard one. It is read as tensors only, so it cannot run code.
+        size: None or 299. Images are resized to that side, bilinearly as in TensorFlow 1 and
+            without antialiasing.
+    """
     if size not in (None, SIDE):
         raise InputError(f"Inception's input size is {SIDE}, not {size}. Leave the size unset.")
     try:
@@ -49,7 +62,10 @@ def load_inception(weights: str | None, size: int | None) -> tuple[nn.Module, Pr
 
 
 def _standard_file() -> Path:
-    """In torch's own cache, where torchmetrics, torch-fidelity and pytorch-fid also keep it."""
+    """Return the path of the standard Inception weights, downloading them if need be.
+
+    They go in torch's own cache, where torchmetrics, torch-fidelity and pytorch-fid keep them too.
+    """
     folder = Path(torch.hub.get_dir()) / "checkpoints"
     for path in (folder / FILE, folder / PYTORCH_FID_FILE):
         with suppress(OSError):
@@ -64,7 +80,7 @@ def _standard_file() -> Path:
 
 
 def _read(path: Path) -> object:
-    """Tensors and plain containers only: no code in the file is run."""
+    """Load a weights file as tensors and plain containers only, so that no code in it is run."""
     try:
         if path.suffix == ".safetensors":
             from safetensors.torch import load_file
@@ -81,7 +97,10 @@ def _read(path: Path) -> object:
 
 
 def _matching(stored: object, expected: dict[str, Tensor], path: Path) -> dict[str, Tensor]:
-    """Batch norm's counters have no effect here, and older files lack them."""
+    """Pick Inception's `expected` weights from a file's content, or raise `InputError`.
+
+    Batch norm's counters have no effect here, and older files lack them.
+    """
     state = {}
     for name, like in expected.items():
         tensor = stored.get(name) if isinstance(stored, dict) else None

@@ -16,7 +16,7 @@ def load_features(
     size: int | None = None,
     device: torch.device | str = "cpu",
 ) -> FeatureNetwork:
-    """A network with the `weights` at a path, or else with its standard ones, fetched if need be.
+    """Load a feature network by name, with the `weights` at a path or else its standard ones.
 
     `size` is the side to which images are resized. Whatever is missing raises `InputError`.
     """

@@ -25,9 +25,30 @@ Scores = dict[str, float | int | str | bool]
 
 
 def image_scores(real: Features, generated: Features, stream: torch.Generator) -> Scores:
-    """The Fréchet and kernel distances, precision, recall and any Inception Score.
+    """Score generated images against real ones, from their features.
 
-    Keys that start with the network's name record how they were measured. `stream` draws subsets.
+    - The Fréchet distance comes out too high, the more so the smaller the sample.
+    - KID is the unbiased squared MMD under the kernel (x·y / d + 1)³, for d features. It is
+      averaged over 100 subsets of 1,000 images, or of half the smaller sample if that is less. It
+      is not multiplied by 100 or 1,000, and can be negative. The subsets overlap, so its `_std` is
+      their spread and not a standard error.
+    - Precision is the share of generated images that are no farther from some real image than that
+      image's third nearest real neighbour is. Recall exchanges the two sets. Both use equally many
+      real and generated images, at most 10,000 of each.
+    - The Inception Score and its `_std` are the mean and the standard deviation over 10 parts of
+      the generated sample.
+
+    Args:
+        real: The features of real images.
+        generated: Those of generated images, from the same network.
+        stream: The generator that draws the subsets.
+
+    Returns:
+        The scores. Two compare only if the weights, the resizing and the counts are the same, so
+        these are recorded too, under keys that start with the network's name: `network`, `weights`
+        (an address, repository or path), `weights_sha256`, `standard_weights`, `resizing`,
+        `n_real`, `n_generated`, `kid_subsets`, `kid_subset_size`, `neighbours`, `neighbour_samples`
+        and, for the Inception Score, `score_splits`.
     """
     if real.provenance != generated.provenance:
         raise ValueError(
@@ -77,4 +98,5 @@ def image_scores(real: Features, generated: Features, stream: torch.Generator) -
 
 
 def _mean_and_spread(key: str, values: Tensor) -> Scores:
+    """Return the mean of `values` under `key`, and their standard deviation under `key_std`."""
     return {key: values.mean().item(), f"{key}_std": values.std(correction=0).item()}

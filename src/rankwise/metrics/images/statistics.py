@@ -7,7 +7,10 @@ BLOCK_ROWS = 1024
 
 
 def frechet_distance(real: Tensor, generated: Tensor) -> float:
-    """Equation 5.18: ‖μ₁ − μ₂‖² + Tr(Σ₁ + Σ₂ − 2(Σ₁Σ₂)^½), with the samples' moments."""
+    """Compute the Fréchet distance between Gaussians fitted to two sets of feature vectors.
+
+    It is ‖μ₁ − μ₂‖² + Tr(Σ₁ + Σ₂ − 2(Σ₁Σ₂)^½), Equation 5.18.
+    """
     from torchmetrics.image.fid import FrechetInceptionDistance
 
     if len(real) + len(generated) < real.shape[1]:
@@ -27,7 +30,10 @@ def frechet_distance(real: Tensor, generated: Tensor) -> float:
 def kernel_distances(
     real: Tensor, generated: Tensor, subsets: int, size: int, stream: torch.Generator
 ) -> Tensor:
-    """KID (Bińkowski et al., 2018) on random subsets: unbiased MMD² under (x·y / d + 1)³."""
+    """Compute KID (Bińkowski et al., 2018) on each of `subsets` random subsets of this `size`.
+
+    It is the unbiased squared MMD under the kernel (x·y / d + 1)³.
+    """
     from torchmetrics.image.kid import poly_mmd
 
     def subset(vectors: Tensor) -> Tensor:
@@ -37,7 +43,10 @@ def kernel_distances(
 
 
 def inception_scores(logits: Tensor, splits: int, stream: torch.Generator) -> Tensor:
-    """Equation 5.17 on each of `splits` random parts: exp(H(p(y)) − E H(p(y | x)))."""
+    """Compute the Inception Score on each of `splits` random parts of the logits.
+
+    It is exp(H(p(y)) − E H(p(y | x))), Equation 5.17.
+    """
     scores = []
     for rows in torch.randperm(len(logits), generator=stream).tensor_split(splits):
         p = logits[rows].double().softmax(1)
@@ -47,7 +56,7 @@ def inception_scores(logits: Tensor, splits: int, stream: torch.Generator) -> Te
 
 
 def share_covered(points: Tensor, support: Tensor, k: int) -> float:
-    """The share of `points` in some ball from a `support` point to its k-th nearest neighbour.
+    """Return the share of `points` in a ball from a `support` point to its k-th neighbour.
 
     That is precision when the support is real, and recall when it is generated (Kynkäänniemi et
     al., 2019).
@@ -61,7 +70,10 @@ def share_covered(points: Tensor, support: Tensor, k: int) -> float:
 
 
 def _distances(few: Tensor, many: Tensor) -> Tensor:
-    """Centred on one of the points, so that a collapsed sample is exactly 0 from itself."""
+    """Return the matrix of Euclidean distances from each of `few` points to each of `many`.
+
+    Centred on one of the points, so that a collapsed sample is exactly 0 from itself.
+    """
     origin = few[0].double()
     few = few - origin
     return torch.cat([torch.cdist(few, block - origin) for block in many.split(BLOCK_ROWS)], dim=1)
