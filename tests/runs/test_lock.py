@@ -3,6 +3,8 @@
 import errno
 import fcntl
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -36,8 +38,27 @@ def test_a_living_run_renews_its_lock(folder, monkeypatch):
     assert folder.is_abandoned()
 
 
+def die_holding(lease, host=None):
+    code = f"""
+import os, socket, filelock
+socket.gethostname = lambda name={host!r} or socket.gethostname(): name
+lease = filelock.SoftFileLease({str(lease)!r}, lease_duration={lock.EXPIRY_SECONDS})
+lease.acquire()
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert lease.exists()
+
+
+def test_a_run_that_was_killed_on_this_host_can_be_claimed_at_once(folder):
+    die_holding(folder.path / lock.LEASE)
+    with folder.claim():
+        assert not folder.is_abandoned()
+    assert folder.is_abandoned()
+
+
 def test_a_killed_runs_lock_is_named_and_expires(folder):
-    (lease := folder.path / lock.LEASE).write_text("of a process on another host")
+    die_holding(lease := folder.path / lock.LEASE, host="another-host")
     assert not folder.is_abandoned()
     with pytest.raises(InputError) as refusal, folder.claim():
         pass

@@ -21,7 +21,7 @@ from rankwise.record.files import (
     write_json,
     write_text,
 )
-from rankwise.record.lock import LOCK, is_free, locked
+from rankwise.record.lock import LOCK, is_unlocked, lock_folder
 from rankwise.record.migrate import migrated_evaluation, migrated_result
 from rankwise.record.result import FORMAT, Result
 
@@ -86,7 +86,7 @@ class RunFolder:
 
     def is_abandoned(self) -> bool:
         """Whether the lock is known to be free. This writes nothing."""
-        return is_free(self.path)
+        return is_unlocked(self.path)
 
     def is_damaged(self) -> bool:
         """Whether this is a run whose result.json was cut short or garbled."""
@@ -107,7 +107,7 @@ class RunFolder:
         lock = ExitStack()
         try:
             self._check_not_foreign()
-            lock.enter_context(locked(self.path))
+            lock.enter_context(lock_folder(self.path))
         except OSError as error:
             raise _unwritable(self.path, error) from None
         try:

@@ -1,17 +1,14 @@
 """The lock that keeps a run folder to one writer.
 
 It is the system's `flock`, which goes when its process does. Some network file systems have none.
-There the writer holds a lease: a file that it keeps touching, and that expires when it stops.
+There the writer holds filelock's lease: a file that it keeps touching, and that expires when it
+stops.
 """
 
 import errno
 import fcntl
 import os
-import threading
 import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -25,36 +22,35 @@ NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 """From Lustre's `noflock`, or NFS without its lock daemon."""
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> filelock.AcquireReturnProxy:
+    """Lock the folder until the returned context ends, or refuse if another process holds it."""
     (folder / LOCK).open("a").close()
-    if _flock_error(folder) in NO_FLOCK or _is_live(_last_renewed(folder)):
-        with _leased(folder):
-            yield
-        return
-    lock = filelock.FileLock(folder / LOCK, timeout=0.2)  # outlasts an `is_free`
+    leased = _flock_error(folder) in NO_FLOCK or _is_leased(folder)
     try:
-        lock.acquire()
+        if leased:
+            return _take_lease(folder)
+        return filelock.FileLock(folder / LOCK).acquire(timeout=0.2)  # outlasts an `is_unlocked`
     except filelock.Timeout:
+        killed = (
+            f", or was killed there just now. Its lock, {folder / LEASE}, expires "
+            f"{EXPIRY_SECONDS:.0f} s after it dies"
+        )
         raise InputError(
-            f"Another process is training in {folder}. Wait, or choose another out=."
+            f"Another process is training in {folder}{killed if leased else ''}. Wait, or choose "
+            "another out=."
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
-def is_free(folder: Path) -> bool:
+def is_unlocked(folder: Path) -> bool:
     """Whether it is known that no process holds the folder. This writes nothing."""
     try:
-        leased = _is_live(_last_renewed(folder))
+        return not _is_leased(folder) and _flock_error(folder) in (None, errno.ENOENT, *NO_FLOCK)
     except OSError:
         return False
-    return not leased and _flock_error(folder) in (None, errno.ENOENT, *NO_FLOCK)
 
 
 def _flock_error(folder: Path) -> int | None:
+    """The error number from trying a shared `flock` on the folder's lock, or None if it works."""
     try:
         with (folder / LOCK).open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -63,44 +59,28 @@ def _flock_error(folder: Path) -> int | None:
     return None
 
 
-def _last_renewed(folder: Path) -> float | None:
+def _is_leased(folder: Path) -> bool:
+    """Whether the folder has a lease that was renewed within the last `EXPIRY_SECONDS`."""
     try:
         with (folder / LEASE).open("rb") as file:  # opening makes NFS ask its server
-            return os.fstat(file.fileno()).st_mtime
+            return time.time() - os.fstat(file.fileno()).st_mtime < EXPIRY_SECONDS
     except FileNotFoundError:
-        return None
+        return False
 
 
-def _is_live(renewed: float | None) -> bool:
-    return renewed is not None and time.time() - renewed < EXPIRY_SECONDS
+def _take_lease(folder: Path) -> filelock.AcquireReturnProxy:
+    """Take the folder's lease, or raise `filelock.Timeout` if its holder may be alive.
 
-
-@contextmanager
-def _leased(folder: Path) -> Iterator[None]:
-    lease, token, released = folder / LEASE, uuid.uuid4().hex, threading.Event()
-    renewed = _last_renewed(folder)
-    # Of all who find no lease, or the same expired one, only one can create this file.
-    ticket = lease if renewed is None or _is_live(renewed) else folder / f"{LEASE}.{renewed}"
-    try:
-        ticket.touch(exist_ok=False)
-    except FileExistsError:
-        raise InputError(
-            f"Another process is training in {folder}, or was killed there just now. Its lock, "
-            f"{lease}, expires {EXPIRY_SECONDS:.0f} s after it dies. Wait, or choose another out=."
-        ) from None
-    lease.write_text(token, encoding="ascii")
-
-    def renew() -> None:
-        while not released.wait(RENEW_SECONDS):
-            with suppress(OSError):  # the server may be back for the next one
-                os.utime(lease)
-
-    threading.Thread(target=renew, daemon=True).start()
-    try:
-        yield
-    finally:
-        released.set()
-        with suppress(OSError):
-            if lease.read_text(encoding="ascii") == token:
-                for path in folder.glob(f"{LEASE}*"):
-                    path.unlink()
+    filelock would first watch another host's expired lease for `EXPIRY_SECONDS`, for each job of
+    a killed sweep in turn. So that lease is broken here, by one contender at a time.
+    """
+    lease, turn = (
+        filelock.SoftFileLease(
+            folder / name, lease_duration=EXPIRY_SECONDS, heartbeat_interval=RENEW_SECONDS
+        )
+        for name in (LEASE, f"{LEASE}.turn")
+    )
+    with turn.acquire(timeout=2 * EXPIRY_SECONDS):
+        if not _is_leased(folder):
+            lease.force_break()
+        return lease.acquire(timeout=0.2)
