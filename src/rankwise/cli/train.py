@@ -75,7 +75,7 @@ def _train_and_print(config: DictConfig, hydra_config: HydraConf) -> None:
         return
     warn_of_shadowed_files(hydra_config.runtime)
     try:
-        result = train(settings, tell=partial(print, flush=True))
+        result = train(settings, partial(print, flush=True))
     except Interrupted:
         log.warning("To resume, repeat the command with out=%s", shlex.quote(settings.out))
         raise

@@ -1,43 +1,52 @@
-"""The command on a node other than the first. It trains, and writes nothing."""
+"""A copy of the command other than the leader. It trains, and writes nothing."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 
-from rankwise.errors import InputError, as_picklable_error
+from rankwise.errors import InputError, RunFailed, first_line
 from rankwise.record.folder import RunFolder
+from rankwise.runs.cluster import Placement
 from rankwise.runs.job import follow, follower_job
 from rankwise.runs.machine import cpu_threads
-from rankwise.runs.nodes import Line, Place, check_ending, join
-from rankwise.runs.ranks import followers
+from rankwise.runs.nodes import LEAVING_SECONDS, LOST_CONTACT, Meeting, introduction, meeting_at
+from rankwise.runs.ranks import local_ranks
 from rankwise.settings.run import RunSettings
 
-LAST_WORD_SECONDS = 5.0
+
+def follow_as_node(settings: RunSettings, placement: Placement) -> None:
+    """Join the leader, train if it does, and raise unless it has succeeded."""
+    with meeting_at(placement) as meeting:
+        number, error = meeting.store.add("arrivals", 1), None
+        try:
+            meeting.put(f"settings/{number}", introduction(settings, placement.index))
+            key, out = meeting.wait_for_any("ended", "out")
+            if key == "out":  # the default out= differs from node to node
+                _build_and_train(replace(settings, out=out), meeting, number)
+            _raise_leaders_error(meeting.wait_for_any("ended")[1])
+        except BaseException as cause:
+            error = f"Node {placement.index} cannot train: {first_line(cause)}"
+            raise
+        finally:
+            with suppress(*LOST_CONTACT):
+                meeting.put(f"left/{number}", error)
 
 
-def follow_as_node(settings: RunSettings, place: Place) -> None:
-    with closing(join(settings, place)) as line:
-        message = line.hear()
-        if "out" in message:  # the default out= differs from node to node
-            _train(replace(settings, out=message["out"]), place, line)
-        else:
-            check_ending(message)
-
-
-def _train(settings: RunSettings, place: Place, line: Line) -> None:
-    try:
-        if not RunFolder(settings.out).holds_run():
-            raise InputError(f"{settings.out} must be on a file system that all nodes share.")
-        with cpu_threads(settings.threads, settings.trainer.devices_per_node):
-            job = follower_job(settings)
-    except Exception as error:
-        line.say(error=str(as_picklable_error(error)))
-        raise
-    line.say(ready=True)
-    with followers(settings, follow, place):
+def _build_and_train(settings: RunSettings, meeting: Meeting, number: int) -> None:
+    """Build the job, tell the leader so, and train this copy's ranks."""
+    if not RunFolder(settings.out).holds_run():
+        raise InputError(f"{settings.out} must be on a file system that all nodes share.")
+    with cpu_threads(settings.threads, settings.trainer.devices_per_node):
+        job = follower_job(settings)
+    meeting.put(f"built/{number}")
+    with local_ranks(settings, follow, meeting.placement):
         try:
             follow(settings, job)
         except RuntimeError:  # which is also how torch reports that rank 0 has gone
             with suppress(TimeoutError):
-                check_ending(line.hear(LAST_WORD_SECONDS))
+                _raise_leaders_error(meeting.wait_for_any("ended", seconds=LEAVING_SECONDS)[1])
             raise
-    check_ending(line.hear())
+
+
+def _raise_leaders_error(error: str | None) -> None:
+    if error:
+        raise RunFailed(f"Node 0 has stopped: {error}")

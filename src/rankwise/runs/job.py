@@ -21,9 +21,9 @@ from rankwise.record.folder import RunFolder, unique_name
 from rankwise.record.result import Result, data_label
 from rankwise.record.split import Past, write_split
 from rankwise.runs import checkpoint, machine
-from rankwise.runs.nodes import Others
+from rankwise.runs.nodes import Meeting
 from rankwise.runs.past import inherited_past, own_past
-from rankwise.runs.ranks import followers
+from rankwise.runs.ranks import local_ranks
 from rankwise.runs.resume import check_repeated_data, keep_extras, raised_budgets
 from rankwise.runs.tracking import Tracker
 from rankwise.settings.run import RunSettings
@@ -117,11 +117,11 @@ class Job:
             "weights_sha256": weights_digest(saved["weights"]),
         }
 
-    def run(self, others: Others | None = None) -> Result:
+    def run(self, meeting: Meeting | None = None) -> Result:
         """Train alone, for any steps that remain, and measure."""
         try:
             self.begin()
-            self._train(others)
+            self._train(meeting)
             self._measure()
         except BaseException as error:
             raise self.stop(error) from None
@@ -189,7 +189,7 @@ class Job:
         self.result.step, self.result.training_seconds = snapshot["step"], seconds
         self.folder.write_result(self.result)
 
-    def _train(self, others: Others | None) -> None:
+    def _train(self, meeting: Meeting | None) -> None:
         algorithm, settings = self.algorithm, self.settings
         if algorithm.remaining_steps():
             from rankwise.training.engine import Engine
@@ -204,9 +204,9 @@ class Job:
             checkpointer = Checkpointer(
                 lambda: self.save(engine.snapshot()), self.log_rows, seconds
             )
-            if others:
-                others.start(str(self.folder.path.resolve()))
-            with followers(settings, follow, others.place if others else None):
+            if meeting:
+                meeting.start_followers(str(self.folder.path.resolve()))
+            with local_ranks(settings, follow, meeting.placement if meeting else None):
                 fit(engine, checkpointer, self.folder.path.name if settings.sweep else None)
             if engine.rank_digests:
                 self.result.environment["rank_weights_sha256"] = engine.rank_digests

@@ -1,192 +1,141 @@
-"""A run on several machines, each of which is given the same command. Imports no torch.
+"""How the copies of one command agree on a run, through the store that torch's DDP then uses.
 
-The commands meet before anything is written. The first then tells the others where the run is, or
-that there is nothing to train, and later how it ended. So none waits for one that has given up.
+They meet before anything is written, so that none waits for one that has given up. The leader is
+copy 0, and each follower takes a number N as it arrives. These keys are set, in this order:
+
+| Key | Set by | Holds |
+| --- | --- | --- |
+| `settings/N` | Follower | Its index and its settings, which must be the leader's |
+| `out` | Leader | The run's folder, if there is anything to train |
+| `built/N` | Follower | Null, once it has built its job |
+| `ended` | Leader | Null if the command has succeeded, or else its error |
+| `left/N` | Follower | Null, or its error. The leader serves the store, so it stays until then. |
 """
 
 import json
+import math
 import os
-import socket
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from datetime import timedelta
 from typing import Any
 
+from torch.distributed import DistNetworkError, DistStoreError, PrefixStore, TCPStore
+
 from rankwise.errors import InputError, RunFailed, first_line
-from rankwise.record.identity import differences
+from rankwise.record.identity import Config, differences
+from rankwise.runs.cluster import Placement
 from rankwise.settings.run import RunSettings
-from rankwise.settings.trainer import TrainerSettings
 
-MEETING_SECONDS = 600.0
-VARIABLES = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK")
-
-
-@dataclass
-class Place:
-    """One command's part in a run: it is number `index` of `count`, and trains as `ranks`."""
-
-    address: str
-    port: int
-    index: int
-    count: int
-    ranks: range
+MEETING_SECONDS, BUILDING_SECONDS, LEAVING_SECONDS = 600.0, 1800.0, 5.0
+LOST_CONTACT = (DistNetworkError, DistStoreError)
 
 
-def find_place(trainer: TrainerSettings) -> Place:
-    given, count = dict(os.environ), trainer.nodes
-    if "NODE_RANK" not in given and "SLURM_STEP_NUM_TASKS" in given:  # only srun sets that
-        given, count = _from_slurm() | given, int(given["SLURM_STEP_NUM_TASKS"])
-        if count not in (trainer.nodes, trainer.ranks):
-            raise InputError(
-                f"srun started {count} tasks, and trainer.num_nodes={trainer.nodes} needs one for "
-                f"each node or each device. Use --nodes={trainer.nodes} --ntasks-per-node=1, or "
-                f"hydra.launcher.nodes={trainer.nodes} in a sweep."
-            )
-    if missing := [name for name in VARIABLES if not given.get(name)]:
-        raise InputError(
-            f"trainer.num_nodes={trainer.nodes} needs {', '.join(missing)} in the environment. Run "
-            "this command on every node, with node 0's address in MASTER_ADDR, a free port of its "
-            "in MASTER_PORT, and NODE_RANK=0, 1 and so on. Or start it with srun."
+class Meeting:
+    """One copy's connection to the store, which holds a JSON value under each key."""
+
+    def __init__(self, placement: Placement) -> None:
+        self.placement, self.followers = placement, range(1, placement.count)
+        torchrun_serves = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+        self.store = PrefixStore(
+            "rankwise",
+            TCPStore(
+                placement.address,
+                placement.port,
+                is_master=placement.index == 0 and not torchrun_serves,
+                timeout=timedelta(seconds=MEETING_SECONDS),
+                wait_for_workers=False,
+                multi_tenant=True,
+            ),
         )
-    for name, allowed in (("MASTER_PORT", range(1, 2**16)), ("NODE_RANK", range(count))):
-        if not given[name].isdecimal() or int(given[name]) not in allowed:
-            raise InputError(f"{name}={given[name]} must be from {allowed[0]} to {allowed[-1]}.")
-    index, share = int(given["NODE_RANK"]), trainer.ranks // count
-    ranks = range(index * share, (index + 1) * share)
-    return Place(given["MASTER_ADDR"], int(given["MASTER_PORT"]), index, count, ranks)
 
+    def put(self, key: str, value: Any = None) -> None:
+        """Set `key` to `value`, for every copy to read."""
+        self.store.set(key, json.dumps(value))
 
-def _from_slurm() -> dict[str, str]:
-    from pytorch_lightning.plugins.environments import SLURMEnvironment
+    def wait_for_any(self, *keys: str, seconds: float = math.inf) -> tuple[str, Any]:
+        """The first of `keys` that is set, and its value. Raises `TimeoutError` if none is in time.
 
-    hosts = os.environ["SLURM_STEP_NODELIST"]
-    return {
-        "MASTER_ADDR": SLURMEnvironment.resolve_root_node_address(hosts),
-        "MASTER_PORT": str(15000 + int(os.environ["SLURM_JOB_ID"]) % 10000),  # as Lightning does
-        "NODE_RANK": os.environ["SLURM_PROCID"],
-    }
+        It polls, because the store's own `wait` takes one key at a time and is deaf to Ctrl-C.
+        """
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            for key in keys:
+                if self.store.check([key]):
+                    return key, json.loads(self.store.get(key))
+            time.sleep(0.1)
+        raise TimeoutError
 
+    def start_followers(self, out: str) -> None:
+        """Tell the followers the run's folder, and return once each has built its job."""
+        self.put("out", out)
+        self.gather("built", BUILDING_SECONDS)
 
-class Line:
-    """A connection between the first command and another, which carries lines of JSON."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._incoming = connection, connection.makefile("rb")
-
-    def say(self, **message: Any) -> None:
-        with suppress(OSError):  # that it has gone shows when it is next heard
-            self._connection.sendall(json.dumps(message).encode() + b"\n")
-
-    def hear(self, seconds: float | None = None) -> dict[str, Any]:
-        """Empty if the other end has gone. Raises `TimeoutError` if it is silent."""
-        self._connection.settimeout(seconds)
-        try:
-            return dict(json.loads(self._incoming.readline()))
-        except (ConnectionError, ValueError, TypeError):
-            return {}
-
-    def close(self) -> None:
-        self._incoming.close()
-        self._connection.close()
-
-
-@dataclass
-class Others:
-    """The other commands, as the first sees them."""
-
-    place: Place
-    lines: dict[int, Line] = field(default_factory=dict)
-
-    def start(self, out: str) -> None:
-        """Returns once each has built its job."""
-        for line in self.lines.values():
-            line.say(out=out)
-        for index, line in self.lines.items():
-            if not (answer := line.hear()).get("ready"):
-                raise InputError(
-                    f"Node {index} cannot train: {answer.get('error', 'it has gone.')}"
-                )
+    def gather(self, topic: str, seconds: float) -> list[Any]:
+        """The value that each follower sets under `topic`. Raises if one leaves, or is too late."""
+        values = []
+        for number in self.followers:
+            left = f"left/{number}"
+            try:
+                key, value = self.wait_for_any(left, f"{topic}/{number}", seconds=seconds)
+            except TimeoutError:
+                raise RunFailed(
+                    f"A node did not answer at {self.placement.address}:{self.placement.port} in "
+                    f"{seconds:.0f} s. Start the same command on each, and see its output."
+                ) from None
+            if key == left:
+                raise InputError(value)
+            values.append(value)
+        return values
 
 
 @contextmanager
-def leading(settings: RunSettings, place: Place) -> Iterator[Others]:
-    """Wait for the other commands, and tell them how the block ends."""
-    others, error = Others(place), None
-    with ExitStack() as stack:
-        lines: list[Line] = []
+def meeting_at(placement: Placement) -> Iterator[Meeting]:
+    """Connect to the store, and turn the loss of any other copy into one plain error."""
+    try:
+        yield Meeting(placement)
+    except LOST_CONTACT as error:
+        raise RunFailed(
+            f"The nodes have no contact at {placement.address}:{placement.port} "
+            f"({first_line(error)}). Check MASTER_ADDR and MASTER_PORT, and each node's output."
+        ) from None
+
+
+@contextmanager
+def leading(settings: RunSettings, placement: Placement) -> Iterator[Meeting]:
+    """Wait for the followers and check their settings, and afterwards tell them the outcome."""
+    with meeting_at(placement) as meeting:
+        error = None
         try:
-            for line, hello in _arrivals(place):
-                stack.callback(line.close)
-                lines.append(line)
-                _check(hello, settings, others)
-                others.lines[hello["index"]] = line
-            yield others
+            _check_followers(meeting.gather("settings", MEETING_SECONDS), settings)
+            yield meeting
         except BaseException as cause:
             error = first_line(cause)
             raise
         finally:
-            for line in lines:
-                line.say(ended=True, error=error)
+            with suppress(TimeoutError, *LOST_CONTACT):
+                meeting.put("ended", error)
+                for number in meeting.followers:
+                    meeting.wait_for_any(f"left/{number}", seconds=LEAVING_SECONDS)
 
 
-def _arrivals(place: Place) -> Iterator[tuple[Line, dict[str, Any]]]:
-    """The port is free again afterwards, for torch."""
-    waiting = place.count - 1
-    with socket.create_server(("", place.port)) as server:
-        server.settimeout(MEETING_SECONDS)
-        while waiting:
-            try:
-                line = Line(server.accept()[0])
-                hello = line.hear(MEETING_SECONDS)
-            except TimeoutError:
-                raise RunFailed(
-                    f"{waiting} of {place.count} nodes did not reach {place.address}:{place.port} "
-                    f"in {MEETING_SECONDS:.0f} s. Start the same command on each."
-                ) from None
-            if "config" not in hello:  # such as a check that the port is open
-                line.close()
-                continue
-            waiting -= 1
-            yield line, hello
+def introduction(settings: RunSettings, index: int) -> Config:
+    """What the follower with this `index` sets under `settings/N`."""
+    shape = f"{settings.trainer.nodes} × {settings.trainer.devices_per_node}"
+    return {"index": index, "config": asdict(settings) | {"nodes × devices": shape}}
 
 
-def _check(hello: dict[str, Any], settings: RunSettings, others: Others) -> None:
-    if (index := hello["index"]) in others.lines:
-        raise InputError(f"Two nodes have NODE_RANK={index}. Give each its own.")
-    changes = differences(json.loads(json.dumps(asdict(settings))), hello["config"])
-    if hello["shape"] != _shape(settings):
-        changes.append(f"nodes × devices: {_shape(settings)} → {hello['shape']}")
-    if changes:
-        raise InputError(
-            f"Node {index} has other settings than node 0 ({'; '.join(changes)}). Give every node "
-            "the same command."
-        )
-
-
-def _shape(settings: RunSettings) -> str:
-    return f"{settings.trainer.nodes} × {settings.trainer.devices_per_node}"
-
-
-def join(settings: RunSettings, place: Place) -> Line:
-    """Reach the first command, which may start later than this one."""
-    deadline = time.monotonic() + MEETING_SECONDS
-    while True:
-        try:
-            line = Line(socket.create_connection((place.address, place.port), timeout=10))
-        except OSError as error:
-            if isinstance(error, socket.gaierror) or time.monotonic() > deadline:
-                raise RunFailed(
-                    f"Node 0 cannot be reached at {place.address}:{place.port} ({error}). Check "
-                    "MASTER_ADDR and MASTER_PORT, and that the command is running there."
-                ) from None
-            time.sleep(0.2)
-        else:
-            line.say(index=place.index, shape=_shape(settings), config=asdict(settings))
-            return line
-
-
-def check_ending(message: dict[str, Any]) -> None:
-    """Raise, unless the first command says that it has succeeded."""
-    if not message.get("ended") or message["error"]:
-        raise RunFailed(f"Node 0 has stopped: {message.get('error') or 'see its output.'}")
+def _check_followers(introductions: list[Config], settings: RunSettings) -> None:
+    """Refuse two followers with one index, and any whose settings are not the leader's."""
+    own = json.loads(json.dumps(introduction(settings, 0)))
+    indices = [each["index"] for each in introductions]
+    for index, each in zip(indices, introductions, strict=True):
+        if indices.count(index) > 1:
+            raise InputError(f"Two nodes have NODE_RANK={index}. Give each its own.")
+        if changes := differences(own["config"], each["config"]):
+            raise InputError(
+                f"Node {index} has other settings than node 0 ({'; '.join(changes)}). Give every "
+                "node the same command."
+            )

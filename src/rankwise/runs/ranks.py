@@ -17,7 +17,7 @@ from multiprocessing.process import BaseProcess
 import torch
 
 from rankwise.processes import die_with_parent
-from rankwise.runs.nodes import Place
+from rankwise.runs.cluster import Placement
 from rankwise.settings.run import RunSettings
 from rankwise.signals import blocking_preemption, ignoring_sigint
 from rankwise.streams import protect_streams
@@ -27,15 +27,15 @@ LEAVING_SECONDS = 10.0
 
 
 @contextmanager
-def followers(
-    settings: RunSettings, follow: Callable[[RunSettings], None], place: Place | None = None
+def local_ranks(
+    settings: RunSettings, follow: Callable[[RunSettings], None], placement: Placement | None = None
 ) -> Iterator[None]:
     """The block runs as this command's first rank, and `follow(settings)` as each of its others."""
     if settings.trainer.ranks == 1:
         yield
         return
-    place = place or _alone(settings.trainer.ranks)
-    own, *others = (_variables(place, rank, settings) for rank in place.ranks)
+    placement = placement or _alone(settings.trainer.ranks)
+    own, *others = (_variables(placement, rank, settings) for rank in placement.ranks)
     context = multiprocessing.get_context("spawn")
     processes = [context.Process(target=_as_rank, args=(each, follow, settings)) for each in others]
     before, over = dict(os.environ), threading.Event()
@@ -78,16 +78,16 @@ def _abort_group() -> None:
         torch.distributed.destroy_process_group()
 
 
-def _alone(ranks: int) -> Place:
+def _alone(ranks: int) -> Placement:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return Place("127.0.0.1", probe.getsockname()[1], index=0, count=1, ranks=range(ranks))
+        return Placement("127.0.0.1", probe.getsockname()[1], index=0, count=1, ranks=range(ranks))
 
 
-def _variables(place: Place, rank: int, settings: RunSettings) -> dict[str, str]:
+def _variables(placement: Placement, rank: int, settings: RunSettings) -> dict[str, str]:
     node, local = divmod(rank, settings.trainer.devices_per_node)
     return {
-        "MASTER_ADDR": place.address,
-        "MASTER_PORT": str(place.port),
+        "MASTER_ADDR": placement.address,
+        "MASTER_PORT": str(placement.port),
         "NODE_RANK": str(node),
         "LOCAL_RANK": str(local),
     }

@@ -3,39 +3,45 @@
 import logging
 from collections.abc import Callable
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
-from rankwise.runs import nodes
+from rankwise.runs.cluster import find_placement
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.run import RunSettings
 from rankwise.signals import handling_preemption, ignoring_preemption
 
+if TYPE_CHECKING:  # it imports torch
+    from rankwise.runs.nodes import Meeting
+
 log = logging.getLogger(__name__)
 
 
-def train(settings: RunSettings, tell: Callable[[str], None] = log.debug) -> Result | None:
-    """`tell` is given the notes on the data, as soon as they are known.
+def train(settings: RunSettings, show_note: Callable[[str], None] = log.debug) -> Result | None:
+    """Start, resume or skip the run in `settings.out`, and return its result.
 
-    Of a run's several nodes, only the first has a result.
+    `show_note` is given each note on the data, as soon as it is known. Where several copies of the
+    command train one run, only the first has a result.
     """
-    if settings.trainer.nodes == 1:
+    if (placement := find_placement(settings.trainer)) is None:
         with handling_preemption():
-            return _lead(settings, tell)
-    place = nodes.find_place(settings.trainer)
-    if place.index == 0:
-        with handling_preemption(), nodes.leading(settings, place) as others:
-            return _lead(settings, tell, others)
-    with ignoring_preemption():
-        from rankwise.runs.following import follow_as_node
+            return _lead(settings, show_note)
+    from rankwise.runs.following import follow_as_node
+    from rankwise.runs.nodes import leading
 
-        follow_as_node(settings, place)
+    if placement.index == 0:
+        with handling_preemption(), leading(settings, placement) as meeting:
+            return _lead(settings, show_note, meeting)
+    with ignoring_preemption():
+        follow_as_node(settings, placement)
     return None
 
 
 def _lead(
-    settings: RunSettings, tell: Callable[[str], None], others: nodes.Others | None = None
+    settings: RunSettings, show_note: Callable[[str], None], meeting: "Meeting | None" = None
 ) -> Result:
+    """Claim the run's folder, and train in it unless the run there is complete."""
     folder = RunFolder(settings.out)
     with folder.claim():
         config = asdict(settings)
@@ -43,7 +49,7 @@ def _lead(
         if stored and is_complete(folder, stored, config):
             log.info("This run has finished already.")
             for note in stored.notes:
-                tell(note)
+                show_note(note)
             return stored
         # Importing torch takes seconds, so the cheap refusals above come first.
         from rankwise.runs.job import Job
@@ -52,5 +58,5 @@ def _lead(
         with cpu_threads(settings.threads, settings.trainer.devices_per_node):
             job = Job(settings, stored)
             for note in [*job.result.notes, *job.model.known_already(job.data)]:
-                tell(note)
-            return job.run(others)
+                show_note(note)
+            return job.run(meeting)

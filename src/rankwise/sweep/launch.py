@@ -30,6 +30,7 @@ from rankwise.errors import (
 )
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
+from rankwise.runs.cluster import is_under_torchrun
 from rankwise.settings.fields import check_rules, override_key
 from rankwise.sweep.conclude import conclude
 from rankwise.sweep.destinations import add_destination
@@ -71,6 +72,8 @@ def check_launcher(launcher: Launcher) -> None:
 def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> Failures:
     """Add the jobs to the sweep's plan, and train those that are not complete."""
     sweep, hydra_files = RunFolder(master.out), Path(master.hydra.sweep.dir).expanduser()
+    if is_under_torchrun():
+        raise InputError("torchrun starts one run. Start a sweep without it.")
     if hasattr(launcher, "options") and any(job.settings.trainer.nodes > 1 for job in jobs):
         raise InputError(
             "A sweep with trainer.num_nodes needs hydra/launcher=submitit_slurm, and as many "
