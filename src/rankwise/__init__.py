@@ -23,8 +23,24 @@ def __getattr__(name: str) -> Any:
 def load(run: str | os.PathLike[str], *, trust_code: bool = False) -> Any:
     """Open a finished run on the CPU, wherever its folder is now. No data set is read.
 
-    A run that names a `_target_` outside rankwise opens only with `trust_code`, because building
-    it runs that code. Raises `InputError` if the folder holds no finished run.
+    Args:
+        run: The run's folder.
+        trust_code: Whether to open a run that names a `_target_` outside rankwise. Building such
+            a run's networks runs that code.
+
+    Returns:
+        A `GenerativeRun`, which samples and encodes, or a `ClassifierRun`, which predicts. Both
+        have the members of `Run`.
+
+    Raises:
+        InputError: If the folder holds no finished run, or its code is not trusted.
+
+    Example:
+        >>> import rankwise
+        >>> run = rankwise.load("runs/plane")
+        >>> points = run.sample(1000)
+        >>> run.encode(points).shape == (1000, run.latent_rank)
+        True
     """
     from rankwise.runs.load import open_run  # importing torch takes seconds
 

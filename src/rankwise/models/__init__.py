@@ -20,21 +20,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Family:
+    """One kind of model: the folder under `models/` that defines it."""
+
     folder: str
 
     @property
     def settings(self) -> type[ModelSettings]:
+        """The dataclass of the family's `model.*` keys."""
         return self._file("settings").Settings
 
     @property
     def model(self) -> type["BaseModel"]:
+        """The class that builds, trains and measures the family's networks. It imports torch."""
         return self._file("model").Model
 
     @property
     def view(self) -> "View":
+        """How the family's runs are summarised and shown in a report."""
         return self._file("view").VIEW
 
     def _file(self, name: str) -> Any:
+        """Import the family's module `name`, or its parent's if it has none of its own."""
         own, parent = (f"{__name__}.{f}.{name}" for f in (self.folder, self.folder.split(".")[0]))
         return import_module(own if find_spec(own) else parent)
 
@@ -54,6 +60,7 @@ FAMILIES = {
 
 
 def family_of(config: Config) -> Family:
+    """The family that a config's `model.family` names. An unknown name is refused."""
     name = config["model"]["family"]
     if name not in FAMILIES:
         raise InputError(
@@ -63,5 +70,5 @@ def family_of(config: Config) -> Family:
 
 
 def views() -> dict[str, "View"]:
-    """What `report/` is given, so that it need know no model."""
+    """Each family's view, by `model.family`. `report/` is given these, and knows no model."""
     return {name: family.view for name, family in FAMILIES.items()}

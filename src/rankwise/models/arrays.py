@@ -13,7 +13,10 @@ from rankwise.nets.layers import Shape
 
 
 def as_batch(values: ArrayLike | Tensor, shape: Shape) -> Tensor:
-    """An fp32 tensor of shape (n, *shape). Samples may be flat, or lack a single channel."""
+    """Check a user's array, and convert it to an fp32 tensor of shape (n, *shape).
+
+    Samples may be flat, and images may lack their single channel. Pixels come back in [0, 1].
+    """
     if isinstance(values, Tensor):
         values = values.detach().cpu().double().numpy()
     try:
@@ -39,6 +42,7 @@ def as_batch(values: ArrayLike | Tensor, shape: Shape) -> Tensor:
 
 
 def _unit_pixels(pixels: np.ndarray) -> np.ndarray:
+    """Bring pixels to [0, 1]: bytes are divided by 255, and any other range is refused."""
     low, high = pixels.min(initial=0), pixels.max(initial=0)
     if low >= 0 and high <= 1:
         return pixels

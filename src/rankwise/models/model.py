@@ -28,7 +28,7 @@ class BaseModel(ABC):
     """
 
     def __init__(self, run: RunSettings, data: Splits | None, facts: Facts | None = None) -> None:
-        """A stored run is opened from the `facts` in its checkpoint, and reads no `data`."""
+        """Build untrained networks. A stored run needs no `data`, only its checkpoint's `facts`."""
         self.run = run
         self.recorded: Metrics = {}
         """The metrics of a finished run that was opened."""
@@ -37,27 +37,27 @@ class BaseModel(ABC):
             self.nets = self.build(data)
 
     def data_facts(self, data: Splits) -> Facts:
-        """What `build` needs to know of the data."""
+        """What `build` needs to know of the data. The checkpoint stores these facts."""
         return {"shape": list(data.shape), **({"layout": data.layout} if data.layout else {})}
 
     @abstractmethod
     def build(self, data: Splits | None) -> Any:
-        """Untrained networks, as one `nn.Module`. Sizes chosen from `data` are added to `facts`."""
+        """Build untrained networks, as one module. Sizes chosen from `data` go into `facts`."""
 
     def matched(self, data: Splits) -> Splits:
-        """A new run's data, as the networks that were built need it."""
+        """Adapt the data to the networks that were built, as in its channels and class order."""
         return data
 
     @abstractmethod
     def algorithm(self, data: Splits) -> Algorithm:
-        """What trains them."""
+        """Create the algorithm that trains `nets` on `data`."""
 
     @abstractmethod
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         """What a user's penalty may ask for: the networks, and an example of each tensor."""
 
     def trainable(self, data: Splits) -> Algorithm:
-        """The algorithm, with the run's optimiser and scheduler and the user's penalties."""
+        """Create the algorithm, and attach the run's optimiser, scheduler and penalties to it."""
         algorithm = self.algorithm(data)
         attach_optimizer(algorithm)
         if getattr(self.run.model, "penalties", None):
@@ -65,12 +65,12 @@ class BaseModel(ABC):
         return algorithm
 
     def stack(self, members: list[Any], device: torch.device, compile: bool | None) -> Stack:
-        """Several of those algorithms as one. `compile=None` is where it pays."""
+        """Combine several jobs' algorithms into one. `compile=None` compiles where that pays."""
         return Stack(members)
 
     @abstractmethod
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """The final metrics, and the warnings about them."""
+        """Measure the trained networks on `data`: the final metrics, and warnings about them."""
 
     def known_already(self, data: Splits) -> list[str]:
         """Any answer that need not wait for the training."""
@@ -89,4 +89,4 @@ class BaseModel(ABC):
 
     @abstractmethod
     def opened(self, result: Result, path: Path) -> Run:
-        """The object that users get from `rankwise.load`."""
+        """Wrap the trained networks in the object that `rankwise.load` returns."""

@@ -43,7 +43,7 @@ LEFTOVER_KEYS |= {"steps", "step_size", "restarts"}
 
 
 def resolve(key: str, spec: Config, run: RunSettings) -> "partial[Any]":
-    """The `_target_` of the config node at `key`, with the node's other keys bound."""
+    """Import the `_target_` of the config node at `key`, and bind the node's other keys to it."""
     if not spec.get("_target_"):
         raise InputError(f"{key} has no _target_. Name the function or class that builds it.")
     if not spec["_target_"].startswith("rankwise."):  # so an untrusted run cannot add to the path
@@ -111,8 +111,10 @@ def build(
 
 
 def by_names(key: str, spec: Config, run: RunSettings, offered: Collection[str]) -> nn.Module:
-    """A function, or a class that is built with its keys and then called, as a function of all the
-    `offered` names. It is given those that it names.
+    """Wrap a user's function so that it can be called with all the `offered` keywords.
+
+    It receives only those that its signature names. A class is first built with its keys, and the
+    instance is then the function.
     """
     function: Any = resolve(key, spec, run)
     if inspect.isclass(function.func):
@@ -130,7 +132,10 @@ def by_names(key: str, spec: Config, run: RunSettings, offered: Collection[str])
 
 
 class _ByNames(nn.Module):
-    """A module, so that a user's own, and the tensors that it holds, can move to a device."""
+    """Calls a function with the keywords in `names`, and drops the others.
+
+    It is a module so that a user's own module, and the tensors that it holds, can move to a device.
+    """
 
     def __init__(self, function: Callable[..., Any], names: list[str]) -> None:
         super().__init__()
@@ -140,8 +145,9 @@ class _ByNames(nn.Module):
         return self.function(**{name: inputs[name] for name in self.names})
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
-        """`to` comes here. It also moves a function's arguments and an object's attributes, which
-        torch passes over unless they are a module's buffers.
+        """Move the function's bound arguments and attributes along with the module.
+
+        `Module.to` comes here. Torch passes over such tensors unless they are a module's buffers.
         """
         function = self.function
         if isinstance(function, nn.Module):
@@ -162,6 +168,7 @@ class _ByNames(nn.Module):
 def _refuse_typed(
     key: str, spec: Config, run: RunSettings, left_out: Collection[str], named: set[str]
 ) -> None:
+    """Refuse any key that the user typed and that is `left_out` of the call to its `_target_`."""
     typed = set(map(override_key, run.command or ()))
     prefixes = (key, "model") if key == "model.net" else (key,)
     for name in sorted(typed & {f"{prefix}.{name}" for prefix in prefixes for name in left_out}):
@@ -170,11 +177,13 @@ def _refuse_typed(
 
 
 def _no_such_argument(key: str, spec: Config, named: set[str]) -> InputError:
+    """The error for a key that its `_target_` does not take, with the closest that it does."""
     message = f"{key} has no effect: {spec['_target_']} has no such argument."
     return InputError(f"{message} {_hint(key, named)}".strip())
 
 
 def _hint(key: str, named: set[str]) -> str:
+    """Suggest which of the arguments `named` was meant by `key`, or "" if none is close."""
     keys = (f"{key.rpartition('.')[0]}.{name}" for name in named)
     return hint(key, ("model.lr" if each == "optimizer.lr" else each for each in keys))
 
@@ -182,7 +191,9 @@ def _hint(key: str, named: set[str]) -> str:
 def build_data(
     run: RunSettings, facts: dict[str, Any] | None = None, past: Past | None = None
 ) -> Splits:
-    """`facts` are those of a stored run, whose file is read as it was then.
+    """Build the training, validation and test splits that the `data.*` keys describe.
+
+    `facts` are those of a stored run, whose file is read as it was then.
 
     `past` is what the network has met. The user's own data keeps the split that it records.
     """
@@ -195,6 +206,7 @@ def build_data(
 
 
 def _augmented_data(run: RunSettings, facts: dict[str, Any] | None, past: Past) -> Splits:
+    """Build the splits and mark them with `data.augment`, unless the source applies it itself."""
     spec = {key: value for key, value in asdict(run.data).items() if key != "name"}
     spec |= (arguments := spec.pop("arguments", {}))
     if "augment" in arguments:
@@ -216,6 +228,7 @@ def _augmented_data(run: RunSettings, facts: dict[str, Any] | None, past: Past) 
 
 
 def _read_data(spec: Config, run: RunSettings, facts: dict[str, Any] | None, past: Past) -> Splits:
+    """Call the data's `_target_`: a user's function, a built-in set, or the reader of files."""
     labelled = run.model.LABELLED
     seed = past.split.seed if past.split else run.seed
     if spec["_target_"] not in OWN_TARGETS:
@@ -240,6 +253,7 @@ def build_network(role: str, run: RunSettings, in_shape: Shape, out_shape: Shape
 
 
 def output_shape(key: str, network: Any, in_shape: Shape) -> Shape:
+    """The shape of a network's output for one sample, found by running it on zeros."""
     if not isinstance(network, nn.Module):
         raise InputError(f"{key} must build an nn.Module, and built a {type(network).__name__}.")
     try:

@@ -40,7 +40,7 @@ OUR_COLUMNS = frozenset(
 
 
 class Penalties(nn.Module):
-    """The weighted sum, as a function of the tensors that an objective has at hand."""
+    """The weighted sum of a user's penalties, as a function of an objective's tensors."""
 
     def __init__(
         self, functions: list[nn.Module], weights: dict[str, float], networks: dict[str, Any]
@@ -49,6 +49,7 @@ class Penalties(nn.Module):
         self.functions, self.weights, self.networks = nn.ModuleList(functions), weights, networks
 
     def forward(self, **tensors: Tensor) -> Loss:
+        """The weighted sum in fp32, with each penalty's own value as a logged term."""
         with no_autocast(tensors["x"]):
             values = [
                 each(**self.networks, **tensors).float().reshape(()) for each in self.functions
@@ -58,7 +59,10 @@ class Penalties(nn.Module):
 
 
 def build_penalties(run: RunSettings, nets: nn.Module, examples: Mapping[str, Any]) -> Penalties:
-    """`examples` has all that a penalty may ask for: the networks, and tensors of two samples."""
+    """Build the penalties of `model.penalties`, and try each before training starts.
+
+    `examples` has all that a penalty may ask for: the networks, and tensors of two samples.
+    """
     specs = run.model.penalties
     functions = [_build_penalty(name, spec, run, examples) for name, spec in specs.items()]
     with evaluating(nets), torch.random.fork_rng(devices=[]):
@@ -71,6 +75,7 @@ def build_penalties(run: RunSettings, nets: nn.Module, examples: Mapping[str, An
 def _build_penalty(
     name: str, spec: Any, run: RunSettings, examples: Mapping[str, Any]
 ) -> nn.Module:
+    """Build the penalty `name`. A taken name, a bad weight and trainable parameters are refused."""
     key = f"model.penalties.{name}"
     if name in OUR_COLUMNS:
         raise InputError(f"{key}: metrics.csv has a column of that name already. Choose another.")
@@ -85,6 +90,7 @@ def _build_penalty(
 
 
 def _check_penalty(key: str, penalty: nn.Module, examples: Mapping[str, Any]) -> None:
+    """Call a penalty on `examples`, and refuse it unless it returns a tensor of one number."""
     try:
         value = penalty(
             **{
@@ -103,4 +109,5 @@ def _check_penalty(key: str, penalty: nn.Module, examples: Mapping[str, Any]) ->
 
 
 def _is_float(value: Any) -> bool:
+    """Whether `value` is a floating-point tensor."""
     return isinstance(value, Tensor) and value.is_floating_point()

@@ -35,7 +35,7 @@ def population(data: Splits) -> Split:
 
 
 def rounded(values: Tensor | np.ndarray) -> Any:
-    """Nested lists, with as many digits as a plot can show."""
+    """Convert an array to nested lists, rounded to as many digits as a plot can show."""
     array = np.asarray(values, dtype=np.float64)
     spread = np.nan_to_num(array.std(0), nan=0, posinf=0)
     digits = 3 - int(np.floor(np.log10(spread[spread > 0].min()))) if spread.any() else 6
@@ -43,10 +43,12 @@ def rounded(values: Tensor | np.ndarray) -> Any:
 
 
 def image_previews(grids: Mapping[str, Tensor], columns: int | None = None) -> dict[str, Any]:
+    """The preview's `images` entry: each batch of images as a PNG grid, by its title."""
     return {"images": {title: _png(images.numpy(), columns) for title, images in grids.items()}}
 
 
 def _png(images: np.ndarray, columns: int | None) -> str:
+    """Encode a batch of images as one grid, in base64 PNG. Colours are reduced to a palette."""
     picture, content = Image.fromarray(image_grid(images, columns)), io.BytesIO()
     picture = picture.convert("L") if images.shape[1] == 1 else picture.quantize()
     picture.save(content, format="png")
@@ -56,7 +58,10 @@ def _png(images: np.ndarray, columns: int | None) -> str:
 def point_previews(
     clouds: Mapping[str, Tensor], names: list[str] | None = None, project: bool = False
 ) -> dict[str, Any]:
-    """Up to three features as they are. More are projected on the first cloud's principal axes."""
+    """The preview's `axes` and `points` entries, for scatter plots of these point clouds.
+
+    Up to three features as they are. More are projected on the first cloud's principal axes.
+    """
     flat = {title: points.flatten(1).double().numpy() for title, points in clouds.items()}
     real = next(iter(flat.values()))
     axes = list(names or ["x₁", "x₂", "x₃"][: real.shape[1]])
@@ -72,4 +77,5 @@ def point_previews(
 
 
 def _share_below(values: np.ndarray) -> np.ndarray:
+    """For each value, the share of the others that are below it: the empirical CDF."""
     return values.argsort().argsort() / max(len(values) - 1, 1)

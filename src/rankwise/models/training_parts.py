@@ -17,7 +17,10 @@ OUR_KEYS = ("name", "interval")
 
 
 def _built(key: str, spec: Config, run: RunSettings, kind: type, **usual: Any) -> Any:
-    """Each of `usual` is passed if the `_target_` names it and the config leaves it out or null."""
+    """Build the `_target_` at `key`, and refuse a result that is not a `kind`.
+
+    Each of `usual` is passed if the `_target_` names it and the config leaves it out or null.
+    """
     spec = {name: value for name, value in spec.items() if value is not None or name not in usual}
     built = build(key, spec, run, True, **{k: v for k, v in usual.items() if k not in spec})
     if not isinstance(built, kind):
@@ -26,7 +29,7 @@ def _built(key: str, spec: Config, run: RunSettings, kind: type, **usual: Any) -
 
 
 def attach_optimizer(algorithm: Algorithm) -> None:
-    """Give it the run's optimiser and scheduler, and try them before anything is written."""
+    """Give an algorithm its run's optimiser and scheduler, and try them before any writing."""
     run = algorithm.run
     spec, schedule = (
         {key: value for key, value in (group or {}).items() if key not in OUR_KEYS}
@@ -58,6 +61,7 @@ def attach_optimizer(algorithm: Algorithm) -> None:
 
 
 def build_watchers(algorithm: Algorithm) -> Watchers:
+    """Build the Lightning callbacks and loggers that an algorithm's run names."""
     from pytorch_lightning import Callback
     from pytorch_lightning.loggers import Logger
 

@@ -24,6 +24,7 @@ def unit_suffix(metrics: Mapping[str, Any]) -> str:
 
 
 def table_unit(transform: str | None, scaled: bool, projected: bool, angles: bool) -> str:
+    """Describe the unit of ε for a table that was transformed, scaled, projected or has angles."""
     after = f" after {transform}" if transform else ""
     if projected:
         return f"principal components of the {'standardised ' * scaled}columns{after}"
@@ -35,10 +36,14 @@ def table_unit(transform: str | None, scaled: bool, projected: bool, angles: boo
 
 
 def _pixel_unit(span: list[float] | None, bounds: list[float] | None) -> str:
-    """`span` holds the file's values for black and white, and `bounds` the network's."""
+    """Describe the unit of ε for images.
+
+    `span` holds the file's values for black and white, and `bounds` the network's.
+    """
     unchanged = span == bounds or (span is not None and math.isinf(span[0]))
     return OWN_UNITS if unchanged else mapped_pixel_unit(*bounds or (0, 1))
 
 
 def mapped_pixel_unit(low: float, high: float) -> str:
+    """Describe the unit of ε for pixels that were mapped to run from `low` to `high`."""
     return f"pixel values that run from {low:g} to {high:g}"

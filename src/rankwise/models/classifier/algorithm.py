@@ -29,17 +29,19 @@ from rankwise.training.loss import Loss
 
 
 def standard_layers(net: nn.Module) -> nn.Module:
-    """Our constrained networks as standard layers, and any other as it is."""
+    """One of our constrained networks rebuilt from standard layers. Any other is unchanged."""
     return net.plain() if isinstance(net, Layered) else net
 
 
 @lru_cache(maxsize=1)
 def _shuffled(samples: int, seed: int, epoch: int) -> Tensor:
-    """The members of a stack that have one seed ask for it in turn."""
+    """The order of the samples in one epoch. It is cached for a stack's members of one seed."""
     return torch.randperm(samples, generator=torch_stream(seed, "epoch", epoch))
 
 
 class ClassifierTraining(Algorithm):
+    """Trains a classifier in shuffled epochs, with the chosen share of samples attacked."""
+
     shown: tuple[str, ...] = ("loss", "error", "validation_error", "adv_validation_error")
 
     def __init__(
@@ -58,14 +60,16 @@ class ClassifierTraining(Algorithm):
         self._epoch, self._order = -1, torch.empty(0)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
+        """One optimiser, for all the network's parameters at `model.lr`."""
         parameters = list(self.network(self.nets).parameters())
         return [self.configured_optimizer([(parameters, self.run.model.lr)])]
 
     def network(self, nets: Any) -> Any:
-        """The part that is trained."""
+        """The module within `nets` that classifies and is trained."""
         return nets
 
     def start(self, device: torch.device) -> None:
+        """Move the data and the user's loss to the device on which training runs."""
         super().start(device)
         self.samples, self.held_out = self.samples.to(device), self.held_out.to(device)
         self.attacked = self.attacked.to(device)
@@ -73,6 +77,7 @@ class ClassifierTraining(Algorithm):
         self.numbers = self.scalars(**self.attack.numbers()) if self.attack else {}
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """The update of one step, split over its batches if gradients are accumulated."""
         epoch, batches = self.pace.batches(step)
         rows = [self.order(epoch)[self.batch_slice(batch)] for batch in batches]
         return self.accumulating(
@@ -80,10 +85,11 @@ class ClassifierTraining(Algorithm):
         )
 
     def batch_slice(self, batch: int) -> slice:
+        """The positions that batch number `batch` takes in an epoch's order."""
         return slice(batch * self.run.batch_size, (batch + 1) * self.run.batch_size)
 
     def order(self, epoch: int) -> Tensor:
-        """Each epoch visits every sample once, in an order that follows from the seed."""
+        """The order in which `epoch` visits every training sample. It follows from the seed."""
         if epoch != self._epoch:
             order = _shuffled(len(self.samples), self.run.seed, epoch)
             order = order.sort().values if self.run.trainer.overfit_batches else order
@@ -91,12 +97,13 @@ class ClassifierTraining(Algorithm):
         return self._order
 
     def batch(self, rows: Tensor, stream: torch.Generator) -> Tensors:
+        """The training samples `rows`, with their labels, which are attacked, and any noise."""
         x = training_batch(self.samples.x, rows, self.augment, stream)
         batch = {"x": x, "y": self.samples.labels[rows], "attacked": self.attacked[rows]}
         return batch | self.noise(x, stream)
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensors:
-        """Dropout's masks and PGD's starts, if there are any."""
+        """Draw the dropout masks and the attack's random starts for a batch, if it needs any."""
         net = self.network(self.nets)
         if not isinstance(net, Layered) or self.objective:
             return {}
@@ -108,9 +115,10 @@ class ClassifierTraining(Algorithm):
         }
 
     def loss(self, nets: nn.Module, given: Tensors, grad_fn: GradFn = autograd_grad) -> Loss:
-        """Autograd is the quicker `grad_fn` for one model; a stack needs `functional_grad`.
+        """The training loss of one batch, with its error as a logged term.
 
-        The logged `error`, and a user's penalties, are of the network's last pass.
+        Autograd is the quicker way to the attack's gradients for one model; a stack needs the
+        functional one. The logged `error`, and a user's penalties, are of the network's last pass.
         """
         net, x, y = self.network(nets), given["x"], given["y"]
         layers = net.layers() if isinstance(net, Layered) and not self.objective else None
@@ -137,6 +145,7 @@ class ClassifierTraining(Algorithm):
         return loss.logged_as("loss")
 
     def _own_loss(self, net: nn.Module, x: Tensor, y: Tensor, attack: Attacker) -> Tensor:
+        """The run's `loss` on one batch, calling `net` as an ordinary module."""
         if self.objective is None:
             return cross_entropy(net, x, y, attack)
         progress = max(self.step, 0) / self.steps
@@ -146,6 +155,7 @@ class ClassifierTraining(Algorithm):
         return total.reshape(())
 
     def attacker(self, net: Any, layers: Any, given: Tensors, grad_fn: GradFn) -> Attacker:
+        """The function that attacks this batch's chosen samples, with the weights frozen."""
         attack = self.attack
         if attack and isinstance(net, Layered):
             attack = attack.resized(**{name: given[name] for name in self.numbers})
@@ -169,6 +179,7 @@ class ClassifierTraining(Algorithm):
         return Attacker(attack, frozen, given["attacked"], noise, grad_fn)
 
     def validation(self) -> Row:
+        """The error on the validation samples: clean, and under the training attack."""
         if self.measured:
             return self.measured
         net, data = self.network(self.nets), self.held_out
@@ -181,9 +192,13 @@ class ClassifierTraining(Algorithm):
         return row
 
     def validation_stream(self) -> torch.Generator:
-        """The same each time, so that the curve shows the network's changes alone."""
+        """The random stream for attacking the validation samples.
+
+        It is the same each time, so that the curve shows the network's changes alone.
+        """
         return torch_stream(self.run.seed, "validation")
 
 
 def error_rate(net: nn.Module, data: Split) -> float:
+    """The share of `data` that the network misclassifies, with no attack."""
     return is_wrong(logits_of(net, data.x), data.labels).float().mean().item()

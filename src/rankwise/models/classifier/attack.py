@@ -20,7 +20,7 @@ NOT_ARGUMENTS = ("name", "epsilon", "norm", "fraction")
 
 
 def value_range(data: Splits) -> tuple[float, float] | None:
-    """`data.range`, or else the pixels' range. None for values that have no limits."""
+    """The limits of the inputs: `data.range`, or else the pixels'. None if they have none."""
     layout = data.layout or {}
     if stated := layout.get("range"):
         return stated[0], stated[1]
@@ -29,7 +29,10 @@ def value_range(data: Splits) -> tuple[float, float] | None:
 
 
 def build_attack(spec: Config, data: Splits, run: RunSettings) -> Attack:
-    """`attack=none` is FGSM at ε = 0. Attacks stay within `data.range`, or the pixels' range."""
+    """Build the attack that the `attack.*` keys in `spec` describe.
+
+    `attack=none` is FGSM at ε = 0. Attacks stay within `data.range`, or the pixels' range.
+    """
     threat = Threat(spec.get("epsilon", 0.0), spec.get("norm", "inf"), value_range(data))
     if spec["name"] == "none":
         return Fgsm(threat)
@@ -44,6 +47,9 @@ def build_attack(spec: Config, data: Splits, run: RunSettings) -> Attack:
 
 
 def attacked_samples(seed: int, spec: Config, n: int) -> Tensor:
-    """Equation 4.8's Sₐ, as a mask over the training set that is fixed for the whole run."""
+    """A mask of the `n` training samples that are attacked in training: Equation 4.8's Sₐ.
+
+    It is fixed for the whole run.
+    """
     order = torch.randperm(n, generator=torch_stream(seed, "attacked"))
     return order < round(spec.get("fraction", 0.0) * n)

@@ -10,7 +10,10 @@ from rankwise.report.panels import Panel, Plot
 
 
 def boundary_panels(preview: Mapping[str, Any]) -> list[Panel]:
-    """The predicted classes, under the held-out points or else under each class's density."""
+    """The plot of a two-feature classifier's decision boundary, if its preview has one.
+
+    Over it lie the held-out points, or else each class's density.
+    """
     if stored := preview.get("boundary"):
         points, labels = np.array(stored["points"]), np.array(stored["labels"])
         traces = []
@@ -30,7 +33,10 @@ def boundary_panels(preview: Mapping[str, Any]) -> list[Panel]:
 def _plot(
     margins: Sequence[Any], limits: Sequence[Sequence[float]], data: list[plots.Trace], text: str
 ) -> Plot:
-    """`margins` holds, for each class, its logit's lead over the others on a grid."""
+    """Shade each class's region of the plane, under the traces `data`.
+
+    `margins` holds, for each class, its logit's lead over the others on a grid.
+    """
     (x0, x1), (y0, y1) = limits
     steps = len(margins[0]) - 1
     regions = [

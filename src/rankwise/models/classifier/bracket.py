@@ -20,7 +20,10 @@ from rankwise.models.classifier.settings import AttackedEvaluation
 
 
 class RobustnessCheck:
-    """Decides, for each sample that it can, whether any attack of one size breaks it."""
+    """Attacks samples and tries to certify them, to find which are broken and which are safe.
+
+    `refusal` says why the network cannot be certified, or is None if it can.
+    """
 
     def __init__(
         self, model: nn.Module, example: Tensor, threat: Threat, evaluation: AttackedEvaluation
@@ -36,14 +39,17 @@ class RobustnessCheck:
 
     @contextmanager
     def _proving(self) -> Iterator[None]:
-        """A certifier that fails is given up: the attacks' results are worth more than a proof."""
+        """A context in which any error drops the certifier, and is kept as `refusal`.
+
+        The attacks' results are worth more than a proof.
+        """
         try:
             yield
         except Exception as error:
             self.certifier, self.refusal = None, failure_reason(error)
 
     def __call__(self, data: Split, wrong: Tensor, stream: torch.Generator) -> "Verdicts":
-        """`wrong` marks the samples that are known to be broken."""
+        """The verdicts on all of `data`. `wrong` marks samples known to be broken already."""
         if self.threat.epsilon == 0:
             return Verdicts(wrong, wrong, wrong, data.groups)
         judged: list[Verdicts] = []
@@ -58,6 +64,7 @@ class RobustnessCheck:
     def _check_batch(
         self, x: Tensor, y: Tensor, wrong: Tensor, stream: torch.Generator, share: float
     ) -> "Verdicts":
+        """The verdicts on one batch, which gets `share` of the effort on slow proofs."""
         # What is proved quickly needs no attack, and what an attack breaks needs no slow proof.
         margins = -torch.ones(len(x))
         if self.certifier:
@@ -74,6 +81,8 @@ class RobustnessCheck:
 
 
 class Verdicts(NamedTuple):
+    """Masks over the samples: which were broken by an attack, and which were not proved safe."""
+
     checked: Tensor
     """Broken by the run's attack or by the PGD that checks it."""
     broken: Tensor
@@ -82,7 +91,10 @@ class Verdicts(NamedTuple):
     groups: Tensor | None = None
 
     def bracket(self) -> dict[str, Any]:
-        """Limits on the true error. Where samples belong together, each group counts once."""
+        """The 95% limits on the true error under attack, as metrics.
+
+        Where samples belong together, each group counts once.
+        """
         samples = len(self.broken)
         if self.groups is None or len(self.groups.unique()) == samples:
             low, high = risk_limits(int(self.broken.sum()), int(self.unproved.sum()), samples)

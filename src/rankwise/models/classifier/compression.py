@@ -43,7 +43,7 @@ FITTED = {
 
 
 def run_tries(run: RunSettings, steps: int) -> int:
-    """What a run pays for its sweep, and for a callback's choice of a step.
+    """How many tries the bound must pay for: for the run's sweep, and a callback's choice of step.
 
     Among J planned jobs it pays J(J + 1). The sum of 1 / J(J + 1) over the jobs then stays below 1,
     however many a search or a later command adds.
@@ -56,7 +56,10 @@ def run_tries(run: RunSettings, steps: int) -> int:
 def compression_metrics(
     content: bytes, data: Splits, run: RunSettings, tries: int
 ) -> tuple[dict[str, Any], list[str]]:
-    """Of the network that `content` decodes to."""
+    """The size and the training-set bound of the network that the file `content` holds.
+
+    Where the bound does not hold or cannot be computed, a warning says why.
+    """
     bits, evaluation = 8 * len(content), run.evaluation
     if cause := broken_assumption(data):
         return {"bits": bits}, [f"{NO_BOUND} {cause}"]
@@ -78,7 +81,7 @@ def compression_metrics(
 
 
 def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> np.ndarray:
-    """A mask that holds every sample that some attack breaks."""
+    """A mask of the samples that are not proved safe. It holds all that some attack breaks."""
     parts = data.parts(batch_size(data.x))
     if threat.epsilon == 0:
         return np.concatenate([is_wrong(logits_of(network, p.x), p.labels).numpy() for p in parts])
@@ -90,7 +93,10 @@ def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> 
 
 
 def broken_assumption(data: Splits) -> str | None:
-    """The samples must be independent, and prepared in a way that they did not choose."""
+    """Why the training-set bound does not hold for this data, or None if it does.
+
+    The samples must be independent, and prepared in a way that they did not choose.
+    """
     if data.stand_in:
         return "The data is a stand-in, whose samples may repeat."
     if data.stored and (cause := data.stored.dependence) in WITHIN_TRAINING:

@@ -34,6 +34,7 @@ TITLE_WIDTH = 48
 
 
 def draw_figures(model: nn.Module, data: Splits, run: RunSettings, folder: Path) -> None:
+    """Write a classifier's figures: error against ε, and attacked images or its boundary."""
     test = getattr(data, run.evaluation.split)[:POINTS].in_memory()
     attack, stream = (
         build_attack(run.attack, data, run),
@@ -76,6 +77,7 @@ def _error_curves(
     stream: torch.Generator,
     folder: Path,
 ) -> None:
+    """Measure the errors from ε = 0 to twice `middle`, and write `error_against_epsilon.png`."""
     sizes = torch.linspace(0, 2 * middle, CURVE_POINTS).tolist()
     threats = [attack.threat._replace(epsilon=size) for size in sizes]
     fgsm = [outcomes(model, test, Fgsm(threat), stream).wrong for threat in threats]
@@ -107,7 +109,7 @@ def _decision_boundary(
     panels: Mapping[str, np.ndarray],
     labels: np.ndarray,
 ) -> Figure:
-    """Each panel's (n, 2) points, over the class that is predicted on the grid `xs` × `ys`."""
+    """Draw each panel's (n, 2) points over the class predicted on the grid `xs` × `ys`."""
     figure = new_figure(4.5 * len(panels), 4.6)
     row = figure.subplots(1, len(panels), sharex=True, sharey=True)
     for axes, (title, points) in zip(row, panels.items(), strict=True):
@@ -134,6 +136,7 @@ def _error_against_epsilon(
     axis_title: str,
     samples: int,
 ) -> Figure:
+    """Draw each error curve against ε, with the true error's bracket as a band."""
     figure = new_figure(5.5, 3.8)
     axes = figure.add_subplot()
     for (name, estimates), (colour, style) in zip(curves.items(), CURVE_STYLES, strict=False):

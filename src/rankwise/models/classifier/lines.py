@@ -15,6 +15,7 @@ UNKNOWN_CONSTANTS = "with unknown constants taken as 1; they compare models and 
 
 
 def closing_lines(metrics: Metrics) -> list[str]:
+    """All that is printed of a classifier's metrics: its bracket, errors, gaps and bounds."""
     attacked, split = metrics["eval_epsilon"] > 0, metrics["split"].capitalize()
     size = f"ε = {_size(metrics)}"
     attack, own = metrics["eval_attack"].upper(), percent(metrics, "adv_test_error")
@@ -46,12 +47,13 @@ def closing_lines(metrics: Metrics) -> list[str]:
 
 
 def _size(metrics: Metrics) -> str:
-    """The attack's ε and its norm."""
+    """The attack's ε, norm and unit as text, such as "0.1 (ℓ∞)"."""
     norm = metrics["eval_norm"].replace("inf", "∞")
     return f"{spelled_size(metrics['eval_epsilon'])} (ℓ{norm}{unit_suffix(metrics)})"
 
 
 def _bracket_lines(metrics: Metrics) -> list[str]:
+    """The line that gives the limits on the true error, or says why there are none."""
     if "no_bracket" in metrics:
         return [f"There is no bracket on the true error. {metrics['no_bracket']}"]
     if "risk_upper" not in metrics:  # format 1 may have none
@@ -65,6 +67,7 @@ def _bracket_lines(metrics: Metrics) -> list[str]:
 
 
 def _compression_lines(metrics: Metrics) -> list[str]:
+    """The line that gives the bound from the training set alone, if the run has one."""
     if "risk_upper_train" not in metrics:
         return []
     high = rounded_up(metrics["risk_upper_train"])
@@ -76,12 +79,14 @@ def _compression_lines(metrics: Metrics) -> list[str]:
 
 
 def refusal_lines(metrics: Metrics) -> list[str]:
+    """A line for each kind of bound that does not apply to the network, with the reason."""
     return [
         f"  {kind} do not apply. {why}" for kind, why in metrics.get("bounds_refused", {}).items()
     ]
 
 
 def _gap_lines(metrics: Metrics) -> list[str]:
+    """The lines that give the generalization gap, on the test set and on any fresh samples."""
     samples = {"": "Gap"}
     if "fresh_samples" in metrics:
         samples["fresh_"] = f"Gap on {metrics['fresh_samples']:,} fresh samples"
@@ -93,6 +98,7 @@ def _gap_lines(metrics: Metrics) -> list[str]:
 
 
 def _bound_lines(metrics: Metrics) -> list[str]:
+    """The lines that give chapter 4's bounds on the Rademacher complexity and the risk."""
     bounds = metrics["bounds"]
 
     def shown(name: str) -> str:
@@ -120,6 +126,7 @@ def _bound_lines(metrics: Metrics) -> list[str]:
 
 
 def _size_free_lines(metrics: Metrics) -> list[str]:
+    """The lines that give a CNN's distance from initialisation and its size-free bounds."""
     bounds = metrics["cnn_bounds"]
     form = "theorem_3_1_root" if bounds["theorem_3_1_root"]["applies"] else "theorem_3_1_linear"
     shown = [bounds[name] for name in (form, "bartlett")]

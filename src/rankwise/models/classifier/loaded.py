@@ -20,6 +20,30 @@ if TYPE_CHECKING:
 
 
 class ClassifierRun(Run):
+    """A finished run of a classifier, with the members of `Run`.
+
+    Attributes:
+        network: An `nn.Module` from data in its own units to (n, classes) logits, ready for
+            `rankwise.attacks` and `rankwise.bounds`: an `nn.Sequential`, or your own module. It
+            takes a tensor: a table's features in their order and without gaps, or images as
+            (n, channels, rows, columns) in [0, 1]. Images that came in other units than [0, 1]
+            or bytes keep those.
+        class_names: For a run on your file, the classes in the order of the outputs. Else None.
+
+    `network` computes the same function as `predict`. If a file was prepared by `data.transform`,
+    `data.scale`, `data.periodic` or `data.pca`, or its pixels were mapped, those steps are its
+    first layers. Attacks and certificates on it then take ε in the data's own units, while the
+    run's own ε is in the prepared ones. A transform or an angle has no certificate.
+
+    Example:
+        >>> import torch, rankwise
+        >>> run = rankwise.load("runs/spirals")
+        >>> run.network(torch.zeros(5, 2)).shape
+        torch.Size([5, 2])
+        >>> print(run.class_names)
+        None
+    """
+
     def __init__(self, result: Result, path: Path, facts: Any, trained: nn.Module) -> None:
         super().__init__(result, path, facts)
         self._on_prepared = trained
@@ -28,7 +52,21 @@ class ClassifierRun(Run):
         self._shape = tuple(facts["shape"])
 
     def predict(self, x: ArrayLike) -> np.ndarray:
-        """The number of each sample's class."""
+        """Classify samples.
+
+        Args:
+            x: (n, ...) samples in the data's own units. For a run on your file, a DataFrame's
+                columns are matched by name, gaps are filled and images are resized.
+
+        Returns:
+            The (n,) numbers of the predicted classes, from 0. They index `class_names`.
+
+        Example:
+            >>> import torch, rankwise
+            >>> run, x = rankwise.load("runs/spirals"), [[1.0, 2.0], [-3.0, 0.5]]
+            >>> run.predict(x).tolist() == run.network(torch.tensor(x)).argmax(1).tolist()
+            True
+        """
         batch = (
             torch.from_numpy(self._layout.prepare(x)) if self._layout else as_batch(x, self._shape)
         )
@@ -36,7 +74,10 @@ class ClassifierRun(Run):
 
 
 def with_preparation(network: nn.Module, layout: "Layout") -> nn.Module:
-    """`network` after the steps of `layout`. If those change no value, `network` itself."""
+    """Put a file's preparation before `network`, so that it takes the data's own units.
+
+    If the steps of `layout` change no value, this is `network` itself.
+    """
     steps = _table_steps(layout) if layout.is_table else _pixel_steps(layout)
     if steps:
         like = next(network.parameters(), torch.empty(0))
@@ -50,6 +91,7 @@ def with_preparation(network: nn.Module, layout: "Layout") -> nn.Module:
 
 
 def _table_steps(layout: "Layout") -> list[nn.Module]:
+    """The layers that prepare a table's rows: transform, scales, angles and projection."""
     units = layout.units
     assert units is not None
     steps: list[nn.Module] = [Transform(layout.transform)] if layout.transform else []

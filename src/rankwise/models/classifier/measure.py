@@ -50,6 +50,7 @@ CHECK_INPUTS = "Check data.range, model.mean and model.std, and that the classes
 def measure(
     model: nn.Module, data: Splits, run: RunSettings, shortcut: Shortcut | None = None
 ) -> tuple[Metrics, list[str]]:
+    """A classifier's errors and chapter 4's bounds, with warnings. The bounds may be absent."""
     metrics, warnings, stream = measure_errors(model, data, run, shortcut=shortcut)
     try:
         return metrics | chain_metrics(model, data, run, stream), warnings
@@ -64,7 +65,11 @@ def measure_errors(
     with_gaps: bool = True,
     shortcut: Shortcut | None = None,
 ) -> tuple[Metrics, list[str], torch.Generator]:
-    """Also returns the random stream, for the measurements that follow."""
+    """Measure a classifier's clean, attacked and certified errors, its gaps and its bracket.
+
+    Returns the metrics, the warnings, and the random stream for the measurements that follow.
+    Without `with_gaps`, the training set is not measured.
+    """
     evaluation, spec = run.evaluation, run.measured_attack
     attack, test = build_attack(spec, data, run), getattr(data, evaluation.split)
     stream = torch_stream(run.seed, "evaluation", evaluation.seed)
@@ -134,7 +139,7 @@ def measure_errors(
 def chain_metrics(
     model: nn.Module, data: Splits, run: RunSettings, stream: torch.Generator
 ) -> Metrics:
-    """Chapter 4's bounds. Raises `InputError` if they do not apply."""
+    """Chapter 4's bounds as metrics. Raises `InputError` if they do not apply to the network."""
     attack = build_attack(run.measured_attack, data, run)
     if attack.COSTLY:
         raise InputError("They need the training set attacked, and this attack is too slow for it.")
@@ -144,6 +149,7 @@ def chain_metrics(
 def _bound_metrics(
     chain: Chain, train: Split, attack: Attack, run: RunSettings, stream: torch.Generator
 ) -> Metrics:
+    """The bounds of a chain of dense layers, their constants, and any Rademacher estimate."""
     evaluation = run.evaluation
     attacked = int(attacked_samples(run.seed, run.attack, len(train)).sum())
     bounds = chain_bounds(chain, train.x, train.labels, attack, attacked, evaluation.theta, stream)
@@ -171,6 +177,7 @@ def _bound_metrics(
 
 
 def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> list[str]:
+    """Warn if the network is hardly better than guessing, or the attack much weaker than PGD."""
     warnings = []
     chance = 1 - labels.bincount().max().item() / len(labels)
     if chance > 0 and metrics["test_error"] >= CHANCE_SHARE * chance:
@@ -187,7 +194,10 @@ def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> li
 
 
 def _units_warnings(data: Splits, threat: Threat) -> list[str]:
-    """Features that share a range, as pixels do, have the same units."""
+    """Warn if the features' spreads differ so much that one ε means little across them.
+
+    Features that share a range, as pixels do, have the same units.
+    """
     if threat.epsilon == 0 or threat.clip:
         return []
     x = for_statistics(data.train.x)

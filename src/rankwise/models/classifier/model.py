@@ -32,6 +32,8 @@ COMPILE_STEPS, COMPILE_MEMBERS = 10_000, 16
 
 
 class Model(BaseModel):
+    """A classifier of chapter 4. The other classifiers' models build on it."""
+
     ALGORITHM: type[ClassifierTraining] = KernelTraining
     QUANTIZING: type[ClassifierTraining] = QuantizedTraining
 
@@ -41,13 +43,16 @@ class Model(BaseModel):
         return self.nets
 
     def data_facts(self, data: Splits) -> Facts:
+        """The samples' shape, a file's layout, and the number of classes."""
         return {**super().data_facts(data), "classes": data.classes}
 
     def build(self, data: Splits | None) -> nn.Module:
+        """Build `model.net`, with an output for each class."""
         shapes = tuple(self.facts["shape"]), (self.facts["classes"],)
         return build_network("net", self.run, *shapes)
 
     def algorithm(self, data: Splits) -> Algorithm:
+        """Create the training, with the run's attack and loss, and any quantisation."""
         run = self.run
         attack = build_attack(run.attack, data, run) if run.attack["name"] != "none" else None
         quantized = isinstance(self.network, Quantized)
@@ -62,12 +67,14 @@ class Model(BaseModel):
         return algorithm
 
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
+        """What a penalty may ask for: the network, and example samples, labels and logits."""
         x, y = data.train.x[:2], data.train.labels[:2]
         return {"x": x, "y": y, "logits": torch.zeros(2, data.classes), "network": self.network}
 
     def stack(
         self, members: list[Any], device: torch.device, compile: bool | None
     ) -> ClassifierStack:
+        """Combine several classifiers' trainings. `compile=None` compiles long, large stacks."""
         declined = compile is False
         if compile is None:
             # On a CPU the gain is in fusing tiny layers; wide ones spend their time in BLAS anyway.
@@ -78,6 +85,7 @@ class Model(BaseModel):
         return ClassifierStack(members, compile, declined)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        """Measure the errors, the bounds, the size and any bound from compression."""
         from rankwise.models.classifier.measure import measure
 
         declined = self.run.trainer.compile is False
@@ -87,6 +95,7 @@ class Model(BaseModel):
         return metrics | self.size() | compression, warnings + refusals
 
     def compression(self, data: Splits) -> tuple[Metrics, list[str]]:
+        """A quantised network's bits and training-set bound, with warnings. Else nothing."""
         if not isinstance(self.network, Quantized):
             return {}, []
         from rankwise.models.classifier.compression import compression_metrics
@@ -95,22 +104,27 @@ class Model(BaseModel):
         return compression_metrics(content, data, self.run, self.facts["tries"])
 
     def export(self, data: Splits, folder: RunFolder) -> None:
+        """Write a quantised network's file, `network.bin`."""
         if isinstance(self.network, Quantized):
             with atomic_write(folder.network_file) as file:
                 file.write(encode(self.network.integers()))
 
     def size(self) -> Metrics:
+        """The metric `parameters`: how many numbers the network has."""
         return {"parameters": sum(p.numel() for p in self.network.parameters())}
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
+        """The content of `preview.json`: the decision boundary, or some attacked images."""
         return preview(standard_layers(self.network), data, self.run)
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        """Write the figures: error against ε, and attacked images or the decision boundary."""
         from rankwise.models.classifier.figures import draw_figures
 
         draw_figures(standard_layers(self.network), data, self.run, folder.figures)
 
     def opened(self, result: Result, path: Path) -> ClassifierRun:
+        """The `ClassifierRun` that `rankwise.load` returns. A quantised one reads its file."""
         coded = isinstance(self.network, Quantized)
         network = (
             read_network(RunFolder(path).network_file) if coded else standard_layers(self.network)

@@ -19,10 +19,12 @@ DIGITS = 5
 
 
 def _metric(metric: str) -> Measure:
+    """The measure that reads one stored metric of a run."""
     return lambda run: run.number(metric) if metric in run.metrics else None
 
 
 def _limit_minus_error(limit: str, error: str) -> Measure:
+    """The measure of how far a run's metric `limit` lies above its metric `error`."""
     return lambda run: (
         run.number(limit) - run.number(error) if {limit, error} <= run.metrics.keys() else None
     )
@@ -62,7 +64,10 @@ YARDSTICK = (
 
 
 def table(runs: Sequence[RunRow], keys: Sequence[str], gap: str) -> Table | None:
-    """None unless some setting varies. Seeds are not a setting."""
+    """The table that ranks the measures by how well they predict `gap`.
+
+    It is None unless some setting varies. Seeds are not a setting.
+    """
     if len(grouped(runs, keys)) < 2:
         return None
     groups = {key: found for key in keys if (found := _groups(runs, keys, key))}
@@ -87,6 +92,7 @@ Group = list[list[RunRow]]
 
 
 def _groups(runs: Sequence[RunRow], keys: Sequence[str], key: str) -> list[Group]:
+    """The groups of runs within which `key` varies and no other setting does."""
     others = [other for other in keys if other != key]
     return [group for alike in grouped(runs, others) if len(group := grouped(alike, [key])) > 1]
 
@@ -94,6 +100,7 @@ def _groups(runs: Sequence[RunRow], keys: Sequence[str], key: str) -> list[Group
 def _tau_cells(
     measure: Measure, gap: str, runs: Sequence[RunRow], groups: dict[str, list[Group]]
 ) -> list[Cell]:
+    """One measure's row of the table: τ and counts over all runs, and setting by setting."""
     points = {run: (value, run.number(gap)) for run in runs if (value := measure(run)) is not None}
     by_setting: list[list[float | None]] = []
     used: set[RunRow] = set()
@@ -117,15 +124,20 @@ def _tau_cells(
 
 
 def _centre(seeds: Sequence[Point]) -> Point:
-    """A bound can be infinite, so it has a median where the gap has a mean."""
+    """One point for the seeds of a setting: their median measure and their mean gap.
+
+    A bound can be infinite, so it has no mean.
+    """
     return median(point[0] for point in seeds), fmean(point[1] for point in seeds)
 
 
 def _rounded(value: float) -> float:
+    """Round a float to `DIGITS` significant digits, so that near-equal values tie."""
     return value if isinstance(value, int) else float(f"{value:.{DIGITS}g}")
 
 
 def _tau(points: Sequence[Point]) -> float | None:
+    """Kendall's τ-b between the measures and the gaps, or None if either is constant."""
     values, gaps = ([*map(_rounded, column)] for column in zip(*points, strict=True))
     if len(set(values)) < 2 or len(set(gaps)) < 2:
         return None
@@ -133,10 +145,13 @@ def _tau(points: Sequence[Point]) -> float | None:
 
 
 def _mean_tau(taus: Sequence[float | None]) -> float | None:
-    """A measure that does not follow a setting predicts nothing about it, which is a τ of 0."""
+    """The mean of several τ, with 0 for each that is None. If all are, it is None.
+
+    A measure that does not follow a setting predicts nothing about it, which is a τ of 0.
+    """
     return None if all(tau is None for tau in taus) else fmean(tau or 0 for tau in taus)
 
 
 def _best_first(row: list[Cell]) -> list[float]:
-    """By τ with one setting at a time, and then over all runs. Blanks come last."""
+    """The sort key of a row: its τ with one setting at a time, then over all runs, blanks last."""
     return [-tau if isinstance(tau, float) else 2 for tau in (row[3], row[1])]

@@ -21,6 +21,7 @@ MAX_CLASSES = 7
 
 
 def preview(model: nn.Module, data: Splits, run: RunSettings) -> dict[str, Any]:
+    """A classifier's `preview.json`: its boundary if it has two features, or attacked images."""
     held_out = getattr(data, run.evaluation.split)
     if data.shape == (2,) and data.classes <= MAX_CLASSES:
         shown = held_out[:POINTS]
@@ -61,4 +62,5 @@ def _boundary(model: nn.Module, shown: Split, reach: Tensor) -> dict[str, Any]:
 
 
 def _labelled(rows: Split) -> dict[str, Any]:
+    """The rows' rounded points and their labels, as lists."""
     return {"points": previews.rounded(rows.x), "labels": rows.labels.tolist()}

@@ -1,4 +1,9 @@
-"""What `model.quantize` adds to a classifier's training."""
+"""What `model.quantize` adds to a classifier's training.
+
+Each weight is a whole number times its layer's step. Rounding comes in gradually, and then the
+weights are fixed one after another, while the learning rate falls along a cosine. A higher
+`model.bit_price` gives a shorter file and more training errors.
+"""
 
 from collections.abc import Iterator
 
@@ -18,9 +23,13 @@ LEAST_SOFTNESS = 0.3
 
 
 class QuantizedTraining(ClassifierTraining):
-    """The loss gains `model.bit_price` times the bound's own term: the file's nats per sample."""
+    """Trains a network whose weights end as whole numbers, with a price on its file's length.
+
+    The loss gains `model.bit_price` times the bound's own term: the file's nats per sample.
+    """
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """Advance the price, the rounding and the freezing, and give this step's updates."""
         pricing, hardening, freezing = (
             min(max(((step - 1) / self.steps - start) / (end - start), 0), 1)
             for start, end in (PRICING, HARDENING, FREEZING)
@@ -33,5 +42,6 @@ class QuantizedTraining(ClassifierTraining):
         return (update._replace(decay=decay) for update in super().updates(step, stream))
 
     def loss(self, nets: nn.Module, given: Tensors, grad_fn: GradFn = autograd_grad) -> Loss:
+        """A classifier's loss, plus the price of the network's code length."""
         loss = super().loss(nets, given, grad_fn)
         return loss._replace(total=loss.total + self.price * self.network(nets).length())

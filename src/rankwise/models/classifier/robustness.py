@@ -47,6 +47,7 @@ SEEDS_BAND = (
 
 
 def epsilon_axis(runs: Sequence[RunRow]) -> dict[str, Any]:
+    """A plot's axis of ε, with a tick at each value that the runs were measured at."""
     sizes = sorted({run.metrics["eval_epsilon"] for run in runs})
     return plots.axis("ε", tickvals=sizes, ticktext=list(map(spelled_size, sizes)))
 
@@ -82,7 +83,7 @@ def plot_with_brackets(
 
 
 def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
-    """The runs with the attack as one setting, and the other keys that differ."""
+    """Give each run the settings "Attack" and "ε", and list the varied keys that these omit."""
     others = [key for key in keys if key not in NAMED]
     return [
         replace(
@@ -94,6 +95,7 @@ def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow
 
 
 def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
+    """The table "Robustness": errors, brackets and bounds, with a row for each attack and ε."""
     runs, others = _by_attack(runs, keys)
     headings = ERRORS | CODED | BOUNDS
     shown = {m: text for m, text in headings.items() if any(m in r.metrics for r in runs)}
@@ -115,6 +117,7 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 
 
 def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    """The plot of the error against ε, with a curve for each attack. None for a single run."""
     runs, others = _by_attack(runs, keys)
     traces, series = [], grouped(runs, [*others, "Attack"])
     for number, alike in enumerate(series):
@@ -128,7 +131,10 @@ def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 
 def _evaluations(run: RunRow) -> tuple[list[RunRow], list[str]]:
-    """Of two evaluations of the same thing, the later one counts."""
+    """A run's evaluations as rows, and the keys besides the attack's in which they differ.
+
+    Of two evaluations of the same thing, the later one counts.
+    """
     latest = {
         (attack_name(each), each.metrics["eval_epsilon"], each.metrics["split"]): replace(
             each, settings=each.settings | {"split": each.metrics["split"]}
@@ -139,10 +145,12 @@ def _evaluations(run: RunRow) -> tuple[list[RunRow], list[str]]:
 
 
 def evaluation_table(run: RunRow) -> Table:
+    """The robustness table of all that `rankwise evaluate` has measured of one run."""
     return table(*_evaluations(run))
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    """One run's panels: its attacked images, and the table and plot of its evaluations."""
     pictures = [Picture(title, png) for title, png in preview.get("images", {}).items()]
     found, keys = _evaluations(run)
     return [*pictures, table(found, keys), *error_plots(found, keys)] if found else [*pictures]

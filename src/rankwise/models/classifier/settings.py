@@ -27,6 +27,7 @@ FEATURES_AND_CLASSES = {"rankwise.data.two_spirals": (2, 2), "rankwise.data.mnis
 
 
 def _one_or_each(accepts: Any, wanted: str) -> Rule:
+    """The rule for a key that takes one value that it `accepts`, or a list of them."""
     return Rule(
         lambda value: all(map(accepts, value if isinstance(value, list) else [value])),
         f"{wanted}, or a list with one for each weight matrix",
@@ -42,6 +43,8 @@ DROPOUT = Rule(lambda rate: 0 <= rate < 1, "at least 0 and below 1")
 
 @dataclass
 class AttackedEvaluation(EvaluationSettings):
+    """The `evaluation.*` keys of every classifier: its checks, proofs and samples."""
+
     pgd_steps: int = setting(20, "Steps of the PGD that checks every attack.", at_least(1))
     pgd_restarts: int = setting(3, "Its random starts.", at_least(1))
     attacked_train_samples: int | None = setting(
@@ -57,6 +60,8 @@ class AttackedEvaluation(EvaluationSettings):
 
 @dataclass
 class ClassifierEvaluation(AttackedEvaluation):
+    """The `evaluation.*` keys of chapter 4's classifiers, with those of their bounds."""
+
     fresh_samples: int = setting(100_000, "New synthetic samples for the gap.", at_least(0))
     bracket_samples: int | None = setting(
         None, "Of those, to certify. 0: the test set. Null: all, or 0 in a sweep.", at_least(0)
@@ -70,15 +75,19 @@ class ClassifierEvaluation(AttackedEvaluation):
 
 @dataclass
 class AnyClassifier(ModelSettings):
+    """The `model.*` keys of every classifier, whether it is trained here or elsewhere."""
+
     LABELLED: ClassVar = True
     BUDGET: ClassVar = "epochs"
 
     net: dict[str, Any] = setting({}, "The network: a `_target_` and its arguments.")
 
     def unused(self) -> tuple[str, ...]:
+        """A classifier ignores `trainer.compile`, unless it has the C kernel."""
         return ("trainer.compile",)
 
     def complete(self, run: RunSettings) -> None:
+        """Refuse data without classes, and leave a file's columns unscaled by default."""
         data, ours = run.data, run.data._target_.startswith("rankwise.")
         if isinstance(data, SampledSettings | CelebaSettings) and ours:
             raise InputError(
@@ -95,6 +104,8 @@ class AnyClassifier(ModelSettings):
 
 @dataclass
 class TrainedHere(AnyClassifier):
+    """The `model.*` keys of every classifier that rankwise trains."""
+
     spectral_norm: bool = setting(True, "Hold each weight matrix at its spectral norm cⱼ.")
     norm: Any = setting(1.0, "cⱼ: one number, or one for each matrix.", NORM)
     dropout: float = setting(0.0, "The rate after each hidden layer.", DROPOUT)
@@ -110,6 +121,7 @@ class TrainedHere(AnyClassifier):
     )
 
     def complete(self, run: RunSettings) -> None:
+        """Refuse an attack, loss or norm that cannot train, and apply `model.quantize`."""
         super().complete(run)
         if run.attack["name"] == "autoattack":
             raise InputError(
@@ -132,15 +144,19 @@ class TrainedHere(AnyClassifier):
 
 @dataclass
 class Settings(TrainedHere):
+    """The `model.*` keys of the dense `nn_*` networks."""
+
     EVALUATION: ClassVar = ClassifierEvaluation
 
     hidden: list[int] = setting([5, 10, 2], "Hidden layer sizes; `[]` is a linear model.", SIZES)
     rank: Any = setting(None, "rⱼ: one limit, or one for each matrix; null is none.", RANK)
 
     def unused(self) -> tuple[str, ...]:
+        """No key is ignored."""
         return ()  # trainer.compile turns the C kernel on or off
 
     def complete(self, run: RunSettings) -> None:
+        """Leave the slow measurements out of a sweep, and check each layer's norm and rank."""
         super().complete(run)
         evaluation = run.evaluation  # each of these costs seconds for each run
         if evaluation.rademacher_draws is None:

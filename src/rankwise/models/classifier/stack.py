@@ -20,10 +20,12 @@ from rankwise.training.stacks.stack import Stack, stack_tensors
 
 
 class ClassifierStack(Stack):
+    """Trains several dense classifiers of one shape as a single vectorised model."""
+
     def __init__(
         self, members: Sequence[KernelTraining], compile: bool, declined: bool = False
     ) -> None:
-        """`declined`: the user has asked that nothing be compiled, the kernel included."""
+        """`declined` means that the user wants nothing compiled, not even the C kernel."""
         # If any member has a spectral norm, the shared forward pass must compute one.
         normalised = (member.nets for member in members if member.nets.spectral_norm)
         super().__init__(members, template=next(normalised, None))
@@ -34,7 +36,7 @@ class ClassifierStack(Stack):
         self._epoch, self._declined = -1, declined
 
     def start(self, device: torch.device) -> None:
-        """Members that read the same files share one copy of their data, on the device too."""
+        """Move the members' data to the device. Those with the same data share one copy."""
         sources = {id(member.samples): member.samples for member in self.classifiers}
         moved = {key: split.to(device) for key, split in sources.items()}
         self._start = len(self.classifiers[0].samples) * torch.tensor(
@@ -52,7 +54,7 @@ class ClassifierStack(Stack):
         self._noisy = bool(first.noise(first.samples.x[:1], torch.Generator()))
 
     def take_step(self, step: int, engine: Any) -> None:
-        """Where the members have the kernel, each takes all its steps up to the next row."""
+        """Take one vectorised step or, with the C kernel, all steps up to the next logged one."""
         members = self.classifiers
         if self._declined or not all(member.library for member in members):
             return super().take_step(step, engine)
@@ -92,7 +94,10 @@ class ClassifierStack(Stack):
         yield Update(0, batch, self._numbers, partial(first.loss, grad_fn=functional_grad))
 
     def settle(self) -> None:
-        """Tiny networks are validated all at once, for which each alone would take longer."""
+        """Bring the members' histories up to date, validating tiny networks all at once.
+
+        Validating each alone would take longer.
+        """
         first, due = self.classifiers[0], self.step > 0 and self.is_logged(self.step)
         if due and self.history.unchecked and first.held_out.x[0].numel() <= TINY:
             with evaluating(self._caller), torch.no_grad(), no_autocast(self._x):
@@ -103,6 +108,8 @@ class ClassifierStack(Stack):
 
     @cached_property
     def _held_out(self) -> Tensors:
+        """All members' validation samples and attack noise, stacked into one batch."""
+
         def given(member: KernelTraining) -> Tensors:
             x, stream = member.held_out.x, member.validation_stream()
             starts = member.attack.noise(x, stream) if member.attack else None
@@ -112,13 +119,14 @@ class ClassifierStack(Stack):
         return stack_tensors(list(map(given, self.classifiers))) | self._numbers
 
     def _errors(self, net: Any, given: Tensors) -> Tensor:
-        """Clean, and under the attack."""
+        """One member's error on a batch: clean, and under the attack."""
         x, y, layers = given["x"], given["y"], net.layers()
         attacked = self.classifiers[0].attacker(net, layers, given, functional_grad)(x, y)
         wrong = [is_wrong(net.run(layers, None, points), y) for points in (x, attacked)]
         return torch.stack(wrong).float().mean(1)
 
     def losses(self, update: Update, flats: list[Tensor], state: Tensors, given: Tensors) -> Loss:
+        """All members' losses on a batch, by a function traced once for each batch size."""
         size, first = given["x"].shape[1], self.classifiers[0]
         if size not in self._graphs:
             usual = size == min(first.run.batch_size, len(first.samples))

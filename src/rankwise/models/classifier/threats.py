@@ -9,7 +9,7 @@ from rankwise.report.seeds import spans
 
 
 def attack_name(run: RunRow) -> str:
-    """Such as "PGD in ℓ∞ (10 steps, 1 start)"."""
+    """Name the attack that a run was measured under, as in "PGD in ℓ∞ (10 steps, 1 start)"."""
     spec = run.config.get("evaluation_attack") or run.config["attack"]
     if spec["name"] == "none":
         return "no attack"
@@ -22,7 +22,7 @@ def attack_name(run: RunRow) -> str:
 
 
 def caption(runs: Sequence[RunRow]) -> str:
-    """The threat model and the sample counts."""
+    """A caption that states the runs' threat model and their numbers of samples."""
     attacks = sorted({attack_name(run) for run in runs})
     sizes: dict[str, set[float]] = {}
     for run in runs:

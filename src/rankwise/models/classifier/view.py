@@ -36,15 +36,17 @@ UNKNOWN_CONSTANTS = (
 
 
 def _best_gap(runs: Sequence[RunRow]) -> str:
-    """A fresh sample is much larger than the test set, where there is one."""
+    """The name of the most precise gap that all runs have: on fresh samples, or the test set."""
     return "adv_fresh_gap" if all("adv_fresh_gap" in run.metrics for run in runs) else "adv_gap"
 
 
 def _epsilon(run: RunRow) -> float:
+    """The ε that a run was measured at."""
     return run.metrics["eval_epsilon"]
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    """The report's main table for classifiers: errors and gaps, or gaps by ε where that varies."""
     others, gap = [key for key in keys if key != EPSILON], _best_gap(runs)
     if len(grouped(runs, others)) == len(grouped(runs, keys)):  # no setting was run at two ε
         return Answer(table=seed_table("Errors and gaps", runs, keys, SHOWN, limits_caption(runs)))
@@ -70,6 +72,7 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
 
 
 def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    """The report's plots and tables for classifiers: against ε, the bounds, and their ranking."""
     found: list[Panel] = [*_against_epsilon(runs, keys)] if EPSILON in keys else []
     if bounded := [run for run in runs if "bounds" in run.metrics]:
         found += [_bounds_plot(bounded, keys)] if len(grouped(bounded, keys)) > 1 else []
@@ -79,6 +82,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 
 def _against_epsilon(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Plot]:
+    """Plot the adversarial error, with its bracket, and the gap against ε."""
     error, gap, method = "pgd_test_error", _best_gap(runs), interval_method(grouped(runs, keys))
     errors, gaps = (against(runs, keys, EPSILON, metric, _epsilon) for metric in (error, gap))
     error_axis, gap_axis = (plots.axis(SHOWN[metric], tickformat=".2~%") for metric in (error, gap))
@@ -93,10 +97,12 @@ def _against_epsilon(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Plot]:
 
 
 def _bound(seeds: Sequence[RunRow], name: str) -> float:
+    """The median over the seeds of the bound `name`."""
     return float(median(run.number(f"bound_{name}") for run in seeds))
 
 
 def _bounds_plot(runs: Sequence[RunRow], keys: Sequence[str]) -> Plot:
+    """Plot each setting's measured gap against its bound from Theorem 4.2.2."""
     others, gap = [key for key in keys if key != EPSILON], _best_gap(runs)
     traces = []
     for number, model in enumerate(grouped(runs, others)):
@@ -118,6 +124,7 @@ def _bounds_plot(runs: Sequence[RunRow], keys: Sequence[str]) -> Plot:
 
 
 def _bounds_table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
+    """The table of each setting's measured gaps beside its bounds."""
     groups, gap = grouped(runs, keys), _best_gap(runs)
     rows: list[list[Cell]] = [
         [
@@ -137,6 +144,7 @@ def _bounds_table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    """One run's panels: its decision boundary, attacked images and evaluations."""
     return [*boundary_panels(preview), *robustness.run_panels(run, preview)]
 
 

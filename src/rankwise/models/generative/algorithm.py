@@ -33,6 +33,11 @@ AUTOENCODER, UNROLL = -2, -1
 
 
 class GenerativeAlgorithm(Algorithm):
+    """The training of a generative model: a warm-up up to step 0, then `main_updates`.
+
+    The warm-up is the unrolled start (`unroll.py`), and then plain autoencoding (`warm_up.py`).
+    """
+
     nets: GenerativeNets
     shown: tuple[str, ...] = ("loss",)
     monitor = "validation_loss"
@@ -61,14 +66,15 @@ class GenerativeAlgorithm(Algorithm):
 
     @property
     def last_step_without_lambdas(self) -> int:
-        """Up to here, runs that differ only in λ₁, λ₂ and λ₃ are the same."""
+        """The last step up to which runs that differ only in λ₁, λ₂ and λ₃ are the same."""
         return 0
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        """The algorithm itself, from step 1."""
+        """The updates of one step of the algorithm itself, from step 1 on."""
         raise NotImplementedError
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """The updates of one step: the warm-up's up to step 0, and then `main_updates`."""
         if step <= 0:
             yield (self._autoencode if -step < self.autoencoder_steps else self._unroll)(
                 step, stream
@@ -79,18 +85,22 @@ class GenerativeAlgorithm(Algorithm):
             yield from self.accumulating(updates)
 
     def validation(self) -> Row:
+        """The `validation_loss`, if the run was given a way to measure it."""
         return {"validation_loss": self.validation_loss()} if self.validation_loss else {}
 
     def autoencoder_parameters(self) -> list[nn.Parameter]:
+        """The parameters of the encoder Q and the generator G."""
         return [*self.nets.encoder.parameters(), *self.nets.generator.parameters()]
 
     def critic_optimizer(self) -> torch.optim.Optimizer:
+        """Build the optimiser of the critic f."""
         s = self.settings
         return self.configured_optimizer(
             [(list(self.nets.critic.parameters()), s.critic_lr)], s.critic_betas
         )
 
     def warm_up_optimizers(self) -> list[torch.optim.Optimizer]:
+        """Build Adam for the autoencoding, if there is any, and for the unrolled start."""
         s, parameters = self.settings, self.autoencoder_parameters()
         unrolling = adam([(parameters, s.unroll_lr)])
         if not self.autoencoder_steps:
@@ -98,6 +108,7 @@ class GenerativeAlgorithm(Algorithm):
         return [adam([(parameters, s.autoencoder_lr or s.lr)], (0.9, 0.99)), unrolling]
 
     def start(self, device: torch.device) -> None:
+        """Move the data and the λ to the device, and decide on compiling and CUDA graphs."""
         super().start(device)
         self.samples = devices.move_if_it_fits(self.samples, device)
         weights = {name: getattr(self.settings, name, None) for name in LAMBDAS}
@@ -108,33 +119,39 @@ class GenerativeAlgorithm(Algorithm):
         self.capturable = self.penalties is None and devices.has_only_known_layers(self.nets)
 
     def decay(self, step: int) -> float:
+        """The learning rates' factor at `step`: a cosine under `cosine_decay`, and else 1."""
         return cosine_decay(step - 1, self.steps) if self.settings.cosine_decay else 1.0
 
     def batch(self, stream: torch.Generator, passes: int = 1) -> Tensors:
-        """Real samples, prior noise, and any η for each of G's `passes` over the batch."""
+        """Draw real samples `x`, prior noise `z0`, and any η for each of G's `passes`."""
         batch = {"x": self.real(stream), "z0": self.normal(stream, self.nets.latent_dim)}
         if self.nets.noise_dim:
             batch["eta"] = self.normal(stream, passes * self.nets.noise_dim)
         return batch
 
     def real(self, stream: torch.Generator) -> Tensor:
+        """Draw a batch of training samples with replacement, augmented and scaled."""
         rows = torch.randint(len(self.samples), (self.batch_size,), generator=stream)
         rows = devices.to_device_async(rows, self.samples.device)
         x = training_batch(self.samples, rows, self.augment, stream)
         return self.scaled(devices.to_device_async(x, self.device))
 
     def scaled(self, x: Tensor) -> Tensor:
+        """Convert samples to floats in the units that the networks work in."""
         return self.nets.scaling(as_floats(x))
 
     def normal(self, stream: torch.Generator, size: int) -> Tensor:
+        """Draw (batch_size, size) standard normal noise, on the device."""
         return devices.to_device_async(
             torch.randn(self.batch_size, size, generator=stream), self.device
         )
 
     def uniform(self, stream: torch.Generator) -> Tensor:
+        """Draw one number from U(0, 1) for each sample of a batch, on the device."""
         return devices.to_device_async(torch.rand(self.batch_size, generator=stream), self.device)
 
     def _autoencode(self, step: int, stream: torch.Generator) -> Update:
+        """The update of one step of the warm-up's autoencoding."""
         done = step + self.autoencoder_steps - 1
         batch = self.batch(stream) | {"shown": self.shown_coordinates(step, stream)}
         batch["z0"] *= self.settings.code_noise or 0
@@ -142,10 +159,11 @@ class GenerativeAlgorithm(Algorithm):
         return Update(AUTOENCODER, batch, {}, _autoencoder_loss, decay)
 
     def shown_coordinates(self, step: int, stream: torch.Generator) -> Tensor:
-        """A mask of those that G sees as a plain autoencoder."""
+        """The mask of the code's coordinates that G sees in the warm-up's autoencoding."""
         return torch.ones(self.batch_size, 1, device=self.device)
 
     def _unroll(self, step: int, stream: torch.Generator) -> Update:
+        """The update of one step of the unrolled start."""
         points, scores = self._unrolled
         rows = torch.randint(len(points), (self.batch_size,), generator=stream)
         cuts = torch.randint(scores.shape[1], (self.batch_size,), generator=stream) + 1
@@ -163,16 +181,18 @@ class GenerativeAlgorithm(Algorithm):
         return Update(UNROLL, batch, {}, self.unroll_loss, decay)
 
     def unroll_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        """The unrolled start's loss on one batch."""
         Q, G = nets.encoder if nets.has_encoder else None, nets.G(given.get("eta"))
         loss = unroll_loss(Q, G, given["x"], given["scores"], given["cuts"], given["z0"])
         return Loss(loss, {"unroll_loss": loss})
 
     def to_unroll(self, points: Tensor) -> Tensor:
+        """The (n, p) vectors of these samples that Isomap lays flat."""
         return points.flatten(1)
 
     @cached_property
     def _unrolled(self) -> tuple[Tensor, Tensor]:
-        """Some training points, and the codes that they start from."""
+        """The unrolled start's training points, and the Isomap codes that Q learns for them."""
         order = torch.randperm(len(self.samples), generator=torch_stream(self.run.seed, "unroll"))
         points = self.scaled(devices.gather(self.samples, order[:UNROLL_POINTS], self.device))
         scores = unrolled_scores(self.to_unroll(points).cpu().numpy(), self.nets.latent_dim)
@@ -180,6 +200,7 @@ class GenerativeAlgorithm(Algorithm):
 
 
 def _autoencoder_loss(nets: GenerativeNets, given: Tensors) -> Loss:
+    """The warm-up's autoencoding loss on one batch."""
     G = nets.G(given.get("eta"))
     loss = warm_up.autoencoder_loss(nets.encoder, G, given["x"], given["shown"], given["z0"])
     return Loss(loss, {"autoencoder_loss": loss})

@@ -17,15 +17,17 @@ CHUNK = 256
 
 @torch.no_grad()
 def in_chunks(network: Callable[..., Tensor], device: torch.device, *inputs: Tensor) -> Tensor:
-    """CPU tensors in and out, with a bounded part of them on the device at a time."""
+    """Apply a network to CPU tensors, a bounded chunk at a time on `device`, without gradients."""
     chunks = zip(*(each.split(CHUNK) for each in inputs), strict=True)
     outputs = (network(*(part.to(device) for part in chunk)).cpu() for chunk in chunks)
     return joined(outputs, len(inputs[0]))
 
 
 class Autoencoder(LatentModel):
-    """Coordinate i is the code along the i-th eigenvector of AAᵀ, over the root of its eigenvalue,
-    so the prior is N(0, I) in `rank` coordinates.
+    """Trained networks as an encoder and a decoder, in coordinates where the prior is N(0, I).
+
+    Coordinate i is the code along the i-th eigenvector of AAᵀ, over the root of its eigenvalue.
+    There are `rank` of them.
     """
 
     def __init__(self, nets: GenerativeNets) -> None:
@@ -39,6 +41,7 @@ class Autoencoder(LatentModel):
         self._axes, self._stds = U[:, : self.rank].float(), S[: self.rank].float()
 
     def encode(self, x: Tensor) -> Tensor:
+        """Map (n, ...) samples to their (n, rank) coordinates."""
         nets = self.nets
         codes = in_chunks(
             lambda batch: nets.encoder(nets.scaling(as_floats(batch))), self.device, x
@@ -46,10 +49,11 @@ class Autoencoder(LatentModel):
         return codes @ self._axes / self._stds
 
     def latents(self, coordinates: Tensor) -> Tensor:
-        """(n, rank) → (n, latent_dim), the space in which the prior is N(0, AAᵀ)."""
+        """Map (n, rank) coordinates to (n, latent_dim) codes, whose prior is N(0, AAᵀ)."""
         return coordinates * self._stds @ self._axes.T
 
     def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
+        """Map (n, rank) coordinates to samples. `stream` draws a stochastic generator's η."""
         nets, z = self.nets, self.latents(coordinates)
         if nets.noise_dim:
             eta = torch.randn(len(z), nets.noise_dim, generator=stream or torch_stream(0, "eta"))

@@ -37,6 +37,7 @@ FRAMES = 10
 def draw_figures(
     model: LatentModel, x: Tensor, metrics: dict[str, Any], stream: torch.Generator, folder: Path
 ) -> None:
+    """Write a generative run's figures: spectrum, codes, samples and interpolations."""
     pictured = is_image(model.shape)
     real = x[torch.randperm(len(x), generator=stream)[:POINTS]]
     drawn, shown = model.draw(len(real), stream), IMAGES if pictured else POINTS
@@ -58,6 +59,7 @@ def draw_figures(
 
 
 def _spectrum(eigenvalues: Sequence[float], rank: int) -> Figure:
+    """Draw the eigenvalues of AAᵀ, and mark those that count towards the rank."""
     figure = new_figure(5.5, 3.6)
     axes = figure.add_subplot()
     values = np.maximum(eigenvalues, SMALLEST_SHOWN * max(eigenvalues))
@@ -75,7 +77,10 @@ def _spectrum(eigenvalues: Sequence[float], rank: int) -> Figure:
 
 
 def _strips(strips: np.ndarray) -> Figure:
-    """`strips` is (pairs, frames, channels, h, w), with a real image at each end of a row."""
+    """Draw interpolations between images, one pair to a row.
+
+    `strips` is (pairs, frames, channels, h, w), with a real image at each end of a row.
+    """
     pairs, frames = strips.shape[:2]
     figure = new_figure(0.6 * frames, 0.6 * pairs + 0.4)
     axes = figure.add_subplot()
@@ -88,7 +93,7 @@ def _strips(strips: np.ndarray) -> Figure:
 
 
 def _latent_pairs(codes: np.ndarray, prior: np.ndarray) -> Figure:
-    """Coordinate against coordinate, for the codes Q(x) over draws from the prior."""
+    """Draw the codes Q(x) over draws from the prior, for each pair of coordinates."""
     shown = np.sort(np.argsort(-prior.var(0), kind="stable")[:MAX_PAIR_COORDINATES])
     size = len(shown)
     figure = new_figure(max(1.7 * size, 5), max(1.7 * size, 4))

@@ -23,7 +23,11 @@ CLASSIFIER_VALUES = 200_000_000
 def scores_of_images(
     model: LatentModel, data: Splits, evaluation: GenerativeEvaluation, stream: torch.Generator
 ) -> tuple[Metrics, list[str]]:
-    """Generated against held-out images, and as Table 5.1's first row, training against those."""
+    """Score generated against held-out images in a network's features, with any warnings.
+
+    The scores that end in `_real` are of training against held-out images, as in Table 5.1's first
+    row.
+    """
     from rankwise.metrics.images import extract, image_scores, load_features
 
     name, x = evaluation.features, getattr(data, evaluation.split).x
@@ -51,6 +55,7 @@ def scores_of_images(
 
 
 def _classifier(data: Splits, device: torch.device) -> "FeatureNetwork":
+    """Train a classifier on the labelled training images, to score images in its features."""
     from rankwise.metrics.images.classifier import trained_classifier
 
     names = training_classes(data) if is_image(data.shape) else None

@@ -24,9 +24,22 @@ if TYPE_CHECKING:
 
 
 class GenerativeRun(Run):
-    """Takes array-likes and returns NumPy arrays, with data in its own units.
+    """A finished run of a generative model, with the members of `Run`.
 
-    `rank` defaults to `latent_rank`, and only a nested LWGAN takes another.
+    Attributes:
+        intrinsic_dimension: The estimated dimension of the data. None for iWGAN, WAE and WGAN.
+        latent_rank: The number of latent coordinates in use.
+        eigenvalues: For LWGAN, the (latent_dim,) eigenvalues of the prior's covariance AAᵀ, the
+            largest first. Empty for a model that has none.
+        columns: The names of the columns of your table that the model uses. Else None.
+
+    Example:
+        >>> import rankwise
+        >>> run = rankwise.load("runs/plane")
+        >>> run.intrinsic_dimension == run.latent_rank <= len(run.eigenvalues)
+        True
+        >>> rankwise.load("runs/rows").columns
+        ['length', 'width', 'mass']
     """
 
     def __init__(
@@ -42,16 +55,50 @@ class GenerativeRun(Run):
     def sample(
         self, n: int, seed: int = 0, *, rank: int | None = None, label: object = None
     ) -> np.ndarray:
-        """`n` new samples, of the class `label` if given. The same seed gives the same ones.
+        """Draw new samples.
 
-        Of a table these are the `columns`. `sample_table` has the others too.
+        Args:
+            n: How many.
+            seed: The same seed gives the same samples.
+            rank: The number of latent coordinates. Only `lwgan_nested` takes another than
+                `latent_rank`, which is the default.
+            label: The class to draw from, if the data had labels.
+
+        Returns:
+            An (n, ...) array: images as (n, channels, rows, columns), and a table's rows as
+            (n, len(columns)). `sample_table` has the table's other columns too.
+
+        Example:
+            >>> import rankwise
+            >>> run = rankwise.load("runs/rows")
+            >>> run.sample(100, seed=1).shape
+            (100, 3)
         """
         return self._draw(n, seed, rank, label)[0]
 
     def sample_table(
         self, n: int, seed: int = 0, *, rank: int | None = None, label: object = None
     ) -> "pd.DataFrame":
-        """The same rows in the file's own columns, with those of `data.categorical`."""
+        """Draw new rows of your table, with the columns of `data.categorical`.
+
+        Args:
+            n: How many.
+            seed: The same seed gives the same rows, here and in `sample`.
+            rank: The number of latent coordinates, as in `sample`.
+            label: The class to draw from, if the data had labels.
+
+        Returns:
+            A DataFrame of `n` rows, in the file's own columns.
+
+        Raises:
+            InputError: If the run was not trained on a file of yours.
+
+        Example:
+            >>> import rankwise
+            >>> table = rankwise.load("runs/rows").sample_table(5, label="cat")
+            >>> list(table.columns), set(table["kind"])
+            (['length', 'width', 'mass', 'kind'], {'cat'})
+        """
         if not self._layout:
             raise InputError("This run was not trained on a file of yours. Use `sample`.")
         return self._layout.frame(*self._draw(n, seed, rank, label))
@@ -59,7 +106,7 @@ class GenerativeRun(Run):
     def _draw(
         self, n: int, seed: int, rank: int | None, label: object
     ) -> tuple[np.ndarray, Columns]:
-        """The samples, and any columns of a table that are not plain floats among them."""
+        """Draw `n` samples as an array and, for a table, also as typed columns by name."""
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"Cannot draw {n} samples. Ask for a whole number, at least 1.")
         model, stream = self._at(rank), torch_stream(int(seed), "sample")
@@ -72,19 +119,67 @@ class GenerativeRun(Run):
         return features, with_integer_columns(model.fitted.get("columns"), rows)
 
     def encode(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:
-        """(n, rank) coordinates, which are close to N(0, I) for data like the run's."""
+        """Map samples to their latent coordinates.
+
+        The coordinates are scaled so that the prior of the training is N(0, I). LWGAN's lie along
+        the kept eigenvectors of the prior's covariance AAᵀ.
+
+        Args:
+            x: (n, ...) samples like the run's. A DataFrame's columns are matched by name.
+            rank: The number of coordinates, as in `sample`.
+
+        Returns:
+            An (n, rank) array.
+
+        Raises:
+            InputError: If the model has no encoder, as WGAN has not.
+
+        Example:
+            >>> import rankwise
+            >>> run = rankwise.load("runs/plane")
+            >>> run.encode(run.sample(10)).shape == (10, run.latent_rank)
+            True
+        """
         return self._encode_prepared(self._layout.prepare(x) if self._layout else x, rank)
 
     def decode(self, coordinates: ArrayLike) -> np.ndarray:
-        """The samples at these (n, rank) coordinates."""
+        """Map latent coordinates to samples, by the generator alone.
+
+        Args:
+            coordinates: An (n, rank) array, as `encode` returns it.
+
+        Returns:
+            The (n, ...) samples at those coordinates.
+
+        Example:
+            >>> import numpy as np, rankwise
+            >>> run = rankwise.load("runs/rows")
+            >>> run.decode(np.zeros((4, run.latent_rank))).shape
+            (4, 3)
+        """
         columns = np.shape(coordinates)[1:]
         model = self._at(columns[0] if len(columns) == 1 and columns[0] in self._ranks else None)
         return self._restored(model.decode(as_batch(coordinates, (model.rank,))))
 
     def reconstruct(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:
+        """Encode samples and decode them again: `decode(encode(x))`.
+
+        Args:
+            x: (n, ...) samples, as `encode` takes them.
+            rank: The number of coordinates that they pass through, as in `sample`.
+
+        Returns:
+            The (n, ...) reconstructions.
+
+        Example:
+            >>> import rankwise
+            >>> rankwise.load("runs/rows").reconstruct([[0.5, -1.0, 2.0]]).shape
+            (1, 3)
+        """
         return self.decode(self.encode(x, rank=rank))
 
     def _at(self, rank: int | None) -> Sampler:
+        """The model at `rank`, or at `latent_rank` for None. A rank that it lacks is refused."""
         rank, ranks = self.latent_rank if rank is None else rank, self._ranks
         if not ranks:
             raise InputError("This run has no generator, as `generate` was false. Train another.")
@@ -95,6 +190,7 @@ class GenerativeRun(Run):
         return self._sampler_at(int(rank))
 
     def _encode_prepared(self, x: Any, rank: int | None) -> np.ndarray:
+        """Encode samples that have been through the file's preparation already."""
         model = self._at(rank)
         if not model.has_encoder:
             raise InputError("WGAN has no encoder. Use a run of lwgan, iwgan or wae.")
@@ -103,4 +199,5 @@ class GenerativeRun(Run):
         ).numpy()
 
     def _restored(self, x: Tensor) -> np.ndarray:
+        """Convert the networks' output to a NumPy array in the data's own units."""
         return self._layout.restore(x) if self._layout else x.numpy()

@@ -24,14 +24,21 @@ EXCESS_COPIES = 0.1
 
 
 def held_out(data: Splits, run: RunSettings) -> Tensor:
+    """The first samples of the split that `evaluation.split` names, as many as are measured."""
     return first_samples(getattr(data, run.evaluation.split).x)
 
 
 def _stream(run: RunSettings, purpose: str) -> torch.Generator:
+    """The random stream for one `purpose`, from the run's seed and `evaluation.seed`."""
     return torch_stream(run.seed, purpose, run.evaluation.seed)
 
 
 def fit_metrics(model: Sampler, data: Splits, run: RunSettings) -> tuple[Metrics, list[str]]:
+    """Measure how well a model fits its data, with warnings.
+
+    That is its reconstruction and W₁ and, where they apply, near-copies and the scores of tables or
+    images.
+    """
     evaluation, x = run.evaluation, held_out(data, run)
     metrics: Metrics = {"latent_rank": model.rank}
     if model.has_encoder:
@@ -67,6 +74,7 @@ def fit_metrics(model: Sampler, data: Splits, run: RunSettings) -> tuple[Metrics
 def autoencoder_metrics(
     model: Autoencoder, sampler: Sampler, data: Splits, run: RunSettings
 ) -> tuple[Metrics, list[str]]:
+    """`fit_metrics`, and the generalization gap of a model with an encoder and a critic."""
     metrics, warnings = fit_metrics(sampler, data, run)
     if model.has_encoder and model.nets.has_critic:
         metrics |= generalization_metrics(model, data, run)
@@ -74,6 +82,7 @@ def autoencoder_metrics(
 
 
 def poor_fit_warnings(metrics: Metrics) -> list[str]:
+    """Warn if generated data is much farther from real data, in W₁, than real data is."""
     if metrics["w1"] <= MAX_W1_RATIO * metrics["w1_floor"]:
         return []
     return [
@@ -83,6 +92,7 @@ def poor_fit_warnings(metrics: Metrics) -> list[str]:
 
 
 def selection_metrics(model: LatentModel, data: Splits, run: RunSettings) -> Metrics:
+    """The scores on validation data by which a sweep chooses λ₃."""
     x, samples = first_samples(data.validation.x), run.evaluation.samples
     return generative.selection_scores(model, x, samples, _stream(run, "selection"))
 
@@ -90,6 +100,7 @@ def selection_metrics(model: LatentModel, data: Splits, run: RunSettings) -> Met
 def _check_copies(
     model: LatentModel, data: Splits, x: Tensor, run: RunSettings, metrics: Metrics
 ) -> list[str]:
+    """Add the shares of near-copies to `metrics`, and warn if generated samples have too many."""
     generated = model.sample(COPY_CHECKS, _stream(run, "copies"))
     found, usual = (near_copy_share(rows, data.train.x) for rows in (generated, x[:COPY_CHECKS]))
     metrics |= {"near_copies": found, "near_copies_held_out": usual}
@@ -102,6 +113,18 @@ def _check_copies(
 
 
 def generalization_metrics(model: Autoencoder, data: Splits, run: RunSettings) -> Metrics:
+    """The generalization gap in W̄₁, and the terms of Theorem 5.3.2's bound on it.
+
+    The entries of `theorem_5_3_2` are estimates, and certify nothing:
+
+    - `rademacher_encoded`, `rademacher_prior`: the Rademacher terms of reconstructed and of
+      generated samples, exact over 1-Lipschitz critics on `rademacher_samples` points.
+    - `lipschitz_encoder`, `lipschitz_generator`, `lipschitz_critic`: the largest slopes found.
+    - `norm_a`: ‖A‖₂.
+    - `epsilon`: Equation 5.16's ε, with its constant and its logarithms taken as 1.
+    - `gap_bound`: twice the two Rademacher terms, plus ε (Equation 5.15).
+    - `w1_bound`: the training W̄₁ plus `gap_bound`.
+    """
     nets, stream, device = model.nets, _stream(run, "generalization"), model.device
     n, unit = run.evaluation.samples, nets.scaling.scale.item()
     x = held_out(data, run)[: 2 * n]

@@ -34,15 +34,21 @@ VALIDATION_POINTS = 500
 
 
 class GenerativeModel(BaseModel):
+    """A model with a generator. A subclass names its `ALGORITHM`, and may change the rest."""
+
     ALGORITHM: type[GenerativeAlgorithm]
     OFFERS: tuple[str, ...] = ("codes", "reconstructed", "generated", "A")
     """The tensors that the objective has for a user's penalty, besides `x` and `latents`."""
 
     def build(self, data: Splits | None) -> Any:
+        """Build the networks that the settings name, with the prior N(0, I)."""
         return GenerativeNets(*self.parts(data))
 
     def parts(self, data: Splits | None) -> tuple[Any, ...]:
-        """The arguments of `GenerativeNets`. A model has the networks that its settings name."""
+        """Build the arguments of `GenerativeNets`: Q, G and f, the scaling, and the sizes.
+
+        A network that the settings do not name is None.
+        """
         model, shape = self.run.model, tuple(self.facts["shape"])
         d, noise_dim = model.latent_dim, model.noise_dim or 0
         check_memory(6 * d * d, f"model.latent_dim={d}")  # A and its SVD, in double precision
@@ -59,6 +65,7 @@ class GenerativeModel(BaseModel):
         return Q, G, network("critic", shape, (1,)), scaling, d, noise_dim
 
     def algorithm(self, data: Splits) -> GenerativeAlgorithm:
+        """Create the training. A latent size too large for the unrolled start is refused."""
         run = self.run
         algorithm = self.ALGORITHM(self.nets, data.train.x, run)
         algorithm.augment = data.augment
@@ -71,8 +78,9 @@ class GenerativeModel(BaseModel):
         return algorithm
 
     def trainable(self, data: Splits) -> Algorithm:
-        """It validates only where a callback or a `trainer` key asks, since its history's rows
-        also decide the stopping rule.
+        """Create the algorithm, which validates only if a callback or a `trainer` key asks.
+
+        It does not otherwise, since its history's rows also decide the stopping rule.
         """
         run = self.run
         algorithm: Any = super().trainable(data)
@@ -87,7 +95,7 @@ class GenerativeModel(BaseModel):
     def stack(
         self, members: list[GenerativeAlgorithm], device: torch.device, compile: bool | None
     ) -> TwinStack:
-        """Jobs that differ only in their λ share the start of their warm-up."""
+        """Combine several jobs. Those that differ only in λ share the start of their warm-up."""
         configs = [asdict(member.run) for member in members]
         keys = [fingerprint(c | {"model": c["model"] | dict.fromkeys(LAMBDAS)}) for c in configs]
         return TwinStack(members, keys, members[0].last_step_without_lambdas)
@@ -105,10 +113,11 @@ class GenerativeModel(BaseModel):
             return wasserstein_1(x, model.sample(len(x), stream))
 
     def unfinished(self) -> LatentModel:
-        """The networks as a generator, before any metric is known."""
+        """The networks as a generator during training, before any metric is known."""
         return Autoencoder(self.nets)
 
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
+        """What a penalty may ask for: the networks, and an example of each tensor."""
         nets = self.nets
         x, z = nets.scaling(as_floats(data.train.x[:2])), torch.ones(2, nets.latent_dim)
         tensors = {"codes": z, "reconstructed": x, "generated": x, "A": nets.A.detach()}
@@ -119,6 +128,7 @@ class GenerativeModel(BaseModel):
         }
 
     def ranks(self, metrics: Metrics) -> range:
+        """The ranks at which the finished model can encode and generate."""
         return range(metrics["latent_rank"], metrics["latent_rank"] + 1)
 
     def latent(self, metrics: Metrics, rank: int) -> LatentModel:
@@ -126,7 +136,7 @@ class GenerativeModel(BaseModel):
         return Autoencoder(self.nets)
 
     def sampler(self, model: LatentModel, data: Splits | None = None) -> Sampler:
-        """`model` with its prior and forms. Given `data`, a run that has none yet fits them."""
+        """Wrap `model` with its fitted prior and forms. Given `data`, a new run fits them."""
         layout = None
         if stored := self.facts.get("layout"):
             from rankwise.data.files import Layout
@@ -143,6 +153,7 @@ class GenerativeModel(BaseModel):
         return self.sampler(self.latent(metrics, rank))
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        """Measure the fit to the data and any generalization gap, and warn of a poor fit."""
         from rankwise.models.generative.measure import autoencoder_metrics, poor_fit_warnings
 
         model = Autoencoder(self.nets)
@@ -150,12 +161,14 @@ class GenerativeModel(BaseModel):
         return metrics, warnings + poor_fit_warnings(metrics)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
+        """The content of `preview.json`: real, generated and reconstructed samples."""
         from rankwise.models.generative.preview import preview
 
         model = self.sampler_at(metrics, metrics["latent_rank"])
         return preview(model, data, self.run, torch_stream(self.run.seed, "preview"))
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        """Write the figures: the spectrum, the codes, samples and interpolations."""
         from rankwise.models.generative.figures import draw_figures
         from rankwise.models.generative.measure import held_out
 
@@ -164,5 +177,6 @@ class GenerativeModel(BaseModel):
         draw_figures(model, x, metrics, stream, folder.figures)
 
     def opened(self, result: Result, path: Path) -> GenerativeRun:
+        """The `GenerativeRun` that `rankwise.load` returns."""
         sampler_at = partial(self.sampler_at, result.metrics)
         return GenerativeRun(result, path, self.facts, self.ranks(result.metrics), sampler_at)

@@ -1,4 +1,18 @@
-"""Everything that a generative model learns, in one module."""
+"""Everything that a generative model learns, in one module.
+
+The recipes in `conf/recipe/` choose the networks, after Appendix A at `size=paper`. Two choices are
+ours:
+
+- The appendix gives no kernels, strides or output activation. We follow DCGAN: stride 2, padding 1,
+  a kernel of 4 (3 between 7 × 7 and 4 × 4), and tanh at the end of G, with a slight linear leak so
+  that it cannot saturate to an all-black image. Other images than digits get enough stages to
+  shrink them to about 4 × 4.
+- Appendix A.3 writes Q's fourth layer as FC₄ₓ₄ₓ₁₀₂₄, which as a dense layer would have 537 million
+  weights. We make it a convolution, mirroring G. So Q has convolutions of 128, 256, 512 and 1,024
+  channels with LeakyReLU, instance norm after the second and third, and a linear layer. G has a
+  linear layer to 4 × 4 × 1,024, transposed convolutions of 512, 256 and 128 channels with BatchNorm
+  and ReLU, and one to the image. f has Q's first three convolutions, and one over the 8 × 8 map.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +45,7 @@ class GenerativeNets(nn.Module):
 
     @property
     def A(self) -> Tensor:
+        """The matrix of the prior N(0, AAᵀ), which here is the identity."""
         return torch.eye(self.latent_dim, device=self.scaling.scale.device)
 
     def G(self, eta: Tensor | None) -> Network:

@@ -23,6 +23,7 @@ HISTOGRAMS, BINS = 6, 24
 def preview(
     model: LatentModel, data: Splits, run: RunSettings, stream: torch.Generator
 ) -> dict[str, Any]:
+    """A generative run's `preview.json`: real, generated and reconstructed samples, and codes."""
     x, pictured = held_out(data, run), is_image(model.shape)
     count = previews.IMAGES if pictured else previews.POINTS
     real = x[torch.randperm(len(x), generator=stream)[:count]]
@@ -63,7 +64,10 @@ def _screened_images(model: LatentModel, data: Splits, stream: torch.Generator) 
 
 
 def interpolations(model: LatentModel, real: Tensor, count: int, frames: int) -> Tensor:
-    """(pairs, frames + 2, ...): straight lines between two images' codes, with them at the ends."""
+    """Decode straight lines between the codes of pairs of real images.
+
+    The result is (pairs, frames + 2, ...), with the two real images at the ends of each row.
+    """
     pairs = min(count, len(real) // 2)
     ends = real[: 2 * pairs].unflatten(0, (2, pairs, 1))
     start, end = model.encode(real[: 2 * pairs]).unflatten(0, (2, pairs, 1))
@@ -75,7 +79,7 @@ def interpolations(model: LatentModel, real: Tensor, count: int, frames: int) ->
 def _table_preview(
     model: LatentModel, data: Splits, x: Tensor, samples: dict[str, Tensor], stream: torch.Generator
 ) -> dict[str, Any]:
-    """In the user's columns and units."""
+    """The preview of a table in the user's own columns: point clouds, and `_compared`."""
     from rankwise.data.files import Layout
 
     layout = Layout.from_plain(data.layout or {})
@@ -93,6 +97,7 @@ def _table_preview(
 
 
 def _compared(names: list[str], real: np.ndarray, generated: np.ndarray) -> dict[str, Any]:
+    """Compare real with generated columns: moments, KS distances, histograms and correlations."""
     distances = stats.ks_2samp(real, generated, method="asymp").statistic
     moments = [f(side, axis=0) for f in (np.mean, np.std) for side in (real, generated)]
     histograms = {}

@@ -12,6 +12,8 @@ GUARD = 10.0
 
 @dataclass(frozen=True)
 class RankReading:
+    """The rank of AAᵀ, and how far it moves when the cutoff does."""
+
     rank: int
     low: int
     """The count at the higher cutoff."""
@@ -20,15 +22,21 @@ class RankReading:
 
     @property
     def clear(self) -> bool:
+        """Whether the spectrum has a clear gap, so that the cutoff hardly matters."""
         return self.low == self.high
 
 
 def cheapest_rank(errors: Sequence[float], lambda3: float) -> int:
-    """The s at which A = diag(1, …, 1, 0, …, 0), with s ones, has the least error + λ₃‖A‖∗."""
+    """The rank s, from 1, with the least `errors[s − 1]` + λ₃s.
+
+    Those are Equation 5.8's reconstruction and J₃ at A = diag(1, …, 1, 0, …, 0) with s ones.
+    """
     return min(range(1, len(errors) + 1), key=lambda s: errors[s - 1] + lambda3 * s)
 
 
 def read_rank(eigenvalues: Sequence[float]) -> RankReading:
+    """Count the eigenvalues above the cutoff, and above a higher and a lower one."""
+
     def count(cutoff: float) -> int:
         return sum(value > 0 and value >= cutoff * max(eigenvalues) for value in eigenvalues)
 

@@ -13,13 +13,17 @@ from rankwise.sharing.previews import Plane
 
 
 def _limits(points: np.ndarray) -> list[list[float]]:
+    """The [low, high] of each axis of a plot that holds all `points`, with a margin."""
     low, high = np.nanmin(points, 0), np.nanmax(points, 0)
     margin = 0.05 * (high - low) + 1e-9
     return np.column_stack([low - margin, high + margin]).tolist()
 
 
 def sample_panels(preview: Mapping[str, Any], flat: bool = False) -> list[Panel]:
-    """`flat` gives an oblique view in place of 3-D, of which a browser can show only a few."""
+    """The report's pictures or scatter plots of real, generated and reconstructed samples.
+
+    `flat` gives an oblique view in place of 3-D, of which a browser can show only a few.
+    """
     panels: list[Panel] = [Picture(title, png) for title, png in preview.get("images", {}).items()]
     clouds = {title: np.array(points, float) for title, points in preview.get("points", {}).items()}
     if not clouds:
@@ -37,7 +41,7 @@ def sample_panels(preview: Mapping[str, Any], flat: bool = False) -> list[Panel]
 
 
 def _plane_panels(planes: Sequence[Plane]) -> list[Panel]:
-    """The density of the user's own rows along each pair of axes, and then generated rows."""
+    """Plot the density of the user's own rows on each pair of axes, and then generated rows."""
     real: list[Panel] = []
     generated: list[Panel] = []
     for number, plane in enumerate(planes):
@@ -56,6 +60,7 @@ def _plane_panels(planes: Sequence[Plane]) -> list[Panel]:
 
 
 def code_panels(preview: Mapping[str, Any]) -> list[Panel]:
+    """The report's plot of real samples' codes, as a density or as points, if there are any."""
     text = "Under the prior they would fill a round, normal cloud."
     if found := preview.get("code_density"):
         return [densities.plot("Codes", found, ["z₁", "z₂"], text)]
@@ -67,7 +72,7 @@ def code_panels(preview: Mapping[str, Any]) -> list[Panel]:
 
 
 def table_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
-    """A user's columns, real against generated."""
+    """The report's comparison of real with generated columns: marginals and correlations."""
     if "marginals" not in preview:
         return []
     panels: list[Panel] = []

@@ -12,7 +12,7 @@ from rankwise.sharing.densities import MIN_ROWS
 
 
 class CopyLimits(NamedTuple):
-    """A sample is a copy if its distance to the nearest real one is within either ratio."""
+    """The two ratios of distance within which a sample counts as a copy of its nearest real one."""
 
     neighbour: int
     of_neighbour: float

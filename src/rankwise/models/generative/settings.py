@@ -29,6 +29,8 @@ WARM_UP_RATIO = 20
 
 @dataclass
 class GenerativeEvaluation(EvaluationSettings):
+    """The `evaluation.*` keys of every generative model."""
+
     samples: int = setting(1000, "Points on each side of a W₁ or an MMD.", between(2, 10_000))
     repeats: int = setting(5, "Disjoint blocks to average them over, at most.", at_least(1))
     features: str | None = setting(
@@ -43,6 +45,8 @@ class GenerativeEvaluation(EvaluationSettings):
 
 @dataclass
 class WithGenerator(ModelSettings):
+    """The `model.*` keys of every generative model: its generator and its training."""
+
     EVALUATION: ClassVar = GenerativeEvaluation
 
     latent_dim: int = setting(5, "d, the latent size, and the highest possible rank.", at_least(1))
@@ -62,9 +66,11 @@ class WithGenerator(ModelSettings):
     )
 
     def unused(self) -> tuple[str, ...]:
+        """A generative model ignores the group `loss`."""
         return ("loss",)
 
     def complete(self, run: RunSettings) -> None:
+        """Refuse attacks, `data.range`, and image scores that cannot be taken."""
         data, attack = run.data, run.attack["name"]
         if run.evaluation.features and isinstance(data, SampledSettings):
             raise InputError(f"evaluation.features scores images, and data={data.name} has none.")
@@ -85,7 +91,7 @@ class WithGenerator(ModelSettings):
 
 @dataclass
 class OnRawData(WithGenerator):
-    """The networks see the samples themselves, and not their principal components."""
+    """The keys of a model whose networks see the samples, and not their principal components."""
 
     width: int | None = setting(None, "Channels of the outermost convolution.", at_least(1))
     noise_dim: int | None = setting(
@@ -96,6 +102,8 @@ class OnRawData(WithGenerator):
 
 @dataclass
 class WithEncoder(WithGenerator):
+    """The keys of a model that has an encoder Q."""
+
     encoder: dict[str, Any] = setting({}, "Q: a `_target_` and its arguments.")
     lambda2: float = setting(10.0, "Weight of the MMD J₂.", at_least(0))
     prior: str | None = setting(
@@ -107,6 +115,8 @@ class WithEncoder(WithGenerator):
 
 @dataclass
 class WithWarmUp(WithEncoder):
+    """The keys of a model that first trains as a plain autoencoder."""
+
     autoencoder_steps: int | None = setting(
         None,
         f"Steps as an autoencoder, before step 1. At most {WARM_UP_RATIO} for each of `steps`.",
@@ -118,6 +128,8 @@ class WithWarmUp(WithEncoder):
 
 @dataclass
 class WithCritic(WithGenerator):
+    """The keys of a model that has a critic f."""
+
     critic: dict[str, Any] = setting({}, "f: a `_target_` and its arguments.")
     lambda1: float = setting(5.0, "Weight of the gradient penalty J₁.", at_least(0))
     one_sided_penalty: bool = setting(True, "J₁ counts only gradient norms above 1.")

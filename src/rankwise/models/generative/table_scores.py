@@ -19,6 +19,11 @@ EASILY_DETECTED = 0.4
 def table_scores(
     model: Sampler, data: Splits, records: Records, split: str, stream: torch.Generator
 ) -> tuple[Metrics, list[str]]:
+    """Score a generated table, and a copula's, by detection and prediction, with warnings.
+
+    Detection is how well generated rows are told from held-out ones. Prediction is how well a model
+    that was trained on them predicts the label.
+    """
     assert model.layout is not None
     train = _first(records.splits[0], TRAINED_ROWS)
     held_out = _first(records.splits[1 if split == "validation" else 2], DETECTED_ROWS)
@@ -57,8 +62,10 @@ def table_scores(
 
 
 def _first(table: Columns, n: int) -> Columns:
+    """The first `n` rows of a table."""
     return {name: values[:n] for name, values in table.items()}
 
 
 def _length(table: Columns) -> int:
+    """The number of rows in a table."""
     return len(next(iter(table.values())))

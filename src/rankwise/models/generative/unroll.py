@@ -1,4 +1,9 @@
-"""The unrolled start: Q and G first learn coordinates that lay a curled-up manifold out flat."""
+"""The unrolled start: Q and G first learn coordinates that lay a curled-up manifold out flat.
+
+A random encoder keeps a rolled-up manifold, such as the Swiss roll, rolled up. So Isomap lays some
+training points flat, Q is fitted to give those coordinates, and G to give the points back. Images
+skip this.
+"""
 
 import warnings
 from functools import lru_cache
@@ -45,11 +50,15 @@ def unrolled_scores(points: np.ndarray, size: int) -> np.ndarray:
 
 @lru_cache(maxsize=CACHED)
 def _cached_isomap(points: bytes, n: int, size: int) -> np.ndarray:
+    """`_isomap` of `n` points, which are given as bytes so that the result can be cached."""
     return _isomap(np.frombuffer(points).reshape(n, -1), size)
 
 
 def _isomap(points: np.ndarray, size: int) -> np.ndarray:
-    """Fewer than `size` columns if so few points' geodesic distances have no more to give."""
+    """The Isomap coordinates of (n, p) points, in at most `size` columns.
+
+    There are fewer if so few points' geodesic distances have no more to give.
+    """
     from sklearn.manifold import Isomap
 
     # The default solver starts from an unseeded random vector.

@@ -66,6 +66,7 @@ NETWORKS = ("inception", "dinov2", "classifier")
 
 
 def lines(metrics: Metrics) -> list[str]:
+    """The closing lines of a model with a fixed latent size: that size, and its fit."""
     return [
         f"Latent size {metrics['latent_rank']}, which this model does not learn",
         *fit_lines(metrics),
@@ -73,6 +74,7 @@ def lines(metrics: Metrics) -> list[str]:
 
 
 def fit_lines(metrics: Metrics) -> list[str]:
+    """The closing lines on how well a model fits: reconstruction, W₁, scores and any gap."""
     lines, rank = [], metrics["latent_rank"]
     if "reconstruction_error" in metrics:
         lines.append(
@@ -106,6 +108,7 @@ def fit_lines(metrics: Metrics) -> list[str]:
 
 
 def _table_lines(metrics: Metrics) -> list[str]:
+    """The closing lines on a generated table: detection, prediction and near-copies."""
     lines = []
     if "detection_auc" in metrics:
         real = metrics.get("detection_auc_real")
@@ -131,12 +134,14 @@ def _table_lines(metrics: Metrics) -> list[str]:
 
 
 def _compares(runs: Sequence[RunRow]) -> bool:
+    """Whether the runs are shown as a comparison: their models differ, or one has no dimension."""
     return len({run.settings["model"] for run in runs}) > 1 or any(
         "intrinsic_dimension" not in run.metrics for run in runs
     )
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    """The report's headlines for generative runs, with the table that compares any models."""
     found = [view.finding(own, keys) for view, own in by_view(runs).items()]
     headlines = [line for each in found for line in each.lines]
     if len(runs) > 1 and _compares(runs):
@@ -145,6 +150,7 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
 
 
 def dimension_line(seeds: Sequence[RunRow], keys: Sequence[str]) -> str:
+    """The headline that gives the commonest dimension among seeds, and how many found it."""
     found = Counter(sorted(run.metrics["intrinsic_dimension"] for run in seeds))
     ((dimension, agreeing),) = found.most_common(1)
     where = f" for {label(seeds[0], keys)}" if keys else ""
@@ -152,7 +158,7 @@ def dimension_line(seeds: Sequence[RunRow], keys: Sequence[str]) -> str:
 
 
 def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
-    """Table 5.1. Its first row scores training against held-out data."""
+    """The table that compares models, as Table 5.1 does. Its first rows score real data."""
     metrics = [metric for metric in COMPARED if any(metric in run.metrics for run in runs)]
     if all("mmd_codes" in run.metrics for run in runs if "mmd_latent" in run.metrics):
         metrics = [metric for metric in metrics if metric != "mmd_latent"]  # the blind one
@@ -191,6 +197,7 @@ def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 
 
 def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    """The report's plots for generative runs: each model's evidence, samples and gaps."""
     found = [panel for view, own in by_view(runs).items() for panel in view.evidence(own, keys)]
     if len(runs) > 1 and _compares(runs):
         found += _side_by_side(runs, keys)
@@ -200,7 +207,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 
 def _side_by_side(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
-    """Figures 5.1, 5.10 and 5.11, from each setting's first seed."""
+    """The samples and codes of each setting's first seed, as in Figures 5.1, 5.10 and 5.11."""
     kinds: dict[str, list[Panel]] = {}
     for seeds in grouped(runs, keys)[:MAX_SIDE_BY_SIDE]:
         with suppress(OSError, *MALFORMED):  # the run's own row says so
@@ -216,6 +223,7 @@ def _side_by_side(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 
 def _generalization(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
+    """The table of the generalization gap beside the terms of Theorem 5.3.2."""
     flat = [replace(run, metrics=run.metrics | run.metrics["theorem_5_3_2"]) for run in runs]
     points = spans(run.metrics["rademacher_samples"] for run in flat)
     text = (
@@ -230,10 +238,12 @@ def _generalization(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    """One run's panels: its samples, and the comparison of a table's columns."""
     return [*sample_panels(preview), *table_panels(run, preview)]
 
 
 def caption(runs: Sequence[RunRow]) -> str:
+    """A caption that says how W₁ and any image scores were measured."""
     if not (runs := [run for run in runs if "w1_samples" in run.metrics]):
         return ""
     text = (
@@ -246,6 +256,7 @@ def caption(runs: Sequence[RunRow]) -> str:
 
 
 def _features(metrics: Mapping[str, Any], name: str) -> str:
+    """A sentence on the feature network `name` behind a run's image scores, or "" if unused."""
     if f"{name}_network" not in metrics:
         return ""
     network = metrics[f"{name}_network"]

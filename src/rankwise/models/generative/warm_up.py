@@ -1,4 +1,8 @@
-"""The warm-up's second part: Q and G train as an autoencoder alone, with no critic to pay for."""
+"""The warm-up's second part: Q and G train as an autoencoder alone, with no critic to pay for.
+
+LWGAN reconstructs from the first s coordinates alone, with s drawn at random for each sample. One
+pair of networks so learns the error at every rank: the metric `warm_up_errors`.
+"""
 
 import torch
 from torch import Tensor
@@ -24,13 +28,16 @@ def autoencoder_loss(Q: Network, G: Network, x: Tensor, shown: Tensor, noise: Te
 
 
 def random_ranks(uniform: Tensor, d: int) -> Tensor:
-    """(m, d) masks that keep the first s coordinates, with log s uniform: low ranks are harder."""
+    """(m, d) masks that each keep the first s coordinates, for a random rank s.
+
+    log s is uniform, because low ranks are harder to learn.
+    """
     return (torch.arange(1, d + 1, device=uniform.device) <= (d + 1) ** uniform[:, None]).float()
 
 
 @torch.no_grad()
 def errors_by_rank(Q: Network, G: Network, x: Tensor) -> Tensor:
-    """Mean ‖x − G(Q(x))‖ through the first 1, 2, …, d coordinates."""
+    """The (d,) mean errors ‖x − G(Q(x))‖ through the first 1, 2, …, d coordinates."""
     codes = Q(x)
     masks = torch.ones(codes.shape[1], codes.shape[1], device=x.device).tril()
     errors = [torch.linalg.vector_norm((x - G(codes * m)).flatten(1), dim=1) for m in masks]

@@ -25,7 +25,10 @@ from rankwise.training.algorithm import CURVE_SAMPLES, Update
 
 
 class WithInitialWeights(nn.Module):
-    """The initial weights are part of the state, so they outlast a resume and a fine-tuning."""
+    """A network together with a frozen copy of its initial weights.
+
+    The copy is part of the state, so it outlasts a resume and a fine-tuning.
+    """
 
     def __init__(self, net: nn.Module) -> None:
         super().__init__()
@@ -36,20 +39,26 @@ class WithInitialWeights(nn.Module):
 
 
 class CnnTraining(ClassifierTraining):
+    """Trains a CNN at a falling learning rate, and logs its gap and distance from the start."""
+
     nets: WithInitialWeights
     shown = ("loss", "validation_error", "adv_validation_error", "gap", "distance")
 
     def network(self, nets: Any) -> nn.Module:
+        """The trained network, without the copy of its initial weights."""
         return nets.net
 
     def decay(self, step: int) -> float:
+        """The learning rate's factor at `step`: `model.lr_decay` to the power of the epoch."""
         return self.run.model.lr_decay ** self.pace.batches(step)[0]
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """A classifier's updates, at this step's learning rate."""
         decay = self.decay(step)
         return (update._replace(decay=decay) for update in super().updates(step, stream))
 
     def summarise(self, means: Row) -> Row:
+        """Add the training error, the gap and the distance from initialisation to a row."""
         row, seen = dict(means), self.samples[:CURVE_SAMPLES]
         row["train_error"] = error_rate(self.nets, seen)
         if self.validates:
@@ -62,19 +71,25 @@ class CnnTraining(ClassifierTraining):
 
 
 class Model(classifier.Model):
+    """A CNN that keeps its initial weights, and is measured by the size-free bounds."""
+
     ALGORITHM = CnnTraining
 
     @property
     def network(self) -> nn.Module:
+        """The trained network, without the copy of its initial weights."""
         return self.nets.net
 
     def build(self, data: Splits | None) -> WithInitialWeights:
+        """Build the network, and keep a copy of its initial weights beside it."""
         return WithInitialWeights(super().build(data))
 
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
+        """What a penalty may ask for: a classifier's inputs, and the `initial` network."""
         return {**super().penalty_inputs(data), "initial": self.nets.initial}
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        """Measure the errors, the distance from initialisation and the size-free bounds."""
         now, start = standard_layers(self.nets.net), standard_layers(self.nets.initial)
         metrics, warnings, _ = measure_errors(now, data, self.run)
         compression, refusals = self.compression(data)
@@ -88,6 +103,7 @@ class Model(classifier.Model):
         return metrics, warnings
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
+        """Write `distance.png`: the distance from initialisation and the gap, against the step."""
         history = folder.read_history()
         figure = new_figure(9, 3.4)
         columns = {"distance": r"$\|K - K_0\|_\sigma$", "gap": "validation minus training error"}
@@ -101,6 +117,7 @@ class Model(classifier.Model):
 def cnn_metrics(
     model: nn.Module, initial: Any, train: Split, evaluation: CnnEvaluation
 ) -> dict[str, Any]:
+    """A CNN's distance from its `initial` weights, and its size-free bounds, as metrics."""
     bounds = cnn_bounds(
         model,
         initial,

@@ -16,6 +16,8 @@ from rankwise.settings.fields import (
 
 @dataclass
 class CnnEvaluation(AttackedEvaluation):
+    """The `evaluation.*` keys of a network that is measured by the size-free bounds."""
+
     margin: float = setting(1.0, "The margin of the size-free bounds' loss.", POSITIVE)
     loss_range: float | None = setting(
         None, "M, at which that loss is capped; null is 1.", POSITIVE
@@ -25,6 +27,8 @@ class CnnEvaluation(AttackedEvaluation):
 
 @dataclass
 class Settings(TrainedHere):
+    """The `model.*` keys of `all_conv`."""
+
     EVALUATION: ClassVar = CnnEvaluation
 
     width: int = setting(

@@ -47,7 +47,10 @@ EVERY_TICK = {"minorloglabels": "complete", "tickformat": "~s"}
 
 
 def correlations(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
-    """Spearman's ρ over all runs, with a bootstrap interval that resamples runs."""
+    """A table of how well each measure of size ranks the gaps, or None for too few runs.
+
+    Spearman's ρ over all runs, with a bootstrap interval that resamples runs.
+    """
     runs = [run for run in runs if all(name in run.metrics for name in PREDICTORS)]
     if len(runs) < 4 or not keys:
         return None
@@ -66,6 +69,7 @@ def correlations(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    """The report's main table for CNN runs: gap, size and distance, or gaps by ε if that varies."""
     if classifier.EPSILON in keys:
         return classifier.answer(runs, keys)
     text = limits_caption(runs)
@@ -73,6 +77,7 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
 
 
 def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    """The report's plots and tables for CNN runs: Figures 1 to 3, correlations and bounds."""
     found = classifier.panels(runs, keys)
     if not (runs := [run for run in runs if "distance_from_init" in run.metrics]):
         return found
@@ -120,6 +125,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 
 def _medians(runs: Sequence[RunRow], size_axis: dict[str, Any]) -> Plot:
+    """Plot the median distance from initialisation against the number of parameters."""
     by_size: dict[int, list[float]] = {}
     for run in runs:
         by_size.setdefault(run.metrics["parameters"], []).append(run.metrics["distance_from_init"])
@@ -132,6 +138,7 @@ def _medians(runs: Sequence[RunRow], size_axis: dict[str, Any]) -> Plot:
 
 
 def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
+    """The closing lines of a sweep of CNNs: the table of rank correlations with the gap."""
     table = correlations(runs, keys)
     return printed(table) if table else []
 

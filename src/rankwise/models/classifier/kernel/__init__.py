@@ -23,7 +23,7 @@ MOST_INDICES = 2_000_000
 
 
 def _library_for(net: nn.Module, x: object, attack: Attack | None) -> ctypes.CDLL | None:
-    """None if `steps.c` lacks anything of this network, its input or the attack."""
+    """The C kernel compiled for this network, or None if it cannot run it on `x` under `attack`."""
     if type(net) is not ConstrainedMlp or not isinstance(x, Tensor):
         return None
     sizes = (x[0].numel(), *(len(layer.left) for layer in net.linears))
@@ -39,7 +39,7 @@ def _library_for(net: nn.Module, x: object, attack: Attack | None) -> ctypes.CDL
 
 @torch.no_grad()
 def kernel_outcomes(net: Any, split: Split, attack: Attack) -> list[Outcomes] | None:
-    """A large sample's outcomes, clean and under the attack, where `steps.c` can give them."""
+    """Classify a large split in C, clean and under the attack. None if the kernel cannot."""
     n = len(split)
     if not (library := _library_for(net, split.x, attack) if n >= FEWEST_SAMPLES else None):
         return None
@@ -61,6 +61,7 @@ class KernelTraining(ClassifierTraining):
     """
 
     def start(self, device: torch.device) -> None:
+        """Start as any classifier does, and compile the kernel if it covers this run."""
         super().start(device)
         run, trainer, x = self.run, self.run.trainer, self.samples.x
         needs = (

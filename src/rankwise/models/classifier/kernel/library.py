@@ -36,7 +36,7 @@ COMPILE_SECONDS = 120
 
 @cache
 def compiled(sizes: tuple[int, ...]) -> ctypes.CDLL | None:
-    """None where it cannot be built, as without a C compiler."""
+    """Load `steps.c`, compiled for these layer sizes. None if that fails, as with no compiler."""
     source = files(__package__).joinpath("steps.c").read_bytes()
     command = [
         *shlex.split(os.environ.get("CC") or "cc"),
@@ -57,6 +57,7 @@ def compiled(sizes: tuple[int, ...]) -> ctypes.CDLL | None:
 
 
 def _built(source: bytes, command: list[str]) -> bytes:
+    """Compile C source with `command`, and return the shared library's bytes."""
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "steps.so")
         subprocess.run(
@@ -70,6 +71,8 @@ def _built(source: bytes, command: list[str]) -> bytes:
 
 
 def call(function: Callable[..., object], *arguments: object) -> None:
+    """Call a C function, passing tensors as pointers, floats as `float` and ints as `int64_t`."""
+
     def in_c(value: object) -> object:
         if isinstance(value, torch.Tensor):
             assert value.is_contiguous()

@@ -1,4 +1,4 @@
-"""It is measured as `all_conv` is, and trained on a cosine."""
+"""The small CNN, which is measured as `all_conv` is and trained on a cosine schedule."""
 
 from typing import Any
 
@@ -10,12 +10,17 @@ from rankwise.training.algorithm import cosine_decay
 
 
 class SmallCnnTraining(cnn.CnnTraining):
+    """Trains the small CNN, with a learning rate that falls along a cosine."""
+
     def decay(self, step: int) -> float:
+        """The learning rate's factor at `step`, which falls from 1 to 0 along a cosine."""
         return cosine_decay(step - 1, self.steps)
 
     def take_step(self, step: int, engine: Any) -> None:
-        """Dead units leave values below 10⁻³⁸ in the gradients and in Adam's moments. A CPU
-        computes so slowly with those that they double a step's time.
+        """Take one step with denormal numbers flushed to zero.
+
+        Dead units leave values below 10⁻³⁸ in the gradients and in Adam's moments. A CPU computes
+        so slowly with those that they double a step's time.
         """
         torch.set_flush_denormal(True)
         try:
@@ -25,8 +30,12 @@ class SmallCnnTraining(cnn.CnnTraining):
 
 
 class QuantizedCnnTraining(QuantizedTraining, SmallCnnTraining):
+    """Trains the small CNN under `model.quantize`."""
+
     nets: cnn.WithInitialWeights
 
 
 class Model(cnn.Model):
+    """The small CNN, which differs from `all_conv`'s model only in its training."""
+
     ALGORITHM, QUANTIZING = SmallCnnTraining, QuantizedCnnTraining

@@ -10,6 +10,16 @@ from rankwise.settings.fields import ACTIVATION, POSITIVE, SIZES, at_least, sett
 
 @dataclass
 class Settings(TrainedHere):
+    """The `model.*` keys of the small CNN.
+
+    Under `quantize` it has a much smaller layout, whose defaults are in
+    `conf/model/small_cnn.yaml`. It stretches the contrast (`contrast`), so that a small attack
+    hardly moves a black or white pixel, and averages squares of pixels (`pool`). Its 3 × 3
+    convolutions (`channels`) have a 2 × 2 maximum after the first and the last. Its last layer has
+    a low rank (`last_rank`), which many classes need raised. Under an attack, which makes a step
+    several times dearer, it takes fewer epochs.
+    """
+
     EVALUATION: ClassVar = CnnEvaluation
     SIZED: ClassVar = False
 

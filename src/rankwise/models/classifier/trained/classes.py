@@ -11,7 +11,10 @@ from rankwise.errors import InputError
 
 
 def match_classes_to_outputs(data: Splits, outputs: int, stated: bool) -> Splits:
-    """A file's samples, with each label as its output's number. `stated`: the order is settled."""
+    """Renumber a file's labels, so that each is the number of the network's output for it.
+
+    `stated` means that `data.classes` has given the order already.
+    """
     assert data.layout is not None
     names, parts = data.layout["class_names"], (data.train, data.validation, data.test)
     present = _present(data, names)
@@ -57,7 +60,7 @@ def _folder_names(data: Splits) -> dict[str, str]:
 
 
 def _order(present: list[str], outputs: int, folders: dict[str, str] | None) -> list[str] | None:
-    """The class of each output, or None if the labels do not tell.
+    """The class that each of the network's outputs stands for, or None if the labels do not tell.
 
     With a label for every output, they are sorted as ImageFolder sorts `folders`, and as
     scikit-learn sorts a column. With fewer, each label must be the number of its output.

@@ -16,19 +16,21 @@ from rankwise.nets.preparation import Standardize
 
 
 class ChannelsLast(nn.Module):
+    """Permutes images from (n, channels, rows, columns) to (n, rows, columns, channels)."""
+
     def forward(self, x: Tensor) -> Tensor:
         return x.permute(0, 2, 3, 1)
 
 
 def possible_shapes(data: Splits) -> list[Shape]:
-    """The samples' own shape first. Images can also be made colour or grey."""
+    """The shapes in which a network may take the samples: their own, then colour and grey."""
     if not is_image(data.shape) or data.shape[0] > 4 or not isinstance(data.test.x, Tensor):
         return [data.shape]
     return list(dict.fromkeys((channels, *data.shape[1:]) for channels in (data.shape[0], 3, 1)))
 
 
 def in_channels(data: Splits, channels: int) -> Splits:
-    """The images with that many channels. Attacks then move the pixels that the network gets."""
+    """Convert images to that many channels. Attacks then move the pixels that the network gets."""
     from rankwise.data.files.reading.images import with_channels
 
     if not is_image(data.shape) or data.shape[0] == channels:
@@ -56,7 +58,7 @@ def wants_channels_last(model: Settings, shape: Shape) -> bool:
 
 
 def input_steps(model: Settings, shape: Shape, channels_last: bool) -> list[nn.Module]:
-    """The layers for `model.input_shape`, `model.mean` and `model.std`."""
+    """The first layers, which apply `model.input_shape`, `model.mean` and `model.std`."""
     taken = tuple(model.input_shape or shape)
     if math.prod(taken) != math.prod(shape):
         raise InputError(
@@ -70,7 +72,10 @@ def input_steps(model: Settings, shape: Shape, channels_last: bool) -> list[nn.M
 
 
 def _normalisation(model: Settings, shape: Shape) -> list[nn.Module]:
-    """It is part of the network, so that ε keeps the data's units."""
+    """The layer that applies `model.mean` and `model.std`, if either is set.
+
+    It is part of the network, so that ε keeps the data's units.
+    """
 
     def for_channels(name: str, value: Any) -> Tensor:
         values = torch.tensor(value, dtype=torch.float32).reshape(-1, *[1] * (len(shape) - 1))

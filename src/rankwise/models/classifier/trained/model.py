@@ -34,13 +34,15 @@ IMAGE_ADVICE = (
 
 
 class Model(classifier.Model):
+    """A classifier that was trained elsewhere, built from the user's class and weights file."""
+
     def __init__(self, run: RunSettings, data: Splits | None, facts: Facts | None = None) -> None:
         self._is_new = not facts
         """A stored run has its weights, its channels and its order of classes already."""
         super().__init__(run, data, facts)
 
     def build(self, data: Splits | None) -> nn.Module:
-        """A new run takes the first shape of the samples that the network and its weights fit."""
+        """Build the network. A new run loads the weights, at the first input shape that fits."""
         if not (data and self._is_new):
             return _network(self.run, self.facts)[0]
         model, refusals = self.run.model, []
@@ -58,6 +60,7 @@ class Model(classifier.Model):
         raise next((each for each in refusals if not isinstance(each, MisfitError)), refusals[0])
 
     def matched(self, data: Splits) -> Splits:
+        """Give the data the network's channels, and number a file's classes as its outputs."""
         data = in_channels(data, self.facts["shape"][0])
         if data.layout and self._is_new:
             outputs = max((*output_shape("model.net", self.nets, data.shape), 2))
@@ -68,9 +71,11 @@ class Model(classifier.Model):
         return data
 
     def algorithm(self, data: Splits) -> Algorithm:
+        """An algorithm that takes no steps."""
         return Algorithm(self.nets, self.run, samples=0)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        """Measure the errors and each kind of bound, and record why any kind does not apply."""
         nets, run = self.nets, self.run
         _move_plain_tensors(nets)
         metrics, warnings, stream = measure_errors(nets, data, run, with_gaps=False)
@@ -102,7 +107,7 @@ class Model(classifier.Model):
         return {**metrics, "bounds_refused": refusals}, guessed + warnings
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
-        """The report has all that there is to show."""
+        """Draw nothing: the report has all that there is to show."""
 
 
 class MisfitError(InputError):
@@ -110,7 +115,7 @@ class MisfitError(InputError):
 
 
 def _network(run: RunSettings, facts: Facts) -> tuple[nn.Module, nn.Module]:
-    """The whole function of the samples, and the user's network within it."""
+    """Build the user's network, and return it both with and without its input steps before it."""
     model, shape, classes = run.model, tuple(facts["shape"]), facts["classes"]
     taken = tuple(model.input_shape or shape)
     offered: dict[str, Any] = {"in_shape": taken, "out_shape": (classes,)}
@@ -127,7 +132,7 @@ def _network(run: RunSettings, facts: Facts) -> tuple[nn.Module, nn.Module]:
 
 
 def _move_plain_tensors(network: nn.Module) -> None:
-    """`Module.to` passes over tensors that are plain attributes. Put them beside the weights."""
+    """Move a network's plain tensor attributes to its weights' device, as `to` does not."""
     device = next(network.parameters(), torch.empty(0)).device
     for attributes in map(vars, network.modules()):
         attributes |= {k: v.to(device) for k, v in attributes.items() if isinstance(v, Tensor)}

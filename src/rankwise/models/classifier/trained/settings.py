@@ -18,6 +18,8 @@ from rankwise.settings.run import RunSettings
 
 
 def _numbers(accepts: Any, wanted: str) -> Rule:
+    """The rule for a key that takes one number that it `accepts`, or one for each channel."""
+
     def check(value: Any) -> bool:
         values = value if isinstance(value, list) else [value]
         return all(type(each) in (int, float) and accepts(each) for each in values)
@@ -27,11 +29,15 @@ def _numbers(accepts: Any, wanted: str) -> Rule:
 
 @dataclass
 class TrainedEvaluation(CnnEvaluation):
+    """The `evaluation.*` keys of a network from elsewhere, for both kinds of bound."""
+
     theta: float = setting(0.05, "θ: Theorem 3.2.2 holds with probability 1 − θ.", PROBABILITY)
 
 
 @dataclass
 class Settings(AnyClassifier):
+    """The `model.*` keys that name a network's weights, and say how it takes its inputs."""
+
     EVALUATION: ClassVar = TrainedEvaluation
     STACKS: ClassVar = False
     SIZED: ClassVar = False
@@ -44,10 +50,12 @@ class Settings(AnyClassifier):
     input_shape: list[int] | None = setting(None, "Reshape each sample to this first.", SIZES)
 
     def unused(self) -> tuple[str, ...]:
+        """All keys of training are ignored."""
         training = ("steps", "epochs", "batch_size", "init_from", "attack.fraction")
         return (*super().unused(), *training, "loss", "optimizer", "scheduler", "callbacks")
 
     def complete(self, run: RunSettings) -> None:
+        """Require a network and its weights, and take a single file as the test set."""
         if not self.weights or not self.net.get("_target_"):
             raise InputError(
                 "Name a run, or a network and its weights, as in "

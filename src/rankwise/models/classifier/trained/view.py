@@ -9,11 +9,13 @@ from rankwise.report.runs import Answer, RunRow, SweepFolder, View
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    """The report's main table of errors under attack, with the reasons why bounds do not apply."""
     refusals = dict.fromkeys(line for run in runs for line in refusal_lines(run.metrics))
     return Answer(list(refusals), robustness.table(runs, keys))
 
 
 def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
+    """The closing lines of a sweep: the reasons why bounds do not apply."""
     return [line.strip() for line in answer(runs, keys).lines]
 
 

@@ -57,7 +57,7 @@ class WeightsFile:
         network.load_state_dict(found, strict=False)
 
     def _candidate_sets(self, network: nn.Module) -> dict[str, Weights]:
-        """The sets that hold all of the network's parameters, or else the nearest to that.
+        """The file's sets of weights that hold all the network's parameters, or the nearest.
 
         Each is listed by its place in the file, and has its tensors under the network's names.
         """
@@ -95,6 +95,7 @@ class WeightsFile:
         return {place.rstrip(".") or ".": sets[place] for place in whole}
 
     def _choose(self, sets: dict[str, Weights], key: str | None) -> str:
+        """The name of the set that `key` picks. With no key, all sets must be equal."""
         listing = ", ".join(f"`{label}`" for label in sets)
         if key is None:
             first, *others = sets
@@ -141,10 +142,12 @@ def _prefix_in_file(name: str, ending: str, ignored: Collection[str]) -> str:
 
 
 def _equal(a: Weights, b: Weights) -> bool:
+    """Whether two sets of weights have the same names and the same values."""
     return a.keys() == b.keys() and all(a[name].equal(b[name]) for name in a)
 
 
 def _read(path: Path) -> Weights:
+    """Read every tensor in a weights file, by its dotted name. Pickled objects are refused."""
     if not path.is_file():
         raise InputError(f"There is no weights file {path}. Check the path.")
     try:

@@ -5,4 +5,6 @@ from rankwise.models.generative.model import GenerativeModel
 
 
 class Model(GenerativeModel):
+    """iWGAN: LWGAN's training, with the fixed prior N(0, I)."""
+
     ALGORITHM = Lwgan

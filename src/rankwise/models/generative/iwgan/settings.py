@@ -10,6 +10,8 @@ from rankwise.settings.run import RunSettings
 
 @dataclass
 class Settings(WithCritic, WithWarmUp, OnRawData):
+    """The `model.*` keys of iWGAN, which LWGAN has too."""
+
     inner_steps: int = setting(1, "T: critic updates, then as many of G, Q and A.", at_least(1))
     mmd_bandwidth: float | None = setting(None, "Of J₂'s Gaussian kernel; null is 1.", POSITIVE)
     penalty_anchor: str = setting(
@@ -21,6 +23,7 @@ class Settings(WithCritic, WithWarmUp, OnRawData):
     stop_gap: float | None = setting(None, "ε₂, its bound on the duality gap.", at_least(0))
 
     def complete(self, run: RunSettings) -> None:
+        """Refuse half a stopping rule, and a stopping rule under a falling learning rate."""
         super().complete(run)
         if (self.stop_risk is None) != (self.stop_gap is None):
             raise InputError(

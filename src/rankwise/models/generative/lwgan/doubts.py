@@ -14,7 +14,7 @@ LEEWAY = 2
 
 
 def rank_warnings(metrics: Mapping[str, Any], features: int) -> list[str]:
-    """One warning for each check that a run's final metrics fail."""
+    """Warn of each reason not to trust LWGAN's rank: its spectrum, λ₃, its size or its fit."""
     eigenvalues = metrics["eigenvalues"]
     reading = read_rank(eigenvalues)
     warnings = []
@@ -51,7 +51,10 @@ def rank_warnings(metrics: Mapping[str, Any], features: int) -> list[str]:
 
 
 def rank_metrics(eigenvalues: list[float], errors: list[float], lambda3: float) -> dict[str, Any]:
-    """`errors` are the warm-up's at each rank, or zeros if it did not compare them."""
+    """The metrics of LWGAN's rank: its value, its plausible range, and the eigenvalues.
+
+    `errors` are the warm-up's at each rank, or zeros if it did not compare them.
+    """
     reading = read_rank(eigenvalues)
     ranks = [reading.low, reading.high]
     if any(errors):

@@ -1,4 +1,14 @@
-"""Algorithm 1, and iWGAN, which is the same with A fixed. Each departure is a setting."""
+"""Algorithm 1, and iWGAN, which is the same with A fixed. Each departure is a setting.
+
+Gradients cannot compare two ranks: dropping a coordinate costs more at once than it saves later,
+when the networks have adapted. So the warm-up compares them, with no critic and at a third of the
+cost of a step. Its autoencoding learns the error at every rank, and A then starts as diag(1, …, 1,
+0, …, 0) at the rank whose error plus λ₃ × rank is least. The final rank is read from A after
+Equation 5.8 has trained everything, and in practice it is the chosen one.
+
+Images choose after `model.search_share` of the autoencoding. They spend the rest at that rank, with
+`model.code_noise` on the codes, so that G is smooth between them.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -36,9 +46,12 @@ RANKED_SAMPLES = 500
 
 
 class Lwgan(GenerativeAlgorithm):
+    """Algorithm 1: the critic's updates, and then those of G, Q and A together."""
+
     shown = ("rank", "loss")
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
+        """The optimisers of the critic, of G, Q and A together, and of the warm-up."""
         s, groups = self.settings, [(self.autoencoder_parameters(), self.settings.lr)]
         if isinstance(self.nets, LwganNets):
             groups.append(([self.nets.prior], s.prior_lr))
@@ -49,11 +62,13 @@ class Lwgan(GenerativeAlgorithm):
         ]
 
     def start(self, device: torch.device) -> None:
+        """Start on the device, and recall whether a resumed run already projects its codes."""
         super().start(device)
         self.project_after = getattr(self.settings, "project_after", None)
         self.projecting = self.project_after is not None and bool(self.nets.projecting)
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """One iteration of Algorithm 1: `inner_steps` updates of f, then of G, Q and A."""
         s, decay = self.settings, self.decay(step)
         if self.project_after is not None and step > self.project_after * self.steps:
             self.projecting = True
@@ -71,7 +86,10 @@ class Lwgan(GenerativeAlgorithm):
             svd = self._lazy_svd()  # A has changed
 
     def _lazy_svd(self) -> Callable[[], Tensors]:
-        """Gives A's `Factors`, computed at the first call. On a CPU the objective takes its own."""
+        """A function that gives A's `Factors`, and computes them at its first call.
+
+        On a CPU it gives nothing, and the objective takes its own SVD.
+        """
         nets = self.nets
         if not isinstance(nets, LwganNets) or self.device.type == "cpu":
             return dict
@@ -79,15 +97,17 @@ class Lwgan(GenerativeAlgorithm):
 
     @property
     def rank_chosen_at(self) -> int:
-        """The first step after those of the warm-up that compare ranks."""
+        """The step at which the warm-up chooses the rank, after those that compare ranks."""
         share = getattr(self.settings, "search_share", None) or 1
         return 1 - math.floor((1 - share) * self.autoencoder_steps)
 
     @property
     def last_step_without_lambdas(self) -> int:
+        """The last step that no λ affects: the one before λ₃ chooses the rank."""
         return self.rank_chosen_at - 1
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """The updates of one step. At `rank_chosen_at`, A is first set to the chosen rank."""
         if (
             step == self.rank_chosen_at
             and self.autoencoder_steps
@@ -97,6 +117,7 @@ class Lwgan(GenerativeAlgorithm):
         return super().updates(step, stream)
 
     def shown_coordinates(self, step: int, stream: torch.Generator) -> Tensor:
+        """The coordinates that G sees in the warm-up: of random ranks, then the chosen one."""
         if not isinstance(self.nets, LwganNets):
             return super().shown_coordinates(step, stream)
         if step < self.rank_chosen_at:
@@ -105,7 +126,7 @@ class Lwgan(GenerativeAlgorithm):
 
     @torch.no_grad()
     def _start_at_cheapest_rank(self, nets: LwganNets) -> None:
-        """Gradients cannot compare two ranks, so from A = I the one they end at is partly luck."""
+        """Measure the error at each rank, and set A to the one with least error + λ₃ × rank."""
         stream = torch_stream(self.run.seed, "rank")
         errors = []
         with evaluating(nets), no_autocast(nets.prior):
@@ -117,6 +138,7 @@ class Lwgan(GenerativeAlgorithm):
         nets.prior.copy_(torch.diag(torch.arange(nets.latent_dim) < rank))
 
     def _players(self, nets: GenerativeNets, given: Tensors) -> objective.Players:
+        """Gather Q, G, f and A for the objective, with any SVD that the batch brings."""
         if isinstance(nets, LwganNets) and "polar" in given:
             A = prior_matrix(nets.prior, nets.fix_scale, given["top"])
             projector, polar = given["support"] if self.projecting else None, given["polar"]
@@ -127,6 +149,7 @@ class Lwgan(GenerativeAlgorithm):
         return objective.Players(nets.encoder, G, nets.critic, A, projector, polar)
 
     def _critic_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        """The loss that the critic f minimises on one batch."""
         s = self.settings
         with torch.no_grad():
             out = objective.forward(self._players(nets, given), given["x"], given["z0"])
@@ -136,6 +159,7 @@ class Lwgan(GenerativeAlgorithm):
         ).logged_as("critic_loss")
 
     def _generator_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        """The loss that G, Q and A minimise on one batch."""
         return objective.generator_loss(
             self._players(nets, given),
             given["x"],
@@ -147,12 +171,16 @@ class Lwgan(GenerativeAlgorithm):
         ).logged_as("loss")
 
     def _duality_gap(self, nets: GenerativeNets, given: Tensors) -> Tensors:
-        """§5.2's estimate: how far R̂ fell, on the same batch, over the update."""
+        """§5.2's duality gap: how far R̂ fell, on the same batch, over one update of G, Q and A."""
         after = objective.risk(self._players(nets, given), given["x"], given["z0"])
         return {"duality_gap": given["reconstruction"] + given["critic_gap"] - after}
 
     def summarise(self, means: Row) -> Row:
-        """Line 2: stop when both R̂ and the duality gap are within their tolerances."""
+        """Add R̂ and the rank to a logged row, and apply the stopping rule of line 2.
+
+        Training stops when the means since the last row have |R̂| within `model.stop_risk` and the
+        duality gap's size within `model.stop_gap`.
+        """
         s = self.settings
         risk = means["reconstruction"] + means["critic_gap"]
         if s.stop_risk is not None and s.stop_gap is not None:
@@ -163,13 +191,17 @@ class Lwgan(GenerativeAlgorithm):
 
 
 class Model(GenerativeModel):
+    """LWGAN, whose learned prior's rank is its estimate of the dimension."""
+
     ALGORITHM = Lwgan
 
     def build(self, data: Splits | None) -> LwganNets:
+        """Build Q, G and f, and the prior's matrix A."""
         fix_scale = self.run.model.fix_scale
         return LwganNets(*self.parts(data), fix_scale=fix_scale)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
+        """Measure the rank, the fit and the scores that choose λ₃, and warn of a doubtful rank."""
         from rankwise.models.generative.lwgan.doubts import rank_metrics, rank_warnings
         from rankwise.models.generative.measure import autoencoder_metrics, selection_metrics
 

@@ -20,6 +20,8 @@ Weight = float | Tensor
 
 
 class Players(NamedTuple):
+    """The encoder Q, the generator G, the critic f and the prior's matrix A."""
+
     Q: Network
     G: Network
     f: Network
@@ -31,6 +33,8 @@ class Players(NamedTuple):
 
 
 class Forward(NamedTuple):
+    """What one pass through Q and G gives for a batch."""
+
     codes: Tensor  # Q(x)
     latents: Tensor  # Az₀
     reconstructed: Tensor  # G(Q(x))
@@ -38,6 +42,7 @@ class Forward(NamedTuple):
 
 
 def forward(players: Players, x: Tensor, z0: Tensor) -> Forward:
+    """Encode `x`, map the noise `z0` through A, and decode both in one call of G."""
     codes = widen(players.Q(x))
     with no_autocast(x):
         both = torch.cat([codes, z0 @ players.A.T])

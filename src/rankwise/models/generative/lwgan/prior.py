@@ -24,7 +24,7 @@ class Factors(NamedTuple):
 
 
 def factorise(entries: Tensor) -> Factors:
-    """The factors of the lower triangle of `entries`, on its device, from one SVD on the CPU.
+    """The `Factors` of the lower triangle of `entries`, on its device, from one SVD on the CPU.
 
     A GPU is slower at so small an SVD, and no CUDA graph can hold one.
     """
@@ -56,11 +56,15 @@ def support_projector(A: Tensor) -> Tensor:
 
 
 def _finite_svd(A: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The SVD would raise for a matrix that has diverged; the loss's own check names the term."""
+    """The SVD of A, with 0 in place of each entry that is not finite.
+
+    The SVD would raise for a matrix that has diverged; the loss's own check names the term.
+    """
     return torch.linalg.svd(A.nan_to_num(0, 0, 0))
 
 
 def _projector(U: Tensor, S: Tensor) -> Tensor:
+    """The projector on the columns of U whose singular values S count towards the rank."""
     kept = U * (S.square() >= CUTOFF * S[0].square())
     return kept @ kept.T
 
@@ -82,7 +86,9 @@ class LwganNets(GenerativeNets):
 
     @property
     def A(self) -> Tensor:
+        """The prior's (d, d) matrix A: lower triangular, and of norm 1 under `fix_scale`."""
         return prior_matrix(self.prior, self.fix_scale)
 
     def rank(self) -> int:
+        """The number of eigenvalues of AAᵀ above the cutoff."""
         return read_rank(singular_values(self.A.detach()).square().tolist()).rank

@@ -1,7 +1,17 @@
 """Choosing λ₃ on validation data, after §5.4.1.
 
-The least error alone would choose λ₃ = 0, since a higher rank never reconstructs worse. So every
-λ₃ that fits about as well as the best is a candidate, and the lowest rank among them wins.
+The least error alone would choose λ₃ = 0, since a higher rank never reconstructs worse. So every λ₃
+that fits about as well as the best is a candidate, and the lowest rank among them wins, and then
+the lowest error. The fit is the median over seeds of three scores in `metrics["validation"]`:
+
+- `relative_error`: the reconstruction error over the data's spread, its mean distance to its
+  centre. Its tolerance treats a direction that explains under 5% of the spread as noise.
+- `mmd_data`: the MMD from real to generated data.
+- `mmd_latent`: the MMD between codes and prior, in the coordinates where the prior is N(0, I) and
+  with a bandwidth of √rank, so that it compares across scales of A.
+
+In that order, each rejects the λ₃ that are worse than the best remaining one by more than its
+tolerance.
 """
 
 from collections import Counter
@@ -24,6 +34,8 @@ NAMES = {"relative_error": "reconstruction", "mmd_data": "data MMD", "mmd_latent
 
 @dataclass(frozen=True)
 class Selection:
+    """The chosen λ₃, the dimension that most of its seeds found, and how many of them agree."""
+
     lambda3: float
     dimension: int
     agreeing: int
@@ -38,7 +50,10 @@ class Selection:
 
 
 def select_lambda3(runs: Sequence[RunRow]) -> Selection:
-    """`runs` are finished, and differ only in λ₃ and seed."""
+    """Choose the λ₃ with the lowest rank among those that fit about as well as the best.
+
+    `runs` are finished, and differ only in λ₃ and seed.
+    """
     by_value = {group[0].settings[KEY]: group for group in grouped(runs, [KEY])}
 
     def score(value: float, criterion: str) -> float:
@@ -62,13 +77,14 @@ def select_lambda3(runs: Sequence[RunRow]) -> Selection:
 
 
 def selections(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Selection]:
-    """One for each combination of the other swept `keys` at which λ₃ has several values."""
+    """Choose λ₃ for each combination of the other swept `keys` at which it has several values."""
     scored = [run for run in runs if run.status == "finished" and "validation" in run.metrics]
     groups = grouped(scored, [key for key in keys if key != KEY])
     return [select_lambda3(group) for group in groups if len(grouped(group, [KEY])) > 1]
 
 
 def selection_lines(selection: Selection, keys: Sequence[str]) -> list[str]:
+    """The printed lines that give the chosen λ₃, its dimension, and the rejected values."""
     where = " ".join(f"{key}={spelled(value)}" for key, value in selection.others(keys).items())
     lines = [
         f"Selected λ3 = {selection.lambda3:g}{f' for {where}' if where else ''}: dimension "
@@ -81,12 +97,12 @@ def selection_lines(selection: Selection, keys: Sequence[str]) -> list[str]:
 
 
 def selected_runs(runs: Sequence[RunRow], keys: Sequence[str]) -> Sequence[RunRow]:
-    """As in §5.4.1, claims are judged at the selected λ₃, if it was swept."""
+    """The runs at the chosen λ₃, or all if it was not swept. §5.4.1 judges claims on these."""
     return [run for selection in selections(runs, keys) for run in selection.runs] or runs
 
 
 def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
-    """Write `selection.json`, and return what it says."""
+    """Choose λ₃ at the end of a sweep, write `selection.json`, and return the lines to print."""
     lines = []
     if chosen := selections(runs, keys):
         content = [_selection_json(selection, keys) for selection in chosen]
@@ -100,6 +116,7 @@ def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) ->
 
 
 def _selection_json(selection: Selection, keys: Sequence[str]) -> dict[str, Any]:
+    """One choice of λ₃, as an entry of `selection.json`."""
     return {
         "settings": selection.others(keys),
         "lambda3": selection.lambda3,

@@ -13,6 +13,8 @@ from rankwise.settings.fields import (
 
 @dataclass
 class Settings(iwgan.Settings):
+    """The `model.*` keys of LWGAN."""
+
     lambda3: float = setting(0.1, "Weight of the nuclear norm J₃.", at_least(0))
     prior_lr: float = setting(3e-3, "The learning rate for A.", POSITIVE)
     fix_scale: bool = setting(True, "Use A / ‖A‖₂ in place of A.")

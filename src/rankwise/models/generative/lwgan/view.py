@@ -25,6 +25,7 @@ SMALLEST_SHOWN = 1e-10
 
 
 def lines(metrics: Metrics) -> list[str]:
+    """The closing lines of an LWGAN run: its dimension, its eigenvalues and its fit."""
     rank, eigenvalues = metrics["latent_rank"], metrics["eigenvalues"]
     low, high = metrics["dimension_range"]
     dropped = f"dropped {abridged(eigenvalues[rank:])}" if eigenvalues[rank:] else "none dropped"
@@ -37,6 +38,7 @@ def lines(metrics: Metrics) -> list[str]:
 
 
 def finding(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    """The report's headlines for LWGAN runs: the dimension, at the chosen λ₃ if that was swept."""
     chosen = selections(runs, keys)
     found = [line for each in chosen for line in selection_lines(each, keys)]
     others = [key for key in keys if key != KEY]
@@ -53,6 +55,7 @@ def finding(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
 
 
 def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    """The report's plots behind the dimension: the spectra, and the metrics against λ₃."""
     if KEY not in keys:
         return [_spectra(runs, keys, "")]
     others = [key for key in keys if key != KEY]
@@ -62,6 +65,7 @@ def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 
 def _spectra(runs: Sequence[RunRow], keys: Sequence[str], where: str) -> Plot:
+    """Plot the eigenvalues of AAᵀ over the largest, for each setting, with the cutoff."""
     traces, longest = [], 1
     for number, seeds in enumerate(grouped(runs, keys)):
         spectra = np.array([run.metrics["eigenvalues"] for run in seeds])
@@ -80,6 +84,8 @@ def _spectra(runs: Sequence[RunRow], keys: Sequence[str], where: str) -> Plot:
 
 
 def _against_lambda3(runs: Sequence[RunRow], keys: Sequence[str], metric: str) -> Plot:
+    """Plot one metric against λ₃, with its interval over the seeds."""
+
     def position(run: RunRow) -> str:
         return spelled(run.settings[KEY])
 

@@ -1,5 +1,10 @@
 """From trained networks to samples: a fitted prior before G, and the data's own form after it.
 
+Training pushes the codes of real data towards the normal prior, but never quite there, and a code
+from the gaps decodes to a sample that is neither one thing nor another. So `model.prior=fitted`
+draws codes from a mixture of Gaussians that is fitted to the training codes, within the model's
+rank. Each class gets a mixture of its own.
+
 All of it is fitted once, when training ends, and stored in the checkpoint as `facts["fitted"]`.
 """
 
@@ -20,7 +25,10 @@ if TYPE_CHECKING:
 
 
 class Sampler(LatentModel):
-    """`model`, with what was `fitted` for it. Encoding and decoding stay the networks' own."""
+    """A trained model that draws samples with the prior and the forms that were `fitted` for it.
+
+    Encoding and decoding stay the networks' own.
+    """
 
     def __init__(self, model: LatentModel, fitted: dict[str, Any], layout: "Layout | None") -> None:
         self.model, self.fitted, self.layout = model, fitted, layout
@@ -31,15 +39,19 @@ class Sampler(LatentModel):
         self.classes: dict[str, Any] = fitted.get("classes", {}) if at_its_rank else {}
 
     def encode(self, x: Tensor) -> Tensor:
+        """Map samples to their coordinates, as the wrapped model does."""
         return self.model.encode(x)
 
     def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
+        """Map coordinates to samples as the wrapped model does, with no fitted form."""
         return self.model.decode(coordinates, stream)
 
     def latents(self, coordinates: Tensor) -> Tensor:
+        """Map coordinates to the networks' own latent codes, as the wrapped model does."""
         return self.model.latents(coordinates)
 
     def sample(self, n: int, stream: torch.Generator, label: str | None = None) -> Tensor:
+        """Draw `n` samples in the networks' prepared units, of the class `label` if given."""
         if self.layout and "limits" in self.fitted:
             rows = self.rows(n, stream, label)
             features = np.column_stack([rows[name] for name in self.layout.names])
@@ -48,7 +60,7 @@ class Sampler(LatentModel):
         return apply_tones(x, self.fitted["tones"]) if "tones" in self.fitted else x
 
     def rows(self, n: int, stream: torch.Generator, label: str | None = None) -> Columns:
-        """A table's samples, in the user's units."""
+        """Draw `n` rows of a table, as columns by name and in the user's units."""
         assert self.layout is not None
         guides, labels = self.guides(n, stream, label)
         if columns := self.fitted.get("columns"):
@@ -60,7 +72,7 @@ class Sampler(LatentModel):
     def guides(
         self, n: int, stream: torch.Generator, label: str | None = None
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """G's own rows, and the classes that they were drawn for."""
+        """Draw G's raw rows in the user's units, which guide the columns, and any classes drawn."""
         assert self.layout is not None
         codes, labels = self.codes(n, stream, label)
         return self.layout.restore(self.decode(codes, stream)).astype(np.float64), labels
@@ -68,7 +80,10 @@ class Sampler(LatentModel):
     def codes(
         self, n: int, stream: torch.Generator, label: str | None = None
     ) -> tuple[Tensor, np.ndarray | None]:
-        """Where the label is generated too, each sample's class is drawn before its code."""
+        """Draw (n, rank) coordinates from the prior, and each one's class if classes are drawn.
+
+        Where the label is generated too, each sample's class is drawn before its code.
+        """
         if label is None and not (self.prior and self.classes and self.fitted.get("label")):
             return (self.prior or self.model).draw(n, stream), None
         names = list(self.classes) if label is None else [self._class_name(label)]
@@ -81,6 +96,7 @@ class Sampler(LatentModel):
         return codes, np.array(names, object)[chosen.numpy()]
 
     def _class_name(self, label: str) -> str:
+        """The stored name of the class `label`. One that the run cannot draw is refused."""
         from rankwise.data.files.phrases import listing
         from rankwise.data.files.preparing.roles import spelled_label
 
@@ -91,6 +107,7 @@ class Sampler(LatentModel):
         return name
 
     def _why_no_classes(self) -> str:
+        """The end of a sentence that says why this run cannot draw a single class."""
         if not self.has_encoder:
             return "its model has no encoder."
         if self.fitted.get("classes"):
@@ -101,4 +118,5 @@ class Sampler(LatentModel):
 
 
 def numpy_rng(stream: torch.Generator) -> np.random.Generator:
+    """A NumPy generator that is seeded by the next draw from a torch one."""
     return np.random.default_rng(int(torch.randint(2**62, (), generator=stream)))

@@ -1,8 +1,9 @@
 """A whole table, drawn one column after another.
 
 G's output lies exactly on a manifold, knows only the numeric columns, and ignores their limits. So
-it serves as a guide: each column is drawn given the guide and the columns before it, in the way
-that the real rows follow from their own reconstructions.
+it serves as a guide: each column is drawn given the guide and the columns before it, the label
+first, in the way that the real rows follow from their own reconstructions. So rows that lie on a
+manifold stay on it, and noisy ones get their noise back. `forms.py` draws one column.
 """
 
 from typing import Any
@@ -36,7 +37,10 @@ def fit_columns(
     label: str | None,
     rng: np.random.Generator,
 ) -> dict[str, Any]:
-    """`guides` are generated rows, of the classes `labels`. The column `label` is drawn first."""
+    """Fit how each real column follows from the rows' reconstructions and the earlier columns.
+
+    `guides` are generated rows, of the classes `labels`. The column `label` is drawn first.
+    """
     features = list(real)[: guides.shape[1]]
     described = {name: describe_column(values) for name, values in real.items()}
     known, trial = (_Predictors(described, features, rows) for rows in (reconstructed, guides))
@@ -56,6 +60,7 @@ def fit_columns(
 def draw_columns(
     stored: dict[str, Any], guides: np.ndarray, labels: np.ndarray | None, rng: np.random.Generator
 ) -> Columns:
+    """Draw a table's columns for these `guides`, by the forms that `fit_columns` stored."""
     fitted = tree_map_only(torch.Tensor, torch.Tensor.numpy, stored["forms"])
     parts: dict[str, list[np.ndarray]] = {name: [] for name in fitted}
     for start in range(0, len(guides), BLOCK_ROWS):
@@ -68,7 +73,7 @@ def draw_columns(
 
 
 def with_integer_columns(stored: dict[str, Any] | None, rows: Columns) -> Columns:
-    """With integers for the columns that held only whole numbers."""
+    """Convert to integers the generated columns whose real values were all whole numbers."""
     whole = (
         [k for k, form in stored["forms"].items() if form.get("decimals") == 0] if stored else []
     )
@@ -76,7 +81,7 @@ def with_integer_columns(stored: dict[str, Any] | None, rows: Columns) -> Column
 
 
 class _Predictors:
-    """The guides and then the columns so far, side by side as numbers."""
+    """The matrix that the next column is predicted from: the guides, then the columns so far."""
 
     def __init__(self, described: dict[str, Form], features: list[str], guides: np.ndarray) -> None:
         widths = [numbers_per_value(form) for form in described.values()]
@@ -85,12 +90,13 @@ class _Predictors:
             self.add(described[name], values)
 
     def add(self, form: Form, values: np.ndarray) -> None:
+        """Append a column's values to the matrix, as numbers."""
         numbers = as_numbers(form, values)
         self.numbers[:, self.width : self.width + numbers.shape[1]] = numbers
         self.width += numbers.shape[1]
 
     def draw(self, form: Form, labels: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-        """The next column, or the levels that the class names `labels` stand for."""
+        """Draw the next column, and append it. Given `labels`, it holds those classes instead."""
         from rankwise.data.files.preparing.roles import spelled_label
 
         if labels is None:
@@ -104,6 +110,7 @@ class _Predictors:
 
 
 def _partners(known: np.ndarray, column: np.ndarray, most: int) -> np.ndarray:
+    """The indices of the `most` columns of `known` that are most correlated with `column`."""
     spreads = known.std(0)
     likeness = np.linalg.norm(known.T @ (column - column.mean(0)), axis=1) / (spreads + 1e-12)
     return np.sort(np.argsort(-likeness * (spreads > 0), kind="stable")[:most])

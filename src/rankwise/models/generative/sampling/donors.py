@@ -10,7 +10,10 @@ Tree = dict[str, np.ndarray]
 
 
 def fit_tree(x: np.ndarray, y: np.ndarray, categories: bool) -> tuple[Tree, np.ndarray]:
-    """The tree as plain arrays, and the order of the rows that `draw_donors` numbers."""
+    """Fit a decision tree from `x` to `y`, whose leaves group similar training rows.
+
+    Returns the tree as plain arrays, and the order of the training rows that `draw_donors` indexes.
+    """
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     kind: Any = DecisionTreeClassifier if categories else DecisionTreeRegressor
@@ -28,12 +31,13 @@ def fit_tree(x: np.ndarray, y: np.ndarray, categories: bool) -> tuple[Tree, np.n
 
 
 def draw_donors(tree: Tree, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each row of `x`, a random one of the training rows in its leaf."""
+    """For each row of `x`, draw the index of a random training row in the same leaf."""
     leaves = _leaves(tree, x)
     return rng.integers(tree["starts"][leaves], tree["starts"][leaves + 1])
 
 
 def _leaves(tree: Tree, x: np.ndarray) -> np.ndarray:
+    """The leaf of the tree that each row of `x` falls in."""
     nodes, x = np.zeros(len(x), np.int64), x.astype(np.float32)
     for _ in tree["feature"]:  # no path is longer than that
         if not len(rows := np.flatnonzero(tree["children"][nodes, 0] >= 0)):

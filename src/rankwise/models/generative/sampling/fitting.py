@@ -29,7 +29,7 @@ CODE_NOISES = (0.4, 0.2, 0.1, 0.05)
 
 
 def fit_sampler(sampler: Sampler, data: Splits, run: RunSettings) -> dict[str, Any]:
-    """`sampler` has nothing fitted yet."""
+    """Fit the priors, and a table's forms or images' tones, for a `sampler` that has none yet."""
     model, seed, records = run.model, run.seed, data.records
     fitted: dict[str, Any] = {}
     whole = bool(records and records.splits and len(records.splits[0]) > records.limits.shape[1])
@@ -49,7 +49,10 @@ def fit_sampler(sampler: Sampler, data: Splits, run: RunSettings) -> dict[str, A
 def _fit_priors(
     sampler: Sampler, data: Splits, for_all: bool, seed: int, generates_label: bool
 ) -> dict[str, Any]:
-    """A mixture for all codes, which sees no label, and one for each class."""
+    """Fit a Gaussian mixture to all training codes, and one to each class's codes.
+
+    The first sees no label, and is kept only if `for_all`.
+    """
     labels = training_classes(data)
     if not for_all and labels is None:
         return {}
@@ -68,7 +71,7 @@ def _fit_priors(
 
 
 def best_mixture(codes: Tensor, held_out: Tensor, stream: torch.Generator) -> Mixture:
-    """The one under which the `held_out` codes are likeliest."""
+    """Fit mixtures of 1 to 256 Gaussians to `codes`, and pick the likeliest for `held_out`."""
     n, rank = codes.shape
     most = max(min(n / CODES_PER_COMPONENT, MIXTURE_WORK / (n * rank**2)), 1)
     tried = (fit_mixture(codes, k, stream) for k in COMPONENTS if k <= most)
@@ -76,6 +79,7 @@ def best_mixture(codes: Tensor, held_out: Tensor, stream: torch.Generator) -> Mi
 
 
 def _encoded(sampler: Sampler, x: Any, most: int) -> Tensor:
+    """The coordinates of the first `most` samples of `x`, encoded a batch at a time."""
     n = min(most, len(x))
     starts = range(0, n, ENCODED_AT_ONCE)
     return torch.cat([sampler.encode(x[at : min(at + ENCODED_AT_ONCE, n)]) for at in starts])
@@ -84,9 +88,10 @@ def _encoded(sampler: Sampler, x: Any, most: int) -> Tensor:
 def _noisy_reconstructions(
     sampler: Sampler, x: Tensor, held_out: Tensor, stream: torch.Generator
 ) -> Tensor:
-    """Reconstructions of the training rows `x`, from codes with some noise.
+    """Reconstruct the training rows `x` from noisy codes, to imitate those of new rows.
 
-    Networks learn a small table by heart, so it is as much as leaves them no worse than new rows'.
+    Networks learn a small table by heart. The noise is the most that leaves the error no higher
+    than that of the `held_out` rows.
     """
 
     def error(rows: Tensor, reconstructed: Tensor) -> float:
@@ -102,6 +107,7 @@ def _noisy_reconstructions(
 def _fit_table_forms(
     sampler: Sampler, data: Splits, records: Records, stream: torch.Generator
 ) -> dict[str, Any]:
+    """Fit how a table's columns are drawn. A very wide table gets only their limits."""
     limits = {"limits": torch.from_numpy(records.limits)}
     if not records.splits:
         return limits

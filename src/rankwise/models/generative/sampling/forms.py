@@ -1,6 +1,9 @@
-"""One column of a generated table. `x` is what is known of each row so far, as numbers.
+"""How one column of a generated table is fitted and drawn.
 
-A form is a plain dict of arrays and lists, so that a checkpoint can hold it.
+A column's *form* is all that is stored for that: a plain dict of arrays and lists, so that a
+checkpoint can hold it. `x` holds what is known of each row so far, as numbers. A row's *donor* is a
+similar training row, which a decision tree finds. A category is the donor's. A number is a linear
+prediction plus the donor's error, as a *score*: on a scale that makes the column normal.
 """
 
 from collections import Counter
@@ -24,7 +27,7 @@ QUANTILES = np.linspace(0, 1, 65)
 
 
 def describe_column(values: np.ndarray) -> Form:
-    """The part of a form that follows from the column alone."""
+    """Start a column's form: a category's levels, or a number's scale and common values."""
     from scipy.special import ndtr, ndtri
 
     if values.dtype == object:
@@ -45,19 +48,19 @@ def describe_column(values: np.ndarray) -> Form:
 
 
 def numbers_per_value(form: Form) -> int:
-    """The k of `as_numbers`."""
+    """How many numbers `as_numbers` gives for each value of this column."""
     return min(len(form["levels"]), SHOWN_LEVELS) if "levels" in form else 1
 
 
 def as_numbers(form: Form, values: np.ndarray) -> np.ndarray:
-    """(n, k): a number's normal score, which undoes any skew, or a category's indicators."""
+    """Convert a column to (n, k) predictors: normal scores, or a category's indicators."""
     if "levels" in form:
         return _level_numbers(form, values)[:, None] == np.arange(numbers_per_value(form))
     return np.interp(values, form["knots"], form["scores"])[:, None]
 
 
 def fit_form(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
-    """A category is a donor's. A number is a linear prediction, plus a donor's error."""
+    """Add to a column's form how its `values` follow from `x`: donors, and a linear prediction."""
     from sklearn.linear_model import Ridge, RidgeCV
     from sklearn.model_selection import KFold, cross_val_predict
 
@@ -82,7 +85,7 @@ def fit_form(form: Form, x: np.ndarray, values: np.ndarray) -> Form:
 
 
 def calibrate_form(form: Form, x: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> Form:
-    """What gives draws for the generated rows `x` the distribution of the real `values`.
+    """Adjust a form, so that its draws for the generated rows `x` are distributed as `values`.
 
     A common value that is drawn too seldom takes the draws that are nearest to it. The others are
     shifted, by at most the column's own error, so rows that lie on a manifold stay on it.
@@ -107,6 +110,7 @@ def calibrate_form(form: Form, x: np.ndarray, values: np.ndarray, rng: np.random
 
 
 def draw_column(form: Form, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw the column's value for each row of `x`, with the real column's limits and decimals."""
     if "levels" in form:
         return np.array(form["levels"], object)[form["codes"][draw_donors(form["tree"], x, rng)]]
     scores, codes = _draw_scores(form, x, rng)
@@ -125,18 +129,24 @@ def draw_column(form: Form, x: np.ndarray, rng: np.random.Generator) -> np.ndarr
 def _draw_scores(
     form: Form, x: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Also which common value each donor holds, or −1."""
+    """Draw a numeric column's score for each row of `x`: a prediction plus a donor's error.
+
+    Also returns, for each row, the index in `form["common"]` of its donor's value, or −1 if that
+    value is not a common one.
+    """
     predicted = x @ form["weights"][:-1] + form["weights"][-1]
     donors = draw_donors(form["tree"], np.column_stack([predicted, x]), rng)
     return predicted + form["errors"][donors], form["codes"][donors]
 
 
 def _snap_to_common(form: Form, scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Give each row that has no common value the index of one within `reach` of its score."""
     for k, (centre,) in enumerate(as_numbers(form, form["common"])):
         codes = np.where((codes < 0) & (np.abs(scores - centre) < form["reach"][k]), k, codes)
     return codes
 
 
 def _level_numbers(form: Form, values: np.ndarray) -> np.ndarray:
+    """The position of each of a category's `values` among the form's levels."""
     numbers = {level: i for i, level in enumerate(form["levels"])}
     return np.array([numbers[value] for value in values])

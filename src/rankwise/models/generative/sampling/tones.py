@@ -12,7 +12,10 @@ KNOTS = 513
 
 
 def fit_tones(generated: Tensor, real: Tensor) -> Tensor:
-    """(channels, 2, knots): the quantiles of generated pixels, and what each becomes."""
+    """Fit each channel's tone curve, which gives generated pixels the real ones' histogram.
+
+    The result is (channels, 2, knots): the quantiles of generated pixels, and what each becomes.
+    """
     shares, curves = np.linspace(0, 1, KNOTS), []
     for ours, theirs in zip(generated.unbind(1), real.unbind(1), strict=True):
         levels = np.quantile(ours.numpy(), shares)
@@ -23,7 +26,7 @@ def fit_tones(generated: Tensor, real: Tensor) -> Tensor:
 
 
 def apply_tones(images: Tensor, curves: Tensor) -> Tensor:
-    """Changes the (n, channels, rows, columns) `images` in place."""
+    """Map the (n, channels, rows, columns) `images` through their tone curves, in place."""
     for channel, curve in zip(images.unbind(1), curves.numpy(), strict=True):
         channel.copy_(torch.from_numpy(np.interp(channel.numpy(), *curve)))
     return images

@@ -33,7 +33,10 @@ def wae_loss(
 
 
 class Wae(GenerativeAlgorithm):
+    """WAE's training: one update of Q and G in each step."""
+
     def optimizers(self) -> list[torch.optim.Optimizer]:
+        """The optimisers of Q and G together, and of the warm-up."""
         s = self.settings
         return [
             self.configured_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
@@ -41,9 +44,11 @@ class Wae(GenerativeAlgorithm):
         ]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """The step's one update of Q and G."""
         yield Update(0, self.batch(stream), self.lambdas, self._loss, self.decay(step))
 
     def _loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        """WAE's loss on one batch."""
         return wae_loss(
             nets.encoder,
             nets.G(given.get("eta")),
@@ -56,4 +61,6 @@ class Wae(GenerativeAlgorithm):
 
 
 class Model(GenerativeModel):
+    """WAE: an encoder and a generator, with no critic."""
+
     ALGORITHM, OFFERS = Wae, ("codes", "reconstructed")

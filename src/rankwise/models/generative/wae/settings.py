@@ -8,4 +8,6 @@ from rankwise.settings.fields import POSITIVE, setting
 
 @dataclass
 class Settings(WithWarmUp, OnRawData):
+    """The `model.*` keys of WAE."""
+
     mmd_bandwidth: float | None = setting(None, "Of J₂'s Gaussian kernel; null is 1.", POSITIVE)

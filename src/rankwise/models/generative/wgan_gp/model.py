@@ -39,21 +39,25 @@ def wgan_critic_loss(
 
 
 def wgan_generator_loss(G: Network, f: Network, x: Tensor, z: Tensor, extra: Penalties) -> Loss:
-    """−mean f(G(z))."""
+    """The generator's loss, −mean f(G(z)), plus any penalties of the user's."""
     generated = widen(G(z))
     return Loss(-widen(f(generated)).mean(), {}).plus(extra, x=x, latents=z, generated=generated)
 
 
 class Wgan(GenerativeAlgorithm):
+    """WGAN's training: the critic's updates, and then one of the generator."""
+
     shown = ("critic_gap",)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
+        """The optimisers of the critic, of the generator, and of the warm-up."""
         generator = self.configured_optimizer(
             [(self.autoencoder_parameters(), self.settings.lr)], self.settings.betas
         )
         return [self.critic_optimizer(), generator, *self.warm_up_optimizers()]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """`inner_steps` updates of the critic, with any weight clipping, then one of G."""
         s, decay = self.settings, self.decay(step)
         for _ in range(s.inner_steps):
             batch = self.batch(stream) | {"epsilon": self.uniform(stream)}
@@ -74,13 +78,17 @@ class Wgan(GenerativeAlgorithm):
 
     @torch.no_grad()
     def _critic_is_constant(self) -> bool:
-        """On a batch of real and generated samples, in fp32: half precision can tie by chance."""
+        """Whether the critic gives a batch of real and generated samples all one score.
+
+        It is checked in fp32, because half precision can tie by chance.
+        """
         nets, batch = self.nets, self.batch(torch_stream(self.run.seed, "collapse"))
         with evaluating(nets), no_autocast(batch["x"]):
             scores = nets.critic(torch.cat([batch["x"], nets.G(batch.get("eta"))(batch["z0"])]))
         return bool(scores.min() == scores.max())
 
     def _critic_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        """The loss that the critic minimises on one batch."""
         s = self.settings
         with torch.no_grad():
             generated = widen(nets.G(given.get("eta"))(given["z0"]))
@@ -90,10 +98,13 @@ class Wgan(GenerativeAlgorithm):
         ).logged_as("critic_loss")
 
     def _generator_loss(self, nets: GenerativeNets, given: Tensors) -> Loss:
+        """The loss that the generator minimises on one batch."""
         return wgan_generator_loss(
             nets.G(given.get("eta")), nets.critic, given["x"], given["z0"], self.penalties
         ).logged_as("loss")
 
 
 class Model(GenerativeModel):
+    """WGAN: a generator and a critic, with no encoder."""
+
     ALGORITHM, OFFERS = Wgan, ("generated",)
