@@ -13,11 +13,9 @@ from copy import deepcopy
 from dataclasses import asdict, replace
 
 import torch
-from hydra import compose, initialize_config_module
 from torch import Tensor, nn
 
-from rankwise.config.checks import checked_settings
-from rankwise.config.schema import register_schemas
+from rankwise.config.application import compose_settings
 from rankwise.data.splits import Split, Splits
 from rankwise.models import family_of
 from rankwise.settings.run import RunSettings
@@ -112,14 +110,12 @@ def main() -> None:
     torch.set_num_threads(torch.get_num_threads() if gpu else 1)
     images = Split(torch.randint(256, (2000, 3, 64, 64), dtype=torch.uint8))
     data = Splits(images, images, images)
-    register_schemas()
     for model in ("lwgan", "wgan_gp", "wae"):
         keys = ["data=celeba", f"model={model}", "model.unroll_steps=0", "logger=none"]
         keys += ["model.autoencoder_steps=0"] * (model != "wgan_gp")
         keys += ["model.project_after=0"] * (model == "lwgan")  # as in most of a run's steps
         keys += ["size=paper", "steps=210"] if gpu else ["steps=35"]
-        with initialize_config_module("rankwise.conf", version_base="1.3"):
-            s = checked_settings(compose("train", keys), keys, [])
+        s = compose_settings(keys)
         nets = family_of(asdict(s)).model(s, data).nets
         count = (s.steps - WARM_UP) * s.batch_size
         baseline = count / plain_loop(nets, images.x, s, device)

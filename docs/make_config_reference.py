@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rankwise.config.schema import SCHEMAS, shipped
+from rankwise.config.schema import DATA_SCHEMAS, shipped_choices
 from rankwise.models import FAMILIES
 from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import walk
@@ -44,7 +44,7 @@ def rows(settings: Any, prefix: str) -> dict[str, str]:
 
 def users(group: str) -> dict[str, list[str]]:
     """The choices of a group, by the name of the schema that each rests on."""
-    files, found = shipped(group), {}
+    files, found = shipped_choices(group), {}
     for name in files:
         base = name
         while base in files:
@@ -59,12 +59,11 @@ def sections() -> dict[str, dict[str, str]]:
         return ", ".join(f"`{group}={name}`" for name in users(group)[schema])
 
     found = {"Every run": rows(RunSettings(), "")}
-    for group, schemas in SCHEMAS.items():
-        found |= {title(group, name): rows(each(), f"{group}.") for name, each in schemas.items()}
+    found |= {title("data", name): rows(each(), "data.") for name, each in DATA_SCHEMAS.items()}
     for name, family in FAMILIES.items():
         keys = rows(family.settings(), "model.") | rows(family.settings.EVALUATION(), "evaluation.")
         found[title("model", name)] = keys
-    for name, keys in shipped("attack").items():
+    for name, keys in shipped_choices("attack").items():
         shared = {key: value for key, value in keys.items() if hasattr(AttackSettings, key)}
         described = rows(AttackSettings(**shared), "attack.")
         found[f"`attack={name}`"] = {f"attack.{key}": described[f"attack.{key}"] for key in shared}

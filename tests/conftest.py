@@ -1,6 +1,5 @@
 import gc
 import os
-import sys
 import tempfile
 import threading
 from dataclasses import dataclass
@@ -50,7 +49,6 @@ def cli(capsys, monkeypatch, tmp_path):
     from rankwise.cli.main import main
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", list(sys.argv))
 
     def run(*arguments, expect=0):
         capsys.readouterr()

@@ -103,11 +103,12 @@ def _fit(
     values: Any, labels: Any, changes: dict[str, Any], least_rank: int
 ) -> tuple[Result, Any, np.ndarray]:
     """The result, the run, and the dimension around each row."""
+    from rankwise.config.arrays import array_settings
     from rankwise.data.files.preparing.roles import any_classes
     from rankwise.data.files.reading import as_array, label_column
     from rankwise.data.tensors import from_array
     from rankwise.models.generative.nested.model import Model
-    from rankwise.runs.in_memory import array_settings, leaving_no_trace, train_in_memory
+    from rankwise.runs.in_memory import leaving_no_trace, train_in_memory
 
     settings = array_settings("nested", "lwgan_nested", changes)
     options = {key: value for key, value in asdict(settings.data).items() if key not in NOT_OPTIONS}

@@ -51,7 +51,7 @@ def settings_of(cli, monkeypatch):
         return seen[-1]
 
     seen = []
-    monkeypatch.setattr("rankwise.cli.train.train", stop)
+    monkeypatch.setattr("rankwise.sweep.command.train", stop)
     return run
 
 

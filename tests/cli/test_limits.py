@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwise import processes
-from rankwise.config.grid import count_values, grid_of
+from rankwise.config.grid import count_values, expand_grid
 from rankwise.config.schema import known_keys
-from rankwise.config.space import Space
+from rankwise.config.space import SearchSpace
 from rankwise.settings.limits import LIMITS
 
 SEARCH = "train -m hydra/sweeper=optuna optimized_metric=x model.lr=interval(0.1,1)"
@@ -69,12 +69,12 @@ def test_a_grid_is_the_one_that_hydra_lists(start, stop, step):
         start, stop = stop, start + (start == stop) * step
     typed = parsed("c=0", f"+a=range({start},{stop},{step})", "b='x y',[1,2]", "~d", "c=1")
     (expected,) = BasicSweeper.split_arguments(typed, max_batch_size=None)
-    assert grid_of(typed) == expected
+    assert expand_grid(typed) == expected
     assert 2 * count_values(typed[1]) == len(expected)
 
 
 def test_a_search_draws_from_a_range_too_long_to_list():
-    space = Space(
+    space = SearchSpace(
         parsed("steps=range(1000000000000,0,-5)", "model.lr=range(0,1,0.0000152587890625)")
     )
     assert list(space.extremes()) == [

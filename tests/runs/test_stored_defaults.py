@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
-from rankwise.config.schema import register_schemas
+from rankwise.config.source import generated_configs
 from rankwise.record.identity import differences
 from rankwise.runs.job import Job
 from support import ROOT, TINY, assert_same_run, overrides, result
@@ -34,12 +33,11 @@ def release(monkeypatch):
     """Changes WAE's recipe, as a later release might."""
 
     def change(defaults=NEW_DEFAULTS):
-        register_schemas()
-        stored = ConfigStore.instance().repo["recipe"]["wae_points_small.yaml"]
-        recipe = stored.node.copy()
+        path = "recipe/wae_points_small"
+        recipe = OmegaConf.create(generated_configs()[path]())
         for key, value in defaults.items():
             OmegaConf.update(recipe, key, value, force_add=True)
-        monkeypatch.setattr(stored, "node", recipe)
+        monkeypatch.setitem(generated_configs(), path, lambda: OmegaConf.to_container(recipe))
 
     return change
 

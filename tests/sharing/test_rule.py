@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankwise.config.schema import shipped
+from rankwise.config.schema import shipped_choices
 from rankwise.data.splits import Split, Splits
 from rankwise.models.generative.screening import near_copy_mask
 from rankwise.record.result import Result
@@ -20,7 +20,7 @@ from rankwise.sharing.text import shared_error, shared_notes, shared_warning
 
 
 def test_only_built_in_data_is_public():
-    results = {name: Result({"data": node}) for name, node in shipped("data").items()}
+    results = {name: Result({"data": node}) for name, node in shipped_choices("data").items()}
     own = {name for name, result in results.items() if withholds_records(result)}
     assert own == {"file", "image_file", "own", "own_images"}
     assert withholds_records(Result(results["celeba"].config, stand_in=True))

@@ -8,7 +8,7 @@ import optuna
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from rankwise.config.space import Space
+from rankwise.config.space import SearchSpace
 from rankwise.errors import RunFailed
 from rankwise.record.folder import RunFolder
 from rankwise.record.jobs import read_jobs
@@ -155,7 +155,7 @@ def test_sweep_syntax_becomes_ranges():
         "d=null,null",
         "e=range(0,1,.5)",
     ]
-    space = Space(OverridesParser.create().parse_overrides(texts))
+    space = SearchSpace(OverridesParser.create().parse_overrides(texts))
     assert space.described() == {
         "a": "2 to 8 in steps of 2",
         "b": "1 to 5 in steps of 1",

@@ -22,6 +22,11 @@ def run_parser(command: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
+def default_logger(keys: set[str]) -> str:
+    """Choose the logger for a command on the user's own data: W&B only if it sets a W&B key."""
+    return "wandb" if any(key.startswith("logger.") for key in keys) else "none"
+
+
 def count(text: str) -> int:
     return int(spelled_out(text))
 

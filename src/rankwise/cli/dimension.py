@@ -3,10 +3,10 @@
 import argparse
 import os
 
+from rankwise.cli.arguments import default_logger
 from rankwise.errors import InputError
 from rankwise.models import views
-from rankwise.record.folder import RunFolder, unique_name
-from rankwise.settings.fields import override_key
+from rankwise.record.folder import unique_name
 
 
 def main(arguments: list[str]) -> None:
@@ -30,40 +30,20 @@ def main(arguments: list[str]) -> None:
     options, flags = parser.parse_known_args(arguments)
     if flags:
         raise InputError(f"There is no option {flags[0]}. Write KEY=VALUE, as in out=runs/mine.")
-    from rankwise.cli import train
-    from rankwise.config.paths import named_path, with_paths_quoted
-    from rankwise.config.quoting import quoted
-    from rankwise.sweep.destinations import destinations
+    from rankwise.config.command import Command
+    from rankwise.sweep.command import run_command
 
-    typed = {override_key(text): text for text in options.overrides}
-    if fixed := sorted({"data", "data.path", "model"} & typed.keys()):
+    command = Command(options.overrides)
+    defaults = {"data": "file", "data.path": options.path, "model": "lwgan_nested"}
+    if fixed := sorted(defaults.keys() & command.keys):
         raise InputError(f"`rankwise dimension` sets {fixed[0]} itself. Use `rankwise train`.")
-    if not os.path.lexists(os.path.expanduser(options.path)) and "data.root" not in typed:  # noqa: PTH111
+    exists = os.path.lexists(os.path.expanduser(options.path))  # noqa: PTH111
+    if not exists and "data.root" not in command.keys:
         raise InputError(f"{options.path} does not exist. Check the path.")
-    uploads = any(key.startswith("logger.") for key in typed)
-    chosen = {
-        "data": "data=file",
-        "data.path": f"data.path={quoted(options.path)}",
-        "model": "model=lwgan_nested",
-        "logger": f"logger={'wandb' if uploads else 'none'}",
-        "out": f"out=runs/{unique_name()}",
-    } | typed
-    out = named_path(with_paths_quoted([chosen["out"]], multirun=False), "out")
-    with destinations() as folders:
-        train.main([*(_stored_latent_size(out) | chosen).values()])
+    defaults |= {"logger": default_logger(command.keys), "out": f"runs/{unique_name()}"}
+    folders = run_command(command.with_defaults(defaults))
 
     from rankwise.report.page.write import write_report
 
     for folder in folders:
         print(f"Report: {write_report(folder, views())[0]}")
-
-
-def _stored_latent_size(out: str | None) -> dict[str, str]:
-    """A stored run may have raised its latent size by itself, which its command does not show."""
-    if (
-        out
-        and (folder := RunFolder(out)).holds_run()
-        and (size := folder.read_result().config["model"].get("latent_dim"))
-    ):
-        return {"model.latent_dim": f"model.latent_dim={size}"}
-    return {}

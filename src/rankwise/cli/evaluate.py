@@ -1,16 +1,14 @@
 """`rankwise evaluate`."""
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
-from rankwise.cli.arguments import run_parser
-from rankwise.config.grid import grid_of
-from rankwise.config.overrides import explained, prepared
+from rankwise.cli.arguments import default_logger, run_parser
+from rankwise.config.grid import expand_grid
+from rankwise.config.messages import explaining_errors
+from rankwise.config.overrides import normalise_overrides, parse_overrides
 from rankwise.errors import InputError
 from rankwise.models import family_of, views
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.runs.evaluate import evaluate
 from rankwise.settings.fields import override_key
-from rankwise.sweep.destinations import destinations
 
 OWN_NETWORK = ("model", "model.net._target_", "model.weights")
 
@@ -24,7 +22,7 @@ def main(arguments: list[str]) -> None:
     # A run's folder may be called anything, even model=wae.
     keys = [text for text in arguments if "=" in text and not RunFolder(text).holds_run()]
     if any(override_key(text) in OWN_NETWORK for text in keys):
-        return _evaluate_own([text for text in arguments if text != "--trust-code"])
+        return _evaluate_own(arguments)
     parser.add_argument(
         "overrides",
         metavar="KEY=VALUE",
@@ -34,9 +32,9 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over KEY=A,B,...")
     options = parser.parse_intermixed_args(arguments)
-    overrides = prepared(options.overrides, options.multirun)
-    with explained(overrides):
-        jobs = grid_of(OverridesParser.create().parse_overrides(overrides))
+    overrides = normalise_overrides(options.overrides, options.multirun)
+    with explaining_errors(overrides):
+        jobs = expand_grid(parse_overrides(overrides))
         if len(jobs) > 1 and not options.multirun:
             raise InputError("A key has several values. Add -m to sweep over them.")
         evaluations = evaluate(RunFolder(options.run), jobs, options.trust_code)
@@ -52,20 +50,17 @@ def main(arguments: list[str]) -> None:
 
 
 def _evaluate_own(arguments: list[str]) -> None:
-    """Each setting is a run of `model=trained`, which takes no steps."""
-    from rankwise.cli import train
+    """Attack a network that was trained elsewhere, as a run of `model=trained` with no steps."""
+    from rankwise.cli.train import command_from, run_or_show, train_parser
 
-    typed = {override_key(text): text.partition("=")[2] for text in arguments}
-    if "data" not in typed and not {"data.path", "data.test_path"} & typed.keys():
+    options = train_parser().parse_intermixed_args(arguments)
+    command = command_from(options)
+    if not {"data", "data.path", "data.test_path"} & command.keys:
         raise InputError("Name the test data, as in data=mnist or data.test_path=test.csv.")
-    usual = {"model": "trained", "data": "file", "attack": "pgd", "logger": "none"}
-    usual |= {"logger": "wandb"} if any(key.startswith("logger.") for key in typed) else {}
-    usual["out"] = f"runs/{unique_name()}"
-    defaults = [f"{key}={value}" for key, value in usual.items() if key not in typed]
-    with destinations() as folders:
-        train.main([*defaults, *arguments])
-    for folder in folders:
-        _report(RunFolder(folder), announce=not {*train.MULTIRUN_FLAGS} & {*arguments})
+    defaults = {"model": "trained", "data": "file", "attack": "pgd"}
+    defaults |= {"logger": default_logger(command.keys), "out": f"runs/{unique_name()}"}
+    for folder in run_or_show(command.with_defaults(defaults), options):
+        _report(RunFolder(folder), announce=not command.multirun)
 
 
 def _print_robustness(folder: RunFolder) -> None:

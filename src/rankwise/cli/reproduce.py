@@ -1,17 +1,29 @@
 """`rankwise reproduce`."""
 
 import argparse
+from dataclasses import replace
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from rankwise.config.command import Command
 from rankwise.errors import InputError, RunFailed
 from rankwise.models import views
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.record.identity import flatten
 from rankwise.record.jobs import stored_configs
+from rankwise.report.panels import Table
+from rankwise.report.reproduction import compare, experiments
+from rankwise.report.runs import aligned, spelled
+from rankwise.settings.run import RunSettings
+from rankwise.sweep.command import run_command
+from rankwise.sweep.conclude import publish_report
+
+Grid = dict[str, list[Any]]
+"""The values that an experiment gives each key."""
 
 
-def _without_later_keys(grid: dict[str, list[Any]], folder: RunFolder) -> dict[str, list[Any]]:
+def _without_later_keys(grid: Grid, folder: RunFolder) -> Grid:
     """The grid, less each fixed `model.*` key that the folder's jobs were begun without."""
     models = [config["model"] for config in stored_configs(folder).values()]
     stored = [flatten(model, "model.") for model in models if model["name"] in grid["model"]]
@@ -34,15 +46,6 @@ def main(arguments: list[str]) -> None:
         help="change the grid, as in seed=0,1",
     )
     options = parser.parse_args(arguments)
-    from rankwise.cli import train
-    from rankwise.config.paths import named_path, with_paths_quoted
-    from rankwise.report.panels import Table
-    from rankwise.report.reproduction import compare, experiments
-    from rankwise.report.runs import aligned, spelled
-    from rankwise.sweep.conclude import report
-    from rankwise.sweep.destinations import destinations
-    from rankwise.sweep.series import in_series
-
     known = experiments()
     if options.name is None:
         rows = [[each.name, each.cost, each.title] for each in known.values()]
@@ -52,30 +55,42 @@ def main(arguments: list[str]) -> None:
         raise InputError(f"There is no experiment {options.name}. Choose from {', '.join(known)}.")
     experiment = known[options.name]
     grid = experiment.grid | (experiment.paper_grid if "size=paper" in options.overrides else {})
-    typed = {text.partition("=")[0]: text for text in options.overrides}
-    out = typed.get("out", f"out=runs/{experiment.name}_{unique_name()}")
-    if stored_in := named_path(with_paths_quoted([out], multirun=True), "out"):
-        grid = _without_later_keys(grid, RunFolder(stored_in))
-    sweeps: dict[tuple[str, ...], list[str]] = {}
-    for model in typed["model"].partition("=")[2].split(",") if "model" in typed else grid["model"]:
-        own = grid | experiment.by_model.get(model, {})
-        keys = {key: f"{key}={','.join(map(spelled, values))}" for key, values in own.items()}
-        keys |= {"out": out} | typed | {"model": "model"}
-        sweeps.setdefault(tuple(keys.values()), []).append(model)
-    changes = [text for text in options.overrides if not text.startswith("out=")]
+    typed = Command(options.overrides, multirun=True)
+    typed = typed.with_defaults({"out": f"runs/{experiment.name}_{unique_name()}"})
+    if typed.out:
+        grid = _without_later_keys(grid, RunFolder(typed.out))
+    commands = _sweep_commands(typed, grid, experiment.by_model)
+    trained: dict[Path, RunSettings] = {}  # their reports wait for the comparison
     failure = None
-    with in_series(["model"] * (len(sweeps) > 1)) as series, destinations() as folders:
-        for sweep, models in sweeps.items():
-            chosen = f"model={','.join(models)}"
-            try:
-                train.main(["-m", *(chosen if text == "model" else text for text in sweep)])
-            except RunFailed as error:  # the jobs that finished are still worth comparing
-                failure = error
-    for folder in [folder for folder in folders if RunFolder(folder).runs_inside()]:
+    for command in commands:
+        try:
+            run_command(command, ["model"] * (len(commands) > 1), report=trained.__setitem__)
+        except RunFailed as error:  # the jobs that finished are still worth comparing
+            failure = error
+    changes = [text for text in options.overrides if not text.startswith("out=")]
+    for folder, job in trained.items():
         tables = resolve_name(experiment.worked)() if experiment.worked else []
         worked = [Table(**table) for table in tables]
         print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)
-    for path, job in series.unreported.items():
-        report(path, job)
+        publish_report(folder, job)
     if failure:
         raise failure
+
+
+def _sweep_commands(typed: Command, grid: Grid, by_model: dict[str, Grid]) -> list[Command]:
+    """Make the sweeps of an experiment: one for each set of models that share a grid.
+
+    `by_model` changes the `grid` for some models, and the `typed` command changes both.
+    """
+    chosen = [text[6:].split(",") for text in typed.overrides if text.startswith("model=")]
+    others = replace(typed, overrides=[t for t in typed.overrides if not t.startswith("model=")])
+    models_by_grid: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for model in chosen[-1] if chosen else grid["model"]:
+        own = grid | by_model.get(model, {})
+        listed = {key: ",".join(map(spelled, values)) for key, values in own.items()}
+        listed |= dict.fromkeys(listed.keys() & {"model", *typed.keys}, "")  # these are replaced
+        models_by_grid.setdefault(tuple(listed.items()), []).append(model)
+    return [
+        others.with_defaults(dict(listed) | {"model": ",".join(models)})
+        for listed, models in models_by_grid.items()
+    ]

@@ -6,29 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.config.checks import config_folders
+from rankwise.config.overrides import parse_overrides
 from rankwise.record.identity import flatten
 from rankwise.settings.fields import override_key
 from rankwise.settings.trainer import RENAMED
 
 
-def swept_overrides(
-    params: Mapping[str, object], arguments: list[str], loader: ConfigLoader
-) -> list[Override]:
-    """`hydra.sweeper.params` and the command line, which wins."""
-    typed = set(map(override_key, arguments))
-    texts = [f"{key}={value}" for key, value in params.items() if override_key(key) not in typed]
-    return OverridesParser.create(loader).parse_overrides([*texts, *arguments])
-
-
 @dataclass
-class Composed:
+class ComposedConfig:
     """A job's config as Hydra composed it, and where its values came from."""
 
     config: DictConfig
@@ -45,10 +35,10 @@ class Composer:
         self.master, self.loader = master, loader
         self.groups = {name.partition("@")[0] for name in master.hydra.runtime.choices}
         self.folders = config_folders(master.hydra.runtime)
-        self._bases: dict[tuple[str, ...], Composed] = {}
+        self._bases: dict[tuple[str, ...], ComposedConfig] = {}
         self._values: dict[str, object] = {}
 
-    def compose(self, overrides: list[str]) -> Composed:
+    def compose(self, overrides: list[str]) -> ComposedConfig:
         plain = [text for text in overrides if self._is_plain(text)]
         structure = tuple(text for text in overrides if text not in plain)
         if structure not in self._bases:
@@ -82,7 +72,7 @@ class Composer:
 
     def _is_plain(self, text: str) -> bool:
         if text not in self._values:
-            (override,) = OverridesParser.create().parse_overrides([text])
+            (override,) = parse_overrides([text])
             self._values[text] = override.value()
         key = override_key(text)
         scalar = not isinstance(self._values[text], list | dict)
@@ -94,15 +84,15 @@ class Composer:
             and "@" not in key
         )
 
-    def _by_hydra(self, overrides: list[str]) -> Composed:
+    def _by_hydra(self, overrides: list[str]) -> ComposedConfig:
         config = self.loader.load_sweep_config(self.master, overrides)
         with open_dict(config):
             hydra = config.pop("hydra")
-        return self.described(config, hydra.runtime.choices, overrides)
+        return self.with_origin(config, hydra.runtime.choices, overrides)
 
-    def described(
+    def with_origin(
         self, config: DictConfig, choices: Mapping[str, str], overrides: list[str]
-    ) -> Composed:
+    ) -> ComposedConfig:
         """A config that Hydra has composed from these overrides, with these `choices` of groups."""
         recipe = tuple(str(choices.get(group)) for group in ("model", "size", "domain@_global_"))
-        return Composed(config, recipe, self._file_keys(overrides))
+        return ComposedConfig(config, recipe, self._file_keys(overrides))

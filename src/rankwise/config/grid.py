@@ -12,15 +12,15 @@ MAX_JOBS = 10_000
 """Of one command. Each job has a folder, a line in the plan and a row in the report."""
 
 
-def grid_of(overrides: Sequence[Override]) -> list[list[str]]:
+def expand_grid(overrides: Sequence[Override]) -> list[list[str]]:
     """One list of overrides for each combination of the swept values. A key's last one counts."""
     last = {override.get_key_element(): override for override in overrides}
-    check_jobs({key: count_values(override) for key, override in last.items()})
+    check_job_count({key: count_values(override) for key, override in last.items()})
     axes = [[f"{key}={value}" for value in distinct_values(each)] for key, each in last.items()]
     return list(map(list, product(*axes)))
 
 
-def check_jobs(counts: dict[str, int]) -> None:
+def check_job_count(counts: dict[str, int]) -> None:
     """Refuse a sweep with too many jobs. `counts` are the factors of their number, by key."""
     if (jobs := math.prod(counts.values())) > MAX_JOBS:
         factors = " × ".join(f"{count:,} ({key})" for key, count in counts.items() if count > 1)

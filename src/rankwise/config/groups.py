@@ -8,7 +8,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.config.quoting import escaped_values
-from rankwise.config.schema import shipped
+from rankwise.config.schema import shipped_choices
 from rankwise.errors import InputError, first_line
 from rankwise.record.identity import Config
 from rankwise.settings.attack import AttackSettings
@@ -19,7 +19,7 @@ from rankwise.settings.trainer import REFUSED, RENAMED
 
 def check_groups(settings: RunSettings, typed: set[str]) -> None:
     if settings.attack.get("name") == "none" and "_target_" in settings.attack:
-        settings.attack = shipped("attack")["fgsm"] | settings.attack | {"name": "fgsm"}
+        settings.attack = shipped_choices("attack")["fgsm"] | settings.attack | {"name": "fgsm"}
     for group in ("attack", "loss", "optimizer", "scheduler"):
         if node := getattr(settings, group):
             _name(group, node)
@@ -41,9 +41,9 @@ def _name(group: str, node: Any) -> None:
     if not isinstance(node, dict) or not (target := node.get("_target_")):
         if group == "attack" and isinstance(node, dict):
             return
-        names = ", ".join(shipped(group))
+        names = ", ".join(shipped_choices(group))
         raise InputError(f"Choose a {group} from {names}, or give {group}._target_.")
-    ours = shipped(group).get(node.get("name", ""))
+    ours = shipped_choices(group).get(node.get("name", ""))
     if "name" not in node or (ours and ours.get("_target_") != target):
         node["name"] = str(target).rpartition(".")[2]
 
@@ -68,7 +68,7 @@ def _checked_logger(spec: Config) -> Config:
         for key in own:
             raise InputError(f"logger.{key} is W&B's, and does not apply to this logger.")
         return {"name": "none", **_named_parts("logger", others)}
-    own = asdict(changed(WandbSettings(), escaped_values(own), "logger."))
+    own = asdict(with_changes(WandbSettings(), escaped_values(own), "logger."))
     return {"name": "wandb", **own, **_named_parts("logger", others)}
 
 
@@ -106,21 +106,21 @@ def _check_trainer(settings: RunSettings, typed: set[str]) -> None:
 
 def checked_attack(spec: Config) -> Config:
     shared = {item.name: spec[item.name] for item in fields(AttackSettings) if item.name in spec}
-    settings = changed(AttackSettings(), escaped_values(shared), "attack.")
+    settings = with_changes(AttackSettings(), escaped_values(shared), "attack.")
     settings.normalise()
     if spec.get("name") == "none" and len(spec) > 1:
         raise InputError("attack=none has no keys. Choose another attack, or remove them.")
     return spec | {key: getattr(settings, key) for key in shared}
 
 
-def changed(settings: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
+def with_changes(settings: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
     """A checked copy of a tree of dataclasses, with new values for these dotted keys."""
-    config = updated(OmegaConf.structured(settings), changes, prefix)
+    config = apply_changes(OmegaConf.structured(settings), changes, prefix)
     check_rules(settings := OmegaConf.to_object(config), prefix)
     return settings
 
 
-def updated(config: DictConfig, changes: Mapping[str, Any], prefix: str = "") -> DictConfig:
+def apply_changes(config: DictConfig, changes: Mapping[str, Any], prefix: str = "") -> DictConfig:
     for key, value in changes.items():
         try:
             OmegaConf.update(config, key, value)

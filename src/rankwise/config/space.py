@@ -11,13 +11,19 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from rankwise.config.grid import MAX_JOBS, check_jobs, count_values, distinct_values, range_length
+from rankwise.config.grid import (
+    MAX_JOBS,
+    check_job_count,
+    count_values,
+    distinct_values,
+    range_length,
+)
 from rankwise.errors import InputError
 from rankwise.record.identity import Config
 from rankwise.settings.fields import override_key
 
 
-class Space:
+class SearchSpace:
     """Seeds are not searched: a trial is trained with each, since the luckiest means nothing."""
 
     def __init__(self, overrides: Sequence[Override]) -> None:
@@ -58,7 +64,7 @@ class Space:
 
 
 def _choices(override: Override) -> list[str]:
-    check_jobs({override.get_key_element(): count_values(override)})
+    check_job_count({override.get_key_element(): count_values(override)})
     return distinct_values(override)
 
 

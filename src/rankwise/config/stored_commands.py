@@ -2,11 +2,17 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
+from rankwise.config.command import Command
+from rankwise.config.messages import explaining_errors
+from rankwise.config.overrides import (
+    normalise_overrides,
+    parse_overrides,
+    with_free_keys_added,
+    with_image_recipe,
+)
 from rankwise.config.paths import READ_PATHS, named_path
 from rankwise.config.quoting import quoted
 from rankwise.config.stored_defaults import is_shipped
@@ -41,9 +47,10 @@ class StoredCommand:
         started = result.environment.get("working_folder") if result else None
         return cls(config["command"][2:], config, folder, started)
 
-    def changed_by(self, typed: list[str], trusted: bool) -> list[str]:
+    def changed_by(self, typed: Command) -> Command:
         """The arguments as they must read in this working folder, and then the `typed` ones."""
-        replaced = {*map(override_key, typed)}
+        flags = {"--config-dir": typed.config_dir, "--config-name": typed.config_name}
+        replaced = typed.keys | {flag for flag, value in flags.items() if value}
         replaced |= BUDGETS if replaced & BUDGETS else set()
         values, in_files = flatten(self.config), self.config.get("file_keys") or ()
         named = {*map(override_key, self.arguments)}
@@ -54,16 +61,22 @@ class StoredCommand:
             if self.found(values[key]) != values[key]
         ]
         kept = [text for text in [*self.arguments, *moved] if override_key(text) not in replaced]
-        if not trusted and (code := [text for text in kept if _can_run_code(text)]):
+        if not typed.trust_code and (code := [text for text in kept if _can_run_code(text)]):
             raise InputError(
                 f"The command in {self.folder.path} can run code from outside rankwise: "
                 f"{' '.join(code)}. If you trust it, pass --trust-code."
             )
-        if trusted:
+        if typed.trust_code:
             make_importable(self.config.get("source_folders") or ())
         kept = list(map(self._with_paths_found, kept))
         log.info("With the stored settings %s", " ".join(kept))
-        return [*kept, *typed]
+        flags |= {override_key(text): text.partition("=")[2] for text in kept if text[:1] == "-"}
+        return replace(
+            typed,
+            overrides=[*(text for text in kept if text[:1] != "-"), *typed.overrides],
+            config_dir=flags["--config-dir"],
+            config_name=flags["--config-name"],
+        )
 
     def found(self, name: str) -> str:
         """A relative path, from where the command ran, or from here, or from above the folder."""
@@ -76,7 +89,7 @@ class StoredCommand:
     def _with_paths_found(self, argument: str) -> str:
         if (key := override_key(argument)) not in READ_PATHS or "=" not in argument:
             return argument
-        override = OverridesParser.create().parse_override(argument)
+        (override,) = parse_overrides([argument])
         values = (
             [*override.sweep_iterator()] if override.is_sweep_override() else [override.value()]
         )
@@ -85,30 +98,39 @@ class StoredCommand:
         return argument if found == names else f"{key}={','.join(map(quoted, found))}"
 
 
-def full_commands(typed: list[str], multirun: bool, trusted: bool) -> list[tuple[list[str], bool]]:
-    """The commands that `typed` stands for: the arguments of each, and whether it is a sweep.
+def expand_command(command: Command) -> list[Command]:
+    """Return the commands, ready for Hydra, that a command as the user typed it stands for.
 
-    That is `typed` itself, unless it has `repeat=`, or names a stored folder in `out=` and no
-    setting but those that may change when a run continues.
+    That is the command itself, unless it has `repeat=`, or names a stored folder in `out=` and no
+    setting but those that may change when a run continues. Then it stands for the stored commands,
+    with its own settings added.
     """
-    keys = {override_key(text) for text in typed if "=" in text and not text.startswith("-")}
-    if repeated := named_path(typed, "repeat"):
+    with explaining_errors(command.overrides):
+        overrides = normalise_overrides(command.overrides, command.multirun)
+        overrides = with_image_recipe(with_free_keys_added(overrides))
+        command = replace(command, overrides=overrides)
+        return _stored_commands(command) or [command]
+
+
+def _stored_commands(typed: Command) -> list[Command]:
+    """Find the stored commands that `typed` repeats or continues, and add its settings to each."""
+    if repeated := named_path(typed.overrides, "repeat"):
         folder = RunFolder(repeated)
-        command = StoredCommand.of_job(folder.read_result().config, folder)
-        _refuse_changed_files(command, keys)
-        return [(command.changed_by(typed, trusted), multirun)]
-    if "repeat" in keys and "repeat=null" not in typed:
+        stored = StoredCommand.of_job(folder.read_result().config, folder)
+        _refuse_changed_files(stored, typed.keys)
+        return [stored.changed_by(typed)]
+    if "repeat" in typed.keys and "repeat=null" not in typed.overrides:
         raise InputError("repeat= needs the name of a run's folder, with no other setting in it.")
-    alone = all(is_incidental(key) or key.startswith("hydra") for key in keys)
-    if not alone or "init_from" in keys or not (out := named_path(typed, "out")):
-        return [(typed, multirun)]
+    alone = all(is_incidental(key) or key.startswith("hydra") for key in typed.keys)
+    if not alone or "init_from" in typed.keys or not (out := named_path(typed.overrides, "out")):
+        return []
     jobs = stored_configs(folder := RunFolder(out))
     if (single := jobs.pop(".", None)) and not single["trainer"].get("fast_dev_run"):
-        command = StoredCommand.of_job(single, folder)
-        command.arguments += [f"sweep={quoted(single['sweep'])}"] if single["sweep"] else []
-        return [(command.changed_by(typed, trusted), multirun)]
+        stored = StoredCommand.of_job(single, folder)
+        stored.arguments += [f"sweep={quoted(single['sweep'])}"] if single["sweep"] else []
+        return [stored.changed_by(typed)]
     commands = _sweep_commands(folder, {name: job for name, job in jobs.items() if job["sweep"]})
-    return [(each.changed_by(typed, trusted), True) for each in commands] or [(typed, multirun)]
+    return [stored.changed_by(replace(typed, multirun=True)) for stored in commands]
 
 
 def _sweep_commands(sweep: RunFolder, jobs: dict[str, Config]) -> list[StoredCommand]:

@@ -19,9 +19,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.config.checks import checked_settings, config_flags, own_overrides
-from rankwise.config.compose import Composed, Composer
+from rankwise.config.compose import ComposedConfig, Composer
 from rankwise.config.quoting import escaped_values
-from rankwise.config.schema import shipped
+from rankwise.config.schema import shipped_choices
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, differences, is_incidental
@@ -45,7 +45,7 @@ class StoredDefaults:
         self.composer, self.flags = composer, config_flags(composer.master.hydra)
         self._jobs_in = cache(_jobs_by_command)
 
-    def settings(self, overrides: list[str], composed: Composed | None = None) -> RunSettings:
+    def settings(self, overrides: list[str], composed: ComposedConfig | None = None) -> RunSettings:
         """The defaults are those stored in `out`, or else in `repeat`, or else in `init_from`."""
         composed = composed or self.composer.compose(overrides)
         if "repeat" in composed.file_keys and composed.config.repeat:
@@ -63,13 +63,15 @@ class StoredDefaults:
             settings.source_folders = [*dict.fromkeys([*settings.source_folders, *trusted])]
         return settings
 
-    def _checked(self, composed: Composed, overrides: list[str]) -> RunSettings:
+    def _checked(self, composed: ComposedConfig, overrides: list[str]) -> RunSettings:
         settings = checked_settings(composed.config, overrides, self.composer.folders)
         settings.command = ["rankwise", "train", *self.flags, *own_overrides(overrides)]
         settings.file_keys = composed.file_keys or None
         return settings
 
-    def _keep(self, stored: Config, new: Composed, overrides: list[str], repeats: bool) -> None:
+    def _keep(
+        self, stored: Config, new: ComposedConfig, overrides: list[str], repeats: bool
+    ) -> None:
         """Put the defaults of the `stored` job into `new`, which `overrides` have composed."""
         command = _overrides_of(stored)
         try:
@@ -102,7 +104,7 @@ class StoredDefaults:
         }
         _update(new.config, kept)
 
-    def _changed_keys(self, stored: Config, today: Composed, command: list[str]) -> Config:
+    def _changed_keys(self, stored: Config, today: ComposedConfig, command: list[str]) -> Config:
         """The stored value of each key that the job's own `command` would now set otherwise.
 
         A key such as `encoder.hidden: ${model.hidden}` counts only if it still differs once the
@@ -122,7 +124,7 @@ class StoredDefaults:
 
 def is_shipped(target: str) -> bool:
     """Whether a `_target_` is one of rankwise's networks, or that of one of its choices."""
-    choices = [shipped(group) for group in PARTS]
+    choices = [shipped_choices(group) for group in PARTS]
     return bool(re.fullmatch(r"rankwise\.nets\.\w+", target)) or target in targets_in(choices)
 
 

@@ -1,19 +1,17 @@
 """Building data, networks and attacks from their `_target_`."""
 
 import inspect
-import os
 from collections.abc import Callable, Collection
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import torch
-from hydra.errors import InstantiationException
-from hydra.utils import instantiate
 from torch import nn
 
 import rankwise.data
 import rankwise.nets
+from rankwise.config.targets import bind_target
 from rankwise.data.own import as_splits
 from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError, first_line
@@ -48,31 +46,7 @@ def resolve(key: str, spec: Config, run: RunSettings) -> "partial[Any]":
         raise InputError(f"{key} has no _target_. Name the function or class that builds it.")
     if not spec["_target_"].startswith("rankwise."):  # so an untrusted run cannot add to the path
         make_importable(run.source_folders or ())
-    try:
-        return instantiate(_uninterpolated(spec), _partial_=True, _convert_="all")
-    except InstantiationException as error:
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        raise InputError(
-            f"{key} cannot be built: {spec['_target_']} cannot be imported "
-            f"({type(cause).__name__}: {first_line(cause)}). Modules are looked for among the "
-            "installed ones, in the working folder and in --config-dir."
-        ) from None
-
-
-def _uninterpolated(node: Any) -> Any:
-    """A resolved config in which Hydra finds no `${` to resolve again, as in a file's name.
-
-    Such text is passed as bytes, because `instantiate` undoes an escape before it reads a value.
-    """
-    if isinstance(node, dict):
-        return {key: _uninterpolated(value) for key, value in node.items()}
-    if isinstance(node, list):
-        return list(map(_uninterpolated, node))
-    if isinstance(node, str) and "${" in node:
-        return {"_target_": "os.fsdecode", "_args_": [os.fsencode(node)]}
-    return node
+    return bind_target(key, spec)
 
 
 def parameter_names(function: Callable[..., Any]) -> tuple[set[str], bool]:

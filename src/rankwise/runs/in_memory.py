@@ -2,47 +2,21 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
 
 import torch
-from omegaconf import OmegaConf
 
-from rankwise.config.checks import checked_settings
-from rankwise.config.groups import updated
-from rankwise.config.schema import model_schema, shipped
 from rankwise.data.splits import Splits
-from rankwise.errors import InputError, Interrupted
+from rankwise.errors import Interrupted
 from rankwise.models.model import BaseModel
 from rankwise.models.training_parts import build_watchers
 from rankwise.ops.precision import no_tf32
 from rankwise.record.result import Result
 from rankwise.runs.machine import cpu_threads
-from rankwise.settings.data import FileSettings
 from rankwise.settings.run import RunSettings
 from rankwise.training.devices import choose_device
-
-
-def array_settings(family: str, model: str, changes: Mapping[str, Any]) -> RunSettings:
-    """Those of `data=file`, for a model whose recipe is the same for all data."""
-    data, recipe = FileSettings("file", "rankwise.data.file"), shipped("recipe")[model]
-    recipe["model"]["name"] = model
-    schema = RunSettings(
-        data,
-        attack={"name": "none"},
-        optimizer=shipped("optimizer")["adam"],
-        **model_schema(family),
-    )
-    config: Any = OmegaConf.merge(OmegaConf.structured(schema), recipe)
-    plain = {
-        key: value.item() if hasattr(value, "item") else value for key, value in changes.items()
-    }
-    settings = checked_settings(updated(config, plain), list(changes), folders=[])
-    if settings.trainer.ranks > 1 or settings.init_from:
-        raise InputError("Several devices and init_from need a run folder. Use `rankwise train`.")
-    return settings
 
 
 def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Result:

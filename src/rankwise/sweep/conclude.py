@@ -1,29 +1,33 @@
-"""The end of a sweep: its table, its page, and its summary run in W&B."""
+"""The end of a sweep: its table, its page, and its summary run in W&B.
+
+What these need is slow to import, so it is loaded only once a sweep has ended.
+"""
 
 import logging
 import shlex
 from pathlib import Path
 
 from rankwise.models import views
-from rankwise.report.page.write import write_report
-from rankwise.report.sweep import summarize
-from rankwise.runs.tracking import log_summary
 from rankwise.settings.run import RunSettings
-from rankwise.sweep.series import CURRENT
 
 log = logging.getLogger(__name__)
 
 
-def conclude(folder: Path, job: RunSettings) -> None:
-    """`job` is any of the sweep's, for its logger and its group."""
+def print_summary(folder: Path) -> None:
+    """Print the table of a sweep's results, and write its summary.csv."""
+    from rankwise.report.sweep import summarize
+
     print(*summarize(folder, views()), sep="\n", flush=True)
-    if series := CURRENT.get():
-        series.unreported[folder] = job
-    else:
-        report(folder, job)
 
 
-def report(folder: Path, job: RunSettings) -> None:
+def publish_report(folder: Path, job: RunSettings) -> None:
+    """Write a sweep's report page, and log its summary run to W&B if its jobs log there.
+
+    `job` is any of the sweep's, for its logger and its group.
+    """
+    from rankwise.report.page.write import write_report
+    from rankwise.runs.tracking import log_summary
+
     print(f"Report: {write_report(folder, views())[0]}", flush=True)
     if job.logger["name"] == "wandb":
         log_summary(folder, job.logger, job.sweep)

@@ -4,20 +4,11 @@ launcher, because they are done here, from the run folders.
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from hydra.core.utils import JobStatus
-from hydra.plugins.launcher import Launcher
-from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
-
-from rankwise.config.checks import config_flags, warn_of_shadowed_files
-from rankwise.config.compose import Composer
-from rankwise.config.quoting import escaped, quoted
-from rankwise.config.stored_defaults import StoredDefaults
+from rankwise.config.sweeps import Sweep
 from rankwise.errors import (
     Failures,
     InputError,
@@ -31,11 +22,10 @@ from rankwise.errors import (
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
 from rankwise.runs.cluster import is_under_torchrun
-from rankwise.settings.fields import check_rules, override_key
-from rankwise.sweep.conclude import conclude
-from rankwise.sweep.destinations import add_destination
+from rankwise.settings.run import RunSettings
+from rankwise.sweep.conclude import print_summary
 from rankwise.sweep.local import run_locally
-from rankwise.sweep.plan import PlannedJob, plan
+from rankwise.sweep.plan import PlannedJob, folder_names, plan
 
 log = logging.getLogger(__name__)
 
@@ -43,66 +33,43 @@ SLOW_TO_CHECK = 200
 """Checking more jobs than this takes seconds, so it is announced."""
 
 
-def run_sweep(
-    master: DictConfig, context: HydraContext, launcher: Launcher, grid: Sequence[Sequence[str]]
+def run_grid(
+    sweep: Sweep, varied: Sequence[str], report: Callable[[Path, RunSettings], None]
 ) -> None:
-    """`grid` holds one list of overrides for each job."""
-    check_launcher(launcher)
+    """Plan, train and summarise a grid's jobs. `run_command` describes `varied` and `report`."""
+    grid, path = sweep.grid(), sweep.folder.path
     if len(grid) > SLOW_TO_CHECK:
         log.info("Checking the settings of %s jobs.", f"{len(grid):,}")
-    sweep = RunFolder(master.out)
-    name = f"sweep={quoted(master.sweep or sweep.path.resolve().name)}"
-    defaults = StoredDefaults(Composer(master, context.config_loader))
-    jobs = plan(sweep, [[*job, name] for job in grid], defaults.settings)
-    warn_of_shadowed_files(master.hydra.runtime)
+    jobs = plan(sweep.folder, grid, sweep.settings_of, folder_names(grid, varied))
     done = sum(job.complete for job in jobs)
-    log.info("%d jobs in %s%s", len(jobs), sweep.path, f"; {done} finished already" if done else "")
-    failures = run_jobs(master, launcher, jobs)
-    if sweep.runs_inside():
-        conclude(sweep.path, jobs[0].settings)
+    log.info("%d jobs in %s%s", len(jobs), path, f"; {done} finished already" if done else "")
+    failures = run_jobs(sweep, jobs)
+    if sweep.folder.runs_inside():
+        print_summary(path)
+        report(path, jobs[0].settings)
     raise_failures(jobs, failures)
 
 
-def check_launcher(launcher: Launcher) -> None:
-    """Check the default launcher's keys. Other launchers check their own."""
-    if options := getattr(launcher, "options", None):
-        check_rules(options, "hydra.launcher.")
-
-
-def run_jobs(master: DictConfig, launcher: Launcher, jobs: list[PlannedJob]) -> Failures:
-    """Add the jobs to the sweep's plan, and train those that are not complete."""
-    sweep, hydra_files = RunFolder(master.out), Path(master.hydra.sweep.dir).expanduser()
+def run_jobs(sweep: Sweep, jobs: list[PlannedJob]) -> Failures:
+    """Add the jobs to the sweep's plan, train those that are not complete, and return errors."""
     if is_under_torchrun():
         raise InputError("torchrun starts one run. Start a sweep without it.")
-    if hasattr(launcher, "options") and any(job.settings.trainer.nodes > 1 for job in jobs):
+    if sweep.local and any(job.settings.trainer.nodes > 1 for job in jobs):
         raise InputError(
             "A sweep with trainer.num_nodes needs hydra/launcher=submitit_slurm, and as many "
             "hydra.launcher.nodes."
         )
-    _prepare(sweep.path, jobs, _command(master))
-    add_destination(sweep.path)
+    _store_plan(path := sweep.folder.path, jobs, sweep.arguments)
     try:
-        if options := getattr(launcher, "options", None):
-            failures = run_locally(jobs, options)
-        else:
-            OmegaConf.update(master, "hydra.sweep.dir", escaped(hydra_files))
-            failures = _through_hydra(
-                launcher, [job for job in jobs if not job.complete], hydra_files
-            )
+        if sweep.local:
+            return run_locally(jobs, sweep.local)
+        return _run_through_hydra(sweep, [job for job in jobs if not job.complete])
     except Interrupted:
-        log.warning("To resume, repeat the command with out=%s", shlex.quote(str(sweep.path)))
+        log.warning("To resume, repeat the command with out=%s", shlex.quote(str(path)))
         raise
-    return failures
 
 
-def _command(master: DictConfig) -> list[str]:
-    """The sweep's own arguments, for `rankwise train out=SWEEP`."""
-    typed: Any = OmegaConf.to_container(master.hydra.overrides)  # with each ${...} as typed
-    arguments = [*config_flags(master.hydra), *typed["hydra"], *typed["task"]]
-    return [text for text in arguments if override_key(text) not in ("out", "repeat", "hydra.mode")]
-
-
-def _prepare(sweep: Path, jobs: list[PlannedJob], command: list[str]) -> None:
+def _store_plan(sweep: Path, jobs: list[PlannedJob], command: list[str]) -> None:
     """Store the plan, and make room for the jobs whose records are damaged."""
     make_folder(sweep)
     try:
@@ -119,24 +86,19 @@ def _prepare(sweep: Path, jobs: list[PlannedJob], command: list[str]) -> None:
         )
 
 
-def _through_hydra(launcher: Launcher, jobs: list[PlannedJob], hydra_files: Path) -> Failures:
+def _run_through_hydra(sweep: Sweep, jobs: list[PlannedJob]) -> Failures:
+    """Train jobs through one of Hydra's launchers, such as submitit's, and return their errors."""
     if not jobs:
         return {}
-    make_folder(hydra_files)
-    batch = [[*job.overrides, f"hydra.sweep.dir={quoted(hydra_files)}"] for job in jobs]
+    make_folder(sweep.launcher_folder)
     try:
-        returns = launcher.launch(batch, initial_job_idx=0)
+        errors = sweep.launch([job.overrides for job in jobs])
     except Exception as error:  # the launcher lost a job, and the folders show which
-        cause = first_line(error)
-        return {job.settings.out: fate for job in jobs if (fate := _fate(job.folder, cause))}
-    return {
-        job.settings.out: returned._return_value
-        for job, returned in zip(jobs, returns, strict=True)
-        if returned.status != JobStatus.COMPLETED
-    }
+        errors = [_error_from_folder(job.folder, first_line(error)) for job in jobs]
+    return {job.settings.out: found for job, found in zip(jobs, errors, strict=True) if found}
 
 
-def _fate(folder: RunFolder, cause: str) -> RunFailed | None:
+def _error_from_folder(folder: RunFolder, cause: str) -> RunFailed | None:
     result = folder.read_result() if folder.holds_run() else None
     if result and result.status in ("finished", "failed"):
         return RunFailed(result.error) if result.error else None

@@ -18,7 +18,6 @@ from rankwise.record.migrate import migrated_config
 from rankwise.runs.resume import is_complete, stored_run
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
-from rankwise.sweep.series import CURRENT
 
 MAX_NAME_LENGTH = 120
 
@@ -39,12 +38,12 @@ def plan(
     sweep: RunFolder,
     grid: Sequence[Sequence[str]],
     settings_of: Callable[[list[str]], RunSettings],
-    names: Sequence[str] = (),
+    names: Sequence[str],
 ) -> list[PlannedJob]:
     """Check every job before any starts. Jobs with the same settings are planned once.
 
     A job is known by its settings, so one that is already in `sweep` keeps its folder's name.
-    New folders get `names`, or else are named by their swept values.
+    New folders get their job's entry in `names`.
     """
     if sweep.holds_run():
         raise InputError(f"{sweep.path} holds a single run. Choose another out= for a sweep.")
@@ -62,11 +61,6 @@ def plan(
     for name, config in read_jobs(sweep.path).items():
         if not RunFolder(sweep.path / name).was_begun():
             existing.setdefault(fingerprint(config), sweep.path / name)
-    varied = series.varied if (series := CURRENT.get()) else ()
-    swept = [
-        len(set(texts)) > 1 or override_key(texts[0]) in varied for texts in zip(*grid, strict=True)
-    ]
-    names = names or [folder_name(list(compress(overrides, swept))) for overrides in grid]
     jobs: dict[str, PlannedJob] = {}
     taken: set[Path] = set()
     for overrides, name in zip(map(list, grid), names, strict=True):
@@ -87,6 +81,14 @@ def plan(
         complete = is_complete(folder, stored, config)
         jobs[key] = PlannedJob([*overrides, f"out={quoted(path)}"], settings, complete)
     return list(jobs.values())
+
+
+def folder_names(grid: Sequence[Sequence[str]], varied: Sequence[str]) -> list[str]:
+    """Name each job's folder by its values of the swept keys, and of the keys in `varied`."""
+    swept = [
+        len(set(texts)) > 1 or override_key(texts[0]) in varied for texts in zip(*grid, strict=True)
+    ]
+    return [folder_name(list(compress(overrides, swept))) for overrides in grid]
 
 
 def folder_name(swept: Sequence[str]) -> str:

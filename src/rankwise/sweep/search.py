@@ -8,35 +8,28 @@ an unbroken one would.
 import logging
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import asdict
 from itertools import chain
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import optuna
-from hydra.core.override_parser.types import Override
-from hydra.errors import InstantiationException
-from hydra.plugins.launcher import Launcher
-from hydra.types import HydraContext
-from hydra.utils import instantiate
 from numpy.random import SeedSequence
-from omegaconf import DictConfig
 from optuna.trial import TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
-from rankwise.config.checks import warn_of_shadowed_files
-from rankwise.config.compose import Composer
-from rankwise.config.quoting import quoted
-from rankwise.config.space import Space
-from rankwise.config.stored_defaults import StoredDefaults
+from rankwise.config.space import SearchSpace
+from rankwise.config.sweeps import Sweep
+from rankwise.config.targets import bind_target
 from rankwise.errors import Failures, InputError, OutOfTime, RunFailed, first_line
-from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config, fingerprint
 from rankwise.record.trials import read_search, write_search
-from rankwise.settings.fields import check_rules, override_key
+from rankwise.settings.fields import override_key
+from rankwise.settings.run import RunSettings
 from rankwise.settings.search import SearchSettings
-from rankwise.sweep.conclude import conclude
+from rankwise.sweep.conclude import print_summary
 from rankwise.sweep.launch import raise_failures, run_jobs
 from rankwise.sweep.objective import uses_test_data, value_of, withdraw_bracket
 from rankwise.sweep.plan import PlannedJob, folder_name, plan
@@ -45,20 +38,9 @@ log = logging.getLogger(__name__)
 
 
 class Search:
-    def __init__(
-        self,
-        master: DictConfig,
-        context: HydraContext,
-        launcher: Launcher,
-        overrides: Sequence[Override],
-        options: SearchSettings,
-    ) -> None:
-        check_rules(options, "hydra.sweeper.")
-        self.master, self.launcher, self.options = master, launcher, options
-        self.sweep, self.space = RunFolder(master.out), Space(overrides)
-        self.name = master.sweep or self.sweep.path.resolve().name
-        self.space.fixed.append(f"sweep={quoted(self.name)}")
-        self.settings_of = StoredDefaults(Composer(master, context.config_loader)).settings
+    def __init__(self, sweep: Sweep, space: SearchSpace, options: SearchSettings) -> None:
+        self.sweep, self.space, self.options = sweep, space, options
+        self.folder, self.settings_of = sweep.folder, sweep.settings_of
         checked = [self.settings_of(self.space.jobs(each)[0]) for each in self.space.extremes()]
         if not (metric := checked[0].optimized_metric):
             raise InputError(
@@ -76,10 +58,9 @@ class Search:
         self.failures: Failures = {}
         self.warned = False
 
-    def run(self) -> None:
-        warn_of_shadowed_files(self.master.hydra.runtime)
+    def run(self, report: Callable[[Path, RunSettings], None]) -> None:
         total, together = max(self.options.n_trials, len(self.trials)), self.options.n_jobs
-        log.info("%d trials in %s", total, self.sweep.path)
+        log.info("%d trials in %s", total, self.folder.path)
         for first in range(0, total, together):
             self._run_together([self._ask(n) for n in range(first, min(first + together, total))])
             failed = len(self.study.get_trials(deepcopy=False, states=[TrialState.FAIL]))
@@ -89,30 +70,33 @@ class Search:
             if any(isinstance(error, OutOfTime) for error in self.failures.values()):
                 break  # the next trials must not be drawn as if this one had failed
         jobs = list(self.jobs.values())
-        if self.sweep.runs_inside():
-            conclude(self.sweep.path, jobs[0].settings)
+        if self.folder.runs_inside():
+            print_summary(self.folder.path)
+            report(self.folder.path, jobs[0].settings)
         if self._scored():
             self._show_best()
         raise_failures(jobs, self.failures)
 
     def _stored_trials(self) -> list[Config]:
-        stored, space = read_search(self.sweep.path), self.space.described()
+        stored, space = read_search(self.folder.path), self.space.described()
         if stored and stored["space"] != space:
             ranges = "; ".join(f"{override_key(k)} over {v}" for k, v in stored["space"].items())
             raise InputError(
-                f"{self.sweep.path} holds a search of {ranges}. To resume it, repeat those ranges. "
-                "For others, choose another out=."
+                f"{self.folder.path} holds a search of {ranges}. To resume it, repeat those "
+                "ranges. For others, choose another out=."
             )
         return list(stored.get("trials", ()))
 
     def _sampler(self, number: int) -> Any:
         node = self.options.sampler
+        sampler = bind_target("hydra.sweeper.sampler", node)
         try:
             (seed,) = SeedSequence([node.get("seed") or 0, number]).generate_state(1)
-            return instantiate(node, seed=int(seed), _convert_="all")
-        except (InstantiationException, TypeError, ValueError) as error:
-            cause = first_line(error.__cause__ or error)
-            raise InputError(f"hydra.sweeper.sampler cannot be built: {cause}") from None
+            return sampler(seed=int(seed))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"hydra.sweeper.sampler cannot be built: {first_line(error)}"
+            ) from None
 
     def _ask(self, number: int) -> optuna.Trial:
         self.study.sampler = self._sampler(number)
@@ -128,7 +112,7 @@ class Search:
         own = self._plan(trials)
         self._save()
         if new := list(self.jobs.values())[earlier:]:
-            self.failures |= run_jobs(self.master, self.launcher, new)
+            self.failures |= run_jobs(self.sweep, new)
         for trial, jobs in zip(trials, own, strict=True):
             value = self.trials[trial.number]["value"] = fmean(map(self._value, jobs))
             if math.isfinite(value):
@@ -146,7 +130,7 @@ class Search:
         names = [
             folder_name([f"trial={t.number}", *seed]) for t in trials for seed in self.space.seeds
         ]
-        for job in plan(self.sweep, list(chain(*grids)), self.settings_of, names):
+        for job in plan(self.folder, list(chain(*grids)), self.settings_of, names):
             self.jobs.setdefault(fingerprint(asdict(job.settings)), job)
         own = [
             [self.jobs[fingerprint(asdict(self.settings_of(j)))] for j in grid] for grid in grids
@@ -180,13 +164,13 @@ class Search:
         about = {"optimized_metric": self.metric, "direction": self.options.direction}
         best = self.study.best_trial.number if self._scored() else None
         content = {"space": self.space.described(), "best": best, "trials": self.trials}
-        write_search(self.sweep.path, about | content)
+        write_search(self.folder.path, about | content)
 
     def _show_best(self) -> None:
         best, seeds = self.study.best_trial, len(self.space.seeds)
         mean = f", the mean of {seeds} seeds" * (seeds > 1)
         values = shlex.join(f"{override_key(key)}={value}" for key, value in best.params.items())
-        runs = (str(self.sweep.path / name) for name in self.trials[best.number]["jobs"])
+        runs = (str(self.folder.path / name) for name in self.trials[best.number]["jobs"])
         print(
             f"Best of {self._scored()} trials: trial {best.number}, with "
             f"{self.metric} = {best.value:.4g}{mean}",
@@ -203,7 +187,7 @@ class Search:
         try:
             return optuna.create_study(
                 storage=self.options.storage,
-                study_name=self.options.study_name or self.name,
+                study_name=self.options.study_name or self.sweep.name,
                 direction=self.direction,
                 load_if_exists=True,
             )

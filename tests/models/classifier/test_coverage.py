@@ -10,12 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hydra import compose, initialize_config_module
 from sources import SOURCES, error_on_new_data
 
 import rankwise
-from rankwise.config.checks import checked_settings
-from rankwise.config.schema import register_schemas
+from rankwise.config.application import compose_settings
 from rankwise.runs.train import train
 
 RUNS, ROWS = 100, 4000
@@ -33,9 +31,7 @@ KEYS = [
 def test_the_bracket_holds_the_true_error_in_nine_runs_of_ten(monkeypatch, tmp_path, source):
     monkeypatch.chdir(tmp_path)
     subset = ["data.test_path=test.csv", "data.n_test=400"] * (source == "sorted_by_class")
-    register_schemas()
-    with initialize_config_module("rankwise.conf", version_base="1.3"):  # once, as it is slow
-        settings = checked_settings(compose("train", [*KEYS, *subset]), [], [])
+    settings = compose_settings([*KEYS, *subset])
     found = []
     for seed in range(FIRST_SEED, FIRST_SEED + RUNS):
         rng = np.random.default_rng(seed)

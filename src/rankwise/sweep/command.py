@@ -1,0 +1,85 @@
+"""Carrying out a training command: one run, a grid or a search."""
+
+import logging
+import shlex
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from rankwise.config.application import start_hydra
+from rankwise.config.command import Command
+from rankwise.config.stored_commands import expand_command
+from rankwise.config.sweeps import Sweep
+from rankwise.errors import Interrupted, RunFailed
+from rankwise.models import family_of
+from rankwise.processes import prepare_output
+from rankwise.record.folder import RunFolder
+from rankwise.runs.train import train
+from rankwise.settings.run import RunSettings
+from rankwise.sweep.conclude import publish_report
+from rankwise.sweep.launch import run_grid
+
+log = logging.getLogger(__name__)
+
+
+def run_command(
+    command: Command,
+    varied: Sequence[str] = (),
+    report: Callable[[Path, RunSettings], None] = publish_report,
+) -> list[Path]:
+    """Train what a command asks for, and print the results. This is `rankwise train`.
+
+    Args:
+        command: The settings and flags. It may continue or repeat a stored run or sweep.
+        varied: Keys that go into the names of a grid's job folders although it does not sweep
+            them, because other commands into the same folder give them other values.
+        report: Called at a sweep's end, even if jobs failed, with its folder and the settings of
+            one of its jobs.
+
+    Returns:
+        The folder of each single run or sweep that was trained.
+    """
+
+    def run_sweep(sweep: Sweep) -> Path:
+        if sweep.search:
+            space = sweep.search_space(sweep.search.n_trials)  # first, since it looks for Optuna
+            from rankwise.sweep.search import Search
+
+            Search(sweep, space, sweep.search).run(report)
+        else:
+            run_grid(sweep, varied, report)
+        return sweep.folder.path
+
+    folders, failure = [], None
+    for each in expand_command(command):
+        try:
+            with start_hydra(each) as hydra:
+                if hydra.is_sweep():
+                    folders.append(hydra.sweep(run_sweep, _train_launched_job))
+                else:
+                    folders.append(hydra.run(_train_single_run))
+        except RunFailed as error:  # a stored sweep's other commands still run
+            failure = error
+    if failure:
+        raise failure
+    return list(dict.fromkeys(filter(None, folders)))
+
+
+def _train_single_run(settings: RunSettings) -> Path | None:
+    """Train one run, print its closing lines and return its folder. Only the first node does."""
+    try:
+        result = train(settings, partial(print, flush=True))
+    except Interrupted:
+        log.warning("To resume, repeat the command with out=%s", shlex.quote(settings.out))
+        raise
+    if result is None:
+        return None
+    lines = family_of(result.config).view.summary(result.metrics, result.warnings)
+    print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
+    return RunFolder(settings.out).path
+
+
+def _train_launched_job(settings: RunSettings) -> None:
+    """Train a sweep's job for one of Hydra's launchers, which may have started a new process."""
+    prepare_output()
+    train(settings)
