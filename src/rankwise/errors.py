@@ -17,6 +17,10 @@ class RunFailed(RuntimeError):
     """Training started and could not finish. Exit status 1."""
 
 
+class TrainingFailed(RunFailed):
+    """The training itself went wrong. The message quotes no data, so a report may show it."""
+
+
 class OutOfTime(RunFailed):
     """A scheduler ended the job and did not requeue it. The run can be resumed."""
 

@@ -104,7 +104,17 @@ def test_whole_numbers_that_may_be_ids_are_named(name):
     assert not any("Warning" in note for note in from_array(frame, 0, columns=[name, "a"]).notes)
 
 
-@pytest.mark.parametrize(("encoding", "name"), [("cp1251", "Длина"), ("shift_jis", "温度表")])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_letter_far_down_a_file_decides_its_encoding(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr("rankwise.data.files.reading.delimited.HEAD_BYTES", 100)
+    rows = "".join(f"{i}.5,{'Köln' if i > 50 else 'Bonn'}\n" for i in range(60))
+    splits = file(0, saved(tmp_path, f"a,label\n{rows}", encoding), needs_labels=True)
+    assert splits.layout["class_names"] == ["Bonn", "Köln"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("utf-16-le", "Größe"), ("cp1251", "Длина"), ("shift_jis", "温度表")]
+)
 def test_the_user_names_the_encoding(tmp_path, encoding, name):
     path = saved(tmp_path, name + CSV[1:], encoding)
     layout = Layout.from_plain(file(0, path, encoding=encoding).layout)

@@ -129,7 +129,7 @@ def test_a_generator_that_learned_its_data_by_heart_gives_none_of_it_away(
     def by_heart(self, n, stream, label=None):
         if data == "narrow":
             rows = planted.table()[["age", "salary"]].dropna().to_numpy()[20:]
-            return self.layout.from_numbers(rows[np.arange(n) % len(rows)])
+            return torch.from_numpy(self.layout.from_numbers(rows[np.arange(n) % len(rows)]))
         real = torch.tensor(planted.images())[torch.arange(n) % planted.IMAGES, None] / 255
         return 0.25 + real / 2  # faded, as an autoencoder's copies are
 

@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from rankwise.config.schema import shipped_choices
 from rankwise.data.splits import Split, Splits
 from rankwise.models.generative.screening import near_copy_mask
+from rankwise.record.folder import RunFolder
+from rankwise.record.migrate import migrated_result
+from rankwise.record.notes import Note, doubt, quoting, shareable
 from rankwise.record.result import Result
 from rankwise.sharing import withholds_records
 from rankwise.sharing.densities import MIN_ROWS, density
@@ -96,27 +99,50 @@ def test_copies_are_found_in_any_split_mirrored_faded_or_repeated():
     assert not near_copy_mask(x[120:], data).any()
 
 
+def read_back(content):
+    return Result.from_json(migrated_result(json.loads(json.dumps(content))))
+
+
 def test_texts_lose_what_they_quote_of_the_data():
     notes = [
-        "300 samples × 2 features",
-        "Set aside 1 ID column: patient_id.",
-        "Removed 2 duplicates: ann/1.png, bob/2.png.",
-        "Test file: Ignored 1 file, hidden or not an image: ann.txt.",
-        "Numbered 2 classes from 0: ann, bob.",
-        "A new kind of note, about ann.",
+        shareable("300 samples × 2 features"),
+        doubt("kept code among the features."),
+        quoting("Removed 2 duplicates", "ann/1.png, bob/2.png"),
+        quoting("Ignored 1 file", "ann.txt").prefixed("Test file: "),
+        Note("Took 1,234 to have decimals.").prefixed("Test file: "),
+        "Set aside 1 ID column: ann.",  # from the user's own code, however much it looks like ours
     ]
-    assert shared_notes(notes) == [
-        *notes[:2],
-        "Removed 2 duplicates.",
-        "Test file: Ignored 1 file, hidden or not an image.",
-        "Numbered 2 classes from 0.",
-        "result.json has 1 more note on the data.",
-    ]
-    few = "Classes with under 20 different samples get no dimension"
-    assert shared_warning(f"{few}: ann, bob.") == f"{few}."
+    warnings = [quoting("Classes get no dimension", "ann, bob"), "The rank is at its limit."]
+    written = Result({}, notes=notes, warnings=warnings, error=shareable("`loss` became nan."))
+    resumed = read_back(written.to_json())
+    for result in (written, resumed, read_back(resumed.to_json())):
+        assert (result.notes, result.warnings) == (notes, warnings)
+        assert shared_notes(result.notes) == [
+            *notes[:2],
+            "Removed 2 duplicates.",
+            "Test file: Ignored 1 file.",
+            "result.json has 2 more notes on the data.",
+        ]
+        assert [*map(shared_warning, result.warnings)] == ["Classes get no dimension.", warnings[1]]
+        assert shared_error(result.error) == "`loss` became nan."
     assert "ann" not in shared_error("OSError: cannot identify image file 'ann.png'")
-    diverged = "The term `loss` became nan at step 3."
-    assert shared_error(diverged) == diverged
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_record_that_does_not_say_what_may_be_shared_quotes_nothing(version):
+    few = "Classes with under 20 different samples get no dimension"
+    texts = {"notes": ["Found no header: ann"], "warnings": [f"{few}: ann, bob."], "error": "ann"}
+    result = read_back({"format": version, "config": {"data": {}, "evaluation": {}}, **texts})
+    assert shared_notes(result.notes) == ["result.json has 1 more note on the data."]
+    assert shared_warning(result.warnings[0]) == f"{few}."
+    assert "ann" not in shared_error(result.error)
+
+
+def test_an_evaluation_keeps_what_may_be_shared_of_its_warnings(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.write_result(Result({"data": {}}))
+    folder.add_evaluation({"warnings": [quoting("Too few", "ann")]})
+    assert shared_warning(folder.read_evaluations()[0]["warnings"][0]) == "Too few."
 
 
 def test_paths_are_cut_to_their_last_part():

@@ -19,6 +19,7 @@ from rankwise.nets.layers import Shape
 from rankwise.nets.sizes import weights_within_memory
 from rankwise.processes import make_importable
 from rankwise.record.identity import Config
+from rankwise.record.notes import shareable
 from rankwise.record.split import Past
 from rankwise.settings.data import AUGMENT, augmentations
 from rankwise.settings.fields import override_key
@@ -188,7 +189,7 @@ def _augmented_data(run: RunSettings, facts: dict[str, Any] | None, past: Past) 
         if takes_any or "augment" in named:
             data = _read_data(spec, run, facts, past)
             note = f"{spec['_target_']} takes data.augment itself, so rankwise adds none."
-            return replace(data, notes=(*data.notes, note))
+            return replace(data, notes=(*data.notes, shareable(note)))
     given = spec.pop("augment", None)
     if not AUGMENT.accepts(given):
         raise InputError(f"data.augment={given} is not allowed: it must be {AUGMENT.wanted}.")

@@ -23,6 +23,7 @@ from rankwise.record.files import (
 )
 from rankwise.record.lock import LOCK, is_unlocked, lock_folder
 from rankwise.record.migrate import migrated_evaluation, migrated_result
+from rankwise.record.notes import restored, shared_forms
 from rankwise.record.result import FORMAT, Result
 
 Row = dict[str, float]
@@ -217,14 +218,18 @@ class RunFolder:
             self.evaluations.glob("*.json"), key=lambda f: (f.name[:19], f.stat().st_mtime)
         )
         cause = self.read_result().dependence if files else None
-        return [migrated_evaluation(json.loads(file.read_bytes()), cause) for file in files]
+        found = [migrated_evaluation(json.loads(file.read_bytes()), cause) for file in files]
+        for each in found:
+            each["warnings"] = [restored(text, each["shared"]) for text in each["warnings"]]
+        return found
 
     def add_evaluation(self, content: dict[str, Any]) -> Path:
         """Write a new file, and leave the training result and earlier evaluations alone."""
         path = self.evaluations / f"{unique_name()}.json"
         try:
             make_subfolder(self.evaluations)
-            write_json(path, {"format": FORMAT, **content})
+            shared = shared_forms(content["warnings"])
+            write_json(path, {"format": FORMAT, **content, "shared": shared})
         except OSError as error:
             raise write_error(self.path, error, "Evaluate a copy of the run.") from None
         return path

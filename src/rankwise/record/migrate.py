@@ -24,7 +24,7 @@ REMOVED_ROWS = re.compile(r"Removed [\d,]+ (duplicate|far outlier|incomplete row
 
 def migrated_result(content: dict[str, Any]) -> dict[str, Any]:
     """The content of a `result.json` of any format, as today's format would hold it."""
-    config = migrated_config(content["config"])
+    config, content = migrated_config(content["config"]), _with_shared_forms(content)
     if content.get("format", 1) > 2:
         return content
     users_data = bool({"path", "arguments"} & config["data"].keys())
@@ -37,6 +37,7 @@ def migrated_result(content: dict[str, Any]) -> dict[str, Any]:
 
 def migrated_evaluation(content: dict[str, Any], cause: Dependence | None) -> dict[str, Any]:
     """The content of a file in `evaluations/`. `cause` is the `dependence` of its run."""
+    content = _with_shared_forms(content)
     if content.get("format", 1) > 2 or "eval_epsilon" not in content["metrics"]:
         return content
     data = content["config"]["data"]
@@ -45,6 +46,12 @@ def migrated_evaluation(content: dict[str, Any], cause: Dependence | None) -> di
     if any(text.startswith("The data files are not the ones") for text in content["warnings"]):
         cause = cause or Dependence.UNKNOWN_PAST
     return content | {"metrics": without_bracket(content["metrics"], cause)} if cause else content
+
+
+def _with_shared_forms(content: dict[str, Any]) -> dict[str, Any]:
+    """A record with `shared`. Older ones share no note or error, and one warning named labels."""
+    named = (re.match("(.* get no dimension): ", text) for text in content.get("warnings", ()))
+    return {"shared": {found.string: f"{found[1]}." for found in named if found}} | content
 
 
 def _dependence(content: dict[str, Any], users_data: bool) -> Dependence | None:

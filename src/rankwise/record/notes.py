@@ -4,6 +4,7 @@ The code that writes a note knows whether it quotes the data, so that code decid
 note's English to find out.
 """
 
+from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
 Kind = Literal["step", "doubt", "classes"]
@@ -50,3 +51,13 @@ def doubt(text: str) -> Note:
     note = Note(f"Warning: {text}", f"Warning: {text}", "doubt")
     note.doubt = text
     return note
+
+
+def shared_forms(texts: Iterable[str | None]) -> dict[str, str | None]:
+    """What may be shown of each `Note` among `texts`. JSON records store this as `shared`."""
+    return {str(text): text.shared for text in texts if isinstance(text, Note)}
+
+
+def restored(text: str, shared: Mapping[str, str | None]) -> str:
+    """A text from a JSON record: a `Note` again if the record's `shared` lists it."""
+    return Note(text, shared[text]) if text in shared else text

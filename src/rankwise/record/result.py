@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from rankwise.record.bracket import Dependence
 from rankwise.record.identity import Config
+from rankwise.record.notes import restored, shared_forms
 
 FORMAT = 3
 
@@ -40,6 +41,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         content = {"format": FORMAT, "status": self.status, **asdict(self)}
+        content["shared"] = shared_forms([*self.notes, *self.warnings, self.error])
         return {key: value for key, value in content.items() if value is not None}
 
     @classmethod
@@ -47,6 +49,10 @@ class Result:
         known = {item.name for item in fields(cls)}
         result = cls(**{key: value for key, value in content.items() if key in known})
         result.dependence = Dependence(result.dependence) if result.dependence else None
+        shared = content.get("shared", {})
+        result.notes = [restored(note, shared) for note in result.notes]
+        result.warnings = [restored(warning, shared) for warning in result.warnings]
+        result.error = result.error and restored(result.error, shared)
         return result
 
 

@@ -13,6 +13,7 @@ from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, fingerprint, flatten, identity
 from rankwise.record.jobs import read_jobs
+from rankwise.record.migrate import epsilon_unit
 from rankwise.record.result import Result, Status, data_label
 from rankwise.report.runs import (
     CHOICES,
@@ -103,7 +104,7 @@ def as_row(
     if result.status not in get_args(Status):
         raise ValueError(f"there is no status {result.status}")
     withheld = withholds_records(result, show_data)
-    error, notes = result.error and str(result.error), list(map(str, result.notes))
+    error, notes = result.error, result.notes
     if withheld:
         error, notes = error and shared_error(error), shared_notes(notes)
     return RunRow(
@@ -119,11 +120,12 @@ def as_row(
         path,
         str(result.id),
         int(result.step),
-        error,
-        tuple(notes),
+        error and str(error),
+        tuple(map(str, notes)),
         views.get(family, UNKNOWN),
         str(result.environment.get("working_folder", "")),
         str(result.data_digest),
+        epsilon_unit=epsilon_unit(result.metrics, result.config, result.notes),
         withholds_records=withheld,
     )
 

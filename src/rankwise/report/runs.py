@@ -10,6 +10,7 @@ from typing import Any
 
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, Config
+from rankwise.record.units import OWN_UNITS
 from rankwise.report.numbers import in_255ths
 from rankwise.report.panels import Cell, Panel, Spelled, Table
 from rankwise.settings.fields import override_key
@@ -118,6 +119,8 @@ class RunRow:
     data_digest: str = ""
     repeats: str = ""
     """The name of the run with the same settings and seed, which is counted in its place."""
+    epsilon_unit: str = OWN_UNITS
+    """The unit of the ε that the run was trained and first measured with."""
     withholds_records: bool = True
     """Whether it is on the user's own data, and they have not asked to show that."""
 
@@ -161,8 +164,8 @@ class RunRow:
         ]
 
 
-def readable_warnings(stored: Iterable[object], withheld: bool) -> list[str]:
-    return [shared_warning(text) if withheld else text for text in map(str, stored)]
+def readable_warnings(stored: Iterable[str], withheld: bool) -> list[str]:
+    return [str(shared_warning(text) if withheld else text) for text in stored]
 
 
 def unequal_keys(runs: Sequence[RunRow]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from rankwise.data.splits import Splits
 from rankwise.data.tensors import same_preparation
-from rankwise.errors import InputError, RunFailed, as_picklable_error
+from rankwise.errors import InputError, RunFailed, TrainingFailed, as_picklable_error
 from rankwise.models import family_of
 from rankwise.models.parts import build_data
 from rankwise.models.training_parts import build_watchers
@@ -18,6 +18,7 @@ from rankwise.ops.precision import no_tf32
 from rankwise.record.bracket import Dependence, chooses_by_test_data
 from rankwise.record.files import make_subfolder
 from rankwise.record.folder import RunFolder, unique_name
+from rankwise.record.notes import Note, shareable
 from rankwise.record.result import Result, data_label
 from rankwise.record.split import Past, write_split
 from rankwise.runs import checkpoint, machine
@@ -157,11 +158,12 @@ class Job:
         if not isinstance(error, Exception):  # a signal, or submitit's exit before a requeue
             result.status = "interrupted"
         elif isinstance(error, RunFailed):
+            as_note = shareable if isinstance(error, TrainingFailed) else Note
             error = RunFailed(
                 f"{error} The last good checkpoint (step {max(result.step, 0)}) is kept. "
                 "Try a lower learning rate or weight, or trainer.precision=32-true."
             )
-            result.status, result.error = "failed", str(error)
+            result.status, result.error = "failed", as_note(str(error))
         else:
             result.status, result.error = "failed", str(as_picklable_error(error))
         with suppress(OSError):  # on a full disk, the first error is the one to show

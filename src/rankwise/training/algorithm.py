@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rankwise.errors import RunFailed
+from rankwise.errors import TrainingFailed
 from rankwise.record.folder import Row
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
@@ -200,7 +200,7 @@ class Algorithm:
         weights = {name: tensor.clone() for name, tensor in self.nets.state_dict().items()}
         for name, tensor in weights.items():
             if not tensor.isfinite().all():
-                raise RunFailed(f"The weight `{name}` is not finite after step {self.step}.")
+                raise TrainingFailed(f"The weight `{name}` is not finite after step {self.step}.")
         ending = {}
         if self.chosen:  # more training would go on from the last weights, and not from these
             ending = {"chosen_step": self.chosen["step"], "last_weights": weights}

@@ -20,7 +20,7 @@ from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor, Mode
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
 
-from rankwise.errors import InputError, RunFailed
+from rankwise.errors import InputError, TrainingFailed
 from rankwise.ops.precision import no_autocast
 from rankwise.record.identity import identity
 from rankwise.seeding import derive_seed
@@ -280,7 +280,7 @@ class Engine(pl.LightningModule):
             own = weights_digest(dict(self.nets.named_parameters()))
             torch.distributed.all_gather_object(self.rank_digests, own)
             if len(set(self.rank_digests)) > 1:
-                raise RunFailed("The DDP ranks ended with different weights.")
+                raise TrainingFailed("The DDP ranks ended with different weights.")
 
 
 def _parameters(optimizer: Any) -> list[nn.Parameter]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rankwise.errors import RunFailed
+from rankwise.errors import TrainingFailed
 from rankwise.record.folder import Row
 
 
@@ -31,7 +31,7 @@ class History:
         for step, name, value in zip(steps, names, values, strict=True):
             if not math.isfinite(value):
                 when = f"at step {step}" if step > 0 else "before step 1"
-                raise RunFailed(f"The term `{name}` became {value} {when}.")
+                raise TrainingFailed(f"The term `{name}` became {value} {when}.")
             self._window.setdefault(name, []).append(value)
 
     def note(self, values: Row) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from chardet.registry import lookup_encoding
+
 from rankwise.errors import InputError
 from rankwise.record.split import Past
 
@@ -59,12 +61,10 @@ class Options:
             if getattr(self, key) not in choices:
                 known = ", ".join(filter(None, choices))
                 raise InputError(f"data.{key}={getattr(self, key)} is unknown. Choose: {known}.")
-        try:
-            "".encode(self.encoding or "utf-8")
-        except LookupError:
+        if self.encoding and lookup_encoding(self.encoding) is None:
             raise InputError(
                 f"data.encoding={self.encoding} is unknown. Give one such as cp1251 or shift_jis."
-            ) from None
+            )
         size = self.image_size
         sides = [] if size is None else [size, size] if isinstance(size, int) else list(size)
         if size is not None and (len(sides) != 2 or min(sides) < 1):

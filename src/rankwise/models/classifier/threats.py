@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from rankwise.record.migrate import epsilon_unit
 from rankwise.report.numbers import spelled_size
 from rankwise.report.runs import RunRow
 from rankwise.report.seeds import spans
@@ -26,7 +25,7 @@ def caption(runs: Sequence[RunRow]) -> str:
     attacks = sorted({attack_name(run) for run in runs})
     sizes: dict[str, set[float]] = {}
     for run in runs:
-        unit = epsilon_unit(run.metrics, run.config, run.notes)
+        unit = run.metrics.get("epsilon_unit", run.epsilon_unit)
         sizes.setdefault(unit, set()).add(run.metrics["eval_epsilon"])
     threat = "No attack."
     if attacks != ["no attack"]:

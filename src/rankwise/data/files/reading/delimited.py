@@ -17,18 +17,31 @@ from rankwise.data.files.reading.header import Line
 from rankwise.data.files.reading.limits import MAX_BYTES, check_limit
 from rankwise.data.files.reading.spelling import NAME_THE_MARK, is_number
 from rankwise.errors import InputError
-from rankwise.record.notes import Note, shareable
+from rankwise.record.notes import shareable
 
 HEAD_BYTES = 1_000_000
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # a few names cannot tell more apart
+UNICODE = ("utf-8", "utf-8-sig", "utf-16")
 END = "\0end\0"  # a last line, which an open quote would swallow
 
 
 def read_delimited(path: Path, options: Options) -> RawTable:
+    """Reads a text table, which may be gzipped.
+
+    The text is Unicode, or else in `data.encoding`, which is Windows-1252 by default: a few column
+    names cannot tell more encodings apart. Unicode always reads, as a run's own output is in UTF-8.
+    """
     source, lines = str(path), _count_lines(path)
-    encoding, notes = _encoding(path, options)
-    errors = "strict" if options.encoding else "backslashreplace"
-    with io.TextIOWrapper(_open(path), encoding, errors) as file:
+    with _open(path) as raw:
+        found = chardet.detect(
+            raw.read(),
+            max_bytes=MAX_BYTES,
+            include_encodings=(*UNICODE, options.encoding or "cp1252"),
+            no_match_encoding=options.encoding or "cp1252",
+            compat_names=False,
+        )
+    if not (encoding := found["encoding"] or options.encoding):
+        raise InputError(f"{path} is not text. Save it as CSV, or name its data.encoding.")
+    with io.TextIOWrapper(_open(path), encoding) as file:
         try:
             separator = _separator(source, head := file.readlines(HEAD_BYTES), options)
             cells = _split(chain(head, file), separator)
@@ -37,22 +50,9 @@ def read_delimited(path: Path, options: Options) -> RawTable:
             raise InputError(f"{path} is not in {encoding}. Check data.encoding.") from None
         except csv.Error as error:
             raise InputError(f"{path} is not a table ({error}). Check its quotes.") from None
-    table.notes += notes
+    if not (encoding in UNICODE or options.encoding):
+        table.notes.append(shareable("Read the text as Windows-1252 (see data.encoding)."))
     return table
-
-
-def _encoding(path: Path, options: Options) -> tuple[str, list[Note]]:
-    """Unicode goes before `data.encoding`, as a run's own output is in UTF-8."""
-    with _open(path) as raw:
-        start = raw.read(HEAD_BYTES)
-    found = chardet.detect(start, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS)["encoding"]
-    unicode = (found or "").lower().startswith("utf") and not start.isascii()
-    if options.encoding and not (unicode and (options.follows or "sig" in str(found).lower())):
-        return options.encoding, []
-    if not found:
-        raise InputError(f"{path} is not text. Save it as CSV, or name its data.encoding.")
-    guessed = not (unicode or start.isascii())
-    return found, [shareable("Read the text as Windows-1252 (see data.encoding).")] * guessed
 
 
 def _open(path: Path) -> io.BufferedReader:

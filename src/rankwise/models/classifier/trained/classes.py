@@ -8,6 +8,7 @@ import torch
 from rankwise.data.files.phrases import listing
 from rankwise.data.splits import Splits
 from rankwise.errors import InputError
+from rankwise.record.notes import Note
 
 
 def match_classes_to_outputs(data: Splits, outputs: int, stated: bool) -> Splits:
@@ -30,7 +31,8 @@ def match_classes_to_outputs(data: Splits, outputs: int, stated: bool) -> Splits
     train, validation, test = (replace(part, y=numbers[part.labels]) for part in parts)
     mapping = [f"{name} → {i}" for i, name in enumerate(order) if name in present]
     shown = ", ".join(mapping) if len(mapping) <= 30 else listing(mapping)
-    notes = [note for note in data.notes if "classes from 0: " not in note]
+    notes = [note for note in data.notes if not (isinstance(note, Note) and note.kind == "classes")]
+    said = "Matched labels to the network's outputs"
     return replace(
         data,
         train=train,
@@ -38,7 +40,7 @@ def match_classes_to_outputs(data: Splits, outputs: int, stated: bool) -> Splits
         test=test,
         classes=len(order),
         layout={**data.layout, "class_names": order},
-        notes=(*notes, f"Matched labels to the network's outputs: {shown} (see data.classes)."),
+        notes=(*notes, Note(f"{said}: {shown} (see data.classes).", f"{said}.", "classes")),
     )
 
 

@@ -13,6 +13,7 @@ from rankwise.models.classifier.attack import value_range
 from rankwise.models.classifier.trained.settings import Settings
 from rankwise.nets.layers import Shape
 from rankwise.nets.preparation import Standardize
+from rankwise.record.notes import shareable
 
 
 class ChannelsLast(nn.Module):
@@ -47,7 +48,7 @@ def in_channels(data: Splits, channels: int) -> Splits:
         validation=validation,
         test=test,
         layout=data.layout and {**data.layout, "shape": list(test.x.shape[1:])},
-        notes=(*data.notes, note),
+        notes=(*data.notes, shareable(note)),
     )
 
 

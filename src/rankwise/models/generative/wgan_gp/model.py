@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from rankwise.errors import RunFailed
+from rankwise.errors import TrainingFailed
 from rankwise.models.generative.algorithm import GenerativeAlgorithm
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nets import GenerativeNets
@@ -70,7 +70,7 @@ class Wgan(GenerativeAlgorithm):
     def summarise(self, means: Row) -> Row:
         """Fails a run whose critic has died, since neither player gets a gradient from then on."""
         if means["critic_gap"] == 0 and self._critic_is_constant():
-            raise RunFailed(
+            raise TrainingFailed(
                 "The critic has collapsed: it gives every sample the same score, so the generator "
                 "learns nothing."
             )
