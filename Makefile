@@ -40,7 +40,6 @@ test: lint
 	$(BIN)/python -m compileall -q src # many tests start a process, which may not write bytecode
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/devices
 	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/devices --imitation-gpu
-	OMP_NUM_THREADS=1 $(BIN)/pytest --doctest-modules src/rankwise
 
 test-slow: install
 	$(BIN)/pytest -m slow

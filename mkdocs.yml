@@ -10,18 +10,21 @@ theme:
   features: [navigation.sections, content.code.copy, search.highlight]
 plugins:
   - search
+  - autorefs:
+      resolve_closest: true # a public name is also on the page of its module
   - mkdocstrings:
       handlers:
         python:
           paths: [src]
           options:
+            extensions: ["docs/site_pages.py:DoctestExamples"]
             docstring_style: google
             docstring_section_style: list
             show_root_heading: true
-            separate_signature: false
             merge_init_into_class: true
             members_order: source
 markdown_extensions:
+  - admonition
   - tables
   - pymdownx.superfences
   - toc:

@@ -26,7 +26,7 @@ from sklearn.datasets import make_s_curve
 import rankwise
 
 DOCS = Path(__file__).parent
-BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#999999"
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#999999"
 COMMANDS = {
     "arm": "dimension arm.csv",
     "band": "dimension band.npy model.generate=false",
@@ -67,12 +67,15 @@ def metrics(run: Path) -> dict[str, Any]:
     return json.loads((run / "result.json").read_text())["metrics"]
 
 
+def save_small(picture: Image.Image, name: str) -> None:
+    """Write a PNG with a palette, which keeps the file small."""
+    picture.convert("RGB").quantize(256).save(DOCS / f"{name}.png", optimize=True)
+
+
 def save(figure: Figure, name: str) -> None:
-    """Write a figure as a PNG with a small palette, which keeps the file small."""
     buffer = io.BytesIO()
     figure.savefig(buffer, dpi=100)
-    picture = Image.open(buffer).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
-    picture.save(DOCS / f"{name}.png", optimize=True)
+    save_small(Image.open(buffer), name)
 
 
 def panels(*projections: str | None, width: float = 9) -> tuple[Figure, list[Axes]]:
@@ -85,7 +88,7 @@ def panels(*projections: str | None, width: float = 9) -> tuple[Figure, list[Axe
 
 def draw_sheet(axes: Any, points: np.ndarray, colour: str, title: str) -> None:
     axes.scatter(*points.T, s=3, color=colour)
-    axes.view_init(12, -72)
+    axes.view_init(8, -80)
     axes.set_box_aspect(None, zoom=1.15)
     axes.set(title=title, xticks=[], yticks=[], zticks=[])
 
@@ -99,16 +102,18 @@ def draw_verdicts(axes: Axes, run: Path, boxes: bool) -> None:
     side = torch.linspace(-22, 22, 400)
     lead = network(torch.cartesian_prod(side, side)).detach().diff().view(400, 400).T
     axes.contourf(side, side, lead, [-1e9, 0, 1e9], colors=["#dcebf5", "#fbeadc"])
+    colours = np.array([BLUE, ORANGE])[y]
     verdicts = {
-        "proved safe": (safe, GREEN, "o"),
-        "broken": (broken, "crimson", "x"),
-        "undecided": (~safe & ~broken, "black", "s"),
+        "proved safe": (safe, "o", 7),
+        "broken": (broken, "x", 30),
+        "undecided": (~safe & ~broken, "s", 30),
     }
-    for label, (chosen, colour, marker) in verdicts.items():
+    for label, (chosen, marker, size) in verdicts.items():
         if chosen.any():
-            axes.scatter(*x[chosen].T, s=7 if marker == "o" else 22, c=colour, marker=marker)
-            axes.collections[-1].set_label(label)
-        for corner in (x[chosen] - EPSILON).tolist() if boxes else []:
+            axes.scatter(*x[chosen].T, s=size, c=colours[chosen.numpy()], marker=marker)
+            axes.scatter([], [], s=size, c="black", marker=marker, label=label)
+    if boxes:
+        for corner, colour in zip((x - EPSILON).tolist(), colours, strict=True):
             axes.add_patch(Rectangle(corner, 2 * EPSILON, 2 * EPSILON, fill=False, color=colour))
     axes.set(xticks=[], yticks=[], aspect="equal")
 
@@ -195,8 +200,7 @@ def tutorial(runs: Path) -> None:
 
     with Image.open(runs / "spirals/figures/decision_boundary.png") as boundary:
         boundary.thumbnail((700, 700))
-        picture = boundary.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
-    picture.save(DOCS / "tutorial_spirals.png", optimize=True)
+        save_small(boundary, "tutorial_spirals")
 
 
 if __name__ == "__main__":

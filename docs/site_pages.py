@@ -11,6 +11,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import griffe
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -24,6 +25,14 @@ MORE_PUBLIC_NAMES = (
 """What `rankwise.load` returns, and the one public function outside `PACKAGES`."""
 LINK = re.compile(r"\[([^\]]*)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 SOURCE_LINK = re.compile(r"\]\(\.\./src/([\w/]+)(?:\.py)?\)")
+
+
+class DoctestExamples(griffe.Extension):
+    """Shows an `Example:` section as code, which griffe does only for one called `Examples:`."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.docstring:
+            obj.docstring.value = re.sub(r"(?m)^Example:$", "Examples:", obj.docstring.value)
 
 
 def defined_at(name: str) -> str:

@@ -127,15 +127,10 @@ def test_the_python_examples_run(name, answer, capsys):
 
 
 def small_budget(arguments):
-    quiet = ["logger=none", "figures=false", "trainer.accelerator=cpu", "steps=4"]
+    quiet = ["logger=none", "figures=false", "trainer.accelerator=cpu"]
     if "model=all_conv" in arguments:
-        return [
-            *quiet,
-            "model.width=2",
-            "data.n_train=64",
-            "data.n_validation=16",
-            "data.n_test=16",
-        ]
+        return [*quiet, "data.n_train=64", "data.n_validation=16", "data.n_test=16"]
+    quiet.append("steps=4")
     if "data=two_spirals" in arguments:
         return [*quiet, "evaluation.fresh_samples=100", "evaluation.rademacher_draws=0"]
     return [*quiet, "model.unroll_steps=0", "evaluation.samples=50"]
