@@ -9,6 +9,7 @@ import pytest
 
 import rankwise
 import rankwise.nets
+from example_runs import train_named_runs
 from support import ROOT
 
 EXPORTED = [
@@ -24,8 +25,23 @@ TARGETS = [
         r"_target_: (rankwise\.(?:attacks|losses)\S+)", file.read_text("utf-8")
     )
 ]
+LOADED_METHODS = [
+    f"{run}.{name}"
+    for run in (
+        "rankwise.models.generative.loaded.GenerativeRun",
+        "rankwise.models.classifier.loaded.ClassifierRun",
+    )
+    for name in vars(resolve_name(run))
+    if not name.startswith("_")
+]
 PUBLIC = sorted(
-    {*EXPORTED, *TARGETS, "rankwise.attacks.base.Attack", "rankwise.nets.coding.read_network"}
+    {
+        *EXPORTED,
+        *TARGETS,
+        *LOADED_METHODS,
+        "rankwise.attacks.base.Attack",
+        "rankwise.nets.coding.read_network",
+    }
 )
 SOURCE = ROOT / "src"
 MODULES_WITH_EXAMPLES = sorted(
@@ -63,7 +79,7 @@ def test_a_public_name_lists_exactly_its_arguments(name):
     if inspect.isclass(public) and issubclass(public, Exception):
         arguments = []
     else:
-        arguments = list(inspect.signature(public).parameters)
+        arguments = [name for name in inspect.signature(public).parameters if name != "self"]
     docstring = inspect.cleandoc(public.__doc__)
     # A result is not built by users, so its fields are listed as attributes.
     listed = entries(docstring, "Args") or entries(docstring, "Attributes")
@@ -72,9 +88,15 @@ def test_a_public_name_lists_exactly_its_arguments(name):
         assert section(docstring, "Returns").strip()
 
 
+@pytest.fixture(scope="module")
+def example_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("examples")
+
+
 @pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
-def test_the_examples_print_what_they_show(module, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_examples_print_what_they_show(module, example_folder, cli, monkeypatch):
+    monkeypatch.chdir(example_folder)
+    train_named_runs(inspect.getsource(resolve_name(f"{module}:")), cli)
     failed, attempted = doctest.testmod(resolve_name(f"{module}:"), optionflags=doctest.ELLIPSIS)
     assert attempted
     assert not failed  # the captured output shows which

@@ -66,12 +66,9 @@ def build_watchers(algorithm: Algorithm) -> Watchers:
     from pytorch_lightning.loggers import Logger
 
     run, callbacks = algorithm.run, []
+    monitored = algorithm.monitor if algorithm.validates else "loss"
     for name, spec in (run.callbacks or {}).items():
-        monitor = (
-            {"monitor": algorithm.monitor if algorithm.validates else "loss"}
-            if "monitor" in spec
-            else {}
-        )
+        monitor = {"monitor": monitored} if "monitor" in spec else {}
         callbacks.append(_built(f"callbacks.{name}", spec, run, Callback, **monitor))
     folder = str(Path(run.out).expanduser())
     loggers = [

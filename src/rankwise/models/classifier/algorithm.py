@@ -80,9 +80,14 @@ class ClassifierTraining(Algorithm):
         """The update of one step, split over its batches if gradients are accumulated."""
         epoch, batches = self.pace.batches(step)
         rows = [self.order(epoch)[self.batch_slice(batch)] for batch in batches]
+        decay = self.decay(step)
         return self.accumulating(
-            Update(0, self.batch(each, stream), self.numbers, self.loss) for each in rows
+            Update(0, self.batch(each, stream), self.numbers, self.loss, decay) for each in rows
         )
+
+    def decay(self, step: int) -> float:
+        """The learning rate's factor at `step`, which here is constant."""
+        return 1.0
 
     def batch_slice(self, batch: int) -> slice:
         """The positions that batch number `batch` takes in an epoch's order."""

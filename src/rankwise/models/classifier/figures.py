@@ -1,6 +1,6 @@
 """The figures of a classifier run, after Figure 4.1."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from textwrap import fill
@@ -12,10 +12,8 @@ from matplotlib.ticker import PercentFormatter
 from torch import nn
 
 from rankwise.attacks.ascent import Fgsm
-from rankwise.attacks.base import Attack
 from rankwise.attacks.modules import logits_of, run_attack
 from rankwise.data.splits import Split, Splits, is_image
-from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.attack import build_attack
 from rankwise.models.classifier.bracket import RobustnessCheck
@@ -36,25 +34,21 @@ TITLE_WIDTH = 48
 def draw_figures(model: nn.Module, data: Splits, run: RunSettings, folder: Path) -> None:
     """Write a classifier's figures: error against ε, and attacked images or its boundary."""
     test = getattr(data, run.evaluation.split)[:POINTS].in_memory()
-    attack, stream = (
-        build_attack(run.attack, data, run),
-        torch_stream(run.seed, "figures"),
-    )
-    trained_at = float(attack.threat.epsilon)
+    attack, stream = build_attack(run.attack, data, run), torch_stream(run.seed, "figures")
     # A naturally trained model is shown under an attack of a tenth of the data's spread.
-    epsilon = trained_at or float(f"{test.x.std().item() / 10:.1g}")
+    epsilon = float(attack.threat.epsilon) or float(f"{test.x.std().item() / 10:.1g}")
     unit = unit_suffix(unit_metrics(data.layout))
-    _error_curves(model, test, attack, epsilon, data, run, stream, folder)
+    sizes = torch.linspace(0, 2 * epsilon, CURVE_POINTS).tolist()
+    curves = _error_against_epsilon(model, test, sizes, data, run, stream)
+    save(curves, folder / "error_against_epsilon.png")
 
     attacked = run_attack(attack.resized(epsilon), model, test.x, test.labels, stream)
     name = run.attack["name"].replace("none", "fgsm").upper()
     title = fill(f"{name}, ε = {epsilon:.3g}{unit}", TITLE_WIDTH)
     panels = {"Clean": test.x.numpy(), title: attacked.numpy()}
     if is_image(data.shape):
-        save(
-            image_panels({title: x[:IMAGES] for title, x in panels.items()}),
-            folder / "attacked.png",
-        )
+        first = {title: x[:IMAGES] for title, x in panels.items()}
+        save(image_panels(first), folder / "attacked.png")
     elif data.shape == (2,):
         reach = torch.cat([test.x, attacked])
         margin = 0.05 * (reach.amax(0) - reach.amin(0))
@@ -67,39 +61,47 @@ def draw_figures(model: nn.Module, data: Splits, run: RunSettings, folder: Path)
         save(figure, folder / "decision_boundary.png")
 
 
-def _error_curves(
+def _error_against_epsilon(
     model: nn.Module,
     test: Split,
-    attack: Attack,
-    middle: float,
+    sizes: list[float],
     data: Splits,
     run: RunSettings,
     stream: torch.Generator,
-    folder: Path,
-) -> None:
-    """Measure the errors from ε = 0 to twice `middle`, and write `error_against_epsilon.png`."""
-    sizes = torch.linspace(0, 2 * middle, CURVE_POINTS).tolist()
-    threats = [attack.threat._replace(epsilon=size) for size in sizes]
+) -> Figure:
+    """Measure and draw the errors at each ε of `sizes`, with the true error's bracket as a band."""
+    trained = build_attack(run.attack, data, run).threat
+    threats = [trained._replace(epsilon=size) for size in sizes]
     fgsm = [outcomes(model, test, Fgsm(threat), stream).wrong for threat in threats]
     quickly = replace(run.evaluation, effort=CURVE_EFFORT)
-    judged = [
+    verdicts = [
         RobustnessCheck(model, test.x, threat, quickly)(test, known, stream)
         for threat, known in zip(threats, fgsm, strict=True)
     ]
-    errors = {"FGSM": fgsm, "PGD": [each.checked for each in judged]}
-    errors["not proved safe"] = [each.unproved for each in judged]
+    curves = {"FGSM": fgsm, "PGD": [each.checked for each in verdicts]}
+    curves["not proved safe"] = [each.unproved for each in verdicts]
+
+    figure = new_figure(5.5, 3.8)
+    axes, title = figure.add_subplot(), f"{len(test):,} samples"
+    for (name, masks), (colour, style) in zip(curves.items(), CURVE_STYLES, strict=True):
+        errors = [wrong.float().mean().item() for wrong in masks]
+        axes.plot(sizes, errors, style, color=colour, markersize=4, label=name)
     # Samples that may have trained or chosen the network support no claim of confidence.
-    independent = run.evaluation.split == "test" and not data.dependence
-    brackets = [each.bracket() for each in judged if independent]
+    if run.evaluation.split == "test" and not data.dependence:
+        low, high = (
+            [each.bracket()[end] for each in verdicts] for end in ("risk_lower", "risk_upper")
+        )
+        axes.fill_between(sizes, low, high, color=GREY, alpha=0.25, linewidth=0, label="true error")
+        title += "; at each ε the band has 95% confidence"
+    if trained.epsilon > 0:
+        axes.axvline(float(trained.epsilon), color=GREY, linewidth=1, label="training ε")
+    ball = r"$\ell_\infty$" if trained.norm == "inf" else r"$\ell_2$"
     unit = unit_suffix(unit_metrics(data.layout))
-    curves = {
-        name: [share_estimate(wrong.numpy()) for wrong in row] for name, row in errors.items()
-    }
-    ball = r"$\ell_\infty$" if attack.threat.norm == "inf" else r"$\ell_2$"
-    figure = _error_against_epsilon(
-        sizes, curves, brackets, float(attack.threat.epsilon), f"ε ({ball}{unit})", len(test)
-    )
-    save(figure, folder / "error_against_epsilon.png")
+    axes.set(xlabel=fill(f"ε ({ball}{unit})", 70), ylabel="held-out error", ylim=(0, None))
+    axes.set_title(title, size=10)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+    return figure
 
 
 def _decision_boundary(
@@ -125,32 +127,4 @@ def _decision_boundary(
     figure.legend(
         *row[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, markerscale=2
     )
-    return figure
-
-
-def _error_against_epsilon(
-    sizes: Sequence[float],
-    curves: Mapping[str, Sequence[Estimate]],
-    brackets: Sequence[Mapping[str, float]],
-    trained_at: float,
-    axis_title: str,
-    samples: int,
-) -> Figure:
-    """Draw each error curve against ε, with the true error's bracket as a band."""
-    figure = new_figure(5.5, 3.8)
-    axes = figure.add_subplot()
-    for (name, estimates), (colour, style) in zip(curves.items(), CURVE_STYLES, strict=False):
-        axes.plot(
-            sizes, [e.value for e in estimates], style, color=colour, markersize=4, label=name
-        )
-    if brackets:
-        low, high = ([each[end] for each in brackets] for end in ("risk_lower", "risk_upper"))
-        axes.fill_between(sizes, low, high, color=GREY, alpha=0.25, linewidth=0, label="true error")
-    if trained_at > 0:
-        axes.axvline(trained_at, color=GREY, linewidth=1, label="training ε")
-    axes.set(xlabel=fill(axis_title, 70), ylabel="held-out error", ylim=(0, None))
-    claim = "; at each ε the band has 95% confidence" * bool(brackets)
-    axes.set_title(f"{samples:,} samples{claim}", size=10)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend()
     return figure

@@ -30,14 +30,9 @@ def closing_lines(metrics: Metrics) -> list[str]:
         ]
     lines += _gap_lines(metrics) if "adv_train_error" in metrics else []
     if attacked:
-        errors = {
-            "clean": "test_error",
-            "under any attack at most": "certified_test_error",
-        }
-        shown = [
-            f"{label} {metrics[name]:.2%}" for label, name in errors.items() if name in metrics
-        ]
-        lines.append(f"  {split} error: {', '.join(shown)}")
+        certified = metrics.get("certified_test_error")
+        proved = "" if certified is None else f", under any attack at most {certified:.2%}"
+        lines.append(f"  {split} error: clean {metrics['test_error']:.2%}{proved}")
     if name := metrics.get("train_attack"):
         trained = f"{name.upper()} at ε = {spelled_size(metrics['train_epsilon'])}"
         lines.append(f"  Trained with {'no attack' if name == 'none' else trained}")
@@ -56,7 +51,7 @@ def _bracket_lines(metrics: Metrics) -> list[str]:
     """The line that gives the limits on the true error, or says why there are none."""
     if "no_bracket" in metrics:
         return [f"There is no bracket on the true error. {metrics['no_bracket']}"]
-    if "risk_upper" not in metrics:  # format 1 may have none
+    if "risk_upper" not in metrics:
         return []
     under = f" under any attack of ε = {_size(metrics)}" * (metrics["eval_epsilon"] > 0)
     low, high = rounded_down(metrics["risk_lower"]), rounded_up(metrics["risk_upper"])

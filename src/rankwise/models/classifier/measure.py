@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from rankwise.attacks.base import Attack
 from rankwise.attacks.masking import masking_warnings
 from rankwise.attacks.threat import Threat
-from rankwise.bounds.chain import Chain, read_chain
-from rankwise.bounds.failures import failure_reason
+from rankwise.bounds.chain import read_chain
 from rankwise.bounds.generalization import chain_bounds
 from rankwise.bounds.rademacher import FIT_STEPS, estimate_rademacher
 from rankwise.data.splits import Split, Splits, for_statistics
@@ -45,17 +44,6 @@ TRAIN_MORE = (
     "or more epochs."
 )
 CHECK_INPUTS = "Check data.range, model.mean and model.std, and that the classes are in its order."
-
-
-def measure(
-    model: nn.Module, data: Splits, run: RunSettings, shortcut: Shortcut | None = None
-) -> tuple[Metrics, list[str]]:
-    """A classifier's errors and chapter 4's bounds, with warnings. The bounds may be absent."""
-    metrics, warnings, stream = measure_errors(model, data, run, shortcut=shortcut)
-    try:
-        return metrics | chain_metrics(model, data, run, stream), warnings
-    except Exception as error:  # the measured errors are worth more than these bounds
-        return metrics, [*warnings, f"There are no bounds from chapter 4. {failure_reason(error)}"]
 
 
 def measure_errors(
@@ -139,18 +127,14 @@ def measure_errors(
 def chain_metrics(
     model: nn.Module, data: Splits, run: RunSettings, stream: torch.Generator
 ) -> Metrics:
-    """Chapter 4's bounds as metrics. Raises `InputError` if they do not apply to the network."""
+    """Chapter 4's bounds, their constants and any Rademacher estimate, as metrics.
+
+    Raises `InputError` if they do not apply to the network.
+    """
     attack = build_attack(run.measured_attack, data, run)
     if attack.COSTLY:
         raise InputError("They need the training set attacked, and this attack is too slow for it.")
-    return _bound_metrics(read_chain(model, data.train.x), data.train, attack, run, stream)
-
-
-def _bound_metrics(
-    chain: Chain, train: Split, attack: Attack, run: RunSettings, stream: torch.Generator
-) -> Metrics:
-    """The bounds of a chain of dense layers, their constants, and any Rademacher estimate."""
-    evaluation = run.evaluation
+    chain, train, evaluation = read_chain(model, data.train.x), data.train, run.evaluation
     attacked = int(attacked_samples(run.seed, run.attack, len(train)).sum())
     bounds = chain_bounds(chain, train.x, train.labels, attack, attacked, evaluation.theta, stream)
     k, named = bounds.constants, bounds.named()

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from rankwise.attacks.auto_pgd import Apgd
+from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Splits
 from rankwise.losses import OFFERED
 from rankwise.models.classifier.algorithm import ClassifierTraining, standard_layers
@@ -36,6 +37,7 @@ class Model(BaseModel):
 
     ALGORITHM: type[ClassifierTraining] = KernelTraining
     QUANTIZING: type[ClassifierTraining] = QuantizedTraining
+    NO_BOUNDS = "There are no bounds from chapter 4."
 
     @property
     def network(self) -> nn.Module:
@@ -86,13 +88,23 @@ class Model(BaseModel):
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """Measure the errors, the bounds, the size and any bound from compression."""
-        from rankwise.models.classifier.measure import measure
+        from rankwise.models.classifier.measure import measure_errors
 
-        declined = self.run.trainer.compile is False
+        network, declined = standard_layers(self.network), self.run.trainer.compile is False
         shortcut = None if declined else partial(kernel_outcomes, self.network)
-        metrics, warnings = measure(standard_layers(self.network), data, self.run, shortcut)
+        metrics, warnings, stream = measure_errors(network, data, self.run, shortcut=shortcut)
+        try:
+            metrics |= self.bounds(network, data, stream)
+        except Exception as error:  # the measured errors are worth more than these bounds
+            warnings.append(f"{self.NO_BOUNDS} {failure_reason(error)}")
         compression, refusals = self.compression(data)
         return metrics | self.size() | compression, warnings + refusals
+
+    def bounds(self, network: nn.Module, data: Splits, stream: torch.Generator) -> Metrics:
+        """The paper's bounds for the trained `network`, as metrics. Here they are chapter 4's."""
+        from rankwise.models.classifier.measure import chain_metrics
+
+        return chain_metrics(network, data, self.run, stream)
 
     def compression(self, data: Splits) -> tuple[Metrics, list[str]]:
         """A quantised network's bits and training-set bound, with warnings. Else nothing."""

@@ -31,10 +31,8 @@ def preview(model: nn.Module, data: Splits, run: RunSettings) -> dict[str, Any]:
         grid = class_density(rows, data.classes)
         reach = torch.tensor(list(product(grid.x, grid.y))).float() if grid else shown.x
         return {"boundary": _boundary(model, shown, reach) | {"population": rows}}
-    attack, shown = (
-        build_attack(run.measured_attack, data, run),
-        held_out[: previews.IMAGES].in_memory(),
-    )
+    attack = build_attack(run.measured_attack, data, run)
+    shown = held_out[: previews.IMAGES].in_memory()
     if not is_image(data.shape) or attack.threat.epsilon == 0:
         return {}
     stream = torch_stream(run.seed, "preview")

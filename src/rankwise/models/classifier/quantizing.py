@@ -38,8 +38,11 @@ class QuantizedTraining(ClassifierTraining):
         net.softness = 1 - hardening * (1 - LEAST_SOFTNESS)
         net.freeze(freezing)
         self.price = self.run.model.bit_price * pricing / len(self.samples)
-        decay = cosine_decay(step - 1, self.steps)
-        return (update._replace(decay=decay) for update in super().updates(step, stream))
+        return super().updates(step, stream)
+
+    def decay(self, step: int) -> float:
+        """The learning rate's factor at `step`, which falls from 1 to 0 along a cosine."""
+        return cosine_decay(step - 1, self.steps)
 
     def loss(self, nets: nn.Module, given: Tensors, grad_fn: GradFn = autograd_grad) -> Loss:
         """A classifier's loss, plus the price of the network's code length."""

@@ -60,7 +60,7 @@ def plot_with_brackets(
     for number, (trace, runs) in enumerate(zip(traces, series, strict=True)):
         by_size: dict[float, list[Mapping[str, Any]]] = {}
         for run in runs:
-            if "risk_upper" in run.metrics:  # format 1 may have none
+            if "risk_upper" in run.metrics:
                 by_size.setdefault(run.metrics["eval_epsilon"], []).append(run.metrics)
         if sizes := sorted(by_size):
             low = [min(metrics["risk_lower"] for metrics in by_size[size]) for size in sizes]

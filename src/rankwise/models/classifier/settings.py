@@ -128,9 +128,8 @@ class TrainedHere(AnyClassifier):
                 "attack=autoattack only measures a finished network. Train with attack=apgd, then "
                 "run `rankwise evaluate RUN attack=autoattack`."
             )
-        if (loss := (run.loss or {}).get("name")) in ("trades", "interval") and run.attack[
-            "name"
-        ] == "none":
+        loss = (run.loss or {}).get("name")
+        if loss in ("trades", "interval") and run.attack["name"] == "none":
             raise InputError(f"loss={loss} needs an attack, such as attack=pgd.")
         if self.norm is None:
             raise InputError(

@@ -51,9 +51,8 @@ class GenerativeAlgorithm(Algorithm):
         self.lead_in = self.unroll_steps + self.autoencoder_steps
         self.step = -self.lead_in
         kept = self.pace.batches_in_epoch * run.batch_size if run.trainer.overfit_batches else None
-        self.samples, self.settings, self.batch_size = train, run.model, run.batch_size
-        if kept:
-            self.samples = train[:kept]
+        self.samples = train[:kept] if kept else train
+        self.settings, self.batch_size = run.model, run.batch_size
         self.augment: tuple[str, ...] = ()
         self.validation_loss: Callable[[], float] | None = None
         units = train[0].numel() + sum(
@@ -76,9 +75,8 @@ class GenerativeAlgorithm(Algorithm):
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         """The updates of one step: the warm-up's up to step 0, and then `main_updates`."""
         if step <= 0:
-            yield (self._autoencode if -step < self.autoencoder_steps else self._unroll)(
-                step, stream
-            )
+            phase = self._autoencode if -step < self.autoencoder_steps else self._unroll
+            yield phase(step, stream)
             return
         rounds = [self.main_updates(step, stream) for _ in range(self.pace.batches_in_step)]
         for updates in zip(*rounds, strict=True):

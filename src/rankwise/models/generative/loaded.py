@@ -194,9 +194,8 @@ class GenerativeRun(Run):
         model = self._at(rank)
         if not model.has_encoder:
             raise InputError("WGAN has no encoder. Use a run of lwgan, iwgan or wae.")
-        return model.encode(
-            torch.from_numpy(x) if self._layout else as_batch(x, model.shape)
-        ).numpy()
+        batch = torch.from_numpy(x) if self._layout else as_batch(x, model.shape)
+        return model.encode(batch).numpy()
 
     def _restored(self, x: Tensor) -> np.ndarray:
         """Convert the networks' output to a NumPy array in the data's own units."""

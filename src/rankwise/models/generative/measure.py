@@ -44,14 +44,8 @@ def fit_metrics(model: Sampler, data: Splits, run: RunSettings) -> tuple[Metrics
     if model.has_encoder:
         metrics |= generative.reconstruction_metrics(model, first_samples(data.train.x), x)
     others = first_samples(data.train.x) if data.held_out_in_blocks else None
-    metrics |= generative.distribution_metrics(
-        model,
-        x,
-        evaluation.samples,
-        evaluation.repeats,
-        _stream(run, "evaluation"),
-        others,
-    )
+    blocks, stream = (evaluation.samples, evaluation.repeats), _stream(run, "evaluation")
+    metrics |= generative.distribution_metrics(model, x, *blocks, stream, others)
     few_images = is_image(data.shape) and data.train.x.numel() <= MEASURED_VALUES
     warnings = _check_copies(model, data, x, run, metrics) if data.layout or few_images else []
     if data.records and data.records.splits:
@@ -146,10 +140,8 @@ def generalization_metrics(model: Autoencoder, data: Splits, run: RunSettings) -
         generalization.largest_slope(nets.generator, z, stream) * unit,
         generalization.largest_slope(nets.critic, fake, stream),
     )
-    norm_a, parameters = (
-        model.eigenvalues[0] ** 0.5,
-        sum(map(torch.numel, nets.encoder.parameters())),
-    )
+    norm_a = model.eigenvalues[0] ** 0.5
+    parameters = sum(map(torch.numel, nets.encoder.parameters()))
     reconstructed = model.decode(model.encode(train[: len(drawn)]))
     encoded, prior = map(generalization.rademacher, (reconstructed, generated))
     epsilon = generalization.theorem_epsilon(

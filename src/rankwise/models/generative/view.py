@@ -167,21 +167,12 @@ def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     def real(seeds: Sequence[RunRow], metric: str) -> Cell:
         return estimate(seeds, "w1_floor" if metric == "w1" else f"{metric}_real")
 
-    by_data = [
-        grouped(alike, keys)[0]
-        for alike in grouped(runs, [k for k in keys if k.startswith("data")])
-    ]
-    rows: list[list[Cell]] = [
-        [
-            ", ".join(
-                filter(
-                    None, ["Real data", label(seeds[0], [k for k in keys if k.startswith("data")])]
-                )
-            ),
-            *(real(seeds, metric) for metric in metrics),
-        ]
-        for seeds in by_data
-    ]
+    data_keys = [key for key in keys if key.startswith("data")]
+    rows: list[list[Cell]] = []
+    for alike in grouped(runs, data_keys):
+        seeds = grouped(alike, keys)[0]
+        name = ", ".join(filter(None, ["Real data", label(seeds[0], data_keys)]))
+        rows.append([name, *(real(seeds, metric) for metric in metrics)])
     rows += [
         [
             label(seeds[0], keys) or seeds[0].settings["model"],

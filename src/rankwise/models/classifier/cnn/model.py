@@ -1,6 +1,5 @@
 """Training a CNN under an exponential schedule, while following its distance and its gap."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict
@@ -10,18 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.bounds import cnn_bounds, distance_from_init
-from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Split, Splits
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
 from rankwise.models.classifier.algorithm import ClassifierTraining, error_rate, standard_layers
 from rankwise.models.classifier.cnn.settings import CnnEvaluation
-from rankwise.models.classifier.measure import measure_errors
 from rankwise.models.model import Metrics
 from rankwise.ops.modes import evaluating
 from rankwise.record.folder import Row, RunFolder
 from rankwise.report.figures import BLUE, new_figure, save
-from rankwise.training.algorithm import CURVE_SAMPLES, Update
+from rankwise.training.algorithm import CURVE_SAMPLES
 
 
 class WithInitialWeights(nn.Module):
@@ -52,11 +49,6 @@ class CnnTraining(ClassifierTraining):
         """The learning rate's factor at `step`: `model.lr_decay` to the power of the epoch."""
         return self.run.model.lr_decay ** self.pace.batches(step)[0]
 
-    def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        """A classifier's updates, at this step's learning rate."""
-        decay = self.decay(step)
-        return (update._replace(decay=decay) for update in super().updates(step, stream))
-
     def summarise(self, means: Row) -> Row:
         """Add the training error, the gap and the distance from initialisation to a row."""
         row, seen = dict(means), self.samples[:CURVE_SAMPLES]
@@ -74,6 +66,7 @@ class Model(classifier.Model):
     """A CNN that keeps its initial weights, and is measured by the size-free bounds."""
 
     ALGORITHM = CnnTraining
+    NO_BOUNDS = "There is no distance and there are no bounds."
 
     @property
     def network(self) -> nn.Module:
@@ -88,19 +81,10 @@ class Model(classifier.Model):
         """What a penalty may ask for: a classifier's inputs, and the `initial` network."""
         return {**super().penalty_inputs(data), "initial": self.nets.initial}
 
-    def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """Measure the errors, the distance from initialisation and the size-free bounds."""
-        now, start = standard_layers(self.nets.net), standard_layers(self.nets.initial)
-        metrics, warnings, _ = measure_errors(now, data, self.run)
-        compression, refusals = self.compression(data)
-        metrics, warnings = metrics | self.size() | compression, warnings + refusals
-        try:
-            metrics |= cnn_metrics(now, start, data.train, self.run.evaluation)
-        except Exception as error:  # the errors are worth more than a bound
-            warnings.append(
-                f"There is no distance and there are no bounds. {failure_reason(error)}"
-            )
-        return metrics, warnings
+    def bounds(self, network: nn.Module, data: Splits, stream: torch.Generator) -> Metrics:
+        """The distance from initialisation and the size-free bounds, as metrics."""
+        initial = standard_layers(self.nets.initial)
+        return cnn_metrics(network, initial, data.train, self.run.evaluation)
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         """Write `distance.png`: the distance from initialisation and the gap, against the step."""

@@ -4,14 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rankwise.models.classifier.settings import DROPOUT, AttackedEvaluation, TrainedHere
-from rankwise.settings.fields import (
-    ACTIVATION,
-    POSITIVE,
-    PROBABILITY,
-    Rule,
-    at_least,
-    setting,
-)
+from rankwise.settings.fields import ACTIVATION, POSITIVE, PROBABILITY, Rule, at_least, setting
 
 
 @dataclass

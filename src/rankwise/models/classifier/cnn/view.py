@@ -100,13 +100,10 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     if WIDTH in keys:
         sizes = sorted({run.metrics["parameters"] for run in runs})
         size = plots.axis("Parameters, W", "log", tickvals=sizes, tickformat=".2s")
+        distance = plots.axis("‖K − K₀‖σ", rangemode="tozero")
         for title, metric, y in (
             ("Figure 2: gap against W", "adv_gap", gap),
-            (
-                "Figure 3a: ‖K − K₀‖σ against W",
-                "distance_from_init",
-                plots.axis("‖K − K₀‖σ", rangemode="tozero"),
-            ),
+            ("Figure 3a: ‖K − K₀‖σ against W", "distance_from_init", distance),
         ):
             traces = against(runs, keys, WIDTH, metric, lambda run: run.metrics["parameters"])
             figure = plots.figure(traces, size, y, scattermode="overlay")

@@ -93,10 +93,8 @@ class Model(classifier.Model):
             initial = run.model.initial
             start, network = _network(run, self.facts) if initial else (nets, nets)
             if initial:
-                key = run.model.weights_key
-                WeightsFile(Path(initial).expanduser()).load_into(
-                    network, key, only_if_several=True
-                )
+                file = WeightsFile(Path(initial).expanduser())
+                file.load_into(network, run.model.weights_key, only_if_several=True)
             found = cnn_metrics(nets, start, data.train[: None if initial else 2], run.evaluation)
             if not (initial and has_train):
                 raise InputError("They need model.initial, and the training set as data.path.")

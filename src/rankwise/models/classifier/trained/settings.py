@@ -7,13 +7,7 @@ from rankwise.errors import InputError
 from rankwise.models.classifier.cnn.settings import CnnEvaluation
 from rankwise.models.classifier.settings import AnyClassifier
 from rankwise.settings.data import FileSettings
-from rankwise.settings.fields import (
-    POSITIVE,
-    PROBABILITY,
-    SIZES,
-    Rule,
-    setting,
-)
+from rankwise.settings.fields import POSITIVE, PROBABILITY, SIZES, Rule, setting
 from rankwise.settings.run import RunSettings
 
 

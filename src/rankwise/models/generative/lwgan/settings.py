@@ -3,12 +3,7 @@
 from dataclasses import dataclass
 
 from rankwise.models.generative.iwgan import settings as iwgan
-from rankwise.settings.fields import (
-    POSITIVE,
-    at_least,
-    between,
-    setting,
-)
+from rankwise.settings.fields import POSITIVE, at_least, between, setting
 
 
 @dataclass
