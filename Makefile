@@ -35,6 +35,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/pytest --quiet --noconftest tests/test_import_circles.py
 
 test: lint
 	$(BIN)/python -m compileall -q src # many tests start a process, which may not write bytecode

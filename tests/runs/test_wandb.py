@@ -14,7 +14,7 @@ import pytest
 import wandb
 
 from rankwise.models.generative.lwgan.model import Lwgan
-from rankwise.runs import tracking
+from rankwise.runs import tracking, wandb_helper
 from support import interrupting, overrides, result, spawn, wandb_files, without
 
 
@@ -190,7 +190,7 @@ def test_a_helper_that_never_ends_does_not_hold_up_the_run(cli, monkeypatch, tmp
     monkeypatch.setattr(wandb, "login", lambda **_: True)
     monkeypatch.setattr(tracking.Tracker, "_open", refused)
     monkeypatch.setattr(tracking.Tracker, "unreachable", False)
-    monkeypatch.setattr(tracking, "HELPER_SECONDS", 1)
+    monkeypatch.setattr(wandb_helper, "TEARDOWN_SECONDS", 1)
     outcome = cli("train", *overrides("logger=wandb", "logger.mode=auto", "out=run"))
     assert frozen
     assert not any(helper.is_running() for helper in frozen)

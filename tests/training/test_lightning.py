@@ -38,6 +38,21 @@ import torch
 
 SEEN = []
 
+class StepLogger(pl.loggers.Logger):
+    name = version = ""
+
+    def log_hyperparams(self, *_):
+        pass
+
+    def log_metrics(self, metrics, step):
+        if "batch" in metrics and "loss" not in metrics:  # and so no row of the history
+            SEEN.append(("logged", step))
+
+class LogsBatch(pl.Callback):
+    def on_train_batch_end(self, trainer, module, outputs, batch, index):
+        SEEN.append(("global", trainer.global_step))
+        module.log("batch", float(index))
+
 class Spy(pl.Callback):
     def on_train_batch_end(self, trainer, module, outputs, batch, index):
         SEEN.append(("batch", trainer.current_epoch, index, trainer.global_step))
@@ -147,6 +162,18 @@ def test_a_callback_sees_real_epochs_and_the_same_ones_through_a_resume(
     interrupted(train, monkeypatch, step, "cut", *options)
     assert_same_run(train("cut", *options, base=BASE), whole)
     assert seen == mine.SEEN
+
+
+def test_lightnings_private_counters_follow_the_steps_of_several_optimisers(
+    train, mine, monkeypatch
+):
+    """`training/counters.py` rests on this, so it must pass before Lightning's bound is raised."""
+    options = ["callbacks.logs._target_=mine.LogsBatch", "logger.spy._target_=mine.StepLogger"]
+    options += ["steps=6", "log_every=2", "trainer.min_steps=50"]
+    interrupted(train, monkeypatch, 3, "run", *options, base=TINY)
+    train("run", *options)
+    assert [step for kind, step in mine.SEEN if kind == "global"] == [1, 2, 3, 4, 5, 6]
+    assert [step for kind, step in mine.SEEN if kind == "logged"] == [1, 3, 5]
 
 
 def test_early_stopping_ends_the_run_at_its_best_and_keeps_its_patience(train, monkeypatch):

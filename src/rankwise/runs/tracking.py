@@ -8,14 +8,11 @@ import logging
 import os
 import shlex
 import shutil
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from rankwise.errors import first_line
 from rankwise.models import views
@@ -24,13 +21,13 @@ from rankwise.record.identity import Config
 from rankwise.record.result import Result
 from rankwise.report.finding import as_row, find_runs
 from rankwise.report.review import Review, reviews
+from rankwise.runs.wandb_helper import drop_helper, noting_helper
 from rankwise.sharing.paths import without_paths
 
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 20.0
 UPLOAD_SECONDS = 120.0
-HELPER_SECONDS = 10.0
 UNSENT = "unsent"
 """A file that marks an online run's folder as one that `rankwise sync` has to upload."""
 SCREENED = "screened"
@@ -51,27 +48,6 @@ ANONYMOUS: dict[str, Any] = {
     "disable_code": True,
 }
 """W&B's settings that keep it from describing the machine and the code around the run."""
-
-
-def _drop_helper() -> None:
-    """Let W&B's helper process go, so that the next run starts a new one.
-
-    `wandb.teardown` waits for it without a limit, and after a failure it may never end.
-    """
-
-    def end() -> None:
-        with suppress(Exception, SystemExit):
-            import wandb
-
-            wandb.teardown()
-
-    thread = threading.Thread(target=end, daemon=True)
-    thread.start()
-    thread.join(HELPER_SECONDS)
-    for child in psutil.Process().children() if thread.is_alive() else ():
-        with suppress(psutil.Error):
-            if child.name() == "wandb-core":
-                child.kill()
 
 
 class Tracker:
@@ -101,7 +77,8 @@ class Tracker:
             if self._run is None and online_only:
                 return
             self._remove_offline_segments()
-            self._run = self._run or self._open("offline")
+            with noting_helper():
+                self._run = self._run or self._open("offline")
             self._logging = True
             self._next_step = self._run.step
         for row in history:
@@ -113,14 +90,15 @@ class Tracker:
         if mode not in ("auto", "online") or Tracker.unreachable:
             return None
         try:
-            if wandb.login(prompt=False, verify=False):
-                return self._open("online")
+            with noting_helper():
+                if wandb.login(prompt=False, verify=False):
+                    return self._open("online")
             if mode == "online":
                 log.warning("W&B is offline, because you are not logged in (`wandb login`).")
         except Exception as error:
             log.warning("W&B is offline, because it could not connect: %s", first_line(error))
             Tracker.unreachable = True
-            _drop_helper()  # the failed attempt still holds the run's id
+            drop_helper()  # the failed attempt still holds the run's id
         return None
 
     def _remove_offline_segments(self) -> None:
@@ -206,7 +184,7 @@ class Tracker:
             self._close_run(exit_code, quiet)
         if self._failed:
             # W&B's helper process may have died, and the next job of a sweep needs a new one.
-            _drop_helper()
+            drop_helper()
 
     def _close_run(self, exit_code: int, quiet: bool) -> None:
         with self._guard():

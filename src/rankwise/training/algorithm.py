@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -15,9 +15,6 @@ from rankwise.settings.run import RunSettings
 from rankwise.training.history import History
 from rankwise.training.loss import Loss, Penalties
 from rankwise.training.pace import Pace, limited_batches
-
-if TYPE_CHECKING:  # loading a run builds its model, and should not wait for Lightning
-    from rankwise.training.engine import Engine
 
 Tensors = dict[str, Tensor]
 
@@ -60,6 +57,22 @@ class Watchers:
 
     callbacks: list[Any] = field(default_factory=list)
     loggers: list[Any] = field(default_factory=list)
+
+
+class Stepper(Protocol):
+    """What an algorithm needs of the `Engine` that applies its updates."""
+
+    def own_rows(self, batch: Tensors) -> Tensors:
+        """The rows of `batch` that this DDP rank works on."""
+
+    def minimise(self, update: Update, given: Tensors) -> Tensors:
+        """Compute the update's loss on `given`, step its optimiser, and return the loss's terms."""
+
+    def descend(self, update: Update, loss: Tensor) -> None:
+        """Step the update's optimiser on a loss that has been computed already."""
+
+    def mean_over_ranks(self, terms: Tensors) -> Tensors:
+        """Average each term over the DDP ranks."""
 
 
 class Algorithm:
@@ -163,7 +176,7 @@ class Algorithm:
     def stream(self, step: int) -> torch.Generator:
         return torch_stream(self.run.seed, "step", step)
 
-    def take_step(self, step: int, engine: "Engine") -> None:
+    def take_step(self, step: int, engine: Stepper) -> None:
         for update in self.updates(step, self.stream(step)):
             given = engine.own_rows(update.batch) | update.numbers
             terms = engine.minimise(update, given | update.precomputed())

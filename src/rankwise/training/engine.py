@@ -25,7 +25,7 @@ from rankwise.ops.precision import no_autocast
 from rankwise.record.identity import identity
 from rankwise.seeding import derive_seed
 from rankwise.sharing.paths import without_paths
-from rankwise.training import devices
+from rankwise.training import counters, devices
 from rankwise.training.algorithm import Algorithm, Tensors, Update, Watchers
 from rankwise.training.best import KeepBest
 from rankwise.training.digest import weights_digest
@@ -93,21 +93,7 @@ class Engine(pl.LightningModule):
     def setup(self, stage: str) -> None:
         """Put Lightning's counters where the algorithm is."""
         if self.watched and (step := self.algorithm.step) > 0:
-            loop, (epochs, done) = (
-                self.trainer.fit_loop,
-                divmod(step, self.algorithm.pace.steps_in_epoch),
-            )
-            loop.epoch_progress.increment_by(epochs)
-            loop.epoch_loop.batch_progress.total.increment_by(step)
-            loop.epoch_loop.batch_progress.current.increment_by(done)
-            loop.epoch_loop.restarting = done > 0
-            self._count(step, finished=step)
-
-    def _count(self, step: int, finished: int) -> None:
-        """Lightning's `global_step` would count the updates of every optimiser."""
-        loop = self.trainer.fit_loop.epoch_loop
-        loop.manual_optimization.optim_step_progress.total.completed = step
-        loop._batches_that_stepped = finished
+            counters.resume_counters(self.trainer, step, self.algorithm.pace.steps_in_epoch)
 
     def on_train_start(self) -> None:
         self.algorithm.start(self.device)
@@ -128,9 +114,9 @@ class Engine(pl.LightningModule):
             ended = not algorithm.remaining_steps()
             if ended or (step > 0 and (self.watched or algorithm.is_logged(step))):
                 break
-        self._count(step, finished=step - 1)
-        if ended:  # whatever `min_steps` says
-            self.trainer.should_stop, self.trainer.fit_loop.epoch_loop.max_steps = True, step
+        counters.set_global_step(self.trainer, step, finished_batches=step - 1)
+        if ended:
+            counters.stop_after(self.trainer, step)
         if self.watched:
             self._log_rows()
 

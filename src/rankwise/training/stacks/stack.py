@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.errors import RunFailed
-from rankwise.training.algorithm import Algorithm, Tensors, Update
+from rankwise.training.algorithm import Algorithm, Stepper, Tensors, Update
 from rankwise.training.loss import Loss
 from rankwise.training.stacks.adam import StackedAdam
 
@@ -143,7 +143,7 @@ class Stack(Algorithm):
                 numbers=stack_tensors([row.numbers for row in rows]),
             )
 
-    def take_step(self, step: int, engine: Any) -> None:
+    def take_step(self, step: int, engine: Stepper) -> None:
         for update in self.stacked_updates(step) if self.active else ():
             arguments = list(self.flats), self._state
             given = update.batch | update.numbers

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
 
 import torch
 
-from rankwise.training.algorithm import Algorithm
+from rankwise.training.algorithm import Algorithm, Stepper
 from rankwise.training.stacks.stack import Stack
 
 
@@ -32,7 +31,7 @@ class TwinStack(Stack):
         order = [*range(len(self.members)), *sorted(self.active)]
         return list({self._family[k]: k for k in order}.values())
 
-    def take_step(self, step: int, engine: Any) -> None:
+    def take_step(self, step: int, engine: Stepper) -> None:
         if step > self._last_shared or not self.active:
             return super().take_step(step, engine)
         leaders, family = self._leaders(), self._family
