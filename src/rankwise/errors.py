@@ -10,7 +10,18 @@ Failures = dict[str, BaseException]
 
 
 class InputError(ValueError):
-    """The user can fix this. The message names the cause and the remedy. Exit status 2."""
+    """An error that the user can fix, such as a wrong setting or an unreadable file.
+
+    Its message names the cause and the remedy. A command prints it, and exits with status 2.
+
+    Example:
+        >>> import rankwise
+        >>> try:
+        ...     rankwise.load("no_such_run")
+        ... except rankwise.InputError as error:
+        ...     print(error)
+        no_such_run does not exist. Name a folder that `rankwise train` wrote.
+    """
 
 
 class RunFailed(RuntimeError):
@@ -37,6 +48,7 @@ class Interrupted(BaseException):
 
 
 def first_line(error: BaseException) -> str:
+    """The first line of an error's message, or the name of its class if it has none."""
     return (str(error).splitlines() or [type(error).__name__])[0]
 
 
@@ -59,7 +71,10 @@ def write_error(
 
 
 def as_known_error(error: BaseException) -> InputError | RunFailed | None:
-    """Our own errors, and those of a machine that has run out of something. Any other is a bug."""
+    """`error` as an `InputError` or `RunFailed` with a plain message, or None if it is a bug.
+
+    It knows our own errors, impossible paths, and a machine that has run out of something.
+    """
     if isinstance(error, InputError | RunFailed):
         return error
     if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
@@ -82,5 +97,5 @@ def as_known_error(error: BaseException) -> InputError | RunFailed | None:
 
 
 def as_picklable_error(error: BaseException) -> BaseException:
-    """One of our own errors, which survives pickling and whose text needs no class name."""
+    """Any error as one of our own, which survives pickling and whose text needs no class name."""
     return as_known_error(error) or RunFailed(f"{type(error).__name__}: {error}")

@@ -23,7 +23,7 @@ class Estimate:
         return (self.interval[1] - self.interval[0]) / 2 if self.interval else math.inf
 
     def minus(self, other: "float | Estimate") -> "Estimate":
-        """Less a constant, or an independent estimate, whose margin adds in square (Newcombe)."""
+        """Subtract a constant or an independent estimate. Margins add in square (Newcombe)."""
         if not isinstance(other, Estimate):
             interval = self.interval and (self.interval[0] - other, self.interval[1] - other)
             return Estimate(self.value - other, interval)
@@ -35,6 +35,7 @@ class Estimate:
         return Estimate(value, (value - below, value + above))
 
     def as_metrics(self, name: str) -> dict[str, float | list[float]]:
+        """The value under `name`, and any interval under `NAME_interval`."""
         interval = {f"{name}_interval": list(self.interval)} if self.interval else {}
         return {name: self.value, **interval}
 
@@ -82,15 +83,18 @@ def group_shares(events: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def grouped_risk_limits(
     broken: float, unproved: float, groups: int, delta: float = 0.05
 ) -> tuple[float, float]:
-    """`risk_limits` for the error on a sample of a new group, from the means over independent
-    groups of their `broken` and `unproved` shares.
+    """Confidence limits on the error for a sample of a new group, as `risk_limits` gives them.
 
-    Each share lies in [0, 1], so by Hoeffding (1963) a mean q of G of them has
-    kl(q ‖ p) ≤ ln(2/δ) / G, except with probability δ/2 on each side.
+    `broken` and `unproved` are the means of those shares over independent groups. Each share lies
+    in [0, 1], so by Hoeffding (1963) a mean q of G of them has kl(q ‖ p) ≤ ln(2/δ) / G, except with
+    probability δ/2 on each side.
     """
 
     def upper(q: float) -> float:
+        """The largest true mean p that Hoeffding's bound allows for an observed mean q."""
+
         def excess(p: float) -> float:
+            """How far kl(q ‖ p) lies above its limit."""
             return rel_entr(q, p) + rel_entr(1 - q, 1 - p) - math.log(2 / delta) / groups
 
         top = 1 - 1e-12

@@ -29,15 +29,16 @@ def prepare_output() -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """Python would keep searching the millions of objects that torch and Lightning import."""
+    """Make garbage collection rare, since it searches the millions of objects in torch."""
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)  # or it would take a second to free them one by one
 
 
 def die_with_parent() -> None:
-    """A child that outlived a killed command would keep its runs locked."""
+    """End this child process when its parent ends, or it would keep its runs locked."""
 
     def watch() -> None:
+        """Wait for the parent to end, and then exit at once."""
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
@@ -46,12 +47,12 @@ def die_with_parent() -> None:
 
 
 def usable_cores() -> int:
-    """Those that this process may use, which under Slurm is fewer than the machine's."""
+    """The number of cores that this process may use, which under Slurm is not the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def make_importable(folders: Sequence[str]) -> None:
-    """At the end of the path, so that a user's file never hides an installed package."""
+    """Add `folders` to the end of `sys.path`, where they cannot hide an installed package."""
     sys.path += [folder for folder in folders if folder not in sys.path]
 
 
@@ -70,7 +71,10 @@ def memory_limit() -> int:
 
 
 def check_memory(floats: int, cause: str) -> None:
-    """Refuse at once what would otherwise fill the memory slowly, until the system kills it."""
+    """Refuse the setting `cause` if this many 32-bit `floats` do not fit in memory.
+
+    It would otherwise fill the memory slowly, until the system kills the process.
+    """
     if 4 * floats > memory_limit():
         raise InputError(
             f"{cause} needs at least {4 * floats / 1e9:,.0f} GB of memory, and there are "

@@ -16,17 +16,18 @@ if TYPE_CHECKING:
 
 
 def derive_seed(seed: int, *purpose: str | int) -> int:
-    """A 63-bit seed for one purpose."""
+    """Hash a run's seed and a purpose into a 63-bit seed for that purpose alone."""
     digest = hashlib.blake2b(repr((seed, *purpose)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 1
 
 
 def numpy_stream(seed: int, *purpose: str | int) -> np.random.Generator:
+    """A NumPy generator that depends only on the seed and the purpose."""
     return np.random.default_rng(derive_seed(seed, *purpose))
 
 
 def torch_stream(seed: int, *purpose: str | int) -> "torch.Generator":
-    """A CPU generator, so that every device sees the same numbers."""
+    """A torch generator for the seed and the purpose. It is on the CPU, so all devices agree."""
     import torch
 
     return torch.Generator().manual_seed(derive_seed(seed, *purpose))

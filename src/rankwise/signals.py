@@ -17,7 +17,7 @@ PREEMPTION_SIGNALS = tuple(
 
 
 def _install(handlers: dict[Any, Any]) -> dict[Any, Any]:
-    """Returns the handlers that were in place."""
+    """Set these signal handlers and return the previous ones. Only the main thread can."""
     if threading.current_thread() is not threading.main_thread():
         return {}
     return {signum: signal.signal(signum, handler) for signum, handler in handlers.items()}
@@ -25,10 +25,14 @@ def _install(handlers: dict[Any, Any]) -> dict[Any, Any]:
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """SIGINT and SIGTERM raise `Interrupted`. During the clean-up, only a second Ctrl-C does."""
+    """Make SIGINT and SIGTERM raise `Interrupted` within the block.
+
+    During the clean-up that follows, only a second Ctrl-C does.
+    """
     received: list[int] = []
 
     def stop(signum: int, frame: FrameType | None) -> None:
+        """Raise `Interrupted` for the first signal, and for a repeated Ctrl-C."""
         received.append(signum)
         if len(received) == 1 or (signum == signal.SIGINT and signum in received[:-1]):
             raise Interrupted(signum)
@@ -42,7 +46,7 @@ def stopping_on_signals() -> Iterator[None]:
 
 @contextmanager
 def ignoring_sigint() -> Iterator[None]:
-    """A process started in this block ignores Ctrl-C until it has set its own handlers."""
+    """Ignore Ctrl-C in the block. A process started there does too, until it sets a handler."""
     before = _install({signal.SIGINT: signal.SIG_IGN})
     try:
         yield
@@ -52,7 +56,10 @@ def ignoring_sigint() -> Iterator[None]:
 
 @contextmanager
 def blocking_preemption() -> Iterator[None]:
-    """A process started in this block never gets a scheduler's warning. This one loses none."""
+    """Block a scheduler's pre-emption signals, so a process started in the block never gets one.
+
+    This process gets them once the block has ended.
+    """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, PREEMPTION_SIGNALS)
     try:
         yield
@@ -62,6 +69,7 @@ def blocking_preemption() -> Iterator[None]:
 
 @contextmanager
 def ignoring_preemption() -> Iterator[None]:
+    """Ignore a scheduler's pre-emption signals within the block."""
     before = _install(dict.fromkeys(PREEMPTION_SIGNALS, signal.SIG_IGN))
     try:
         yield
@@ -71,12 +79,15 @@ def ignoring_preemption() -> Iterator[None]:
 
 @contextmanager
 def handling_preemption() -> Iterator[None]:
-    """submitit's handler raises an error when it does not requeue the job. That is no failure of
-    the run, so it passes through the block as `Interrupted`, and leaves it as `OutOfTime`.
+    """Turn a pre-emption signal after which the job is not requeued into `OutOfTime`.
+
+    submitit's handler raises an error when it does not requeue the job. That is no failure of the
+    run, so it passes through the block as `Interrupted`, and leaves it as `OutOfTime`.
     """
     reasons: list[str] = []
 
-    def heed(signum: int, frame: FrameType | None) -> None:
+    def handle(signum: int, frame: FrameType | None) -> None:
+        """Call the scheduler's own handler, and turn its error into `Interrupted`."""
         try:
             before[signum](signum, frame)
         except Exception as error:
@@ -84,7 +95,7 @@ def handling_preemption() -> Iterator[None]:
             raise Interrupted(signum) from None
 
     before = _install(
-        {each: heed for each in PREEMPTION_SIGNALS if callable(signal.getsignal(each))}
+        {each: handle for each in PREEMPTION_SIGNALS if callable(signal.getsignal(each))}
     )
     try:
         yield
@@ -112,10 +123,11 @@ class DeferredSignals:
         _install(self._before)
 
     def reinstall(self) -> None:
-        """For when a library has put its own handlers on top."""
+        """Set the deferring handlers again, after a library has put its own on top."""
         _install(dict.fromkeys(self._before, self._hold))
 
     def _hold(self, signum: int, frame: FrameType | None) -> None:
+        """Keep a signal for `release`, or raise `Interrupted` if it is a second Ctrl-C."""
         if signum == signal.SIGINT and signum in self.held:
             raise Interrupted(signum)
         self.held.append(signum)

@@ -19,6 +19,7 @@ class _Output(io.FileIO):
     error: OSError | None = None
 
     def write(self, content: Any) -> int:
+        """Write `content`. After a failure, remember the error and write to the null device."""
         try:
             return super().write(content)
         except OSError as error:
@@ -31,7 +32,10 @@ _outputs: dict[str, _Output] = {}
 
 
 def protect_streams() -> None:
-    """Replace this process's stdout and stderr. One that a caller has replaced is left alone."""
+    """Replace stdout and stderr by streams whose writes never fail, and fill any closed one.
+
+    A stream that a caller has replaced is left alone.
+    """
     for name, descriptor in STANDARD_STREAMS.items():
         stream = getattr(sys, name)
         if stream is None and not _is_open(descriptor):  # as after `>&-`
@@ -58,6 +62,7 @@ def lost_output() -> OSError | None:
 
 
 def _is_open(descriptor: int) -> bool:
+    """Whether a file descriptor is open."""
     try:
         os.fstat(descriptor)
     except OSError:
@@ -66,6 +71,7 @@ def _is_open(descriptor: int) -> bool:
 
 
 def _open_null(descriptor: int) -> None:
+    """Point a file descriptor at the null device."""
     null = os.open(os.devnull, os.O_RDWR)
     if null != descriptor:
         os.dup2(null, descriptor)

@@ -55,7 +55,8 @@ def attach_optimizer(algorithm: Algorithm) -> None:
         return _built("scheduler", schedule, run, torch.optim.lr_scheduler.LRScheduler, **usual)
 
     if spec:
-        algorithm.optimizer, algorithm.schedule = optimizer, scheduler if schedule else None
+        algorithm.build_optimizer = optimizer
+        algorithm.build_scheduler = scheduler if schedule else None
         if algorithm.remaining_steps():
             algorithm.optimizers()
 

@@ -54,7 +54,7 @@ REASONS = {
 
 
 def without_bracket(metrics: dict[str, Any], cause: Dependence) -> dict[str, Any]:
-    """`metrics` with the reason as `no_bracket`, and the bracket's numbers under `withdrawn`."""
+    """Copy `metrics` with the bracket moved under `withdrawn`, and the reason as `no_bracket`."""
     withdrawn = {name: metrics[name] for name in BRACKET if name in metrics}
     kept = {name: value for name, value in metrics.items() if name not in BRACKET}
     return kept | {"no_bracket": REASONS[cause]} | ({"withdrawn": withdrawn} if withdrawn else {})

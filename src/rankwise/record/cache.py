@@ -15,7 +15,7 @@ CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_path(*parts: str) -> Path:
-    """A place under `~/.cache/rankwise`, or wherever this system keeps caches."""
+    """The path of a file under `~/.cache/rankwise`, or wherever this system keeps caches."""
     return Path(pooch.os_cache("rankwise"), *parts)
 
 
@@ -30,10 +30,12 @@ def read_cached(path: Path) -> bytes | None:
 
 
 def write_cached(path: Path, content: bytes) -> None:
+    """Write `content` and its checksum to a cache file, atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
         file.write(content + _checksum(path, content))
 
 
 def _checksum(path: Path, content: bytes) -> bytes:
+    """The SHA-256 of a cache file's name and content."""
     return hashlib.sha256(path.name.encode() + content).digest()

@@ -18,7 +18,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once the block has ended without an error."""
+    """Open a temporary file that replaces `path` once the block has ended without an error."""
     # The name is cut, since that of `path` may be as long as the file system allows.
     partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -36,13 +36,13 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def resolve_input_path(name: str | os.PathLike[str], root: str | None) -> Path:
-    """A relative path that the working folder does not have is looked up in `root`."""
+    """The path of a user's file. One that the working folder lacks is looked up in `root`."""
     path = Path(name).expanduser()
     return Path(root).expanduser() / path if root and not path.exists() else path
 
 
 def make_subfolder(path: Path) -> None:
-    """Make a subfolder of a run. A link in a folder from elsewhere could lead anywhere."""
+    """Make a subfolder of a run, but refuse a symbolic link, which could lead anywhere."""
     if path.is_symlink():
         raise OSError(errno.ELOOP, f"{path.name} is a symbolic link")
     path.mkdir(exist_ok=True)
@@ -62,12 +62,12 @@ def safe_output_path(path: Path, is_ours: Callable[[Path], bool]) -> Path:
 
 
 def has_keys(*keys: str) -> Callable[[Path], bool]:
-    """Recognises one of our JSON files."""
+    """Make a test of whether a JSON file has all these `keys`, to recognise one of ours."""
     return lambda path: set(keys) <= set(json.loads(path.read_bytes()))
 
 
 def escape_formula(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
+    """Put an apostrophe before a cell's text if a spreadsheet would run it as a formula."""
     risky = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
     return "'" * (risky and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", text)) + text
 
@@ -78,17 +78,19 @@ def is_partial(path: Path) -> bool:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write `text` to `path` as UTF-8, atomically."""
     with atomic_write(path) as file:
         # A file's name need not be UTF-8. JSON reads such an escape back as the same name.
         file.write(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    """Strict JSON, which any language reads: infinities and NaN become null."""
+    """Write strict JSON, which any language reads, atomically. Infinities and NaN become null."""
     write_text(path, json.dumps(nonfinite_to_none(content), indent=2, ensure_ascii=False) + "\n")
 
 
 def nonfinite_to_none(value: Any) -> Any:
+    """Copy nested dicts and lists, with None for each infinity and NaN."""
     if isinstance(value, dict):
         return {key: nonfinite_to_none(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -30,11 +30,12 @@ Row = dict[str, float]
 
 
 def unique_name() -> str:
-    """Sorts by time, and differs between two calls in the same second."""
+    """A file name from the current time and a random suffix, so that such names sort by time."""
     return f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:6]}"
 
 
 def check_format(version: object, path: Path) -> None:
+    """Refuse a file whose `format` number is missing, or is newer than this release reads."""
     if not isinstance(version, int):
         raise InputError(f"{path} was not written by rankwise. Name a run folder.")
     if version > FORMAT:
@@ -44,6 +45,7 @@ def check_format(version: object, path: Path) -> None:
 
 
 def make_folder(path: Path) -> None:
+    """Create a folder and its parents, or raise an error that says why that failed."""
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -51,11 +53,15 @@ def make_folder(path: Path) -> None:
 
 
 def _unwritable(path: Path, error: OSError) -> InputError | RunFailed:
+    """The error to raise when a run's folder cannot be written."""
     return write_error(path, error, "Choose another folder with out=.")
 
 
 class RunFolder:
-    """Nothing in the folder depends on its path, so it can be moved or copied."""
+    """The paths of a run's files, and how to read and write them.
+
+    Nothing in the folder depends on its path, so it can be moved or copied.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
@@ -72,12 +78,13 @@ class RunFolder:
 
     @property
     def contents(self) -> list[Path]:
-        """All that a run writes, with `result.json` last."""
+        """The paths of all the files and folders that a run writes, with `result.json` last."""
         files = [self.config_file, self.history_file, self.checkpoint_file, self.preview_file]
         files += [self.network_file, self.local_dimension_file, self.split_file]
         return [*files, self.figures, self.evaluations, self.path / "wandb", self.result_file]
 
     def holds_run(self) -> bool:
+        """Whether the folder has a `result.json`."""
         return os.path.isfile(self.result_file)  # noqa: PTH113 (Path.is_file can raise)
 
     def was_begun(self) -> bool:
@@ -86,7 +93,7 @@ class RunFolder:
         return any(map(os.path.isfile, ours))
 
     def is_abandoned(self) -> bool:
-        """Whether the lock is known to be free. This writes nothing."""
+        """Whether it is known that no process holds the folder's lock. This writes nothing."""
         return is_unlocked(self.path)
 
     def is_damaged(self) -> bool:
@@ -98,11 +105,12 @@ class RunFolder:
         return False
 
     def runs_inside(self) -> list[Path]:
+        """The subfolders that hold a run, as those of a sweep do, sorted by name."""
         return sorted(file.parent for file in self.path.glob("*/result.json"))
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Create and lock the folder."""
+        """Create the folder, and hold its lock for the block. Refuses one with a user's files."""
         created = not os.path.exists(self.path)  # noqa: PTH110 (Path.exists can raise)
         make_folder(self.path)
         lock = ExitStack()
@@ -123,7 +131,7 @@ class RunFolder:
                     self.path.rmdir()
 
     def _check_not_foreign(self) -> None:
-        """A new run must not overwrite files that it did not write."""
+        """Refuse a folder in which a new run would overwrite other files, or that holds a sweep."""
         if self.holds_run():
             return
         added_to = [self.evaluations, self.path / "wandb"]  # and never replaced
@@ -149,6 +157,7 @@ class RunFolder:
                 path.replace(target / path.name)
 
     def read_result(self) -> Result:
+        """Read `result.json` as today's format, or raise `InputError` with the reason."""
         if not self.holds_run():
             if inside := self.runs_inside():
                 raise InputError(f"{self.path} holds several runs. Name one, such as {inside[0]}.")
@@ -167,6 +176,7 @@ class RunFolder:
             ) from None
 
     def read_finished(self) -> Result:
+        """Read `result.json`, and refuse a run that has failed or has not finished."""
         result = self.read_result()
         if result.status == "failed":
             raise InputError(f"The run in {self.path} failed: {result.error} Train a new one.")
@@ -178,12 +188,15 @@ class RunFolder:
         return result
 
     def write_result(self, result: Result) -> None:
+        """Replace `result.json`."""
         write_json(self.result_file, result.to_json())
 
     def write_config(self, config: dict[str, Any]) -> None:
+        """Replace `config.yaml`."""
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     def write_history(self, rows: list[Row]) -> None:
+        """Replace `metrics.csv` with these rows of the training curves."""
         text = io.StringIO()
         columns = dict.fromkeys(["step", *(name for row in rows for name in row)])
         writer = csv.DictWriter(text, list(columns), lineterminator="\n")
@@ -192,6 +205,7 @@ class RunFolder:
         write_text(self.history_file, text.getvalue())
 
     def read_history(self) -> list[Row]:
+        """Read the rows of `metrics.csv`, without their empty cells."""
         with self.history_file.open(newline="", encoding="utf-8") as file:
             return [
                 {
@@ -203,17 +217,18 @@ class RunFolder:
             ]
 
     def write_preview(self, content: dict[str, Any]) -> None:
+        """Replace `preview.json`, which holds the data behind the report's pictures."""
         compact = json.dumps(
             nonfinite_to_none({"format": FORMAT, **content}), separators=(",", ":")
         )
         write_text(self.preview_file, compact)
 
     def read_preview(self) -> dict[str, Any]:
-        """Empty for a run that has none."""
+        """Read `preview.json`, which is empty for a run that has none."""
         return json.loads(self.preview_file.read_bytes()) if self.preview_file.is_file() else {}
 
     def read_evaluations(self) -> list[dict[str, Any]]:
-        """The oldest first."""
+        """Read what each `rankwise evaluate` has stored, oldest first."""
         files = sorted(
             self.evaluations.glob("*.json"), key=lambda f: (f.name[:19], f.stat().st_mtime)
         )
@@ -224,7 +239,7 @@ class RunFolder:
         return found
 
     def add_evaluation(self, content: dict[str, Any]) -> Path:
-        """Write a new file, and leave the training result and earlier evaluations alone."""
+        """Store an evaluation as a new file in `evaluations/`, and return its path."""
         path = self.evaluations / f"{unique_name()}.json"
         try:
             make_subfolder(self.evaluations)

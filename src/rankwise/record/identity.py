@@ -45,7 +45,7 @@ INCIDENTAL = (
 
 
 def flatten(config: Config, prefix: str = "") -> Config:
-    """{"model": {"lambda3": 0.1}} → {"model.lambda3": 0.1}"""
+    """Flatten a config to dotted keys: {"model": {"lambda3": 0.1}} → {"model.lambda3": 0.1}."""
     flat: Config = {}
     for key, value in config.items():
         if isinstance(value, dict):
@@ -65,7 +65,7 @@ def identity(config: Config) -> Config:
 
 
 def fingerprint(config: Config) -> str:
-    """Equal for two configs of the same job."""
+    """A hash of the settings that affect the result, which is equal for two configs of one job."""
     settings = {**identity(config), "init_from": config.get("init_from")}
     # Through parse_int, 1 and 1.0 become the same setting.
     canonical = json.loads(
@@ -76,6 +76,7 @@ def fingerprint(config: Config) -> str:
 
 @cache
 def is_incidental(key: str) -> bool:
+    """Whether a dotted key only says where or how a run executes, and so may change on a resume."""
     return any(key == name or key.startswith(f"{name}.") for name in INCIDENTAL)
 
 

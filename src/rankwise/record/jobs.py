@@ -15,20 +15,24 @@ from rankwise.record.result import FORMAT
 
 
 def read_jobs(sweep: Path) -> dict[str, Config]:
-    """Each job's config, by the name of its folder. Empty for a sweep that has no list."""
+    """Read each planned job's config, by the name of its folder. Empty if there is no list."""
     jobs = _read(sweep).get("jobs", {})
     return {name: migrated_config(config) for name, config in jobs.items() if _is_name(name)}
 
 
 def read_command(sweep: Path) -> Config:
-    """The latest command in the folder: its `arguments`, its `working_folder`, and the names of
-    its `jobs`. Empty for a sweep that has no record of it.
+    """Read a sweep's latest command: its `arguments`, `working_folder` and the names of its `jobs`.
+
+    It is empty for a sweep that has no record of one.
     """
     return dict(_read(sweep).get("command", {}))
 
 
 def add_jobs(sweep: Path, jobs: Mapping[str, Config], arguments: list[str]) -> None:
-    """A search adds its jobs in several calls, with the same `arguments`."""
+    """Add jobs to a sweep's list, and record the command that planned them.
+
+    A search adds its jobs in several calls, with the same `arguments`.
+    """
     stored = _read(sweep)
     latest = stored.get("command", {})
     names = {*jobs, *(latest["jobs"] if latest.get("arguments") == arguments else ())}
@@ -55,11 +59,12 @@ def stored_configs(folder: RunFolder) -> dict[str, Config]:
 
 
 def _is_name(name: str) -> bool:
-    """Whether it names a folder directly inside the sweep's."""
+    """Whether a job's `name` is that of a folder directly inside the sweep's."""
     return name not in ("", "..") and Path(name).name == name
 
 
 def _read(sweep: Path) -> Config:
+    """Read a sweep's list of planned jobs as it is stored. Empty if there is none."""
     if not (path := _file(sweep)).exists():
         return {}
     stored = json.loads(path.read_bytes())
@@ -68,4 +73,5 @@ def _read(sweep: Path) -> Config:
 
 
 def _file(sweep: Path) -> Path:
+    """The path of a sweep's list of planned jobs."""
     return safe_output_path(sweep / "planned_jobs.json", has_keys("format", "jobs"))

@@ -17,6 +17,8 @@ Status = Literal["running", "finished", "interrupted", "failed"]
 
 @dataclass
 class Result:
+    """A run's record: its settings, its status, and what it measured."""
+
     config: Config
     status: Status = "running"
     id: str = ""
@@ -40,12 +42,14 @@ class Result:
     """Why a classifier gets no bracket from its test split, where the split alone does not show."""
 
     def to_json(self) -> dict[str, Any]:
+        """This result as the content of `result.json`."""
         content = {"format": FORMAT, "status": self.status, **asdict(self)}
         content["shared"] = shared_forms([*self.notes, *self.warnings, self.error])
         return {key: value for key, value in content.items() if value is not None}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Result":
+        """Build a result from the content of a `result.json` of today's format."""
         known = {item.name for item in fields(cls)}
         result = cls(**{key: value for key, value in content.items() if key in known})
         result.dependence = Dependence(result.dependence) if result.dependence else None
@@ -57,5 +61,6 @@ class Result:
 
 
 def data_label(result: Result) -> str:
+    """The name of a run's data for a reader, which says so if it was only a stand-in."""
     data = result.config["data"]
     return f"a stand-in for {data['name']}" if result.stand_in else data["name"]

@@ -21,7 +21,9 @@ TRAIN, VALIDATION, TEST, UNUSED = range(4)
 
 @dataclass(frozen=True, eq=False)
 class StoredSplit:
-    """A position counts the data's samples from 0, and goes on through those of any test file.
+    """Which samples a run trained on and held out, and the hashes that recognise them later.
+
+    A position counts the data's samples from 0, and goes on through those of any test file.
 
     Samples, labels and IDs are held only as 64-bit hashes.
     """
@@ -55,9 +57,11 @@ class StoredSplit:
 
     @property
     def parts(self) -> list[np.ndarray]:
+        """The positions of the training, validation and test samples."""
         return [self.train, self.validation, self.test]
 
     def digest(self) -> str:
+        """A short hash of the three splits' positions, which `result.json` holds."""
         positions = (part.astype("<i8").tobytes() for part in self.parts)
         return hashlib.sha256(b"|".join(positions)).hexdigest()[:16]
 
@@ -81,6 +85,7 @@ class Past:
 
 
 def write_split(folder: RunFolder, split: StoredSplit) -> None:
+    """Replace the run's `split.npz`."""
     arrays: dict[str, Any] = vars(split) | {
         "seed": str(split.seed),
         "dependence": str(split.dependence or ""),
@@ -92,7 +97,7 @@ def write_split(folder: RunFolder, split: StoredSplit) -> None:
 
 
 def read_split(folder: RunFolder, digest: str) -> StoredSplit:
-    """The run's split, which must have the `digest` that its result.json states."""
+    """Read the run's `split.npz`, and refuse it unless it has the `digest` in `result.json`."""
     path = folder.split_file
     try:
         with np.load(path, allow_pickle=False) as stored:

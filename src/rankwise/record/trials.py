@@ -11,7 +11,7 @@ from rankwise.record.result import FORMAT
 
 
 def read_search(sweep: Path) -> Config:
-    """Empty for a folder that holds no search."""
+    """Read a search's space and trials from its folder. Empty if that holds no search."""
     if not (path := _file(sweep)).exists():
         return {}
     stored = json.loads(path.read_bytes())
@@ -20,6 +20,7 @@ def read_search(sweep: Path) -> Config:
 
 
 def write_search(sweep: Path, search: Config) -> None:
+    """Store a search's space and trials in its folder."""
     make_folder(sweep)
     try:
         write_json(_file(sweep), {**search, "format": FORMAT})
@@ -28,4 +29,5 @@ def write_search(sweep: Path, search: Config) -> None:
 
 
 def _file(sweep: Path) -> Path:
+    """The path of the file that holds a search's space and trials."""
     return safe_output_path(sweep / "search.json", has_keys("format", "space", "trials"))

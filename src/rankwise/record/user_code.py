@@ -24,7 +24,7 @@ _digests: dict[tuple[Path, int, int], bytes] = {}
 
 
 def targets_in(node: Any) -> Iterator[str]:
-    """Everything that building this part of a config would run."""
+    """Yield every `_target_` in a part of a config: all that building it would run."""
     if isinstance(node, dict):
         for key, value in node.items():
             yield from [str(value)] if key == "_target_" else targets_in(value)
@@ -34,6 +34,7 @@ def targets_in(node: Any) -> Iterator[str]:
 
 
 def own_modules(config: Config, groups: Sequence[str] = PARTS) -> list[str]:
+    """The top-level modules that these groups' `_target_`s name, other than `LIBRARIES`."""
     names = {target.partition(".")[0] for target in targets_in(list(map(config.get, groups)))}
     return sorted(name for name in names - LIBRARIES if name.isidentifier())
 
@@ -67,7 +68,7 @@ def is_input(config: Config, path: Path) -> bool:
 
 
 def code_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
-    """The modules that the `_target_`s name, and all of the user's own that those import."""
+    """A digest of each user's module that a `_target_` names, or that such a module imports."""
     record, waiting = {}, own_modules(config)
     while waiting:
         name = waiting.pop()
@@ -79,7 +80,7 @@ def code_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
 
 
 def _own_place(name: str, folders: Sequence[str]) -> Path | None:
-    """A module's file or a package's folder. An installed library is not the user's source."""
+    """The file or folder of a user's module, or None for a missing one or an installed library."""
     if name == "rankwise" or name in sys.stdlib_module_names:
         return None
     spec: ModuleSpec | None = PathFinder.find_spec(name, [*sys.path, *folders])
@@ -93,6 +94,7 @@ def _own_place(name: str, folders: Sequence[str]) -> Path | None:
 
 
 def _imported(file: Path) -> Iterator[str]:
+    """Yield the top-level modules that a Python file imports, without running it."""
     try:
         tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):  # importing it will say what is wrong
@@ -105,12 +107,16 @@ def _imported(file: Path) -> Iterator[str]:
 
 
 def _files(place: Path, pattern: str) -> list[Path]:
+    """The file `place`, or the files under that folder that match `pattern`, less hidden ones."""
     found = sorted(place.rglob(pattern)) if place.is_dir() else [place]
     return [file for file in found if file.is_file() and not file.name.startswith(".")]
 
 
 def _digest(place: Path, pattern: str) -> str:
-    """A file that is missing or unreadable counts as empty here; reading it gives the message."""
+    """A short hash of the names and contents of the files at `place` that match `pattern`.
+
+    A file that is missing or unreadable counts as empty here; reading it gives the message.
+    """
     digest = hashlib.sha256()
     try:
         for file in _files(place, pattern):

@@ -16,6 +16,7 @@ Checkpoint = dict[str, Any]
 
 
 def write_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
+    """Replace the run's `checkpoint.pt`, atomically."""
     content = io.BytesIO()  # torch's own writer would not say that the disk is full
     torch.save({"format": FORMAT, **checkpoint}, content)
     with atomic_write(folder.checkpoint_file) as file:
@@ -23,6 +24,7 @@ def write_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
 
 
 def read_checkpoint(folder: RunFolder) -> Checkpoint:
+    """Read the run's `checkpoint.pt` onto the CPU, as today's format, or raise `InputError`."""
     path = folder.checkpoint_file
     if not path.is_file():
         raise InputError(f"{folder.path} has no {path.name}. Restore it, or train again.")
@@ -38,6 +40,7 @@ def read_checkpoint(folder: RunFolder) -> Checkpoint:
 
 
 def load_weights(nets: nn.Module, weights: dict[str, Tensor], source: RunFolder) -> None:
+    """Load the `weights` of the run in `source` into `nets`, or name one that does not fit."""
     ours = {name: tuple(tensor.shape) for name, tensor in nets.state_dict().items()}
     theirs = {name: tuple(tensor.shape) for name, tensor in weights.items()}
     for name in {**ours, **theirs}:

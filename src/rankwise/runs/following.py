@@ -48,5 +48,6 @@ def _build_and_train(settings: RunSettings, meeting: Meeting, number: int) -> No
 
 
 def _raise_leaders_error(error: str | None) -> None:
+    """Raise `RunFailed` if the leader has ended with an `error`."""
     if error:
         raise RunFailed(f"Node 0 has stopped: {error}")

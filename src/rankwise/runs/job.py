@@ -39,10 +39,12 @@ TRIAL_SAMPLES = 256
 
 
 class Job:
+    """One run in its claimed folder: its data, model and algorithm, and the record of them."""
+
     def __init__(
         self, settings: RunSettings, stored: Result | None, data: Splits | None = None
     ) -> None:
-        """Build everything. Bad input shows itself here, before anything is written."""
+        """Build everything, and restore any checkpoint. Bad input is refused before any write."""
         self.settings, config = settings, asdict(settings)
         self.folder = folder = RunFolder(settings.out)
         self.device = choose_device(settings.trainer)
@@ -103,6 +105,7 @@ class Job:
         self._begun = False
 
     def _start_from(self, parent: RunFolder, origin: Result, saved: dict[str, Any]) -> None:
+        """Load the weights of the `init_from` run, and record that run as this one's parent."""
         ours, theirs = self.model.facts.get("layout"), saved["facts"].get("layout")
         if ours and theirs and not same_preparation(ours, theirs):
             raise InputError(
@@ -119,7 +122,7 @@ class Job:
         }
 
     def run(self, meeting: Meeting | None = None) -> Result:
-        """Train alone, for any steps that remain, and measure."""
+        """Train for any steps that remain, measure the model, and record how the run ended."""
         try:
             self.begin()
             self._train(meeting)
@@ -133,7 +136,10 @@ class Job:
         return self.result
 
     def begin(self, online_only: bool = False) -> None:
-        """A stack calls this before it trains the job, and so `run` may be the second to."""
+        """Record the run as running, open its W&B run, and start its clock.
+
+        A stack calls this before it trains the job, and so `run` may be the second to.
+        """
         if not self._begun:
             self._record_start()
         self.tracker.start(self.algorithm.history.rows, online_only)
@@ -141,6 +147,7 @@ class Job:
         self._begun, self._started = True, time.monotonic() - self.result.training_seconds
 
     def _record_start(self) -> None:
+        """Move aside what this run supersedes, and write its split, result and config."""
         if self._replaces_trial:
             self.folder.set_aside(f"trial-{unique_name()}")
         elif self._longer and self.folder.evaluations.exists():  # they are of the earlier weights
@@ -171,6 +178,7 @@ class Job:
         return error
 
     def close(self) -> None:
+        """Write the run's result, and finish its W&B run."""
         finished = self.result.status == "finished"
         try:
             if finished or not self._adding_extra:
@@ -179,11 +187,13 @@ class Job:
             self.tracker.finish(exit_code=int(not finished))
 
     def log_rows(self) -> None:
+        """Send W&B the rows of history that it has not had yet."""
         for row in self.algorithm.history.rows[self._rows_logged :]:
             self.tracker.log_row(row)
             self._rows_logged += 1
 
     def save(self, snapshot: dict[str, Any]) -> None:
+        """Write `snapshot` as the run's checkpoint, and bring its history and result up to it."""
         seconds = round(time.monotonic() - self._started, 2)
         extras = {"facts": self.model.facts, "training_seconds": seconds}
         checkpoint.write_checkpoint(self.folder, {**snapshot, **extras})
@@ -192,6 +202,7 @@ class Job:
         self.folder.write_result(self.result)
 
     def _train(self, meeting: Meeting | None) -> None:
+        """Take the remaining steps, with any other DDP ranks, and leave a checkpoint."""
         algorithm, settings = self.algorithm, self.settings
         if algorithm.remaining_steps():
             from rankwise.training.engine import Engine
@@ -220,6 +231,7 @@ class Job:
 
     @no_tf32()
     def _measure(self) -> None:
+        """Compute the final metrics and warnings, draw the figures, and log them."""
         result, model = self.result, self.model
         model.nets.to(self.device).eval()
         model.export(self.data, self.folder)
@@ -251,7 +263,7 @@ class Job:
 
 
 def follower_job(settings: RunSettings) -> Job:
-    """The job as one of DDP's other ranks builds it, from what rank 0 has recorded."""
+    """Build the job for one of DDP's other ranks, from what rank 0 has recorded."""
     quiet = replace(settings, trainer=replace(settings.trainer, enable_progress_bar=False))
     return Job(quiet, RunFolder(settings.out).read_result())
 

@@ -30,7 +30,10 @@ LEAVING_SECONDS = 10.0
 def local_ranks(
     settings: RunSettings, follow: Callable[[RunSettings], None], placement: Placement | None = None
 ) -> Iterator[None]:
-    """The block runs as this command's first rank, and `follow(settings)` as each of its others."""
+    """Start this command's other DDP ranks as processes, and end them with the block.
+
+    The block runs as the command's first rank, and `follow(settings)` as each of the others.
+    """
     if settings.trainer.ranks == 1:
         yield
         return
@@ -63,13 +66,13 @@ def local_ranks(
 
 
 def _leave_group() -> None:
-    """After a training that ended well. Under NCCL every rank must do this, and be alive for it."""
+    """Leave DDP's process group after a success. NCCL needs every rank alive to do this."""
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
 
 
 def _abort_group() -> None:
-    """After an error or a signal, when the other ranks may be gone and NCCL would wait for them."""
+    """Drop DDP's process group after an error, without waiting for ranks that may be gone."""
     if not torch.distributed.is_initialized():
         return
     if torch.distributed.get_backend() == "nccl":
@@ -79,11 +82,13 @@ def _abort_group() -> None:
 
 
 def _alone(ranks: int) -> Placement:
+    """The placement of a command that runs all `ranks` itself, on a free local port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return Placement("127.0.0.1", probe.getsockname()[1], index=0, count=1, ranks=range(ranks))
 
 
 def _variables(placement: Placement, rank: int, settings: RunSettings) -> dict[str, str]:
+    """The environment variables that tell Lightning which DDP rank a process is."""
     node, local = divmod(rank, settings.trainer.devices_per_node)
     return {
         "MASTER_ADDR": placement.address,
@@ -94,7 +99,10 @@ def _variables(placement: Placement, rank: int, settings: RunSettings) -> dict[s
 
 
 def _watch(processes: Sequence[BaseProcess], over: threading.Event) -> None:
-    """Rank 0 would wait half an hour, deaf to signals, for a rank that died before they met."""
+    """Exit this process if another rank dies before the ranks have met.
+
+    Rank 0 would otherwise wait for it for half an hour, deaf to signals.
+    """
     wait([process.sentinel for process in processes])
     if not over.is_set() and not torch.distributed.is_initialized():
         print("Failed: a DDP process ended before training began.", file=sys.stderr, flush=True)
@@ -104,6 +112,7 @@ def _watch(processes: Sequence[BaseProcess], over: threading.Event) -> None:
 def _as_rank(
     variables: dict[str, str], follow: Callable[[RunSettings], None], settings: RunSettings
 ) -> None:
+    """Run `follow` in a new process, as the DDP rank that `variables` describe."""
     die_with_parent()
     protect_streams()
     os.environ.update(variables)

@@ -27,7 +27,7 @@ STACK_SHARE = 0.5
 
 
 def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failures:
-    """Train the jobs together, and then measure each."""
+    """Train the jobs together, measure each, and return the errors of those that failed."""
     failures: Failures = {}
     jobs, datasets = [], dict[str, Splits]()
     with ExitStack() as claims, cpu_threads(members[0].threads):
@@ -45,7 +45,7 @@ def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failure
             except InputError as error:
                 failures[settings.out] = error
         for stacked in _stacks(jobs):
-            failures |= _Stack(stacked, compile).train()
+            failures |= _StackedJobs(stacked, compile).train()
             for job in stacked:
                 try:
                     if job.settings.out not in failures:
@@ -56,7 +56,10 @@ def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failure
 
 
 def _stacks(jobs: list[Job]) -> Iterator[list[Job]]:
-    """The jobs that can train together. A file's split may have other sizes for another seed."""
+    """Divide jobs into stacks whose data has the same sizes, and that fit in memory.
+
+    A file's split may have other sizes for another seed.
+    """
     by_size = defaultdict(list)
     for job in jobs:
         by_size[len(job.data.train), len(job.data.validation), job.data.shape].append(job)
@@ -66,7 +69,10 @@ def _stacks(jobs: list[Job]) -> Iterator[list[Job]]:
 
 
 def _members_that_fit(job: Job) -> int:
-    """A generous estimate, from weights with their gradients and moments, and from activations."""
+    """How many jobs like this one fit in the memory of one stack.
+
+    It is a generous estimate, from weights with their gradients and moments, and from activations.
+    """
     weights = list(job.model.nets.parameters())
     units = sum(sum(weight.shape) for weight in weights if weight.ndim == 2)
     member_bytes = 4 * (12 * sum(w.numel() for w in weights) + 20 * job.settings.batch_size * units)
@@ -76,7 +82,9 @@ def _members_that_fit(job: Job) -> int:
     return max(int(budget // member_bytes), 1)
 
 
-class _Stack:
+class _StackedJobs:
+    """Trains jobs as one stack, and keeps each job's record up to date meanwhile."""
+
     def __init__(self, jobs: list[Job], compile: bool | None) -> None:
         first = jobs[0]
         self.jobs, self.open = jobs, list[Job]()
@@ -85,6 +93,7 @@ class _Stack:
         self.failures: Failures = {}
 
     def train(self) -> Failures:
+        """Train the stack to its end, and return the errors of the jobs that failed."""
         first = self.jobs[0]
         checkpointer = Checkpointer(self._save, self._log_rows, first.settings.checkpoint_seconds)
         try:
@@ -101,11 +110,13 @@ class _Stack:
         return self.failures
 
     def _log_rows(self) -> None:
+        """Send each job's new rows of history to W&B, if a row ends at this step."""
         if self.stack.is_logged(self.stack.step):
             for job in self.open:
                 job.log_rows()
 
     def _save(self) -> None:
+        """Save a checkpoint for each member in training, and retire any that is not finite."""
         self.stack.settle()
         for k in list(self.stack.active):
             try:
@@ -114,6 +125,7 @@ class _Stack:
                 self.stack.retire(k, error)
 
     def _member_stopped(self, k: int, error: RunFailed | None) -> None:
+        """Save member `k` if it has converged, or else record its `error`."""
         job = self.jobs[k]
         if error is None:
             job.save(self.stack.member_snapshot(k))

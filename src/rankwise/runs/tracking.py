@@ -85,6 +85,7 @@ class Tracker:
             self.log_row(row)
 
     def _open_online(self, mode: str) -> Any:
+        """Open the W&B run online. None if the mode, the login or the server does not allow it."""
         import wandb
 
         if mode not in ("auto", "online") or Tracker.unreachable:
@@ -102,18 +103,21 @@ class Tracker:
         return None
 
     def _remove_offline_segments(self) -> None:
-        """An offline run cannot be continued, and segments with one id replace each other when
-        synced. So the new segment gets the whole history, and the older ones go.
+        """Delete the folders of this run's earlier offline segments.
+
+        An offline run cannot be continued, and segments with one id replace each other when synced.
+        So the new segment gets the whole history, and the older ones go.
         """
         for segment in list(self.folder.path.glob(f"wandb/offline-run-*-{self.result.id}")):
             shutil.rmtree(segment)
 
     def _remove_marks(self) -> None:
-        """Once a newer segment is whole, uploading an older one would only put back old values."""
+        """Unmark this run's unsent segments, since uploading one would now put back old values."""
         for mark in list(self.folder.path.glob(f"wandb/run-*-{self.result.id}/{UNSENT}")):
             mark.unlink()
 
     def _open(self, mode: Any) -> Any:
+        """Call `wandb.init` for this run in `mode`, and mark its new folder as screened."""
         import wandb
 
         config, logger = self.result.config, self.result.config["logger"]
@@ -146,15 +150,17 @@ class Tracker:
         return run
 
     def _segments(self) -> set[Path]:
-        """W&B makes a folder each time that a run is opened."""
+        """The run's W&B folders. W&B makes one, a segment, each time that a run is opened."""
         return set(self.folder.path.glob("wandb/*run-*"))
 
     def log_row(self, row: Row) -> None:
+        """Send one row of the history to W&B, unless it has that step already."""
         if self._logging and row["step"] >= self._next_step:
             with self._guard():
                 self._run.log(row, step=int(row["step"]))
 
     def log_outcome(self, metrics: dict[str, Any], warnings: list[str]) -> None:
+        """Send W&B what may be shared of the run's final metrics, warnings and figures."""
         if not self._logging:
             return
         with self._guard():
@@ -168,6 +174,7 @@ class Tracker:
             self._run.summary.update(without_paths(outcome, result.config))
 
     def log_reviews(self, reviews: list[Review]) -> None:
+        """Send a sweep's answers, tables and plots to W&B."""
         if not self._logging:
             return
         with self._guard():
@@ -187,6 +194,7 @@ class Tracker:
             drop_helper()
 
     def _close_run(self, exit_code: int, quiet: bool) -> None:
+        """Finish the W&B run. One whose upload times out is left marked for `rankwise sync`."""
         with self._guard():
             run, self._run, self._logging = self._run, None, False
             sync = f"rankwise sync {shlex.quote(str(self.folder.path))}"
@@ -207,6 +215,7 @@ class Tracker:
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
+        """Turn any error in the block into a warning, and stop logging to W&B."""
         try:
             yield
         except Exception as error:

@@ -29,6 +29,7 @@ def drop_helper() -> None:
     """
 
     def tear_down() -> None:
+        """Ask W&B to end its helper, and ignore any failure."""
         with suppress(Exception, SystemExit):
             import wandb
 

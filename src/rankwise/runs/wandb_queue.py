@@ -23,11 +23,15 @@ def queued_logs(folder: Path) -> list[Path]:
 
 
 def sync_marker(queued: Path) -> Path:
-    """`wandb sync` exits with 0 when an upload is refused. Only this file shows success."""
+    """The path of the file that W&B writes once it has uploaded the log `queued`.
+
+    `wandb sync` exits with 0 when an upload is refused. Only this file shows success.
+    """
     return queued.with_suffix(".wandb.synced")
 
 
 def is_screened(queued: Path) -> bool:
+    """Whether a queued W&B log was written under the rule of what may be shared."""
     return (queued.parent / SCREENED).exists()
 
 
@@ -41,6 +45,7 @@ def rewrite_unscreened(folder: Path) -> None:
 
 
 def _rewrite_run(folder: RunFolder, run_id: str) -> None:
+    """Write a run's offline W&B log again from its folder, if `run_id` is that run's."""
     with folder.claim():  # its log is not to be replaced while it trains
         result = folder.read_result()
         if result.id != run_id:
@@ -55,12 +60,16 @@ def _rewrite_run(folder: RunFolder, run_id: str) -> None:
 
 
 def _rewrite_summary(sweep: RunFolder, run_id: str) -> None:
+    """Write a sweep's offline W&B summary again from its runs, if `run_id` is that summary's."""
     if (sweep.path / SUMMARY_ID).read_text() == run_id and (jobs := sweep.runs_inside()):
         config = RunFolder(jobs[0]).read_result().config
         log_summary(sweep.path, _offline(config["logger"]), config["sweep"])
 
 
 def _offline(logger: Config) -> Config:
-    """A run that was last continued with `logger=none` no longer names its project."""
+    """A stored run's `logger.*` keys, set to offline W&B and completed by the defaults.
+
+    A run that was last continued with `logger=none` no longer names its project.
+    """
     defaults = asdict(WandbSettings(project="rankwise"))
     return defaults | logger | {"name": "wandb", "mode": "offline"}

@@ -18,7 +18,7 @@ from rankwise.sharing.paths import without_paths
 
 
 def run_figures(run: RunRow) -> dict[str, Any]:
-    """The PNG figures that may be shared. The report's plots stand in for those that may not."""
+    """A run's figures as W&B media, by key. The report's plots replace any that are withheld."""
     items: dict[str, Any] = {name: wandb.Image(str(path)) for name, path in run.figures().items()}
     if run.withholds_records and run.config.get("figures"):
         for panel in run.view.run_panels(run, run.preview()):
@@ -31,6 +31,7 @@ def run_figures(run: RunRow) -> dict[str, Any]:
 
 
 def as_wandb(review: Review) -> dict[str, Any]:
+    """A review's answer, tables and plots as W&B media, by key, with no local path in them."""
     settings = [[run.config, run.settings] for run in review.runs]
     shared = partial(without_paths, settings=settings)
     items: dict[str, Any] = {}
@@ -47,6 +48,7 @@ def as_wandb(review: Review) -> dict[str, Any]:
 
 
 def _plot(figure: dict[str, Any]) -> wandb.Plotly:
+    """Wrap a Plotly figure, given as a dict, for W&B."""
     from plotly.graph_objects import Figure  # slow, and most runs have only PNG files
 
     return wandb.Plotly(Figure(nonfinite_to_none(figure)).update_layout(template="simple_white"))
@@ -62,6 +64,6 @@ def keep_tables_inside(run: Any, items: dict[str, Any]) -> None:
 
 
 def _key(title: str) -> str:
-    """Keys become the names of files and artifacts."""
+    """Turn a title into a W&B key that is safe as the name of a file or an artifact."""
     spelled = title.replace("λ₃", "lambda3").replace("ε", "epsilon").replace("₁", "1")
     return re.sub(r"[^a-z0-9]+", "_", spelled.lower()).strip("_")[:60]

@@ -76,7 +76,9 @@ class Stepper(Protocol):
 
 
 class Algorithm:
-    """Step k depends only on the state, the seed and k.
+    """A way to train networks: the updates of each step, and the state between steps.
+
+    A subclass gives `optimizers` and `updates`. Step k depends only on the state, the seed and k.
 
     Steps run from 1 to `steps`. Any `lead_in` comes before them, numbered up to 0, and adds no rows
     of history.
@@ -105,10 +107,10 @@ class Algorithm:
         self.chosen: dict[str, Any] | None = None
         """The `step` and `weights` that a callback wants the run to end with."""
         self.penalties: Penalties = None
-        self.optimizer: Callable[..., torch.optim.Optimizer] = adam
-        """The run's choice, with the arguments of `adam`."""
-        self.schedule: Callable[[torch.optim.Optimizer], Any] | None = None
-        """The run's scheduler, if it replaces the `decay` of the updates."""
+        self.build_optimizer: Callable[..., torch.optim.Optimizer] = adam
+        """Builds the run's optimiser, from the arguments of `adam`."""
+        self.build_scheduler: Callable[[torch.optim.Optimizer], Any] | None = None
+        """Builds the run's scheduler, if it replaces the `decay` of the updates."""
         self.schedules: dict[torch.optim.Optimizer, Any] = {}
         self.device = torch.device("cpu")
         self.broadcast: Callable[[Row], Row] = lambda row: row
@@ -117,34 +119,35 @@ class Algorithm:
     def configured_optimizer(
         self, groups: ParameterGroups, *betas: Sequence[float]
     ) -> torch.optim.Optimizer:
-        """The run's `optimizer`, on the run's `scheduler` if it has one."""
-        optimizer = self.optimizer(groups, *betas)
-        if self.schedule:
-            self.schedules[optimizer] = self.schedule(optimizer)
+        """Build the optimiser that the run's config names, and its scheduler if there is one."""
+        optimizer = self.build_optimizer(groups, *betas)
+        if self.build_scheduler:
+            self.schedules[optimizer] = self.build_scheduler(optimizer)
         return optimizer
 
     def optimizers(self) -> Sequence[torch.optim.Optimizer]:
-        """An `Update` names one by its place in this list."""
+        """Build the algorithm's optimisers. An `Update` names one by its place in this list."""
         raise NotImplementedError
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        """The algorithm: what one step consists of, with its randomness drawn from `stream`."""
+        """Yield the updates that make up `step`, with all their randomness drawn from `stream`."""
         raise NotImplementedError
 
     def start(self, device: torch.device) -> None:
-        """The networks are on `device` now, and the first step is next."""
+        """Prepare for the first step, once the networks are on `device`."""
         self.device = device
         if isinstance(self.penalties, nn.Module):
             self.penalties.to(device)
 
     def end(self) -> None:
-        """The last step has been taken."""
+        """Tidy up after the last step. By default there is nothing to do."""
 
     def validation(self) -> Row:
-        """Metrics on the validation data, which change no state."""
+        """Measure the networks on the validation data, without changing any state."""
         return {}
 
     def validation_samples(self, available: int) -> int:
+        """How many of the `available` validation samples each point of a training curve uses."""
         trainer, size = self.run.trainer, self.run.batch_size
         limit = trainer.overfit_batches or trainer.limit_val_batches
         if limit is None:
@@ -152,14 +155,17 @@ class Algorithm:
         return min(available, size * limited_batches(math.ceil(available / size), limit))
 
     def accumulating(self, updates: Iterable[Update]) -> Iterator[Update]:
-        """One update from several batches. As in Lightning, an epoch's last may have fewer."""
+        """Mark the updates of a step's batches so that their gradients add up to one update.
+
+        As in Lightning, an epoch's last step may have fewer batches.
+        """
         *others, last = updates
         share = 1 / self.pace.batches_in_step
         yield from (update._replace(share=share, last=False) for update in others)
         yield last._replace(share=share)
 
     def outcome(self) -> dict[str, Any]:
-        """What the final metrics say of the training itself."""
+        """The final metrics that describe the training itself, such as `best_step`."""
         return {"best_step": self.chosen["step"]} if self.chosen else {}
 
     def summarise(self, means: Row) -> Row:
@@ -167,16 +173,20 @@ class Algorithm:
         return means
 
     def remaining_steps(self) -> range:
+        """The steps still to take, of which there are none once training has converged."""
         return range(0) if self.converged else range(self.step + 1, self.steps + 1)
 
     def is_logged(self, step: int) -> bool:
+        """Whether a row of history ends at `step`."""
         validating = self.validates and step > 0 and self.pace.validates(step)
         return step % self.run.log_every == 0 or step == self.steps or validating
 
     def stream(self, step: int) -> torch.Generator:
+        """The random generator for `step`, which depends only on it and the run's seed."""
         return torch_stream(self.run.seed, "step", step)
 
     def take_step(self, step: int, engine: Stepper) -> None:
+        """Apply each update of `step` through `engine`, record its terms, and complete the step."""
         for update in self.updates(step, self.stream(step)):
             given = engine.own_rows(update.batch) | update.numbers
             terms = engine.minimise(update, given | update.precomputed())
@@ -189,7 +199,10 @@ class Algorithm:
             self.advance_schedules(step)
 
     def advance_schedules(self, step: int) -> None:
-        """After `step`. A resumed run repeats this from step 1, so no scheduler is stored."""
+        """Step the learning-rate schedulers that are due after `step`.
+
+        A resumed run repeats this from step 1, so no scheduler is stored.
+        """
         options = self.run.scheduler
         if step > 0 and (options["interval"] == "step" or step % self.pace.steps_in_epoch == 0):
             for scheduler in self.schedules.values():
@@ -200,6 +213,7 @@ class Algorithm:
                     scheduler.step()
 
     def complete(self, step: int) -> None:
+        """Count `step` as done, and add a row to the history if one is due."""
         if self.is_logged(step):
             means = self.history.close_window()
             if step > 0:
@@ -208,7 +222,10 @@ class Algorithm:
         self.step = step
 
     def snapshot(self, optimizers: list[Any], loss_scaler: Any = None) -> dict[str, Any]:
-        """Everything that the next step depends on, as tensors and plain containers."""
+        """Make a checkpoint of all that the next step depends on, as tensors and containers.
+
+        Raises `RunFailed` if a weight is not finite.
+        """
         history = self.history.state_dict()
         weights = {name: tensor.clone() for name, tensor in self.nets.state_dict().items()}
         for name, tensor in weights.items():
@@ -229,6 +246,7 @@ class Algorithm:
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
+        """Load a `snapshot`'s step, weights and history. The engine loads its optimisers later."""
         self.step, self.converged = snapshot["step"], snapshot["converged"]
         if "chosen_step" in snapshot and not self.remaining_steps():
             self.chosen = {"step": snapshot["chosen_step"], "weights": snapshot["weights"]}
@@ -238,10 +256,12 @@ class Algorithm:
         self.restored = snapshot
 
     def scalars(self, **values: float) -> Tensors:
+        """Turn named numbers into tensors on the algorithm's device, for `Update.numbers`."""
         return {name: torch.tensor(value, device=self.device) for name, value in values.items()}
 
 
 def parameter_groups(groups: ParameterGroups) -> list[dict[str, Any]]:
+    """Turn (parameters, learning rate) pairs into the dicts that torch's optimisers take."""
     return [{"params": parameters, "lr": lr, "initial_lr": lr} for parameters, lr in groups]
 
 
@@ -250,7 +270,7 @@ def adam(
     betas: Sequence[float] = (0.9, 0.999),
     weight_decay: float = 0.0,
 ) -> torch.optim.Adam:
-    """For the parts of an algorithm that the run's optimiser and scheduler do not apply to."""
+    """Build a fused Adam, for any part of an algorithm that the run's optimiser does not train."""
     return torch.optim.Adam(
         parameter_groups(groups),
         betas=(betas[0], betas[1]),
@@ -261,5 +281,5 @@ def adam(
 
 
 def cosine_decay(done: int, total: int) -> float:
-    """Falls from 1, with nothing done, to 0."""
+    """The learning rate's factor after `done` of `total` steps: half a cosine from 1 to 0."""
     return (1 + math.cos(math.pi * done / total)) / 2

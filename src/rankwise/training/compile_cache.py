@@ -17,7 +17,7 @@ SECONDS_TO_WRITE = 2
 
 
 def drop_damaged_kernels() -> None:
-    """Call this before `torch.compile`."""
+    """Delete the truncated kernels in the cache of `torch.compile`. Call it before compiling."""
     from torch._inductor.runtime.runtime_utils import cache_dir
 
     for path in Path(cache_dir()).glob(KERNELS) if sys.platform == "linux" else ():

@@ -17,6 +17,10 @@ RESIDENT_SHARE = 0.4
 
 
 def choose_device(trainer: DeviceSettings) -> torch.device:
+    """The device that the `trainer.*` keys ask for: the first of their GPUs, or the CPU.
+
+    Where the GPU does not work, `auto` falls back to the CPU, and any other choice is refused.
+    """
     if trainer.accelerator == "cpu":
         return torch.device("cpu")
     count, auto = torch.cuda.device_count(), trainer.accelerator == "auto"
@@ -40,7 +44,10 @@ def choose_device(trainer: DeviceSettings) -> torch.device:
 
 @cache
 def gpu_problem(index: int) -> str | None:
-    """torch also counts cards that its CUDA cannot use, so this runs one tiny kernel."""
+    """Why torch cannot use GPU `index`, as a message, or None if it can.
+
+    torch also counts cards that its CUDA cannot use, so this runs one tiny kernel.
+    """
     cause = "CUDA does not start, as happens with an older driver"
     if torch.cuda.is_available():
         try:
@@ -56,16 +63,18 @@ def gpu_problem(index: int) -> str | None:
 
 
 def usable_gpus() -> list[int]:
+    """The indices of the GPUs on which torch can run a kernel."""
     return [index for index in range(torch.cuda.device_count()) if gpu_problem(index) is None]
 
 
 @cache
 def _warn_once(message: str) -> None:
+    """Log a warning, unless this process has logged the same one before."""
     log.warning(message)
 
 
 def choose_precision(requested: str, device: torch.device) -> str:
-    """The precision that Lightning will really use."""
+    """The precision that Lightning will really use on `device` for the `requested` one."""
     if requested == "auto" and device.type == "cuda":
         # Cards before Ampere only emulate bf16, slowly. `is_bf16_supported` asks the current one.
         native_bf16 = torch.version.hip or torch.cuda.get_device_capability(device)[0] >= 8
@@ -76,6 +85,7 @@ def choose_precision(requested: str, device: torch.device) -> str:
 
 
 def move_if_it_fits(samples: Tensor, device: torch.device) -> Tensor:
+    """Move `samples` to a GPU if they take at most `RESIDENT_SHARE` of its free memory."""
     if device.type != "cuda":
         return samples
     free, _ = torch.cuda.mem_get_info(device)
@@ -83,22 +93,26 @@ def move_if_it_fits(samples: Tensor, device: torch.device) -> Tensor:
 
 
 def to_device_async(values: Tensor, device: torch.device) -> Tensor:
-    """A copy from ordinary memory would wait for the GPU's queue to empty."""
+    """Copy `values` to `device` through pinned memory, so as not to wait for the GPU's queue."""
     if values.device == device:
         return values
     return values.pin_memory().to(device, non_blocking=True)
 
 
 def gather(samples: Tensor, rows: Tensor, device: torch.device) -> Tensor:
+    """Take these `rows` of `samples` and move them to `device`, without waiting for a GPU."""
     return to_device_async(samples[to_device_async(rows, samples.device)], device)
 
 
 def has_only_known_layers(nets: nn.Module) -> bool:
-    """False if there is a user's own module among them, whose `forward` could do anything."""
+    """Whether every module is torch's or ours. A user's own `forward` could do anything."""
     return all(type(each).__module__.startswith(("torch.", "rankwise.")) for each in nets.modules())
 
 
 def use_channels_last(nets: nn.Module) -> None:
-    """Unless there is a user's own module among them, which may `view` its feature maps."""
+    """Switch `nets` to the channels-last memory layout, in which convolutions are faster.
+
+    A network with a user's own module is left alone, since that may `view` its feature maps.
+    """
     if has_only_known_layers(nets):
         nets.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -36,10 +36,12 @@ PASSIVE_CALLBACKS = EarlyStopping, KeepBest, LearningRateMonitor, ModelCheckpoin
 
 
 class Engine(pl.LightningModule):
-    """In a watched run, Lightning's batches, epochs and validations are the algorithm's.
+    """The LightningModule that applies an algorithm's updates.
 
-    Its hooks cost as much as a tiny model's step. So where nothing watches, one of its batches
-    takes all the steps of a row of history, within a single epoch.
+    A run is *watched* if it has callbacks, loggers or Trainer keys that need Lightning's hooks.
+    Then Lightning's batches, epochs and validations are the algorithm's. The hooks cost as much as
+    a tiny model's step, so in any other run one of Lightning's batches takes all the steps of a row
+    of history, within a single epoch.
     """
 
     def __init__(self, algorithm: Algorithm, watchers: Watchers | None = None) -> None:
@@ -55,18 +57,24 @@ class Engine(pl.LightningModule):
         self._rows_logged = 0
 
     def train_dataloader(self) -> range:
+        """Numbers that stand for Lightning's batches. The algorithm draws the real ones."""
         algorithm = self.algorithm
         return range(algorithm.pace.steps_in_epoch) if self.watched else algorithm.remaining_steps()
 
     def val_dataloader(self) -> range:
+        """One number, so that each of Lightning's validations calls `validation_step` once."""
         return range(1)
 
     def configure_optimizers(self) -> Any:
+        """Build the algorithm's optimisers, with new schedulers."""
         self.algorithm.schedules.clear()
         return self.algorithm.optimizers()
 
     def on_fit_start(self) -> None:
-        """The optimisers exist only now, on the device that this launch uses."""
+        """On a resume, restore the schedulers, the optimisers, the loss scaler and the callbacks.
+
+        The optimisers exist only now, on the device that this launch uses.
+        """
         algorithm, trainer = self.algorithm, self.trainer
         devices.use_channels_last(self.nets)
         algorithm.broadcast = trainer.strategy.broadcast
@@ -91,11 +99,12 @@ class Engine(pl.LightningModule):
         algorithm.restored = None
 
     def setup(self, stage: str) -> None:
-        """Put Lightning's counters where the algorithm is."""
+        """On a watched run's resume, move Lightning's counters to the algorithm's step."""
         if self.watched and (step := self.algorithm.step) > 0:
             counters.resume_counters(self.trainer, step, self.algorithm.pace.steps_in_epoch)
 
     def on_train_start(self) -> None:
+        """Start the algorithm on its device, and give the loggers the run's settings."""
         self.algorithm.start(self.device)
         self.trainer.should_stop = self._stop_requested
         if self.algorithm.run.trainer.enable_autolog_hparams is not False:
@@ -104,6 +113,7 @@ class Engine(pl.LightningModule):
         self._rows_logged = max(len(self.algorithm.history.rows) - 1, 0)
 
     def training_step(self, _: int) -> None:
+        """Take one step of the algorithm, or in an unwatched run all up to the next logged one."""
         algorithm = self.algorithm
         while True:
             self.between_steps()
@@ -121,7 +131,7 @@ class Engine(pl.LightningModule):
             self._log_rows()
 
     def _log_rows(self) -> None:
-        """Loggers get each row once, at its own step, and callbacks get it through `log`."""
+        """Pass each new row of history to the loggers, at its own step, and to the callbacks."""
         rows = self.algorithm.history.rows
         for row in rows[self._rows_logged :]:
             values = {name: float(value) for name, value in row.items() if name != "step"}
@@ -131,7 +141,7 @@ class Engine(pl.LightningModule):
         self._rows_logged = len(rows)
 
     def validation_step(self, _: int) -> None:
-        """The algorithm has usually measured this step already, for its row."""
+        """Log validation metrics for the callbacks, unless this step's row already holds them."""
         algorithm = self.algorithm
         rows = algorithm.history.rows
         if self.trainer.sanity_checking:
@@ -141,12 +151,14 @@ class Engine(pl.LightningModule):
             self.log_dict(row, logger=False, batch_size=1)
 
     def on_train_end(self) -> None:
+        """Record an early stop, check that the DDP ranks agree, and end the algorithm."""
         algorithm = self.algorithm
         algorithm.converged |= bool(algorithm.remaining_steps())  # a callback has stopped it
         self._compare_ranks()
         algorithm.end()
 
     def snapshot(self) -> dict[str, Any]:
+        """The algorithm's checkpoint, with the state of the optimisers, scaler and callbacks."""
         trainer, optimizers = self.trainer, [each.state_dict() for each in self.trainer.optimizers]
         saved = self.algorithm.snapshot(optimizers, trainer.precision_plugin.state_dict())
         states = {each.state_key: _plain_state(each) for each in trainer.callbacks}  # type: ignore[attr-defined]
@@ -154,7 +166,7 @@ class Engine(pl.LightningModule):
         return saved | ({"callbacks": states, "told_to_stop": stopping} if self.watched else {})
 
     def _seed_dropout(self, step: int) -> None:
-        """A user's network may draw from torch's global generators."""
+        """Seed torch's global generators for `step`, since a user's network may draw from them."""
         seed = derive_seed(self.algorithm.run.seed, "global", step, self.global_rank)
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
@@ -175,8 +187,10 @@ class Engine(pl.LightningModule):
 
     @cached_property
     def _captures(self) -> bool:
-        """A CUDA graph skips the hooks around a backward pass, which a user's callback may need,
-        and cannot hold DDP's or accumulated passes.
+        """Whether this training's passes are captured as CUDA graphs.
+
+        A CUDA graph skips the hooks around a backward pass, which a user's callback may need, and
+        cannot hold DDP's or accumulated passes.
         """
         algorithm, settings = self.algorithm, self.algorithm.run.trainer
         passive = all(isinstance(each, PASSIVE_CALLBACKS) for each in self.watchers.callbacks)
@@ -186,11 +200,12 @@ class Engine(pl.LightningModule):
         return self.device.type == "cuda" and alone and allowed
 
     def _optimizer(self, update: Update) -> Any:
+        """The optimiser that `update` names, in Lightning's wrapper."""
         optimizers = self.optimizers()
         return optimizers[update.optimizer] if isinstance(optimizers, list) else optimizers
 
     def _backward(self, update: Update, loss: Tensor) -> None:
-        """Gradients are taken for the parameters of the update's optimiser alone."""
+        """Differentiate `loss` by the parameters of the update's optimiser alone."""
         parameters = _parameters(self._optimizer(update))
         for parameter in () if self._accumulating else parameters:
             parameter.grad = None
@@ -202,6 +217,7 @@ class Engine(pl.LightningModule):
             )
 
     def _step(self, update: Update) -> None:
+        """Set the update's learning rates, and step its optimiser unless more batches follow."""
         optimizer, self._max_norm = self._optimizer(update), update.max_norm
         if optimizer.optimizer not in self.algorithm.schedules:
             for group in optimizer.param_groups:
@@ -210,6 +226,7 @@ class Engine(pl.LightningModule):
             optimizer.step()
 
     def on_before_optimizer_step(self, optimizer: Any) -> None:
+        """Clip the gradients, as the `trainer.*` keys and the update's `max_norm` ask."""
         settings = self.algorithm.run.trainer
         if not (limit := settings.gradient_clip_val) and not self._max_norm:
             return
@@ -223,7 +240,10 @@ class Engine(pl.LightningModule):
             nn.utils.clip_grad_norm_(_parameters(optimizer), min(norms), foreach=True)
 
     def own_rows(self, batch: Tensors) -> Tensors:
-        """An epoch's last batch can have fewer rows than there are ranks; then all take it all."""
+        """The rows of `batch` that this DDP rank works on.
+
+        An epoch's last batch can have fewer rows than there are ranks; then all take it all.
+        """
         ranks, rank = self.trainer.world_size, self.global_rank
         if ranks == 1:
             return batch
@@ -232,18 +252,21 @@ class Engine(pl.LightningModule):
         }
 
     def mean_over_ranks(self, terms: Tensors) -> Tensors:
-        """So that all ranks log the same history, and stop or fail at the same step."""
+        """Average each term over the DDP ranks, so that all log, stop and fail alike."""
         if self.trainer.world_size == 1:
             return terms
         return dict(zip(terms, self._mean(torch.stack([*terms.values()]).detach()), strict=True))
 
     def _mean(self, values: Tensor) -> Tensor:
+        """Average a tensor over the DDP ranks."""
         return self.trainer.strategy.reduce(values, reduce_op="mean")
 
     @contextmanager
     def _averaging_gradients(self, parameters: list[nn.Parameter]) -> Iterator[None]:
-        """DDP's own hooks wait for every parameter's gradient, and an update of one player yields
-        only that player's, so the strategy averages just those.
+        """After the block's backward pass, average the gradients of `parameters` over the ranks.
+
+        DDP's own hooks wait for every parameter's gradient, and an update of one player yields only
+        that player's, so the strategy averages just those.
         """
         if self.trainer.world_size == 1:
             yield
@@ -260,7 +283,7 @@ class Engine(pl.LightningModule):
             gradient.copy_(mean.view(gradient.shape))
 
     def _compare_ranks(self) -> None:
-        """Their parameters must be equal, since only rank 0's are saved."""
+        """Raise unless all DDP ranks hold equal parameters, since only rank 0's are saved."""
         if self.trainer.world_size > 1:
             self.rank_digests = [""] * self.trainer.world_size
             own = weights_digest(dict(self.nets.named_parameters()))
@@ -270,11 +293,15 @@ class Engine(pl.LightningModule):
 
 
 def _parameters(optimizer: Any) -> list[nn.Parameter]:
+    """The trainable parameters of an optimiser."""
     return [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
 
 
 def _plain_state(callback: pl.Callback) -> dict[str, Any]:
-    """Checkpoints are never unpickled, so any other object would make this one unreadable."""
+    """A callback's `state_dict`, which is refused unless it holds only tensors and plain values.
+
+    Checkpoints are never unpickled, so any other object would make this one unreadable.
+    """
     state, file = callback.state_dict(), io.BytesIO()
     if state and not type(callback).__module__.startswith("rankwise."):
         try:

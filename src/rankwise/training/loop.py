@@ -27,7 +27,7 @@ from rankwise.training.progress import StepProgress
 
 
 class Checkpointer(pl.Callback):
-    """Between steps: saves when it is time, and saves before a signal takes effect.
+    """Saves a checkpoint between steps: when one is due, and before a signal takes effect.
 
     It acts just before a step, when all of Lightning's hooks for the one before have run.
     """
@@ -44,13 +44,16 @@ class Checkpointer(pl.Callback):
         self._save, self._due = save, 0.0
 
     def save(self) -> None:
+        """Save a checkpoint now, and restart the wait for the next."""
         self._save()
         self._due = time.monotonic() + self.every_seconds
 
     def on_train_start(self, *_: Any) -> None:
+        """Take the signal handlers back from Lightning."""
         self.signals.reinstall()  # Lightning's own would end a run with status 0
 
     def between_steps(self) -> None:
+        """Call `after_step`, save if it is time or a signal has come, and let that signal act."""
         self.after_step()
         signalled = bool(self.signals.held)
         if signalled or time.monotonic() >= self._due:
@@ -60,7 +63,7 @@ class Checkpointer(pl.Callback):
 
 
 class _ToHistory(Logger):
-    """What callbacks log, such as the learning rate, joins the next row of the history."""
+    """A logger that adds what callbacks log, such as the learning rate, to the history."""
 
     name = version = ""  # so that Lightning's own files go straight into the run's folder
 
@@ -69,17 +72,19 @@ class _ToHistory(Logger):
 
     @property
     def save_dir(self) -> str:
+        """The run's folder, where Lightning's callbacks then write their files."""
         return str(Path(self.algorithm.run.out).expanduser())
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        """Put `metrics` into the next row of the history."""
         self.algorithm.history.note({k: float(v) for k, v in metrics.items() if k != "epoch"})
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
-        """The run's folder has its config."""
+        """Ignore the settings, which the run's folder already holds."""
 
 
 def fit(engine: Engine, checkpointer: Checkpointer, label: str | None = None) -> None:
-    """Take the remaining steps. Raises `Interrupted` or `RunFailed` if it cannot.
+    """Train to the last step under Lightning. Raises `Interrupted` or `RunFailed` if it cannot.
 
     `label` heads the lines of progress of a job that shares the terminal with others.
     """
@@ -90,6 +95,7 @@ def fit(engine: Engine, checkpointer: Checkpointer, label: str | None = None) ->
     progress = [StepProgress(algorithm, label)] if shows else []
 
     def between_steps() -> None:
+        """Save if that is due, and show the progress."""
         checkpointer.between_steps()
         for each in progress:
             each.show()
@@ -124,6 +130,7 @@ def fit(engine: Engine, checkpointer: Checkpointer, label: str | None = None) ->
 
 
 def _trainer(engine: Engine, own_callbacks: list[pl.Callback]) -> pl.Trainer:
+    """Build Lightning's Trainer from the run's settings, callbacks and loggers."""
     algorithm, watchers = engine.algorithm, engine.watchers
     run, pace, device = algorithm.run, algorithm.pace, choose_device(algorithm.run.trainer)
     settings = run.trainer
@@ -159,7 +166,7 @@ def _trainer(engine: Engine, own_callbacks: list[pl.Callback]) -> pl.Trainer:
 
 
 def _quieten_lightning() -> None:
-    """Its advice is about options that are chosen here. What the user asked for is still shown."""
+    """Hide Lightning's advice about options that are chosen here, but not what users ask for."""
     warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor")
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.ERROR)

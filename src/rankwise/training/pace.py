@@ -6,17 +6,19 @@ from rankwise.errors import InputError
 from rankwise.settings.run import RunSettings
 
 MAX_VALIDATIONS = 500
-"""A run of more epochs than this leaves some out, unless it is told how often to validate."""
+"""A run of more epochs than this leaves some out, unless its settings say how often to validate."""
 
 
 def limited_batches(batches: int, limit: int | float | None) -> int:
-    """A whole `limit` is a count, and any other a share."""
+    """How many of `batches` a Lightning `limit` leaves. An int is a count, and a float a share."""
     if limit is None:
         return batches
     return min(limit, batches) if isinstance(limit, int) else max(int(limit * batches), limit > 0)
 
 
 class Pace:
+    """A run's calendar: its steps and epochs, each step's batches, and when it validates."""
+
     def __init__(self, run: RunSettings, samples: int) -> None:
         trainer = run.trainer
         limit = trainer.overfit_batches or trainer.limit_train_batches
@@ -41,6 +43,7 @@ class Pace:
             self.epochs_between = None
 
     def _in_steps(self, interval: int | float | None) -> int:
+        """Convert a `val_check_interval`, in batches or as a share of an epoch, to steps."""
         batches = (
             interval
             if isinstance(interval, int)
@@ -49,6 +52,7 @@ class Pace:
         return math.ceil(batches / self.batches_in_step)
 
     def validates(self, step: int) -> bool:
+        """Whether a validation follows `step`."""
         if self.epochs_between is None:
             return step % self.steps_between == 0
         epoch, done = divmod(step - 1, self.steps_in_epoch)

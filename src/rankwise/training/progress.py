@@ -13,8 +13,10 @@ PLAIN_LINES, SWEEP_LINES = 10, 4
 
 
 class StepProgress(pl.Callback):
+    """Shows the step and the latest losses on standard error, as a bar or as plain lines."""
+
     def __init__(self, algorithm: Algorithm, label: str | None = None) -> None:
-        """A job of a sweep has a `label`, and prints lines: several may share the terminal."""
+        """Use lines if there is a `label`: the jobs of a sweep may share the terminal."""
         self.algorithm, self.prefix = algorithm, f"{label}: " if label else ""
         self.lines = SWEEP_LINES if label else PLAIN_LINES
         self.printed = self._lines_due()
@@ -34,14 +36,17 @@ class StepProgress(pl.Callback):
         self.task = self.bar.add_task("starting", total=None, latest="")
 
     def _lines_due(self) -> int:
+        """How many plain lines of progress should have been printed by the current step."""
         algorithm = self.algorithm
         done, total = (algorithm.lead_in + n for n in (algorithm.step, algorithm.steps))
         return done * self.lines // total
 
     def on_train_start(self, *_: Any) -> None:
+        """Start drawing the bar."""
         self.bar.start()
 
     def show(self) -> None:
+        """Update the bar to the current step, or print a plain line if one is due."""
         algorithm, step = self.algorithm, self.algorithm.step
         if step <= 0 < algorithm.lead_in:
             phase, done, total = "warming up", step + algorithm.lead_in, algorithm.lead_in
@@ -62,9 +67,11 @@ class StepProgress(pl.Callback):
             print(f"{self.prefix}{where}  {latest}".rstrip(), file=sys.stderr, flush=True)
 
     def on_train_end(self, *_: Any) -> None:
+        """Show the last step, and remove the bar."""
         self.show()
         self.on_exception()
 
     def on_exception(self, *_: Any) -> None:
+        """Remove the bar from the terminal."""
         if self.live:
             self.bar.stop()

@@ -10,7 +10,7 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class StackedAdam(torch.optim.Optimizer):
-    """Stands in for one torch Adam of each member, whose state it can take and give back.
+    """One Adam for all the members of a stack, which can load and save each member's state.
 
     Each parameter group of theirs is one (members, values) parameter here, a member to a row.
     """
@@ -34,6 +34,7 @@ class StackedAdam(torch.optim.Optimizer):
         self.moments = [{name: torch.zeros_like(flat) for name in MOMENTS} for flat in flats]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Take one Adam step for every member, each at its own learning rate."""
         if closure:
             closure()
         self.taken += 1
@@ -62,6 +63,7 @@ class StackedAdam(torch.optim.Optimizer):
         return pieces
 
     def load_member(self, member: int, saved: dict[str, Any] | None) -> None:
+        """Set one member's moments from its own Adam's `state_dict`, or to 0 if it has none."""
         state = saved["state"] if saved else {}
         self.taken = int(state[0]["step"]) if state else 0
         for i, piece in enumerate(self._pieces(member)):
@@ -69,7 +71,7 @@ class StackedAdam(torch.optim.Optimizer):
                 piece[name][...] = state[i][name] if state else 0
 
     def member_state(self, member: int) -> dict[str, Any]:
-        """In the form of torch's `state_dict`, so that the job can resume on its own."""
+        """One member's moments as torch's `state_dict`, so that its job can resume on its own."""
         state = {
             i: {"step": torch.tensor(float(self.taken)), **{k: v.clone() for k, v in piece.items()}}
             for i, piece in enumerate(self._pieces(member))

@@ -29,7 +29,9 @@ CPU_OPTIONS: dict[str, Any] = {
 
 
 class TracedFunction:
-    """Tracing spends the time of `vmap`, `grad` and the networks' Python once, not at each step.
+    """A pure function, traced once into a flat graph of operations and then called as that.
+
+    Tracing spends the time of `vmap`, `grad` and the networks' Python once, not at each step.
 
     The graph is for arguments of the example's shapes, and keeps the autocast it was traced under.
     """
@@ -40,12 +42,14 @@ class TracedFunction:
         leaves, structure = pytree.tree_flatten(example)
 
         def flat(*tensors: Tensor) -> list[Tensor]:
+            """Call the function with a flat list of tensors, and flatten its outputs."""
             outputs, self._outputs = pytree.tree_flatten(
                 function(*pytree.tree_unflatten(tensors, structure))
             )
             return outputs
 
         def trace(**options: Any) -> Callable[..., list[Tensor]]:
+            """Record the function's operations as an FX graph, without the unused ones."""
             # On copies, because tracing runs the function, which may update its buffers.
             copies = _copies(leaves)
             graph = make_fx(flat, **options)(*copies)
@@ -65,7 +69,7 @@ class TracedFunction:
 def _compiled(
     trace: Callable[..., Any], leaves: list[Tensor]
 ) -> Callable[..., list[Tensor]] | None:
-    """None if compiling fails, as it does without a C++ compiler."""
+    """Compile the traced graph, or return None if that fails, as it does without a C++ compiler."""
     on_gpu = leaves[0].is_cuda
     options = GPU_OPTIONS if on_gpu else CPU_OPTIONS
     drop_damaged_kernels()
@@ -85,7 +89,7 @@ def _compiled(
         return None
 
     def replay(*tensors: Tensor) -> list[Tensor]:
-        """A CUDA graph reuses its outputs' memory, and the history holds on to them."""
+        """Run the CUDA graph and copy its outputs, whose memory the next call reuses."""
         torch.compiler.cudagraph_mark_step_begin()
         return [output.clone() for output in graph(*tensors)]
 
@@ -100,4 +104,5 @@ def _bmm(a: Tensor, b: Tensor) -> Any:
 
 
 def _copies(leaves: Sequence[Tensor]) -> list[Tensor]:
+    """Detached copies of tensors, which need gradients where the originals do."""
     return [leaf.detach().clone().requires_grad_(leaf.requires_grad) for leaf in leaves]

@@ -21,11 +21,14 @@ class _Caller(nn.Module):
         self.nets = nets
 
     def forward(self, function: Callable[[Any, Tensors], Any], given: Tensors) -> Any:
+        """Call `function` with the wrapped networks and `given`."""
         return function(self.nets, given)
 
 
 class Stack(Algorithm):
-    """Row k of each parameter belongs to member k, and the loss is the sum of the members'.
+    """An algorithm that trains several algorithms of one shape, its members, at once.
+
+    Row k of each parameter belongs to member k, and the loss is the sum of the members'.
 
     Nothing mixes rows, so a member that diverges spoils no other. Every member keeps its row from
     start to end, whether or not it is training: rounding can depend on a row's position, and so a
@@ -60,6 +63,7 @@ class Stack(Algorithm):
         self._caller = _Caller(copy.deepcopy(template or first.nets))
 
     def optimizers(self) -> list[StackedAdam]:
+        """Build one `StackedAdam` for each optimiser that a member has."""
         self.adams = [
             StackedAdam(
                 [self.flats[self._layout.index(group)] for group in groups],
@@ -70,6 +74,7 @@ class Stack(Algorithm):
         return self.adams
 
     def start(self, device: torch.device) -> None:
+        """Start the members on `device`, stack their buffers, and admit those that are due."""
         super().start(device)
         for member in self.members:
             member.nets.to(device)
@@ -100,7 +105,7 @@ class Stack(Algorithm):
             self.active.append(k)
 
     def _unflatten(self, rows: Sequence[Tensor]) -> Tensors:
-        """One member's parameters, by name."""
+        """Split one member's flat rows into its parameters, by name."""
         parameters: Tensors = {}
         for group, row in zip(self._layout, rows, strict=True):
             pieces = row.split([self._shapes[name].numel() for name in group])
@@ -126,13 +131,18 @@ class Stack(Algorithm):
         return torch.func.vmap(for_one)(flats, state, given)
 
     def losses(self, update: Update, flats: list[Tensor], state: Tensors, given: Tensors) -> Loss:
+        """The update's loss, whose total and terms have one value for each member."""
         return self.for_all(update.loss, flats, state, given)
 
     def stacked_updates(self, step: int) -> Iterator[Update]:
+        """The updates of `step`, each with the inputs of all members stacked."""
         return self.updates_of(step, range(len(self.members)))
 
     def updates_of(self, step: int, members: Sequence[int]) -> Iterator[Update]:
-        """Those members' updates as one. An idle row is given a copy of another's inputs."""
+        """The updates of `step` for just these `members`, each with their inputs stacked.
+
+        A member that is not training is given a copy of another's inputs.
+        """
         active = [k for k in self.active if k in members]
         theirs = (self.members[k].updates(step, self.members[k].stream(step)) for k in active)
         for updates in zip(*theirs, strict=True):
@@ -144,6 +154,7 @@ class Stack(Algorithm):
             )
 
     def take_step(self, step: int, engine: Stepper) -> None:
+        """Apply the updates of `step` to all members at once, and record their terms."""
         for update in self.stacked_updates(step) if self.active else ():
             arguments = list(self.flats), self._state
             given = update.batch | update.numbers
@@ -157,7 +168,7 @@ class Stack(Algorithm):
         self.reach(step)
 
     def reach(self, step: int) -> None:
-        """All active members have taken `step`."""
+        """Record that the active members have taken `step`, and admit any that waited for it."""
         self.step = step
         if self.is_logged(step) or any(self.members[k].step == step for k in self.waiting):
             self.settle()
@@ -182,17 +193,20 @@ class Stack(Algorithm):
                     self.retire(k, None)
 
     def retire(self, k: int, error: RunFailed | None) -> None:
+        """Stop training member `k`, which has failed with `error` or else has converged."""
         self.active.remove(k)
         self.on_stop(k, error)
 
     def member_snapshot(self, k: int) -> dict[str, Any]:
-        """What the member would save if it trained alone. Call `settle` first."""
+        """The checkpoint that member `k` would save if it trained alone. Call `settle` first."""
         return self.members[k].snapshot([optimizer.member_state(k) for optimizer in self.adams])
 
 
 def _flatten(nets: nn.Module, names: Sequence[str]) -> Tensor:
+    """Join the named parameters of `nets` into one vector."""
     return torch.cat([nets.get_parameter(name).detach().flatten() for name in names])
 
 
 def stack_tensors(members: Sequence[Tensors]) -> Tensors:
+    """Stack the members' tensors of each name along a new first axis."""
     return {name: torch.stack([member[name] for member in members]) for name in members[0]}

@@ -10,10 +10,12 @@ from rankwise.training.stacks.stack import Stack
 
 
 class TwinStack(Stack):
-    """Members with equal `keys` are twins: up to step `last_shared`, their losses are the same.
+    """A stack that computes the steps that several members have in common only once.
 
-    One of them leads, and the others are given its gradients. Each still has its own row,
-    optimiser state and checkpoint, so it can resume alone.
+    Members with equal `keys` are twins: up to step `last_shared`, their losses are the same.
+
+    One of them leads, and the others are given its gradients. Each still has its own row, optimiser
+    state and checkpoint, so it can resume alone.
     """
 
     def __init__(self, members: Sequence[Algorithm], keys: Sequence[str], last_shared: int) -> None:
@@ -23,7 +25,7 @@ class TwinStack(Stack):
         self._last_shared = last_shared if len(distinct) < len(keys) else self.step
 
     def _leaders(self) -> list[int]:
-        """Each family's last active member, or else its last.
+        """The member that computes for each set of twins: its last active one, or else its last.
 
         Checkpoints are saved in order, so after a kill that one is never ahead of its twins, and
         leads as it would have.
@@ -32,6 +34,7 @@ class TwinStack(Stack):
         return list({self._family[k]: k for k in order}.values())
 
     def take_step(self, step: int, engine: Stepper) -> None:
+        """Take a shared step for the leaders and copy their gradients, or a later one for all."""
         if step > self._last_shared or not self.active:
             return super().take_step(step, engine)
         leaders, family = self._leaders(), self._family
