@@ -2,19 +2,36 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankwise.errors import InputError
 
-__all__ = ["LWGAN", "InputError", "attacks", "bounds", "layer_dimensions", "load"]
+__all__ = [
+    "LWGAN",
+    "InputError",
+    "IntrinsicDimension",
+    "attacks",
+    "bounds",
+    "layer_dimensions",
+    "load",
+]
+
+_MODULES = {
+    "IntrinsicDimension": "dimension.estimator",
+    "LWGAN": "estimator",
+    "layer_dimensions": "metrics.layer_dimensions",
+}
+
+if TYPE_CHECKING:
+    from rankwise.dimension.estimator import IntrinsicDimension
+    from rankwise.estimator import LWGAN
+    from rankwise.metrics.layer_dimensions import layer_dimensions
 
 
 def __getattr__(name: str) -> Any:
-    """These import torch or scikit-learn, so they load on first use."""
-    if name == "LWGAN":
-        return import_module("rankwise.estimator").LWGAN
-    if name == "layer_dimensions":
-        return import_module("rankwise.models.generative.nested.layers").layer_dimensions
+    """Import a public name on its first use, since torch and scikit-learn take seconds to load."""
+    if name in _MODULES:
+        return getattr(import_module(f"rankwise.{_MODULES[name]}"), name)
     if name in ("attacks", "bounds"):
         return import_module(f"rankwise.{name}")
     raise AttributeError(f"module 'rankwise' has no attribute {name!r}")

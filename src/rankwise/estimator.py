@@ -1,28 +1,53 @@
-"""`rankwise.LWGAN`: what `rankwise dimension` does, as a scikit-learn estimator."""
+"""`rankwise.LWGAN`: all that `rankwise dimension` does, as a scikit-learn transformer."""
 
-import warnings
-from dataclasses import asdict, replace
-from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from rankwise.errors import InputError
-from rankwise.record.result import Result
+from rankwise.config.arrays import array_settings
+from rankwise.data.tensors import to_splits
+from rankwise.dimension.estimator import (
+    DimensionAttributesMixin,
+    checked_seed,
+    prepare_with_settings,
+)
+from rankwise.models.generative.nested.model import Model
+from rankwise.runs.in_memory import leaving_no_trace, train_in_memory
 
-NOT_OPTIONS = ("name", "_target_", "root", "path", "test_path", "augment")
 
+class LWGAN(
+    DimensionAttributesMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
+    """Estimates the intrinsic dimension of some data, and trains an encoder and a generator for it.
 
-class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """The intrinsic dimension of some data, with an encoder and a generator for it.
+    The dimension is that of `IntrinsicDimension`, and the networks are a nested LWGAN. With
+    `random_state` as the seed, both are those of `rankwise dimension`. Fitting writes no files, and
+    leaves random states and threads as they were.
 
-    `rank` is the number of coordinates that `transform` gives, by default `latent_rank_`.
-    `settings` holds any other config keys, as in {"data.transform": "log1p"}. Fitting writes no
-    files, and with `random_state` as the seed it gives the answer of `rankwise dimension`.
-    With `generate=False` it finds only the dimension, in seconds.
+    Args:
+        rank: The number of coordinates that `transform` gives. By default, `latent_rank_`.
+        latent_dim: The highest rank that is trained. By default, about twice the dimension.
+        steps: The number of training steps. By default, 1,500.
+        random_state: The seed, or None for a new one at each fit.
+        settings: Any other config keys, as in `{"data.transform": "log1p"}`.
+        generate: Whether to train the networks. Without them, it finds only the dimension.
+
+    Attributes:
+        latent_rank_ (int | None): The lowest rank, from the dimension up, that reconstructs about
+            as well as any.
+        dimension_ (int): The estimate. It, `dimension_range_`, `dimension_pw_`,
+            `dimension_by_class_`, `warnings_` and `notes_` are as in `IntrinsicDimension`.
+        metrics_ (dict): The dimension's evidence and the generator's fit, as in `result.json`.
+
+    Example:
+        >>> import rankwise
+        >>> x = np.random.default_rng(0).normal(size=(200, 2))
+        >>> model = rankwise.LWGAN(rank=2, steps=4, settings={"model.unroll_steps": 4}).fit(x)
+        >>> model.dimension_, model.transform(x).shape, model.sample(10).shape
+        (2, (200, 2), (10, 2))
     """
 
     def __init__(
@@ -42,89 +67,92 @@ class LWGAN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.settings = settings
         self.generate = generate
 
-    def fit(self, X: Any, y: Any = None) -> "LWGAN":
-        """`X` is an array or a DataFrame with one sample a row, or an array of images.
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Estimate the dimension of `X`, and train on it. Doubts are raised as warnings.
 
-        Classes `y` give `dimension_by_class_`, and change nothing else.
+        Args:
+            X: An (n, features) array or DataFrame, or an array of images.
+            y: Any (n,) classes. They give `dimension_by_class_`, and change nothing else.
+
+        Returns:
+            This estimator.
         """
-        seed = self.random_state
-        if seed is not None and not isinstance(seed, Integral):
-            raise InputError(f"random_state={seed} must be a whole number, or None.")
         changes = {
-            "seed": int(np.random.default_rng().integers(2**31) if seed is None else seed),
+            "seed": checked_seed(self.random_state),
             **({} if self.steps is None else {"steps": int(self.steps)}),
             **({} if self.latent_dim is None else {"model.latent_dim": int(self.latent_dim)}),
             "model.generate": bool(self.generate),
             **(self.settings or {}),
         }
-        result, self._run, self.dimension_pw_ = _fit(X, y, changes, least_rank=self.rank or 1)
-        self.metrics_, self.warnings_, self.notes_ = result.metrics, result.warnings, result.notes
-        self.dimension_: int = result.metrics["intrinsic_dimension"]
-        self.dimension_range_ = tuple(result.metrics["dimension_range"])
+        settings = array_settings("nested", "lwgan_nested", changes)
+        with leaving_no_trace(settings):
+            prepared = prepare_with_settings(X, y, settings.seed, settings.data)
+            model = Model(settings, data := to_splits(prepared))
+            found, facts = model.estimate(data), model.facts
+            may_grow = settings.model.generate and "model.latent_dim" not in changes
+            if may_grow and facts["latent_dim"] < (self.rank or 1) <= facts["components"]:
+                settings.model.latent_dim = self.rank
+                model = Model(settings, data)
+            result = train_in_memory(model, data, settings)
+        self._run = model.opened(result, Path())
         self.latent_rank_: int = result.metrics["latent_rank"]
-        self.dimension_by_class_: dict[str, int] = result.metrics.get("dimension_by_class", {})
         self._n_features_out = self.latent_rank_ and self._run._at(self.rank).rank
-        self.n_features_in_ = int(np.prod(np.shape(X)[1:]))
-        self.__dict__.pop("feature_names_in_", None)
-        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
-            self.feature_names_in_ = np.array(X.columns, dtype=object)
-        doubts = [n.removeprefix("Warning: ") for n in result.notes if n.startswith("Warning: ")]
-        for text in doubts + result.warnings:
-            warnings.warn(text, stacklevel=2)
+        self._record(X, found, prepared.notes, (result.metrics, result.warnings))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """Encode samples.
+
+        Args:
+            X: n samples, with the columns or the shape of those that were fitted.
+
+        Returns:
+            (n, rank) coordinates, which are close to N(0, I) for data like the fitted.
+        """
         check_is_fitted(self)
         return self._run.encode(X, rank=self._n_features_out)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """The samples at these coordinates, in the units and numeric columns of the data."""
+        """Decode coordinates.
+
+        Args:
+            X: (n, rank) coordinates.
+
+        Returns:
+            The n samples there, in the units and numeric columns of the data.
+        """
         check_is_fitted(self)
         return self._with_constants(self._run.decode(X))
 
     def sample(self, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
+        """Generate new samples.
+
+        Args:
+            n_samples: How many.
+            random_state: The seed. The same one gives the same samples.
+
+        Returns:
+            An array of shape (n_samples, ...), in the units and numeric columns of the data.
+        """
         check_is_fitted(self)
         return self._with_constants(
             self._run.sample(n_samples, random_state, rank=self._n_features_out)
         )
 
     def sample_table(self, n_samples: int = 1, random_state: int = 0) -> Any:
-        """The same rows as a DataFrame, with the columns of `data.categorical` too."""
+        """Generate the rows of `sample` as a table.
+
+        Args:
+            n_samples: How many.
+            random_state: The seed.
+
+        Returns:
+            A DataFrame, which has the columns of `data.categorical` too.
+        """
         check_is_fitted(self)
         return self._run.sample_table(n_samples, random_state, rank=self._n_features_out)
 
     def _with_constants(self, rows: np.ndarray) -> np.ndarray:
-        """An earlier step of a Pipeline expects all its columns back."""
+        """The rows with any constant columns put back, as an earlier step of a Pipeline expects."""
         layout = self._run._layout
         return layout.frame(rows).to_numpy() if layout and layout.is_table else rows
-
-
-def _fit(
-    values: Any, labels: Any, changes: dict[str, Any], least_rank: int
-) -> tuple[Result, Any, np.ndarray]:
-    """The result, the run, and the dimension around each row."""
-    from rankwise.config.arrays import array_settings
-    from rankwise.data.files.preparing.roles import any_classes
-    from rankwise.data.files.reading import as_array, label_column
-    from rankwise.data.tensors import from_array
-    from rankwise.models.generative.nested.model import Model
-    from rankwise.runs.in_memory import leaving_no_trace, train_in_memory
-
-    settings = array_settings("nested", "lwgan_nested", changes)
-    options = {key: value for key, value in asdict(settings.data).items() if key not in NOT_OPTIONS}
-    with leaving_no_trace(settings):
-        data = from_array(values, settings.seed, **options)
-        if labels is not None and data.origin:
-            labels, rows = np.atleast_1d(as_array(labels)), len(data.origin.samples)
-            if len(labels) != rows and not settings.data.transpose:
-                raise InputError(f"X has {rows:,} rows and y has {len(labels):,}. Give one each.")
-            classes = any_classes(label_column("y", labels), rows)
-            data = replace(data, origin=replace(data.origin, labels=classes))
-        model = Model(settings, data)
-        short = model.nets.latent_dim < least_rank <= model.facts["components"]
-        if short and "model.latent_dim" not in changes:
-            settings.model.latent_dim = least_rank
-            model = Model(settings, data)
-        result = train_in_memory(model, data, settings)
-        local = model.survey(data).table()["dimension"].to_numpy(float, na_value=np.nan)
-    return result, model.opened(result, Path()), local

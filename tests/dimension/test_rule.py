@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
-from rankwise.dimension import free_columns, gaps
-from rankwise.dimension.growth import growth, neighbours, originals
-from rankwise.dimension.rule import Sight, Verdict, decide, with_pieces
-from rankwise.dimension.views import views
-from rankwise.seeding import torch_stream
+from rankwise.dimension import gaps
+from rankwise.dimension.estimate import free_columns
+from rankwise.dimension.growth import growth, neighbour_distances, originals
+from rankwise.dimension.randomness import RandomStream
+from rankwise.dimension.representations import representations
+from rankwise.dimension.rule import GapProfile, Verdict, decide, with_pieces
 
 
 def table(*found, span=20):
@@ -59,11 +59,12 @@ def test_filled_data_has_all_its_axes(fill, expected):
 def test_excess_over_the_growth_costs_a_gap_and_a_shortfall_does_only_in_a_blur():
     level = np.ones(20)
     sharp, blurred = (
-        Sight(np.full((1, 20), 0.5), 5, level, blurred=each).evidence()[0] for each in (False, True)
+        GapProfile(np.full((1, 20), 0.5), 5, level, blurred=each).evidence()[0]
+        for each in (False, True)
     )
     assert sharp[[0, 4, 9]] == pytest.approx([0.5, 0.5, -0.55], abs=0.01)
     assert blurred[[0, 4]] == pytest.approx([-2.38, 0.5], abs=0.01)
-    both = Sight(table((1, 3), (2, 1)), 1.7, level, blurred=True).evidence()
+    both = GapProfile(table((1, 3), (2, 1)), 1.7, level, blurred=True).evidence()
     assert decide(both, 9, 20, 0).dimension == 2
 
 
@@ -72,7 +73,7 @@ def test_excess_over_the_growth_costs_a_gap_and_a_shortfall_does_only_in_a_blur(
 )
 def test_thin_axes_are_noise_if_they_are_many_or_very_thin(thin_axes, gap, left):
     stds = np.exp([0, 0] + [-gap] * thin_axes)
-    evidence = Sight(table((2, gap), span=len(stds)), 2, stds).evidence()
+    evidence = GapProfile(table((2, gap), span=len(stds)), 2, stds).evidence()
     assert evidence[0, 1] == pytest.approx(left)
 
 
@@ -85,16 +86,16 @@ def test_a_piece_is_a_tenth_of_the_samples(others, pieces):
 
 @pytest.mark.parametrize(("distance", "kept"), [(0.04, False), (0.06, True)])
 def test_a_copy_lies_within_a_twentieth_of_the_neighbourhood(distance, kept):
-    corners = torch.eye(40) / 2**0.5
-    near = corners[:1] + distance * torch.eye(40)[1]
-    assert originals(torch.cat([corners, near]), 1e-4).tolist() == [True] * 40 + [kept]
+    corners = np.eye(40) / 2**0.5
+    near = corners[:1] + distance * np.eye(40)[1]
+    assert originals(np.concatenate([corners, near]), 1e-4).tolist() == [True] * 40 + [kept]
 
 
 def test_leading_axes_show_up_to_three_dimensions():
-    x = torch.randn(200, 30, generator=torch_stream(0)).double()
-    _, leading = views(x, x, 256, torch_stream(1))
+    x = np.random.default_rng(0).normal(size=(200, 30))
+    _, leading = representations(x, x, 256, RandomStream(1))
     assert len(leading.stds) == 8
-    assert np.isfinite(leading.sight(30).gaps).any(0).tolist() == [True] * 3 + [False] * 27
+    assert np.isfinite(leading.profile(30).gaps).any(0).tolist() == [True] * 3 + [False] * 27
 
 
 @given(st.lists(st.floats(-1, 4), min_size=24, max_size=24), st.floats(0.5, 8), st.floats(0, 1.2))
@@ -105,23 +106,23 @@ def test_a_range_holds_its_answer_within_the_span(values, grown, fill):
 
 @pytest.mark.parametrize(("d", "n"), [(1, 2000), (3, 500), (10, 2000), (40, 2000)])
 def test_the_growth_of_a_gaussian_is_its_dimension(d, n):
-    points = torch.randn(n, d, generator=torch_stream(d)).double()
-    assert growth(neighbours(points)[0], n) == pytest.approx(d, rel=0.07)
+    points = RandomStream(d).normal((n, d)).astype(float)
+    assert growth(neighbour_distances(points), n) == pytest.approx(d, rel=0.07)
 
 
 def test_the_kernel_leaves_what_ridge_regression_on_squares_does():
-    x = torch.randn(40, 3, generator=torch_stream(0)).double().numpy()
+    x = np.random.default_rng(0).normal(size=(40, 3))
     terms = PolynomialFeatures((2, 2), include_bias=False).fit(x)
     weights = gaps.BEND * np.sqrt(np.where(terms.powers_.max(1) == 1, 2, 1))
     features = np.c_[np.ones(40), weights * terms.transform(x)]
     noise = np.sqrt(gaps.PRECISION**2 * (features**2).sum(1, keepdims=True))
     system, target = np.r_[features / noise, np.eye(7)], np.r_[x / noise, np.zeros((7, 3))]
     left = target - system @ np.linalg.lstsq(system, target)[0]
-    found = gaps._unexplained(torch.tensor(x)[None], 2)[0]
+    found = gaps.unexplained_variances(x, 2)
     np.testing.assert_allclose(found, np.linalg.eigvalsh(left.T @ left), rtol=1e-6)
 
 
 def test_zeros_of_sparse_data_are_not_free_and_answers_on_a_scale_are():
-    values, order = torch.rand(2, 500, 12, generator=torch_stream(0))
+    values, order = np.random.default_rng(0).uniform(size=(2, 500, 12))
     assert free_columns(values * (order.argsort(1) < 4)) == 4
-    assert free_columns((5 * values).floor()) == 12
+    assert free_columns(np.floor(5 * values)) == 12

@@ -1,70 +1,95 @@
-"""How much wider a patch of neighbours is in its first d directions than in the next.
+"""Gaps: how much wider a patch of neighbours is in its first d directions than in the next.
 
-A gap is the logarithm of that ratio. Curvature closes the gap at the true dimension, so each patch
-is also measured after taking out all that its squares and cubes explain.
+The first `PROBES` samples are the probes. Around each, patches hold 6, 12, 24, … neighbours, up to
+the whole sample, and each size is one scale. The gap after d directions is the logarithm of the
+d-th width of a patch over the next, as a median over the probes.
+
+Curvature closes the gap at the true dimension, so each patch is also measured after taking out all
+that its squares and cubes explain, and the best of the three counts. Chance is taken off: 1/√k for
+k neighbours, and whatever the same fit makes of a patch whose coordinates were shuffled.
 """
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.linalg import blas, lapack
 
-PRECISION = 1e-3
-"""A direction this much thinner than the widest holds only rounding."""
+from rankwise.dimension.axes import PRECISION
+from rankwise.dimension.randomness import RandomStream
+
 BEND = 0.3
 """The weight of each higher power, in a patch of radius 1."""
 POINTS_A_DIRECTION = 3
+"""A patch needs this many points for each direction that it measures."""
 SMALLEST_PATCH, PROBES = 6, 128
 POINTS_A_SCALE, POINTS_A_PATCH = 6144, 1024
 """These limit the time: larger patches are fewer, and the largest are thinned."""
 
 
 def patch_sizes(n: int) -> list[int]:
-    """Doubling, up to all the other samples."""
+    """The numbers of neighbours in the patches of n samples: doubling, up to all the others."""
     sizes = [SMALLEST_PATCH]
     while 3 * sizes[-1] < n:
         sizes.append(2 * sizes[-1])
     return [size for size in sizes if size < n - 1] + [n - 1]
 
 
-def patches(points: Tensor, nearest: Tensor, size: int) -> Tensor:
-    """(probes, neighbours, features): offsets from the first points, to `size` of their nearest."""
+def patches(points: np.ndarray, nearest: np.ndarray, size: int) -> np.ndarray:
+    """(probes, neighbours, features): the offsets from each probe to its `size` nearest points.
+
+    `nearest` has a row for each probe, with the indices of all other points, the nearest first.
+    """
     probes = min(max(POINTS_A_SCALE // size, 4), len(nearest))
     return points[nearest[:probes, : size : -(-size // POINTS_A_PATCH)]] - points[:probes, None]
 
 
-def measure_gaps(offsets: Tensor, stream: torch.Generator) -> np.ndarray:
-    """(5, probes, directions): the gaps of degree 1, 2 and 3, then of 2 and 3 in shuffled twins.
+def measure_gaps(offsets: np.ndarray, stream: RandomStream) -> np.ndarray:
+    """(5, probes, directions): the gaps of some `patches` at degree 1, 2 and 3, then those of their
+    shuffled twins at degree 2 and 3.
 
     A twin has the patch's widths and no shape, so it shows what fitting alone makes of a gap.
     """
     _, size, features = offsets.shape
-    offsets = offsets / offsets.square().sum(2).mean(1).sqrt().clamp_min(1e-30)[:, None, None]
+    offsets = offsets / np.sqrt((offsets**2).sum(2).mean(1)).clip(1e-30)[:, None, None]
     if features > size:
-        offsets = offsets @ torch.linalg.qr(offsets.mT).Q
-    centred = offsets - offsets.mean(1, keepdim=True)
-    flat, axes = torch.linalg.eigh(centred.mT @ centred)
+        offsets = offsets @ np.linalg.qr(offsets.swapaxes(1, 2)).Q
+    centred = offsets - offsets.mean(1, keepdims=True)
+    flat, axes = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
     offsets = offsets @ axes
-    twins = offsets.gather(1, torch.rand(offsets.shape, generator=stream).argsort(1))
-    bent = [_unexplained(each, degree) for each in (offsets, twins) for degree in (2, 3)]
-    widths = torch.stack([flat, *bent]).flip(-1).clamp_min(1e-300).sqrt()
-    logs = widths.maximum(PRECISION * widths[..., :1]).log()
-    return -logs.diff()[..., : size // POINTS_A_DIRECTION].numpy()
+    bent = [
+        [unexplained_variances(patch, degree) for patch in each]
+        for each in (offsets, stream.shuffled_columns(offsets))
+        for degree in (2, 3)
+    ]
+    widths = np.sqrt(np.array([flat, *bent])[..., ::-1].clip(1e-300))
+    logs = np.log(np.maximum(widths, PRECISION * widths[..., :1]))
+    return -np.diff(logs)[..., : size // POINTS_A_DIRECTION]
 
 
-def pooled(gaps: np.ndarray, size: int) -> np.ndarray:
-    """The best degree's median gap over the probes, less what chance gives in such a patch."""
+def pooled_gaps(gaps: np.ndarray, size: int) -> np.ndarray:
+    """The gap after each direction: the best degree's median over the probes, less what chance
+    gives in a patch of `size` points. `gaps` are those of `measure_gaps`.
+    """
     medians = np.median(gaps, axis=1)
     flat, bent, twins = medians[0], medians[1:3], medians[3:]
     return np.maximum(flat, (bent - np.maximum(twins - flat, 0)).max(0)) - size**-0.5
 
 
-def _unexplained(offsets: Tensor, degree: int) -> Tensor:
-    """The squared widths that ridge regression on a constant and the higher powers leaves.
+def unexplained_variances(patch: np.ndarray, degree: int) -> np.ndarray:
+    """The squared widths, rising, that are left of a (points, features) patch after ridge
+    regression on a constant and its powers from 2 up to `degree`, which is 2 or 3.
 
-    With K the kernel of those terms, they are the eigenvalues of XᵀK⁻¹X, up to a factor.
+    With K the kernel of those terms, they are the eigenvalues of XᵀK⁻¹X, up to a factor. For the
+    products p of the points, K = (1 + p)^degree − degree·p.
     """
-    products = BEND * offsets @ offsets.mT
-    kernel = (1 + products) ** degree - degree * products
-    kernel.diagonal(dim1=1, dim2=2).mul_(1 + PRECISION**degree)
-    left = torch.linalg.solve_triangular(torch.linalg.cholesky(kernel), offsets, upper=False)
-    return torch.linalg.eigvalsh(left.mT @ left)
+    products = (BEND * patch) @ patch.T
+    kernel = products * products
+    if degree == 3:
+        products += 3
+        kernel *= products
+    kernel += 1
+    kernel.flat[:: len(kernel) + 1] *= 1 + PRECISION**degree
+    # The transpose is the same matrix in Fortran's order, which LAPACK factorises with no copy.
+    factor, failed = lapack.dpotrf(kernel.T, lower=True, clean=False, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("A patch's kernel is not positive definite.")
+    left = blas.dtrsm(1.0, factor, patch, lower=True)
+    return np.linalg.eigvalsh(left.T @ left)

@@ -1,12 +1,31 @@
-"""The rule that turns gaps and growth into a dimension. docs/dimension.md gives it in words.
+"""The rule that turns gaps and growth into a dimension, with a range and a basis.
 
-Its constants were set on the data that docs/results.md names as used in development.
+The evidence for d directions at a scale is the best gap there in any representation, less the
+penalties `EXCESS` and `THIN`. It is clear from `CLEAR` up. The first basis that applies decides:
+
+- `plateau`: some gap is clear. The estimate is the widest gap at the finest such scale, or a lower
+  clear one that is nearer the growth. The range also holds the answer with the bar `DOUBT` times
+  lower, and that from firm gaps alone; and the growth, if none is firm or it fills every axis.
+- `full`: the data grows about as fast as with its columns shuffled (`FILLED`). The estimate is the
+  number of principal axes. The range also holds the growth, and the answer with the lower bar.
+- `slope`: the estimate is the growth. The range also holds the growth times and over `DOUBT`, and
+  the answer with the lower bar.
+
+A gap is firm if it passes a bar `DOUBT` times higher, in a patch smaller than the whole sample, and
+lies at most `DOUBT` times above the growth.
+
+Each probe then applies the rule around itself (`local_dimension`). If they disagree, the basis is
+`pieces`: the estimate is the median over the samples, and the range holds every piece.
+
+The constants were set on the data that docs/results.md names as used in development.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+
+Basis = Literal["plateau", "full", "slope", "pieces"]
 
 CLEAR = 0.6
 """A gap counts from here, a ratio of 1.8. Shapeless samples show up to about 0.4 by chance."""
@@ -18,7 +37,8 @@ take up further directions, and a gap follows those too. Noise raises the growth
 loses nothing."""
 THIN = 3.0
 """The most that a gap loses for being between the data's own last axes. One thin axis is no floor
-of noise: random mixtures of columns often have one, though seldom e³ times thinner."""
+of noise: random mixtures of columns often have one, though seldom e³ times thinner. Where the whole
+data's axes have a gap a with t axes after it, a patch's gap loses min(a, `THIN`) × 2/(t + 1)."""
 FILLED = 0.9
 """Data whose growth is this share of that of its shuffled columns has no constraint."""
 PIECE = 0.1
@@ -26,16 +46,18 @@ PIECE = 0.1
 
 
 @dataclass(frozen=True)
-class Sight:
-    """What one view of the data shows, around all probes or a few."""
+class GapProfile:
+    """The gaps and the growth in one representation of the data, around all probes or a few."""
 
     gaps: np.ndarray
     """(scales, directions): the gap after each direction, or −∞ where it was not measured."""
     growth: float
     stds: np.ndarray
+    """Of the whole data, along each of its principal axes."""
     blurred: bool = False
 
     def evidence(self) -> np.ndarray:
+        """(scales, directions): the gaps, less the penalties `THIN` and `EXCESS`."""
         d = np.arange(1, self.gaps.shape[1] + 1)
         flat = np.minimum(-np.diff(np.log(self.stds)), THIN)
         flat *= 2 / (np.arange(len(flat), 0, -1) + 1)  # the longer the tail, the more like noise
@@ -49,20 +71,27 @@ class Sight:
 
 
 class Verdict(NamedTuple):
+    """The rule's answer: a dimension, the range that the evidence leaves open, and why."""
+
     dimension: int
     low: int
     high: int
-    basis: str
-    """`plateau` (a clear gap), `full` (no constraint), `slope` (the growth) or `pieces`."""
+    basis: Basis
     firm: bool
+    """Whether the basis is `full`, or some gap is firm."""
 
-    def within(self, most: int) -> "Verdict":
+    def capped(self, most: int) -> "Verdict":
+        """The verdict with its dimension and range cut off at `most`."""
         dimension, low, high = (min(value, most) for value in self[:3])
         return self._replace(dimension=dimension, low=low, high=high)
 
 
 def decide(evidence: np.ndarray, growth: float, span: int, fill: float) -> Verdict:
-    """`evidence` is the best of all sights, and the data spans `span` directions."""
+    """The dimension, from the best (scales, directions) `evidence` of all representations.
+
+    The data has `span` principal axes, and `fill` is its `growth.filled_share`.
+    """
+    basis: Basis
     lenient, found = (_first_gap(evidence, growth, bar) for bar in (CLEAR / DOUBT, CLEAR))
     # The widest patch also shows a gap where one direction merely dominates, and a gap far above
     # the growth may only end the space that a closed shape spans.
@@ -83,9 +112,10 @@ def decide(evidence: np.ndarray, growth: float, span: int, fill: float) -> Verdi
 
 
 def _first_gap(evidence: np.ndarray, growth: float, bar: float) -> int | None:
-    """The widest gap at the finest scale that has one, or a lower one that fits the growth better.
+    """The dimension that the gaps of at least `bar` show, or None if there is no such gap.
 
-    The lower one is a constraint that only a larger patch could show, as on a noisy sphere.
+    It is that of the widest at the finest scale that has one, or a lower one that fits the growth
+    better. That is a constraint that only a larger patch could show, as on a noisy sphere.
     """
     clear = evidence >= bar
     if not clear.any():
@@ -98,7 +128,12 @@ def _first_gap(evidence: np.ndarray, growth: float, bar: float) -> int | None:
 def local_dimension(
     whole: Verdict, whole_growth: float, evidence: np.ndarray, growth: float, span: int
 ) -> int:
-    """A few probes see less than all, so they keep the whole's answer unless they rule it out."""
+    """The dimension at one probe, from the `evidence` and `growth` around it.
+
+    A few probes see less than all. So they keep the `whole`'s answer unless their own range
+    excludes it, and either their growth differs by `DOUBT` or their gap passes the higher bar at
+    two scales. Under `slope` they always give their own.
+    """
     local = decide(evidence, growth, span, fill=0)
     if whole.basis == "slope":
         return local.dimension
@@ -109,8 +144,9 @@ def local_dimension(
 
 
 def with_pieces(whole: Verdict, local: np.ndarray) -> tuple[Verdict, dict[int, float]]:
-    """The verdict, and the share of each dimension if some piece has another.
+    """The final verdict, given each sample's `local` dimension, and each piece's share.
 
+    If no piece differs from the `whole`, its verdict stands and there are no shares.
     Growth wavers from place to place, so there a piece must lie outside the range.
     """
     values, counts = np.unique(local, return_counts=True)

@@ -20,8 +20,7 @@ from rankwise.training.devices import choose_device
 
 
 def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Result:
-    algorithm = model.trainable(data)
-    if algorithm.remaining_steps():
+    if not settings.model.dimension_only and (algorithm := model.trainable(data)).remaining_steps():
         from rankwise.training.engine import Engine
         from rankwise.training.loop import Checkpointer, fit
 

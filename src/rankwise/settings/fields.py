@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
+from functools import reduce
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from rankwise.errors import InputError
 from rankwise.settings.limits import LIMITS
@@ -64,6 +66,20 @@ def check_rules(settings: Any, prefix: str = "") -> None:
             raise InputError(f"{key}={value} is not allowed: it must be {rule.wanted}.")
         if isinstance(value, int) and value > LIMITS.get(key, math.inf):
             raise InputError(f"{key}={value} is not allowed: the limit is {LIMITS[key]:,}.")
+
+
+def assign(settings: Any, changes: Mapping[str, Any]) -> None:
+    """Set these dotted keys of a tree of dataclasses, and check their types and rules."""
+    types = {key: metadata["type"] for key, _, metadata in walk(settings)}
+    for key, given in changes.items():
+        value = given.tolist() if hasattr(given, "tolist") else given
+        value = list(value) if isinstance(value, tuple) else value
+        kinds = get_args(types[key]) if isinstance(types[key], UnionType) else (types[key],)
+        if Any not in kinds and type(value) not in [get_origin(each) or each for each in kinds]:
+            raise InputError(f"{key}={value!r} is not allowed: it must be {kinds[0].__name__}.")
+        *groups, name = key.split(".")
+        setattr(reduce(getattr, groups, settings), name, value)
+    check_rules(settings)
 
 
 def override_key(override: str) -> str:

@@ -35,6 +35,11 @@ class ModelSettings:
     SIZED: ClassVar[bool] = True
     """It has a published size."""
 
+    @property
+    def dimension_only(self) -> bool:
+        """Whether the run estimates the data's dimension and has no network."""
+        return False
+
     def unused(self) -> tuple[str, ...]:
         """The keys of a run that this model, as it is set, would ignore. They are refused."""
         return ()

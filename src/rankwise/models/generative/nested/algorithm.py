@@ -22,7 +22,7 @@ DENOISER_WEIGHT_DECAY = 0.05
 
 
 class Nested(GenerativeAlgorithm):
-    """`train` is already in the networks' `coordinates`."""
+    """Trains the nested LWGAN. Its `train` data is already in the networks' `coordinates`."""
 
     nets: NestedNets  # type: ignore[assignment]
     shown = ("reconstruction", "denoising")
@@ -36,14 +36,11 @@ class Nested(GenerativeAlgorithm):
             *self.warm_up_optimizers(),
         ]
 
-    def remaining_steps(self) -> range:
-        return super().remaining_steps() if self.settings.generate else range(0)
-
     def scaled(self, x: Tensor) -> Tensor:
         return x
 
     def to_unroll(self, points: Tensor) -> Tensor:
-        return self.nets.apart(points)[1]
+        return self.nets.split_coordinates(points)[1]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         s, decay = self.settings, self.decay(step)
@@ -57,27 +54,34 @@ class Nested(GenerativeAlgorithm):
             yield Update(DENOISER, batch, {}, _denoising, decay * warm_up, max_norm=1.0)
 
     def _ranked_batch(self, stream: torch.Generator) -> Tensors:
+        """Real samples and latent noise, with the mask of a random rank for each block of rows."""
         d, blocks = self.nets.latent_dim, nested.RANKS_IN_A_BATCH
         ranks = torch.randint(d, (blocks,), generator=stream) + 1
         mask = self.nets.masks(ranks.repeat_interleave(self.batch_size // blocks))
-        batch = {"x": self.nets.apart(self.real(stream))[0], "z0": self.normal(stream, d)}
+        batch = {
+            "x": self.nets.split_coordinates(self.real(stream))[0],
+            "z0": self.normal(stream, d),
+        }
         return batch | {"mask": devices.to_device_async(mask, self.device)}
 
     def _noisy_batch(self, stream: torch.Generator) -> Tensors:
+        """Real samples for the denoiser, each with a random scale and its noise."""
         sigma = draw_scales(self.uniform(stream), self.nets.plan)[:, None]
-        x = self.nets.apart(self.real(stream))[1]
+        x = self.nets.split_coordinates(self.real(stream))[1]
         return {"x": x, "sigma": sigma, "noise": self.normal(stream, x.shape[1])}
 
     def _critic_loss(self, nets: NestedNets, given: Tensors) -> Loss:
+        """LWGAN's critic loss, at the batch's ranks."""
         s, mask = self.settings, given["mask"]
         with torch.no_grad():
             out = nested.forward(nets.Q, nets.G, given["x"], given["z0"], mask)
-        f, anchor = nested.told(nets.f, mask), out.reconstructed
+        f, anchor = nested.at_ranks(nets.f, mask), out.reconstructed
         return lwgan.critic_loss(
             f, out, anchor, given["epsilon"], given["lambda1"], s.one_sided_penalty
         ).logged_as("critic_loss")
 
     def _generator_loss(self, nets: NestedNets, given: Tensors) -> Loss:
+        """The loss of the encoder and the generator, at the batch's ranks."""
         x, mask = given["x"], given["mask"]
         out = nested.forward(nets.Q, nets.G, x, given["z0"], mask)
         return nested.generator_loss(
@@ -86,10 +90,13 @@ class Nested(GenerativeAlgorithm):
 
     def unroll_loss(self, nets: Any, given: Tensors) -> Loss:
         mask = nets.masks(given["cuts"])
-        loss = nested.unroll_loss(nets.Q, nets.G, nets.apart(given["x"])[0], given["scores"], mask)
+        loss = nested.unroll_loss(
+            nets.Q, nets.G, nets.split_coordinates(given["x"])[0], given["scores"], mask
+        )
         return Loss(loss, {"unroll_loss": loss})
 
 
 def _denoising(nets: NestedNets, given: Tensors) -> Loss:
+    """The denoiser's loss, on a batch of `_noisy_batch`."""
     loss = nested.denoising_loss(nets.P, **given)
     return Loss(loss, {"denoising": loss})

@@ -1,4 +1,4 @@
-"""The network whose local rank is the nested LWGAN's estimate of the dimension."""
+"""The network that pulls the nested LWGAN's samples onto the data's manifold."""
 
 import math
 
@@ -34,7 +34,7 @@ class Denoiser(nn.Module):
         self.end = nn.Linear(width, size)
 
     def forward(self, y: Tensor, sigma: Tensor, stds: Tensor) -> Tensor:
-        """`sigma` is (n, 1), and `stds` are the data's along each coordinate."""
+        """Denoise (n, size) points `y` at (n, 1) scales `sigma`. `stds` are the data's widths."""
         variances = stds.square() + sigma.square()
         kept = stds.square() / variances
         # Noise of size σ would wash out the waves that are much shorter.

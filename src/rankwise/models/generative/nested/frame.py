@@ -30,6 +30,7 @@ class Frame(nn.Module):
         self.register_buffer("stds", torch.ones(size))
 
     def adopt(self, found: PrincipalAxes) -> None:
+        """Set the frame to the first of these principal axes."""
         size = len(self.stds)
         self.centre.copy_(found.centre)
         self.axes.copy_(found.axes[:, :size])
@@ -40,4 +41,5 @@ class Frame(nn.Module):
         return (as_floats(x).flatten(1) - self.centre) / self.unit @ self.axes
 
     def undo(self, y: Tensor) -> Tensor:
+        """The (n, *shape) samples that have the coordinates `y`."""
         return (y @ self.axes.T * self.unit + self.centre).unflatten(1, self.shape)

@@ -16,7 +16,7 @@ PROBES = 96
 def local_rank(
     P: Callable[[Tensor, Tensor], Tensor], points: Tensor, sigma: float, stream: torch.Generator
 ) -> int:
-    """The median over noisy copies of the (n, size) `points`."""
+    """The directions that the denoiser `P` keeps at scale `sigma`, as a median over `points`."""
     points = points[torch.arange(PROBES) % len(points)]
     noisy = points + sigma * torch.randn(points.shape, generator=stream).to(points)
     scale = points.new_full((1, 1), sigma)

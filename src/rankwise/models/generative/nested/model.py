@@ -1,4 +1,10 @@
-"""How a run of the nested LWGAN is built, trained and measured."""
+"""How a run of the nested LWGAN is built, trained and measured.
+
+The dimension comes from `rankwise.dimension`, and no network has a part in it. It and the distances
+between neighbours set the highest rank, unless `model.latent_dim` does, and whether the warm-up
+unrolls the data. If the highest rank is below the dimension, the run warns, and `next_latent_dim`
+suggests another.
+"""
 
 import math
 from pathlib import Path
@@ -7,7 +13,7 @@ from typing import Any
 import torch
 
 from rankwise.data.splits import Splits, first_samples
-from rankwise.dimension.blur import blurred
+from rankwise.dimension.dataset import DatasetEstimate
 from rankwise.errors import InputError
 from rankwise.metrics.reconstruction import reconstruction_errors
 from rankwise.models.generative.autoencoder import in_chunks
@@ -15,54 +21,58 @@ from rankwise.models.generative.loaded import GenerativeRun
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.nested.algorithm import Nested
 from rankwise.models.generative.nested.denoiser import Denoiser
+from rankwise.models.generative.nested.dimension import (
+    estimate_for_run,
+    map_preview,
+    metrics_without_generator,
+    refuse_augmentation,
+)
 from rankwise.models.generative.nested.frame import Frame
 from rankwise.models.generative.nested.local_rank import local_rank
 from rankwise.models.generative.nested.nets import AtRank, NestedNets
 from rankwise.models.generative.nested.objective import RANKS_IN_A_BATCH, denoising_gain
 from rankwise.models.generative.nested.scales import REFERENCES, THINNEST_AXIS, plan_scales
-from rankwise.models.generative.nested.survey import Survey
 from rankwise.models.generative.nested.view import headline
 from rankwise.models.model import Metrics
 from rankwise.models.parts import build_network
-from rankwise.models.previews import POPULATION
 from rankwise.ops.axes import PrincipalAxes, principal_axes
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
-from rankwise.sharing import is_own_data
 
 MIN_DENOISED, MIN_DENOISER_WIDTH = 32, 96
 MAX_UNROLLED = 8
 """Above about this dimension, a few thousand points give Isomap no better start than PCA's."""
 
-SCORED_SAMPLES, MAPPED_SAMPLES = 2000, 1000
+SCORED_SAMPLES = 2000
 
 POLISH = (0.1, 0.05, 0.025)
 """Scales at which the denoiser finishes a sample, where it keeps just the dimension."""
 
-UNTRAINED: Metrics = {
-    **dict.fromkeys(("latent_dim", "latent_rank", "next_latent_dim")),
-    **{key: [] for key in ("rank_errors", "polish", "denoising_gains")},
-}
-
 
 class Model(GenerativeModel):
-    _surveyed: Survey | None = None
+    """The nested LWGAN. Under `model.generate=false` it has no networks, and only measures."""
 
-    def survey(self, data: Splits) -> Survey:
-        if self._surveyed is None or self._surveyed.data is not data:
-            self._surveyed = Survey(data, self.run)
-        return self._surveyed
+    _estimated: tuple[Splits, DatasetEstimate] | None = None
 
-    def build(self, data: Splits | None) -> NestedNets:
+    def estimate(self, data: Splits) -> DatasetEstimate:
+        """The dimension of `data`. It is estimated once for each data set."""
+        if self._estimated is None or self._estimated[0] is not data:
+            self._estimated = data, estimate_for_run(data, self.run)
+        return self._estimated[1]
+
+    def build(self, data: Splits | None) -> torch.nn.Module:
         run, facts = self.run, self.facts
-        found = self._plan(data) if data else None
+        if not run.model.generate:
+            return torch.nn.Module()
+        axes = self._plan(data) if data and "plan" not in facts else None
         shape, k, d = tuple(facts["shape"]), facts["components"], facts["latent_dim"]
         # A projection keeps the dimension of a manifold, if it has room to spare.
         denoised = min(len(facts["plan"]["stds"]), max(MIN_DENOISED, 2 * d))
         frame, lens = Frame(shape, k), Frame(shape, denoised)
-        for each, axes in zip((frame, lens), found or (), strict=False):
-            each.adopt(axes)
+        if axes:  # a stored run's come with its weights
+            frame.adopt(axes)
+            lens.adopt(axes)
         width = max(MIN_DENOISER_WIDTH, denoised + denoised // 4)
         return NestedNets(
             build_network("encoder", run, (k + d,), (d,)),
@@ -83,25 +93,21 @@ class Model(GenerativeModel):
         nets, run = self.nets, self.run
         if run.batch_size % (block := 2 * RANKS_IN_A_BATCH * run.trainer.ranks):
             raise InputError(f"lwgan_nested needs a batch_size that is a multiple of {block}.")
-        if data.augment:
-            raise InputError(
-                "lwgan_nested measures the dimension of the data as it is, which data.augment "
-                "would change. Remove it."
-            )
+        refuse_augmentation(data.augment)
         curled = nets.plan["guess"] < MAX_UNROLLED and nets.latent_dim < len(data.train)
         train = in_chunks(nets.coordinates, torch.device("cpu"), data.train.x)
         return Nested(nets, train, run, unroll=curled)
 
     def known_already(self, data: Splits) -> list[str]:
-        if not self.run.model.generate:
-            return []
-        reading = self.survey(data).reading
-        doubts = ", with warnings below" * bool(reading.warnings())
+        found = self.estimate(data).whole
+        doubts = ", with warnings below" * bool(found.warnings())
         later = "A generator is trained next, which model.generate=false leaves out."
-        return [f"{headline(*reading.verdict[:3])}{doubts}. {later}"]
+        return [f"{headline(found.dimension, found.low, found.high)}{doubts}. {later}"]
 
     def latent(self, metrics: Metrics, rank: int) -> AtRank:
-        """With more coordinates than dimensions, the prior reaches off the manifold."""
+        """The networks at one rank. Samples are polished from the dimension up, where the prior
+        reaches off the manifold.
+        """
         enough = rank >= metrics["intrinsic_dimension"]
         return AtRank(self.nets, rank, _polish(metrics) if enough else ())
 
@@ -114,17 +120,18 @@ class Model(GenerativeModel):
     def export(self, data: Splits, folder: RunFolder) -> None:
         from rankwise.data.files import write_table
 
-        write_table(folder.local_dimension_file, self.survey(data).table())
+        write_table(folder.local_dimension_file, self.estimate(data).table())
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """The rank is chosen on validation data, and the fit is measured on test data."""
-        survey, size = self.survey(data), self.nets.latent_dim
-        metrics, warnings = survey.metrics | UNTRAINED, survey.warnings()
+        """The dimension, the rank that validation data chooses, and the fit on test data."""
+        found = self.estimate(data)
+        metrics, warnings = metrics_without_generator(found), found.warnings()
         if not self.run.model.generate:
             return metrics, warnings
         from rankwise.models.generative import measure
 
         metrics |= self._rank_metrics(data, metrics)
+        size = self.nets.latent_dim
         if (dimension := metrics["intrinsic_dimension"]) > size < self.facts["components"]:
             metrics["next_latent_dim"] = min(dimension + 2, self.facts["components"])
             warnings.append(f"model.latent_dim ({size}) is too small to generate this data.")
@@ -135,22 +142,18 @@ class Model(GenerativeModel):
         return metrics | fit, warnings + more + measure.poor_fit_warnings(fit)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
-        samples = super().preview(data, metrics) if metrics["latent_rank"] else {}
-        count = POPULATION if is_own_data(self.run.data._target_, data.stand_in) else MAPPED_SAMPLES
-        return samples | {"local_dimension": self.survey(data).reading.map(count)}
-
-    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
-        if metrics["latent_rank"]:
-            super().draw(data, metrics, folder)
+        mapped = map_preview(self.estimate(data), self.run, data.stand_in)
+        return super().preview(data, metrics) | mapped
 
     def opened(self, result: Result, path: Path) -> GenerativeRun:
-        self._surveyed = None  # it holds the data, which a pickled estimator must not
+        self._estimated = None  # it holds the data, which a pickled estimator must not
         return super().opened(result, path)
 
-    def _rank_metrics(self, data: Splits, reading: Metrics) -> Metrics:
-        nets, run, dimension = self.nets, self.run, reading["intrinsic_dimension"]
+    def _rank_metrics(self, data: Splits, estimate: Metrics) -> Metrics:
+        """The validation error at each rank, the rank that is kept, and the denoiser's scales."""
+        nets, run, dimension = self.nets, self.run, estimate["intrinsic_dimension"]
         x, device = first_samples(data.validation.x[:SCORED_SAMPLES]), nets.frame.unit.device
-        y, seen = nets.apart(in_chunks(nets.coordinates, device, x).to(device))
+        y, seen = nets.split_coordinates(in_chunks(nets.coordinates, device, x).to(device))
         spread, errors = reconstruction_errors(y, y.new_zeros(())).mean().item(), []
         for rank in range(1, nets.latent_dim + 1):
             mask = nets.masks(torch.full((len(y),), rank, device=device))
@@ -158,41 +161,34 @@ class Model(GenerativeModel):
                 error = reconstruction_errors(y, nets.G(nets.Q(y, mask), mask)).mean()
             errors.append(error.item() / spread)
         stream = torch_stream(run.seed, "local rank", run.evaluation.seed)
-        curved = reading["dimension_basis"] == "plateau" and not nets.plan["blur"]
+        curved = estimate["dimension_basis"] == "plateau" and not nets.plan["blur"]
         scales = [scale for scale in POLISH if curved and scale >= nets.plan["finest"]]
         return {
             "latent_dim": len(errors),
             "latent_rank": enough_rank(errors, at_least=min(dimension, len(errors))),
             "rank_errors": errors,
             "polish": [s for s in scales if local_rank(nets.P, seen, s, stream) == dimension],
-            "denoising_gains": _gains(nets, seen, reading["scales"], stream),
+            "denoising_gains": _denoising_gains(nets, seen, estimate["scales"], stream),
         }
 
-    def _plan(self, data: Splits) -> tuple[PrincipalAxes, PrincipalAxes]:
-        """The axes of the frame and of the lens. Sizes and scales are added to the facts."""
-        run, facts, most = self.run, self.facts, self.run.model.components
+    def _plan(self, data: Splits) -> PrincipalAxes:
+        """Add the networks' sizes and scales to the facts, and return the data's principal axes."""
+        run, facts, dimension = self.run, self.facts, self.estimate(data).whole.dimension
         order = torch.randperm(len(data.train), generator=torch_stream(run.seed, "frame"))
-        x = first_samples(data.train.x[order[:REFERENCES]])
-        sharp = seen = principal_axes(x.flatten(1), most)
-        if sharp.stds[0] == 0:
-            raise InputError("All samples are equal, so there is no dimension to find.")
-        if blur := facts.get("plan", {}).get("blur"):  # a stored run's denoiser may see a blur
-            smooth = principal_axes(blurred(x, blur).flatten(1), most)
-            axes = blurred(smooth.axes.T.unflatten(1, data.shape), blur).flatten(1).T
-            seen = PrincipalAxes(sharp.centre, axes, smooth.stds)
-        if "plan" not in facts:
-            stds = sharp.stds[sharp.stds > THINNEST_AXIS * sharp.stds[0]] / sharp.stds[0]
-            points = (x.flatten(1) - sharp.centre) @ sharp.axes[:, : len(stds)] / sharp.stds[0]
-            plan = plan_scales(points)
-            facts["plan"] = plan | {"blur": 0.0, "stds": stds.tolist()}
-            dimension = self.survey(data).reading.verdict.dimension
-            wanted = run.model.latent_dim or max(math.ceil(2 * plan["guess"]), dimension) + 2
-            facts["components"], facts["latent_dim"] = len(stds), min(wanted, len(stds))
-        return sharp, seen
+        x = first_samples(data.train.x[order[:REFERENCES]]).flatten(1)
+        axes = principal_axes(x, run.model.components)
+        if axes.stds[0] == 0:
+            raise InputError("All training samples are equal, so there is nothing to generate.")
+        stds = axes.stds[axes.stds > THINNEST_AXIS * axes.stds[0]] / axes.stds[0]
+        plan = plan_scales((x - axes.centre) @ axes.axes[:, : len(stds)] / axes.stds[0])
+        facts["plan"] = plan | {"blur": 0.0, "stds": stds.tolist()}
+        wanted = run.model.latent_dim or max(math.ceil(2 * plan["guess"]), dimension) + 2
+        facts["components"], facts["latent_dim"] = len(stds), min(wanted, len(stds))
+        return axes
 
 
 def enough_rank(errors: list[float], at_least: int) -> int:
-    """The lowest rank that reconstructs about as well as any."""
+    """The lowest rank, from `at_least` up, whose error is within 25% and 0.02 of the best."""
     limit = 1.25 * min(errors[at_least - 1 :]) + 0.02
     return next(s for s in range(at_least, len(errors) + 1) if errors[s - 1] <= limit)
 
@@ -207,10 +203,10 @@ def _polish(metrics: Metrics) -> list[float]:
     return [scale for scale in POLISH if low <= scale <= high]
 
 
-def _gains(
+def _denoising_gains(
     nets: NestedNets, points: torch.Tensor, scales: list[float], stream: torch.Generator
 ) -> list[float]:
-    """A small validation set is repeated, so that the draw of noise does not decide."""
+    """The `denoising_gain` at each scale. Few points are repeated, so that noise cannot decide."""
     points = points.repeat(SCORED_SAMPLES // len(points), 1)
     noise = torch.randn(points.shape, generator=stream).to(points)
     return [denoising_gain(nets.P, points, scale, noise, nets.lens.stds) for scale in scales]

@@ -18,9 +18,10 @@ REACH = 3.0
 
 
 class NestedNets(nn.Module):
-    """Each network gets its input and the rank's mask side by side, in the frame's coordinates.
+    """The encoder Q, generator G, critic f and denoiser P, in the frame's coordinates.
 
-    Q and G are PCA at that rank, plus a learned correction, so flat directions cost them nothing.
+    Q, G and f get their input and the rank's mask side by side. Q and G are PCA at that rank, plus
+    a learned correction, so flat directions cost them nothing.
     """
 
     noise_dim = 0
@@ -46,28 +47,34 @@ class NestedNets(nn.Module):
         self.lens = lens
 
     def coordinates(self, x: Tensor) -> Tensor:
-        """The frame's and then the lens's, side by side."""
+        """The coordinates of samples `x` in the frame and then in the lens, side by side."""
         return torch.cat([self.frame(x), self.lens(x)], dim=1)
 
-    def apart(self, coordinates: Tensor) -> tuple[Tensor, ...]:
+    def split_coordinates(self, coordinates: Tensor) -> tuple[Tensor, ...]:
+        """Split the result of `coordinates` into the frame's and the lens's."""
         return coordinates.split([len(self.frame.stds), len(self.lens.stds)], dim=1)
 
     def masks(self, ranks: Tensor) -> Tensor:
+        """(n, latent_dim): for each rank s, s ones and then zeros."""
         return (torch.arange(self.latent_dim, device=ranks.device) < ranks[:, None]).float()
 
     def Q(self, y: Tensor, mask: Tensor) -> Tensor:
+        """Encode the points `y`, at the ranks of `mask`."""
         whitened = (y / self.frame.stds)[:, : self.latent_dim]
         return (whitened + self.encoder(torch.cat([y, mask], dim=1))) * mask
 
     def G(self, z: Tensor, mask: Tensor) -> Tensor:
+        """Generate points from the codes `z`, at the ranks of `mask`."""
         stds = self.frame.stds
         flat = pad(z, (0, len(stds) - self.latent_dim)) * stds
         return flat + self.generator(torch.cat([z, mask], dim=1))
 
     def f(self, y: Tensor, mask: Tensor) -> Tensor:
+        """The critic's score for the points `y`, at the ranks of `mask`."""
         return self.critic(torch.cat([y, mask], dim=1))
 
     def P(self, y: Tensor, sigma: Tensor) -> Tensor:
+        """Denoise the points `y`, which are in the lens's coordinates, at scales `sigma`."""
         return self.denoiser(y, sigma, self.lens.stds)
 
     def polished(self, y: Tensor, sigma: float) -> Tensor:

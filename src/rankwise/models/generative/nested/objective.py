@@ -19,15 +19,16 @@ RANKS_IN_A_BATCH = 4
 """A batch is this many blocks of rows, each with one rank."""
 
 
-def told(network: Conditioned, mask: Tensor) -> Callable[[Tensor], Tensor]:
+def at_ranks(network: Conditioned, mask: Tensor) -> Callable[[Tensor], Tensor]:
     """The network at these ranks, for one batch or for several laid end to end."""
     return lambda rows: network(rows, mask.repeat(len(rows) // len(mask), 1))
 
 
 def forward(Q: Conditioned, G: Conditioned, x: Tensor, z0: Tensor, mask: Tensor) -> lwgan.Forward:
+    """Encode `x`, and generate from its codes and from the noise `z0`, at the masks' ranks."""
     codes, latents = widen(Q(x, mask)), z0 * mask
     return lwgan.Forward(
-        codes, latents, *widen(told(G, mask)(torch.cat([codes, latents]))).chunk(2)
+        codes, latents, *widen(at_ranks(G, mask)(torch.cat([codes, latents]))).chunk(2)
     )
 
 
@@ -35,7 +36,7 @@ def generator_loss(
     f: Conditioned, x: Tensor, out: lwgan.Forward, mask: Tensor, lambda2: Tensor, extra: Penalties
 ) -> Loss:
     """R̂ + λ₂J₂ of Equation 5.8, averaged over ranks. J₂'s kernel has a bandwidth of √s."""
-    error, gap = lwgan.reconstruction(x, out), lwgan.critic_gap(told(f, mask), out)
+    error, gap = lwgan.reconstruction(x, out), lwgan.critic_gap(at_ranks(f, mask), out)
     scale = mask.sum(1, keepdim=True).sqrt()
     blocks = [(z / scale).unflatten(0, (RANKS_IN_A_BATCH, -1)) for z in (out.codes, out.latents)]
     j2 = torch.func.vmap(mmd)(*blocks).mean()

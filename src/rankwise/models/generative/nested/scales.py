@@ -17,7 +17,7 @@ MAX_FREQUENCY = 16.0
 
 
 def plan_scales(points: Tensor) -> dict[str, float]:
-    """From the distances between neighbours, whose growth also gives a rough `guess` of d.
+    """The denoiser's scales, and a rough `guess` of d, from the distances between neighbours.
 
     A network cannot tell curvature from thickness far below the spacing of its samples, so it
     concentrates on scales from `resolved` up, and does not go below `finest`.
@@ -40,7 +40,7 @@ def plan_scales(points: Tensor) -> dict[str, float]:
 
 
 def draw_scales(uniform: Tensor, plan: dict[str, float]) -> Tensor:
-    """Uniform in the logarithm, but with at most a fifth of the draws below `resolved`."""
+    """Scales of noise for these `uniform` draws: log-uniform, at most a fifth below `resolved`."""
     finest = plan["finest"]
     middle = max(plan["resolved"] / 1.3, finest)
     below = min(0.2, math.log(middle / finest) / math.log(COARSEST / finest))

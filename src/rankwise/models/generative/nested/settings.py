@@ -24,5 +24,9 @@ class Settings(WithCritic, WithEncoder):
     denoiser_steps: int = setting(3, "Updates of the denoiser in each step.", at_least(1))
     denoiser_lr: float = setting(4e-3, "Adam's learning rate for the denoiser.", POSITIVE)
 
+    @property
+    def dimension_only(self) -> bool:
+        return not self.generate
+
     def unused(self) -> tuple[str, ...]:
         return (*super().unused(), "trainer.compile")  # these networks are too small to gain

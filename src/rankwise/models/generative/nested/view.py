@@ -36,10 +36,12 @@ VIEWS = {
 
 
 def headline(dimension: int, low: int, high: int) -> str:
+    """The first line of the answer: the dimension and its range."""
     return f"Intrinsic dimension: {dimension} (range {low} to {high})"
 
 
 def lines(metrics: Metrics) -> list[str]:
+    """The text that a run prints: the dimension, its evidence, and the generator's fit."""
     dimension, scales = metrics["intrinsic_dimension"], metrics["scales"]
     basis = (BASES if "clear_gaps" in metrics else FORMAT_1_BASES)[metrics["dimension_basis"]]
     basis = basis.format(
@@ -67,6 +69,7 @@ def lines(metrics: Metrics) -> list[str]:
 
 
 def _generator_lines(metrics: Metrics) -> list[str]:
+    """The printed lines on the generator's rank and fit, or none for a run without one."""
     if not (rank := metrics["latent_rank"]):
         return []
     dimension, errors = metrics["intrinsic_dimension"], metrics["rank_errors"]
@@ -83,11 +86,13 @@ def _generator_lines(metrics: Metrics) -> list[str]:
 
 
 def finding(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
+    """The report's answer: a line with the dimension of each group of runs."""
     groups = grouped(runs, keys)
     return Answer([dimension_line(g, keys) for g in groups], runs=[r for g in groups for r in g])
 
 
 def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
+    """The report's plots and table that compare the evidence of these runs."""
     named = [*keys, *["seed"] * (len({run.settings["seed"] for run in runs}) > 1)]
     trained = [run for run in runs if run.metrics["latent_rank"]]
     return [
@@ -98,6 +103,7 @@ def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 
 def _against_scale(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
+    """The plot of each run's local rank against scale."""
     traces = []
     for number, run in enumerate(runs):
         name, m = label(run, named) or "local rank", run.metrics
@@ -116,6 +122,7 @@ def _against_scale(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
 
 
 def _against_rank(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
+    """The plot of each run's reconstruction error against rank."""
     traces = [
         plots.series(label(run, named), number, range(1, len(errors) + 1), errors)
         for number, run in enumerate(runs)
@@ -133,6 +140,7 @@ def _against_rank(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
 
 
 def _cross_check(runs: Sequence[RunRow], named: Sequence[str]) -> Table:
+    """The table of each run's dimension beside the classical estimates."""
     rows: list[list[Cell]] = [
         [
             label(run, named) or run.name,
@@ -156,6 +164,7 @@ def _cross_check(runs: Sequence[RunRow], named: Sequence[str]) -> Table:
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    """One run's panels: its map of the dimension, its classes, and any samples."""
     found: list[Panel] = (
         [_map(**preview["local_dimension"])] if "local_dimension" in preview else []
     )
@@ -170,6 +179,7 @@ def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
 
 
 def _map(points: list[list[float]], dimensions: list[int]) -> Plot:
+    """The scatter plot of `points`, coloured by the dimension around each."""
     traces = []
     for number, value in enumerate(sorted(set(dimensions))):
         own = (point for point, each in zip(points, dimensions, strict=True) if each == value)

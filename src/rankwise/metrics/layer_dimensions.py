@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from rankwise.attacks.modules import batch_size
 from rankwise.data.files.facts import MEASURED_VALUES
-from rankwise.dimension import Reading
+from rankwise.dimension.estimate import estimate_dimension
+from rankwise.dimension.randomness import RandomStream
 from rankwise.errors import InputError
 from rankwise.ops.modes import evaluating
 from rankwise.seeding import torch_stream
@@ -21,10 +23,25 @@ SAMPLES, LEAST = 2000, 20
 def layer_dimensions(
     network: nn.Module, x: Any, layers: Sequence[str] | None = None, seed: int = 0
 ) -> dict[str, int]:
-    """The dimension of `x`, under "input", and of each layer's output, in the order of the pass.
+    """Estimate the intrinsic dimension of some samples, and of each layer's output for them.
 
-    `layers` are names from `network.named_modules()`, by default of all that hold no other. A
-    layer that is used twice is read the first time, and one whose output hardly varies gets 0.
+    It takes at most 2,000 of the samples, runs the network in evaluation mode, and needs some
+    seconds a layer. For a range and warnings, give a layer's output to `IntrinsicDimension`.
+
+    Args:
+        network: Any module that takes a batch of `x`.
+        x: A tensor or array of shape (n, ...), with at least 20 samples.
+        layers: Names from `network.named_modules()`. By default, all that hold no other module.
+        seed: Draws the samples and the probes.
+
+    Returns:
+        The dimension of `x` under "input", then each layer's, in the order of the forward pass.
+        A layer that is used twice is read the first time. One whose output hardly varies gets 0.
+
+    Example:
+        >>> x = torch.randn(200, 3, generator=torch.Generator().manual_seed(0))
+        >>> layer_dimensions(nn.Sequential(nn.Linear(3, 1), nn.Tanh()), x)
+        {'input': 3, '0': 1, '1': 1}
     """
     modules = {name or "output": module for name, module in network.named_modules()}
     if layers is None:
@@ -42,12 +59,13 @@ def layer_dimensions(
 
 
 def _outputs(network: nn.Module, x: Tensor, layers: dict[str, nn.Module]) -> dict[str, Tensor]:
+    """Each layer's output for `x`, on the CPU, for as many samples as fit `MEASURED_VALUES`."""
     like = next(network.parameters(), x)
     kept: dict[str, list[Tensor]] = {}
     batch: dict[str, Tensor] = {}
 
     def keep(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
-        """A copy, since the next layer may work in place."""
+        """Keep a copy of a layer's first output, since the next layer may work in place."""
         output = output[0] if isinstance(output, tuple) else output
         if isinstance(output, Tensor) and name not in batch:
             batch[name] = output.to("cpu", torch.float32, copy=True)
@@ -70,10 +88,12 @@ def _outputs(network: nn.Module, x: Tensor, layers: dict[str, nn.Module]) -> dic
 
 
 def _dimension(name: str, y: Tensor, seed: int) -> int:
+    """The dimension of the output `y` of the layer `name`, or 0 if it hardly varies."""
     if not y.isfinite().all():
         raise InputError(f"The values at {name} are not all finite. Check x and the weights.")
     try:
         samples = y.float() if y.ndim == 4 else y.float().reshape(len(y), -1)
-        return Reading(samples, torch_stream(seed, "reading")).verdict.dimension
+        with threadpool_limits(1):
+            return estimate_dimension(samples.numpy(), RandomStream(seed, "reading"))[0].dimension
     except InputError:
         return 0

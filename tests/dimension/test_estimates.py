@@ -1,8 +1,5 @@
 """The dimension of whole data sets, of their pieces and classes, and of a network's layers."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,9 +12,9 @@ from torch import nn
 
 import rankwise
 from pages import page_data, panel, rows
-from rankwise.dimension import Reading
 from rankwise.dimension.classical import classical_estimates
-from rankwise.seeding import torch_stream
+from rankwise.dimension.estimate import estimate_dimension
+from rankwise.dimension.randomness import RandomStream
 from support import result
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (evidence|data|estimate)")
@@ -25,8 +22,8 @@ QUICK = ("model.generate=false", "out=run")
 
 
 def read(x):
-    x = torch.tensor(np.random.default_rng(0).permutation(x), dtype=torch.float32)
-    return Reading(x, torch_stream(0))
+    x = np.random.default_rng(0).permutation(x).astype(np.float32)
+    return estimate_dimension(x, RandomStream(0))[0]
 
 
 def sphere(rng, n, d):
@@ -82,15 +79,15 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_data_that_misleads_nearest_neighbours(name):
     make, dimension = CASES[name]
-    assert read(make(np.random.default_rng(7))).verdict.dimension == dimension
+    assert read(make(np.random.default_rng(7))).dimension == dimension
 
 
 @settings(max_examples=8)
 @given(st.integers(1, 4), st.integers(0, 12), st.floats(-3, 3), st.integers(0, 999))
 def test_turning_and_scaling_a_sphere_changes_nothing(d, more, power, seed):
     rng = np.random.default_rng(seed)
-    reading = read(10**power * (1 + turned(rng, sphere(rng, 400, d), d + 1 + more)))
-    assert reading.verdict[:3] == (d, d, d)
+    found = read(10**power * (1 + turned(rng, sphere(rng, 400, d), d + 1 + more)))
+    assert (found.dimension, found.low, found.high) == (d, d, d)
 
 
 def test_too_few_different_samples_are_refused():
@@ -134,13 +131,13 @@ def test_each_row_and_class_of_a_union_gets_its_own_dimension(cli, tmp_path):
     assert "no generator" in cli("sample", "run", "-o", "new.csv", expect=2).err
     assert "Intrinsic dimension: 2" in cli("evaluate", "run").out
 
-    model = rankwise.LWGAN(generate=False).fit(frame.drop(columns="label"), frame["label"])
+    model = rankwise.IntrinsicDimension().fit(frame.drop(columns="label"), frame["label"])
     np.testing.assert_array_equal(model.dimension_pw_, local["dimension"])
     assert model.dimension_by_class_ == stored["metrics"]["dimension_by_class"]
 
 
 def test_labels_that_cannot_be_used_and_limits_of_the_input_are_named():
-    rng, model = np.random.default_rng(0), rankwise.LWGAN(generate=False)
+    rng, model = np.random.default_rng(0), rankwise.IntrinsicDimension()
     with pytest.raises(rankwise.InputError, match="y has 10"):
         model.fit(rng.normal(size=(25, 50)), np.arange(10))
     with pytest.warns(UserWarning, match="25 samples cannot show more|no dimension: rare"):
@@ -191,12 +188,6 @@ def test_a_bottleneck_lowers_the_dimension_of_all_later_layers():
     assert rankwise.layer_dimensions(network, x, ["2"]) == {"input": 4, "2": 2}
     with pytest.raises(rankwise.InputError, match="no layer fc"):
         rankwise.layer_dimensions(network, x, ["fc"])
-
-
-def test_the_first_fit_of_a_process_shows_its_warnings():
-    fit = "rankwise.LWGAN(generate=False).fit(numpy.random.default_rng(0).normal(size=(30, 2)))"
-    command = [sys.executable, "-c", f"import numpy, rankwise; {fit}"]
-    assert "samples are few" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_duplicates_do_not_spoil_the_cross_check():

@@ -1,0 +1,30 @@
+"""The figure of `IntrinsicDimension.plot`."""
+
+import numpy as np
+from matplotlib import pyplot, ticker
+from matplotlib.figure import Figure
+
+from rankwise.dimension.result import DimensionEstimate
+
+
+def plot_estimate(estimate: DimensionEstimate, plane: np.ndarray, local: np.ndarray) -> Figure:
+    """The evidence against scale, beside the (n, 2) points `plane` in the colours of `local`."""
+    figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")
+    scales, span = estimate.scales, f"range {estimate.low} to {estimate.high}"
+    left.axhspan(estimate.low - 0.1, estimate.high + 0.1, color="0.9", label="range")
+    left.axhline(estimate.dimension, color="0.3", linestyle="--", label="estimate")
+    left.plot([s.radius for s in scales], [s.growth for s in scales], ".-C1", label="growth")
+    if clear := [(s.radius, s.rank) for s in scales if s.has_clear_gap]:
+        left.plot(*zip(*clear, strict=True), "oC0", label="clear gap")
+    left.set(title=f"Intrinsic dimension: {estimate.dimension} ({span})", ylim=(0, None))
+    left.set(xscale="log", xlabel="Scale, over the widest spread", ylabel="Dimension")
+    left.xaxis.set(major_locator=ticker.LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+    left.xaxis.set_minor_formatter(ticker.NullFormatter())
+    left.yaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    left.legend()
+    for value in np.unique(local):
+        right.scatter(*plane[local == value].T, s=6, label=f"dimension {value}")
+    right.set(title="Local dimension", xlabel="First principal axis")
+    right.set(ylabel="Second principal axis")
+    right.legend(markerscale=2)
+    return figure
