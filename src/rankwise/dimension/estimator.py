@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from rankwise.data.files import PreparedData, prepare_array
 from rankwise.dimension.dataset import DatasetEstimate, estimate_dataset
 from rankwise.dimension.estimate import MAX_AXES
-from rankwise.errors import InputError
+from rankwise.errors import InputError, first_line
 from rankwise.record.notes import Note
 from rankwise.settings.data import FileSettings
 from rankwise.settings.fields import assign, at_least, setting, walk
@@ -109,6 +109,8 @@ class IntrinsicDimension(DimensionAttributesMixin, BaseEstimator):
             InputError: If the data or a setting cannot be used. It is a `ValueError`.
         """
         seed, chosen = checked_seed(self.random_state), _checked_settings(self.settings or {})
+        if isinstance(X, np.ndarray) and not (chosen.data.delay or X.dtype.names):
+            _check_array(X)
         data = prepare_with_settings(X, y, seed, chosen.data)
         found = estimate_dataset(
             data, seed, chosen.evaluation.seed, chosen.model.components, chosen.threads
@@ -156,6 +158,19 @@ def prepare_with_settings(X: Any, y: Any, seed: int, settings: FileSettings) -> 
     options |= {"scale": settings.scale or "auto", "clean": settings.clean is not False}
     data = prepare_array(X, seed, **options)
     return data if y is None else data.with_classes(y)
+
+
+def _check_array(X: np.ndarray) -> None:
+    """Refuse an array that is flat, empty or complex, in the words of scikit-learn."""
+    if X.ndim == 1:
+        raise InputError(
+            "X has one axis. Reshape it to (samples, features), or for a time series, give "
+            'settings={"data.delay": LENGTH}.'
+        )
+    try:
+        check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, ensure_min_samples=2)
+    except ValueError as error:
+        raise InputError(first_line(error)) from None
 
 
 @dataclass

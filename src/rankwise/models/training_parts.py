@@ -64,16 +64,21 @@ def attach_optimizer(algorithm: Algorithm) -> None:
 def build_watchers(algorithm: Algorithm) -> Watchers:
     """Build the Lightning callbacks and loggers that an algorithm's run names."""
     from pytorch_lightning import Callback
-    from pytorch_lightning.loggers import Logger
 
     run, callbacks = algorithm.run, []
     monitored = algorithm.monitor if algorithm.validates else "loss"
     for name, spec in (run.callbacks or {}).items():
         monitor = {"monitor": monitored} if "monitor" in spec else {}
         callbacks.append(_built(f"callbacks.{name}", spec, run, Callback, **monitor))
+    return Watchers(callbacks, build_loggers(run))
+
+
+def build_loggers(run: RunSettings) -> list[Any]:
+    """Build the Lightning loggers that a run names. They write into its folder."""
+    from pytorch_lightning.loggers import Logger
+
     folder = str(Path(run.out).expanduser())
-    loggers = [
+    return [
         _built(f"logger.{name}", spec, run, Logger, save_dir=folder)
         for name, spec in run.loggers.items()
     ]
-    return Watchers(callbacks, loggers)

@@ -73,6 +73,7 @@ class RunFolder:
         self.network_file = self.path / "network.bin"
         self.local_dimension_file = self.path / "local_dimension.csv"
         self.split_file = self.path / "split.npz"
+        self.facts_file = self.path / "facts.npz"
         self.figures = self.path / "figures"
         self.evaluations = self.path / "evaluations"
 
@@ -80,7 +81,7 @@ class RunFolder:
     def contents(self) -> list[Path]:
         """The paths of all the files and folders that a run writes, with `result.json` last."""
         files = [self.config_file, self.history_file, self.checkpoint_file, self.preview_file]
-        files += [self.network_file, self.local_dimension_file, self.split_file]
+        files += [self.network_file, self.local_dimension_file, self.split_file, self.facts_file]
         return [*files, self.figures, self.evaluations, self.path / "wandb", self.result_file]
 
     def holds_run(self) -> bool:

@@ -2,31 +2,27 @@
 
 import logging
 import time
-import uuid
 from contextlib import suppress
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from rankwise.data.splits import Splits
 from rankwise.data.tensors import same_preparation
-from rankwise.errors import InputError, RunFailed, TrainingFailed, as_picklable_error
+from rankwise.errors import InputError, RunFailed
 from rankwise.models import family_of
 from rankwise.models.parts import build_data
 from rankwise.models.training_parts import build_watchers
 from rankwise.ops.precision import no_tf32
 from rankwise.record.bracket import Dependence, chooses_by_test_data
 from rankwise.record.files import make_subfolder
-from rankwise.record.folder import RunFolder, unique_name
-from rankwise.record.notes import Note, shareable
+from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result, data_label
-from rankwise.record.split import Past, write_split
+from rankwise.record.split import Past
 from rankwise.runs import checkpoint, machine
+from rankwise.runs.base_job import BaseJob
 from rankwise.runs.nodes import Meeting
 from rankwise.runs.past import inherited_past, own_past
 from rankwise.runs.ranks import local_ranks
-from rankwise.runs.resume import check_repeated_data, keep_extras, raised_budgets
-from rankwise.runs.tracking import Tracker
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Watchers
 from rankwise.training.devices import choose_device, choose_precision
@@ -34,21 +30,18 @@ from rankwise.training.digest import weights_digest
 
 log = logging.getLogger(__name__)
 
-TRIAL_SAMPLES = 256
-"""Of each split under `trainer.fast_dev_run`, at least."""
 
+class Job(BaseJob):
+    """One run that trains a model, if any steps remain, and measures it."""
 
-class Job:
-    """One run in its claimed folder: its data, model and algorithm, and the record of them."""
+    data: Splits
 
     def __init__(
         self, settings: RunSettings, stored: Result | None, data: Splits | None = None
     ) -> None:
         """Build everything, and restore any checkpoint. Bad input is refused before any write."""
-        self.settings, config = settings, asdict(settings)
-        self.folder = folder = RunFolder(settings.out)
+        config, folder = asdict(settings), RunFolder(settings.out)
         self.device = choose_device(settings.trainer)
-        self._replaces_trial = not stored and folder.holds_run()
         saved = (
             checkpoint.read_checkpoint(folder) if stored and folder.checkpoint_file.exists() else {}
         )
@@ -59,31 +52,14 @@ class Job:
         if stored:
             own = own_past(folder, stored, saved.get("facts"))
             past = replace(own, layout=own.layout or past.layout)
-        self.data = data or build_data(settings, saved.get("facts"), past)
-        if stored and stored.data_digest != self.data.digest:
-            raise InputError(
-                f"The data is not what {folder.path} was trained on. Point data.root at the same "
-                "files, or choose another out=."
-            )
-        if not stored:
-            check_repeated_data(config, self.data.digest)
-        if batches := settings.trainer.fast_dev_run:
-            self.data = self.data.first(max(batches * settings.batch_size, TRIAL_SAMPLES))
-        self.result = result = stored or Result(config, id=uuid.uuid4().hex[:12])
-        # A finished run is here for an extra. Its record changes only once that has succeeded.
-        self._longer = bool(raised_budgets(result.config, config))
-        self._adding_extra = result.status == "finished" and not self._longer
-        if self._adding_extra:
-            keep_extras(result.config, config)
-        result.config, result.data_digest = config, self.data.digest
-        result.split = self.data.stored.digest() if self.data.stored else None
+        super().__init__(settings, stored, data or build_data(settings, saved.get("facts"), past))
+        result = self.result
         chosen = chooses_by_test_data(config, settings.optimized_metric)
         result.dependence = past.dependence or (Dependence.CHOSEN if chosen else None)
         if result.dependence:
             self.data = replace(self.data, dependence=self.data.dependence or result.dependence)
         precision = choose_precision(settings.trainer.precision, self.device)
         result.environment |= machine.environment(self.device, precision)
-        result.environment["working_folder"] = str(Path.cwd())  # where relative paths start
 
         self.model = family_of(config).model(settings, self.data, saved.get("facts"))
         if not self._adding_extra:  # it was fitted for the weights that an earlier training left
@@ -101,7 +77,7 @@ class Job:
             self.algorithm.restore(saved)
             result.training_seconds = saved["training_seconds"]
         self.watchers = build_watchers(self.algorithm) if settings.is_watched else Watchers()
-        self.tracker = Tracker(folder, result)
+        self.loggers = self.watchers.loggers
         self._begun = False
 
     def _start_from(self, parent: RunFolder, origin: Result, saved: dict[str, Any]) -> None:
@@ -121,19 +97,11 @@ class Job:
             "weights_sha256": weights_digest(saved["weights"]),
         }
 
-    def run(self, meeting: Meeting | None = None) -> Result:
-        """Train for any steps that remain, measure the model, and record how the run ended."""
-        try:
-            self.begin()
-            self._train(meeting)
-            self._measure()
-        except BaseException as error:
-            raise self.stop(error) from None
-        self.result.status = "finished"
-        if self._adding_extra:
-            self.folder.write_config(self.result.config)
-        self.close()
-        return self.result
+    def _work(self, meeting: Meeting | None) -> None:
+        """Train alone, for any steps that remain, and measure."""
+        self.begin()
+        self._train(meeting)
+        self._measure()
 
     def begin(self, online_only: bool = False) -> None:
         """Record the run as running, open its W&B run, and start its clock.
@@ -145,46 +113,6 @@ class Job:
         self.tracker.start(self.algorithm.history.rows, online_only)
         self._rows_logged = len(self.algorithm.history.rows)
         self._begun, self._started = True, time.monotonic() - self.result.training_seconds
-
-    def _record_start(self) -> None:
-        """Move aside what this run supersedes, and write its split, result and config."""
-        if self._replaces_trial:
-            self.folder.set_aside(f"trial-{unique_name()}")
-        elif self._longer and self.folder.evaluations.exists():  # they are of the earlier weights
-            self.folder.set_aside(f"step-{self.result.step}", [self.folder.evaluations])
-        self.result.status, self.result.error = "running", None
-        if self.data.stored:
-            write_split(self.folder, self.data.stored)
-        if not self._adding_extra:
-            self.folder.write_result(self.result)
-            self.folder.write_config(self.result.config)
-
-    def stop(self, error: BaseException) -> BaseException:
-        """Record why the run did not finish, and return the error as the user should see it."""
-        result = self.result
-        if not isinstance(error, Exception):  # a signal, or submitit's exit before a requeue
-            result.status = "interrupted"
-        elif isinstance(error, RunFailed):
-            as_note = shareable if isinstance(error, TrainingFailed) else Note
-            error = RunFailed(
-                f"{error} The last good checkpoint (step {max(result.step, 0)}) is kept. "
-                "Try a lower learning rate or weight, or trainer.precision=32-true."
-            )
-            result.status, result.error = "failed", as_note(str(error))
-        else:
-            result.status, result.error = "failed", str(as_picklable_error(error))
-        with suppress(OSError):  # on a full disk, the first error is the one to show
-            self.close()
-        return error
-
-    def close(self) -> None:
-        """Write the run's result, and finish its W&B run."""
-        finished = self.result.status == "finished"
-        try:
-            if finished or not self._adding_extra:
-                self.folder.write_result(self.result)
-        finally:
-            self.tracker.finish(exit_code=int(not finished))
 
     def log_rows(self) -> None:
         """Send W&B the rows of history that it has not had yet."""
@@ -241,11 +169,6 @@ class Job:
             saved = checkpoint.read_checkpoint(self.folder)
             checkpoint.write_checkpoint(self.folder, saved | {"facts": model.facts})
         result.metrics |= self.algorithm.outcome()
-        if result.stand_in:
-            name = self.settings.data.name
-            result.warnings.insert(
-                0, " ".join([f"These are not results on {name}.", *result.notes])
-            )
         try:
             self.folder.write_preview(model.preview(self.data, result.metrics))
             if self.settings.figures:
@@ -253,13 +176,7 @@ class Job:
                 model.draw(self.data, result.metrics, self.folder)
         except Exception as error:  # the result is worth more than its pictures
             log.warning("The figures could not be drawn: %s", error)
-        self.tracker.log_outcome(result.metrics, result.warnings)
-        numbers = {
-            name: value for name, value in result.metrics.items() if type(value) in (int, float)
-        }
-        for logger in self.watchers.loggers:
-            logger.log_metrics(numbers, result.step)
-            logger.finalize("success")
+        self._record_outcome(result.metrics, result.warnings)
 
 
 def follower_job(settings: RunSettings) -> Job:

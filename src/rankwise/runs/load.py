@@ -32,9 +32,15 @@ def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
 
 def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel:
     (_find_own_code if trust_code else _refuse_foreign_code)(result.config)
-    saved = read_checkpoint(folder)
-    model = family_of(result.config).model(stored_settings(result.config), None, saved["facts"])
-    load_weights(model.nets.eval(), saved["weights"], folder)
+    settings, family = stored_settings(result.config), family_of(result.config)
+    if settings.model.dimension_only:
+        from rankwise.runs.dimension_job import stored_facts  # it imports pandas
+
+        model = family.model(settings, None, stored_facts(folder))
+    else:
+        saved = read_checkpoint(folder)
+        model = family.model(settings, None, saved["facts"])
+        load_weights(model.nets.eval(), saved["weights"], folder)
     model.recorded = result.metrics
     return model
 

@@ -4,9 +4,10 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
+if TYPE_CHECKING:
+    import torch
 
 PACKAGES = ("rankwise", "torch", "pytorch-lightning", "hydra-core", "numpy", "scikit-learn")
 
@@ -14,6 +15,8 @@ PACKAGES = ("rankwise", "torch", "pytorch-lightning", "hydra-core", "numpy", "sc
 @contextmanager
 def cpu_threads(count: int | None, sharers: int = 1) -> Iterator[None]:
     """`count` threads, or else this process's share of those that torch would use."""
+    import torch
+
     before = torch.get_num_threads()
     torch.set_num_threads(count or max(before // sharers, 1))
     try:
@@ -22,11 +25,17 @@ def cpu_threads(count: int | None, sharers: int = 1) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def environment(device: torch.device, precision: str | None = None) -> dict[str, Any]:
-    return {
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        **{package: version(package) for package in PACKAGES},
+def software() -> dict[str, Any]:
+    """The versions of Python, the system and the main packages."""
+    versions = {package: version(package) for package in PACKAGES}
+    return {"python": platform.python_version(), "platform": platform.platform(), **versions}
+
+
+def environment(device: "torch.device", precision: str | None = None) -> dict[str, Any]:
+    """The `software`, with the device, precision and threads that torch uses."""
+    import torch
+
+    return software() | {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "precision": precision or "32-true",
         "threads": torch.get_num_threads(),

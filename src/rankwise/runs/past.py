@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rankwise.errors import InputError
-from rankwise.models.parts import build_data
 from rankwise.models.stored import stored_settings
 from rankwise.record.bracket import Dependence
 from rankwise.record.folder import RunFolder
@@ -91,6 +90,8 @@ def recorded_split(
     theirs, ours = result.config["data"], config["data"]
     if not past.by_row or theirs["_target_"] != ours["_target_"]:
         return past.split
+    from rankwise.models.parts import build_data  # it imports torch
+
     then = Path(result.environment.get("working_folder", ""))
     moved = {key: ours.get(key) for key in PLACES if theirs.get(key)}
     from_there = {key: str(then / theirs[key]) for key in moved}

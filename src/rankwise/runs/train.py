@@ -51,6 +51,13 @@ def _lead(
             for note in stored.notes:
                 show_note(note)
             return stored
+        if settings.model.dimension_only:
+            from rankwise.runs.dimension_job import DimensionJob
+
+            estimated = DimensionJob(settings, stored)
+            for note in estimated.result.notes:
+                show_note(note)
+            return estimated.run()
         # Importing torch takes seconds, so the cheap refusals above come first.
         from rankwise.runs.job import Job
         from rankwise.runs.machine import cpu_threads
