@@ -38,7 +38,7 @@ OTHERS = ("TwoNN", "MLE", "DANCo")
 
 def by_estimator(x: np.ndarray, seed: int, danco: bool = False) -> dict:
     started = time.monotonic()
-    model = rankwise.LWGAN(random_state=seed, generate=False).fit(x)
+    model = rankwise.IntrinsicDimension(random_state=seed).fit(x)
     found = {"metrics": model.metrics_, "warnings": model.warnings_, **model.metrics_["classical"]}
     found["seconds"] = time.monotonic() - started
     if danco:  # it simulates a sample for each dimension up to D, and no truth here is above 10
