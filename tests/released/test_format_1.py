@@ -191,3 +191,8 @@ def test_an_experiment_that_the_release_began_keeps_its_raw_samples(cli):
     again = cli("reproduce", "dimension_mismatch", *keys, "seed=0,1,2", "out=figure")
     assert "3 jobs in figure; 3 finished already" in again.err
     assert "covers the surface worse" in Path("figure/report.html").read_text(encoding="utf-8")
+
+
+def test_what_the_format_only_implied_is_shown(cli):
+    assert "Because the local rank is 1 at scales from" in cli(*COMMANDS["nested"].split()).out
+    assert "did not measure one. Use rankwise evaluate" in cli(*COMMANDS["classifier"].split()).out

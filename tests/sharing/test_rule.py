@@ -12,7 +12,7 @@ from rankwise.config.schema import shipped_choices
 from rankwise.data.splits import Split, Splits
 from rankwise.models.generative.screening import near_copy_mask
 from rankwise.record.folder import RunFolder
-from rankwise.record.migrate import migrated_result
+from rankwise.record.migrate import migrated_preview, migrated_result
 from rankwise.record.notes import Note, doubt, quoting, shareable
 from rankwise.record.result import Result
 from rankwise.sharing import withholds_records
@@ -55,7 +55,7 @@ def test_how_far_an_outlier_lies_leaves_no_trace():
         clouds = {"Real": points.tolist(), "Generated": points.tolist()}
         screened = {"points": [[0.1, 0.2], [far, 0.0]], "copies": [False, False]}
         preview = {"axes": ["a", "b"], "points": clouds, "screened_points": screened}
-        shown.append(repr(shared_preview(preview, {})))
+        shown.append(repr(shared_preview(migrated_preview(preview, {}))))
     assert shown[0] == shown[1]
 
 
@@ -64,7 +64,7 @@ def test_a_histogram_has_no_thin_bin_and_no_exact_end():
     counts, edges = np.histogram(values, 24)
     stored = [((edges[1:] + edges[:-1]) / 2).tolist(), *[(counts / 200).tolist()] * 2]
     preview = {"compared_rows": [200, 200], "marginals": [], "correlations": [[], []]}
-    shared = shared_preview(preview | {"histograms": {"a": stored}}, {})
+    shared = shared_preview(preview | {"histograms": {"a": stored}})
     centres, real, _ = shared["histograms"]["a"]
     assert min(share for share in real if share) * 200 >= MIN_ROWS
     assert sum(filter(None, real)) > 0.85
@@ -78,7 +78,7 @@ def test_a_boundary_keeps_its_place_on_the_densitys_grid():
     lead = 100 * (xs - 2 * ys)
     boundary = {"limits": [[-1.234, 12.345], [-2.345, 11.234]], "margins": [lead, -lead]}
     boundary |= {"points": points, "labels": (points[:, 0] < 2 * points[:, 1]).astype(int)}
-    shared = shared_preview({"boundary": boundary}, {})["class_densities"]
+    shared = shared_preview({"boundary": {"population": boundary} | boundary})["class_densities"]
     xs, ys = np.meshgrid(*[np.linspace(0, 10, 40)] * 2)
     np.testing.assert_allclose(shared["margins"][0], 100 * (xs - 2 * ys), atol=0.5)
 
@@ -86,7 +86,7 @@ def test_a_boundary_keeps_its_place_on_the_densitys_grid():
 @pytest.mark.parametrize(("near_copies", "titles"), [(0.0, ["Generated"]), (0.002, []), (None, [])])
 def test_unscreened_images_pass_only_if_the_run_found_no_copy(near_copies, titles):
     preview = {"images": dict.fromkeys(["Real", "Generated", "Reconstructed"], "png"), "new": 1}
-    shared = shared_preview(preview, {"near_copies": near_copies})
+    shared = shared_preview(migrated_preview(preview, {"near_copies": near_copies}))
     assert shared == ({"images": dict.fromkeys(titles, "png")} if titles else {})
 
 

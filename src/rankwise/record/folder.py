@@ -5,7 +5,7 @@ import io
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -22,7 +22,7 @@ from rankwise.record.files import (
     write_text,
 )
 from rankwise.record.lock import LOCK, is_unlocked, lock_folder
-from rankwise.record.migrate import migrated_evaluation, migrated_result
+from rankwise.record.migrate import migrated_evaluation, migrated_preview, migrated_result
 from rankwise.record.notes import restored, shared_forms
 from rankwise.record.result import FORMAT, Result
 
@@ -224,9 +224,11 @@ class RunFolder:
         )
         write_text(self.preview_file, compact)
 
-    def read_preview(self) -> dict[str, Any]:
-        """Read `preview.json`, which is empty for a run that has none."""
-        return json.loads(self.preview_file.read_bytes()) if self.preview_file.is_file() else {}
+    def read_preview(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
+        """Read `preview.json` as today's format, given the run's `metrics`. Empty if absent."""
+        if not self.preview_file.is_file():
+            return {}
+        return migrated_preview(json.loads(self.preview_file.read_bytes()), metrics)
 
     def read_evaluations(self) -> list[dict[str, Any]]:
         """Read what each `rankwise evaluate` has stored, oldest first."""

@@ -83,8 +83,6 @@ def is_incidental(key: str) -> bool:
 def differences(stored: Config, given: Config) -> list[str]:
     """One line for each setting that affects the result and is not the same in both."""
     old, new = identity(stored), identity(given)
-    if "source" not in stored:  # it has no digests to compare
-        new = {key: value for key, value in new.items() if not key.startswith("source.")}
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     # Another data set or model changes many keys, and its name says it all.
     names = [key for key in changed if key.endswith(".name")]

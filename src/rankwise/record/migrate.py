@@ -21,6 +21,16 @@ SPLIT_BY_ROW = "by row"
 
 REMOVED_ROWS = re.compile(r"Removed [\d,]+ (duplicate|far outlier|incomplete row)")
 
+NOT_MEASURED = "The release that trained this run did not measure one. Use rankwise evaluate RUN."
+FORMAT_1_POLISH = (0.1, 0.05, 0.025)
+FORMAT_1_REASONS = {
+    "plateau": "the local rank is {dimension} at scales from {scales[0]:.2g} to {scales[1]:.2g}",
+    "full": "no direction is constrained, so the data fills the space that it spans",
+    "elbow": "the reconstruction error stops falling at that rank",
+    "slope": "that is the local rank at scale {scales[0]:.2g}, and there is no plateau",
+}
+"""Why the dimension is what it is, for each `dimension_basis` of format 1's rule."""
+
 
 def migrated_result(content: dict[str, Any]) -> dict[str, Any]:
     """The content of a `result.json` of any format, as today's format would hold it."""
@@ -33,6 +43,53 @@ def migrated_result(content: dict[str, Any]) -> dict[str, Any]:
         metrics = content.get("metrics") and without_bracket(content["metrics"], cause)
         content |= {"dependence": cause, "metrics": metrics or {}}
     return content
+
+
+def completed_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's metrics, with those added that its format only implied.
+
+    They are for the code that shows or samples the run. `Result.metrics` stays as it was measured.
+    """
+    implied: dict[str, Any] = {}
+    if "eval_epsilon" in metrics and "risk_upper" not in metrics:
+        implied["no_bracket"] = NOT_MEASURED
+    if (basis := metrics.get("dimension_basis")) and "clear_gaps" not in metrics:
+        dimension, scales = metrics["intrinsic_dimension"], metrics["dimension_scales"]
+        polished = FORMAT_1_POLISH if basis == "plateau" and not metrics["blur"] else ()
+        implied |= {
+            "dimension_reason": FORMAT_1_REASONS[basis].format(dimension=dimension, scales=scales),
+            "dimension_view": "plain",
+            "clear_gaps": [True] * len(metrics["scales"]),
+            "polish": [scale for scale in polished if scales[0] <= scale <= scales[1]],
+        }
+    completed = {**metrics, **{key: implied[key] for key in implied if key not in metrics}}
+    if constants := metrics.get("cnn_constants"):  # the loss's cap could not be chosen
+        completed["cnn_constants"] = {"M": 1.0} | constants
+    return completed
+
+
+def migrated_preview(content: dict[str, Any], metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """The content of a `preview.json`, with the samples that `rankwise.sharing` draws on.
+
+    Formats 1 and 2 kept only held-out rows, and compared no generated sample with the real ones.
+    Their images count as screened only if the run's `metrics` found no near-copy at all.
+    """
+    implied: dict[str, Any] = {}
+    if images := content.get("images"):
+        trusted = metrics.get("near_copies") == 0 and "Generated" in images
+        implied["screened_images"] = {"Generated": images["Generated"]} if trusted else {}
+    if clouds := content.get("points"):
+        made = clouds["Generated"]
+        implied["population"] = clouds["Real"]
+        implied["screened_points"] = {"points": made, "copies": [False] * len(made)}
+    if boundary := content.get("boundary"):
+        content = content | {"boundary": {"population": boundary} | boundary}
+    return implied | content
+
+
+def loading_warnings(facts: Mapping[str, Any]) -> list[str]:
+    """Format 2's warnings about which of a user's several sets of weights it chose to load."""
+    return list(facts.get("warnings", ()))
 
 
 def migrated_evaluation(content: dict[str, Any], cause: Dependence | None) -> dict[str, Any]:
@@ -49,7 +106,7 @@ def migrated_evaluation(content: dict[str, Any], cause: Dependence | None) -> di
 
 
 def _with_shared_forms(content: dict[str, Any]) -> dict[str, Any]:
-    """A record with `shared`. Older ones share no note or error, and one warning named labels."""
+    """Add `shared` to an older record, which shares no note or error, and no warning's labels."""
     named = (re.match("(.* get no dimension): ", text) for text in content.get("warnings", ()))
     return {"shared": {found.string: f"{found[1]}." for found in named if found}} | content
 
@@ -69,7 +126,7 @@ def _dependence(content: dict[str, Any], users_data: bool) -> Dependence | None:
 
 
 def migrated_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
-    """The content of a `checkpoint.pt`. Format 1's LWGAN compared no ranks in its warm-up."""
+    """A `checkpoint.pt` as today's format. Format 1's LWGAN compared no ranks in its warm-up."""
     for weights in (content.get("weights", {}), content.get("last_weights", {})):
         if "prior" in weights and "projecting" in weights:
             weights.setdefault("rank_errors", weights["prior"].new_zeros(len(weights["prior"])))

@@ -26,7 +26,7 @@ def repeat_command(run: RunRow) -> str:
 
 
 def _anchored(word: str, flat: dict[str, Any], run: RunRow) -> str:
-    """A relative path made absolute. Older runs do not say where they were started."""
+    """A word of a command, with a relative path made absolute if its file can be found."""
     if (key := override_key(word)) in LOCATIONS and flat.get(key):
         starts = [Path(run.working_folder)] * bool(run.working_folder)
         for start in (*starts, *run.path.resolve().parents, Path.cwd()):

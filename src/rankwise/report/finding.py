@@ -13,7 +13,7 @@ from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, fingerprint, flatten, identity
 from rankwise.record.jobs import read_jobs
-from rankwise.record.migrate import epsilon_unit
+from rankwise.record.migrate import completed_metrics, epsilon_unit
 from rankwise.record.result import Result, Status, data_label
 from rankwise.report.runs import (
     CHOICES,
@@ -114,7 +114,7 @@ def as_row(
         else result.status,
         family := str(result.config["model"]["family"]),
         settings,
-        dict(result.metrics),
+        completed_metrics(result.metrics),
         readable_warnings(result.warnings, withheld),
         result.config,
         path,

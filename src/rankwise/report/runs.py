@@ -10,6 +10,7 @@ from typing import Any
 
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import PATHS, Config
+from rankwise.record.migrate import completed_metrics
 from rankwise.record.units import OWN_UNITS
 from rankwise.report.numbers import in_255ths
 from rankwise.report.panels import Cell, Panel, Spelled, Table
@@ -126,8 +127,8 @@ class RunRow:
 
     def preview(self) -> dict[str, Any]:
         """What may be shared of `preview.json`."""
-        stored = self.folder.read_preview()
-        return shared_preview(stored, self.metrics) if self.withholds_records else stored
+        stored = self.folder.read_preview(self.metrics)
+        return shared_preview(stored) if self.withholds_records else stored
 
     def figures(self) -> dict[str, Path]:
         """The PNG files that may be shared, by name."""
@@ -157,7 +158,7 @@ class RunRow:
             replace(
                 self,
                 config=each["config"],
-                metrics=each["metrics"],
+                metrics=completed_metrics(each["metrics"]),
                 warnings=readable_warnings(each["warnings"], self.withholds_records),
             )
             for each in self.folder.read_evaluations()

@@ -17,6 +17,7 @@ from rankwise.models.stored import stored_settings
 from rankwise.processes import make_importable
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
+from rankwise.record.migrate import completed_metrics
 from rankwise.record.result import Result
 from rankwise.record.user_code import OPENED_PARTS, code_record, own_modules, targets_in
 from rankwise.runs.checkpoint import load_weights, read_checkpoint
@@ -41,7 +42,7 @@ def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel
         saved = read_checkpoint(folder)
         model = family.model(settings, None, saved["facts"])
         load_weights(model.nets.eval(), saved["weights"], folder)
-    model.recorded = result.metrics
+    model.recorded = completed_metrics(result.metrics)
     return model
 
 

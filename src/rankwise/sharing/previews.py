@@ -34,11 +34,11 @@ class Plane:
     """(n, 2) rows that copy no real one. Where there are too few of those, the density of all."""
 
 
-def shared_preview(preview: Preview, metrics: Mapping[str, Any]) -> dict[str, Any]:
+def shared_preview(preview: Preview) -> dict[str, Any]:
     """Densities, counts and generated samples, in place of the records in `preview`."""
     shared: dict[str, Any] = {}
     if "images" in preview:
-        shared["images"] = _generated_images(preview, metrics)
+        shared["images"] = dict(preview["screened_images"])
     if "points" in preview:
         shared["planes"] = _planes(preview)
     if "codes" in preview:
@@ -60,25 +60,11 @@ def _array(points: Any) -> np.ndarray:
     return np.array(points, float)
 
 
-def _generated_images(preview: Preview, metrics: Mapping[str, Any]) -> dict[str, str]:
-    """Those that were compared with every real image, and resemble none.
-
-    A preview without that comparison is trusted only if its run found no near-copy at all.
-    """
-    if "screened_images" in preview:
-        return dict(preview["screened_images"])
-    if metrics.get("near_copies") == 0 and "Generated" in preview["images"]:
-        return {"Generated": preview["images"]["Generated"]}
-    return {}
-
-
 def _planes(preview: Preview) -> list[Plane]:
-    """One for each pair of axes. A preview without a `population` has only its held-out rows."""
-    clouds, names = preview["points"], preview["axes"]
-    real = _array(preview.get("population") or clouds["Real"])
-    screened = preview.get("screened_points")
-    generated = _array(screened["points"] if screened else clouds["Generated"])
-    kept = ~np.array(screened["copies"]) if screened else np.zeros(len(generated), bool)
+    """The real density and the generated rows in the plane of each pair of axes."""
+    names, screened = preview["axes"], preview["screened_points"]
+    real, generated = _array(preview["population"]), _array(screened["points"])
+    kept = ~np.array(screened["copies"])
     planes = []
     for i, j in combinations(range(len(names)), 2):
         if found := density({"Real": real[:, [i, j]]}):
@@ -159,7 +145,7 @@ def _class_densities(boundary: Preview) -> dict[str, Any]:
     The stored margins may span the rows' extremes, so they are interpolated to the grid's limits.
     """
     margins = _array(boundary["margins"])
-    if (found := class_density(boundary.get("population") or boundary, len(margins))) is None:
+    if (found := class_density(boundary["population"], len(margins))) is None:
         return {}
     size = margins.shape[1]
     across, up = (

@@ -14,6 +14,7 @@ from rankwise.errors import Interrupted, RunFailed
 from rankwise.models import family_of
 from rankwise.processes import prepare_output
 from rankwise.record.folder import RunFolder
+from rankwise.record.migrate import completed_metrics
 from rankwise.runs.train import train
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.conclude import publish_report
@@ -74,7 +75,9 @@ def _train_single_run(settings: RunSettings) -> Path | None:
         raise
     if result is None:
         return None
-    lines = family_of(result.config).view.summary(result.metrics, result.warnings)
+    lines = family_of(result.config).view.summary(
+        completed_metrics(result.metrics), result.warnings
+    )
     print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
     return RunFolder(settings.out).path
 

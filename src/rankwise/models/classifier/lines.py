@@ -51,8 +51,6 @@ def _bracket_lines(metrics: Metrics) -> list[str]:
     """The line that gives the limits on the true error, or says why there are none."""
     if "no_bracket" in metrics:
         return [f"There is no bracket on the true error. {metrics['no_bracket']}"]
-    if "risk_upper" not in metrics:
-        return []
     under = f" under any attack of ε = {_size(metrics)}" * (metrics["eval_epsilon"] > 0)
     low, high = rounded_down(metrics["risk_lower"]), rounded_up(metrics["risk_upper"])
     counted = f"{metrics['risk_samples']:,} held-out samples"
@@ -125,7 +123,7 @@ def _size_free_lines(metrics: Metrics) -> list[str]:
     bounds = metrics["cnn_bounds"]
     form = "theorem_3_1_root" if bounds["theorem_3_1_root"]["applies"] else "theorem_3_1_linear"
     shown = [bounds[name] for name in (form, "bartlett")]
-    vacuous = f" (vacuous: that loss is never above {metrics['cnn_constants'].get('M', 1):g})"
+    vacuous = f" (vacuous: that loss is never above {metrics['cnn_constants']['M']:g})"
     lines = [
         f"Distance from initialisation: {metrics['distance_from_init']:.3g} in operator norm, with "
         f"{metrics['parameters']:,} parameters",

@@ -178,5 +178,5 @@ class GenerativeModel(BaseModel):
 
     def opened(self, result: Result, path: Path) -> GenerativeRun:
         """The `GenerativeRun` that `rankwise.load` returns."""
-        sampler_at = partial(self.sampler_at, result.metrics)
+        sampler_at = partial(self.sampler_at, self.recorded or result.metrics)
         return GenerativeRun(result, path, self.facts, self.ranks(result.metrics), sampler_at)

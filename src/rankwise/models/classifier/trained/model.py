@@ -24,6 +24,7 @@ from rankwise.models.classifier.trained.weights import WeightsFile
 from rankwise.models.model import Facts, Metrics
 from rankwise.models.parts import build, output_shape
 from rankwise.record.folder import RunFolder
+from rankwise.record.migrate import loading_warnings
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
 
@@ -101,8 +102,7 @@ class Model(classifier.Model):
             metrics |= found
         except Exception as error:
             refusals["Size-free bounds"] = failure_reason(error)
-        guessed = self.facts.get("warnings", [])  # format 2 chose among several sets of weights
-        return {**metrics, "bounds_refused": refusals}, guessed + warnings
+        return {**metrics, "bounds_refused": refusals}, loading_warnings(self.facts) + warnings
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         """Draw nothing: the report has all that there is to show."""

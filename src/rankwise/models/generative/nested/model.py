@@ -109,7 +109,7 @@ class Model(GenerativeModel):
         reaches off the manifold.
         """
         enough = rank >= metrics["intrinsic_dimension"]
-        return AtRank(self.nets, rank, _polish(metrics) if enough else ())
+        return AtRank(self.nets, rank, metrics["polish"] if enough else ())
 
     def unfinished(self) -> AtRank:
         return AtRank(self.nets, self.nets.latent_dim)
@@ -136,7 +136,7 @@ class Model(GenerativeModel):
             metrics["next_latent_dim"] = min(dimension + 2, self.facts["components"])
             warnings.append(f"model.latent_dim ({size}) is too small to generate this data.")
         chosen = self.recorded or metrics  # measured again, a run keeps the generator that it has
-        metrics |= {"latent_rank": chosen["latent_rank"], "polish": _polish(chosen)}
+        metrics |= {"latent_rank": chosen["latent_rank"], "polish": chosen["polish"]}
         model = self.sampler(self.latent(chosen, chosen["latent_rank"]), data)
         fit, more = measure.fit_metrics(model, data, self.run)
         return metrics | fit, warnings + more + measure.poor_fit_warnings(fit)
@@ -191,16 +191,6 @@ def enough_rank(errors: list[float], at_least: int) -> int:
     """The lowest rank, from `at_least` up, whose error is within 25% and 0.02 of the best."""
     limit = 1.25 * min(errors[at_least - 1 :]) + 0.02
     return next(s for s in range(at_least, len(errors) + 1) if errors[s - 1] <= limit)
-
-
-def _polish(metrics: Metrics) -> list[float]:
-    """A run of format 1 has no such list, and is polished at the scales of its plateau."""
-    if "polish" in metrics:
-        return metrics["polish"]
-    if metrics["dimension_basis"] != "plateau" or metrics["blur"]:
-        return []
-    low, high = metrics["dimension_scales"]
-    return [scale for scale in POLISH if low <= scale <= high]
 
 
 def _denoising_gains(

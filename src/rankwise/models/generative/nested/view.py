@@ -22,12 +22,6 @@ BASES = {
     "slope": "no gap is clear, and the nearest neighbours multiply as in {dimension} dimension{s}",
     "pieces": "that is the median over the samples",
 }
-FORMAT_1_BASES = {
-    "plateau": "the local rank is {dimension} at scales from {scales[0]:.2g} to {scales[1]:.2g}",
-    "full": "no direction is constrained, so the data fills the space that it spans",
-    "elbow": "the reconstruction error stops falling at that rank",
-    "slope": "that is the local rank at scale {scales[0]:.2g}, and there is no plateau",
-}
 VIEWS = {
     "root": ", in the square roots of the values",
     "plain, leading": ", along the leading axes",
@@ -43,15 +37,14 @@ def headline(dimension: int, low: int, high: int) -> str:
 def lines(metrics: Metrics) -> list[str]:
     """The text that a run prints: the dimension, its evidence, and the generator's fit."""
     dimension, scales = metrics["intrinsic_dimension"], metrics["scales"]
-    basis = (BASES if "clear_gaps" in metrics else FORMAT_1_BASES)[metrics["dimension_basis"]]
-    basis = basis.format(
+    basis = metrics.get("dimension_reason") or BASES[metrics["dimension_basis"]].format(
         dimension=dimension, scales=metrics["dimension_scales"], s="s" * (dimension > 1)
     )
     blur = metrics["blur"] and f", in the images blurred by {metrics['blur']:.0%} of their side"
-    marks = ["" if clear else "~" for clear in metrics.get("clear_gaps", [True] * len(scales))]
+    marks = ["" if clear else "~" for clear in metrics["clear_gaps"]]
     found = [
         headline(dimension, *metrics["dimension_range"]),
-        f"  Because {basis}{blur or VIEWS.get(metrics.get('dimension_view', ''), '')}",
+        f"  Because {basis}{blur or VIEWS.get(metrics['dimension_view'], '')}",
         f"  Local rank, at scales from {scales[0]:.2g} to {scales[-1]:.2g} of the widest spread: "
         + " ".join(f"{mark}{n}" for mark, n in zip(marks, metrics["local_ranks"], strict=True))
         + " (~: no clear gap, so by the growth)" * any(marks),
