@@ -60,6 +60,7 @@ class Fgsm(Attack):
     """
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
+        """Move each sample one full step of ε along its steepest ascent."""
         threat = self.threat
         return threat.clipped(x + threat.epsilon * threat.steepest(grad_fn(f, x, y)[0]))
 
@@ -103,6 +104,7 @@ class Pgd(Attack):
         return default if self.step_size is None else self.step_size
 
     def numbers(self) -> dict[str, float]:
+        """Return ε and the step size, which may differ between stacked jobs."""
         return super().numbers() | {"step_size": float(self.stride)}
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensor:
@@ -112,15 +114,11 @@ class Pgd(Attack):
         return self.threat.unit_noise(x, self.restarts, stream)
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
+        """Run PGD from each start in `noise`, and keep each sample's most wrong point."""
         worst, worst_lead = x, lead(f(x), y)
         for starts in noise.split(max(VALUES_AT_ONCE // x.numel(), 1)):
-            found = self._climb(
-                f,
-                torch.cat([x] * len(starts)),
-                y.repeat(len(starts)),
-                starts.flatten(0, 1),
-                grad_fn,
-            )
+            copies, labels = torch.cat([x] * len(starts)), y.repeat(len(starts))
+            found = self._climb(f, copies, labels, starts.flatten(0, 1), grad_fn)
             for point, point_lead in zip(*(each.split(len(x)) for each in found), strict=True):
                 worst = choose(point_lead > worst_lead, point, worst)
                 worst_lead = torch.maximum(point_lead, worst_lead)

@@ -54,6 +54,7 @@ class Apgd(Attack):
         return self.threat.unit_noise(x, self.restarts, stream)
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
+        """Run APGD on each score from each start, and keep each sample's most wrong point."""
         clean = f(x)
         targets = likeliest_wrong(clean, y, self.targets)
         scores: list[Score] = [log_odds, *(partial(targeted_dlr, target=t) for t in targets)]

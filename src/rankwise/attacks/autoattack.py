@@ -57,6 +57,7 @@ class AutoAttack(Attack):
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
+        """Return x with each sample that pyautoattack broke replaced by its attacked point."""
         import pyautoattack
 
         # The library stays within [0, 1], so all that the threat allows is mapped into that.
@@ -69,6 +70,7 @@ class AutoAttack(Attack):
         unit = unit if x.ndim == 4 else unit.flatten(1)
 
         def restored(points: Tensor) -> Tensor:
+            """Map points from the library's range [0, 1] back to the units and shape of x."""
             return low + span * points.to(x).reshape(-1, *x.shape[1:])
 
         classes = f(x[:1]).shape[1]

@@ -102,6 +102,7 @@ def with_finite_gradients(f: Network) -> Network:
     """
 
     def guarded(x: Tensor) -> Tensor:
+        """Run the network with a hook that makes the gradient by x finite."""
         if x.requires_grad and torch.is_grad_enabled():
             x = x.view_as(x)  # the hook must not stay on the attack's own tensor
             x.register_hook(finite_gradient)
@@ -116,6 +117,7 @@ def functional_grad(
     """Return the score's gradient by x and the logits, with `torch.func`, as `vmap` needs."""
 
     def total(points: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the sum of the samples' scores, and the logits."""
         logits = f(points)
         return score(logits, y).sum(), logits
 

@@ -44,6 +44,7 @@ def as_logits(model: Network, example: Tensor) -> Network:
     """
 
     def outputs(x: Tensor) -> Tensor:
+        """Run the model on a copy of x, and return a row of outputs for each sample."""
         return _columns(model(x.clone()))
 
     def unsquashed(x: Tensor) -> Tensor:

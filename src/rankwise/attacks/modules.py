@@ -16,7 +16,7 @@ from rankwise.attacks.threat import Threat
 from rankwise.errors import InputError
 from rankwise.ops.chunks import joined
 from rankwise.ops.modes import evaluating
-from rankwise.ops.precision import no_tf32, widen
+from rankwise.ops.precision import no_autocast, no_tf32, widen
 from rankwise.ops.recurrent import differentiable_rnns
 from rankwise.settings.attack import parse_norm, parse_size
 
@@ -41,12 +41,7 @@ def full_precision(model: nn.Module, x: Tensor) -> Iterator[tuple[Network, Tenso
             model = copy.deepcopy(model)
         device = next(iter(tensors), x).device
         like = next(model.parameters(), torch.empty(0, device=device)).new_empty(0)
-        with (
-            evaluating(model),
-            torch.autocast(like.device.type, enabled=False),
-            no_tf32(),
-            differentiable_rnns(model),
-        ):
+        with evaluating(model), no_autocast(like), no_tf32(), differentiable_rnns(model):
             yield as_logits(model, x[:PROBES].to(like)), like
 
 

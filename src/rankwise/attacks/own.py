@@ -38,6 +38,7 @@ class OwnAttack(Attack):
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
+        """Call the user's attack with seeded randomness, and project its result into the ball."""
         threat, network = self.threat, _AsModule(with_finite_gradients(f), x).eval()
         given = {"epsilon": float(threat.epsilon), "norm": threat.norm, "clip": threat.clip}
         with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []), torch.enable_grad():

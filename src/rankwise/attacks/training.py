@@ -55,6 +55,7 @@ class Attacker:
             jitter = JITTER * self.threat.epsilon * torch.randn_like(x) if noise is None else 0
 
             def leads(points: Tensor) -> Tensor:
+                """Return two logits for each point, of which the second leads by the score."""
                 return nn.functional.pad(score(clean, f(points + jitter))[:, None], (1, 0))
 
             right = torch.zeros(len(x), dtype=torch.long, device=x.device)

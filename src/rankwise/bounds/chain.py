@@ -12,6 +12,7 @@ from rankwise.bounds.network import ARITHMETIC, LayerSequence, changes_nothing, 
 from rankwise.bounds.tracing import Step, Trace
 from rankwise.errors import InputError
 from rankwise.ops.modes import evaluating
+from rankwise.ops.precision import no_autocast
 
 
 class Chain(LayerSequence):
@@ -77,6 +78,7 @@ class Chain(LayerSequence):
 
     @property
     def weights(self) -> list[Tensor]:
+        """The weight matrix of each layer, in float64."""
         return [layer.weight for layer in self.layers]
 
     def run(self, weights: Sequence[Tensor], x: Tensor, biases: bool = False) -> Tensor:
@@ -122,7 +124,7 @@ def read_chain(model: nn.Module, x: Tensor) -> Chain:
     A few samples of `x` check that the chain computes what the model does.
     """
     like = next(model.parameters(), x)
-    with evaluating(model), torch.no_grad(), torch.autocast(like.device.type, enabled=False):
+    with evaluating(model), torch.no_grad(), no_autocast(like):
         # This pass also refreshes the weights of hooks such as torch's old spectral_norm.
         expected = logits_of(model, x[:16]).cpu().double()
         chain = Chain(Trace(model, x[:16].to(like)))

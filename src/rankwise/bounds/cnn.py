@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.modules import check_labelled, logits_of
+from rankwise.attacks.scores import lead
 from rankwise.bounds import cnn_formulas as formulas
 from rankwise.bounds.cnn_assumptions import has_fixed_readout, unmet_in_theorem_2_1
 from rankwise.bounds.cnn_formulas import CnnConstants
@@ -189,11 +190,10 @@ def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float, cap: floa
     """
     if not isinstance(x, Streamed):  # that was checked when it was first read
         check_labelled(model, x, y)
-    logits, labels = logits_of(model, x).double(), y.to(x.device).long()[:, None]
+    logits = logits_of(model, x).double()
     if not logits.isfinite().all():
         raise InputError("The model's outputs are not finite. Check its weights and their dtype.")
-    lead = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
-    return (1 - lead / margin).clamp(0, cap).mean().item()
+    return (1 + lead(logits, y.to(x.device).long()) / margin).clamp(0, cap).mean().item()
 
 
 def _radius(cnn: TracedCnn, x: Tensor) -> float:

@@ -7,6 +7,8 @@ from typing import Any
 
 from rankwise.bounds.cnn_formulas import CnnConstants, bartlett, basic_root, general_root
 
+BARTLETT = "Bartlett et al."
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -52,6 +54,7 @@ def worked_tables() -> list[dict[str, Any]]:
     def rows(
         compare: Callable[..., Comparison], sizes: Sequence[tuple[int, ...]]
     ) -> list[list[Any]]:
+        """Return a table row for each size: the size, the size-free bound and Bartlett's."""
         return [[*size, (found := compare(*size)).size_free, found.bartlett] for size in sizes]
 
     images = [(16, 3, side, depth) for depth in (3, 10) for side in (8, 32, 224)]
@@ -59,20 +62,13 @@ def worked_tables() -> list[dict[str, Any]]:
     return [
         {
             "title": "§2.4: convolutions near the identity",
-            "columns": [
-                "Channels",
-                "Kernel",
-                "Image side",
-                "Depth",
-                "Equation 1",
-                "Bartlett et al.",
-            ],
+            "columns": ["Channels", "Kernel", "Image side", "Depth", "Equation 1", BARTLETT],
             "rows": rows(near_identity, images),
             "caption": caption,
         },
         {
             "title": "§3.3: dense layers moved by a Hadamard matrix",
-            "columns": ["Width", "Depth", "Theorem 3.1", "Bartlett et al."],
+            "columns": ["Width", "Depth", "Theorem 3.1", BARTLETT],
             "rows": rows(hadamard, dense),
             "caption": caption,
         },

@@ -25,6 +25,7 @@ NO_KAPPA = (
 LOOSER = "The bound for the whole network is smaller here, so use that one (Remark 4.2.2)."
 ADVERSARIAL = "the adversarial Rademacher complexity"
 NATURAL = "the natural Rademacher complexity"
+MIXED = "the mixed loss's Rademacher complexity"
 ATTACK_COST = "the adversarial bound minus the natural one"
 
 
@@ -79,9 +80,8 @@ def chain_bounds(
     def best_split(name: str, quantity: str, k: Constants) -> Bound:
         """Describe the bound from the best split, noting if the whole network's is smaller."""
         value, layer = formulas.best_split(k)
-        return bound(
-            name, quantity, value, layer, note=LOOSER * (value > formulas.whole_network(k))
-        )
+        note = LOOSER if value > formulas.whole_network(k) else ""
+        return bound(name, quantity, value, layer, note=note)
 
     return Bounds(
         k,
@@ -94,9 +94,7 @@ def chain_bounds(
         best_split("Theorem 4.2.2", ADVERSARIAL, k),
         bound("Corollary 4.3.1", NATURAL, formulas.whole_network(k.natural())),
         best_split("Corollary 4.3.2", NATURAL, k.natural()),
-        bound(
-            "Theorem 4.3.1", "the mixed loss's Rademacher complexity", formulas.mixed(k, attacked)
-        ),
+        bound("Theorem 4.3.1", MIXED, formulas.mixed(k, attacked)),
         bound(
             "Theorem 3.2.2",
             f"with probability {1 - theta:g}, the expected adversarial loss capped at 1",

@@ -11,23 +11,11 @@ from rankwise.errors import InputError
 from rankwise.ops.convolution import Geometry
 
 PASS_THROUGH_MODULES = (nn.Identity, nn.Dropout, nn.Dropout2d, nn.Flatten, nn.Unflatten)
-PASS_THROUGH_CALLS = (
-    "flatten",
-    "view",
-    "reshape",
-    "contiguous",
-    "unsqueeze",
-    "clone",
-    "detach",
-    "squeeze",
-    "dropout",
-    "dropout2d",
-)
+RESHAPE_CALLS = ("flatten", "view", "reshape", "squeeze", "unsqueeze")
+PASS_THROUGH_CALLS = (*RESHAPE_CALLS, "contiguous", "clone", "detach", "dropout", "dropout2d")
 ARITHMETIC = ("add", "sub", "mul", "div", "truediv")
-HEAD_MODULES, HEAD_CALLS = (
-    (nn.Softmax, nn.LogSoftmax, nn.Sigmoid),
-    ("softmax", "log_softmax", "sigmoid"),
-)
+HEAD_MODULES = (nn.Softmax, nn.LogSoftmax, nn.Sigmoid)
+HEAD_CALLS = ("softmax", "log_softmax", "sigmoid")
 
 
 @dataclass(frozen=True)

@@ -64,18 +64,14 @@ def estimate_rademacher(
     biases, with the chain's activations, norms and ranks, under FGSM.
     """
     x, y = x.detach().cpu().float().clone(), y.cpu().long().clone()  # out of inference mode
-    norms, reached = torch.tensor(chain.norms()), []
+    norms, ranks, reached = torch.tensor(chain.norms()), chain.ranks(), []
     for _ in range(draws):
         signs = 2.0 * torch.randint(2, (len(x),), generator=stream) - 1
         correlation = partial(_correlation, chain, x, y, signs, threat)
-        layers = [
-            _factors(W.shape, rank, stream)
-            for W, rank in zip(chain.weights, chain.ranks(), strict=True)
-        ]
+        layers = [_factors(W.shape, r, stream) for W, r in zip(chain.weights, ranks, strict=True)]
         vectors = [torch.ones(len(W)) for W in chain.weights]
-        optimizer = torch.optim.Adam(
-            [F for factors in layers for F in factors], LEARNING_RATE, maximize=True
-        )
+        trained = [F for factors in layers for F in factors]
+        optimizer = torch.optim.Adam(trained, LEARNING_RATE, maximize=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
         for _ in range(steps):
             optimizer.zero_grad()

@@ -216,6 +216,7 @@ class _Tracer(fx.Tracer):
         return super().create_arg(f"{a.__module__}.{a.__name__}" if is_tensor_type else a)
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        """Tell whether to record a module as one step: torch's own, or one with weights."""
         return has_weights(module) or super().is_leaf_module(module, name)
 
 

@@ -83,9 +83,8 @@ def theorem_epsilon(
     slopes: Slopes, norm_a: float, d: int, rank: int, encoder_parameters: int, m: int
 ) -> float:
     """Evaluate the ε of Equation 5.16 for m samples, with its constant and logarithms as 1."""
-    spread = (
-        1 + 2 * slopes.generator * slopes.encoder + math.sqrt(5 * d) * slopes.generator * norm_a
-    )
+    encoder, generator, _ = slopes
+    spread = 1 + 2 * generator * encoder + math.sqrt(5 * d) * generator * norm_a
     return spread * math.sqrt((encoder_parameters + rank * d) / m)
 
 

@@ -20,6 +20,7 @@ def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict
     """
 
     def mean_error(reconstructed: Tensor) -> float:
+        """Return the mean distance from the samples x to these reconstructions."""
         return reconstruction_errors(x, reconstructed).mean().item()
 
     coordinates = model.encode(x)

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rankwise.errors import InputError
-from rankwise.nets.constrained import Layer
-from rankwise.nets.layers import Shape, make_activation
+from rankwise.nets.layers import Layer, Shape, make_activation, standard_layer
 from rankwise.nets.scaling import Scaling
 from rankwise.ops.convolution import Geometry
 from rankwise.ops.convolution_norm import operator_norm, power_estimate
@@ -175,13 +174,8 @@ class AllConv(nn.Module):
         """Return a copy in standard layers, which computes what this does in evaluation mode."""
         modules: list[nn.Module] = [Scaling((), PIXEL_CENTRE, PIXEL_SCALE).to(self.scaling.scale)]
         for layer in self.convs:
-            old = layer.conv
-            taps, stride = old.kernel_size[0], old.stride[0]
-            conv = nn.Conv2d(
-                old.in_channels, old.out_channels, taps, stride, taps // 2, device="meta"
-            )
-            conv.weight = nn.Parameter(layer.kernel(exact=True).clone())
-            conv.bias = None if old.bias is None else nn.Parameter(old.bias.clone())
+            kernel, rows = layer.kernel(exact=True), layer.geometry.rows
+            conv = standard_layer(kernel, layer.conv.bias, rows.stride, rows.before)
             modules += [conv, type(self.activation)()]
         return nn.Sequential(*modules[:-1], nn.AdaptiveAvgPool2d(1), nn.Flatten()).eval()
 

@@ -8,12 +8,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from rankwise.nets.layers import Shape, check_sizes, make_activation
+from rankwise.nets.layers import Layer, Shape, check_sizes, make_activation, standard_layer
 from rankwise.ops.precision import no_autocast
 from rankwise.ops.spectral import estimate_norms, exact_norms
 from rankwise.settings.layers import for_each_layer, rank_limits
-
-Layer = tuple[Tensor, Tensor | None]  # a weight matrix, and any bias
 
 
 class LowRankLinear(nn.Module):
@@ -146,11 +144,5 @@ class ConstrainedMlp(nn.Module):
         """Return a copy in standard layers, which computes what this does in evaluation mode."""
         modules: list[nn.Module] = [nn.Flatten()]
         for weight, bias in self.eval().layers():
-            layer = nn.Linear(
-                weight.shape[1], weight.shape[0], bias=bias is not None, device="meta"
-            )
-            layer.weight = nn.Parameter(weight.clone())
-            if bias is not None:
-                layer.bias = nn.Parameter(bias.clone())
-            modules += [layer, type(self.activation)()]
+            modules += [standard_layer(weight, bias), type(self.activation)()]
         return nn.Sequential(*modules[:-1]).eval()

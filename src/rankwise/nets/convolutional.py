@@ -40,9 +40,8 @@ def _plan(image: Shape, width: int, count: int | None) -> tuple[list[_Stage], Sh
         raise InputError(f"width={width} must be a whole number of at least 1.")
     channels, rows, columns = image
     stages = []
-    for inner in (
-        width * 2**j for j in range(count or max(round(math.log2(max(image[1:]) / 4)), 1))
-    ):
+    for j in range(count or max(round(math.log2(max(image[1:]) / 4)), 1)):
+        inner = width * 2**j
         stages.append(_Stage(channels, inner, (4 - rows % 2, 4 - columns % 2)))
         channels, rows, columns = inner, math.ceil(rows / 2), math.ceil(columns / 2)
     return stages, (channels, rows, columns)
@@ -134,10 +133,8 @@ def conv_up(
         torch.Size([2, 1, 28, 28])
     """
     plan, features = _plan(out_shape, width, stages)
-    layers = [
-        *_dense(in_shape[0], dense, math.prod(features), activation),
-        nn.Unflatten(1, features),
-    ]
+    layers = _dense(in_shape[0], dense, math.prod(features), activation)
+    layers.append(nn.Unflatten(1, features))
     for j, (outer, inner, kernel) in enumerate(reversed(plan)):
         if batch_norm and j > 0:
             layers.append(nn.BatchNorm2d(inner))

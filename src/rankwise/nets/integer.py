@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.errors import InputError
-from rankwise.nets.layers import Shape, make_activation
+from rankwise.nets.layers import Layer, Shape, make_activation, standard_layer
 from rankwise.nets.scaling import Scaling
 
 TAPS = 3
@@ -55,7 +55,7 @@ class LayerPlan(NamedTuple):
         """How many whole numbers the layer stores."""
         return sum(map(math.prod, self.parts))
 
-    def unpacked(self, numbers: Tensor) -> tuple[Tensor, Tensor | None]:
+    def unpacked(self, numbers: Tensor) -> Layer:
         """Turn the layer's flat whole numbers into its weight and bias, in units of its step."""
         parts = numbers.split([math.prod(shape) for shape in self.parts])
         left, *others = (part.view(shape) for part, shape in zip(parts, self.parts, strict=True))
@@ -129,15 +129,10 @@ class IntegerNetwork(NamedTuple):
         steps = step_sizes(torch.tensor(self.steps))
         for layer, step, numbers in zip(self.plan.layers(), steps, self.numbers, strict=True):
             weight, bias = layer.unpacked(torch.tensor(numbers))
-            outputs, inputs = layer.shape[:2]
-            module: nn.Linear | nn.Conv2d
             if weight.ndim == 2:
-                module = nn.Linear(inputs, outputs, device="meta")
                 modules, flat = modules + [nn.Flatten()] * (not flat), True
-            else:
-                module = nn.Conv2d(inputs, outputs, TAPS, device="meta")
-            module.weight = nn.Parameter(channels_last(weight.float() * step))
-            module.bias = None if bias is None else nn.Parameter(bias.float() * step)
+            bias = None if bias is None else bias.float() * step
+            module = standard_layer(channels_last(weight.float() * step), bias)
             pooling = [nn.MaxPool2d(2)] * layer.pooled
             modules += [module, *pooling, make_activation(self.plan.activation)]
         return nn.Sequential(*modules[:-1]).eval()

@@ -7,15 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rankwise.nets.constrained import Layer
-from rankwise.nets.integer import (
-    IntegerNetwork,
-    Plan,
-    channels_last,
-    step_codes,
-    step_sizes,
-)
-from rankwise.nets.layers import Shape, check_sizes, make_activation
+from rankwise.nets.integer import IntegerNetwork, Plan, channels_last, step_codes, step_sizes
+from rankwise.nets.layers import Layer, Shape, check_sizes, make_activation
 from rankwise.ops.precision import no_autocast
 from rankwise.settings.layers import for_each_layer
 
@@ -150,9 +143,8 @@ class Quantized(nn.Module):
     def length(self) -> Tensor:
         """Estimate the file's length in nats, differentiably, for the loss.
 
-        Each layer costs the entropy of a fitted Laplace distribution.
-
-        Prices taken from the counts themselves leave gaps that no weight can cross.
+        Each layer costs the entropy of a fitted Laplace distribution. Prices taken from the counts
+        themselves leave gaps that no weight can cross.
         """
         parts = (PACE * self.unrounded.abs()).split(self.sizes)
         return torch.stack([len(part) * (5 * part.mean()).log1p() for part in parts]).sum()

@@ -21,6 +21,7 @@ def weights_within_memory() -> Iterator[None]:
     weights = 0
 
     def count(module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
+        """Add a new parameter to the total, and check that the total fits in memory."""
         nonlocal weights
         if parameter is not None and not nn.parameter.is_lazy(parameter):
             weights += parameter.numel()

@@ -11,8 +11,9 @@ from torch.nn import functional
 
 from rankwise.errors import InputError
 from rankwise.nets.all_conv import FIRST_POWER_STEPS, PIXEL_CENTRE, PIXEL_SCALE, POWER_STEPS
-from rankwise.nets.constrained import ConstrainedMlp, Layer, LowRankLinear
-from rankwise.nets.layers import Shape, check_sizes
+from rankwise.nets.constrained import ConstrainedMlp, LowRankLinear
+from rankwise.nets.integer import channels_last
+from rankwise.nets.layers import Layer, Shape, check_sizes, standard_layer
 from rankwise.nets.scaling import Scaling
 from rankwise.ops.convolution import Geometry
 from rankwise.ops.convolution_norm import operator_norm, power_estimate
@@ -113,10 +114,8 @@ class SmallCnn(nn.Module):
                 f"have shape {tuple(in_shape)}. Choose image data, or fewer model.channels."
             )
         sizes, count = [0, *channels, *hidden, 0], len(channels)
-        norms, ranks = (
-            for_each_layer("model.norm", norm, sizes),
-            for_each_layer("model.rank", rank, sizes),
-        )
+        norms = for_each_layer("model.norm", norm, sizes)
+        ranks = for_each_layer("model.rank", rank, sizes)
         self.pixels, self.convs = pixel_steps(contrast), list[LimitedConv]()
         shape = tuple(in_shape)
         for width, limit, c in zip(channels, ranks, norms, strict=False):
@@ -126,17 +125,8 @@ class SmallCnn(nn.Module):
         self.stack = nn.ModuleList(self.convs)
         dense = [math.prod(shape), *hidden, out_shape[0]]
         limits = [r and min(r, *dense[j : j + 2]) for j, r in enumerate(ranks[count:])]
-        self.head = ConstrainedMlp(
-            shape,
-            out_shape,
-            hidden,
-            spectral_norm,
-            norms[count:],
-            limits,
-            dropout,
-            activation,
-            bias,
-        )
+        settings = spectral_norm, norms[count:], limits, dropout, activation, bias
+        self.head = ConstrainedMlp(shape, out_shape, hidden, *settings)
         for layer in [*(conv.matrix for conv in self.convs), *self.head.linears[:-1]]:
             _keep_intervals_narrow(layer)
 
@@ -165,9 +155,7 @@ class SmallCnn(nn.Module):
         """Return a copy in standard layers, which computes what this does in evaluation mode."""
         modules: list[nn.Module] = list(deepcopy(self.pixels))
         for kernel, bias in (conv.layer() for conv in self.eval().convs):
-            conv = nn.Conv2d(kernel.shape[1], len(kernel), TAPS, STRIDE, PADDING, device="meta")
-            conv.weight = nn.Parameter(kernel.clone(memory_format=torch.channels_last))
-            conv.bias = None if bias is None else nn.Parameter(bias.clone())
+            conv = standard_layer(channels_last(kernel), bias, STRIDE, PADDING)
             modules += [conv, type(self.head.activation)()]
         return nn.Sequential(*modules, *self.head.plain()).eval()
 
@@ -176,9 +164,8 @@ class SmallCnn(nn.Module):
 def _keep_intervals_narrow(layer: LowRankLinear) -> None:
     """Rescale a new layer so that it does not widen interval bounds (Shi et al., 2021).
 
-    A row's absolute weights then add up to 2, which a ReLU halves.
-
-    Under the usual start they add up to √inputs / 2, and each layer widens an interval as much.
+    A row's absolute weights then add up to 2, which a ReLU halves. Under the usual start they add
+    up to √inputs / 2, and each layer widens an interval as much.
     """
     layer.left.mul_(2 / layer.matrix().abs().sum(1).mean())
     if layer.bias is not None:

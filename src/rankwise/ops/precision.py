@@ -57,10 +57,12 @@ def first_layer_in_fp32(network: nn.Module) -> Iterator[None]:
     first, paused = True, ExitStack()
 
     def begin(*_: Any) -> None:
+        """Note that a forward pass has begun, so the next layer is its first."""
         nonlocal first
         first = True
 
     def pause(_: Any, inputs: tuple[Any, ...]) -> None:
+        """Switch autocast off if the layer about to run is the pass's first."""
         nonlocal first
         if first and inputs and inputs[0].dtype == torch.float32:
             paused.enter_context(no_autocast(inputs[0]))

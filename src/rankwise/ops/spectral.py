@@ -23,12 +23,9 @@ def estimate_norms(matrices: Sequence[Tensor], vectors: Sequence[Tensor]) -> Ten
     if len(small) == len(matrices):
         return _by_squaring(small)
     known = iter(_by_squaring(small) if small else ())
-    return torch.stack(
-        [
-            next(known) if min(W.shape) <= SMALL else _by_power_step(W, u)
-            for W, u in zip(matrices, vectors, strict=True)
-        ]
-    )
+    pairs = zip(matrices, vectors, strict=True)
+    norms = [next(known) if min(W.shape) <= SMALL else _by_power_step(W, u) for W, u in pairs]
+    return torch.stack(norms)
 
 
 def _by_squaring(matrices: Sequence[Tensor]) -> Tensor:

@@ -182,10 +182,8 @@ class Certifier:
             nearest = ((pieces.centre - ball.clean[owners]).abs() - pieces.radius).clamp_min(0)
             left = (lengths(nearest) <= ball.reach[owners]) & ~broken[owners]
             for rows in self._chunks(left.nonzero()[:, 0], self.graph.widest) if left.any() else ():
-                piece, reach = (
-                    Box(pieces.centre[rows], pieces.radius[rows]),
-                    lengths(pieces.radius[rows]),
-                )
+                piece = Box(pieces.centre[rows], pieces.radius[rows])
+                reach = lengths(piece.radius)
                 start = Region(piece, piece.centre, reach, torch.zeros_like(reach))
                 left[rows] = self._lowest(start, y[owners[rows]], True, math.inf) <= 0
             given_up |= owners[left].bincount(minlength=len(x)) > PIECES

@@ -149,17 +149,17 @@ class OperationGraph:
             layer.__dict__["inplace"] = False
             return RelaxedActivation(layer, curve)
 
-        def repeat(values: Tensor) -> Tensor:
+        def rerun(values: Tensor) -> Tensor:
+            """Apply the traced step to other values."""
             return _with_features(self.trace.rerun(step, values))
 
         if kind in AVERAGES:
-            return Affine(
-                repeat, x, terms=x[0].numel() // (x.shape[1] if "pool" in kind else 1) + 2
-            )
+            summands = x[0].numel() // (x.shape[1] if "pool" in kind else 1)
+            return Affine(rerun, x, terms=summands + 2)
         if kind in MOVES or type(layer) is nn.ZeroPad2d:
-            return Affine(repeat, x)
+            return Affine(rerun, x)
         if kind in pooling.CALLS:
-            return MaxPooling(repeat, apart=pooling.is_nonexpansive(step, self.trace))
+            return MaxPooling(rerun, apart=pooling.is_nonexpansive(step, self.trace))
         return None
 
 
@@ -206,10 +206,8 @@ def _read_arithmetic(step: Step, may_broadcast: bool) -> Operation | None:
     c = other.to(x) if isinstance(other, Tensor) else x.new_tensor(other)
     if c.ndim == x.ndim and len(c) > 1:
         return None
-    zero, one = (
-        x.new_zeros(()),
-        x.new_ones(() if x.shape == step.output.shape else step.output.shape[1:]),
-    )
+    zero = x.new_zeros(())
+    one = x.new_ones(() if x.shape == step.output.shape else step.output.shape[1:])
 
     def parts() -> tuple[Tensor, Tensor, Tensor]:
         """Return the centre, the scale and the shift that the step amounts to."""

@@ -37,11 +37,8 @@ def interval_margins(graph: OperationGraph, x: Tensor, y: Tensor, threat: Threat
         return dot(margins, boxes[-1].centre) - dot(margins.abs(), boxes[-1].radius)
     box, (weight, bias) = boxes[last.sources[0]], last.weights
     rows = margins @ weight
-    return (
-        dot(rows, box.centre)
-        - dot(rows.abs(), box.radius)
-        + (0 if bias is None else margins @ bias)
-    )
+    lowest = dot(rows, box.centre) - dot(rows.abs(), box.radius)
+    return lowest if bias is None else lowest + margins @ bias
 
 
 def _through_first_layer(
@@ -53,9 +50,8 @@ def _through_first_layer(
     its new centre, or None once it is no ball, and its radius.
     """
     if isinstance(operation, Weighted):
-        boxes[-1] = Box(
-            operation(clean), (stretch * operation.row_norms()).expand_as(boxes[-1].centre)
-        )
+        radius = (stretch * operation.row_norms()).expand_as(boxes[-1].centre)
+        boxes[-1] = Box(operation(clean), radius)
     elif isinstance(operation, Reshape | Rescale):
         return operation(clean), stretch * operation.absolute(torch.ones_like(clean[:1])).max()
     return None, stretch

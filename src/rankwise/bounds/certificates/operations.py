@@ -119,6 +119,7 @@ class Affine(Operation):
         return math.sqrt(rows.max() * columns.max())
 
     def interval(self, *inputs: Box) -> Box:
+        """Map a box through the operation: its centre by Wx + b, and its radius by |W|."""
         return Box(self(inputs[0].centre), self.absolute(inputs[0].radius))
 
     def rounding(self, *inputs: Box) -> Tensor | None:
@@ -139,6 +140,7 @@ class Affine(Operation):
         return self.offset().abs()
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor | float]:
+        """Carry linear functions of the output back to the input, exactly."""
         before = self.transpose(coefficients.flatten(0, 1)).unflatten(0, coefficients.shape[:2])
         return [before], coefficients.flatten(2) @ self.offset().flatten()
 
@@ -159,9 +161,11 @@ class Reshape(Affine):
         super().__init__(lambda x: x.reshape(len(x), *shape), example)
 
     def absolute(self, x: Tensor) -> Tensor:
+        """Reshape x, which is also |W|x, since a reshape has no negative weight."""
         return self(x)
 
     def transpose(self, y: Tensor) -> Tensor:
+        """Give y the shape of the operation's input."""
         return y.reshape(len(y), *self._zero.shape[1:])
 
 
@@ -173,6 +177,7 @@ class Cast(Reshape):
         self.limits = torch.finfo(dtype)
 
     def rounding(self, *inputs: Box) -> Tensor:
+        """Bound the error of the conversion, which is infinite where a value may overflow."""
         size, limits = inputs[0].size, self.limits
         return (limits.eps / 2 * 1.01 * size + limits.tiny).where(size <= limits.max, torch.inf)
 
@@ -186,16 +191,20 @@ class Rescale(Affine):
         super().__init__(self._rescaled, example, terms=8)
 
     def _rescaled(self, x: Tensor) -> Tensor:
+        """Return (x − centre)·scale + shift, with the current values of those three."""
         centre, scale, shift = self.parts()
         return (x - centre) * scale + shift
 
     def absolute(self, x: Tensor) -> Tensor:
+        """Multiply x by the absolute value of the scale."""
         return x * self.parts()[1].abs()
 
     def transpose(self, y: Tensor) -> Tensor:
+        """Multiply y by the scale, and sum over any features that broadcasting added."""
         return (y * self.parts()[1]).sum_to_size(len(y), *self._zero.shape[1:])
 
     def offset_size(self) -> Tensor:
+        """Return |centre·scale| + |shift|, the size of the constant terms in each output."""
         centre, scale, shift = self.parts()
         return (centre * scale).abs() + shift.abs()
 
@@ -229,26 +238,21 @@ class Weighted(Affine):
         return self.layer._conv_forward(x, weight, bias)
 
     def absolute(self, x: Tensor) -> Tensor:
+        """Run the layer on x with the absolute values of its weights, and no bias."""
         return self._apply(x, self.weights[0].abs())
 
     def transpose(self, y: Tensor) -> Tensor:
+        """Apply the layer's transposed matrix, or its transposed convolution, to y."""
         layer, weight = self.layer, self.weights[0]
         if isinstance(layer, nn.Linear):
             return y @ weight
-        if (
-            isinstance(layer, nn.Conv2d)
-            and self._plainly_padded
-            and not isinstance(layer.padding, str)
-        ):
-            size, settings = (
-                (len(y), *self._zero.shape[1:]),
-                (layer.stride, layer.padding, layer.dilation),
-            )
-            return nn.grad.conv2d_input(size, weight, y, *settings, layer.groups)
-        return super().transpose(y)
+        if isinstance(layer, nn.Conv1d) or isinstance(layer.padding, str) or not self._zero_padded:
+            return super().transpose(y)
+        settings = layer.stride, layer.padding, layer.dilation, layer.groups
+        return nn.grad.conv2d_input((len(y), *self._zero.shape[1:]), weight, y, *settings)
 
     @property
-    def _plainly_padded(self) -> bool:
+    def _zero_padded(self) -> bool:
         """Whether any padding is zeros. Other padding can make two taps read the same pixel."""
         return getattr(self.layer, "padding_mode", "zeros") == "zeros"
 
@@ -256,20 +260,18 @@ class Weighted(Affine):
     def lipschitz(self) -> float:  # type: ignore[override]
         """An upper bound on the layer's operator norm."""
         layer, weight = self.layer, self.weights[0]
-        pointwise = weight.shape[2:] == (1, 1) and layer.groups == 1 and self._plainly_padded
+        pointwise = weight.shape[2:] == (1, 1) and layer.groups == 1 and self._zero_padded
         if isinstance(layer, nn.Linear) or pointwise:  # one matrix, at each pixel
             return torch.linalg.matrix_norm(weight.flatten(1), 2).item() * (1 + UNIT)
         if isinstance(layer, nn.Conv2d):  # `fourier_norm` screens in single precision
             rows, columns = self._zero.shape[-2:]
-            return min(
-                fourier_norm(weight, Geometry.of(layer, (rows, columns))) * 1.0001,
-                super().lipschitz,
-            )
+            norm = fourier_norm(weight, Geometry.of(layer, (rows, columns)))
+            return min(norm * 1.0001, super().lipschitz)
         return super().lipschitz
 
     def row_norms(self) -> Tensor:
         """Bound how far each output can move when the input moves by 1 in ℓ2."""
-        if not self._plainly_padded:
+        if not self._zero_padded:
             return self.absolute(self._zero + 1)
         return self._apply(self._zero + 1, self.weights[0].square()).clamp_min(1e-30).sqrt()
 
@@ -284,12 +286,15 @@ class Sum(Operation):
         return inputs[0] + self.sign * inputs[1]
 
     def interval(self, *inputs: Box) -> Box:
+        """Return the box of the sum: the centres combine, and the radii add."""
         return Box(self(*(box.centre for box in inputs)), inputs[0].radius + inputs[1].radius)
 
     def rounding(self, *inputs: Box) -> Tensor:
+        """Bound fp32's error in one addition."""
         return 1.01 * UNIT * (inputs[0].size + inputs[1].size)
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], float]:
+        """Pass linear functions of the sum back to both its terms, exactly."""
         return [coefficients, self.sign * coefficients], 0.0
 
 
@@ -303,8 +308,10 @@ class Concatenation(Operation):
         return torch.cat(inputs, self.dim)
 
     def interval(self, *inputs: Box) -> Box:
+        """Concatenate the inputs' boxes."""
         return Box(*(self(*parts) for parts in zip(*inputs, strict=True)))
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], float]:
+        """Split linear functions of the concatenation among its inputs, exactly."""
         sizes = [box.centre.shape[self.dim] for box in inputs]
         return list(coefficients.split(sizes, self.dim + 1)), 0.0

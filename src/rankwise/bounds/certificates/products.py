@@ -33,6 +33,7 @@ class Einsum(Affine):
         return torch.einsum(self.equation, *((x, fixed) if self.place else (fixed, x)))
 
     def absolute(self, x: Tensor) -> Tensor:
+        """Evaluate the einsum on x with the absolute values of the fixed tensor."""
         return self._product(x, self.fixed.abs())
 
 
@@ -64,6 +65,5 @@ def _read_einsum(step: Step) -> Einsum | None:
     operands, result = equation.replace(" ", "").split("->")
     of_fixed, of_samples = operands.split(",")[place], operands.split(",")[1 - place]
     apart = of_samples[0] == result[0] and result[0] not in of_fixed
-    return (
-        Einsum(equation, fixed, place, x) if apart and min(x.ndim, step.output.ndim) > 1 else None
-    )
+    batched = min(x.ndim, step.output.ndim) > 1
+    return Einsum(equation, fixed, place, x) if apart and batched else None

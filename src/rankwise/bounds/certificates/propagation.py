@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from rankwise.attacks.threat import per_sample
 from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.certificates.operations import (
     FP32,
@@ -101,15 +102,12 @@ class Propagation:
             return  # intervals are exact through one layer
         region = self.regions[value]
         wanted = activation.bends_within(region.box).flatten(1)
-        neurons = wanted.int().argsort(dim=1, descending=True, stable=True)[
-            :, : int(wanted.sum(1).max())
-        ]
+        if not wanted.any():
+            return
+        order = wanted.int().argsort(dim=1, descending=True, stable=True)
         low, high = region.box.low.flatten(1), region.box.high.flatten(1)
-        for some in (
-            neurons.split(max(VALUES_AT_ONCE // (2 * len(low) * self.graph.widest), 1), 1)
-            if neurons.numel()
-            else ()
-        ):
+        at_once = max(VALUES_AT_ONCE // (2 * len(low) * self.graph.widest), 1)
+        for some in order[:, : int(wanted.sum(1).max())].split(at_once, 1):
             picks = low.new_zeros(*some.shape, low.shape[1]).scatter_(2, some[:, :, None], 1)
             both = torch.cat([picks, -picks], dim=1).unflatten(2, region.clean.shape[1:])
             below, above = self.lowest(both, value).chunk(2, dim=1)
@@ -133,9 +131,7 @@ def _next_region(operation: Operation, inputs: list[Region]) -> Region:
     reach, drift = (operation.lipschitz * each + lengths(error) for each in (moved, drifted))
     region = Region(Box(box.centre, box.radius + error), clean, reach, drift, rounding)
     if isinstance(operation, Weighted):
-        spread = (
-            operation.row_norms() * inputs[0].reach.reshape(-1, *[1] * (clean.ndim - 1)) + error
-        )
+        spread = operation.row_norms() * per_sample(inputs[0].reach, clean) + error
         region = region.within(clean - spread, clean + spread)
     to_corner = lengths((region.box.centre - clean).abs() + region.box.radius)
     return replace(region, reach=reach.fmin(to_corner))

@@ -74,6 +74,7 @@ def _refusing_changes(hook: Any, name: str) -> Any:
     """Wrap a forward hook so that it raises `InputError` if it replaces a value."""
 
     def watched(*arguments: Any) -> None:
+        """Call the hook, and raise `InputError` if it returns a replacement."""
         if hook(*arguments) is not None:
             raise InputError(
                 f"{name} has a hook that changes values, which no certificate follows."

@@ -76,6 +76,7 @@ class RelaxedActivation(Operation):
         return self.function(inputs[0])
 
     def interval(self, *inputs: Box) -> Box:
+        """Return the range of the activation over each input interval."""
         if self.curve.slopes[0] >= 0:
             return Box.between(self(inputs[0].low), self(inputs[0].high))
         values = self(torch.stack(self._corners(inputs[0])))
@@ -146,10 +147,8 @@ class RelaxedActivation(Operation):
         lows, highs = [], []
         for start, end in pairwise(self._corners(box)):
             points = start + shares * (end - start)
-            gaps, missed = (
-                self(points) - slope * points,
-                self.curve.bend * ((end - start) / pieces) ** 2 / 8,
-            )
+            gaps = self(points) - slope * points
+            missed = self.curve.bend * ((end - start) / pieces) ** 2 / 8
             lows.append(gaps.amin(0) - missed)
             highs.append(gaps.amax(0) + missed)
         return torch.stack(lows).amin(0), torch.stack(highs).amax(0)
@@ -166,6 +165,7 @@ class MaxPooling(Operation):
         return self.function(inputs[0])
 
     def interval(self, *inputs: Box) -> Box:
+        """Return the box from the maxima of the lower ends to the maxima of the upper ends."""
         return Box.between(self(inputs[0].low), self(inputs[0].high))
 
     def backward(self, coefficients: Tensor, *inputs: Box) -> tuple[list[Tensor], Tensor]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.errors import InputError
-from rankwise.ops.precision import no_tf32
+from rankwise.ops.precision import no_autocast, no_tf32
 
 BATCH_IMAGES = 32
 
@@ -73,7 +73,8 @@ def extract(network: FeatureNetwork, batches: Iterable[Tensor]) -> Features:
             )
         for start in range(0, len(batch), BATCH_IMAGES):
             levels = quantise(batch[start : start + BATCH_IMAGES].to(network.device))
-            vector, logit = _in_full_precision(network, levels.expand(-1, 3, -1, -1))
+            with no_autocast(levels), no_tf32():  # either would shift the scores
+                vector, logit = network.module(levels.expand(-1, 3, -1, -1))
             if not vector.isfinite().all():
                 raise InputError(
                     f"The weights in {network.provenance.weights} give features that are not "
@@ -104,12 +105,3 @@ def file_sha256(path: Path) -> str:
     """Return the SHA-256 checksum of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _in_full_precision(network: FeatureNetwork, levels: Tensor) -> tuple[Tensor, Tensor | None]:
-    """Run the feature network without autocast or TF32, either of which would shift the scores."""
-    with (
-        torch.autocast(network.device.type, enabled=False),
-        no_tf32(),
-    ):
-        return network.module(levels)

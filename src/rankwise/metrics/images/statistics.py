@@ -37,6 +37,7 @@ def kernel_distances(
     from torchmetrics.image.kid import poly_mmd
 
     def subset(vectors: Tensor) -> Tensor:
+        """Draw `size` of the vectors without replacement, in float64."""
         return vectors[torch.randperm(len(vectors), generator=stream)[:size]].double()
 
     return torch.stack([poly_mmd(subset(real), subset(generated)) for _ in range(subsets)])
