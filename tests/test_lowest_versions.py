@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pages import page_data
 from support import ROOT, TINY_CLASSIFIER, call, overrides, result, write_mnist
 
 pytestmark = pytest.mark.slow
@@ -75,4 +76,4 @@ def test_the_lowest_versions_of_all_but_torch_run_the_main_commands(tmp_path):
     rankwise("report", "runs", "-o", "report.html")
     assert len(pd.read_csv(tmp_path / "codes.csv")) == 400
     assert pd.read_csv(tmp_path / "samples.csv").shape[1] == 3
-    assert (tmp_path / "report.html").stat().st_size > 0
+    assert len(page_data(tmp_path)["runs"]) == len(list(tmp_path.glob("runs/**/result.json")))

@@ -177,8 +177,11 @@ def test_kappa_zero_gives_an_explained_infinite_bound(data):
     bounds = generalization_bounds(model, *data, epsilon=0.1)
     assert bounds.theorem_4_2_1.value == bounds.theorem_4_2_2.value == math.inf
     assert "κ = 0" in bounds.theorem_4_2_2.note
-    assert math.isfinite(bounds.corollary_4_3_1.value)
-    assert math.isfinite(generalization_bounds(model, *data, epsilon=0).theorem_4_2_1.value)
+    x, m = data[0], len(data[0])
+    delta = x.norm(dim=1).max().item() * torch.linalg.matrix_norm(model.weight, 2).item()
+    natural = pytest.approx(delta / sqrt(m) * sqrt(4 * 2 * log(sqrt(m))))  # p = 4, r = 2, L = 1
+    assert bounds.corollary_4_3_1.value == natural
+    assert generalization_bounds(model, *data, epsilon=0).theorem_4_2_1.value == natural
 
 
 def test_a_zero_network_has_no_complexity(data):

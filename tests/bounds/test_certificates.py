@@ -22,7 +22,7 @@ from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.certificates.intervals import interval_margins
 from rankwise.bounds.certificates.lipschitz import lipschitz_matrix
 from rankwise.bounds.certificates.operations import Box
-from rankwise.bounds.certificates.relaxations import Activation, curve_of
+from rankwise.bounds.certificates.relaxations import RelaxedActivation, curve_of
 from rankwise.estimates import risk_limits
 
 ACTIVATIONS = [
@@ -151,7 +151,10 @@ def test_an_activation_stays_between_its_lines_and_within_its_facts(module):
 
     box = Box(3 * torch.randn(500, 1).double(), torch.randn(500, 1).double().square() * 2)
     points = box.low + 2 * box.radius * torch.linspace(0, 1, 401)
-    operation, signs = Activation(module, curve), torch.tensor([1.0, -1]).double().expand(500, 2)
+    operation, signs = (
+        RelaxedActivation(module, curve),
+        torch.tensor([1.0, -1]).double().expand(500, 2),
+    )
     (slope,), constant = operation.backward(signs[:, :, None], box)
     below = slope * points[:, None] + constant[:, :, None]
     assert (below <= signs[:, :, None] * module(points)[:, None] + 1e-6).all()

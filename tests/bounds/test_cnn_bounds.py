@@ -263,7 +263,11 @@ def test_half_precision_and_reparametrized_models():
     half = distance_from_init(net, start.state_dict(), x)
     assert half == distance_from_init(net.float(), start.float(), x)
     nn.utils.spectral_norm(start[0])
-    assert distance_from_init(moved(start, 0.1), start.state_dict(), x).sigma > 0
+    net = moved(start, 0.1)
+    found = distance_from_init(net, start.state_dict(), x).sigma
+    for each in (net, start):  # leaves the normalised kernels, which are the ones in use
+        nn.utils.remove_spectral_norm(each[0])
+    assert found == pytest.approx(distance_from_init(net, start, x).sigma, rel=1e-3)
 
 
 def test_bad_input():

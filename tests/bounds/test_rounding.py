@@ -9,7 +9,7 @@ from rankwise.attacks.threat import Threat
 from rankwise.bounds import certified_error
 from rankwise.bounds.certificates import Certifier
 from rankwise.bounds.certificates.operations import Box
-from rankwise.bounds.certificates.relaxations import Activation, curve_of
+from rankwise.bounds.certificates.relaxations import RelaxedActivation, curve_of
 
 EXTREMES = (1e-30, 1e-6, 0.01, 0.3, 7.7, 1e6 + 0.1, 1e30)
 ACTIVATIONS = [
@@ -49,7 +49,7 @@ def test_an_activation_rounds_by_no_more_than_is_allowed(module):
     sizes = torch.logspace(-8, 7, 76)
     sizes = torch.cat([sizes, torch.linspace(0, 100, 51) / getattr(module, "beta", 10)])
     z = torch.cat([sizes, -sizes])
-    operation = Activation(module, curve_of(module))
+    operation = RelaxedActivation(module, curve_of(module))
     allowed = operation.rounding(Box(z.double(), torch.zeros_like(z).double()))
     allowed = torch.zeros_like(z) if allowed is None else allowed
     with mpmath.workdps(50):

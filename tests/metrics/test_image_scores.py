@@ -311,7 +311,10 @@ def test_dinov2_runs_from_a_folder_and_claims_no_fid(tiny_dinov2):
     features = extract(network, [uniform(8, 3, 64, 64), uniform(8, 1, 28, 28) / 2])
     scores = image_scores(features[:8], features[8:], stream())
     assert all("dinov2" in key for key in scores)
-    assert scores["fd_dinov2"] > 0
+    real, generated = features.vectors.double().chunk(2)
+    between_means = (real.mean(0) - generated.mean(0)).square().sum().item()
+    spreads = (real.var(0) + generated.var(0)).sum().item()
+    assert between_means < scores["fd_dinov2"] < between_means + spreads
     assert scores["dinov2_resizing"].startswith("42 × 42")
     assert scores["dinov2_standard_weights"] is False
 

@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 from sklearn.mixture import GaussianMixture
 
-from rankwise.ops.mixture import Mixture, fit_mixture
+from rankwise.ops.mixture import RIDGE, Mixture, fit_mixture
 
 TRUTH = Mixture(
     torch.tensor([0.7, 0.3]),
@@ -43,5 +43,6 @@ def test_one_point_is_not_only_repeated_when_a_scatter_is_given():
     assert drawn.std(0).min() > 0.5
 
 
-def test_equal_points_give_a_finite_mixture():
-    assert fit_mixture(torch.ones(100, 3), 4, stream()).draw(10, stream()).isfinite().all()
+def test_equal_points_give_a_mixture_at_that_point_as_wide_as_the_ridge():
+    drawn = fit_mixture(torch.ones(100, 3), 4, stream()).draw(1000, stream())
+    assert (drawn - 1).square().mean().item() == pytest.approx(RIDGE, rel=0.1)

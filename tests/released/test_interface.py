@@ -84,10 +84,26 @@ def test_the_members_of_a_dense_networks_bounds():
     assert_has(bounds.constants, "norms ranks width radius kappa samples epsilon")
     assert isinstance(bounds.named()["theorem_4_2_1"], rankwise.bounds.Bound)
     assert_has(bounds.theorem_4_2_1, "name quantity value log10 omitted broken note layer")
-    assert 0 <= rankwise.bounds.certified_error(model, x, y, 0.1) <= 1
     estimate = rankwise.bounds.empirical_rademacher(model, x, y, 0.1, draws=2, steps=2)
     assert isinstance(estimate, rankwise.bounds.RademacherEstimate)
     assert_has(estimate, "value interval draws samples")
+
+
+@pytest.mark.parametrize(("norm", "dual"), [("inf", 1), (2, 2)])
+@pytest.mark.parametrize("features", [3, 20])  # only a few features are split
+def test_a_linear_models_certified_error_is_its_exact_robust_error(features, norm, dual):
+    """The best attack takes ε·‖w_y − wₖ‖, in the dual norm, off the lead over class k."""
+    torch.manual_seed(0)
+    model, x, epsilon = nn.Linear(features, 3), torch.randn(200, features), 0.1
+    logits, w = model(x).detach(), model.weight.detach()
+    y = logits.argmax(1)
+    y[:10] = (y[:10] + 1) % 3
+    leads = logits.gather(1, y[:, None]) - logits
+    attacked = leads - epsilon * (w[y, None] - w).norm(dual, dim=2)
+    exact = (attacked < 0).any(1).sum().item() / 200
+    assert 0.1 < exact < 0.9  # the attack matters, and does not break everything
+    assert rankwise.bounds.certified_error(model, x, y, epsilon, norm=norm) == exact
+    assert rankwise.bounds.certified_error(model, x, y, 0, norm=norm) == 10 / 200
 
 
 def test_the_members_of_a_cnns_bounds():

@@ -98,7 +98,9 @@ def test_own_data_and_a_classifiers_penalty(train, parts):
     data = ["data=own", f"data._target_={parts}.blobs", "data.gap=8"]
     run = train("run", *data, *penalty(f"{parts}.Decay", 1e-3, factor=2), "epochs=10", base=base)
     assert (result(run)["metrics"]["test_error"], result(run)["metrics"]["test_samples"]) == (0, 20)
-    assert last_row(run)["mine"] > 0
+    weights = torch.load(run / "checkpoint.pt", weights_only=True)["weights"]
+    squares = sum(w.square().sum() for name, w in weights.items() if not name.endswith(".u"))
+    assert last_row(run)["mine"] == pytest.approx(2 * squares.item(), rel=0.05)  # a step earlier
 
 
 def test_mistakes_are_named_before_training(cli, parts, tmp_path):
@@ -193,7 +195,9 @@ def test_a_linear_network_on_a_users_table_gets_exact_errors_and_its_bounds(cli,
         metrics = result(tmp_path / run)["metrics"]
         assert metrics["test_samples"] == 100
         assert metrics["adv_test_error"] == pytest.approx((abs(x[100:, 0] - 0.5) < 0.2).mean())
-    assert metrics["bound_corollary_4_3_1"] > 0
+    # Δ/√m · √(p·r·ln √m), for one matrix with norm √2, p = 2 and rank 1, on m training samples.
+    m, delta = 90, metrics["data_radius"] * 2**0.5  # a tenth of the file is for validation
+    assert metrics["bound_corollary_4_3_1"] == pytest.approx(delta * (np.log(m) / m) ** 0.5)
     assert rankwise.load("both", trust_code=True).predict([[0.1, 0], [0.9, 0]]).tolist() == [0, 1]
 
     torch.save(network, tmp_path / "net.pt")

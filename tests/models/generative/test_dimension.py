@@ -59,4 +59,6 @@ def test_the_spiral_is_unrolled_into_normal_scores():
 
 def test_clusters_and_duplicates_can_be_unrolled():
     points = np.repeat(manifolds.ring(100, np.random.default_rng(0)), 2, axis=0)
-    assert np.isfinite(unrolled_scores(points, size=5)).all()
+    scores = unrolled_scores(points, size=5)
+    # Each column is still normal, so none has collapsed into ties.
+    assert stats.kstest(scores, "norm").statistic.max() <= 2 / 200

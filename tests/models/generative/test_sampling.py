@@ -76,8 +76,12 @@ def test_one_class_can_be_drawn(cli, whole):
 
 def test_a_table_is_scored_beside_a_copula_and_alike_when_measured_again(cli, whole):
     metrics = result(whole)["metrics"]
-    for name in ("detection_auc", "prediction_score", "near_copies"):
-        assert 0 <= min(metrics[name], metrics[f"{name}_copula"]) <= 1
+    for source in ("", "_copula"):  # both pass for real rows, and copy no more than those do
+        assert metrics[f"detection_auc{source}"] == pytest.approx(0.5, abs=0.2)
+        assert metrics[f"near_copies{source}"] == pytest.approx(
+            metrics["near_copies_held_out"], abs=0.1
+        )
+    assert metrics["prediction_score_copula"] > 0.7  # the commonest class alone gives 0.6
     assert metrics["prediction_score"] > 0.9 * metrics["prediction_score_real"]
     before = (whole / "checkpoint.pt").read_bytes()
     assert f"rows: {metrics['detection_auc']:.3g}" in cli("evaluate", whole).out
@@ -201,7 +205,7 @@ def test_images_are_scored_by_a_cached_classifier_and_drawn_by_class(cli, train)
     )
     metrics = result(run)["metrics"]
     assert metrics["confident_share_real"] > 0.9
-    assert metrics["fd_classifier"] > 0
+    assert metrics["fd_classifier"] > 2 * metrics["fd_classifier_real"] > 0  # it barely trained
     again = cli("evaluate", run)
     assert "Training a classifier" not in again.err
     assert f"{metrics['fd_classifier']:.4g}" in again.out
