@@ -7,7 +7,7 @@ from typing import Any
 from rankwise.config.schema import DATA_SCHEMAS, shipped_choices
 from rankwise.models import FAMILIES
 from rankwise.settings.attack import AttackSettings
-from rankwise.settings.fields import walk
+from rankwise.settings.fields import walk_settings
 from rankwise.settings.launcher import LauncherSettings
 from rankwise.settings.run import RunSettings, WandbSettings
 
@@ -37,7 +37,7 @@ def default(value: Any) -> str:
 def rows(settings: Any, prefix: str) -> dict[str, str]:
     return {
         key: f"| `{key}` | {default(value)} | {metadata['doc']} |"
-        for key, value, metadata in walk(settings, prefix)
+        for key, value, metadata in walk_settings(settings, prefix)
         if "doc" in metadata
     }
 

@@ -14,7 +14,7 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.jobs import read_jobs
 from rankwise.record.result import Result
 from rankwise.sweep import local
-from rankwise.sweep.objective import value_of
+from rankwise.sweep.objective import metric_value
 from support import TINY, TINY_CLASSIFIER, assert_same_run, overrides, result
 
 LAMBDA3 = "model.lambda3=tag(log,interval(0.001,1))"
@@ -170,4 +170,4 @@ def test_a_column_is_read_at_the_final_weights(tmp_path, metrics, expected):
     folder = RunFolder(tmp_path)
     folder.write_result(Result({}, metrics=metrics))
     folder.write_history([{"step": n, "error": e} for n, e in enumerate([0.5, 0.1, 0.3], 1)])
-    assert value_of(folder, "error") == expected
+    assert metric_value(folder, "error") == expected

@@ -14,7 +14,7 @@ from rankwise.runs.job import Job
 from rankwise.settings.data import SampledSettings
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.plan import folder_name
-from rankwise.sweep.stacking import stacks
+from rankwise.sweep.stacking import group_into_stacks
 from support import (
     TINY_CLASSIFIER,
     assert_same_run,
@@ -264,4 +264,6 @@ def test_jobs_are_stacked_where_that_pays(model, jobs, workers, sizes):
         RunSettings(data, model(**parts), {"name": "none"}, seed=seed, out=str(seed))
         for seed in range(jobs)
     ]
-    assert [len(stack) for stack in stacks(runs, workers, on_gpu=False, max_stack=None)] == sizes
+    assert [
+        len(stack) for stack in group_into_stacks(runs, workers, on_gpu=False, max_stack=None)
+    ] == sizes

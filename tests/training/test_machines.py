@@ -86,7 +86,7 @@ def test_each_rank_tries_only_its_own_gpu(cards, monkeypatch):
 def test_a_sweep_spreads_over_the_gpus_that_work_without_nvidia_smi(cards, cli, monkeypatch):
     placed = []
 
-    def work_through(tasks, workers):
+    def run_in_workers(tasks, workers):
         placed.extend(tasks[k]._placed(tasks[k].jobs[0], k).trainer.devices for k in range(workers))
         raise InputError("The plan is all that is wanted.")
 
@@ -95,7 +95,7 @@ def test_a_sweep_spreads_over_the_gpus_that_work_without_nvidia_smi(cards, cli, 
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
     monkeypatch.setattr(local, "version", lambda _: "2.13.0")
     monkeypatch.setattr(local, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor())
-    monkeypatch.setattr(local, "work_through", work_through)
+    monkeypatch.setattr(local, "work_through", run_in_workers)
     cli("train", "-m", *overrides("trainer.accelerator=auto", "batch_size=8,16,32"), expect=2)
     assert placed == [[0], [2]]
 

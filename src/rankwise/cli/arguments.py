@@ -7,13 +7,14 @@ import rankwise
 from rankwise.cli.outputs import check_replaceable
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
-from rankwise.settings.fields import spelled_out
+from rankwise.settings.fields import expand_whole_numbers
 
 if TYPE_CHECKING:
     from rankwise.models.generative.loaded import GenerativeRun
 
 
 def run_parser(command: str, description: str) -> argparse.ArgumentParser:
+    """Build a subcommand's parser, with the RUN argument and `--trust-code`."""
     parser = argparse.ArgumentParser(prog=f"rankwise {command}", description=description)
     parser.add_argument("run", metavar="RUN", help="the folder of a finished run")
     parser.add_argument(
@@ -27,15 +28,18 @@ def default_logger(keys: set[str]) -> str:
     return "wandb" if any(key.startswith("logger.") for key in keys) else "none"
 
 
-def count(text: str) -> int:
-    return int(spelled_out(text))
+def whole_number(text: str) -> int:
+    """Read a whole number from the command line, where it may be written as 1e3."""
+    return int(expand_whole_numbers(text))
 
 
-def add_rank(parser: argparse.ArgumentParser) -> None:
+def add_rank_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--rank`, the number of latent coordinates to use, to a parser."""
     parser.add_argument("--rank", type=int, help="for lwgan_nested (default: its latent_rank)")
 
 
-def generative_run(options: argparse.Namespace) -> "GenerativeRun":
+def load_generative_run(options: argparse.Namespace) -> "GenerativeRun":
+    """Open the generative run that the options name, once `-o` is known to be safe to write."""
     model = RunFolder(options.run).read_finished().config["model"]["name"]
     check_replaceable(options.output, RunFolder(options.run))
     run = rankwise.load(options.run, trust_code=options.trust_code)

@@ -10,6 +10,7 @@ from rankwise.record.folder import unique_name
 
 
 def main(arguments: list[str]) -> None:
+    """Run `rankwise dimension` with these command-line arguments."""
     parser = argparse.ArgumentParser(
         prog="rankwise dimension",
         description="Estimate the intrinsic dimension of your data, and train a generator for it.",

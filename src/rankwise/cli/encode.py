@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from rankwise.cli.arguments import add_rank, generative_run, run_parser
+from rankwise.cli.arguments import add_rank_option, load_generative_run, run_parser
 from rankwise.cli.outputs import check_output, write_array, write_frame
 from rankwise.errors import InputError
 from rankwise.record.files import TABLE_SUFFIXES
@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> None:
+    """Run `rankwise encode` with these command-line arguments."""
     parser = run_parser("encode", "Map each row of PATH to the learned rank's coordinates.")
     parser.add_argument(
         "path", metavar="PATH", type=Path, help="a table, an array or images, in the data's units"
@@ -25,7 +26,7 @@ def main(arguments: list[str]) -> None:
         required=True,
         help=f".npy, {', '.join(TABLE_SUFFIXES)}",
     )
-    add_rank(parser)
+    add_rank_option(parser)
     options = parser.parse_args(arguments)
     check_output(options.output, (".npy", *TABLE_SUFFIXES))
     if options.output.resolve().is_relative_to(options.path.resolve()):
@@ -34,12 +35,16 @@ def main(arguments: list[str]) -> None:
 
     from rankwise.data.files import read_rows
 
-    run = generative_run(options)
+    run = load_generative_run(options)
     rows = (run._layout.read if run._layout else read_rows)(options.path)
     for note in rows.notes:
         log.info(note)
     codes = run._encode_prepared(rows.x, options.rank)
-    if options.output.suffix.lower() == ".npy" or rows.ids is None or _is_bare(run, rows):
+    if (
+        options.output.suffix.lower() == ".npy"
+        or rows.ids is None
+        or _has_only_saved_index(run, rows)
+    ):
         write_array(options.output, codes, column_prefix="z")
     else:
         frame = pd.DataFrame(codes, columns=[f"z{i + 1}" for i in range(codes.shape[1])])
@@ -48,6 +53,6 @@ def main(arguments: list[str]) -> None:
     print(f"Wrote {len(codes):,} rows of {codes.shape[1]} coordinates to {options.output}")
 
 
-def _is_bare(run: Any, rows: Any) -> bool:
-    """A run on built-in data leaves out a saved index, so its output has coordinates alone."""
+def _has_only_saved_index(run: Any, rows: Any) -> bool:
+    """Whether the rows' ID column is only a saved index, which a run on built-in data omits."""
     return run._layout is None and rows.ids[0] == "index"

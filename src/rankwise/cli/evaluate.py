@@ -14,6 +14,7 @@ OWN_NETWORK = ("model", "model.net._target_", "model.weights")
 
 
 def main(arguments: list[str]) -> None:
+    """Run `rankwise evaluate` with these command-line arguments."""
     parser = run_parser(
         "evaluate",
         "Measure a finished run again, into a new file in RUN/evaluations. In place of RUN, "
@@ -22,7 +23,7 @@ def main(arguments: list[str]) -> None:
     # A run's folder may be called anything, even model=wae.
     keys = [text for text in arguments if "=" in text and not RunFolder(text).holds_run()]
     if any(override_key(text) in OWN_NETWORK for text in keys):
-        return _evaluate_own(arguments)
+        return _evaluate_own_network(arguments)
     parser.add_argument(
         "overrides",
         metavar="KEY=VALUE",
@@ -46,10 +47,10 @@ def main(arguments: list[str]) -> None:
             print(*heading, *lines, f"Evaluation: {evaluation.path}", sep="\n", flush=True)
     if options.multirun:
         _print_robustness(RunFolder(options.run))
-        _report(RunFolder(options.run))
+        _write_report(RunFolder(options.run))
 
 
-def _evaluate_own(arguments: list[str]) -> None:
+def _evaluate_own_network(arguments: list[str]) -> None:
     """Attack a network that was trained elsewhere, as a run of `model=trained` with no steps."""
     from rankwise.cli.train import command_from, run_or_show, train_parser
 
@@ -60,10 +61,11 @@ def _evaluate_own(arguments: list[str]) -> None:
     defaults = {"model": "trained", "data": "file", "attack": "pgd"}
     defaults |= {"logger": default_logger(command.keys), "out": f"runs/{unique_name()}"}
     for folder in run_or_show(command.with_defaults(defaults), options):
-        _report(RunFolder(folder), announce=not command.multirun)
+        _write_report(RunFolder(folder), announce=not command.multirun)
 
 
 def _print_robustness(folder: RunFolder) -> None:
+    """Print a classifier's table of errors under each attack that it has been evaluated with."""
     from rankwise.models.classifier.robustness import evaluation_table
     from rankwise.report.exports import printed
     from rankwise.report.finding import read_run
@@ -73,7 +75,8 @@ def _print_robustness(folder: RunFolder) -> None:
         print("", *printed(evaluation_table(run)), sep="\n")
 
 
-def _report(folder: RunFolder, announce: bool = True) -> None:
+def _write_report(folder: RunFolder, announce: bool = True) -> None:
+    """Write a folder's report and tables, and print where the page and the LaTeX table are."""
     from rankwise.report.page.write import write_report
 
     page, *tables = write_report(folder.path, views(), tables=True)

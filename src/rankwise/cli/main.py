@@ -24,6 +24,7 @@ COMMANDS = {
 
 
 def _parser() -> argparse.ArgumentParser:
+    """Build the parser that reads the subcommand's name and lists the subcommands."""
     listing = "\n".join(f"  {name:11}{purpose}" for name, purpose in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="rankwise",
@@ -38,6 +39,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run the `rankwise` command with `argv`, or the process's arguments, and return its status.
+
+    The status is 0 on success, 1 for a failed run, 2 for bad input, and 128 plus a signal's number.
+    """
     if argv is None:  # the process is ours
         argv = sys.argv[1:]
         collect_garbage_seldom()

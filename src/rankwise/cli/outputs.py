@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
+    """Refuse an output path that is a folder, cannot be reached, or has none of the `suffixes`."""
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(suffixes)}.")
     try:
@@ -31,7 +32,7 @@ def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
 
 
 def check_replaceable(path: Path, run: RunFolder) -> None:
-    """`-o` may name a file that exists, but not one whose loss nobody would intend."""
+    """Refuse an output path that is part of a run, its training data, or a many-sheet workbook."""
     from rankwise.record.user_code import is_input
 
     for folder in map(RunFolder, path.resolve().parents):
@@ -55,7 +56,10 @@ def check_replaceable(path: Path, run: RunFolder) -> None:
 
 
 def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:
-    """A table has a header and one flat sample a row; a PNG is a grid or a scatter plot."""
+    """Write samples or codes to a file, in the format that its suffix names.
+
+    A table has a header and one flat sample a row. A PNG is a grid of images or a scatter plot.
+    """
     import numpy as np
 
     suffix, rows = path.suffix.lower(), array.reshape(len(array), -1)
@@ -64,7 +68,7 @@ def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:
         import pandas as pd
 
         return write_frame(path, pd.DataFrame(rows, columns=names))
-    with _writing(path) as file:
+    with _opened_for_writing(path) as file:
         if suffix == ".npy":
             # Given a real file, NumPy writes from C, and its error names no cause.
             np.save(SimpleNamespace(write=file.write), array)
@@ -75,14 +79,16 @@ def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:
 
 
 def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+    """Write a data frame to a table file, in the format that its suffix names."""
     from rankwise.data.files import write_table
 
-    with _writing(path) as file:
+    with _opened_for_writing(path) as file:
         write_table(file, frame, path.suffix)
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[BinaryIO]:
+def _opened_for_writing(path: Path) -> Iterator[BinaryIO]:
+    """Open an output file that appears only once it is whole. A failure gets a clear message."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
@@ -92,6 +98,7 @@ def _writing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _write_picture(file: BinaryIO, samples: "np.ndarray") -> None:
+    """Write samples as a PNG: a grid if they are images, and a scatter plot if not."""
     from PIL import Image
 
     from rankwise.report.figures import image_grid, point_panels

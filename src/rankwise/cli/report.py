@@ -10,6 +10,7 @@ SHOW_DATA = {"show_data=true": True, "show_data=false": False}
 
 
 def main(arguments: list[str]) -> None:
+    """Run `rankwise report` with these command-line arguments."""
     parser = argparse.ArgumentParser(
         prog="rankwise report",
         description="Write one self-contained page for a run, a sweep or a folder of many.",

@@ -23,8 +23,11 @@ Grid = dict[str, list[Any]]
 """The values that an experiment gives each key."""
 
 
-def _without_later_keys(grid: Grid, folder: RunFolder) -> Grid:
-    """The grid, less each fixed `model.*` key that the folder's jobs were begun without."""
+def _without_keys_added_since(grid: Grid, folder: RunFolder) -> Grid:
+    """Drop from a grid each fixed `model.*` key that the folder's jobs were begun without.
+
+    They were stored before the experiment set that key, and so go on with their stored value.
+    """
     models = [config["model"] for config in stored_configs(folder).values()]
     stored = [flatten(model, "model.") for model in models if model["name"] in grid["model"]]
     fixed = [key for key, values in grid.items() if key.startswith("model.") and len(values) == 1]
@@ -33,6 +36,7 @@ def _without_later_keys(grid: Grid, folder: RunFolder) -> Grid:
 
 
 def main(arguments: list[str]) -> None:
+    """Run `rankwise reproduce` with these command-line arguments."""
     parser = argparse.ArgumentParser(
         prog="rankwise reproduce",
         description="Run an experiment as a sweep, and show published beside measured values.",
@@ -58,7 +62,7 @@ def main(arguments: list[str]) -> None:
     typed = Command(options.overrides, multirun=True)
     typed = typed.with_defaults({"out": f"runs/{experiment.name}_{unique_name()}"})
     if typed.out:
-        grid = _without_later_keys(grid, RunFolder(typed.out))
+        grid = _without_keys_added_since(grid, RunFolder(typed.out))
     commands = _sweep_commands(typed, grid, experiment.by_model)
     trained: dict[Path, RunSettings] = {}  # their reports wait for the comparison
     failure = None

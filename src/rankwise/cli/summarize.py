@@ -7,6 +7,7 @@ from rankwise.models import views
 
 
 def main(arguments: list[str]) -> None:
+    """Run `rankwise summarize` with these command-line arguments."""
     parser = argparse.ArgumentParser(
         prog="rankwise summarize",
         description="Rebuild a sweep's table and summary.csv from its run folders.",

@@ -10,6 +10,7 @@ from rankwise.runs.wandb_queue import is_screened, queued_logs, rewrite_unscreen
 
 
 def main(arguments: list[str]) -> None:
+    """Run `rankwise sync` with these command-line arguments."""
     parser = argparse.ArgumentParser(
         prog="rankwise sync",
         description="Upload the offline and timed-out W&B runs under a folder.",
@@ -21,7 +22,7 @@ def main(arguments: list[str]) -> None:
     if not queued_logs(folder):
         raise InputError(f"{folder} holds no offline W&B runs. Name a folder that was run offline.")
     if {"--dry-run", "--help"} & {*options}:
-        _sync(queued_logs(folder), options)
+        _run_wandb_sync(queued_logs(folder), options)
         return
     if {"--include-synced", "--no-skip-synced"} & {*options}:
         for log in queued_logs(folder):
@@ -29,7 +30,7 @@ def main(arguments: list[str]) -> None:
     rewrite_unscreened(folder)
     logs = queued_logs(folder)
     if screened := list(filter(is_screened, logs)):
-        _sync(screened, options)
+        _run_wandb_sync(screened, options)
     missing = [log for log in logs if not sync_marker(log).exists()]
     if refused := [log.parent for log in missing if is_screened(log)]:
         raise RunFailed(
@@ -44,7 +45,8 @@ def main(arguments: list[str]) -> None:
         )
 
 
-def _sync(logs: list[Path], options: list[str]) -> None:
+def _run_wandb_sync(logs: list[Path], options: list[str]) -> None:
+    """Upload W&B's log files with `wandb sync`, and copy its output to standard error."""
     command = [sys.executable, "-m", "wandb", "sync", "--yes", "--no-skip-online", *options]
     # Its lines go through our own output, so a reader that leaves does not end the upload.
     with subprocess.Popen(

@@ -14,7 +14,10 @@ from rankwise.settings.run import RunSettings
 
 
 def array_settings(family: str, model: str, changes: Mapping[str, Any]) -> RunSettings:
-    """Those of `data=file`, for a model whose recipe is the same for all data."""
+    """Return the settings that `data=file` would give a model, with `changes` by dotted key.
+
+    The model's recipe must be the same for all kinds of data.
+    """
     data, recipe = FileSettings("file", "rankwise.data.file"), read_recipe(model, "points", "small")
     recipe["model"]["name"] = model
     schema = RunSettings(

@@ -43,13 +43,15 @@ NETWORKS = ("encoder", "generator", "critic", "net")
 def checked_settings(
     config: DictConfig, overrides: Sequence[str], folders: Sequence[str]
 ) -> RunSettings:
-    """`overrides` are as the user typed them, and `folders` are any --config-dir."""
+    """Turn a composed config into typed settings, and refuse what is wrong or has no effect.
+
+    `overrides` are as the user typed them, and `folders` holds any --config-dir.
+    """
     typed = {override_key(override) for override in overrides}
     for group in ("data", "model", "evaluation"):
-        own_data = (
-            group == "data" and isinstance(config.data, DictConfig) and "_target_" in config.data
-        )
-        if not own_data and not is_dataclass(OmegaConf.get_type(config.get(group))):
+        node = config.get(group)
+        own_data = group == "data" and isinstance(node, DictConfig) and "_target_" in node
+        if not own_data and not is_dataclass(OmegaConf.get_type(node)):
             raise InputError(
                 f"The config has no typed `{group}`. Choose one of the values that `rankwise train "
                 "--help` lists, or start your own file with `defaults:` naming one of them."
@@ -59,14 +61,12 @@ def checked_settings(
     settings = cast(RunSettings, OmegaConf.to_object(config))
     check_rules(settings)
     check_groups(settings, typed)
-    _complete(settings, typed)
-    if (
-        settings.batch_size % settings.trainer.ranks
-        or settings.batch_size < 2 * settings.trainer.ranks
-    ):
+    _derive_settings(settings, typed)
+    ranks = settings.trainer.ranks
+    if settings.batch_size % ranks or settings.batch_size < 2 * ranks:
         raise InputError(
-            f"batch_size={settings.batch_size} cannot be shared by {settings.trainer.ranks} "
-            "devices. Make it a multiple of their number, with at least 2 samples for each."
+            f"batch_size={settings.batch_size} cannot be shared by {ranks} devices. Make it a "
+            "multiple of their number, with at least 2 samples for each."
         )
     if not settings.out.strip():
         raise InputError("out= is empty. Name a folder, or leave it out to get a new one.")
@@ -74,8 +74,8 @@ def checked_settings(
     return settings
 
 
-def _complete(settings: RunSettings, typed: set[str]) -> None:
-    """Set what follows from the other keys."""
+def _derive_settings(settings: RunSettings, typed: set[str]) -> None:
+    """Fill in the settings that follow from others, and clear those that the model ignores."""
     model = settings.model
     if settings.size == "paper" and not model.SIZED:
         raise InputError(f"model={model.name} has no published size. Remove size=paper.")
@@ -94,35 +94,35 @@ def _complete(settings: RunSettings, typed: set[str]) -> None:
         data.scale, data.clean = data.scale or "auto", data.clean is not False
 
 
-def own_overrides(overrides: Sequence[str]) -> list[str]:
-    """Without those that tie a job to its folder, its sweep or the run that it repeats."""
+def portable_overrides(overrides: Sequence[str]) -> list[str]:
+    """Drop the overrides that tie a job to its folder, sweep, launcher or repeated run."""
     tied = "out|sweep|repeat|hydra[./].*"
     return [text for text in overrides if not re.fullmatch(tied, override_key(text))]
 
 
 def _record_origin(settings: RunSettings, overrides: Sequence[str], folders: Sequence[str]) -> None:
-    settings.command = ["rankwise", "train", *own_overrides(overrides)]
+    """Store in the settings their command, and digests of the user's own code and files."""
+    settings.command = ["rankwise", "train", *portable_overrides(overrides)]
     config = asdict(settings)
     searched = [str(Path.cwd()), *folders] if own_modules(config, (*PARTS, "logger")) else None
-    settings.source, settings.source_folders = (
-        source_record(config, searched or []) or None,
-        searched,
-    )
+    settings.source = source_record(config, searched or []) or None
+    settings.source_folders = searched
 
 
 def config_folders(runtime: RuntimeConf) -> list[str]:
+    """List the folders that --config-dir has added to Hydra's search path."""
     sources: Any = OmegaConf.to_container(runtime.config_sources)  # a name may hold a ${
     return [each["path"] for each in sources if each["provider"] == "command-line"]
 
 
 def config_flags(hydra: HydraConf) -> list[str]:
-    """The flags that chose the user's own config files."""
+    """Rebuild the --config-dir and --config-name flags that chose the user's own config files."""
     flags = [f"--config-dir={path}" for path in config_folders(hydra.runtime)]
     return flags + [f"--config-name={hydra.job.config_name}"] * (hydra.job.config_name != "train")
 
 
 def warn_of_shadowed_files(runtime: RuntimeConf) -> None:
-    """Hydra searches --config-dir last, so a file there with one of our names is never read."""
+    """Warn of each file in --config-dir that Hydra ignores because rankwise has one of its name."""
     ours = files("rankwise.conf")
     for folder in config_folders(runtime):
         for path in sorted(Path(folder).glob("*/*.yaml")):
@@ -131,12 +131,13 @@ def warn_of_shadowed_files(runtime: RuntimeConf) -> None:
 
 
 def unknown_key(key: str) -> InputError:
+    """Make the error for a key that no setting has, with the key that was probably meant."""
     remedy = hint(key, [*known_keys(), "experiment"]) or "`rankwise train --help` lists the keys."
     return InputError(f"There is no setting {key}. {remedy}")
 
 
 def _refuse_unknown_keys(node: DictConfig, prefix: str = "") -> None:
-    """Hydra's `+key=value` gets past a schema, and nothing would read the key."""
+    """Refuse any key that its schema lacks, which Hydra's `+key=value` would let through."""
     schema = OmegaConf.get_type(node)
     if not is_dataclass(schema):
         return
@@ -149,7 +150,7 @@ def _refuse_unknown_keys(node: DictConfig, prefix: str = "") -> None:
 
 
 def unused_keys(model: DictConfig) -> dict[str, str]:
-    """The keys that this model, as it is set, would ignore, and the end of a message for each."""
+    """Map each key that this model, as it is set, would ignore to the end of a message on it."""
     settings = family_of({"model": model}).settings(**cast(Any, OmegaConf.to_container(model)))
     unused = dict.fromkeys(settings.unused(), f"model={model.name} as it is set. Remove it.")
     networks = "".join(OmegaConf.to_yaml(model[name]) for name in NETWORKS if name in model)
@@ -160,6 +161,7 @@ def unused_keys(model: DictConfig) -> dict[str, str]:
 
 
 def _refuse_unused(model: DictConfig, typed: set[str]) -> None:
+    """Refuse any of the `typed` keys that this model would ignore."""
     for key, reason in unused_keys(model).items():
         if any(f"{name}.".startswith(f"{key}.") for name in typed):
             raise InputError(f"{key} has no effect on {reason}")

@@ -29,7 +29,10 @@ class ComposedConfig:
 
 
 class Composer:
-    """Hydra composes once for each choice of groups. Plain values are then set on a copy."""
+    """Composes jobs' configs quickly, under the config (`master`) of the whole command.
+
+    Hydra composes once for each choice of groups. Plain values are then set on a copy.
+    """
 
     def __init__(self, master: DictConfig, loader: ConfigLoader) -> None:
         self.master, self.loader = master, loader
@@ -39,20 +42,21 @@ class Composer:
         self._values: dict[str, object] = {}
 
     def compose(self, overrides: list[str]) -> ComposedConfig:
+        """Compose the config of the job with these overrides."""
         plain = [text for text in overrides if self._is_plain(text)]
         structure = tuple(text for text in overrides if text not in plain)
         if structure not in self._bases:
-            self._bases[structure] = self._by_hydra(list(structure))
+            self._bases[structure] = self._compose_by_hydra(list(structure))
         composed = deepcopy(self._bases[structure])
         try:
             for text in plain:
                 OmegaConf.update(composed.config, override_key(text), self._values[text])
         except OmegaConfBaseException:
-            return self._by_hydra(overrides)  # for its error, or because it can do better
+            return self._compose_by_hydra(overrides)  # for its error, or because it can do better
         return composed
 
     def _file_keys(self, overrides: list[str]) -> list[str]:
-        """The keys that the user's own config files give a value, under these overrides."""
+        """List the keys that the user's own config files set, under these overrides."""
         sources = self.loader.get_sources()
         if all(source.scheme() != "file" for source in sources):
             return []
@@ -71,6 +75,7 @@ class Composer:
         return sorted(key for key in keys if not key.startswith("hydra"))
 
     def _is_plain(self, text: str) -> bool:
+        """Whether an override only gives a scalar to an existing key, and so needs no composing."""
         if text not in self._values:
             (override,) = parse_overrides([text])
             self._values[text] = override.value()
@@ -84,7 +89,8 @@ class Composer:
             and "@" not in key
         )
 
-    def _by_hydra(self, overrides: list[str]) -> ComposedConfig:
+    def _compose_by_hydra(self, overrides: list[str]) -> ComposedConfig:
+        """Have Hydra itself compose a job's config, which is slow."""
         config = self.loader.load_sweep_config(self.master, overrides)
         with open_dict(config):
             hydra = config.pop("hydra")
@@ -93,6 +99,6 @@ class Composer:
     def with_origin(
         self, config: DictConfig, choices: Mapping[str, str], overrides: list[str]
     ) -> ComposedConfig:
-        """A config that Hydra has composed from these overrides, with these `choices` of groups."""
+        """Pair a config that Hydra has composed with its recipe, and the keys that files set."""
         recipe = tuple(str(choices.get(group)) for group in ("model", "size", "domain@_global_"))
         return ComposedConfig(config, recipe, self._file_keys(overrides))

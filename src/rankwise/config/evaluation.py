@@ -23,7 +23,7 @@ HELD_OUT = ("root", *FILES, "n_validation", "n_test")
 
 @dataclass
 class EvaluationRequest:
-    """What an evaluation may change. The rest comes from the stored run."""
+    """The settings that an evaluation may change. The rest come from the stored run."""
 
     evaluation: Any
     attack: dict[str, Any]
@@ -32,12 +32,12 @@ class EvaluationRequest:
 
 
 def evaluation_request(stored: Config, overrides: Sequence[str]) -> EvaluationRequest:
-    """The run's own settings, changed by `overrides`."""
+    """Apply `overrides` to a stored run's evaluation settings, and refuse any other key."""
     stored, parsed = escaped_values(stored), parse_overrides(overrides)
     changes = {override.key_or_group: override.value() for override in parsed}
     request = EvaluationRequest(
         family_of(stored).settings.EVALUATION(**stored["evaluation"]),
-        _attack(stored, changes.pop("attack", None)),
+        _evaluation_attack(stored, changes.pop("attack", None)),
         FileSettings("", "", **{key: stored["data"].get(key) for key in HELD_OUT}),
     )
     # Of a user's own function we know no keys. Naming it accepts whatever it now returns.
@@ -46,7 +46,7 @@ def evaluation_request(stored: Config, overrides: Sequence[str]) -> EvaluationRe
     allowed = [key for key in keys if key not in NOT_SETTABLE]
     for key in changes:
         if key not in allowed:
-            raise _not_settable(key, allowed, request.attack)
+            raise _not_settable_error(key, allowed, request.attack)
     if changes.get("data._target_", target := stored["data"]["_target_"]) != target:
         raise InputError(f"data._target_ can only name this run's own function, {target}.")
     request = with_changes(request, changes)
@@ -54,8 +54,8 @@ def evaluation_request(stored: Config, overrides: Sequence[str]) -> EvaluationRe
     return request
 
 
-def _attack(stored: Config, name: object) -> Config:
-    """The named attack, or the training one, with the threat that the run was trained for."""
+def _evaluation_attack(stored: Config, name: object) -> Config:
+    """Return the keys of the named attack, or the training one, with the run's own ε and norm."""
     if not family_of(stored).settings.LABELLED:
         if name is not None:
             raise InputError(
@@ -71,13 +71,11 @@ def _attack(stored: Config, name: object) -> Config:
     return {key: carried.get(key, value) for key, value in attacks[name].items()}
 
 
-def _not_settable(key: str, allowed: list[str], attack: Config) -> InputError:
+def _not_settable_error(key: str, allowed: list[str], attack: Config) -> InputError:
+    """Make the error for a key that `rankwise evaluate` cannot set, with what to do instead."""
     for name in ("pgd", "apgd"):
-        if (
-            attack
-            and key not in NOT_SETTABLE
-            and key in flatten(shipped_choices("attack")[name], "attack.")
-        ):
+        its_keys = flatten(shipped_choices("attack")[name], "attack.")
+        if attack and key not in NOT_SETTABLE and key in its_keys:
             return InputError(
                 f"{key} does not apply to attack={attack['name']}. Add attack={name}."
             )
@@ -86,7 +84,10 @@ def _not_settable(key: str, allowed: list[str], attack: Config) -> InputError:
 
 
 def evaluation_config(request: EvaluationRequest, stored: Config, typed: set[str]) -> Config:
-    """`attack` stays the training attack, so that the two are never confused."""
+    """Return a copy of a run's stored config, with a request's settings in it.
+
+    The request's attack becomes `evaluation_attack`, and `attack` stays the training attack.
+    """
     config, data = deepcopy(stored), asdict(request.data)
     config["data"] |= {key: data[key] for key in HELD_OUT if key in stored["data"]}
     # A single file was the test set of a network trained elsewhere, and so is a single new one.

@@ -13,7 +13,7 @@ MAX_JOBS = 10_000
 
 
 def expand_grid(overrides: Sequence[Override]) -> list[list[str]]:
-    """One list of overrides for each combination of the swept values. A key's last one counts."""
+    """List the overrides of each combination of the swept values. A key's last override counts."""
     last = {override.get_key_element(): override for override in overrides}
     check_job_count({key: count_values(override) for key, override in last.items()})
     axes = [[f"{key}={value}" for value in distinct_values(each)] for key, each in last.items()]
@@ -31,7 +31,7 @@ def check_job_count(counts: dict[str, int]) -> None:
 
 
 def count_values(override: Override) -> int:
-    """How many values an override gives its key, without listing those of a range."""
+    """Count the values that an override gives its key, without listing those of a range."""
     sweep = override.value()
     if isinstance(sweep, RangeSweep):
         return range_length(sweep, str(override.input_line))
@@ -39,7 +39,7 @@ def count_values(override: Override) -> int:
 
 
 def distinct_values(override: Override) -> list[str]:
-    """The values that an override gives its key, in Hydra's grammar."""
+    """List the values that an override gives its key, each once and in Hydra's grammar."""
     if override.is_interval_sweep():
         raise InputError(
             f"{override.input_line} has no list of values. Give a range(START,STOP,STEP), or "
@@ -51,7 +51,10 @@ def distinct_values(override: Override) -> list[str]:
 
 
 def range_length(sweep: RangeSweep, typed: str) -> int:
-    """Refuses a range that is empty or has no end. `typed` is its override, for the message."""
+    """Count the values of a `range(...)`, and refuse one that is empty or has no end.
+
+    `typed` is its override, for the message.
+    """
     assert sweep.start is not None
     assert sweep.stop is not None
     try:

@@ -18,14 +18,18 @@ from rankwise.settings.trainer import REFUSED, RENAMED
 
 
 def check_groups(settings: RunSettings, typed: set[str]) -> None:
+    """Check the attack, loss, optimiser, scheduler, callback, logger and trainer keys.
+
+    Equal settings are brought to one spelling, in place. `typed` are the command line's keys.
+    """
     if settings.attack.get("name") == "none" and "_target_" in settings.attack:
         settings.attack = shipped_choices("attack")["fgsm"] | settings.attack | {"name": "fgsm"}
     for group in ("attack", "loss", "optimizer", "scheduler"):
         if node := getattr(settings, group):
-            _name(group, node)
+            _name_by_target(group, node)
     settings.attack = checked_attack(settings.attack)
     settings.logger = _checked_logger(settings.logger or {})
-    settings.callbacks = _named_parts("callbacks", settings.callbacks or {}) or None
+    settings.callbacks = _checked_parts("callbacks", settings.callbacks or {}) or None
     if "lr" in (settings.optimizer or {}):
         raise InputError("There is no setting optimizer.lr. The learning rate is model.lr.")
     if settings.scheduler:
@@ -36,8 +40,8 @@ def check_groups(settings: RunSettings, typed: set[str]) -> None:
     _check_trainer(settings, typed)
 
 
-def _name(group: str, node: Any) -> None:
-    """A choice whose `_target_` was replaced goes by that target's name."""
+def _name_by_target(group: str, node: Any) -> None:
+    """Rename a group's choice after its `_target_`, if the user has replaced that target."""
     if not isinstance(node, dict) or not (target := node.get("_target_")):
         if group == "attack" and isinstance(node, dict):
             return
@@ -48,7 +52,8 @@ def _name(group: str, node: Any) -> None:
         node["name"] = str(target).rpartition(".")[2]
 
 
-def _named_parts(group: str, nodes: Any) -> Config:
+def _checked_parts(group: str, nodes: Any) -> Config:
+    """Check that each named callback or logger has a `_target_`, and drop those set to null."""
     if not isinstance(nodes, dict):
         raise InputError(f"{group} must be chosen by name, or given as {group}.NAME._target_.")
     for name, node in nodes.items():
@@ -61,18 +66,19 @@ def _named_parts(group: str, nodes: Any) -> Config:
 
 
 def _checked_logger(spec: Config) -> Config:
-    """W&B's keys stand at the top, and each of Lightning's loggers under a name of its own."""
+    """Check the `logger.*` keys: W&B's at the top, and each of Lightning's loggers by its name."""
     own = {key: spec[key] for key in vars(WandbSettings()) if key in spec}
     others = {key: node for key, node in spec.items() if key not in (*own, "name")}
     if spec.get("name") != "wandb":
         for key in own:
             raise InputError(f"logger.{key} is W&B's, and does not apply to this logger.")
-        return {"name": "none", **_named_parts("logger", others)}
+        return {"name": "none", **_checked_parts("logger", others)}
     own = asdict(with_changes(WandbSettings(), escaped_values(own), "logger."))
-    return {"name": "wandb", **own, **_named_parts("logger", others)}
+    return {"name": "wandb", **own, **_checked_parts("logger", others)}
 
 
 def _check_trainer(settings: RunSettings, typed: set[str]) -> None:
+    """Check the `trainer.*` keys, move Lightning's names to ours, and leave steps or epochs set."""
     trainer = settings.trainer
     for key, reason in REFUSED.items():
         if getattr(trainer, key) is not None:
@@ -105,6 +111,7 @@ def _check_trainer(settings: RunSettings, typed: set[str]) -> None:
 
 
 def checked_attack(spec: Config) -> Config:
+    """Check an attack's keys, and return them with ε, the norm and the step in one spelling."""
     shared = {item.name: spec[item.name] for item in fields(AttackSettings) if item.name in spec}
     settings = with_changes(AttackSettings(), escaped_values(shared), "attack.")
     settings.normalise()
@@ -114,13 +121,14 @@ def checked_attack(spec: Config) -> Config:
 
 
 def with_changes(settings: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
-    """A checked copy of a tree of dataclasses, with new values for these dotted keys."""
+    """Return a checked copy of a tree of dataclasses, with new values for these dotted keys."""
     config = apply_changes(OmegaConf.structured(settings), changes, prefix)
     check_rules(settings := OmegaConf.to_object(config), prefix)
     return settings
 
 
 def apply_changes(config: DictConfig, changes: Mapping[str, Any], prefix: str = "") -> DictConfig:
+    """Set dotted keys in a config and return it. A value of the wrong type is an `InputError`."""
     for key, value in changes.items():
         try:
             OmegaConf.update(config, key, value)

@@ -19,7 +19,7 @@ DEFAULTS = {"data": "s_curve", "model": "lwgan", "attack": "none", "logger": "wa
 
 @contextmanager
 def explaining_errors(arguments: Sequence[str]) -> Iterator[None]:
-    """Turn Hydra's and OmegaConf's errors into one message with a remedy."""
+    """Turn Hydra's, OmegaConf's and YAML's errors in the block into one `InputError`."""
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:
@@ -29,6 +29,7 @@ def explaining_errors(arguments: Sequence[str]) -> Iterator[None]:
 
 
 def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
+    """Word one of Hydra's or OmegaConf's errors for the user who typed these `arguments`."""
     text = str(error)
     first_line = (text.splitlines() or [type(error).__name__])[0]
     if isinstance(error, OverrideParseException):
@@ -83,6 +84,7 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
 
 
 def _explain_file(name: str, cause: str, key: str) -> InputError:
+    """Word the error that a key in the user's config file `name` has caused."""
     if key == "experiment":
         problem = "The first line must be `# @package _global_`."
     elif not re.match("Key '.+' not in", cause):

@@ -13,7 +13,7 @@ from rankwise.config.paths import named_path, with_paths_quoted
 from rankwise.config.quoting import quoted
 from rankwise.config.schema import known_keys
 from rankwise.record.files import resolve_input_path
-from rankwise.settings.fields import override_key, spelled_out
+from rankwise.settings.fields import expand_whole_numbers, override_key
 
 WHOLE_NUMBERS = (int, int | None, list[int], list[int] | None)
 OPEN_NODES = (
@@ -34,12 +34,12 @@ def parse_overrides(texts: Sequence[str]) -> list[Override]:
 
 
 def normalise_overrides(arguments: Sequence[str], multirun: bool) -> list[str]:
-    """The arguments as Hydra's grammar needs them, where people would type them otherwise."""
-    return list(map(_eased, with_paths_quoted(arguments, multirun)))
+    """Quote file and column names in overrides, and spell their counts, as Hydra needs them."""
+    return list(map(_normalise_value, with_paths_quoted(arguments, multirun)))
 
 
-def _eased(argument: str) -> str:
-    """Quote a column's name, and write a count such as 1e3 so that Hydra reads a whole number."""
+def _normalise_value(argument: str) -> str:
+    """Rewrite one override for Hydra: quote a column's name, spell out 1e3, or mend its `+`."""
     key, _, value = argument.partition("=")
     if key == "+experiment":  # the group is in the defaults list already
         return argument[1:]
@@ -47,13 +47,14 @@ def _eased(argument: str) -> str:
         return f"+{argument}"
     already_syntax = value in ("", "null") or value[0] in "'\"" or "${" in value
     if known_keys().get(key) in WHOLE_NUMBERS:
-        return f"{key}={spelled_out(value)}" if value else argument
+        return f"{key}={expand_whole_numbers(value)}" if value else argument
     if key in NAME_KEYS and not already_syntax and not re.search("['\"]", value):
-        return f"{key}={re.sub(r'[^][,]+', lambda name: _name(name[0].strip()), value)}"
+        return f"{key}={re.sub(r'[^][,]+', lambda name: _quoted_column(name[0].strip()), value)}"
     return argument
 
 
-def _name(text: str) -> str:
+def _quoted_column(text: str) -> str:
+    """Quote a column's name for Hydra's grammar, and leave a column's position as it is."""
     return text if re.fullmatch(r"-?\d+|", text) else quoted(text)
 
 
@@ -80,25 +81,26 @@ def with_image_recipe(overrides: list[str]) -> list[str]:
 
 
 def _holds_images(path: Path, array: str) -> bool:
+    """Whether a path is a folder or zip, or a NumPy file whose array has over two axes.
+
+    `array` names one array of an .npz file; if it is empty, any counts. Only headers are read.
+    """
     if path.suffix.lower() not in (".npy", ".npz"):
         return path.is_dir() or path.suffix.lower() == ".zip"
     from numpy.lib import format as npy
 
-    def axes(file: IO[bytes]) -> int:
-        read = (
-            npy.read_array_header_1_0
-            if npy.read_magic(file) == (1, 0)
-            else npy.read_array_header_2_0
-        )
-        return len(read(file)[0])
+    def count_axes(file: IO[bytes]) -> int:
+        """Read the number of axes from the header of an .npy file."""
+        version_1 = npy.read_magic(file) == (1, 0)
+        return len((npy.read_array_header_1_0 if version_1 else npy.read_array_header_2_0)(file)[0])
 
     try:
         if path.suffix.lower() == ".npy":
             with path.open("rb") as file:
-                return axes(file) > 2
+                return count_axes(file) > 2
         with ZipFile(path) as archive:
             names = [f"{array}.npy"] if array else archive.namelist()
-            return any(axes(archive.open(name)) > 2 for name in names)
+            return any(count_axes(archive.open(name)) > 2 for name in names)
     except (OSError, ValueError, KeyError, BadZipFile):  # reading it will say what is wrong
         return False
 

@@ -25,33 +25,37 @@ _LISTED_NAME = re.compile(rf"(?s)\s*{_IN_QUOTES}\s*|(?:\$\{{.*?\}}|[^,])+")
 
 
 def with_paths_quoted(arguments: Sequence[str], multirun: bool) -> list[str]:
-    """The arguments, with each file name as a string of Hydra's grammar.
+    """Return the overrides with each file name quoted as a string of Hydra's grammar.
 
     Text that names an existing file is that file. In any other, quotes and `${...}` have Hydra's
     meaning, and so has a comma under `-m`.
     """
-    roots = [_quoted_override(text, False, None) for text in arguments if _has(text, "data.root")]
+    roots = [
+        _quoted_override(text, False, None) for text in arguments if _sets_key(text, "data.root")
+    ]
     root = named_path(roots, "data.root")
     return [_quoted_override(text, multirun, root) for text in arguments]
 
 
 def named_path(arguments: Sequence[str], key: str) -> str | None:
-    """The file that `key` names among quoted arguments; of a sweep's files, the first.
+    """Return the file that `key` names among quoted overrides; of a sweep's files, the first.
 
     None if there is none, or if its name depends on other settings.
     """
-    for text in [text for text in arguments if _has(text, key)][-1:]:
+    for text in [text for text in arguments if _sets_key(text, key)][-1:]:
         with suppress(HydraException, OmegaConfBaseException):
             if first := re.match(f"(?s){_IN_QUOTES}", text.partition("=")[2]):
                 return str(OmegaConf.create({"name": _unquoted(first[0])}).name)
     return None
 
 
-def _has(argument: str, key: str) -> bool:
+def _sets_key(argument: str, key: str) -> bool:
+    """Whether an override gives `key` a value."""
     return override_key(argument) == key and not argument.startswith("~")
 
 
 def _quoted_override(argument: str, multirun: bool, root: str | None) -> str:
+    """Quote the file name, or each name of a sweep, in an override whose key takes a path."""
     key, _, value = argument.partition("=")
     if override_key(key) not in PATH_KEYS or value in ("", "null"):
         return argument
@@ -61,6 +65,7 @@ def _quoted_override(argument: str, multirun: bool, root: str | None) -> str:
 
 
 def _quoted_name(name: str, root: str | None) -> str:
+    """Quote one file name: literally if the file exists, or else leaving any `${...}` active."""
     if not _exists(name, root) and re.fullmatch(rf"(?s)\s*{_IN_QUOTES}\s*", name):
         name = _unquoted(name.strip())
     if os.path.expanduser(name).startswith("~"):  # noqa: PTH111 (it names no user, so Path's raises)
@@ -69,17 +74,18 @@ def _quoted_name(name: str, root: str | None) -> str:
 
 
 def _unquoted(text: str) -> str:
+    """Return the text within a quoted string of Hydra's grammar."""
     return str(OverridesParser.create().parse_override(f"name={text}").value())
 
 
 def _exists(name: str, root: str | None) -> bool:
-    """In the working folder or in `data.root`. Unlike `Path.exists`, this never raises."""
+    """Whether a file is in the working folder or `root`. Unlike `Path.exists`, it never raises."""
     name, root = (os.path.expanduser(each) for each in (name, root or ""))  # noqa: PTH111
     return os.path.lexists(name) or os.path.lexists(os.path.join(root, name))  # noqa: PTH118
 
 
 def _is_template(name: str) -> bool:
-    """Whether it holds a `${`, and is well formed for OmegaConf."""
+    """Whether a file name holds a well-formed `${...}` for OmegaConf to fill in."""
     with suppress(OmegaConfBaseException):
         return "${" in name and grammar_parser.parse(name) is not None
     return False

@@ -7,12 +7,12 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 
 def escaped(text: object) -> str:
-    """The config value that OmegaConf resolves to `text`, in which `${` starts nothing."""
+    """Escape each `${` in `text`, so that OmegaConf resolves the result to `text` itself."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
 
 
 def escaped_values(node: Any) -> Any:
-    """A copy of a resolved config that OmegaConf can take again, with all its text `escaped`."""
+    """Copy a resolved config with all its text `escaped`, so that OmegaConf can take it again."""
     if isinstance(node, dict):
         return {key: escaped_values(value) for key, value in node.items()}
     if isinstance(node, list):
@@ -21,10 +21,10 @@ def escaped_values(node: Any) -> Any:
 
 
 def quoted(text: object) -> str:
-    """The value of an override that gives its key exactly `text`."""
+    """Quote and escape `text` as the value of an override that gives its key exactly that text."""
     return quoted_template(escaped(text))
 
 
 def quoted_template(text: str) -> str:
-    """The value of an override that is one string, in which each `${...}` is still resolved."""
+    """Quote `text` as the value of an override, in which each `${...}` is still resolved."""
     return QuotedString(text, Quote.single).with_quotes()

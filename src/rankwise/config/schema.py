@@ -11,7 +11,7 @@ from rankwise.models import FAMILIES
 from rankwise.record.identity import Config, flatten
 from rankwise.settings import data
 from rankwise.settings.attack import AttackSettings
-from rankwise.settings.fields import walk
+from rankwise.settings.fields import walk_settings
 from rankwise.settings.run import RunSettings, WandbSettings
 
 CONF = files("rankwise.conf")
@@ -31,6 +31,7 @@ DATA_SCHEMAS: dict[str, type] = {
 
 
 def model_schema(family: str) -> dict[str, Any]:
+    """Return the typed default `model` and `evaluation` settings of a family of models."""
     settings = FAMILIES[family].settings
     return {"model": settings(family=family), "evaluation": settings.EVALUATION()}
 
@@ -81,7 +82,7 @@ def _with_sections_applied(recipe: Config, chosen: tuple[str, ...]) -> Config:
 
 
 def _merged(old: Any, new: Any) -> Any:
-    """OmegaConf's merge would add half a second to every start."""
+    """Merge nested dicts, where `new` wins. It is far quicker than OmegaConf's merge."""
     if not isinstance(old, dict) or not isinstance(new, dict):
         return new
     return old | {key: _merged(old.get(key), value) for key, value in new.items()}
@@ -89,7 +90,7 @@ def _merged(old: Any, new: Any) -> Any:
 
 @cache
 def known_keys() -> dict[str, Any]:
-    """The type of each dotted key of every schema, whichever data or model it belongs to."""
+    """Map each dotted key of every schema, whichever data or model it belongs to, to its type."""
     typed = [("", RunSettings()), ("attack.", AttackSettings()), ("logger.", WandbSettings())]
     typed += [("data.", schema()) for schema in DATA_SCHEMAS.values()]
     typed += [
@@ -102,5 +103,7 @@ def known_keys() -> dict[str, Any]:
         for key, value in flatten(node, f"{group}.").items()
     }
     return free | {
-        key: about["type"] for prefix, each in typed for key, _, about in walk(each, prefix)
+        key: about["type"]
+        for prefix, each in typed
+        for key, _, about in walk_settings(each, prefix)
     }

@@ -24,7 +24,10 @@ from rankwise.settings.fields import override_key
 
 
 class SearchSpace:
-    """Seeds are not searched: a trial is trained with each, since the luckiest means nothing."""
+    """A command's overrides, sorted into the fixed ones, the seeds and the ranges to search.
+
+    Seeds are not searched: a trial is trained with each, since the luckiest means nothing.
+    """
 
     def __init__(self, overrides: Sequence[Override]) -> None:
         self.fixed: list[str] = []
@@ -49,26 +52,29 @@ class SearchSpace:
             )
 
     def jobs(self, values: Config) -> list[list[str]]:
-        """The overrides of each job of the trial with these values."""
+        """List the overrides of each job, one for each seed, of the trial with these values."""
         chosen = [f"{key}={value}" for key, value in values.items()]
         return [[*self.fixed, *chosen, *seed] for seed in self.seeds]
 
     def extremes(self) -> Iterator[Config]:
-        """Trials that between them hold every choice, and both ends of every range."""
-        ends = {key: _ends(each) for key, each in self.distributions.items()}
+        """Yield trial values that between them hold every choice, and both ends of every range."""
+        ends = {key: _extreme_values(each) for key, each in self.distributions.items()}
         for index in range(max(map(len, ends.values()))):
             yield {key: values[index % len(values)] for key, values in ends.items()}
 
-    def described(self) -> dict[str, str]:
-        return {key: _described(each) for key, each in self.distributions.items()}
+    def describe(self) -> dict[str, str]:
+        """Describe each searched key's range in words, as search.json stores it."""
+        return {key: _describe(each) for key, each in self.distributions.items()}
 
 
 def _choices(override: Override) -> list[str]:
+    """List the values of a discrete sweep, and refuse one with too many."""
     check_job_count({override.get_key_element(): count_values(override)})
     return distinct_values(override)
 
 
 def _distribution(override: Override) -> BaseDistribution:
+    """Turn a sweep override into the Optuna distribution that a search draws its key from."""
     sweep: Any = override.value()
     try:
         if isinstance(sweep, IntervalSweep):
@@ -88,17 +94,19 @@ def _distribution(override: Override) -> BaseDistribution:
 
 
 def _first_and_last(sweep: RangeSweep, typed: str) -> tuple[Any, Any]:
-    """A search draws from a range, so it may be far too long to list."""
+    """Return the first and last values of a `range(...)`, which may be far too long to list."""
     length = range_length(sweep, typed)
     first = next(iter(sweep.range()))
     return first, [*sweep.range()][-1] if length <= MAX_JOBS else first + (length - 1) * sweep.step
 
 
-def _ends(each: Any) -> Sequence[Any]:
+def _extreme_values(each: Any) -> Sequence[Any]:
+    """Return an Optuna distribution's choices, or the two ends of its range."""
     return each.choices if isinstance(each, CategoricalDistribution) else (each.low, each.high)
 
 
-def _described(each: Any) -> str:
+def _describe(each: Any) -> str:
+    """Describe an Optuna distribution in words, as in `0.001 to 1 on a log scale`."""
     if isinstance(each, CategoricalDistribution):
         return ",".join(map(str, each.choices))
     step = f" in steps of {each.step}" if each.step else ""

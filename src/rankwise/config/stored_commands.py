@@ -41,24 +41,28 @@ class StoredCommand:
 
     @classmethod
     def of_job(cls, config: Config, folder: RunFolder) -> "StoredCommand":
+        """Read the command that a stored job's config records, and refuse a job without one."""
         if not config.get("command"):
             raise InputError(f"{folder.path} does not record its command. Type its settings.")
         result = _result_in(folder)
         started = result.environment.get("working_folder") if result else None
         return cls(config["command"][2:], config, folder, started)
 
-    def changed_by(self, typed: Command) -> Command:
-        """The arguments as they must read in this working folder, and then the `typed` ones."""
+    def merged_with(self, typed: Command) -> Command:
+        """Return the stored command with its paths found again, and changed by the `typed` one.
+
+        A stored command that can run outside code is refused without `--trust-code`.
+        """
         flags = {"--config-dir": typed.config_dir, "--config-name": typed.config_name}
         replaced = typed.keys | {flag for flag, value in flags.items() if value}
         replaced |= BUDGETS if replaced & BUDGETS else set()
         values, in_files = flatten(self.config), self.config.get("file_keys") or ()
         named = {*map(override_key, self.arguments)}
         moved = [  # the paths that a config file names
-            f"{key}={quoted(self.found(values[key]))}"
+            f"{key}={quoted(self.find_path(values[key]))}"
             for key in READ_PATHS
             if key in in_files and key not in named and values.get(key)
-            if self.found(values[key]) != values[key]
+            if self.find_path(values[key]) != values[key]
         ]
         kept = [text for text in [*self.arguments, *moved] if override_key(text) not in replaced]
         if not typed.trust_code and (code := [text for text in kept if _can_run_code(text)]):
@@ -78,8 +82,8 @@ class StoredCommand:
             config_name=flags["--config-name"],
         )
 
-    def found(self, name: str) -> str:
-        """A relative path, from where the command ran, or from here, or from above the folder."""
+    def find_path(self, name: str) -> str:
+        """Look for a stored path where the command ran, then here, then above the run's folder."""
         starts = [Path(self.working_folder or Path.cwd()), Path.cwd()]
         for start in (*starts, *self.folder.path.resolve().parents):
             if (start / name).exists():
@@ -87,6 +91,7 @@ class StoredCommand:
         return name
 
     def _with_paths_found(self, argument: str) -> str:
+        """Rewrite an override that names files so that they are found from this working folder."""
         if (key := override_key(argument)) not in READ_PATHS or "=" not in argument:
             return argument
         (override,) = parse_overrides([argument])
@@ -94,7 +99,7 @@ class StoredCommand:
             [*override.sweep_iterator()] if override.is_sweep_override() else [override.value()]
         )
         names = [getattr(value, "text", value) for value in values]
-        found = [self.found(name) if isinstance(name, str) else name for name in names]
+        found = [self.find_path(name) if isinstance(name, str) else name for name in names]
         return argument if found == names else f"{key}={','.join(map(quoted, found))}"
 
 
@@ -118,7 +123,7 @@ def _stored_commands(typed: Command) -> list[Command]:
         folder = RunFolder(repeated)
         stored = StoredCommand.of_job(folder.read_result().config, folder)
         _refuse_changed_files(stored, typed.keys)
-        return [stored.changed_by(typed)]
+        return [stored.merged_with(typed)]
     if "repeat" in typed.keys and "repeat=null" not in typed.overrides:
         raise InputError("repeat= needs the name of a run's folder, with no other setting in it.")
     alone = all(is_incidental(key) or key.startswith("hydra") for key in typed.keys)
@@ -128,13 +133,13 @@ def _stored_commands(typed: Command) -> list[Command]:
     if (single := jobs.pop(".", None)) and not single["trainer"].get("fast_dev_run"):
         stored = StoredCommand.of_job(single, folder)
         stored.arguments += [f"sweep={quoted(single['sweep'])}"] if single["sweep"] else []
-        return [stored.changed_by(typed)]
+        return [stored.merged_with(typed)]
     commands = _sweep_commands(folder, {name: job for name, job in jobs.items() if job["sweep"]})
-    return [stored.changed_by(replace(typed, multirun=True)) for stored in commands]
+    return [stored.merged_with(replace(typed, multirun=True)) for stored in commands]
 
 
 def _sweep_commands(sweep: RunFolder, jobs: dict[str, Config]) -> list[StoredCommand]:
-    """Its latest command, and then that of each unfinished job which this does not cover."""
+    """List the commands that finish a stored sweep: its latest, and one for each job it omits."""
     latest, commands = read_command(sweep.path), []
     covered = [name for name in latest.get("jobs", ()) if name in jobs]
     if covered:
@@ -150,11 +155,15 @@ def _sweep_commands(sweep: RunFolder, jobs: dict[str, Config]) -> list[StoredCom
 
 
 def _result_in(folder: RunFolder) -> Result | None:
+    """Read a folder's result, or return None if it has none or a damaged one."""
     return folder.read_result() if folder.holds_run() and not folder.is_damaged() else None
 
 
 def _can_run_code(argument: str) -> bool:
-    """A `_target_`, a resolver or a config file can name code, and a launcher runs shell text."""
+    """Whether a stored argument can run outside code.
+
+    A `_target_`, a resolver or a config file can name code, and a launcher runs shell text.
+    """
     key, _, value = argument.lstrip("+").partition("=")
     if key.endswith("._target_"):
         return not is_shipped(value)
@@ -163,18 +172,18 @@ def _can_run_code(argument: str) -> bool:
 
 
 def _refuse_changed_files(command: StoredCommand, typed: set[str]) -> None:
-    """Unless the new command names the file itself."""
+    """Refuse to repeat a run whose data or weights file has changed, unless its key is `typed`."""
     config, folder = command.config, command.folder
-    located = {group: dict(config[group]) for group in ("data", "model")}
+    current = {group: dict(config[group]) for group in ("data", "model")}
     for group, name in (key.split(".") for key in ("data.root", *PATHS)):
         if path := config[group].get(name):
-            located[group][name] = command.found(path)
-    then, now = config.get("source") or {}, source_record(located, [])
+            current[group][name] = command.find_path(path)
+    then, now = config.get("source") or {}, source_record(current, [])
     for key in PATHS:
         group, name = key.split(".")
         digest = then.get(f"{group}_{name}")
         if digest and digest != now[f"{group}_{name}"] and not {key, "data.root"} & typed:
             raise InputError(
-                f"{located[group][name]} is missing, or has changed since {folder.path} read it. "
+                f"{current[group][name]} is missing, or has changed since {folder.path} read it. "
                 f"Restore it, or name the file to use with {key}=."
             )

@@ -18,7 +18,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from rankwise.config.checks import checked_settings, config_flags, own_overrides
+from rankwise.config.checks import checked_settings, config_flags, portable_overrides
 from rankwise.config.compose import ComposedConfig, Composer
 from rankwise.config.quoting import escaped_values
 from rankwise.config.schema import shipped_choices
@@ -39,37 +39,42 @@ SHARED_BY_RECIPES = ("data", "attack", "evaluation")
 
 
 class StoredDefaults:
-    """Checks the settings of a command's jobs, each with the defaults of the job it continues."""
+    """Gives the checked settings of jobs, with the defaults of any stored job they continue."""
 
     def __init__(self, composer: Composer) -> None:
         self.composer, self.flags = composer, config_flags(composer.master.hydra)
         self._jobs_in = cache(_jobs_by_command)
 
     def settings(self, overrides: list[str], composed: ComposedConfig | None = None) -> RunSettings:
-        """The defaults are those stored in `out`, or else in `repeat`, or else in `init_from`."""
+        """Return a job's checked settings, with the defaults of the stored job that it builds on.
+
+        That job is in `out`, or else in `repeat`, or else in `init_from`. `composed` saves
+        composing the `overrides` again.
+        """
         composed = composed or self.composer.compose(overrides)
         if "repeat" in composed.file_keys and composed.config.repeat:
             raise InputError("repeat cannot stand in a config file. Type repeat=RUN.")
-        settings = self._checked(composed, overrides)
+        settings = self._checked_settings(composed, overrides)
         folders = filter(None, (settings.out, settings.repeat, settings.init_from))
         if not (folder := next(filter(self._jobs_in, folders), None)):
             return settings
-        stored = _nearest(self._jobs_in(folder), overrides, settings)
-        if any(_changes(stored, asdict(settings))):
-            self._keep(stored, composed, overrides, folder == settings.repeat)
-            settings = self._checked(composed, overrides)
+        stored = _nearest_job(self._jobs_in(folder), overrides, settings)
+        if any(_stored_differences(stored, asdict(settings))):
+            self._keep_stored_defaults(stored, composed, overrides, folder == settings.repeat)
+            settings = self._checked_settings(composed, overrides)
         if settings.source_folders:  # --trust-code has put those of a stored command on the path
             trusted = [each for each in stored.get("source_folders") or () if each in sys.path]
             settings.source_folders = [*dict.fromkeys([*settings.source_folders, *trusted])]
         return settings
 
-    def _checked(self, composed: ComposedConfig, overrides: list[str]) -> RunSettings:
+    def _checked_settings(self, composed: ComposedConfig, overrides: list[str]) -> RunSettings:
+        """Check a composed config, and record in its settings the command and the files' keys."""
         settings = checked_settings(composed.config, overrides, self.composer.folders)
-        settings.command = ["rankwise", "train", *self.flags, *own_overrides(overrides)]
+        settings.command = ["rankwise", "train", *self.flags, *portable_overrides(overrides)]
         settings.file_keys = composed.file_keys or None
         return settings
 
-    def _keep(
+    def _keep_stored_defaults(
         self, stored: Config, new: ComposedConfig, overrides: list[str], repeats: bool
     ) -> None:
         """Put the defaults of the `stored` job into `new`, which `overrides` have composed."""
@@ -81,44 +86,47 @@ class StoredDefaults:
             return  # as when its experiment file is gone; any difference is then refused
         in_files = [*today.file_keys, *(stored.get("file_keys") or ())]
         if repeats and (edited := [key for key in changed if _overlaps(key, in_files)]):
-            lines = differences(stored, asdict(self._checked(today, command)))
+            lines = differences(stored, asdict(self._checked_settings(today, command)))
             raise InputError(
                 "A config file of the run in repeat= has been edited (stored → now):\n"
                 + "".join(f"  {line}\n" for line in lines if line.startswith(tuple(edited)))
                 + "Restore it, or type the command without repeat=."
             )
-        if not all(map(is_shipped, targets_in([changed, _targets_among(changed)]))):
+        targets = [changed[key] for key in changed if key.endswith("._target_")]
+        if not all(t is ABSENT or is_shipped(str(t)) for t in [*targets, *targets_in(changed)]):
             return  # a folder can come from anyone, and must not choose the code that runs
-        users = {*map(override_key, [*command, *overrides]), *in_files, *new.file_keys}
+        user_keys = {*map(override_key, [*command, *overrides]), *in_files, *new.file_keys}
         for group in self.composer.groups:
             # `optimizer=sgd` sets none of that group's keys, unless the job had another choice.
             choice = {group, f"{group}.name"}
-            differs = choice & users and choice & changed.keys()
-            users = users | {group} if differs else users - {group}
+            differs = choice & user_keys and choice & changed.keys()
+            user_keys = user_keys | {group} if differs else user_keys - {group}
         kept = {
             key: value
             for key, value in changed.items()
-            if not _overlaps(key, users)
+            if not _overlaps(key, user_keys)
             and (new.recipe == today.recipe or _overlaps(key, SHARED_BY_RECIPES))
-            and _default(new.config, key) == _default(today.config, key)
+            and _default_value(new.config, key) == _default_value(today.config, key)
         }
-        _update(new.config, kept)
+        _set_values(new.config, kept)
 
     def _changed_keys(self, stored: Config, today: ComposedConfig, command: list[str]) -> Config:
-        """The stored value of each key that the job's own `command` would now set otherwise.
+        """Find the stored value of each key that the job's own `command` would now set otherwise.
 
         A key such as `encoder.hidden: ${model.hidden}` counts only if it still differs once the
         plain keys have their stored values, so that it goes on following them.
         """
         changed: Config = {}
         for plain_only in (True, False):
-            found = dict(_changes(stored, asdict(self._checked(today, command))))
+            found = dict(
+                _stored_differences(stored, asdict(self._checked_settings(today, command)))
+            )
             if not found:
                 break
             for key, value in found.items():
-                if not (plain_only and "${" in str(_written(today.config, key))):
+                if not (plain_only and "${" in str(_unresolved_value(today.config, key))):
                     changed[key] = value
-            _update(today.config, changed)
+            _set_values(today.config, changed)
         return changed
 
 
@@ -128,20 +136,13 @@ def is_shipped(target: str) -> bool:
     return bool(re.fullmatch(r"rankwise\.nets\.\w+", target)) or target in targets_in(choices)
 
 
-def _targets_among(changes: Config) -> list[Config]:
-    return [
-        {"_target_": value}
-        for key, value in changes.items()
-        if key.endswith("._target_") and value is not ABSENT
-    ]
-
-
 def _overrides_of(config: Config) -> list[str]:
-    return own_overrides([text for text in config["command"][2:] if not text.startswith("-")])
+    """Return the overrides of the command that a stored config records, without its flags."""
+    return portable_overrides([text for text in config["command"][2:] if not text.startswith("-")])
 
 
 def _jobs_by_command(folder: str) -> dict[frozenset[str], Config]:
-    """The folder's jobs that record their command. A `trainer.fast_dev_run` does not count."""
+    """Map the overrides of each job stored in a folder to its config. Trial runs do not count."""
     with suppress(InputError, OSError, ValueError, KeyError):  # it is reported when it is opened
         return {
             frozenset(_overrides_of(config)): config
@@ -151,13 +152,14 @@ def _jobs_by_command(folder: str) -> dict[frozenset[str], Config]:
     return {}
 
 
-def _nearest(
+def _nearest_job(
     jobs: dict[frozenset[str], Config], overrides: list[str], settings: RunSettings
 ) -> Config:
-    """The stored job with the same command, or else the most similar one."""
-    typed = frozenset(own_overrides(overrides))
+    """Return the config of the stored job with the same overrides, or else the most similar one."""
+    typed = frozenset(portable_overrides(overrides))
 
     def distance(command: frozenset[str]) -> tuple[int, ...]:
+        """Rank a stored job by another model, then other data, then the overrides that differ."""
         job = jobs[command]
         other_model = (job["model"]["name"], job["size"]) != (settings.model.name, settings.size)
         return other_model, job["data"]["name"] != settings.data.name, len(command ^ typed)
@@ -165,14 +167,14 @@ def _nearest(
     return jobs.get(typed) or jobs[min(jobs, key=distance)]
 
 
-def _changes(stored: Config, now: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The dotted key and stored value of each setting that affects the result, and differs."""
+def _stored_differences(stored: Config, now: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the dotted key and stored value of each setting that differs and affects the result."""
     for name in {**now, **stored}:
         key, old, new = prefix + name, stored.get(name, ABSENT), now.get(name, ABSENT)
         if old == new or is_incidental(key) or key in NO_DEFAULTS:
             continue
         if isinstance(old, dict) and isinstance(new, dict):
-            yield from _changes(old, new, f"{key}.")
+            yield from _stored_differences(old, new, f"{key}.")
         elif key.count(".") > 1 or (old, new) not in ((ABSENT, None), (None, ABSENT)):
             yield key, old
 
@@ -182,24 +184,25 @@ def _overlaps(key: str, others: Collection[str]) -> bool:
     return any(f"{key}.".startswith(f"{each}.") or each.startswith(f"{key}.") for each in others)
 
 
-def _written(config: DictConfig, key: str) -> Any:
-    """A key's value, with any `${...}` as it is written."""
+def _unresolved_value(config: DictConfig, key: str) -> Any:
+    """Return a key's value in a config, with any `${...}` as it is written."""
     path, _, name = key.rpartition(".")
     parent = OmegaConf.select(config, path)
     values: Any = OmegaConf.to_container(parent) if isinstance(parent, DictConfig) else {}
     return values.get(name, ABSENT)
 
 
-def _default(config: DictConfig, key: str) -> Any:
-    """A key's value as it is written. A resolver, such as `if_quantized`, chooses among several."""
-    value = _written(config, key)
+def _default_value(config: DictConfig, key: str) -> Any:
+    """Return a key's value as it is written, or as a resolver such as `if_quantized` chooses it."""
+    value = _unresolved_value(config, key)
     return OmegaConf.select(config, key) if re.match(r"\$\{\w+:", str(value)) else value
 
 
-def _update(config: DictConfig, values: Config) -> None:
-    """A setting that a stored job lacks becomes null, and a part's argument is removed.
+def _set_values(config: DictConfig, values: Config) -> None:
+    """Set stored values in a config by dotted key.
 
-    A value that today's schema cannot hold is left out, and so shows as a difference.
+    A setting that is `ABSENT` becomes null, and such an argument of a part is removed. A value that
+    today's schema cannot hold is left out, and so shows as a difference.
     """
     for key, value in values.items():
         path, _, name = key.rpartition(".")

@@ -24,6 +24,8 @@ NAMING = ("root", *FILES, "_target_")
 
 @dataclass(frozen=True)
 class Evaluation:
+    """One evaluation of a finished run, and the file in which it is stored."""
+
     config: Config
     metrics: dict[str, Any]
     warnings: list[str]
@@ -33,7 +35,10 @@ class Evaluation:
 def evaluate(
     folder: RunFolder, jobs: Sequence[Sequence[str]], trust_code: bool
 ) -> Iterator[Evaluation]:
-    """One evaluation for each list of overrides. All are checked before the first starts."""
+    """Measure a finished run under each list of overrides, and store and yield each result.
+
+    All the lists are checked before the first evaluation starts.
+    """
     result = folder.read_finished()
     requests = [evaluation_request(result.config, overrides) for overrides in jobs]
 
@@ -47,7 +52,10 @@ def evaluate(
         typed = set(map(override_key, overrides))
         config = evaluation_config(request, result.config, typed)
         model.run = stored_settings(config)
-        device, data = choose_device(request.trainer), _data(folder, result, model, config, typed)
+        device, data = (
+            choose_device(request.trainer),
+            _evaluation_data(folder, result, model, config, typed),
+        )
         with machine.cpu_threads(config["threads"]), no_tf32():
             model.nets.to(device)
             metrics, warnings = model.measure(data)
@@ -66,10 +74,10 @@ def evaluate(
         yield Evaluation(config, metrics, warnings, path)
 
 
-def _data(
+def _evaluation_data(
     folder: RunFolder, result: Result, model: "BaseModel", config: Config, typed: set[str]
 ) -> "Splits":
-    """The run's own splits. Other data is measured only if one of the keys `typed` names it."""
+    """Build the splits to measure on: the run's own, or other data that a `typed` key names."""
     from rankwise.data.storage import only_reading
     from rankwise.models.parts import build_data
     from rankwise.runs.past import own_past, past_for_other_data
@@ -81,14 +89,15 @@ def _data(
         data = model.matched(build_data(model.run, facts, own_past(folder, result, facts)))
         if data.digest == result.data_digest:
             return data
-        _check_fit(facts, data.shape, data.layout)
+        _check_same_features(facts, data.shape, data.layout)
         if not typed & {f"data.{key}" for key in NAMING}:
-            raise _changed(config["data"])
+            raise _changed_data_error(config["data"])
         past = past_for_other_data(folder, result, facts, config, "data.test_path" in typed)
         return model.matched(build_data(model.run, facts, past))
 
 
-def _changed(data: Config) -> InputError:
+def _changed_data_error(data: Config) -> InputError:
+    """Make the error for data that has changed since training, with the keys that accept it."""
     keys = ["_target_"] if "arguments" in data else [key for key in FILES if data.get(key)]
     named = [f"data.{key}={data[key]}" for key in keys] or ["data.root=FOLDER"]
     return InputError(
@@ -97,8 +106,8 @@ def _changed(data: Config) -> InputError:
     )
 
 
-def _check_fit(facts: Config, shape: tuple[int, ...], layout: Config | None) -> None:
-    """Changed data can be measured only if its samples still mean what the networks expect."""
+def _check_same_features(facts: Config, shape: tuple[int, ...], layout: Config | None) -> None:
+    """Refuse new data whose columns or sample shape differ from what the networks expect."""
     from rankwise.data.files.phrases import listing
 
     then, now = ((each or {}).get("names", []) for each in (facts.get("layout"), layout))

@@ -20,6 +20,7 @@ from rankwise.training.devices import choose_device
 
 
 def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Result:
+    """Train and measure a model in this process, with no run folder, and return its result."""
     if not settings.model.dimension_only and (algorithm := model.trainable(data)).remaining_steps():
         from rankwise.training.engine import Engine
         from rankwise.training.loop import Checkpointer, fit
@@ -36,7 +37,11 @@ def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Re
 
 @contextmanager
 def leaving_no_trace(settings: RunSettings) -> Iterator[None]:
-    """Lightning sets these for the whole process."""
+    """Undo after the block what training sets for the whole process.
+
+    That is torch's random state, threads and determinism, Lightning's log levels, and the
+    environment variables.
+    """
     loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
     levels, environment = [each.level for each in loggers], dict(os.environ)
     strict, lenient = (

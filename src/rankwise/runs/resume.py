@@ -10,14 +10,13 @@ from rankwise.record.result import Result
 
 
 def stored_run(folder: RunFolder, config: Config) -> Result | None:
-    """The run that `config` continues, or None for a new one. Refuses a different run."""
+    """Return the folder's run that `config` continues, or None for a new one. Refuses any other."""
     if not folder.holds_run():
         return None
     stored = folder.read_result()
     longer = {key: config[key] for key in raised_budgets(stored.config, config)}
-    changes = differences(stored.config | longer, config) + _parent_changes(
-        stored, config["init_from"]
-    )
+    changes = differences(stored.config | longer, config)
+    changes += _parent_changes(stored, config["init_from"])
     if changes and stored.config["trainer"].get("fast_dev_run"):  # it was only a trial
         return None
     if changes:
@@ -36,25 +35,23 @@ def check_repeated_data(config: Config, digest: str) -> None:
 
     A user's files are checked by their own digests, before anything is read.
     """
-    if (
-        not config["repeat"]
-        or "path" in config["data"]
-        or not RunFolder(config["repeat"]).holds_run()
-    ):
+    repeated = config["repeat"]
+    if not repeated or "path" in config["data"] or not RunFolder(repeated).holds_run():
         return
-    first = RunFolder(config["repeat"]).read_result()
+    first = RunFolder(repeated).read_result()
     changes = differences(first.config, config)
     comparable = first.split != SPLIT_BY_ROW and not any(
         line.startswith(("data.", "seed:", "model.name:")) for line in changes
     )
     if comparable and first.data_digest != digest:
         raise InputError(
-            f"The data is not what {config['repeat']} was trained on. Restore it, or type the "
+            f"The data is not what {repeated} was trained on. Restore it, or type the "
             "command without repeat=."
         )
 
 
 def raised_budgets(stored: Config, config: Config) -> list[str]:
+    """List which of `steps` and `epochs` are higher in `config` than in the stored config."""
     return [key for key in ("steps", "epochs") if (config[key] or 0) > (stored[key] or math.inf)]
 
 
@@ -87,11 +84,15 @@ def keep_extras(stored: Config, config: Config) -> None:
 
 
 def _score_keys(config: Config) -> Config:
+    """Return a config's `evaluation.feature*` keys, which choose the network that scores images."""
     return {key: value for key, value in config["evaluation"].items() if key.startswith("feature")}
 
 
 def _parent_changes(stored: Result, init_from: str | None) -> list[str]:
-    """The parent may have moved or gone since, but it must not be another run."""
+    """List the difference if `init_from` names another run than the one the stored run came from.
+
+    That parent may have moved or gone since.
+    """
     same = (stored.parent is None) == (init_from is None)
     if stored.parent and init_from and RunFolder(init_from).holds_run():
         same = RunFolder(init_from).read_result().id == stored.parent["id"]

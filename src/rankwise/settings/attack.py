@@ -11,7 +11,7 @@ NORMS = {"inf": "inf", "linf": "inf", "2": "2", "2.0": "2", "l2": "2"}
 
 
 def parse_size(key: str, value: Any) -> float:
-    """A length, which may be typed as a fraction such as 8/255."""
+    """Read the length of an attack's ball or step, which may be a fraction such as 8/255."""
     try:
         numerator, _, denominator = (
             value.partition("/") if isinstance(value, str) else (value, "", "")
@@ -28,6 +28,7 @@ def parse_size(key: str, value: Any) -> float:
 
 
 def parse_norm(key: str, value: Any) -> str:
+    """Read an attack's norm in any of its spellings, and return `inf` or `2`."""
     if str(value).lower() not in NORMS:
         raise InputError(f"{key}={value} is not allowed: it must be inf or 2.")
     return NORMS[str(value).lower()]

@@ -12,7 +12,7 @@ MAX_DELAY = 100_000
 
 
 def augmentations(value: Any) -> tuple[Any, ...]:
-    """`data.augment` may be a list, one name, or null."""
+    """Return the names in `data.augment`, which may be a list, one name, or null."""
     return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
@@ -24,6 +24,8 @@ AUGMENT = Rule(
 
 @dataclass
 class DataSettings:
+    """The `data.*` keys that every built-in source has."""
+
     name: str = "???"
     _target_: str = "???"
     root: str | None = setting(
@@ -37,6 +39,8 @@ class DataSettings:
 
 @dataclass
 class SampledSettings(DataSettings):
+    """The keys of a toy distribution that is sampled afresh, such as the S-curve."""
+
     n_train: int = setting(20_000, "Training samples.", at_least(MIN_SPLIT))
     n_validation: int = setting(10_000, "Validation samples.", at_least(MIN_SPLIT))
     n_test: int = setting(10_000, "Test samples.", at_least(MIN_SPLIT))
@@ -44,6 +48,8 @@ class SampledSettings(DataSettings):
 
 @dataclass
 class SpiralSettings(DataSettings):
+    """The keys of `data=two_spirals`."""
+
     n_train: int = setting(5000, "Training samples.", at_least(MIN_SPLIT))
     n_validation: int = setting(1000, "Validation samples.", at_least(MIN_SPLIT))
     n_test: int = setting(1000, "Test samples.", at_least(MIN_SPLIT))
@@ -54,16 +60,22 @@ class SpiralSettings(DataSettings):
 
 @dataclass
 class MnistSettings(DataSettings):
+    """The keys of `data=mnist`."""
+
     digit: int | None = setting(None, "Use this digit alone.", between(0, 9))
 
 
 @dataclass
 class CelebaSettings(DataSettings):
+    """The keys of `data=celeba`."""
+
     cache: str | None = setting(None, "The folder for the 64 × 64 cache. Default: beside the data.")
 
 
 @dataclass
 class FileSettings(DataSettings):
+    """The keys of `data=file`, which reads and prepares the user's own file."""
+
     path: str | None = setting(None, "A table, an array, or a folder or zip of images.")
     test_path: str | None = setting(None, "A second one, which becomes the test split.")
     label: Any = setting(None, "The column of classes, or their array.")
@@ -108,7 +120,7 @@ class FileSettings(DataSettings):
 
 @dataclass
 class OwnDataSettings:
-    """A user's `_target_`, whose other keys are free."""
+    """The keys of `data=own`: the user's function, and its free `arguments`."""
 
     name: str
     _target_: str

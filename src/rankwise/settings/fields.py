@@ -15,20 +15,25 @@ from rankwise.settings.limits import LIMITS
 
 @dataclass(frozen=True)
 class Rule:
+    """The values that a setting allows: a test, and the words for it."""
+
     accepts: Callable[[Any], bool]
     wanted: str
     """Completes "it must be ..."."""
 
 
 def at_least(low: float) -> Rule:
+    """Make the rule that a value is finite and at least `low`."""
     return Rule(lambda value: low <= value < math.inf, f"a finite number of at least {low}")
 
 
 def between(low: float, high: float) -> Rule:
+    """Make the rule that a value lies from `low` to `high`, both included."""
     return Rule(lambda value: low <= value <= high, f"between {low} and {high}")
 
 
 def one_of(*choices: str) -> Rule:
+    """Make the rule that a value is one of the `choices`."""
     return Rule(lambda value: value in choices, f"one of {', '.join(choices)}")
 
 
@@ -42,25 +47,26 @@ SIZES = Rule(
 
 
 def setting(default: Any, doc: str, rule: Rule | None = None) -> Any:
-    """A dataclass field. `doc` goes into the config reference, and null passes any `rule`."""
+    """Make a setting's dataclass field. `doc` is for the reference, and null passes any `rule`."""
     metadata = {"doc": doc, "rule": rule}
     if isinstance(default, list | dict):
         return field(default_factory=lambda: deepcopy(default), metadata=metadata)
     return field(default=default, metadata=metadata)
 
 
-def walk(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """The dotted key, value and field metadata of every setting in a tree of dataclasses."""
+def walk_settings(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Yield the dotted key, value and field metadata of every setting in a tree of dataclasses."""
     for item in fields(settings):
         key, value = prefix + item.name, getattr(settings, item.name)
         if is_dataclass(value):
-            yield from walk(value, f"{key}.")
+            yield from walk_settings(value, f"{key}.")
         else:
             yield key, value, {**item.metadata, "type": item.type}
 
 
 def check_rules(settings: Any, prefix: str = "") -> None:
-    for key, value, metadata in walk(settings, prefix):
+    """Refuse any setting in a tree of dataclasses that breaks its rule or its upper limit."""
+    for key, value, metadata in walk_settings(settings, prefix):
         rule = metadata.get("rule")
         if rule and value is not None and not rule.accepts(value):
             raise InputError(f"{key}={value} is not allowed: it must be {rule.wanted}.")
@@ -83,12 +89,12 @@ def assign(settings: Any, changes: Mapping[str, Any]) -> None:
 
 
 def override_key(override: str) -> str:
-    """ "+model.lr=0.1" → "model.lr" """
+    """Return the key of an override: `model.lr` for `+model.lr=0.1`."""
     return override.partition("=")[0].lstrip("+~")
 
 
-def spelled_out(text: str) -> str:
-    """With 1000 for each whole number that is written as 1e3 or 1000.0."""
+def expand_whole_numbers(text: str) -> str:
+    """Write each whole number in `text` in plain digits: 1000 for 1e3 or 1000.0."""
 
     def whole(found: re.Match[str]) -> str:
         return str(int(number)) if (number := float(found[0])).is_integer() else found[0]

@@ -22,7 +22,7 @@ OTHER_NAMES = {
 
 
 def hint(key: str, known: Iterable[str]) -> str:
-    """A question that names the closest key, or nothing if none is close.
+    """Return "Did you mean ...?" with the known key closest to `key`, or "" if none is close.
 
     Keys are compared by their last part, since a wrong group is the commonest mistake. Among
     equals, the one with the likest group wins, and then the shortest.
@@ -31,13 +31,14 @@ def hint(key: str, known: Iterable[str]) -> str:
     close = []
     for other in {*known} - {key}:
         its_group, _, its_name = other.rpartition(".")
-        if (likeness := _likeness(name.lower(), its_name.lower())) >= TYPO:
-            likeness -= WRONG_GROUP * (group != its_group)
-            close.append((-likeness, -_ratio(group, its_group), len(other), other))
+        if (similarity := _name_similarity(name.lower(), its_name.lower())) >= TYPO:
+            similarity -= WRONG_GROUP * (group != its_group)
+            close.append((-similarity, -_ratio(group, its_group), len(other), other))
     return f"Did you mean {min(close)[-1]}?" if close else ""
 
 
-def _likeness(given: str, name: str) -> float:
+def _name_similarity(given: str, name: str) -> float:
+    """Score from 0 to 1 how likely `given` is a typo, synonym or abbreviation of a key's `name`."""
     if name in (given, OTHER_NAMES.get(given)) or given in (f"n_{name}", f"num_{name}"):
         return 1.0
     short, long = sorted((given, name), key=len)
@@ -48,4 +49,5 @@ def _likeness(given: str, name: str) -> float:
 
 
 def _ratio(one: str, other: str) -> float:
+    """Return difflib's similarity of two strings, from 0 to 1."""
     return SequenceMatcher(None, one, other).ratio()

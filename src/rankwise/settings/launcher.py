@@ -7,6 +7,8 @@ from rankwise.settings.fields import at_least, setting
 
 @dataclass
 class LauncherSettings:
+    """The keys of `hydra/launcher=rankwise`, which runs a sweep on this machine."""
+
     workers: int | None = setting(
         None, "Processes. Null: one for each GPU, or else each core.", at_least(1)
     )

@@ -7,7 +7,7 @@ from rankwise.errors import InputError
 
 
 def for_each_layer(key: str, value: Any, sizes: list[int]) -> list[Any]:
-    """One value for each weight matrix of a network whose layers, input included, have `sizes`."""
+    """Expand a setting to one value for each weight matrix. `sizes` are the layers', with input."""
     matrices = len(sizes) - 1
     if isinstance(value, list) and len(value) != matrices:
         raise InputError(
@@ -18,6 +18,7 @@ def for_each_layer(key: str, value: Any, sizes: list[int]) -> list[Any]:
 
 
 def rank_limits(rank: Any, sizes: list[int]) -> list[int | None]:
+    """Expand `model.rank` to a limit for each weight matrix, and refuse one above its size."""
     limits = for_each_layer("model.rank", rank, sizes)
     for j, ((inputs, outputs), limit) in enumerate(
         zip(pairwise(sizes), limits, strict=True), start=1

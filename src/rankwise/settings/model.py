@@ -14,6 +14,8 @@ PENALTIES = "Your own terms of the loss: for each name a `_target_`, a `weight` 
 
 @dataclass
 class EvaluationSettings:
+    """The `evaluation.*` keys that every family of models has."""
+
     split: str = setting(
         "test", "The held-out data: `test` or `validation`.", one_of("test", "validation")
     )
@@ -22,6 +24,8 @@ class EvaluationSettings:
 
 @dataclass
 class ModelSettings:
+    """The base of each family's `model.*` keys, with what a run must know of that family."""
+
     name: str = "???"
     family: str = "???"
 

@@ -9,6 +9,8 @@ from rankwise.settings.trainer import TrainerSettings
 
 @dataclass
 class WandbSettings:
+    """The `logger.*` keys of `logger=wandb`."""
+
     project: str = setting(
         "${oc.env:WANDB_PROJECT,rankwise}",
         "The project. Default: `$WANDB_PROJECT`, else `rankwise`.",
@@ -24,6 +26,8 @@ class WandbSettings:
 
 @dataclass
 class RunSettings:
+    """All the settings of one run. Its folder stores them as config.yaml."""
+
     data: Any = "???"
     model: Any = "???"
     attack: Any = "???"

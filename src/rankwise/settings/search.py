@@ -8,6 +8,8 @@ from rankwise.settings.fields import at_least, between, one_of, setting
 
 @dataclass
 class SearchSettings:
+    """The `hydra.sweeper.*` keys of a search."""
+
     params: dict[str, Any] = setting({}, "From a key to its range, as on the command line.")
     direction: str = setting("minimize", "Or `maximize`.", one_of("minimize", "maximize"))
     n_trials: int = setting(20, "Trials in all, with those of earlier commands.", at_least(1))

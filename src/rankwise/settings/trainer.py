@@ -51,6 +51,8 @@ DEVICES = Rule(
 
 @dataclass
 class DeviceSettings:
+    """The `trainer.*` keys that choose the devices, which an evaluation has too."""
+
     accelerator: str = setting(
         "auto",
         "`cpu`, `cuda` or `gpu`. `auto` is CUDA where there is one, else the CPU.",
@@ -62,6 +64,7 @@ class DeviceSettings:
 
     @property
     def indices(self) -> list[int]:
+        """The indices of this machine's devices that the run uses."""
         if isinstance(self.devices, list):
             return self.devices
         return list(range(1 if self.devices == "auto" else self.devices))
@@ -73,6 +76,8 @@ class DeviceSettings:
 
 @dataclass
 class TrainerSettings(DeviceSettings):
+    """All the `trainer.*` keys of a run."""
+
     precision: str = setting(
         "auto",
         "`32-true`, `bf16-mixed` or `16-mixed`. `auto` is mixed on CUDA and fp32 elsewhere.",
@@ -143,13 +148,15 @@ class TrainerSettings(DeviceSettings):
 
     @property
     def nodes(self) -> int:
+        """The number of machines that train the run."""
         return self.num_nodes or 1
 
     @property
     def ranks(self) -> int:
-        """The processes that share each batch."""
+        """The number of processes that share each batch."""
         return self.nodes * self.devices_per_node
 
     @property
     def passed(self) -> dict[str, Any]:
+        """The keys that are set and go to Lightning's Trainer as they are."""
         return {key: value for key in PASSED if (value := getattr(self, key)) is not None}

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.migrate import completed_metrics
 from rankwise.runs.train import train
 from rankwise.settings.run import RunSettings
-from rankwise.sweep.conclude import publish_report
+from rankwise.sweep.conclude import Reporter, publish_report
 from rankwise.sweep.launch import run_grid
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 def run_command(
     command: Command,
     varied: Sequence[str] = (),
-    report: Callable[[Path, RunSettings], None] = publish_report,
+    report: Reporter = publish_report,
 ) -> list[Path]:
     """Train what a command asks for, and print the results. This is `rankwise train`.
 
@@ -42,6 +42,7 @@ def run_command(
     """
 
     def run_sweep(sweep: Sweep) -> Path:
+        """Run a search or a grid, and return its folder."""
         if sweep.search:
             space = sweep.search_space(sweep.search.n_trials)  # first, since it looks for Optuna
             from rankwise.sweep.search import Search

@@ -5,19 +5,26 @@ What these need is slow to import, so it is loaded only once a sweep has ended.
 
 import logging
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from rankwise.models import views
+from rankwise.record.folder import RunFolder
 from rankwise.settings.run import RunSettings
 
 log = logging.getLogger(__name__)
 
+Reporter = Callable[[Path, RunSettings], None]
+"""Reports on a sweep that has ended, given its folder and the settings of any of its jobs."""
 
-def print_summary(folder: Path) -> None:
-    """Print the table of a sweep's results, and write its summary.csv."""
+
+def conclude_sweep(folder: RunFolder, job: RunSettings, report: Reporter) -> None:
+    """If a sweep has any runs, print their table, write summary.csv, and call `report`."""
     from rankwise.report.sweep import summarize
 
-    print(*summarize(folder, views()), sep="\n", flush=True)
+    if folder.runs_inside():
+        print(*summarize(folder.path, views()), sep="\n", flush=True)
+        report(folder.path, job)
 
 
 def publish_report(folder: Path, job: RunSettings) -> None:

@@ -4,7 +4,7 @@ launcher, because they are done here, from the run folders.
 
 import logging
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -22,10 +22,9 @@ from rankwise.errors import (
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
 from rankwise.runs.cluster import is_under_torchrun
-from rankwise.settings.run import RunSettings
-from rankwise.sweep.conclude import print_summary
+from rankwise.sweep.conclude import Reporter, conclude_sweep
 from rankwise.sweep.local import run_locally
-from rankwise.sweep.plan import PlannedJob, folder_names, plan
+from rankwise.sweep.plan import PlannedJob, folder_names, plan_jobs
 
 log = logging.getLogger(__name__)
 
@@ -33,20 +32,16 @@ SLOW_TO_CHECK = 200
 """Checking more jobs than this takes seconds, so it is announced."""
 
 
-def run_grid(
-    sweep: Sweep, varied: Sequence[str], report: Callable[[Path, RunSettings], None]
-) -> None:
+def run_grid(sweep: Sweep, varied: Sequence[str], report: Reporter) -> None:
     """Plan, train and summarise a grid's jobs. `run_command` describes `varied` and `report`."""
     grid, path = sweep.grid(), sweep.folder.path
     if len(grid) > SLOW_TO_CHECK:
         log.info("Checking the settings of %s jobs.", f"{len(grid):,}")
-    jobs = plan(sweep.folder, grid, sweep.settings_of, folder_names(grid, varied))
+    jobs = plan_jobs(sweep.folder, grid, sweep.settings_of, folder_names(grid, varied))
     done = sum(job.complete for job in jobs)
     log.info("%d jobs in %s%s", len(jobs), path, f"; {done} finished already" if done else "")
     failures = run_jobs(sweep, jobs)
-    if sweep.folder.runs_inside():
-        print_summary(path)
-        report(path, jobs[0].settings)
+    conclude_sweep(sweep.folder, jobs[0].settings, report)
     raise_failures(jobs, failures)
 
 
@@ -70,7 +65,7 @@ def run_jobs(sweep: Sweep, jobs: list[PlannedJob]) -> Failures:
 
 
 def _store_plan(sweep: Path, jobs: list[PlannedJob], command: list[str]) -> None:
-    """Store the plan, and make room for the jobs whose records are damaged."""
+    """Store a sweep's planned jobs and command, and set aside the files of damaged jobs."""
     make_folder(sweep)
     try:
         add_jobs(sweep, {job.folder.path.name: asdict(job.settings) for job in jobs}, command)
@@ -99,6 +94,7 @@ def _run_through_hydra(sweep: Sweep, jobs: list[PlannedJob]) -> Failures:
 
 
 def _error_from_folder(folder: RunFolder, cause: str) -> RunFailed | None:
+    """Read from a job's folder why it did not finish after the launcher failed; None if it did."""
     result = folder.read_result() if folder.holds_run() else None
     if result and result.status in ("finished", "failed"):
         return RunFailed(result.error) if result.error else None
@@ -109,7 +105,7 @@ def _error_from_folder(folder: RunFolder, cause: str) -> RunFailed | None:
 
 
 def raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
-    """All of them, where Hydra would show the first. Jobs with one cause share a line."""
+    """Raise one error that lists all of a sweep's failed jobs, if any, grouped by cause."""
     names_by_cause: dict[str, list[str]] = {}
     for job in jobs:
         if error := failures.get(job.settings.out):

@@ -15,8 +15,8 @@ from rankwise.runs.train import train
 from rankwise.settings.launcher import LauncherSettings
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.plan import PlannedJob
-from rankwise.sweep.pool import WorkerDied, work_through
-from rankwise.sweep.stacking import stacks, why_alone
+from rankwise.sweep.pool import WorkerDied, run_in_workers
+from rankwise.sweep.stacking import group_into_stacks, reason_not_stacked
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ WORKER_BYTES = 1.5 * 2**30
 
 @dataclass(frozen=True)
 class Task:
-    """Train and measure a stack of jobs, or one job."""
+    """A worker's unit of work: a stack of jobs, or one job, to train and measure."""
 
     jobs: list[RunSettings]
     compile: bool | None
@@ -33,7 +33,8 @@ class Task:
     gpus: list[int]
 
     def __call__(self, worker: int) -> Failures:
-        jobs = [self._placed(job, worker) for job in self.jobs]
+        """Train the jobs as worker number `worker`, and return their errors."""
+        jobs = [self._with_resources(job, worker) for job in self.jobs]
         try:
             if len(jobs) == 1:
                 train(jobs[0])
@@ -48,7 +49,8 @@ class Task:
                 traceback.print_exception(cause)
         return {out: as_picklable_error(error) for out, error in failures.items()}
 
-    def _placed(self, job: RunSettings, worker: int) -> RunSettings:
+    def _with_resources(self, job: RunSettings, worker: int) -> RunSettings:
+        """Return a job's settings with this worker's GPU and its share of the threads."""
         trainer = job.trainer
         if self.gpus:
             trainer = replace(trainer, devices=[self.gpus[worker % len(self.gpus)]])
@@ -58,20 +60,24 @@ class Task:
 
 
 def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Failures:
-    jobs, remaining = (
-        [job.settings for job in planned],
-        {j.settings.out for j in planned if not j.complete},
-    )
+    """Train the incomplete jobs on this machine, stacked where possible, and return their errors.
+
+    There is one worker process for each usable GPU, or else for each core, and they share the
+    threads. On CPUs each worker is allowed `WORKER_BYTES` of memory, within any container's or
+    Slurm job's limit.
+    """
+    jobs = [job.settings for job in planned]
+    remaining = {job.settings.out for job in planned if not job.complete}
     if not remaining:
         return {}
-    gpus = _gpus(jobs)
+    gpus = _usable_gpus(jobs)
     placed_by_user = any(
         job.trainer.ranks > 1 or isinstance(job.trainer.devices, list) for job in jobs
     )
     workers = options.workers or (1 if placed_by_user else len(gpus) or _cpu_workers(jobs))
-    groups = stacks(jobs, workers, bool(gpus), options.max_stack)
+    groups = group_into_stacks(jobs, workers, bool(gpus), options.max_stack)
     workers = min(workers, len(groups))
-    reasons = (why_alone(job, bool(gpus)) for job in jobs if job.model.family != "trained")
+    reasons = (reason_not_stacked(job, bool(gpus)) for job in jobs if job.model.family != "trained")
     for reason, count in Counter(filter(None, reasons)).items():
         log.info("%d jobs are not stacked, because %s.", count, reason)
     threads, shared_gpus = max(usable_cores() // workers, 1), [] if placed_by_user else gpus
@@ -82,7 +88,7 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
     ]
     failures: Failures = {}
     ended = len(jobs) - len(remaining)
-    for done, outcome in work_through(deque(tasks), workers):
+    for done, outcome in run_in_workers(deque(tasks), workers):
         if isinstance(outcome, WorkerDied):
             outcome = dict.fromkeys((job.out for job in done.jobs), RunFailed(str(outcome)))
         failures |= {out: error for out, error in outcome.items() if out in remaining}
@@ -93,8 +99,8 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
     return failures
 
 
-def _gpus(jobs: Sequence[RunSettings]) -> list[int]:
-    """Those that work. Another process tries them, or this one would keep a hold on each."""
+def _usable_gpus(jobs: Sequence[RunSettings]) -> list[int]:
+    """List the GPUs that work. Another process tries them, or this one would keep hold of each."""
     if any(job.trainer.accelerator == "cpu" for job in jobs) or version("torch").endswith("+cpu"):
         return []
     import torch
@@ -108,5 +114,6 @@ def _gpus(jobs: Sequence[RunSettings]) -> list[int]:
 
 
 def _cpu_workers(jobs: Sequence[RunSettings]) -> int:
+    """Count the worker processes that this machine's cores and memory allow for these jobs."""
     workers = usable_cores() // max(job.threads or 1 for job in jobs)
     return max(min(workers, int(memory_limit() // WORKER_BYTES)), 1)

@@ -13,9 +13,9 @@ from rankwise.settings.hints import hint
 NOT_FROM_THE_TEST_SPLIT = "validation|train|^bound|^rank|^dimension"
 
 
-def value_of(folder: RunFolder, name: str) -> float:
-    """A final metric, or else a column of metrics.csv at the weights that the run ended with."""
-    final = _final(folder)
+def metric_value(folder: RunFolder, name: str) -> float:
+    """Read a run's final metric `name`, or that column of metrics.csv at its final weights."""
+    final = _final_metrics(folder)
     last = final.get("best_step") or math.inf
     rows = [row for row in folder.read_history() if row["step"] <= last]
     values = {key: value for row in rows for key, value in row.items()} | final
@@ -35,11 +35,13 @@ def uses_test_data(folder: RunFolder, name: str) -> bool:
     if family_of(config).settings.LABELLED:
         return chooses_by_test_data(config, name)
     on_test = config["evaluation"].get("split", "test") == "test"
-    return on_test and name in _final(folder) and not re.search(NOT_FROM_THE_TEST_SPLIT, name)
+    return (
+        on_test and name in _final_metrics(folder) and not re.search(NOT_FROM_THE_TEST_SPLIT, name)
+    )
 
 
 def withdraw_bracket(folder: RunFolder, name: str) -> None:
-    """Records that a search has judged this run by the metric `name`, if that spoils its bracket.
+    """Remove a finished run's error bracket if a search by the metric `name` makes it untrue.
 
     A job that knew the metric has done so itself. This is for one that had finished before.
     """
@@ -51,7 +53,8 @@ def withdraw_bracket(folder: RunFolder, name: str) -> None:
             folder.write_result(result)
 
 
-def _final(folder: RunFolder) -> dict[str, float | None]:
+def _final_metrics(folder: RunFolder) -> dict[str, float | None]:
+    """Read a run's numeric final metrics by dotted name, the withdrawn ones included."""
     stored = dict(folder.read_result().metrics)
     metrics = flatten(stored.pop("withdrawn", {}) | stored).items()  # a search may still use them
     return {key: value for key, value in metrics if value is None or isinstance(value, int | float)}

@@ -24,6 +24,8 @@ MAX_NAME_LENGTH = 120
 
 @dataclass(frozen=True)
 class PlannedJob:
+    """One job of a sweep: its overrides, its checked settings, and whether it has finished."""
+
     overrides: list[str]
     """They make it an ordinary single run, in its own folder."""
     settings: RunSettings
@@ -34,24 +36,22 @@ class PlannedJob:
         return RunFolder(self.settings.out)
 
 
-def plan(
+def plan_jobs(
     sweep: RunFolder,
     grid: Sequence[Sequence[str]],
     settings_of: Callable[[list[str]], RunSettings],
     names: Sequence[str],
 ) -> list[PlannedJob]:
-    """Check every job before any starts. Jobs with the same settings are planned once.
+    """Check every job of a grid before any starts, and give each distinct one a folder.
 
-    A job is known by its settings, so one that is already in `sweep` keeps its folder's name.
-    New folders get their job's entry in `names`.
+    A job is known by its settings, so one that is already in `sweep` keeps its folder's name. New
+    folders get their job's entry in `names`.
     """
     if sweep.holds_run():
         raise InputError(f"{sweep.path} holds a single run. Choose another out= for a sweep.")
     existing: dict[str, Path] = {}
     for path in sweep.runs_inside():
-        with suppress(
-            ValueError, AttributeError, KeyError, yaml.YAMLError
-        ):  # no job may need its folder
+        with suppress(ValueError, AttributeError, KeyError, yaml.YAMLError):  # it may be no job's
             folder = RunFolder(path)
             if folder.is_damaged():
                 config = migrated_config(yaml.safe_load(folder.config_file.read_bytes()))
@@ -74,7 +74,7 @@ def plan(
         key = fingerprint(config)
         if key in jobs:
             continue
-        path = existing.get(key) or _untaken(sweep.path / name, key, taken)
+        path = existing.get(key) or _unused_path(sweep.path / name, key, taken)
         taken.add(path)
         folder, settings.out = RunFolder(path), str(path)
         stored = None if folder.is_damaged() else stored_run(folder, config)
@@ -92,7 +92,10 @@ def folder_names(grid: Sequence[Sequence[str]], varied: Sequence[str]) -> list[s
 
 
 def folder_name(swept: Sequence[str]) -> str:
-    """["model.lambda3=0.1", "seed=2"] → "lambda3-0.1_seed-2", which needs no quoting anywhere."""
+    """Name a job's folder by its swept overrides, in characters that need no quoting.
+
+    `["model.lambda3=0.1", "seed=2"]` gives `lambda3-0.1_seed-2`.
+    """
     parts = [
         f"{override_key(text).removeprefix('model.')}-{text.partition('=')[2]}" for text in swept
     ]
@@ -101,6 +104,6 @@ def folder_name(swept: Sequence[str]) -> str:
     return re.sub("-+", "-", "_".join(cleaned))[:MAX_NAME_LENGTH] or "run"
 
 
-def _untaken(path: Path, key: str, taken: set[Path]) -> Path:
-    """Two values can clean to one name, as a/b and a-b do."""
+def _unused_path(path: Path, key: str, taken: set[Path]) -> Path:
+    """Add part of a job's fingerprint to its path if that is taken, as by both a/b and a-b."""
     return path.with_name(f"{path.name}_{key[:6]}") if path in taken else path

@@ -17,13 +17,15 @@ Task = TypeVar("Task", bound=Callable[[int], Any])
 
 
 class WorkerDied(Exception):
+    """Stands for the result of a task whose worker process ended before it answered."""
+
     pass
 
 
-def work_through(queue: deque[Task], workers: int) -> Iterator[tuple[Task, Any]]:
-    """Yield each task with what `task(worker's number)` returned, or with `WorkerDied`.
+def run_in_workers(queue: deque[Task], workers: int) -> Iterator[tuple[Task, Any]]:
+    """Run tasks in worker processes, and yield each with its result or with `WorkerDied`.
 
-    One worker means this process itself.
+    A task is called with its worker's number. One worker means this process itself.
     """
     if workers == 1:
         while queue:
@@ -37,7 +39,7 @@ def work_through(queue: deque[Task], workers: int) -> Iterator[tuple[Task, Any]]
             for worker in pool:
                 if queue and worker not in busy:
                     busy[worker] = queue.popleft()
-                    worker.give(busy[worker])
+                    worker.submit(busy[worker])
             ready = wait([worker.pipe for worker in busy])
             for worker in [worker for worker in busy if worker.pipe in ready]:
                 outcome = worker.collect()
@@ -50,13 +52,16 @@ def work_through(queue: deque[Task], workers: int) -> Iterator[tuple[Task, Any]]
 
 
 class _Worker:
+    """A worker process that is started on demand, and again if it has died."""
+
     pipe: Connection
 
     def __init__(self, number: int) -> None:
         self.number = number
         self.process: multiprocessing.process.BaseProcess | None = None
 
-    def give(self, task: Callable[[int], Any]) -> None:
+    def submit(self, task: Callable[[int], Any]) -> None:
+        """Send the worker a task, and start its process first if need be."""
         if self.process is None or not self.process.is_alive():
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
@@ -69,6 +74,7 @@ class _Worker:
             self.pipe.send(task)
 
     def collect(self) -> Any:
+        """Wait for the result of the worker's task, or return `WorkerDied`."""
         try:
             return self.pipe.recv()
         except (EOFError, OSError):
@@ -79,17 +85,20 @@ class _Worker:
             )
 
     def ask_to_stop(self, interrupt: bool) -> None:
+        """Close the worker's pipe, so that it ends. With `interrupt`, also stop its task."""
         if self.process is not None:
             self.pipe.close()
             if interrupt:
                 self.process.terminate()  # it saves its checkpoints first
 
     def join(self) -> None:
+        """Wait for the worker's process to end."""
         if self.process is not None:
             self.process.join()
 
 
 def _serve(pipe: Connection, number: int) -> None:
+    """Run as a worker process: answer each task from the pipe until it is closed."""
     die_with_parent()
     collect_garbage_seldom()
     prepare_output()

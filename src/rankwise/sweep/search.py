@@ -2,16 +2,17 @@
 
 Optuna's study lives in memory. A resumed search tells it the stored trials again, with the results
 in their folders, and the sampler's seed follows from the trial's number. So it goes on exactly as
-an unbroken one would.
+an unbroken one would. A sampler that keeps its own state, such as CMA-ES, therefore does not suit.
+
+The keys are those of Hydra's `hydra-optuna-sweeper`. That plugin is not used, because it needs
+Optuna 2 and cannot continue an interrupted trial.
 """
 
 import logging
 import math
 import shlex
-from collections.abc import Callable
 from dataclasses import asdict
 from itertools import chain
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -27,17 +28,18 @@ from rankwise.errors import Failures, InputError, OutOfTime, RunFailed, first_li
 from rankwise.record.identity import Config, fingerprint
 from rankwise.record.trials import read_search, write_search
 from rankwise.settings.fields import override_key
-from rankwise.settings.run import RunSettings
 from rankwise.settings.search import SearchSettings
-from rankwise.sweep.conclude import print_summary
+from rankwise.sweep.conclude import Reporter, conclude_sweep
 from rankwise.sweep.launch import raise_failures, run_jobs
-from rankwise.sweep.objective import uses_test_data, value_of, withdraw_bracket
-from rankwise.sweep.plan import PlannedJob, folder_name, plan
+from rankwise.sweep.objective import metric_value, uses_test_data, withdraw_bracket
+from rankwise.sweep.plan import PlannedJob, folder_name, plan_jobs
 
 log = logging.getLogger(__name__)
 
 
 class Search:
+    """An Optuna search over a sweep's ranges. Its trials train as the jobs of a grid do."""
+
     def __init__(self, sweep: Sweep, space: SearchSpace, options: SearchSettings) -> None:
         self.sweep, self.space, self.options = sweep, space, options
         self.folder, self.settings_of = sweep.folder, sweep.settings_of
@@ -52,33 +54,34 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.direction = optuna.study.StudyDirection[options.direction.upper()]
         self.study = optuna.create_study(direction=self.direction, sampler=self._sampler(0))
-        self.copy = self._open_storage()
+        self.mirror = self._open_storage()
         self.jobs: dict[str, PlannedJob] = {}
         """By fingerprint, in the order that they were planned."""
         self.failures: Failures = {}
         self.warned = False
 
-    def run(self, report: Callable[[Path, RunSettings], None]) -> None:
-        total, together = max(self.options.n_trials, len(self.trials)), self.options.n_jobs
+    def run(self, report: Reporter) -> None:
+        """Draw and train trials until `n_trials` or too many failures, and print the best."""
+        total, batch_size = max(self.options.n_trials, len(self.trials)), self.options.n_jobs
         log.info("%d trials in %s", total, self.folder.path)
-        for first in range(0, total, together):
-            self._run_together([self._ask(n) for n in range(first, min(first + together, total))])
+        for first in range(0, total, batch_size):
+            self._run_together([self._ask(n) for n in range(first, min(first + batch_size, total))])
             failed = len(self.study.get_trials(deepcopy=False, states=[TrialState.FAIL]))
             refused = any(isinstance(error, InputError) for error in self.failures.values())
-            if failed > self.options.max_failure_rate * total or (refused and not self._scored()):
+            too_many_failed = failed > self.options.max_failure_rate * total
+            if too_many_failed or (refused and not self._count_scored()):
                 break
             if any(isinstance(error, OutOfTime) for error in self.failures.values()):
                 break  # the next trials must not be drawn as if this one had failed
         jobs = list(self.jobs.values())
-        if self.folder.runs_inside():
-            print_summary(self.folder.path)
-            report(self.folder.path, jobs[0].settings)
-        if self._scored():
+        conclude_sweep(self.folder, jobs[0].settings, report)
+        if self._count_scored():
             self._show_best()
         raise_failures(jobs, self.failures)
 
     def _stored_trials(self) -> list[Config]:
-        stored, space = read_search(self.folder.path), self.space.described()
+        """Read an earlier command's trials from the folder. Refuses a change of ranges."""
+        stored, space = read_search(self.folder.path), self.space.describe()
         if stored and stored["space"] != space:
             ranges = "; ".join(f"{override_key(k)} over {v}" for k, v in stored["space"].items())
             raise InputError(
@@ -88,6 +91,7 @@ class Search:
         return list(stored.get("trials", ()))
 
     def _sampler(self, number: int) -> Any:
+        """Build Optuna's sampler for trial `number`, with a seed that follows from that number."""
         node = self.options.sampler
         sampler = bind_target("hydra.sweeper.sampler", node)
         try:
@@ -99,6 +103,7 @@ class Search:
             ) from None
 
     def _ask(self, number: int) -> optuna.Trial:
+        """Get trial `number` from the study: with its stored values, or else with new ones."""
         self.study.sampler = self._sampler(number)
         if number < len(self.trials):
             self.study.enqueue_trial(self.trials[number]["params"])
@@ -108,80 +113,87 @@ class Search:
         return trial
 
     def _run_together(self, trials: list[optuna.Trial]) -> None:
+        """Train the jobs of several trials at once, and tell the study each trial's mean value."""
         earlier = len(self.jobs)
-        own = self._plan(trials)
+        jobs_by_trial = self._plan(trials)
         self._save()
         if new := list(self.jobs.values())[earlier:]:
             self.failures |= run_jobs(self.sweep, new)
-        for trial, jobs in zip(trials, own, strict=True):
-            value = self.trials[trial.number]["value"] = fmean(map(self._value, jobs))
+        for trial, jobs in zip(trials, jobs_by_trial, strict=True):
+            value = self.trials[trial.number]["value"] = fmean(map(self._objective_value, jobs))
             if math.isfinite(value):
-                told = self.study.tell(trial, value)
+                finished = self.study.tell(trial, value)
                 log.info("Trial %d: %s = %.4g", trial.number, self.metric, value)
-                if self.copy:
-                    self._copy(self.copy, told)
+                if self.mirror:
+                    self._copy_trial(self.mirror, finished)
             else:
                 self.study.tell(trial, state=TrialState.FAIL)
         self._save()
 
     def _plan(self, trials: list[optuna.Trial]) -> list[list[PlannedJob]]:
-        """Each trial's jobs. One that repeats an earlier trial's values shares its folders."""
+        """Plan and return each trial's jobs. A trial that repeats another shares its folders."""
         grids = [self.space.jobs(trial.params) for trial in trials]
         names = [
             folder_name([f"trial={t.number}", *seed]) for t in trials for seed in self.space.seeds
         ]
-        for job in plan(self.folder, list(chain(*grids)), self.settings_of, names):
+        for job in plan_jobs(self.folder, list(chain(*grids)), self.settings_of, names):
             self.jobs.setdefault(fingerprint(asdict(job.settings)), job)
-        own = [
+        jobs_by_trial = [
             [self.jobs[fingerprint(asdict(self.settings_of(j)))] for j in grid] for grid in grids
         ]
-        for trial, its in zip(trials, own, strict=True):
-            self.trials[trial.number]["jobs"] = [job.folder.path.name for job in its]
-        return own
+        for trial, jobs in zip(trials, jobs_by_trial, strict=True):
+            self.trials[trial.number]["jobs"] = [job.folder.path.name for job in jobs]
+        return jobs_by_trial
 
-    def _value(self, job: PlannedJob) -> float:
+    def _objective_value(self, job: PlannedJob) -> float:
+        """Read a job's value of the optimised metric, or NaN if the job failed."""
         if job.settings.out in self.failures:
             return math.nan
-        if not math.isfinite(value := value_of(job.folder, self.metric)):
+        if not math.isfinite(value := metric_value(job.folder, self.metric)):
             self.failures[job.settings.out] = RunFailed(f"Its {self.metric} is not a number.")
         withdraw_bracket(job.folder, self.metric)
         if not self.warned and uses_test_data(job.folder, self.metric):
             self.warned = True
-            log.warning(self._spoiled())
+            log.warning(self._test_split_warning())
         return value
 
-    def _spoiled(self) -> str:
+    def _test_split_warning(self) -> str:
+        """Word the warning that the search chooses by a metric of the test split."""
         return (
             f"{self.metric} is measured on the test split. Choosing by it spoils that split: the "
             "best trial's test figures are too good, and a classifier gets no bracket. Search by a "
             "validation metric, or with evaluation.split=validation."
         )
 
-    def _scored(self) -> int:
+    def _count_scored(self) -> int:
+        """Count the trials that have a value."""
         return len(self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]))
 
     def _save(self) -> None:
+        """Write search.json, with the ranges, the trials and the number of the best."""
         about = {"optimized_metric": self.metric, "direction": self.options.direction}
-        best = self.study.best_trial.number if self._scored() else None
-        content = {"space": self.space.described(), "best": best, "trials": self.trials}
+        best = self.study.best_trial.number if self._count_scored() else None
+        content = {"space": self.space.describe(), "best": best, "trials": self.trials}
         write_search(self.folder.path, about | content)
 
     def _show_best(self) -> None:
+        """Print the best trial's value, settings and folders."""
         best, seeds = self.study.best_trial, len(self.space.seeds)
         mean = f", the mean of {seeds} seeds" * (seeds > 1)
         values = shlex.join(f"{override_key(key)}={value}" for key, value in best.params.items())
         runs = (str(self.folder.path / name) for name in self.trials[best.number]["jobs"])
         print(
-            f"Best of {self._scored()} trials: trial {best.number}, with "
+            f"Best of {self._count_scored()} trials: trial {best.number}, with "
             f"{self.metric} = {best.value:.4g}{mean}",
             f"  {values}",
             f"  Run: {', '.join(runs)}",
-            *[f"  {self._spoiled()}"] * self.warned,
+            *[f"  {self._test_split_warning()}"] * self.warned,
             sep="\n",
             flush=True,
         )
 
     def _open_storage(self) -> optuna.Study | None:
+        """Open the study in `hydra.sweeper.storage` that gets a copy of the trials, if any."""
         if not self.options.storage:
             return None
         try:
@@ -197,6 +209,7 @@ class Search:
             ) from None
 
     @staticmethod
-    def _copy(copy: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
-        if all((old.params, old.value) != (trial.params, trial.value) for old in copy.trials):
-            copy.add_trial(trial)
+    def _copy_trial(mirror: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
+        """Add a finished trial to the stored copy of the study, unless it is there already."""
+        if all((old.params, old.value) != (trial.params, trial.value) for old in mirror.trials):
+            mirror.add_trial(trial)

@@ -1,4 +1,11 @@
-"""Which jobs can train as one model, and how to share them between workers."""
+"""Which jobs can train as one model, and how to share them between workers.
+
+One small network cannot keep a processor busy. So jobs that differ only in the keys of `MAY_DIFFER`
+are merged into a stack: one vectorised model that trains them all, with the objective functions of
+a single run. A stacked job equals the same job run alone up to rounding, which training can then
+amplify. Generative jobs that differ only in their λs share their warm-up and its search over ranks.
+A stack that needs more than about 1 GB, or half a GPU, is split further where it is trained.
+"""
 
 import json
 import math
@@ -31,7 +38,7 @@ MAY_DIFFER = (
 MAX_STACK = 64
 """Every member holds a lock and perhaps a W&B run open."""
 
-MIN_BUSY_STACK, MAX_BUSY_STACK = 4, 12
+MIN_GENERATIVE_STACK, MAX_GENERATIVE_STACK = 4, 12
 """For a model whose time goes to matrix products, on a CPU. Fewer do not win back vmap's own time,
 and more gain nothing further.
 """
@@ -40,8 +47,8 @@ MIN_SPLIT = 16
 """A small stack of tiny models takes nearly as long as a large one, so it is not worth halving."""
 
 
-def why_alone(settings: RunSettings, on_gpu: bool) -> str | None:
-    """The reason that a job cannot be stacked, if there is one."""
+def reason_not_stacked(settings: RunSettings, on_gpu: bool) -> str | None:
+    """Say why a job cannot train in a stack with others, or return None if it can."""
     model = asdict(settings.model)
     if not settings.model.STACKS:
         return f"model={model['name']} does not stack"
@@ -83,25 +90,27 @@ def why_alone(settings: RunSettings, on_gpu: bool) -> str | None:
     return None
 
 
-def stacks(
+def group_into_stacks(
     jobs: Sequence[RunSettings], workers: int, on_gpu: bool, max_stack: int | None
 ) -> list[list[RunSettings]]:
-    """The jobs in stacks, some of one job.
+    """Group a sweep's jobs into stacks, some of one job, that keep `workers` workers busy.
 
     This is given finished jobs too and looks at no folder, so a rerun forms the same stacks.
     """
     groups = defaultdict(list)
     for job in jobs:
-        groups[job.out if why_alone(job, on_gpu) else _shape(job)].append(job)
+        groups[job.out if reason_not_stacked(job, on_gpu) else _stacking_key(job)].append(job)
     result = []
     for group in groups.values():
         group.sort(key=lambda job: job.seed)  # jobs of one seed share their data and warm-up
-        busy = not group[0].model.LABELLED and not on_gpu
-        parts = math.ceil(len(group) / (max_stack or (MAX_BUSY_STACK if busy else MAX_STACK)))
-        if busy:
+        generative_on_cpu = not group[0].model.LABELLED and not on_gpu
+        parts = math.ceil(
+            len(group) / (max_stack or (MAX_GENERATIVE_STACK if generative_on_cpu else MAX_STACK))
+        )
+        if generative_on_cpu:
             share = math.ceil(workers / len(groups))
             parts = min(share * math.ceil(parts / share), len(group))
-            if len(group) // parts < MIN_BUSY_STACK and not max_stack:
+            if len(group) // parts < MIN_GENERATIVE_STACK and not max_stack:
                 parts = len(group)
         result += _split(group, parts)
     # The stacks of a last round that would leave workers idle are shared with those.
@@ -113,12 +122,13 @@ def stacks(
 
 
 def _split(jobs: list[RunSettings], parts: int) -> list[list[RunSettings]]:
+    """Divide jobs, in order, into `parts` lists of nearly equal length."""
     ends = [math.ceil(k * len(jobs) / parts) for k in range(parts + 1)]
     return [jobs[start:end] for start, end in pairwise(ends)]
 
 
-def _shape(job: RunSettings) -> str:
-    """Equal for jobs that take the same steps through tensors of the same shapes."""
+def _stacking_key(job: RunSettings) -> str:
+    """Return a key that is equal for jobs that take the same steps on tensors of equal shapes."""
     fixed = {key: value for key, value in identity(asdict(job)).items() if key not in MAY_DIFFER}
     has_dropout = bool(getattr(job.model, "net", {}).get("dropout"))
     return json.dumps([fixed, has_dropout, asdict(job.trainer), job.threads], sort_keys=True)
