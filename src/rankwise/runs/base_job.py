@@ -49,7 +49,7 @@ class BaseJob(ABC):
         self._longer = bool(raised_budgets(result.config, config))
         self._adding_extra = result.status == "finished" and not self._longer
         if self._adding_extra:
-            keep_extras(result.config, config)
+            config = keep_extras(result.config, settings)
         result.config, result.data_digest = config, self.data.digest
         result.split = self.data.stored.digest() if self.data.stored else None
         result.environment["working_folder"] = str(Path.cwd())  # where relative paths start

@@ -1,12 +1,14 @@
 """Whether a config may continue the run that is already in its folder. Imports no torch."""
 
 import math
+from dataclasses import asdict, replace
 
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import EXTRAS, Config, differences
 from rankwise.record.migrate import SPLIT_BY_ROW
 from rankwise.record.result import Result
+from rankwise.settings.run import RunSettings
 
 
 def stored_run(folder: RunFolder, config: Config) -> Result | None:
@@ -74,13 +76,17 @@ def is_complete(folder: RunFolder, stored: Result | None, config: Config) -> boo
     )
 
 
-def keep_extras(stored: Config, config: Config) -> None:
-    """A finished run that is measured again for one extra keeps the others that it has."""
-    config["figures"] = config["figures"] or stored["figures"]
-    evaluation = config["evaluation"]
-    evaluation |= {key: stored["evaluation"].get(key) for key in EXTRAS if evaluation.get(key) == 0}
-    if not evaluation.get("features"):
-        evaluation |= _score_keys(stored)
+def keep_extras(stored: Config, settings: RunSettings) -> Config:
+    """Add to `settings.evaluation` the optional measurements that a finished run already has.
+
+    A run that is measured again for one such extra so keeps the others. Returns the config to
+    store, which also records any figures that were drawn before.
+    """
+    wanted = vars(settings.evaluation)
+    kept = {key: stored["evaluation"].get(key) for key in EXTRAS if wanted.get(key) == 0}
+    kept |= {} if wanted.get("features") else _score_keys(stored)
+    settings.evaluation = replace(settings.evaluation, **kept)
+    return asdict(settings) | {"figures": settings.figures or stored["figures"]}
 
 
 def _score_keys(config: Config) -> Config:
