@@ -76,7 +76,7 @@ def check_rules(settings: Any, prefix: str = "") -> None:
 
 def assign(settings: Any, changes: Mapping[str, Any]) -> None:
     """Set these dotted keys of a tree of dataclasses, and check their types and rules."""
-    types = {key: metadata["type"] for key, _, metadata in walk(settings)}
+    types = {key: metadata["type"] for key, _, metadata in walk_settings(settings)}
     for key, given in changes.items():
         value = given.tolist() if hasattr(given, "tolist") else given
         value = list(value) if isinstance(value, tuple) else value
