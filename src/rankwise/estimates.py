@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
-from scipy.optimize import brentq
-from scipy.special import rel_entr
+from scipy.special import betaincinv, ndtri, rel_entr, stdtrit
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def mean_estimate(
         deviations = sums * len(sums) / len(values)
     if (n := len(deviations)) < 2:
         return Estimate(mean, None)
-    half_width = float(stats.t.ppf(0.975, n - 1) * deviations.std(ddof=1) / math.sqrt(n))
+    half_width = float(stdtrit(n - 1, 0.975) * deviations.std(ddof=1) / math.sqrt(n))
     return Estimate(mean, (mean - half_width, mean + half_width))
 
 
@@ -64,7 +62,7 @@ def share_estimate(events: np.ndarray, groups: np.ndarray | None = None) -> Esti
     If only their `groups` are independent, the count is Kish's effective one, which takes the
     events of a group to be all alike.
     """
-    share, n, z = float(events.mean()), float(len(events)), stats.norm.ppf(0.975)
+    share, n, z = float(events.mean()), float(len(events)), ndtri(0.975)
     if groups is not None:
         n = n**2 / np.square(np.unique(groups, return_counts=True)[1], dtype=float).sum()
     centre = (2 * n * share + z**2) / (2 * (n + z**2))
@@ -98,6 +96,8 @@ def grouped_risk_limits(
             return rel_entr(q, p) + rel_entr(1 - q, 1 - p) - math.log(2 / delta) / groups
 
         top = 1 - 1e-12
+        from scipy.optimize import brentq  # slow to import, and most commands need none
+
         return 1.0 if q >= top or excess(top) <= 0 else min(brentq(excess, q, top) + 1e-11, 1.0)
 
     return 1 - upper(1 - broken), upper(unproved)
@@ -109,8 +109,6 @@ def risk_limits(
     """Clopper and Pearson's exact limits, with δ/2 for each end, on a rate that is at least that
     of the `broken` samples and at most that of the `unproved` ones.
     """
-    low = stats.beta.ppf(delta / 2, broken, samples - broken + 1) if broken else 0
-    high = (
-        stats.beta.ppf(1 - delta / 2, unproved + 1, samples - unproved) if unproved < samples else 1
-    )
+    low = betaincinv(broken, samples - broken + 1, delta / 2) if broken else 0
+    high = betaincinv(unproved + 1, samples - unproved, 1 - delta / 2) if unproved < samples else 1
     return float(low), float(high)

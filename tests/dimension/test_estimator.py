@@ -81,7 +81,7 @@ def test_a_run_without_a_generator_is_repeated_extended_and_measured_again(cli, 
     first = result(tmp_path / "run")
     cli("dimension", "x.csv", "figures=true", *logger, *QUICK)
     assert result(tmp_path / "run")["metrics"] == first["metrics"]
-    assert "finished already" in cli("train", "out=run").err
+    assert "finished already" in cli("train", "out=run", "--trust-code").err
     logged = pd.read_csv(next((tmp_path / "run").glob("*/*/metrics.csv")))
     assert logged["intrinsic_dimension"][0] == 2
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
-from rankwise.dimension import gaps
+from rankwise.dimension import curvature
 from rankwise.dimension.estimate import free_columns
 from rankwise.dimension.growth import growth, neighbour_distances, originals
 from rankwise.dimension.randomness import RandomStream
@@ -113,13 +113,25 @@ def test_the_growth_of_a_gaussian_is_its_dimension(d, n):
 def test_the_kernel_leaves_what_ridge_regression_on_squares_does():
     x = np.random.default_rng(0).normal(size=(40, 3))
     terms = PolynomialFeatures((2, 2), include_bias=False).fit(x)
-    weights = gaps.BEND * np.sqrt(np.where(terms.powers_.max(1) == 1, 2, 1))
+    weights = curvature.BEND * np.sqrt(np.where(terms.powers_.max(1) == 1, 2, 1))
     features = np.c_[np.ones(40), weights * terms.transform(x)]
-    noise = np.sqrt(gaps.PRECISION**2 * (features**2).sum(1, keepdims=True))
+    noise = np.sqrt(curvature.PRECISION**2 * (features**2).sum(1, keepdims=True))
     system, target = np.r_[features / noise, np.eye(7)], np.r_[x / noise, np.zeros((7, 3))]
     left = target - system @ np.linalg.lstsq(system, target)[0]
-    found = gaps.unexplained_variances(x, 2)
+    found = curvature.unexplained_variances(x[None])[0, 0]
     np.testing.assert_allclose(found, np.linalg.eigvalsh(left.T @ left), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("points", "features"), [(12, 5), (60, 4), (90, 4), (50, 1), (400, 8)])
+def test_both_routes_to_the_unexplained_widths_invert_the_kernel(points, features):
+    x = np.random.default_rng(0).normal(size=(2, points, features))
+    x[..., 0] = x[..., -1] ** 2 + 0.01 * x[..., 0]
+    products = curvature.BEND * x @ x.swapaxes(1, 2)
+    for degree, found in zip((2, 3), curvature.unexplained_variances(x), strict=True):
+        ridge = 1 + curvature.PRECISION**degree * np.eye(points)
+        kernel = ((1 + products) ** degree - degree * products) * ridge
+        expected = np.linalg.eigvalsh(x.swapaxes(1, 2) @ np.linalg.solve(kernel, x))
+        np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 def test_zeros_of_sparse_data_are_not_free_and_answers_on_a_scale_are():

@@ -10,13 +10,11 @@ k neighbours, and whatever the same fit makes of a patch whose coordinates were 
 """
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from rankwise.dimension.axes import PRECISION
+from rankwise.dimension.curvature import unexplained_variances
 from rankwise.dimension.randomness import RandomStream
 
-BEND = 0.3
-"""The weight of each higher power, in a patch of radius 1."""
 POINTS_A_DIRECTION = 3
 """A patch needs this many points for each direction that it measures."""
 SMALLEST_PATCH, PROBES = 6, 128
@@ -54,12 +52,8 @@ def measure_gaps(offsets: np.ndarray, stream: RandomStream) -> np.ndarray:
     centred = offsets - offsets.mean(1, keepdims=True)
     flat, axes = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
     offsets = offsets @ axes
-    bent = [
-        [unexplained_variances(patch, degree) for patch in each]
-        for each in (offsets, stream.shuffled_columns(offsets))
-        for degree in (2, 3)
-    ]
-    widths = np.sqrt(np.array([flat, *bent])[..., ::-1].clip(1e-300))
+    bent = [unexplained_variances(each) for each in (offsets, stream.shuffled_columns(offsets))]
+    widths = np.sqrt(np.concatenate([flat[None], *bent])[..., ::-1].clip(1e-300))
     logs = np.log(np.maximum(widths, PRECISION * widths[..., :1]))
     return -np.diff(logs)[..., : size // POINTS_A_DIRECTION]
 
@@ -71,25 +65,3 @@ def pooled_gaps(gaps: np.ndarray, size: int) -> np.ndarray:
     medians = np.median(gaps, axis=1)
     flat, bent, twins = medians[0], medians[1:3], medians[3:]
     return np.maximum(flat, (bent - np.maximum(twins - flat, 0)).max(0)) - size**-0.5
-
-
-def unexplained_variances(patch: np.ndarray, degree: int) -> np.ndarray:
-    """The squared widths, rising, that are left of a (points, features) patch after ridge
-    regression on a constant and its powers from 2 up to `degree`, which is 2 or 3.
-
-    With K the kernel of those terms, they are the eigenvalues of XᵀK⁻¹X, up to a factor. For the
-    products p of the points, K = (1 + p)^degree − degree·p.
-    """
-    products = (BEND * patch) @ patch.T
-    kernel = products * products
-    if degree == 3:
-        products += 3
-        kernel *= products
-    kernel += 1
-    kernel.flat[:: len(kernel) + 1] *= 1 + PRECISION**degree
-    # The transpose is the same matrix in Fortran's order, which LAPACK factorises with no copy.
-    factor, failed = lapack.dpotrf(kernel.T, lower=True, clean=False, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError("A patch's kernel is not positive definite.")
-    left = blas.dtrsm(1.0, factor, patch, lower=True)
-    return np.linalg.eigvalsh(left.T @ left)

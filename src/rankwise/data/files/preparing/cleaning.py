@@ -4,7 +4,6 @@ import hashlib
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 
 from rankwise.data.files.content import MIN_SAMPLES, Column, RawImages, RawTable, blocks
 from rankwise.data.files.facts import Fitted, Origin, Records
@@ -193,6 +192,8 @@ def outliers(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def _clustered(points: np.ndarray, radius: float, n: int) -> np.ndarray:
     """Far rows with enough company within the main body's width are a cluster."""
+    from scipy.spatial.distance import cdist  # slow to import, and few tables have far rows
+
     step = max(1, len(points) // 500)
     company = step * (cdist(points, points[::step]) < radius).sum(1)
     return company >= max(CLUSTER_ROWS, n / 200)
