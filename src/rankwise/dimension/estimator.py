@@ -17,7 +17,7 @@ from rankwise.dimension.estimate import MAX_AXES
 from rankwise.errors import InputError, first_line
 from rankwise.record.notes import Note
 from rankwise.settings.data import FileSettings
-from rankwise.settings.fields import assign, at_least, setting, walk
+from rankwise.settings.fields import assign, at_least, setting, walk_settings
 from rankwise.settings.hints import hint
 
 if TYPE_CHECKING:
@@ -196,7 +196,7 @@ class _Settings:
 def _checked_settings(changes: Mapping[str, Any]) -> _Settings:
     """The default settings with these `changes`. An unknown key or a bad value is refused."""
     settings = _Settings()
-    known = {key for key, *_ in walk(settings)} - {f"data.{key}" for key in NOT_FOR_ARRAYS}
+    known = {key for key, *_ in walk_settings(settings)} - {f"data.{key}" for key in NOT_FOR_ARRAYS}
     for key in changes:
         if key not in known:
             remedy = hint(str(key), known) or f"It takes {', '.join(sorted(known))}."
