@@ -87,7 +87,7 @@ def ours(
 ) -> float:
     trainer = replace(s.trainer, accelerator=device.type, precision=precision, compile=compile)
     s = replace(s, trainer=replace(trainer, enable_progress_bar=False))
-    algorithm, times = family_of(asdict(s)).model(s, data).trainable(data), {}
+    algorithm, times = family_of(asdict(s)).model(s, data).ready_algorithm(data), {}
     take_step = algorithm.take_step
 
     def timed(step: int, engine: Engine) -> None:

@@ -94,7 +94,7 @@ class LWGAN(
                 settings.model.latent_dim = self.rank
                 model = Model(settings, data)
             result = train_in_memory(model, data, settings)
-        self._run = model.opened(result, Path())
+        self._run = model.as_loaded_run(result, Path())
         self.latent_rank_: int = result.metrics["latent_rank"]
         self._n_features_out = self.latent_rank_ and self._run._at(self.rank).rank
         self._record(X, found, prepared.notes, (result.metrics, result.warnings))

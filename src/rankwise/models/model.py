@@ -44,7 +44,7 @@ class BaseModel(ABC):
     def build(self, data: Splits | None) -> Any:
         """Build untrained networks, as one module. Sizes chosen from `data` go into `facts`."""
 
-    def matched(self, data: Splits) -> Splits:
+    def adapt_data(self, data: Splits) -> Splits:
         """Adapt the data to the networks that were built, as in its channels and class order."""
         return data
 
@@ -56,7 +56,7 @@ class BaseModel(ABC):
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         """What a user's penalty may ask for: the networks, and an example of each tensor."""
 
-    def trainable(self, data: Splits) -> Algorithm:
+    def ready_algorithm(self, data: Splits) -> Algorithm:
         """Create the algorithm, and attach the run's optimiser, scheduler and penalties to it."""
         algorithm = self.algorithm(data)
         attach_optimizer(algorithm)
@@ -72,7 +72,7 @@ class BaseModel(ABC):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """Measure the trained networks on `data`: the final metrics, and warnings about them."""
 
-    def known_already(self, data: Splits) -> list[str]:
+    def early_findings(self, data: Splits) -> list[str]:
         """Any answer that need not wait for the training."""
         return []
 
@@ -88,5 +88,5 @@ class BaseModel(ABC):
         """Write the run's figures into `folder.figures`."""
 
     @abstractmethod
-    def opened(self, result: Result, path: Path) -> Run:
+    def as_loaded_run(self, result: Result, path: Path) -> Run:
         """Wrap the trained networks in the object that `rankwise.load` returns."""

@@ -86,14 +86,14 @@ def _evaluation_data(
     # A run folder can come from anyone, so a place that only it names is never written to.
     stored = [config["data"].get(key) for key in ("root", "cache") if f"data.{key}" not in typed]
     with only_reading(list(filter(None, stored))):
-        data = model.matched(build_data(model.run, facts, own_past(folder, result, facts)))
+        data = model.adapt_data(build_data(model.run, facts, own_past(folder, result, facts)))
         if data.digest == result.data_digest:
             return data
         _check_same_features(facts, data.shape, data.layout)
         if not typed & {f"data.{key}" for key in NAMING}:
             raise _changed_data_error(config["data"])
         past = past_for_other_data(folder, result, facts, config, "data.test_path" in typed)
-        return model.matched(build_data(model.run, facts, past))
+        return model.adapt_data(build_data(model.run, facts, past))
 
 
 def _changed_data_error(data: Config) -> InputError:

@@ -21,7 +21,10 @@ from rankwise.training.devices import choose_device
 
 def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Result:
     """Train and measure a model in this process, with no run folder, and return its result."""
-    if not settings.model.dimension_only and (algorithm := model.trainable(data)).remaining_steps():
+    if (
+        not settings.model.dimension_only
+        and (algorithm := model.ready_algorithm(data)).remaining_steps()
+    ):
         from rankwise.training.engine import Engine
         from rankwise.training.loop import Checkpointer, fit
 

@@ -68,11 +68,11 @@ class Job(BaseJob):
             checkpoint.load_weights(self.model.nets, saved["weights"], folder)
         elif parent and origin:
             self._start_from(parent, origin, start)
-        self.data = self.model.matched(self.data)
+        self.data = self.model.adapt_data(self.data)
         if not (saved and result.split):  # the notes of its start say how the split was drawn
             result.notes = list(self.data.notes)
         result.stand_in = self.data.stand_in
-        self.algorithm = self.model.trainable(self.data)
+        self.algorithm = self.model.ready_algorithm(self.data)
         if saved:
             self.algorithm.restore(saved)
             result.training_seconds = saved["training_seconds"]

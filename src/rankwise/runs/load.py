@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
     folder = RunFolder(run)
     result = folder.read_finished()
-    return load_model(folder, result, trust_code).opened(result, folder.path)
+    return load_model(folder, result, trust_code).as_loaded_run(result, folder.path)
 
 
 def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel:

@@ -64,6 +64,6 @@ def _lead(
 
         with cpu_threads(settings.threads, settings.trainer.devices_per_node):
             job = Job(settings, stored)
-            for note in [*job.result.notes, *job.model.known_already(job.data)]:
+            for note in [*job.result.notes, *job.model.early_findings(job.data)]:
                 show_note(note)
             return job.run(meeting)

@@ -135,7 +135,7 @@ class Model(BaseModel):
 
         draw_figures(standard_layers(self.network), data, self.run, folder.figures)
 
-    def opened(self, result: Result, path: Path) -> ClassifierRun:
+    def as_loaded_run(self, result: Result, path: Path) -> ClassifierRun:
         """The `ClassifierRun` that `rankwise.load` returns. A quantised one reads its file."""
         coded = isinstance(self.network, Quantized)
         network = (

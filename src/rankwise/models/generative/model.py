@@ -42,9 +42,9 @@ class GenerativeModel(BaseModel):
 
     def build(self, data: Splits | None) -> Any:
         """Build the networks that the settings name, with the prior N(0, I)."""
-        return GenerativeNets(*self.parts(data))
+        return GenerativeNets(*self.build_parts(data))
 
-    def parts(self, data: Splits | None) -> tuple[Any, ...]:
+    def build_parts(self, data: Splits | None) -> tuple[Any, ...]:
         """Build the arguments of `GenerativeNets`: Q, G and f, the scaling, and the sizes.
 
         A network that the settings do not name is None.
@@ -77,13 +77,13 @@ class GenerativeModel(BaseModel):
             )
         return algorithm
 
-    def trainable(self, data: Splits) -> Algorithm:
+    def ready_algorithm(self, data: Splits) -> Algorithm:
         """Create the algorithm, which validates only if a callback or a `trainer` key asks.
 
         It does not otherwise, since its history's rows also decide the stopping rule.
         """
         run = self.run
-        algorithm: Any = super().trainable(data)
+        algorithm: Any = super().ready_algorithm(data)
         asked = (
             run.callbacks or run.trainer.val_check_interval or run.trainer.check_val_every_n_epoch
         )
@@ -109,10 +109,10 @@ class GenerativeModel(BaseModel):
             evaluating(self.nets),
             torch.autocast(next(self.nets.parameters()).device.type, enabled=False),
         ):
-            model = self.unfinished()
+            model = self.current_generator()
             return wasserstein_1(x, model.sample(len(x), stream))
 
-    def unfinished(self) -> LatentModel:
+    def current_generator(self) -> LatentModel:
         """The networks as a generator during training, before any metric is known."""
         return Autoencoder(self.nets)
 
@@ -131,7 +131,7 @@ class GenerativeModel(BaseModel):
         """The ranks at which the finished model can encode and generate."""
         return range(metrics["latent_rank"], metrics["latent_rank"] + 1)
 
-    def latent(self, metrics: Metrics, rank: int) -> LatentModel:
+    def latent_model(self, metrics: Metrics, rank: int) -> LatentModel:
         """The trained networks as an encoder and a generator, at one of `ranks`."""
         return Autoencoder(self.nets)
 
@@ -150,7 +150,7 @@ class GenerativeModel(BaseModel):
 
     def sampler_at(self, metrics: Metrics, rank: int) -> Sampler:
         """The finished model at one of `ranks`, with what was fitted for it."""
-        return self.sampler(self.latent(metrics, rank))
+        return self.sampler(self.latent_model(metrics, rank))
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """Measure the fit to the data and any generalization gap, and warn of a poor fit."""
@@ -176,7 +176,7 @@ class GenerativeModel(BaseModel):
         x, stream = held_out(data, self.run), torch_stream(self.run.seed, "figures")
         draw_figures(model, x, metrics, stream, folder.figures)
 
-    def opened(self, result: Result, path: Path) -> GenerativeRun:
+    def as_loaded_run(self, result: Result, path: Path) -> GenerativeRun:
         """The `GenerativeRun` that `rankwise.load` returns."""
         sampler_at = partial(self.sampler_at, self.recorded or result.metrics)
         return GenerativeRun(result, path, self.facts, self.ranks(result.metrics), sampler_at)

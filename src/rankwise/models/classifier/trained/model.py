@@ -60,7 +60,7 @@ class Model(classifier.Model):
         # A fault of the weights, once the network has run, says more than a misfit of the samples.
         raise next((each for each in refusals if not isinstance(each, MisfitError)), refusals[0])
 
-    def matched(self, data: Splits) -> Splits:
+    def adapt_data(self, data: Splits) -> Splits:
         """Give the data the network's channels, and number a file's classes as its outputs."""
         data = in_channels(data, self.facts["shape"][0])
         if data.layout and self._is_new:

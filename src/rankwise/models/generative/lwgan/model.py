@@ -198,7 +198,7 @@ class Model(GenerativeModel):
     def build(self, data: Splits | None) -> LwganNets:
         """Build Q, G and f, and the prior's matrix A."""
         fix_scale = self.run.model.fix_scale
-        return LwganNets(*self.parts(data), fix_scale=fix_scale)
+        return LwganNets(*self.build_parts(data), fix_scale=fix_scale)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """Measure the rank, the fit and the scores that choose λ₃, and warn of a doubtful rank."""

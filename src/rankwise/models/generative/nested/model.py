@@ -98,20 +98,20 @@ class Model(GenerativeModel):
         train = in_chunks(nets.coordinates, torch.device("cpu"), data.train.x)
         return Nested(nets, train, run, unroll=curled)
 
-    def known_already(self, data: Splits) -> list[str]:
+    def early_findings(self, data: Splits) -> list[str]:
         found = self.estimate(data).whole
         doubts = ", with warnings below" * bool(found.warnings())
         later = "A generator is trained next, which model.generate=false leaves out."
         return [f"{headline(found.dimension, found.low, found.high)}{doubts}. {later}"]
 
-    def latent(self, metrics: Metrics, rank: int) -> AtRank:
+    def latent_model(self, metrics: Metrics, rank: int) -> AtRank:
         """The networks at one rank. Samples are polished from the dimension up, where the prior
         reaches off the manifold.
         """
         enough = rank >= metrics["intrinsic_dimension"]
         return AtRank(self.nets, rank, metrics["polish"] if enough else ())
 
-    def unfinished(self) -> AtRank:
+    def current_generator(self) -> AtRank:
         return AtRank(self.nets, self.nets.latent_dim)
 
     def ranks(self, metrics: Metrics) -> range:
@@ -137,7 +137,7 @@ class Model(GenerativeModel):
             warnings.append(f"model.latent_dim ({size}) is too small to generate this data.")
         chosen = self.recorded or metrics  # measured again, a run keeps the generator that it has
         metrics |= {"latent_rank": chosen["latent_rank"], "polish": chosen["polish"]}
-        model = self.sampler(self.latent(chosen, chosen["latent_rank"]), data)
+        model = self.sampler(self.latent_model(chosen, chosen["latent_rank"]), data)
         fit, more = measure.fit_metrics(model, data, self.run)
         return metrics | fit, warnings + more + measure.poor_fit_warnings(fit)
 
@@ -145,9 +145,9 @@ class Model(GenerativeModel):
         mapped = map_preview(self.estimate(data), self.run, data.stand_in)
         return super().preview(data, metrics) | mapped
 
-    def opened(self, result: Result, path: Path) -> GenerativeRun:
+    def as_loaded_run(self, result: Result, path: Path) -> GenerativeRun:
         self._estimated = None  # it holds the data, which a pickled estimator must not
-        return super().opened(result, path)
+        return super().as_loaded_run(result, path)
 
     def _rank_metrics(self, data: Splits, estimate: Metrics) -> Metrics:
         """The validation error at each rank, the rank that is kept, and the denoiser's scales."""
