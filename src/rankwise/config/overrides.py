@@ -119,6 +119,7 @@ def with_fixed_keys_swept(arguments: list[str]) -> list[str]:
     swept |= {"evaluation"} if "model" in swept else set()
 
     def defer(text: str) -> str:
+        """Rewrite an override as a sweep over its one value, if its group is swept."""
         key, _, value = text.partition("=")
         fixed = text in parsed and not parsed[text].is_sweep_override()
         in_swept_group = "." in key and override_key(text).partition(".")[0] in swept

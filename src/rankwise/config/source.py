@@ -68,9 +68,11 @@ class GeneratedConfigs(ConfigSource):
 
     @staticmethod
     def scheme() -> str:
+        """The prefix of this source's entry in Hydra's search path."""
         return "generated"
 
     def available(self) -> bool:
+        """Whether this source can be read, which it always can."""
         return True
 
     def load_config(self, config_path: str) -> ConfigResult:
@@ -82,9 +84,11 @@ class GeneratedConfigs(ConfigSource):
         return ConfigResult(self.provider, self.full_path(), config, header)
 
     def is_config(self, config_path: str) -> bool:
+        """Whether a config is generated for this path."""
         return config_path.removesuffix(".yaml") in generated_configs()
 
     def is_group(self, config_path: str) -> bool:
+        """Whether any generated config lies in the group at this path."""
         return bool(self.list(config_path, None))
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:

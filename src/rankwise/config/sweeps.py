@@ -38,6 +38,7 @@ class Sweep:
         search: The `hydra.sweeper.*` keys of a search, or None for a grid.
         local: The default launcher's keys, or None under one of Hydra's launchers.
         launcher_folder: Where one of Hydra's launchers keeps its own files.
+        arguments: The flags and overrides that are stored for `rankwise train out=SWEEP`.
         settings_of: Gives the checked settings of the job with a list of overrides.
     """
 
@@ -55,19 +56,14 @@ class Sweep:
         self.local: LauncherSettings | None = getattr(launcher, "options", None)
         if self.local:
             check_rules(self.local, "hydra.launcher.")
-        self._typed: Any = OmegaConf.to_container(config.hydra.overrides)  # with ${...} as typed
-        typed_keys = set(map(override_key, self._typed["task"]))
+        typed: Any = OmegaConf.to_container(config.hydra.overrides)  # with each ${...} as typed
+        typed_keys = set(map(override_key, typed["task"]))
         params = sweeper["params"].items()  # the command line wins over these
         texts = [f"{key}={value}" for key, value in params if override_key(key) not in typed_keys]
-        texts += self._typed["task"]
-        self._overrides = OverridesParser.create(loader).parse_overrides(texts)
-
-    @property
-    def arguments(self) -> list[str]:
-        """The command's flags and overrides, as they are stored for `rankwise train out=SWEEP`."""
-        arguments = [*config_flags(self._config.hydra), *self._typed["hydra"], *self._typed["task"]]
+        self._overrides = OverridesParser.create(loader).parse_overrides(texts + typed["task"])
+        arguments = [*config_flags(config.hydra), *typed["hydra"], *typed["task"]]
         left_out = ("out", "repeat", "hydra.mode")
-        return [text for text in arguments if override_key(text) not in left_out]
+        self.arguments = [text for text in arguments if override_key(text) not in left_out]
 
     def grid(self) -> list[list[str]]:
         """List the overrides of each job: one job for each combination of the swept values."""

@@ -97,6 +97,7 @@ def expand_whole_numbers(text: str) -> str:
     """Write each whole number in `text` in plain digits: 1000 for 1e3 or 1000.0."""
 
     def whole(found: re.Match[str]) -> str:
+        """Write a matched number in plain digits if it is whole, and leave it otherwise."""
         return str(int(number)) if (number := float(found[0])).is_integer() else found[0]
 
     return re.sub(r"(?<![\w.])\d+(\.\d*([eE]\+?\d+)?|[eE]\+?\d+)(?![\w.])", whole, text)

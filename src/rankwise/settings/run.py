@@ -93,4 +93,5 @@ class ReattackedSettings(RunSettings):
 
     @property
     def measured_attack(self) -> dict[str, Any]:
+        """The keys of the attack that `rankwise evaluate` measures under."""
         return self.evaluation_attack

@@ -71,6 +71,7 @@ class DeviceSettings:
 
     @property
     def devices_per_node(self) -> int:
+        """The number of devices that the run uses on each machine."""
         return len(self.indices)
 
 

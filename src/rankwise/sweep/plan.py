@@ -33,6 +33,7 @@ class PlannedJob:
 
     @property
     def folder(self) -> RunFolder:
+        """The job's run folder."""
         return RunFolder(self.settings.out)
 
 
