@@ -2,17 +2,15 @@
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
 
 from rankwise.errors import Interrupted, OutOfTime, first_line
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-PREEMPTION_SIGNALS = tuple(
-    getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)
-)
+PREEMPTION_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 """Slurm announces a pre-emption or a time limit with these, and submitit then requeues the job."""
 
 
@@ -24,7 +22,16 @@ def _install(handlers: dict[Any, Any]) -> dict[Any, Any]:
 
 
 @contextmanager
-def stopping_on_signals() -> Iterator[None]:
+def _installed(signals: Iterable[int], handler: Any) -> Iterator[dict[Any, Any]]:
+    """Give these signals one handler within the block, and yield their previous ones."""
+    before = _install(dict.fromkeys(signals, handler))
+    try:
+        yield before
+    finally:
+        _install(before)
+
+
+def stopping_on_signals() -> AbstractContextManager:
     """Make SIGINT and SIGTERM raise `Interrupted` within the block.
 
     During the clean-up that follows, only a second Ctrl-C does.
@@ -37,21 +44,12 @@ def stopping_on_signals() -> Iterator[None]:
         if len(received) == 1 or (signum == signal.SIGINT and signum in received[:-1]):
             raise Interrupted(signum)
 
-    before = _install(dict.fromkeys(STOP_SIGNALS, stop))
-    try:
-        yield
-    finally:
-        _install(before)
+    return _installed(STOP_SIGNALS, stop)
 
 
-@contextmanager
-def ignoring_sigint() -> Iterator[None]:
+def ignoring_sigint() -> AbstractContextManager:
     """Ignore Ctrl-C in the block. A process started there does too, until it sets a handler."""
-    before = _install({signal.SIGINT: signal.SIG_IGN})
-    try:
-        yield
-    finally:
-        _install(before)
+    return _installed([signal.SIGINT], signal.SIG_IGN)
 
 
 @contextmanager
@@ -67,14 +65,9 @@ def blocking_preemption() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-@contextmanager
-def ignoring_preemption() -> Iterator[None]:
+def ignoring_preemption() -> AbstractContextManager:
     """Ignore a scheduler's pre-emption signals within the block."""
-    before = _install(dict.fromkeys(PREEMPTION_SIGNALS, signal.SIG_IGN))
-    try:
-        yield
-    finally:
-        _install(before)
+    return _installed(PREEMPTION_SIGNALS, signal.SIG_IGN)
 
 
 @contextmanager
@@ -94,17 +87,14 @@ def handling_preemption() -> Iterator[None]:
             reasons.append(first_line(error))
             raise Interrupted(signum) from None
 
-    before = _install(
-        {each: handle for each in PREEMPTION_SIGNALS if callable(signal.getsignal(each))}
-    )
+    handled = [each for each in PREEMPTION_SIGNALS if callable(signal.getsignal(each))]
     try:
-        yield
+        with _installed(handled, handle) as before:
+            yield
     except Interrupted:
         if not reasons:
             raise
         raise OutOfTime(f"Stopped by the scheduler. {reasons[0]}") from None
-    finally:
-        _install(before)
 
 
 class DeferredSignals:

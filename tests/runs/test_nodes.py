@@ -132,6 +132,29 @@ def test_the_leader_gives_up_on_a_node_that_never_comes(monkeypatch):
         pass
 
 
+def test_a_follower_gives_up_on_a_leader_that_never_comes(monkeypatch):
+    monkeypatch.setattr(nodes, "MEETING_SECONDS", 0.3)
+    with pytest.raises(RunFailed, match="Check MASTER_ADDR"):
+        follow_as_node(Settings(), Placement("127.0.0.1", free_port(), 1, 2, range(1, 2)))
+
+
+@pytest.mark.slow
+def test_stopping_the_leader_stops_the_other_node_and_says_why(tmp_path):
+    options = overrides("steps=100000", "checkpoint_seconds=0", "trainer.num_nodes=2")
+    port, command = free_port(), ["train", *options, f"out={tmp_path}"]
+    leader, other = (spawn(*command, env=os.environ | meeting(rank, port)) for rank in (0, 1))
+    try:
+        wait_for_step(leader, tmp_path, 1)
+        leader.terminate()
+        said = [each.communicate(timeout=120)[1] for each in (leader, other)]
+    finally:
+        leader.kill()
+        other.kill()
+    assert (leader.returncode, other.returncode) == (143, 1)
+    assert said[1] == "Failed: Node 0 has stopped: interrupted by SIGTERM\n"
+    assert result(tmp_path)["status"] == "interrupted"
+
+
 @pytest.mark.slow
 def test_other_ranks_ignore_a_schedulers_warning(tmp_path):
     options = overrides("steps=100000", "checkpoint_seconds=0", "trainer.devices=2")

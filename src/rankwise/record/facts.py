@@ -18,6 +18,7 @@ def write_facts(folder: RunFolder, facts: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {}
 
     def set_aside(array: Any) -> dict[str, str]:
+        """Put an array among the file's arrays, and return the JSON that refers to it."""
         arrays[name := f"array{len(arrays)}"] = np.asarray(array)
         return {"$array": name}
 
@@ -33,6 +34,7 @@ def read_facts(folder: RunFolder) -> dict[str, Any]:
         with np.load(folder.facts_file, allow_pickle=False) as stored:
 
             def restored(node: dict[str, Any]) -> Any:
+                """Replace a reference to an array by that array."""
                 return stored[node["$array"]] if list(node) == ["$array"] else node
 
             return json.loads(stored["facts"].tobytes(), object_hook=restored)

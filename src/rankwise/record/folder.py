@@ -44,6 +44,15 @@ def check_format(version: object, path: Path) -> None:
         )
 
 
+def read_sweep_file(path: Path) -> dict[str, Any]:
+    """Read one of a sweep's own JSON files, which is empty if it does not exist."""
+    if not path.exists():
+        return {}
+    stored = json.loads(path.read_bytes())
+    check_format(stored["format"], path)
+    return dict(stored)
+
+
 def make_folder(path: Path) -> None:
     """Create a folder and its parents, or raise an error that says why that failed."""
     try:

@@ -1,6 +1,5 @@
 """A sweep's list of planned jobs. Without it, a job that never started would leave no trace."""
 
-import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from rankwise.errors import InputError
 from rankwise.record.files import has_keys, safe_output_path, write_json
-from rankwise.record.folder import RunFolder, check_format
+from rankwise.record.folder import RunFolder, read_sweep_file
 from rankwise.record.identity import Config
 from rankwise.record.migrate import migrated_config
 from rankwise.record.result import FORMAT
@@ -16,7 +15,7 @@ from rankwise.record.result import FORMAT
 
 def read_jobs(sweep: Path) -> dict[str, Config]:
     """Read each planned job's config, by the name of its folder. Empty if there is no list."""
-    jobs = _read(sweep).get("jobs", {})
+    jobs = read_sweep_file(_file(sweep)).get("jobs", {})
     return {name: migrated_config(config) for name, config in jobs.items() if _is_name(name)}
 
 
@@ -25,7 +24,7 @@ def read_command(sweep: Path) -> Config:
 
     It is empty for a sweep that has no record of one.
     """
-    return dict(_read(sweep).get("command", {}))
+    return dict(read_sweep_file(_file(sweep)).get("command", {}))
 
 
 def add_jobs(sweep: Path, jobs: Mapping[str, Config], arguments: list[str]) -> None:
@@ -33,7 +32,7 @@ def add_jobs(sweep: Path, jobs: Mapping[str, Config], arguments: list[str]) -> N
 
     A search adds its jobs in several calls, with the same `arguments`.
     """
-    stored = _read(sweep)
+    stored = read_sweep_file(_file(sweep))
     latest = stored.get("command", {})
     names = {*jobs, *(latest["jobs"] if latest.get("arguments") == arguments else ())}
     command = {"arguments": arguments, "working_folder": str(Path.cwd()), "jobs": sorted(names)}
@@ -61,15 +60,6 @@ def stored_configs(folder: RunFolder) -> dict[str, Config]:
 def _is_name(name: str) -> bool:
     """Whether a job's `name` is that of a folder directly inside the sweep's."""
     return name not in ("", "..") and Path(name).name == name
-
-
-def _read(sweep: Path) -> Config:
-    """Read a sweep's list of planned jobs as it is stored. Empty if there is none."""
-    if not (path := _file(sweep)).exists():
-        return {}
-    stored = json.loads(path.read_bytes())
-    check_format(stored["format"], path)
-    return dict(stored)
 
 
 def _file(sweep: Path) -> Path:

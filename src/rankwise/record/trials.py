@@ -1,22 +1,17 @@
 """The values that a search has chosen so far. Their results are in the run folders."""
 
-import json
 from pathlib import Path
 
 from rankwise.errors import write_error
 from rankwise.record.files import has_keys, safe_output_path, write_json
-from rankwise.record.folder import check_format, make_folder
+from rankwise.record.folder import make_folder, read_sweep_file
 from rankwise.record.identity import Config
 from rankwise.record.result import FORMAT
 
 
 def read_search(sweep: Path) -> Config:
     """Read a search's space and trials from its folder. Empty if that holds no search."""
-    if not (path := _file(sweep)).exists():
-        return {}
-    stored = json.loads(path.read_bytes())
-    check_format(stored["format"], path)
-    return dict(stored)
+    return read_sweep_file(_file(sweep))
 
 
 def write_search(sweep: Path, search: Config) -> None:

@@ -1,5 +1,6 @@
 """A copy of the command other than the leader. It trains, and writes nothing."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,30 +9,31 @@ from rankwise.record.folder import RunFolder
 from rankwise.runs.cluster import Placement
 from rankwise.runs.job import follow, follower_job
 from rankwise.runs.machine import cpu_threads
-from rankwise.runs.nodes import LEAVING_SECONDS, LOST_CONTACT, Meeting, introduction, meeting_at
+from rankwise.runs.nodes import LEAVING_SECONDS, Meeting, introduction, meeting_at
 from rankwise.runs.ranks import local_ranks
 from rankwise.settings.run import RunSettings
 
 
 def follow_as_node(settings: RunSettings, placement: Placement) -> None:
     """Join the leader, train if it does, and raise unless it has succeeded."""
-    with meeting_at(placement) as meeting:
-        number, error = meeting.store.add("arrivals", 1), None
+    with meeting_at(placement) as meeting, ThreadPoolExecutor(1) as thread:
+        number, ending = meeting.store.add("arrivals", 1), None
         try:
             meeting.put(f"settings/{number}", introduction(settings, placement.index))
             key, out = meeting.wait_for_any("ended", "out")
+            # In a thread, since DDP holds this one until the leader, and so the store, has gone.
+            ending = thread.submit(_await_ending, meeting, f"left/{number}")
             if key == "out":  # the default out= differs from node to node
-                _build_and_train(replace(settings, out=out), meeting, number)
-            _raise_leaders_error(meeting.wait_for_any("ended")[1])
+                _build_and_train(replace(settings, out=out), meeting, number, ending)
+            ending.result()
         except BaseException as cause:
-            error = f"Node {placement.index} cannot train: {first_line(cause)}"
-            raise
-        finally:
-            with suppress(*LOST_CONTACT):
+            if not (ending and ending.done()):
+                error = f"Node {placement.index} cannot train: {first_line(cause)}"
                 meeting.put(f"left/{number}", error)
+            raise
 
 
-def _build_and_train(settings: RunSettings, meeting: Meeting, number: int) -> None:
+def _build_and_train(settings: RunSettings, meeting: Meeting, number: int, ending: Future) -> None:
     """Build the job, tell the leader so, and train this copy's ranks."""
     if not RunFolder(settings.out).holds_run():
         raise InputError(f"{settings.out} must be on a file system that all nodes share.")
@@ -43,11 +45,14 @@ def _build_and_train(settings: RunSettings, meeting: Meeting, number: int) -> No
             follow(settings, job)
         except RuntimeError:  # which is also how torch reports that rank 0 has gone
             with suppress(TimeoutError):
-                _raise_leaders_error(meeting.wait_for_any("ended", seconds=LEAVING_SECONDS)[1])
+                ending.result(LEAVING_SECONDS)
             raise
 
 
-def _raise_leaders_error(error: str | None) -> None:
-    """Raise `RunFailed` if the leader has ended with an `error`."""
-    if error:
-        raise RunFailed(f"Node 0 has stopped: {error}")
+def _await_ending(meeting: Meeting, left: str) -> None:
+    """Wait until the leader has ended or the key `left` is set, and raise the leader's error."""
+    key, error = meeting.wait_for_any(left, "ended")
+    if key == "ended":
+        meeting.put(left)
+        if error:
+            raise RunFailed(f"Node 0 has stopped: {error}")

@@ -26,12 +26,14 @@ log = logging.getLogger(__name__)
 
 
 def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
+    """Open a finished run on the CPU, as `rankwise.load` does."""
     folder = RunFolder(run)
     result = folder.read_finished()
     return load_model(folder, result, trust_code).as_loaded_run(result, folder.path)
 
 
 def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel:
+    """Rebuild a stored run's model with its weights. Only `trust_code` lets a user's code run."""
     (_find_own_code if trust_code else _refuse_foreign_code)(result.config)
     settings, family = stored_settings(result.config), family_of(result.config)
     if settings.model.dimension_only:
@@ -47,7 +49,7 @@ def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel
 
 
 def _refuse_foreign_code(config: Config) -> None:
-    """A run folder can come from anyone, and building a `_target_` runs the code that it names."""
+    """Refuse a config with a `_target_` that is not ours. A run folder can come from anyone."""
     foreign = []
     for group in OPENED_PARTS:
         for key, value in config[group].items():
@@ -61,6 +63,7 @@ def _refuse_foreign_code(config: Config) -> None:
 
 
 def _is_ours(target: str, place: str) -> bool:
+    """Whether `target` is one of rankwise's own for this `place`: data, a network or an attack."""
     if place == "attack" and re.fullmatch(r"rankwise\.attacks(\.\w+)+", target):
         with suppress(ImportError, AttributeError, TypeError):
             return issubclass(resolve_name(target), Attack)
@@ -69,7 +72,10 @@ def _is_ours(target: str, place: str) -> bool:
 
 
 def _find_own_code(config: Config) -> None:
-    """In the working folder, and else where it was when the run was trained."""
+    """Make a run's own modules importable, and warn of any that has been edited since.
+
+    They are looked for in the working folder, and else where they were when the run was trained.
+    """
     if not own_modules(config):
         return
     make_importable([str(Path.cwd()), *(config.get("source_folders") or ())])

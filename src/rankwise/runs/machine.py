@@ -14,7 +14,7 @@ PACKAGES = ("rankwise", "torch", "pytorch-lightning", "hydra-core", "numpy", "sc
 
 @contextmanager
 def cpu_threads(count: int | None, sharers: int = 1) -> Iterator[None]:
-    """`count` threads, or else this process's share of those that torch would use."""
+    """Have torch use `count` threads in the block, or else one of `sharers` parts of its usual."""
     import torch
 
     before = torch.get_num_threads()

@@ -15,11 +15,11 @@ copy 0, and each follower takes a number N as it arrives. These keys are set, in
 import json
 import math
 import os
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from datetime import timedelta
 from typing import Any
 
 from torch.distributed import DistNetworkError, DistStoreError, PrefixStore, TCPStore
@@ -39,17 +39,17 @@ class Meeting:
     def __init__(self, placement: Placement) -> None:
         self.placement, self.followers = placement, range(1, placement.count)
         torchrun_serves = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
-        self.store = PrefixStore(
-            "rankwise",
-            TCPStore(
-                placement.address,
-                placement.port,
-                is_master=placement.index == 0 and not torchrun_serves,
-                timeout=timedelta(seconds=MEETING_SECONDS),
-                wait_for_workers=False,
-                multi_tenant=True,
-            ),
+        serves = placement.index == 0 and not torchrun_serves
+        if not serves:
+            _wait_for_port(placement)
+        store = TCPStore(
+            placement.address,
+            placement.port,
+            is_master=serves,
+            wait_for_workers=False,
+            multi_tenant=True,  # DDP opens the same port later
         )
+        self.store = PrefixStore("rankwise", store)
 
     def put(self, key: str, value: Any = None) -> None:
         """Set `key` to `value`, for every copy to read."""
@@ -89,6 +89,18 @@ class Meeting:
                 raise InputError(value)
             values.append(value)
         return values
+
+
+def _wait_for_port(placement: Placement) -> None:
+    """Wait until the leader, which may start later, listens. torch's own wait is deaf to Ctrl-C."""
+    deadline = time.monotonic() + MEETING_SECONDS
+    while True:
+        try:
+            return socket.create_connection((placement.address, placement.port), 10).close()
+        except OSError as error:
+            if isinstance(error, socket.gaierror) or time.monotonic() > deadline:
+                raise DistNetworkError(error) from None
+            time.sleep(0.2)
 
 
 @contextmanager

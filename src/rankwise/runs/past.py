@@ -25,7 +25,7 @@ INHERITED = (Dependence.UNKNOWN_PAST, Dependence.CHOSEN)
 
 
 def own_past(folder: RunFolder, result: Result, facts: dict[str, Any] | None) -> Past:
-    """For a stored run that is continued or measured again."""
+    """What a stored run's own network has met, for continuing that run or measuring it again."""
     by_row = result.split == SPLIT_BY_ROW
     return Past(
         read_split(folder, result.split) if result.split and not by_row else None,
@@ -37,7 +37,7 @@ def own_past(folder: RunFolder, result: Result, facts: dict[str, Any] | None) ->
 
 
 def inherited_past(parent: RunFolder, facts: dict[str, Any], config: Config) -> Past:
-    """For a new run with this `config`, which starts from the weights of `parent`."""
+    """What a new run with this `config` has met, by starting from the weights of `parent`."""
     result = parent.read_result()
     theirs, ours = result.config["data"], config["data"]
     cause = result.dependence if result.dependence in INHERITED else None
@@ -56,7 +56,7 @@ def inherited_past(parent: RunFolder, facts: dict[str, Any], config: Config) -> 
 def past_for_other_data(
     folder: RunFolder, result: Result, facts: dict[str, Any], config: Config, new_test: bool
 ) -> Past:
-    """For a finished run that is measured on the data in `config`, which is not its own.
+    """What a finished run's network has met, for measuring it on the other data in `config`.
 
     With a `new_test` file, nothing that was wrong with the run's own test split matters.
     """
@@ -81,10 +81,10 @@ def is_user_data(data: Config) -> bool:
 def recorded_split(
     folder: RunFolder, result: Result, facts: dict[str, Any], config: Config
 ) -> StoredSplit | None:
-    """A run's split. If it stored none, it is drawn again from the run's data, if that is at hand.
+    """A run's split: the stored one, or else one drawn again from its data, if that is found.
 
-    The data is looked for where the run read it, and where `config` has its own. No code is run
-    but that which `config` names too.
+    The data is looked for where the run read it, and where `config` has its own. No code is run but
+    that which `config` names too.
     """
     past = own_past(folder, result, facts)
     theirs, ours = result.config["data"], config["data"]

@@ -51,6 +51,7 @@ class Gradients:
         objective = self._compiled.get(kind, update.loss)
 
         def forward_and_backward(inputs: Tensors) -> Tensors:
+            """Compute the loss and its gradients, and return its detached terms."""
             loss = objective(self.nets, inputs)
             self.backward(update, loss.total)
             return {name: term.detach() for name, term in loss.terms.items()}
@@ -61,7 +62,7 @@ class Gradients:
         return self._captured[kind].replay(given)
 
     def release(self) -> None:
-        """Free the graphs' memory now: freeing it during a later job's capture would break that."""
+        """Free the CUDA graphs' memory now, since that would break a later job's capture."""
         self._captured.clear()
 
     @cached_property
@@ -96,7 +97,7 @@ class CapturedPass:
         self.gradients = [(parameter, parameter.grad) for parameter in nets.parameters()]
 
     def replay(self, given: Tensors) -> Tensors:
-        """The terms are copies, since the next replay writes over the graph's own."""
+        """Run the captured pass on `given`, set the gradients, and return copies of the terms."""
         for name, each in self.inputs.items():
             each.copy_(given[name])
         self.graph.replay()
@@ -111,6 +112,7 @@ def compiled(objective: Objective, nets: nn.Module, example: Tensors) -> Objecti
     function = torch.compile(objective, dynamic=False)
 
     def run(nets: Any, given: Tensors) -> Loss:
+        """Call the compiled objective, with the compiler's settings that the engine needs."""
         # By default the backward pass is compiled under the forward's autocast, which would halve
         # the fp32 penalties, and DDP cuts the graph for hooks that the engine does not use.
         with (
@@ -133,8 +135,9 @@ def compiled(objective: Objective, nets: nn.Module, example: Tensors) -> Objecti
 
 @contextmanager
 def _rehearsal(nets: nn.Module) -> Iterator[None]:
-    """Passes in this block leave no trace in running statistics or in the random generators, so a
-    resumed run, which rehearses at another step, stays the same run.
+    """Restore the running statistics and the random generators after the block's trial passes.
+
+    A resumed run, which rehearses at another step, then stays the same run.
     """
     saved = [(buffer, buffer.clone()) for buffer in nets.buffers()]
     gpus = {parameter.device for parameter in nets.parameters() if parameter.is_cuda}

@@ -125,6 +125,7 @@ class Stack(Algorithm):
         """`function(networks, given)` for every member, as a pure function of its arguments."""
 
         def for_one(rows: list[Tensor], buffers: Tensors, own: Tensors) -> Any:
+            """Call `function` with one member's parameters, buffers and inputs."""
             tensors = {f"nets.{name}": t for name, t in (self._unflatten(rows) | buffers).items()}
             return torch.func.functional_call(self._caller, tensors, (function, own))
 
