@@ -6,7 +6,7 @@ import os
 from rankwise.cli.arguments import default_logger
 from rankwise.errors import InputError
 from rankwise.models import views
-from rankwise.record.folder import unique_name
+from rankwise.record.folder import RunFolder, unique_name
 
 
 def main(arguments: list[str]) -> None:
@@ -42,6 +42,10 @@ def main(arguments: list[str]) -> None:
     if not exists and "data.root" not in command.keys:
         raise InputError(f"{options.path} does not exist. Check the path.")
     defaults |= {"logger": default_logger(command.keys), "out": f"runs/{unique_name()}"}
+    # A stored run may have raised its latent size by itself, which its command does not show.
+    if command.out and (stored := RunFolder(command.out)).holds_run():
+        size = stored.read_result().config["model"].get("latent_dim")
+        defaults |= {"model.latent_dim": str(size)} if size else {}
     folders = run_command(command.with_defaults(defaults))
 
     from rankwise.report.page.write import write_report
