@@ -9,7 +9,6 @@ import pytest
 from scipy import stats
 
 from rankwise.models.generative.lwgan.selection import select_lambda3
-from rankwise.report import reproduction
 from rankwise.report.claims import Claim, judge
 from rankwise.report.reproduction import experiments
 from rankwise.report.runs import RunRow
@@ -183,7 +182,7 @@ def test_models_with_grids_of_their_own_get_folders_of_their_own(cli, monkeypatc
     by_model = {"wgan_gp": {"steps": [8]}}
     grid = {"model": ["wae", "wgan_gp"], "steps": [4], "seed": [0]}
     known["two"] = replace(known["dimension_mismatch"], grid=grid, by_model=by_model, claims=[])
-    monkeypatch.setattr(reproduction, "experiments", lambda: known)
+    monkeypatch.setattr("rankwise.cli.reproduce.experiments", lambda: known)
     printed = cli("reproduce", "two", *without("steps"), "out=out").out
     assert [result(tmp_path / f"out/model-{name}")["step"] for name in grid["model"]] == [4, 8]
     assert printed.count("Report: ") == 1

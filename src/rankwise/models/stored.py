@@ -5,7 +5,7 @@ from typing import Any
 
 from rankwise.models import family_of
 from rankwise.record.identity import Config
-from rankwise.settings import data
+from rankwise.settings.data import DataSettings, OwnDataSettings
 from rankwise.settings.run import ReattackedSettings, RunSettings
 from rankwise.settings.trainer import TrainerSettings
 
@@ -30,7 +30,7 @@ def stored_settings(config: Config) -> RunSettings:
 
 def _data_class(stored: Config) -> type:
     """The dataclass of the `data.*` keys. The keys tell which, as any `_target_` may be set."""
-    kinds = (data.DataSettings, *data.DataSettings.__subclasses__(), data.OwnDataSettings)
+    kinds: list[Any] = [DataSettings, *DataSettings.__subclasses__(), OwnDataSettings]
     return max(kinds, key=lambda kind: sum(item.name in stored for item in fields(kind)))
 
 

@@ -30,7 +30,7 @@ def scores_of_images(
     """
     from rankwise.metrics.images import extract, image_scores, load_features
 
-    name, x = evaluation.features, getattr(data, evaluation.split).x
+    name, x = str(evaluation.features), getattr(data, evaluation.split).x
     n = min(evaluation.feature_samples or FEATURE_SAMPLES, len(x), len(data.train))
     if name == "classifier":
         network = _classifier(data, model.device)
