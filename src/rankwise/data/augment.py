@@ -13,7 +13,7 @@ from rankwise.seeding import derive_seed, torch_stream
 def training_batch(
     x: Tensor | Streamed, rows: Tensor, augment: Collection[str], stream: torch.Generator
 ) -> Tensor:
-    """Those rows, as training sees them in the step of `stream`.
+    """The batch at `rows` of `x`, with the augmentations of the step that `stream` belongs to.
 
     Nothing is drawn from `stream`, so the step's other noise is that of a run on plain tensors.
     """

@@ -1,6 +1,9 @@
 """CIFAR-10 (Krizhevsky, Nair and Hinton) in its binary version, from the data root or by download.
 
 A batch file is a run of records: a label byte, then 1,024 bytes each of red, green and blue.
+
+The batch files are looked for in `FOLDERS` of the data root, and then in the archive, which is
+downloaded and checked against its MD5 sum if it is missing. The pickled version is never read.
 """
 
 import gzip
@@ -40,7 +43,7 @@ def cifar10(
     n_validation: int | None = None,
     n_test: int | None = None,
 ) -> Splits:
-    """The training batches that are there, of which the last tenth is the validation set.
+    """CIFAR-10, from whichever training batches are there. Their last tenth is for validation.
 
     The split is the same for every `seed`, and a count takes the first samples of its split.
     """
@@ -71,7 +74,7 @@ def cifar10(
 
 
 def _find(root: Path) -> tuple[Path, dict[str, bytes]]:
-    """The first folder with any batch file, else the archive, which is downloaded if need be."""
+    """Where CIFAR-10 is, and each batch file's bytes: from a folder, or else from the archive."""
     for folder in (root / name for name in FOLDERS):
         if names := [name for name in FILES if (folder / name).is_file()]:
             try:
@@ -87,6 +90,7 @@ def _find(root: Path) -> tuple[Path, dict[str, bytes]]:
 
 
 def _download(archive: Path) -> None:
+    """Downloads the binary archive, and says why any pickled copy beside it is not used."""
     notice = ""
     if pickled := [path for name in PICKLED if (path := archive.parent / name).exists()]:
         notice = (
@@ -101,7 +105,10 @@ def _download(archive: Path) -> None:
 
 
 def _read_archive(path: Path) -> dict[str, bytes]:
-    """Into memory, so that no name inside the archive can decide where a file is written."""
+    """The bytes of each batch file in the archive.
+
+    They are read into memory, so that no name inside the archive decides where a file is written.
+    """
     files = {}
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
@@ -118,6 +125,7 @@ def _read_archive(path: Path) -> dict[str, bytes]:
 
 
 def _records(content: bytes, path: Path) -> np.ndarray:
+    """A batch file's bytes as an array with one row for each image, checked to be CIFAR-10's."""
     if not content or len(content) % RECORD:
         raise InputError(
             f"{path} is truncated: its {len(content):,} bytes do not make whole images of "
@@ -132,5 +140,6 @@ def _records(content: bytes, path: Path) -> np.ndarray:
 
 
 def _images(records: np.ndarray, n: int | None, key: str) -> Split:
+    """The first `n` records as images in [0, 1] with their labels. `key` names `n` in errors."""
     kept = torch.tensor(first_of(records, n, key))
     return Split(kept[:, 1:].float().div_(255).reshape(-1, 3, 32, 32), kept[:, 0].long())

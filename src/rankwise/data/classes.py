@@ -8,7 +8,7 @@ MAX_CLASSES = 100
 
 
 def training_classes(data: Splits) -> np.ndarray | None:
-    """A name for each training sample, which is empty where it has no label.
+    """The class name of each training sample, which is empty where it has no label.
 
     None if there are no labels, or if they vary so much that they are measurements.
     """

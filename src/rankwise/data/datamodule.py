@@ -17,11 +17,15 @@ WHOLE_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSa
 
 
 def is_datamodule(given: Any) -> bool:
+    """Whether an object has the methods of a `LightningDataModule`."""
     return all(hasattr(given, name) for name in ("prepare_data", "setup", "train_dataloader"))
 
 
 def datasets_of(module: Any, seed: int) -> dict[str, Any]:
-    """By split, for the loaders that it has. A `random_split` in `setup` follows from `seed`."""
+    """The Dataset behind each of a DataModule's loaders, by split.
+
+    A `random_split` in its `setup` follows from `seed`.
+    """
     for hook in BATCH_HOOKS:
         if _defines(module, hook):
             raise InputError(
@@ -43,12 +47,13 @@ def datasets_of(module: Any, seed: int) -> dict[str, Any]:
 
 
 def _defines(module: Any, hook: str) -> bool:
-    """Lightning's own versions, which do nothing or raise, are those of its `DataHooks`."""
+    """Whether the user's DataModule has its own `hook`, and not only Lightning's placeholder."""
     method = getattr(module, hook, None)
     return method is not None and not getattr(method, "__qualname__", "").startswith("DataHooks.")
 
 
 def _call(module: Any, hook: str, *arguments: str) -> Any:
+    """Calls a DataModule's hook, and turns any failure into an `InputError` that names the hook."""
     try:
         return getattr(module, hook)(*arguments)
     except Exception as error:  # it is the user's own code
@@ -58,7 +63,7 @@ def _call(module: Any, hook: str, *arguments: str) -> Any:
 
 
 def _dataset(loader: Any, hook: str) -> Any:
-    """The samples that a loader goes through."""
+    """The Dataset that a DataLoader goes through. A loader that would change it is refused."""
     if isinstance(loader, list | tuple) and len(loader) < 2:
         loader = loader[0] if loader else None
     if loader is None:

@@ -1,4 +1,9 @@
-"""MNIST (LeCun, Cortes and Burges), from the data root or by download."""
+"""MNIST (LeCun, Cortes and Burges), from the data root or by download.
+
+The four IDX files, gzipped or not, may be in `mnist/`, `MNIST/`, torchvision's `MNIST/raw/` or the
+root itself. A user's copies are checked by their structure. Missing files are downloaded into
+`mnist/`, and checked against their MD5 sums.
+"""
 
 import gzip
 import hashlib
@@ -35,7 +40,7 @@ def mnist(
     n_validation: int | None = None,
     n_test: int | None = None,
 ) -> Splits:
-    """All digits or one. The last sixth of the training file is the validation set.
+    """MNIST: all digits, or one `digit`. The last sixth of the training file is for validation.
 
     The split is the same for every `seed`, and a count takes the first samples of its split.
     """
@@ -60,6 +65,7 @@ def mnist(
 
 
 def _read_pair(root: Path, prefix: str) -> tuple[torch.Tensor, torch.Tensor]:
+    """The images and labels of MNIST's training or test files, checked against each other."""
     image_file, pixels = _read_file(root, f"{prefix}-images-idx3-ubyte", dimensions=3)
     label_file, labels = _read_file(root, f"{prefix}-labels-idx1-ubyte", dimensions=1)
     if pixels.shape != (len(labels), 28, 28) or labels.max(initial=0) > 9:
@@ -71,12 +77,13 @@ def _read_pair(root: Path, prefix: str) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def _read_file(root: Path, name: str, dimensions: int) -> tuple[Path, np.ndarray]:
+    """The path and the array of the MNIST file `name`, which is downloaded if need be."""
     path, read = _locate(root, name), partial(read_idx, dimensions=dimensions)
     return path, read_download(path, read, f"{URL}{name}.gz", MD5[name])
 
 
 def _locate(root: Path, name: str) -> Path:
-    """Look in our layout, torchvision's and the root itself, and download as a last resort."""
+    """The path of the MNIST file `name` in any of `FOLDERS`, downloading it as a last resort."""
     for folder in FOLDERS:
         for spelling in (name, f"{name}.gz", name.replace("-idx", ".idx")):
             if (path := root / folder / spelling).is_file():
@@ -85,7 +92,7 @@ def _locate(root: Path, name: str) -> Path:
 
 
 def read_idx(path: Path, dimensions: int) -> np.ndarray:
-    """An IDX array of unsigned bytes. The content, not the name, says if it is gzipped."""
+    """Reads an IDX file of unsigned bytes. Its content, not its name, says if it is gzipped."""
 
     def damaged(cause: str) -> InputError:
         return InputError(f"{path} {cause}. Replace it, or delete it to download it again.")

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset, IterableDataset
 
 from rankwise.data.datamodule import datasets_of, is_datamodule
 from rankwise.data.files.facts import groups_of
-from rankwise.data.holdout import divide
+from rankwise.data.holdout import divide_samples
 from rankwise.data.holdout.copies import sample_hashes
 from rankwise.data.holdout.near_copies import SIZE, Sketcher
 from rankwise.data.holdout.samples import Samples, sketcher_for
@@ -34,8 +34,10 @@ REPEATED_ITEMS = 16
 
 
 def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None) -> Splits:
-    """x, (x, y) or a Dataset, which is shuffled and split 80/10/10; a dict of those by split; or
-    a LightningDataModule.
+    """Checks and splits whatever a user's own data function returned.
+
+    That is x, (x, y) or a Dataset, which is shuffled and split 80/10/10; a dict of those by split;
+    or a LightningDataModule.
     """
     if isinstance(returned, Splits):
         return returned
@@ -59,14 +61,14 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
     else:
         given = {"train": returned}
     sources = {name: _split(given[name], seed, labelled) for name in PARTS if name in given}
-    drawn = _by_row(sources, seed)
+    drawn = _independent_draw(sources, seed)
     shapes = [(len(rows), *sources[name].x.shape[1:]) for name, rows in drawn]
     if min(shape[0] for shape in shapes) < MIN_SPLIT or len({shape[1:] for shape in shapes}) > 1:
         raise InputError(
             f"data gives splits of shapes {shapes}. Each needs at least {MIN_SPLIT} samples, all "
             "of one shape."
         )
-    pool, past = _Pool(sources), past or Past()
+    pool, past = _GivenSplits(sources), past or Past()
     order = [rows + pool.starts[name] for name, rows in (*drawn[1:], drawn[0])]
     sketch = (
         sketcher_for(pool.values, numpy_stream(seed, "sketch").permutation(order[-1]), past)
@@ -88,7 +90,7 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
     )
     if sketch:
         samples = replace(samples, sketches=sketches, sketch_units=sketch.units)
-    split, more = divide(samples, seed, past)
+    split, more = divide_samples(samples, seed, past)
     train, validation, test = (
         Split(
             pool.rows(part),
@@ -109,7 +111,7 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
     )
 
 
-def _by_row(sources: dict[str, Split], seed: int) -> list[tuple[str, np.ndarray]]:
+def _independent_draw(sources: dict[str, Split], seed: int) -> list[tuple[str, np.ndarray]]:
     """For each split, its source and its rows there, were all samples independent.
 
     A split that is not given is a random tenth of the training samples.
@@ -125,7 +127,7 @@ def _by_row(sources: dict[str, Split], seed: int) -> list[tuple[str, np.ndarray]
     return [drawn[name] for name in PARTS]
 
 
-class _Pool:
+class _GivenSplits:
     """The splits that the user gave, laid end to end."""
 
     def __init__(self, sources: dict[str, Split]) -> None:
@@ -136,7 +138,7 @@ class _Pool:
     def scanned(
         self, drawn: list[tuple[str, np.ndarray]], sketch: Sketcher | None
     ) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
-        """One pass, which checks every item: the digest, and each sample's hash.
+        """Reads and checks every sample once, for the data's digest and each sample's hash.
 
         A classifier gives a `sketch`, and also gets each sample's label and its sketch.
         """
@@ -152,10 +154,8 @@ class _Pool:
                 digest.update(chunk.x.numpy().tobytes())
                 contents[at] = sample_hashes(chunk.x.numpy())
                 if sketch:
-                    labels[at], sketches[at] = (
-                        chunk.labels.numpy(),
-                        sketch(chunk.x.flatten(1).numpy()),
-                    )
+                    labels[at] = chunk.labels.numpy()
+                    sketches[at] = sketch(chunk.x.flatten(1).numpy())
             digest.update(labels[self.starts[name] + rows].tobytes() if labelled else b"")
         return digest.hexdigest(), contents, labels, sketches
 
@@ -174,10 +174,12 @@ class _Pool:
 
 
 def _chunk_size(source: Split) -> int:
+    """How many of a split's samples are read at a time."""
     return max(SCANNED_VALUES * len(source) // max(source.x.numel(), 1), 1)
 
 
 def _read(source: Split, rows: torch.Tensor, labelled: bool) -> Split:
+    """Reads `rows` of a split into memory. A Dataset's items are checked as they are read."""
     if not isinstance(source.x, Streamed):
         return source[rows]
     x, labels = source.x.only(rows).items()
@@ -185,10 +187,12 @@ def _read(source: Split, rows: torch.Tensor, labelled: bool) -> Split:
 
 
 def _split(given: Any, seed: int, labelled: bool) -> Split:
+    """A user's Dataset, x or (x, y) as a `Split`."""
     return _streamed(given, seed) if isinstance(given, Dataset) else _in_memory(given, labelled)
 
 
 def _streamed(dataset: Any, seed: int) -> Split:
+    """A Dataset as a `Split` that is read on demand, checked to give repeatable items."""
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise InputError(
             "data needs a Dataset with __len__ and __getitem__, and not an IterableDataset: each "
@@ -210,6 +214,7 @@ def _streamed(dataset: Any, seed: int) -> Split:
 
 
 def _in_memory(given: Any, labelled: bool) -> Split:
+    """A user's x or (x, y) as a `Split` of tensors, after checking shapes, values and labels."""
     x, y = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
     try:
         x = torch.tensor(np.asarray(x, dtype=np.float32))

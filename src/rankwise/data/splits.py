@@ -33,6 +33,7 @@ class Split:
 
     @property
     def labels(self) -> Tensor:
+        """The labels `y`. It raises if there are none."""
         if self.y is None:
             raise ValueError("These samples have no labels.")
         return self.y
@@ -41,7 +42,7 @@ class Split:
         return len(self.x)
 
     def __getitem__(self, rows: slice | Tensor) -> "Split":
-        """Streamed rows are read now, if they are few enough to measure at once."""
+        """The samples at `rows`. Streamed ones are read now, if they are few enough to measure."""
         y = None if self.y is None else self.y[rows]
         groups = None if self.groups is None else self.groups[rows]
         if isinstance(self.x, Streamed) and self.x.only(rows).numel() > MEASURED_VALUES:
@@ -49,10 +50,11 @@ class Split:
         return Split(self.x[rows], y, groups)
 
     def in_memory(self) -> "Split":
+        """This split with any streamed samples read into a tensor."""
         return replace(self, x=self.x[:])
 
     def parts(self, size: int) -> Iterator["Split"]:
-        """Itself, or if it is streamed, `size` rows at a time."""
+        """This split in pieces that fit in memory: whole, or if streamed, `size` rows at a time."""
         size = size if isinstance(self.x, Streamed) else len(self)
         return (self[start : start + size].in_memory() for start in range(0, len(self), size))
 
@@ -107,11 +109,12 @@ class Splits:
         return self.test.groups is not None or bool(self.between)
 
     def first(self, n: int) -> "Splits":
+        """The data cut to the first `n` samples of each split."""
         parts: Any = {name: getattr(self, name)[:n] for name in ("train", "validation", "test")}
         return replace(self, fresh=None, origin=None, records=None, between=None, **parts)
 
     def with_little_validation(self) -> "Splits":
-        """All but the first `LITTLE_VALIDATION` validation samples join the training set."""
+        """The data with all but `LITTLE_VALIDATION` validation samples moved into training."""
         moved = self.validation[LITTLE_VALIDATION:]
         if not len(moved) or isinstance(self.train.x, Streamed):
             return self
@@ -131,18 +134,20 @@ class Splits:
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
+    """Whether samples of this shape are images: (channels, rows, columns)."""
     return len(shape) == 3
 
 
 def as_floats(x: Tensor) -> Tensor:
-    """A large set of images is held as bytes, and converted a batch at a time."""
+    """Samples as floats. Images that are held as bytes, to save memory, go to [0, 1]."""
     return x.float().div_(255) if x.dtype == torch.uint8 else x
 
 
 def for_statistics(x: Tensor | Streamed) -> Tensor:
-    """All of a tensor, or evenly spaced rows of a streamed set."""
+    """Samples to compute statistics from: all of a tensor, or evenly spaced streamed ones."""
     return x[:: math.ceil(x.numel() / MEASURED_VALUES)] if isinstance(x, Streamed) else x
 
 
 def first_samples(x: Tensor) -> Tensor:
+    """As many of the first samples as a metric may take at once, as floats."""
     return as_floats(x[: max(MEASURED_VALUES // x[0].numel(), 4)])

@@ -20,13 +20,13 @@ Content = TypeVar("Content")
 
 
 def data_root(root: str | None) -> Path:
-    """`data.root` if given, else $RANKWISE_DATA, else the user's cache folder."""
+    """The folder of data sets: `data.root`, else $RANKWISE_DATA, else the user's cache folder."""
     return Path(root or os.environ.get("RANKWISE_DATA") or pooch.os_cache("rankwise")).expanduser()
 
 
 @contextmanager
 def only_reading(folders: Sequence[str]) -> Iterator[None]:
-    """No download or cache goes into these folders. The default root is always the user's own."""
+    """Within this context, no download or cache goes into `folders`, but for the default root."""
     named = {Path(folder).expanduser().resolve() for folder in folders}
     _read_only[:] = named - {data_root(None).resolve()}
     try:
@@ -36,6 +36,7 @@ def only_reading(folders: Sequence[str]) -> Iterator[None]:
 
 
 def may_write(path: Path) -> bool:
+    """Whether a download or a cache may go to `path`, which `only_reading` can forbid."""
     absolute, resolved = Path(os.path.abspath(path)), path.resolve()  # noqa: PTH100 (links stay)
     return not any(
         each.is_relative_to(root) for root in _read_only for each in (absolute, resolved)
@@ -43,7 +44,10 @@ def may_write(path: Path) -> bool:
 
 
 def fetch(url: str, checksum: str, target: Path) -> str | None:
-    """Returns why it failed, if it did. A file that fails its `checksum` is never left there."""
+    """Downloads `url` to `target`, and returns why that failed, or None if it did not.
+
+    A file that fails its `checksum` is never left there.
+    """
     if not may_write(target):
         return "only the stored run names that folder, so nothing is downloaded into it"
     log.info("Downloading %s", url)
@@ -61,7 +65,7 @@ def fetch(url: str, checksum: str, target: Path) -> str | None:
 
 
 def read_download(path: Path, read: Callable[[Path], Content], url: str, md5: str) -> Content:
-    """`read(path)`, which raises `InputError` for a damaged file.
+    """Reads a data set's file with `read`, which raises `InputError` if it is damaged.
 
     Our own download of `url` in the cache folder is then fetched again. A file anywhere else is
     the user's, and is never replaced.
@@ -76,6 +80,7 @@ def read_download(path: Path, read: Callable[[Path], Content], url: str, md5: st
 
 
 def download(url: str, md5: str, target: Path) -> Path:
+    """Downloads a data set's file to `target`, or raises `InputError` with how to get it."""
     if cause := fetch(url, f"md5:{md5}", target):
         raise InputError(
             f"{target.name} is not in {target.parent}, and {cause}. Fetch {url} into that folder, "

@@ -52,25 +52,27 @@ class Streamed:
         return self.only(rows).items()[0]
 
     def only(self, rows: slice | Tensor) -> "Streamed":
-        """Those rows, still unread."""
+        """The samples at `rows`, still unread."""
         return replace(self, indices=self.indices[rows.cpu() if isinstance(rows, Tensor) else rows])
 
     def split(self, size: int) -> Iterator[Tensor]:
+        """Reads the samples in order, as tensors of `size` rows."""
         return (self[start : start + size] for start in range(0, len(self), size))
 
     def to(self, device: torch.device | str) -> "Streamed":
-        """Rows go to `device` as they are read."""
+        """The same samples, which will go to `device` as they are read."""
         return replace(self, device=torch.device(device))
 
     def float(self) -> "Streamed":
+        """The same samples, which are fp32 already."""
         return self
 
     def drawn(self, rows: Tensor, seed: int) -> Tensor:
-        """Those rows, with random transforms that follow from `seed`."""
+        """Reads the samples at `rows`, with random transforms that follow from `seed`."""
         return self.only(rows).items([derive_seed(seed, k) for k in range(len(rows))])[0]
 
     def items(self, seeds: list[int] | None = None) -> tuple[Tensor, list[Any]]:
-        """Every row, and its label as the Dataset gave it."""
+        """Reads every sample into one tensor, and gives each one's label as the Dataset did."""
         indices = self.indices.tolist()
         seeds = seeds or [derive_seed(self.seed, "item", index) for index in indices]
         x, labels = torch.empty(self.shape), []
@@ -89,6 +91,7 @@ class Streamed:
 
 @contextmanager
 def global_generators_kept() -> Iterator[None]:
+    """Restores the global generators of torch, NumPy and `random` when the context ends."""
     states = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=[]):
@@ -99,14 +102,14 @@ def global_generators_kept() -> Iterator[None]:
 
 
 def seed_global_generators(seed: int) -> None:
-    """Those that a user's transforms draw from."""
+    """Seeds the global generators of torch, NumPy and `random`, for a user's transforms."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
 
 
 def read_item(dataset: Any, index: int, seed: int) -> tuple[Tensor, Any]:
-    """The sample and its label, if any. This leaves the global generators changed."""
+    """Reads one item of a Dataset, as its sample and any label, reseeding global generators."""
     seed_global_generators(seed)
     try:
         item = dataset[index]
@@ -131,7 +134,7 @@ def _all_numbers(item: tuple[Any, ...] | list[Any]) -> bool:
 
 
 def _as_sample(x: Any) -> Tensor:
-    """An image of bytes becomes (channels, rows, columns) in [0, 1]."""
+    """A Dataset's x as a tensor. An image of bytes becomes (channels, rows, columns) in [0, 1]."""
     if isinstance(x, Image.Image):
         if x.mode.startswith(("I", "F")):
             raise InputError(

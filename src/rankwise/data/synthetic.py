@@ -22,7 +22,7 @@ class Sampled:
     def __call__(
         self, seed: int, n_train: int, n_validation: int, n_test: int, root: str | None = None
     ) -> Splits:
-        """`root` is not needed, but one `data.root` has to serve a sweep over data sets."""
+        """Draws the three splits. `root` is ignored, so one can serve a sweep over data sets."""
 
         def split(name: str, n: int) -> Split:
             points = self.draw(n, numpy_stream(seed, "data", name))

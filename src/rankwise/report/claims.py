@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import NormalDist, fmean, linear_regression, stdev
 from typing import Any
 
 import numpy as np
 
 from rankwise.estimates import mean_estimate, share_estimate
-from rankwise.report.runs import RunRow, grouped
+from rankwise.report.runs import Keys, RunRow, grouped
 
 MIN_EQUAL_SEEDS = 4
 
@@ -21,6 +22,8 @@ POWER = 0.8
 
 @dataclass(frozen=True)
 class Claim:
+    """A paper's claim about one metric, in the runs that have the settings `where`."""
+
     text: str
     test: str
     """`equals` the `value`; `rises`, `falls` or stays the `same` along the `values` of `key`, which
@@ -39,13 +42,15 @@ class Claim:
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether the runs support a claim, with the figures that say so."""
+
     claim: str
     verdict: str
     evidence: str
 
 
-def judge(claim: Claim, runs: Sequence[RunRow], keys: Sequence[str]) -> Verdict:
-    """`runs` are finished, and `keys` are the settings that differ between them."""
+def judge(claim: Claim, runs: Sequence[RunRow], keys: Keys) -> Verdict:
+    """Tests a claim on finished `runs`, between which the settings `keys` differ."""
     relevant = [
         run
         for run in runs
@@ -56,8 +61,8 @@ def judge(claim: Claim, runs: Sequence[RunRow], keys: Sequence[str]) -> Verdict:
     return Verdict(claim.text, verdict, evidence)
 
 
-def _equals(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
-    """Does most of the time mean the published value? A seed agrees when all its runs do."""
+def _equals(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:
+    """Judges whether most seeds give the published value. A seed agrees when all its runs do."""
     if not seeds:
         return UNRESOLVED, "it was not run"
     agrees = np.array(
@@ -70,16 +75,14 @@ def _equals(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tup
     return verdict, evidence + more * (verdict == UNRESOLVED)
 
 
-def _rises(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
-    return _signed(claim, _changes(claim, seeds, keys), 1)
-
-
-def _falls(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
-    return _signed(claim, _changes(claim, seeds, keys), -1)
+def _moves(sign: int, claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:
+    """Judges whether the metric rises along the claim's values, or with `sign` −1, falls."""
+    return _signed(claim, _changes(claim, seeds, keys), sign)
 
 
 def _signed(claim: Claim, changes: list[float], sign: int, unit: str = "") -> tuple[str, str]:
-    low, high, evidence = _judged(claim, changes)
+    """The verdict and evidence on whether the seeds' mean change has this `sign`."""
+    low, high, evidence = _mean_change(claim, changes)
     evidence += unit * bool(changes)
     if low > 0 or high < 0:
         return SUPPORTED if low * sign > 0 else CONTRADICTED, evidence
@@ -90,7 +93,7 @@ def _signed(claim: Claim, changes: list[float], sign: int, unit: str = "") -> tu
 
 
 def _more_seeds(changes: list[float], distance: float) -> str:
-    """For the interval to stay within `distance` of the mean, if mean and spread hold."""
+    """A phrase on how many more seeds would bring the interval within `distance` of the mean."""
     if len(set(changes)) < 2 or distance <= 0:
         return ""
     reach = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(POWER)
@@ -99,8 +102,8 @@ def _more_seeds(changes: list[float], distance: float) -> str:
     return f"; it would take about {more:,} more {'seed' if more == 1 else 'seeds'}"
 
 
-def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
-    """The slope against the other metric's logarithm, over each seed's runs."""
+def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:
+    """Judges whether the metric rises with the logarithm of another, by each seed's slope."""
     slopes = []
     for runs in seeds:
         pairs = [
@@ -111,9 +114,9 @@ def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tu
     return _signed(claim, slopes, 1, f", for ten times the {claim.key}")
 
 
-def _same(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple[str, str]:
-    """Finding no difference is not enough: the whole interval must lie within the margin."""
-    low, high, evidence = _judged(claim, changes := _changes(claim, seeds, keys))
+def _same(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:
+    """Judges whether the metric stays the same: the whole interval must lie within the margin."""
+    low, high, evidence = _mean_change(claim, changes := _changes(claim, seeds, keys))
     evidence += f"; the margin is {claim.margin:g}"
     if -claim.margin < low and high < claim.margin:
         return SUPPORTED, evidence
@@ -124,8 +127,8 @@ def _same(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> tuple
     )
 
 
-def _changes(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> list[float]:
-    """The metric's trend from the first of `values` to the last.
+def _changes(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> list[float]:
+    """For each seed, the metric's trend from the first of the claim's `values` to the last.
 
     Runs are compared within a seed and with all else equal, and each seed gives one mean.
     """
@@ -143,7 +146,8 @@ def _changes(claim: Claim, seeds: list[list[RunRow]], keys: Sequence[str]) -> li
     return changes
 
 
-def _judged(claim: Claim, changes: list[float]) -> tuple[float, float, str]:
+def _mean_change(claim: Claim, changes: list[float]) -> tuple[float, float, str]:
+    """The ends of the 95% interval of the seeds' mean change, and that change in words."""
     if not changes:
         return -math.inf, math.inf, "it was not run"
     change = mean_estimate(changes)
@@ -153,17 +157,14 @@ def _judged(claim: Claim, changes: list[float]) -> tuple[float, float, str]:
     )
     low, high = interval or (-math.inf, math.inf)
     span = f"[{low:+.4f}, {high:+.4f}]" if interval else "(no interval)"
-    return (
-        low,
-        high,
-        f"{claim.metric} changes by {change.value:+.4f} {span} with n = {len(changes)}",
-    )
+    evidence = f"{claim.metric} changes by {change.value:+.4f} {span} with n = {len(changes)}"
+    return low, high, evidence
 
 
-TESTS: dict[str, Callable[[Claim, list[list[RunRow]], Sequence[str]], tuple[str, str]]] = {
+TESTS: dict[str, Callable[[Claim, list[list[RunRow]], Keys], tuple[str, str]]] = {
     "equals": _equals,
-    "rises": _rises,
-    "falls": _falls,
+    "rises": partial(_moves, 1),
+    "falls": partial(_moves, -1),
     "follows": _follows,
     "same": _same,
 }

@@ -16,17 +16,21 @@ LOCATIONS = (*FILES, "data.root", "data.cache", "evaluation.feature_weights")
 
 
 def repeat_command(run: RunRow) -> str:
-    """As it was typed, but into a new folder. Where that is not on record, every setting."""
+    """The shell command that repeats a run into a new folder: as typed, or else every setting."""
     words = run.config.get("command") or ["rankwise", "train", *_every_setting(run)]
     flat = flatten(run.config)
-    command = shlex.join(_anchored(word, flat, run) for word in words)
+    command = shlex.join(_with_absolute_path(word, flat, run) for word in words)
     if folders := run.config.get("source_folders"):  # the user's own code is imported from there
         return f"cd {shlex.quote(folders[0])} && {command}"
     return command
 
 
-def _anchored(word: str, flat: dict[str, Any], run: RunRow) -> str:
-    """A word of a command, with a relative path made absolute if its file can be found."""
+def _with_absolute_path(word: str, flat: dict[str, Any], run: RunRow) -> str:
+    """A word of a run's command, with any relative path in it made absolute.
+
+    The path is looked for in the run's working folder if that is on record, then above the run, and
+    then in the current folder.
+    """
     if (key := override_key(word)) in LOCATIONS and flat.get(key):
         starts = [Path(run.working_folder)] * bool(run.working_folder)
         for start in (*starts, *run.path.resolve().parents, Path.cwd()):
@@ -36,6 +40,7 @@ def _anchored(word: str, flat: dict[str, Any], run: RunRow) -> str:
 
 
 def _every_setting(run: RunRow) -> list[str]:
+    """Overrides that state all of a run's settings, for a run whose command is not on record."""
     config = run.config
     groups = [f"{group}={config[group]['name']}" for group in GROUPS if config.get(group)]
     flat = flatten(config)
@@ -52,6 +57,7 @@ def _every_setting(run: RunRow) -> list[str]:
 
 
 def _typed(value: Any) -> str:
+    """A setting's value as it must be typed in an override."""
     if isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w.]*", value):
         return value
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)

@@ -37,14 +37,17 @@ def traces(density: Density, first_colour: int = 0) -> list[plots.Trace]:
 
 
 def _tidy(edges: np.ndarray) -> list[float]:
+    """A grid's edges without their floating-point noise."""
     return [float(f"{edge:.14g}") for edge in edges]
 
 
 def limits(density: Density) -> list[list[float]]:
+    """The low and high ends of a density's two axes."""
     return [_tidy(edges[[0, -1]]) for edges in (density.x, density.y)]
 
 
 def caption(density: Density) -> str:
+    """A density's caption, which says how many rows it counts and how many it leaves out."""
     text = f"Counts of {density.rows:,} rows; darker is more."
     if blank := density.rows - density.shown:
         text += f" Left out: {blank:,} beyond the axes, or in cells of fewer than {MIN_ROWS}."
@@ -54,7 +57,7 @@ def caption(density: Density) -> str:
 def plot(
     title: str, density: Density, names: Sequence[str], text: str = "", colour: int = 0
 ) -> Plot:
-    """`names` are those of the two axes, and `text` opens the caption."""
+    """A density as a plot of heat maps. `names` label the axes, and `text` opens the caption."""
     x, y = (plots.axis(name, range=ends) for name, ends in zip(names, limits(density), strict=True))
     figure = plots.figure(traces(density, colour), x, y, showlegend=len(density.counts) > 1)
     return Plot(title, figure, f"{text} {caption(density)}".strip())

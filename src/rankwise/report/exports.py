@@ -55,7 +55,7 @@ LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Export:
-    """In pieces, so that the page can export the rows that it shows, in their order."""
+    """An exported table in pieces, so the page can export the rows that it shows, in order."""
 
     head: str
     rows: list[str]
@@ -66,6 +66,7 @@ class Export:
 
 
 def as_text(cell: Cell) -> str:
+    """A table's cell as it is shown, with any interval."""
     if cell is None:
         return "–"
     if isinstance(cell, Spelled):
@@ -84,6 +85,7 @@ def as_text(cell: Cell) -> str:
 
 
 def _number(value: float, size: float) -> str:
+    """A number as text, with the digits that suit numbers of magnitude `size`."""
     if math.isinf(value):
         return "∞"
     style = ".3g" if size >= 1e4 or 0 < size < 1e-4 else ".1f" if size >= 100 else ".4f"
@@ -91,11 +93,12 @@ def _number(value: float, size: float) -> str:
 
 
 def printed(table: Table) -> list[str]:
+    """A table as aligned lines for the terminal, under its title."""
     return [table.title, *aligned([table.columns, *([*map(as_text, row)] for row in table.rows)])]
 
 
 def spread_out(table: Table) -> list[list[Any]]:
-    """The header and the rows, with the ends of each interval in columns of their own."""
+    """A table's header and rows as plain values, with each interval's ends in their own columns."""
     spans = [
         any(isinstance(row[j], Estimate) for row in table.rows) for j in range(len(table.columns))
     ]
@@ -119,6 +122,8 @@ def spread_out(table: Table) -> list[list[Any]]:
 
 
 def to_csv(table: Table) -> Export:
+    """A table as CSV, in full precision, with text escaped that would run as a formula."""
+
     def line(cells: list[Any]) -> str:
         text = io.StringIO()
         csv.writer(text).writerow(escape_formula(c) if isinstance(c, str) else c for c in cells)
@@ -129,6 +134,7 @@ def to_csv(table: Table) -> Export:
 
 
 def latex_text(text: str) -> str:
+    """Text escaped for LaTeX, with Greek letters and symbols as formulas."""
     escaped = (
         unicodedata.normalize("NFC", text)
         .translate(LATEX)
@@ -148,6 +154,8 @@ def latex_text(text: str) -> str:
 
 
 def to_latex(table: Table) -> Export:
+    """A table as a LaTeX `table` with its caption, which needs booktabs and adjustbox."""
+
     def line(cells: list[str]) -> str:
         return "    " + " & ".join(map(latex_text, cells)) + " \\\\\n"
 
@@ -167,11 +175,15 @@ def to_latex(table: Table) -> Export:
 
 
 def is_latex_export(path: Path) -> bool:
+    """Whether a file is a LaTeX table that rankwise wrote, and so may be replaced."""
     return path.read_text(encoding="utf-8").startswith(LATEX_START)
 
 
 def is_csv_export(path: Path, table: Table) -> bool:
-    """A CSV has no room for a mark. Ours has the headings of `table`, or of our LaTeX beside it."""
+    """Whether a file is a CSV that rankwise wrote, and so may be replaced.
+
+    A CSV has no room for a mark. Ours has the headings of `table`, or of our LaTeX beside it.
+    """
     head = next(csv.reader(io.StringIO(path.read_text(encoding="utf-8"))), [])
     if head == list(map(escape_formula, spread_out(table)[0])):
         return True

@@ -7,21 +7,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rankwise.record.files import atomic_write
+from rankwise.report.plots import COLOURS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#999999"
+BLUE, ORANGE, GREEN, GREY = *COLOURS[:3], "#999999"
 
 
 def new_figure(width: float, height: float) -> "Figure":
+    """An empty Matplotlib figure of this size in inches."""
     from matplotlib.figure import Figure  # slow, and a sweep that draws nothing needs only the grid
 
     return Figure(figsize=(width, height), dpi=130, layout="constrained")
 
 
 def save(figure: "Figure", path: Path) -> None:
+    """Writes a figure as a PNG file, atomically."""
     with atomic_write(path) as file:
         figure.savefig(file, format="png")
 
@@ -38,7 +40,10 @@ def image_grid(images: np.ndarray, columns: int | None = None) -> np.ndarray:
 
 
 def point_panels(panels: dict[str, np.ndarray]) -> "Figure":
-    """Samples side by side on the same axes. Beyond three features, the first two and the last."""
+    """A figure of scatter plots side by side on the same axes, one for each named set of samples.
+
+    Beyond three features, it shows the first two and the last.
+    """
     figure = new_figure(4 * len(panels), 4)
     clouds = [points.reshape(len(points), -1) for points in panels.values()]
     features = clouds[0].shape[1]
@@ -63,6 +68,7 @@ def point_panels(panels: dict[str, np.ndarray]) -> "Figure":
 
 
 def image_panels(panels: dict[str, np.ndarray]) -> "Figure":
+    """A figure of image grids side by side, one for each named set of images."""
     figure = new_figure(4 * len(panels), 4.3)
     for axes, (title, images) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         axes.imshow(image_grid(images))

@@ -32,6 +32,8 @@ from rankwise.sharing.text import shared_error, shared_notes
 
 @dataclass
 class FoundRuns:
+    """The runs under the folder `root`, in whatever state each is."""
+
     root: Path
     runs: list[RunRow] = field(default_factory=list)
     """Each is named by its path within the folder. Jobs that are only planned are here too."""
@@ -39,19 +41,22 @@ class FoundRuns:
     """Why each of the other run folders cannot be read."""
 
     def states(self) -> dict[str, str]:
+        """The status of every run by its name, with "unreadable" for a damaged one."""
         named = {run.name: run.status for run in self.runs}
         return named | dict.fromkeys(self.damaged, "unreadable")
 
     def unfinished(self) -> dict[str, str]:
+        """The status of each run that did not finish, by its name."""
         return {name: s for name, s in self.states().items() if s not in ("finished", "repeat")}
 
     def shortfall(self) -> str:
-        """Such as "3 of 6 runs did not finish (1 killed, 2 not started)", or nothing."""
+        """A phrase such as "3 of 6 runs did not finish (1 killed, 2 not started)", or ""."""
         counts = Counter(self.unfinished().values())
         kinds = ", ".join(f"{count} {state}" for state, count in counts.items())
         return kinds and f"{counts.total()} of {len(self.states())} runs did not finish ({kinds})"
 
     def directly_in(self, folder: str) -> "FoundRuns":
+        """Only the runs that lie directly in this subfolder, which form one sweep."""
         return FoundRuns(
             self.root / folder,
             [run for run in self.runs if run.name.rpartition("/")[0] == folder],
@@ -60,7 +65,7 @@ class FoundRuns:
 
 
 def find_runs(root: Path, views: Views, show_data: bool | None = None) -> FoundRuns:
-    """The runs as they may be shared. `show_data` overrides each run's own setting."""
+    """Reads every run under `root` as it may be shared. `show_data` overrides its setting."""
     found, remedy = FoundRuns(root), "Name a run, a sweep or a folder of them."
     if not root.is_dir():
         state = "is not a folder" if root.exists() else "does not exist"
@@ -82,13 +87,17 @@ def find_runs(root: Path, views: Views, show_data: bool | None = None) -> FoundR
 
 
 def read_run(path: Path, name: str, views: Views) -> RunRow:
+    """Reads the run in the folder `path`, as it may be shared."""
     return as_row(RunFolder(path).read_result(), path, name, views)
 
 
 def as_row(
     result: Result, path: Path, name: str, views: Views, show_data: bool | None = None
 ) -> RunRow:
-    """Raises one of `MALFORMED` for a damaged record. `show_data` overrides the run's setting."""
+    """A run's result as a `RunRow`, without what may not be shared.
+
+    It raises one of `MALFORMED` for a damaged record. `show_data` overrides the run's setting.
+    """
     settings = {key.removesuffix(".name"): v for key, v in identity(result.config).items()}
     flat = flatten(result.config)
     for key in filter(flat.get, PATHS):  # a reader knows a file by its name, and not its digest
@@ -107,11 +116,10 @@ def as_row(
     error, notes = result.error, result.notes
     if withheld:
         error, notes = error and shared_error(error), shared_notes(notes)
+    killed = result.status == "running" and RunFolder(path).is_abandoned()
     return RunRow(
         name,
-        "killed"
-        if result.status == "running" and RunFolder(path).is_abandoned()
-        else result.status,
+        "killed" if killed else result.status,
         family := str(result.config["model"]["family"]),
         settings,
         completed_metrics(result.metrics),
@@ -131,7 +139,7 @@ def as_row(
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder, with the runs directly inside it."""
+    """Each folder under `root`, with the runs directly inside it."""
     if _is_run(root):
         yield root, [root]
         return
@@ -148,7 +156,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
 
 
 def _is_run(path: Path) -> bool:
-    """A sweep's folder may hold a `metrics.csv` of the user's own."""
+    """Whether a folder is a run's, and not a sweep's that holds a `metrics.csv` of the user's own."""
     folder = RunFolder(path)
     return folder.holds_run() or (folder.was_begun() and not folder.runs_inside())
 
@@ -156,6 +164,7 @@ def _is_run(path: Path) -> bool:
 def _add_run(
     found: FoundRuns, path: Path, name: str, views: Views, show_data: bool | None
 ) -> Result | None:
+    """Adds the run at `path` to `found`, as readable or damaged, and returns any result."""
     if not RunFolder(path).holds_run():
         found.damaged[name] = "It has no result.json: it is starting, or half-written."
         return None
@@ -175,7 +184,10 @@ def _add_run(
 
 
 def _not_started(folder: Path, results: list[Result]) -> Iterator[tuple[Path, Result]]:
-    """What only a run finds out about its data and its parent is taken from its neighbours."""
+    """The path and a stand-in result of each job that a sweep planned and has not begun.
+
+    What only a run finds out about its data and its parent is taken from its neighbours.
+    """
     jobs = {n: c for n, c in read_jobs(folder).items() if not RunFolder(folder / n).was_begun()}
     begun = {fingerprint(result.config) for result in results if jobs}
     stand_ins = {result.config["data"]["name"] for result in results if result.stand_in}
@@ -187,12 +199,12 @@ def _not_started(folder: Path, results: list[Result]) -> Iterator[tuple[Path, Re
 
 
 def _by_name(run: RunRow) -> list[tuple[float, str]]:
-    """Numbers by their value, so that lambda3-0 comes before lambda3-0.1, and seed-2 before 10."""
+    """A key that sorts runs by name, with numbers by their value: seed-2 before seed-10."""
     return [(float(n or -1), text) for n, text in re.findall(r"(\d+(?:\.\d+)?)|(\D+)", run.name)]
 
 
 def _with_one_name_a_file(runs: list[RunRow]) -> list[RunRow]:
-    """The same content is the same setting, however its path was typed."""
+    """The runs, with files of equal content under one name, however their paths were typed."""
     names: dict[str, str] = {}
     for run in runs:
         for key in FILES:
@@ -202,7 +214,10 @@ def _with_one_name_a_file(runs: list[RunRow]) -> list[RunRow]:
 
 
 def _with_repeats(runs: list[RunRow]) -> list[RunRow]:
-    """Within a folder, a setting counts each seed once: the run with the most measurements."""
+    """The runs, with each marked "repeat" whose settings and seed another in its folder has.
+
+    Of such runs, the one with the most measurements counts.
+    """
     finished, repeats = [run for run in runs if run.status == "finished"], {}
     for alike in grouped(finished, [*varied_keys(finished), "seed"]):
         firsts: dict[tuple[Path, str], RunRow] = {}

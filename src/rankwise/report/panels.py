@@ -1,4 +1,4 @@
-"""What a view of runs is made of. The page and W&B both draw these, and know no model family."""
+"""Tables, plots and pictures. The page and W&B both draw these, and know no model family."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,8 @@ Cell = str | int | float | Estimate | Spelled | None
 
 @dataclass(frozen=True)
 class Table:
+    """A table of results in a report."""
+
     title: str
     columns: list[str]
     rows: list[list[Cell]]
@@ -28,6 +30,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
+    """An interactive plot in a report."""
+
     title: str
     figure: dict[str, Any]
     """Plotly's `data` and `layout` as plain containers, which are far quicker than its classes."""
@@ -36,6 +40,8 @@ class Plot:
 
 @dataclass(frozen=True)
 class Picture:
+    """A PNG image in a report."""
+
     title: str
     png: str
     """In base 64."""

@@ -17,7 +17,7 @@ GREY = "#777777"
 
 
 def plain(text: str) -> str:
-    """Plotly reads tags in any label, so a user's text is escaped."""
+    """Text escaped for a Plotly label, in which tags would otherwise be read."""
     return html.escape(text, quote=False)
 
 
@@ -56,7 +56,7 @@ def series(
 
 
 def level(name: str, x: Sequence[Any], y: Sequence[Estimate | float | None]) -> Trace:
-    """A yardstick, such as a cutoff or a floor."""
+    """A dotted grey line for reference in a plot, such as a cutoff or a floor."""
     trace = series(name, 0, x, y, mode="lines")
     trace.pop("error_y", None)
     return {**trace, "line": {"color": GREY, "dash": "dot"}}
@@ -87,6 +87,7 @@ def band(
 
 
 def axis(title: str, kind: str = "linear", **options: Any) -> dict[str, Any]:
+    """The settings of a Plotly axis with this title, of a `kind` such as "linear" or "log"."""
     powers = {"exponentformat": "power", "minorloglabels": "none"} if kind == "log" else {}
     return {"title": {"text": plain(title)}, "type": kind, **powers, **options}
 
@@ -94,6 +95,7 @@ def axis(title: str, kind: str = "linear", **options: Any) -> dict[str, Any]:
 def figure(
     traces: Sequence[Trace], x: Mapping[str, Any], y: Mapping[str, Any], **layout: Any
 ) -> dict[str, Any]:
+    """A Plotly figure of these traces on the axes `x` and `y`, with a legend if it needs one."""
     if sum("error_y" in trace for trace in traces) > 1:  # side by side, so bars do not hide bars
         layout = {"scattermode": "group", "scattergap": 0.7} | layout
     legend = sum(trace.get("showlegend", True) for trace in traces) > 1
@@ -109,7 +111,7 @@ def cloud(
     names: Sequence[str],
     limits: Sequence[Sequence[float]],
 ) -> dict[str, Any]:
-    """Two or three coordinates of some points; three can be rotated."""
+    """A Plotly scatter plot of points in two or three coordinates. Three can be rotated."""
     solid = len(names) == 3
     trace = {
         "type": "scatter3d" if solid else "scatter",

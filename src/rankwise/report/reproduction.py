@@ -14,11 +14,13 @@ from rankwise.report.exports import as_text, printed
 from rankwise.report.panels import Cell, Spelled, Table
 from rankwise.report.runs import RunRow, Views, aligned, by_view, grouped, spelled, varied_keys
 from rankwise.report.seeds import over_seeds, unaveraged
-from rankwise.report.sweep import left_out, sweep_in
+from rankwise.report.sweep import left_out_lines, sweep_in
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """A published experiment: the grid of runs that repeats it, its figures and its claims."""
+
     name: str
     title: str
     cost: str
@@ -39,6 +41,7 @@ class Experiment:
 
 
 def experiments() -> dict[str, Experiment]:
+    """Every experiment that rankwise ships, by name."""
     found = {}
     for file in sorted(files("rankwise.experiments").iterdir(), key=lambda file: file.name):
         if file.name.endswith(".yaml"):
@@ -48,17 +51,20 @@ def experiments() -> dict[str, Experiment]:
 
 
 def reproduction_file(folder: Path) -> Path:
+    """The path of a sweep's `reproduction.json`, which is never a file of the user's own."""
     return safe_output_path(
         folder / "reproduction.json", has_keys("format", "experiment", "verdicts")
     )
 
 
-def judged(runs: list[RunRow]) -> list[RunRow]:
+def judged_runs(runs: list[RunRow]) -> list[RunRow]:
+    """The finished runs by which an experiment's claims are judged, as each view chooses them."""
     swept = varied_keys(runs)
     return [run for view, own in by_view(runs).items() for run in view.judged(own, swept)]
 
 
 def beside_published(experiment: Experiment, runs: list[RunRow]) -> Table:
+    """The table that puts an experiment's published figures beside those of these runs."""
     keys, stated = varied_keys(runs), experiment.published
     headings = [f"published {name}" for name in stated.get("metrics", ())] or ["published"]
     headings, width = headings if stated["rows"] else [], len(stated["keys"])
@@ -82,9 +88,9 @@ def beside_published(experiment: Experiment, runs: list[RunRow]) -> Table:
 def compare(
     experiment: Experiment, folder: Path, views: Views, overrides: list[str], worked: list[Table]
 ) -> list[str]:
-    """Write `reproduction.json` into the sweep's `folder`, and return the lines to print."""
+    """Judges an experiment's claims by a sweep, writes `reproduction.json`, and gives the lines."""
     found = sweep_in(folder, views)
-    runs = judged(found.runs)
+    runs = judged_runs(found.runs)
     keys, table = varied_keys(runs), beside_published(experiment, runs)
     rows = [table.columns, *([*map(as_text, row)] for row in table.rows)]
     ran = {
@@ -114,5 +120,5 @@ def compare(
         *aligned(rows),
         *(line for table in worked for line in printed(table)),
         *(f"{each.verdict.capitalize()}: {each.claim} ({each.evidence})" for each in verdicts),
-        *left_out(found),
+        *left_out_lines(found),
     ]

@@ -8,7 +8,12 @@ from typing import TypeVar
 
 from rankwise.report.finding import FoundRuns
 from rankwise.report.panels import Panel, Table
-from rankwise.report.reproduction import beside_published, experiments, judged, reproduction_file
+from rankwise.report.reproduction import (
+    beside_published,
+    experiments,
+    judged_runs,
+    reproduction_file,
+)
 from rankwise.report.runs import MALFORMED, STATED, Answer, RunRow, spelled, varied_keys
 from rankwise.report.seeds import seed_table
 
@@ -17,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass
 class Review:
-    """The finished runs of one family in one folder."""
+    """The answer, warnings and panels for the finished runs of one family in one folder."""
 
     title: str
     runs: list[RunRow]
@@ -30,10 +35,12 @@ class Review:
     verdicts: list[dict[str, str]] = field(default_factory=list)
 
     def tables(self) -> list[Table]:
+        """Every table of the review, the answer's first."""
         return [panel for panel in (self.answer.table, *self.panels) if isinstance(panel, Table)]
 
 
 def reviews(everything: FoundRuns) -> list[Review]:
+    """A review for each kind of model in each folder that has finished runs."""
     found: list[Review] = []
     for folder in dict.fromkeys(run.name.rpartition("/")[0] for run in everything.runs):
         sweep = everything.directly_in(folder)
@@ -46,13 +53,13 @@ def reviews(everything: FoundRuns) -> list[Review]:
                 lines = [f"Provisional: {sweep.shortfall()}", *review.answer.lines]
                 review.answer = replace(review.answer, lines=lines)
             if number == 0:
-                _guarded(review, _add_reproduction, review, sweep)
+                _unless_damaged(review, _add_reproduction, review, sweep)
             found.append(review)
     return found
 
 
-def about(runs: Sequence[RunRow]) -> str:
-    """Such as "data: file · data.path: a.csv, b.csv · model: lwgan_nested"."""
+def main_settings(runs: Sequence[RunRow]) -> str:
+    """A line that states the runs' main settings, such as "data: file · model: lwgan_nested"."""
     parts = []
     for key in STATED:
         values = dict.fromkeys(spelled(run.settings[key]) for run in runs if key in run.settings)
@@ -62,30 +69,40 @@ def about(runs: Sequence[RunRow]) -> str:
 
 
 def explained_lines(run: RunRow) -> list[str]:
+    """A run's summary lines, with its view's legend under the first."""
     lines = run.view.lines(run.metrics)
     return [*lines[:1], *([f"  {run.view.legend}"] if run.view.legend else []), *lines[1:]]
 
 
 def _review(title: str, planned: list[RunRow]) -> Review:
-    """The keys are those of the whole design, and the figures those of the runs that finished."""
+    """Reviews the runs of one kind in one folder.
+
+    The keys are those of the whole design, and the figures those of the runs that finished.
+    """
     runs, keys = [run for run in planned if run.status == "finished"], varied_keys(planned)
-    review, view = Review(title, runs, about(runs)), runs[0].view
-    review.answer = _guarded(review, view.answer, runs, keys) or Answer()
+    review, view = Review(title, runs, main_settings(runs)), runs[0].view
+    review.answer = _unless_damaged(review, view.answer, runs, keys) or Answer()
     if len(runs) == 1:
         review.answer = Answer(explained_lines(runs[0]), review.answer.table)
     review.notes = list(dict.fromkeys(note for run in runs for note in run.notes))
     resting = review.answer.runs or runs
-    review.warnings += _merged(resting)
-    review.panels = _guarded(review, view.panels, runs, keys) or []
-    if len(runs) > 1 and view.summarised and (caption := _guarded(review, view.caption, runs)):
-        table = _guarded(review, seed_table, "Summary over seeds", runs, keys, view.shown, caption)
+    review.warnings += _merged_warnings(resting)
+    review.panels = _unless_damaged(review, view.panels, runs, keys) or []
+    if (
+        len(runs) > 1
+        and view.summarised
+        and (caption := _unless_damaged(review, view.caption, runs))
+    ):
+        table = _unless_damaged(
+            review, seed_table, "Summary over seeds", runs, keys, view.shown, caption
+        )
         if table and not (review.answer.table and review.answer.table.rows == table.rows):
             review.panels.append(table)
     return review
 
 
-def _guarded(review: Review, make: Callable[..., T], *arguments: object) -> T | None:
-    """A record that was edited by hand can cost a panel, but not the page."""
+def _unless_damaged(review: Review, make: Callable[..., T], *arguments: object) -> T | None:
+    """Calls `make`. If a damaged record breaks it, warns in the review and returns None."""
     try:
         return make(*arguments)
     except (OSError, *MALFORMED) as error:
@@ -95,8 +112,8 @@ def _guarded(review: Review, make: Callable[..., T], *arguments: object) -> T | 
         return None
 
 
-def _merged(runs: Sequence[RunRow]) -> list[str]:
-    """Warnings that differ only in their figures are given once, with a count."""
+def _merged_warnings(runs: Sequence[RunRow]) -> list[str]:
+    """The runs' warnings. Those that differ only in their figures are given once, with a count."""
     kinds = defaultdict(list)
     for run in runs:
         for text in run.warnings:
@@ -110,6 +127,7 @@ def _merged(runs: Sequence[RunRow]) -> list[str]:
 
 
 def _add_reproduction(review: Review, sweep: FoundRuns) -> None:
+    """Adds a reproduced experiment's verdicts and tables to a review, if the sweep is one."""
     if not (path := reproduction_file(sweep.root)).is_file():
         return
     stored = json.loads(path.read_bytes())
@@ -124,7 +142,7 @@ def _add_reproduction(review: Review, sweep: FoundRuns) -> None:
     head, *rows = stored["table"]
     table = Table("Published beside measured", head, rows)
     if experiment := experiments().get(stored["experiment"]):  # the stored figures are rounded
-        table = beside_published(experiment, judged(sweep.runs))
+        table = beside_published(experiment, judged_runs(sweep.runs))
     text = f"{caption} {method}{changes if stored['overrides'] else ''}"
     first_table = sum(not isinstance(panel, Table) for panel in review.panels)
     if any(name.startswith("published") for name in head):

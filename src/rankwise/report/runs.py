@@ -1,4 +1,4 @@
-"""A folder of runs as a table: which settings differ, and the runs that differ only in seed."""
+"""Runs as a report sees them, how each family shows them, and which differ only in seed."""
 
 import csv
 import json
@@ -36,6 +36,8 @@ Keys = Sequence[str]
 
 @dataclass(frozen=True)
 class Answer:
+    """What some runs say, in a few lines and at most one table."""
+
     lines: list[str] = field(default_factory=list)
     """Headlines. An indented line is evidence for the one above it."""
     table: Table | None = None
@@ -88,6 +90,7 @@ class View:
     """Whether the review adds a table of `shown` over seeds."""
 
     def summary(self, metrics: Mapping[str, Any], warnings: Sequence[str]) -> list[str]:
+        """The lines that are printed when a run ends: its findings, and then its warnings."""
         return self.lines(metrics) + [f"Warning: {text}" for text in warnings]
 
 
@@ -141,12 +144,12 @@ class RunRow:
         return RunFolder(self.path)
 
     def number(self, metric: str) -> float:
-        """result.json has null for an infinite bound."""
+        """A metric's value. result.json has null for an infinite bound, which gives infinity."""
         value = self.metrics[metric]
         return math.inf if value is None else value
 
     def cell(self, key: str) -> Cell:
-        """A setting, for a table."""
+        """One of the run's settings, as a table's cell."""
         value = self.settings.get(key)
         if type(value) in (int, float):
             return Spelled(self.settings[key], spelled(value))
@@ -166,11 +169,12 @@ class RunRow:
 
 
 def readable_warnings(stored: Iterable[str], withheld: bool) -> list[str]:
+    """A run's warnings as plain text, without what they quote if its data is `withheld`."""
     return [str(shared_warning(text) if withheld else text) for text in stored]
 
 
 def unequal_keys(runs: Sequence[RunRow]) -> list[str]:
-    """The shallowest first, then by group and name."""
+    """Every setting but the seed that differs between runs: shallowest first, then by name."""
     keys = dict.fromkeys(key for run in runs for key in run.settings if key != "seed")
     first = runs[0].settings if runs else {}
     unequal = [key for key in keys if any(r.settings.get(key) != first.get(key) for r in runs)]
@@ -203,7 +207,7 @@ def by_view(runs: Iterable[RunRow]) -> dict[View, list[RunRow]]:
 
 
 def label(run: RunRow, keys: Sequence[str]) -> str:
-    """Such as "nn_5_10_2, spectral_norm=true"."""
+    """A run's name by its values of `keys`, such as "nn_5_10_2, spectral_norm=true"."""
     return ", ".join(
         spelled(run.settings[key])
         if key in ("data", "model", "data.path") and key in run.settings
@@ -213,6 +217,7 @@ def label(run: RunRow, keys: Sequence[str]) -> str:
 
 
 def _short(key: str) -> str:
+    """A setting's key cut to its last part, or its last two if it is nested deeper."""
     return ".".join(key.split(".")[-2 if key.count(".") > 1 else -1 :])
 
 
@@ -225,16 +230,18 @@ def grouped(runs: Iterable[RunRow], keys: Sequence[str]) -> list[list[RunRow]]:
 
 
 def _sortable(value: Any) -> tuple[int, float, str]:
+    """A key that sorts a setting's values: numbers by size, and then the others as text."""
     return (0, value, "") if isinstance(value, int | float) else (1, 0, spelled(value))
 
 
 def spelled(value: Any) -> str:
-    """As it is typed on the command line."""
+    """A setting's value as it is typed on the command line."""
     if isinstance(value, float):
         return in_255ths(value) or f"{value:.10g}"
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rows of text as lines whose columns line up."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -14,6 +14,10 @@ MAX_LISTED = 10
 
 
 def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
+    """A metric's mean over finished runs, with a 95% Student interval; None if none has it.
+
+    The interval ends where the metric's possible values do.
+    """
     values = [
         run.number(metric)
         for run in runs
@@ -32,7 +36,7 @@ def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
 
 
 def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
-    """Over seeds; a lone run has the interval of its own held-out sample instead."""
+    """A metric's mean and interval over seeds. A lone run has its held-out sample's interval."""
     own = runs[0].metrics.get(f"{metric}_interval") if len(runs) == 1 else None
     if own and None not in own:
         return Estimate(runs[0].number(metric), (own[0], own[1]))
@@ -40,7 +44,10 @@ def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
 
 
 def unaveraged(runs: Sequence[RunRow], metric: str) -> Cell:
-    """What says more as it is than as a mean: one run's proved limit, or a few whole numbers."""
+    """A metric's cell where a mean would say less: one run's proved limit, or a few whole numbers.
+
+    It is None for any other metric.
+    """
     values = [run.metrics[metric] for run in runs if metric in run.metrics]
     if len(values) == 1 and (outwards := runs[0].view.outwards.get(metric)):
         return Spelled(values[0], f"{outwards(values[0]):.4f}")
@@ -51,10 +58,12 @@ def unaveraged(runs: Sequence[RunRow], metric: str) -> Cell:
 
 
 def metric_cell(runs: Sequence[RunRow], metric: str) -> Cell:
+    """A metric's cell for the seeds of one setting: its values as they are, or else an estimate."""
     return unaveraged(runs, metric) or estimate(runs, metric)
 
 
 def interval_method(groups: Iterable[Sequence[RunRow]]) -> str:
+    """The sentences of a caption that say how these groups' intervals were computed."""
     counts = {len(group) for group in groups}
     several = (
         f"Means over {spans(counts - {1})} seeds, with 95% Student intervals "
@@ -68,7 +77,7 @@ def interval_method(groups: Iterable[Sequence[RunRow]]) -> str:
 
 
 def spans(counts: Iterable[int]) -> str:
-    """ "1,000", or "500 to 1,000"."""
+    """The range of some counts as text, such as "1,000" or "500 to 1,000"."""
     ordered = sorted(set(counts))
     return " to ".join(f"{count:,}" for count in dict.fromkeys(ordered[:1] + ordered[-1:]))
 
@@ -76,6 +85,7 @@ def spans(counts: Iterable[int]) -> str:
 def seed_table(
     title: str, runs: Sequence[RunRow], keys: Sequence[str], shown: Mapping[str, str], caption: str
 ) -> Table:
+    """A table with a row for each setting, and the metrics `shown` over that setting's seeds."""
     metrics = [metric for metric in shown if any(metric in run.metrics for run in runs)]
     groups = grouped(runs, keys)
     rows: list[list[Cell]] = [
@@ -97,7 +107,7 @@ def against(
     metric: str,
     position: Callable[[RunRow], Any],
 ) -> list[plots.Trace]:
-    """`metric` along the values of `key`: one series for each combination of the other keys."""
+    """Plot series of `metric` against `key`, one for each combination of the other keys."""
     others = [other for other in keys if other != key]
     traces = []
     for number, alike in enumerate(grouped(runs, others)):

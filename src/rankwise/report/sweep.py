@@ -25,7 +25,7 @@ from rankwise.report.seeds import over_seeds, unaveraged
 
 
 def sweep_in(folder: Path, views: Views) -> FoundRuns:
-    """With the runs' notes in full, since they go to the terminal and into no file."""
+    """The runs directly in a sweep's folder. Their notes are whole, being for a terminal."""
     found = find_runs(folder, views, show_data=True).directly_in("")
     if not found.runs or found.runs[0].path == folder:
         raise InputError(f"{folder} holds no runs. Name the folder of a sweep.")
@@ -42,45 +42,46 @@ def summarize(folder: Path, views: Views) -> list[str]:
     reasons = (run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics)
     lines += [f"Where there is no bracket: {reason}" for reason in dict.fromkeys(reasons)]
     try:
-        write_text(
-            path := safe_output_path(folder / "summary.csv", _is_summary), _csv(groups, keys)
-        )
+        path = safe_output_path(folder / "summary.csv", _is_summary)
+        write_text(path, _csv(groups, keys))
         for view, own in by_view(runs).items():
             lines += view.conclude(own, keys, SweepFolder(found.root, found.unfinished()))
     except OSError as error:
         raise write_error(folder, error, "Use a copy of it.") from None
-    return [*lines, *left_out(found), f"Summary: {path}"]
+    return [*lines, *left_out_lines(found), f"Summary: {path}"]
 
 
-def left_out(found: FoundRuns) -> list[str]:
+def left_out_lines(found: FoundRuns) -> list[str]:
+    """The lines that name a sweep's uncounted runs, and say if its answer is provisional."""
     names = [f"{name} ({state})" for name, state in found.states().items() if state != "finished"]
     lines = [f"Provisional: {found.shortfall()}."] if found.unfinished() else []
     return lines + [f"Left out: {', '.join(names)}"] * bool(names)
 
 
 def _is_summary(path: Path) -> bool:
+    """Whether a file is a `summary.csv` that rankwise wrote, and so may be replaced."""
     head = next(csv.reader(io.StringIO(path.read_text(encoding="utf-8"))), [])
     count, *metrics = head[head.index("unfinished") - 1 :]
     return count == "count" and all(n.endswith(("_mean", "_low", "_high")) for n in metrics[1:])
 
 
-def shown(runs: Sequence[RunRow], metric: str) -> str:
-    """Whole numbers, such as ranks, are listed by seed; anything else is a mean ± its margin."""
+def summary_cell(runs: Sequence[RunRow], metric: str) -> str:
+    """A metric over seeds as text: a mean ± its margin, or whole numbers, such as ranks, listed."""
     estimate = over_seeds(runs, metric)
     if estimate is None:
         return "–"
     if values := unaveraged(runs, metric):
         return as_text(values)
     low, high = estimate.interval or (0, 0)
-    if low < high and not math.isclose(
-        estimate.value - low, high - estimate.value, abs_tol=5e-5
-    ):  # it was cut
+    symmetric = math.isclose(estimate.value - low, high - estimate.value, abs_tol=5e-5)
+    if low < high and not symmetric:  # it was cut
         return as_text(estimate)
     margin = f" ± {estimate.margin:.4f}" if 0 < estimate.margin < math.inf else ""
     return f"{estimate.value:.4f}{margin}"
 
 
 def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
+    """The lines of a sweep's printed table, with a row for each setting."""
     wanted = dict.fromkeys(metric for group in groups for metric in group[0].view.shown)
     metrics = [metric for metric in wanted if any(over_seeds(group, metric) for group in groups)]
     rows = [[*keys, "seeds", *metrics, "warned"]]
@@ -90,7 +91,7 @@ def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
             [
                 *(spelled(group[0].settings.get(key)) for key in keys),
                 str(len(finished)),
-                *(shown(finished, metric) for metric in metrics),
+                *(summary_cell(finished, metric) for metric in metrics),
                 str(sum(bool(run.warnings) for run in finished)),
             ]
         )
@@ -103,6 +104,7 @@ def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
 
 
 def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
+    """The text of `summary.csv`: for each setting, every numeric metric's mean and interval."""
     metrics = dict.fromkeys(
         name
         for group in groups
@@ -125,4 +127,5 @@ def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
 
 
 def _as_text(value: Any) -> str:
+    """A setting's key or value as a cell of `summary.csv`."""
     return f"{value:.10g}" if isinstance(value, float) else escape_formula(spelled(value))

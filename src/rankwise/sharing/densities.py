@@ -34,6 +34,7 @@ class Density:
 
     @property
     def shown(self) -> int:
+        """The number of rows in the cells that are not blank."""
         return int(sum(counts.sum() for counts in self.counts.values()))
 
 
@@ -57,7 +58,10 @@ def density(groups: Mapping[str, np.ndarray], real: np.ndarray | None = None) ->
 
 
 def round_edges(values: np.ndarray, cells: int) -> np.ndarray:
-    """Multiples of 1, 2 or 5 times a power of ten, around all but the most extreme `values`."""
+    """Edges for about `cells` cells around all but the most extreme `values`.
+
+    They are multiples of 1, 2 or 5 times a power of ten.
+    """
     skipped = max(MIN_ROWS - 1, int(TAIL * len(values)))
     low, high = np.sort(values)[[skipped, -1 - skipped]]
     least = (high - low) / cells or abs(high) / 2 or 1.0
@@ -67,6 +71,7 @@ def round_edges(values: np.ndarray, cells: int) -> np.ndarray:
 
 
 def _counted(groups: Mapping[str, np.ndarray], x: np.ndarray, y: np.ndarray) -> Density:
+    """Counts each group's rows on the grid of edges `x` and `y`, and blanks the thin cells."""
     counts = {}
     for name, points in groups.items():
         every = np.histogram2d(points[:, 1], points[:, 0], (y, x))[0].astype(int)

@@ -41,10 +41,12 @@ def without_paths(value: Any, settings: Any = None) -> Any:
 
 
 def _is_path(text: str) -> bool:
+    """Whether a text is an absolute path, or one within the home folder."""
     return text.startswith(("/", "~/")) and len(text) > 1
 
 
 def _texts(value: Any) -> Iterator[str]:
+    """Every string among the values of nested containers."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):

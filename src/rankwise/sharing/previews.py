@@ -1,6 +1,12 @@
 """From a run's `preview.json` to what may be shared of it.
 
 The result is built anew, from the keys that are named here. Any other key is withheld.
+
+Generated samples are compared with all three splits when the preview is written, by the limits in
+`models.generative.screening`. A row is left out if its distance to the nearest real one is at most
+1/3 of that to the 5th nearest, or 0.00001 of the usual distance between two. For an image or its
+mirror image, the limits are 2/3 of that to the 20th nearest, and 1/4. If under a third of the rows
+are left, their density is shown instead.
 """
 
 import math
@@ -56,7 +62,7 @@ def shared_preview(preview: Preview) -> dict[str, Any]:
 
 
 def _array(points: Any) -> np.ndarray:
-    """JSON has null for a value that is not finite."""
+    """A preview's list as an array of floats, with NaN where JSON has null."""
     return np.array(points, float)
 
 
@@ -78,7 +84,10 @@ def _planes(preview: Preview) -> list[Plane]:
 
 
 def _coarsened(points: np.ndarray, grid: Density) -> np.ndarray:
-    """The points within the grid. Beyond it, a generated value may be a real row's extreme."""
+    """Generated points rounded to what a plot needs, without those beyond the grid.
+
+    Beyond it, a generated value may be a real row's extreme.
+    """
     low, high = (np.array([grid.x[end], grid.y[end]]) for end in (0, -1))
     steps = np.floor((points - low) / (high - low) * POSITIONS)
     inside = ((steps >= 0) & (steps < POSITIONS)).all(1)
@@ -86,7 +95,7 @@ def _coarsened(points: np.ndarray, grid: Density) -> np.ndarray:
 
 
 def _columns(preview: Preview) -> dict[str, Any]:
-    """A table's columns, real against generated."""
+    """What may be shared of a table's real and generated marginals, histograms and correlations."""
     rows = preview["compared_rows"][0]
     histograms = {name: _histogram(each, rows) for name, each in preview["histograms"].items()}
     return {
@@ -98,7 +107,10 @@ def _columns(preview: Preview) -> dict[str, Any]:
 
 
 def _marginal(name: str, *figures: float | None) -> list[Any]:
-    """Moments to three digits of the spread. In full, a sparse column's would give its value."""
+    """A column's row of moments, rounded to three digits of its spread.
+
+    In full, those of a sparse column would give its one value away.
+    """
     *moments, distance = figures
     spread = max(each or 0 for each in moments[2:])
     digits = 2 - math.floor(math.log10(spread)) if spread else 6
@@ -106,7 +118,7 @@ def _marginal(name: str, *figures: float | None) -> list[Any]:
 
 
 def _histogram(stored: list[list[float]], rows: int) -> list[list[float | None]]:
-    """The bins' centres, and their shares of the real `rows` and of generated ones.
+    """A histogram as it may be shared: the bins' centres, and their real and generated shares.
 
     Neighbouring bins are merged until most rows are in full ones, and the thin ones are blank.
     """
@@ -134,7 +146,7 @@ def _histogram(stored: list[list[float]], rows: int) -> list[list[float | None]]
 
 
 def class_density(rows: Preview, classes: int) -> Density | None:
-    """Of the `points` in the plane, by their `labels`."""
+    """The density of each class's points in the plane, from `points` and `labels` in `rows`."""
     points, labels = _array(rows["points"]), np.array(rows["labels"])
     return density({f"class {k}": points[labels == k] for k in range(classes)})
 

@@ -15,7 +15,7 @@ from rankwise.data.faces.partition import (
     official_splits,
     read_splits,
 )
-from rankwise.data.faces.sources import Found, find_images
+from rankwise.data.faces.sources import FoundImages, find_images
 from rankwise.data.files.facts import first_of
 from rankwise.data.splits import Split, Splits
 from rankwise.data.storage import data_root, may_write
@@ -68,8 +68,11 @@ def celeba(
     )
 
 
-def _cache_folders(found: Found, cache: str | None) -> list[Path]:
-    """Beside the download, else in the user's cache. A shared folder has one for each source."""
+def _cache_folders(found: FoundImages, cache: str | None) -> list[Path]:
+    """Where the image cache may go, in order: beside the download, then the user's cache.
+
+    `data.cache` replaces both. A folder that is shared has a subfolder for each source.
+    """
     place = hashlib.sha256(os.fsencode(found.source.path.resolve())).hexdigest()[:12]
     name = f"{CACHE_NAME}-{place}"
     first = found.home / CACHE_NAME if cache is None else Path(cache).expanduser() / name

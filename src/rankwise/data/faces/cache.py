@@ -3,6 +3,11 @@
 Pixels are appended with ordinary writes and synced before the manifest counts them, so a killed
 job loses one chunk at most. A pixel file is named after its source, and a finished one is never
 written again, so reading needs no lock.
+
+The next job resumes a killed one, and repeats at most `CHUNK_IMAGES` images. Of jobs that start
+together, one prepares the cache and the others wait. It is rebuilt if the images or `FORMAT`
+change, or if it is cut short or overwritten; jobs that are running on the same machine keep the old
+data. A finished cache in a read-only folder is used as it is.
 """
 
 import hashlib
@@ -52,6 +57,8 @@ ALIGNED_SIZE = (178, 218)
 
 @dataclass
 class Manifest:
+    """The record of an image cache: which source it holds, and how many images are done."""
+
     format: int
     source: str
     """A hash of the images' names, order and stamps."""
@@ -66,13 +73,17 @@ class Manifest:
 
     @property
     def file(self) -> str:
+        """The name of the cache's pixel file."""
         return f"images-{self.format}-{self.source[:16]}.u8"
 
 
 def cached_images(
     source: Source, names: Sequence[str], folders: Sequence[Path]
 ) -> tuple[Tensor, Manifest]:
-    """Maps a finished cache in any of `folders`, or else prepares the first that is writable."""
+    """The images `names` as a memory-mapped tensor, and their manifest.
+
+    It maps a finished cache in any of `folders`, or else prepares the first that is writable.
+    """
     listing = hashlib.sha256()
     for name in names:
         listing.update(f"{name!a} {source.stamps[name]}\n".encode())
@@ -105,7 +116,7 @@ def cached_images(
 
 
 def _progress(folder: Path, stamp: str) -> Manifest:
-    """What `folder` holds of this source: nothing, if its cache is another's, older or damaged."""
+    """The manifest of the cache in `folder`: an empty one if that is another's, old or damaged."""
     with suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
         fields = json.loads((folder / MANIFEST).read_bytes())
         checksum = fields.pop("checksum")
@@ -117,6 +128,7 @@ def _progress(folder: Path, stamp: str) -> Manifest:
 
 
 def _has_whole_pixels(folder: Path, manifest: Manifest) -> bool:
+    """Whether the pixel file holds, unchanged, every image that the manifest counts."""
     path, crc = folder / manifest.file, 0
     if path.stat().st_size < manifest.done * IMAGE_BYTES:
         return False
@@ -129,14 +141,17 @@ def _has_whole_pixels(folder: Path, manifest: Manifest) -> bool:
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Writes the cache's manifest, with a checksum of its own fields."""
     write_json(folder / MANIFEST, asdict(manifest) | {"checksum": _checksum(manifest)})
 
 
 def _checksum(manifest: Manifest) -> int:
+    """The CRC-32 of a manifest's fields."""
     return zlib.crc32(json.dumps(asdict(manifest)).encode())
 
 
 def _writable(folder: Path) -> bool:
+    """Whether a file can be written in `folder`, which is created if need be."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -146,7 +161,10 @@ def _writable(folder: Path) -> bool:
 
 
 def _make_room(folder: Path, manifest: Manifest, total: int) -> None:
-    """Stale pixels are unlinked, not overwritten, because a running job may have them mapped."""
+    """Deletes stale cache files, and checks that the disk has room for the remaining images.
+
+    Stale pixels are unlinked, not overwritten, because a running job may have them mapped.
+    """
     _write_manifest(folder, manifest)
     for path in folder.iterdir():
         resumed = manifest.done > 0 and path.name == manifest.file
@@ -160,7 +178,10 @@ def _make_room(folder: Path, manifest: Manifest, total: int) -> None:
 
 
 def _fill(folder: Path, manifest: Manifest, source: Source, names: Sequence[str]) -> None:
-    """Pillow releases the GIL while it decodes and resizes, so threads run in parallel."""
+    """Decodes the images that the cache lacks and appends them, saving progress after each chunk.
+
+    Pillow releases the GIL while it decodes and resizes, so threads run in parallel.
+    """
     log.info("Preparing %s images, once, in %s", f"{len(names) - manifest.done:,}", folder)
     reported = time.monotonic()
     with (
@@ -187,16 +208,22 @@ def _fill(folder: Path, manifest: Manifest, source: Source, names: Sequence[str]
 
 
 def _map(folder: Path, manifest: Manifest) -> Tensor:
-    """Copy-on-write: torch has no read-only tensors, and a write must not reach the file."""
+    """Memory-maps the cache's pixels as a uint8 tensor of shape (n, 3, 64, 64).
+
+    The map is copy-on-write: torch has no read-only tensors, and a write must not reach the file.
+    """
     shape = (manifest.done, *SHAPE)
     return torch.from_numpy(np.memmap(folder / manifest.file, np.uint8, mode="c", shape=shape))
 
 
 def _size(images: int) -> str:
+    """The disk space that so many cached images take, as text."""
     return f"{images * IMAGE_BYTES / 1e6:,.0f} MB"
 
 
 class Face(NamedTuple):
+    """One decoded image, with what the manifest records of its file."""
+
     pixels: bytes
     """uint8, in the order of `SHAPE`."""
     file_digest: bytes
@@ -205,6 +232,7 @@ class Face(NamedTuple):
 
 
 def decode_faces(source: Source, names: Sequence[str]) -> list[Face]:
+    """Reads, crops and resizes the images `names`. A corrupt one is an `InputError`."""
     faces = []
     for name in names:
         try:
@@ -219,7 +247,7 @@ def decode_faces(source: Source, names: Sequence[str]) -> list[Face]:
 
 
 def _decode(content: bytes) -> Face:
-    """The largest centred square, resized with Pillow's antialiased bicubic filter."""
+    """An image file's largest centred square, resized with Pillow's antialiased bicubic filter."""
     with Image.open(io.BytesIO(content), formats=("JPEG", "PNG")) as image:
         side = min(image.size)
         left, top = (image.width - side) // 2, (image.height - side) // 2

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from rankwise.data.faces.sources import OFFICIAL_PAGE, PARTITION_FILES, Found, refuse_web_page
+from rankwise.data.faces.sources import OFFICIAL_PAGE, PARTITION_FILES, FoundImages, refuse_web_page
 from rankwise.errors import InputError
 
 SPLITS = ("training", "validation", "test")
@@ -12,16 +12,17 @@ OFFICIAL_COUNTS = (162_770, 19_867, 19_962)
 
 
 def official_splits() -> list[list[str]]:
-    """The official splits follow the order of the file names."""
+    """The file names in each of CelebA's official splits, which follow the names' order."""
     edges = accumulate(OFFICIAL_COUNTS, initial=1)
     return [[f"{number:06}.jpg" for number in range(*ends)] for ends in pairwise(edges)]
 
 
 def has_official_names(names: Collection[str]) -> bool:
+    """Whether these are exactly CelebA's 202,599 file names."""
     return len(names) == sum(OFFICIAL_COUNTS) and set(names) == set().union(*official_splits())
 
 
-def read_splits(found: Found) -> tuple[list[list[str]], str]:
+def read_splits(found: FoundImages) -> tuple[list[list[str]], str]:
     """The sorted file names of each split, and what they were taken from."""
     present, where = found.source.stamps, found.source.path
     if (partition := _find_partition(found)) is None:
@@ -52,7 +53,7 @@ def read_splits(found: Found) -> tuple[list[list[str]], str]:
     return splits, path.name
 
 
-def _find_partition(found: Found) -> tuple[Path, bytes] | None:
+def _find_partition(found: FoundImages) -> tuple[Path, bytes] | None:
     """The partition file's path and content. One on disk wins over one inside the zip."""
     for folder in (found.home, found.home / "Eval", found.source.path.parent):
         for name in PARTITION_FILES:
@@ -67,7 +68,10 @@ def _find_partition(found: Found) -> tuple[Path, bytes] | None:
 
 
 def _parse(path: Path, content: bytes) -> dict[str, int]:
-    """Lines of `000001.jpg 0`, or Kaggle's `000001.jpg,0` under a header."""
+    """The split, from 0 to 2, that a partition file gives each image.
+
+    Its lines are like `000001.jpg 0`, or Kaggle's `000001.jpg,0` under a header.
+    """
     refuse_web_page(path, content[:512])
     assigned: dict[str, int] = {}
     for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), start=1):

@@ -1,4 +1,9 @@
-"""The JPEGs, wherever one of the usual downloads left them. A zip is not unpacked."""
+"""Finding CelebA's JPEGs, wherever one of the usual downloads left them. No zip is unpacked.
+
+Each of `PLACES` is tried in each of `HOMES`, in order, so a zip is preferred to a folder beside it.
+A broken copy is passed over, with a note, if there is another. A quota page from Google Drive, a
+truncated zip, or one without the aligned images is otherwise an error that names the file.
+"""
 
 import os
 import threading
@@ -30,7 +35,11 @@ PLACES = (
 
 
 class Folder:
-    """`stamps` has, for each image's file name, two numbers that change when its content does."""
+    """CelebA's images in a folder.
+
+    `stamps` has each file's size and modification time, by which a change is noticed. Listing these
+    is slow on a network file system, where a zip is the better choice.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -50,7 +59,10 @@ class Folder:
 
 
 class Archive:
-    """Like `Folder`, with any `partition` file that is packed in it. Threads may share it."""
+    """CelebA's images in a zip, with any `partition` file in it. Threads may share it.
+
+    `stamps` has each file's size and CRC, by which a change is noticed.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -78,6 +90,7 @@ Source = Folder | Archive
 
 
 def refuse_web_page(path: Path, start: bytes) -> None:
+    """Raises `InputError` if a download's first bytes, `start`, are HTML."""
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         raise InputError(
             f"{path} is a web page, which Google Drive sends in place of a file when its download "
@@ -86,6 +99,7 @@ def refuse_web_page(path: Path, start: bytes) -> None:
 
 
 def _open_zip(path: Path) -> zipfile.ZipFile:
+    """Opens a downloaded zip, or says what is wrong with it."""
     with path.open("rb") as file:
         start = file.read(512)
     refuse_web_page(path, start)
@@ -100,20 +114,21 @@ def _open_zip(path: Path) -> zipfile.ZipFile:
 
 
 def _is_image(name: str) -> bool:
+    """Whether a file name is that of a JPEG, and not hidden."""
     return name.lower().endswith(".jpg") and not name.startswith(".")
 
 
 @dataclass(frozen=True)
-class Found:
-    """`home` is the folder of the download, and `notes` name the broken copies passed over."""
+class FoundImages:
+    """A copy of CelebA, the folder of its download, and notes on broken copies passed over."""
 
     source: Source
     home: Path
     notes: tuple[str, ...]
 
 
-def find_images(root: Path) -> Found:
-    """The first readable copy in `root`, which may also be the zip or the image folder itself."""
+def find_images(root: Path) -> FoundImages:
+    """The first readable copy of CelebA in `root`, which may be the zip or image folder itself."""
     problems: list[str] = []
     for home, path in _candidates(root):
         try:
@@ -126,7 +141,7 @@ def find_images(root: Path) -> Found:
             problems.append(f"{path} cannot be read ({error}). Repair it or download it again.")
         else:
             if source.stamps:
-                return Found(source, home, tuple(f"Passed over: {text}" for text in problems))
+                return FoundImages(source, home, tuple(f"Passed over: {text}" for text in problems))
             source.close()
             if path.is_file() and (path == root or path.stem == IMAGES):
                 problems.append(

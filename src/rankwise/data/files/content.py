@@ -22,13 +22,18 @@ COUNTER_NAME = re.compile(r"(?i)index|idx|row|#|no\.?|nr\.?|sample|subject|patie
 
 @dataclass
 class Column:
-    """`numbers` is None for text, and NaN where a cell is missing. `text` is as written."""
+    """One column of a table as it was read.
+
+    `numbers` is None for text, and NaN where a cell is missing. `text` holds the cells as written.
+    """
 
     name: str
     numbers: np.ndarray | None = None
     text: pa.ChunkedArray | None = None
     flaw: tuple[int, str] | None = None
     """A row whose cell forbids using the column as numbers, and why."""
+    has_unclear_mark: bool = False
+    """The flaw is a mark, as in 1,234, that may stand before decimals or between thousands."""
     is_index: bool = False
     is_boolean: bool = False
     """By its type, in a file that has types."""
@@ -36,6 +41,7 @@ class Column:
     """It says which rows belong together."""
 
     def written(self) -> np.ndarray:
+        """The column's cells as the user gave them: its text if it has any, else its numbers."""
         if self.text is not None:
             return self.text.fill_null("").to_numpy()
         assert self.numbers is not None
@@ -44,7 +50,11 @@ class Column:
         return self.numbers.astype(np.int64) if whole else np.array(self.numbers)
 
     def is_id(self) -> bool:
-        """An index, a name such as sample_id, or whole numbers that count the rows."""
+        """Whether the column identifies rows, and so is no feature.
+
+        That is a saved index, text or whole numbers under a name such as `sample_id`, or distinct
+        consecutive integers in any order. A sorted measurement is not an ID.
+        """
         numbers = self.numbers
         if self.is_index or self.is_group:
             return True
@@ -66,6 +76,12 @@ class Column:
 
 @dataclass
 class RawTable:
+    """A table as it was read: all its columns, with no role given to any.
+
+    `source` names it in messages, `named` says whether it came with column names, and `lines` holds
+    each row's line in a text file.
+    """
+
     source: str
     columns: list[Column]
     rows: int
@@ -102,22 +118,27 @@ class RawTable:
         return [column.name for column in self.columns]
 
     def place(self, *rows: int) -> str:
+        """These rows as a message names them, such as "lines 3, 7"."""
         unit = "row" if self.lines is None else "line"
         numbers = [row + 1 if self.lines is None else self.lines[row] for row in rows]
         return f"{unit}{'s' * (len(rows) > 1)} {listing(numbers)}"
 
     def others(self, used: Sequence[int]) -> list[Column]:
+        """The columns whose positions are not in `used`."""
         return [self.columns[i] for i in sorted({*range(len(self.columns))} - {*used})]
 
     def find(self, names: Sequence[str]) -> list[int | None]:
-        """Where each name is. Case and spacing count only where they tell columns apart."""
+        """The position of each named column, or None if the table lacks it.
+
+        Case and spacing count only where they tell columns apart.
+        """
         exact = {name: i for i, name in enumerate(self.names)}
         taken = set(names)
-        loose = {_loosely(name): i for name, i in exact.items() if name not in taken}
-        return [exact.get(name, loose.get(_loosely(name))) for name in names]
+        loose = {_loose_name(name): i for name, i in exact.items() if name not in taken}
+        return [exact.get(name, loose.get(_loose_name(name))) for name in names]
 
     def pick(self, wanted: Sequence[Name] | Name | None, key: str) -> list[int]:
-        """The columns that the user named in `data.KEY`."""
+        """The positions of the columns that the user named or numbered in `data.KEY`."""
         names = [] if wanted is None else [wanted] if isinstance(wanted, str | int) else wanted
         picked = []
         for name, at in zip(names, self.find([str(name) for name in names]), strict=True):
@@ -134,7 +155,7 @@ class RawTable:
         return list(dict.fromkeys(picked))
 
     def matrix(self, chosen: Sequence[int]) -> np.ndarray:
-        """Those columns as a new float64 array, with NaN for every missing or infinite cell."""
+        """The columns at `chosen` as a new float64 array, with NaN for gaps and infinities."""
         parts = []
         for i in chosen:
             column = self.columns[i]
@@ -159,7 +180,7 @@ class RawTable:
 
 @dataclass
 class RawImages:
-    """`pixels` has shape (n, channels, rows, columns), in fp32 and in [0, 1]."""
+    """Images as they were read. `pixels` is (n, channels, rows, columns), in fp32 and [0, 1]."""
 
     source: str
     pixels: np.ndarray
@@ -172,6 +193,7 @@ class RawImages:
     """Where folders give the split: 0, 1, 2 for training, validation, test, and −1 for none."""
 
     def place(self, *rows: int) -> str:
+        """These images as a message names them: by file, or else by number."""
         return listing([self.files[i] if self.files else f"image {i + 1}" for i in rows])
 
 
@@ -189,9 +211,10 @@ def is_whole(values: np.ndarray) -> bool:
 
 
 def text_column(name: str, cells: Sequence[str]) -> Column:
+    """A column of these strings, which are not parsed as numbers."""
     return Column(name, text=pa.chunked_array([cells], pa.string()))
 
 
-def _loosely(name: str) -> str:
-    """Also without the apostrophe that keeps a spreadsheet from running a name as a formula."""
+def _loose_name(name: str) -> str:
+    """A column's name without case, spaces, underscores or a formula's escaping apostrophe."""
     return "".join(name.removeprefix("'").casefold().replace("_", " ").split())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Origin:
-    """The rows of a user's file, in its order."""
+    """Where each row of a user's file went, in the file's order, with its ID and label."""
 
     samples: np.ndarray
     """Each row's position in the three splits and `Splits.between`, laid end to end, or −1."""
@@ -57,12 +57,7 @@ class Fitted(Flag):
     PIXEL_RANGE = auto()
 
 
-class _Sliceable(Protocol):
-    def __len__(self) -> int: ...
-    def __getitem__(self, rows: slice, /) -> Any: ...
-
-
-Samples = TypeVar("Samples", bound=_Sliceable)
+Samples = TypeVar("Samples", bound=Any)
 
 
 def first_of(part: Samples, n: int | None, key: str, noun: str = "images") -> Samples:

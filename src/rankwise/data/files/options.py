@@ -19,6 +19,8 @@ Name = str | int  # of a column; a number that names none is a position, from 1
 
 @dataclass(frozen=True)
 class Options:
+    """How to read and prepare a file: the `data.*` keys, and what the run adds to them."""
+
     n_train: int | None = None
     n_validation: int | None = None
     n_test: int | None = None

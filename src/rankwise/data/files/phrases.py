@@ -7,16 +7,19 @@ SHOWN = 6
 
 
 def listing(items: Sequence[object]) -> str:
+    """Items joined by commas for a message. Those beyond the first few are only counted."""
     shown = ", ".join(shortened(str(item)) for item in items[:SHOWN])
     return shown if len(items) <= SHOWN else f"{shown} and {len(items) - SHOWN:,} more"
 
 
 def shortened(text: str) -> str:
+    """Text cut to 60 characters for a message, with unprintable ones as spaces."""
     text = "".join(letter if letter.isprintable() else " " for letter in text[:61])
     return text if len(text) <= 60 else f"{text[:59]}…"
 
 
 def counted(n: int, noun: str) -> str:
+    """A number with its noun, such as "1 row" or "1,200 rows"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 

@@ -20,7 +20,10 @@ SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
 def write_table(
     target: BinaryIO | str | PathLike[str], frame: pd.DataFrame, suffix: str | None = None
 ) -> None:
-    """Writes to an open file, or replaces the file at a path. Text is never made a formula."""
+    """Writes a DataFrame as CSV, TSV, Parquet or Excel, by `suffix` or by the path's own.
+
+    `target` is an open file, or a path whose file is replaced. Text is never made a formula.
+    """
     if isinstance(target, str | PathLike):
         with atomic_write(Path(target)) as file:
             return write_table(file, frame, suffix or Path(target).suffix)
@@ -48,10 +51,12 @@ def write_table(
 
 
 def _as_text(value: object) -> object:
+    """A cell for a CSV file, escaped if a spreadsheet would run it as a formula."""
     return escape_formula(value) if isinstance(value, str) else value
 
 
 def _write_workbook(file: BinaryIO, frame: pd.DataFrame) -> None:
+    """Writes a DataFrame as an Excel file of one sheet, in which text stays text."""
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 

@@ -2,6 +2,9 @@
 
 There is one rule: samples that belong together lie in one split, and a sample that the network has
 met is not tested. Where that cannot be had, the split names the `Dependence`.
+
+A given test split is kept whole. Training rows that share a group with it are left out, as long as
+half of them remain. Up to 5% of its own rows are left out if the network has met them.
 """
 
 from dataclasses import replace
@@ -17,7 +20,7 @@ from rankwise.data.holdout.drawing import (
     spread_over_groups,
 )
 from rankwise.data.holdout.near_copies import cell_hashes, cell_size
-from rankwise.data.holdout.samples import MIN_GROUPS, Samples, joint_hashes, linked
+from rankwise.data.holdout.samples import MIN_GROUPS, Samples, joint_hashes, linked_groups
 from rankwise.record.bracket import Dependence
 from rankwise.record.notes import Note, shareable
 from rankwise.record.split import TEST, TRAIN, UNUSED, VALIDATION, Past, StoredSplit
@@ -28,7 +31,7 @@ MAX_LEFT_OUT = 0.05
 NO_HASHES = np.zeros(0, np.uint64)
 
 
-def divide(
+def divide_samples(
     samples: Samples, seed: int, past: Past, trained_on: np.ndarray | None = None
 ) -> tuple[StoredSplit, list[Note]]:
     """The split of these samples, and notes on what it did.
@@ -52,6 +55,7 @@ def divide(
 
 
 def _same_samples(samples: Samples, split: StoredSplit) -> bool:
+    """Whether these are the samples and labels that `split` was drawn for, in the same order."""
     return np.array_equal(samples.keys, joint_hashes(split.contents, split.labels))
 
 
@@ -68,7 +72,7 @@ class _Division:
         if trained_on is not None:
             self.earlier[trained_on] = TRAIN
         marks = [samples.copies() * self.usable, samples.near_copies() * self.usable]
-        self.copies = linked(len(self.usable), marks)
+        self.copies = linked_groups(len(self.usable), marks)
         self.groups = self._groups()
         if past.split:
             roles, self.whole = samples.earlier_roles(past.split)
@@ -83,8 +87,12 @@ class _Division:
             self.by_group[met & (self.by_group >= TEST)] = TRAIN
 
     def _groups(self) -> np.ndarray:
+        """Each sample's group: those that are copies or share an ID have one number.
+
+        Every sample stands alone if there would be too few groups to hold any out.
+        """
         samples, copies, count = self.samples, self.copies, len(self.usable)
-        groups = linked(count, [1 + copies, *(ids * self.usable for ids in samples.ids)])
+        groups = linked_groups(count, [1 + copies, *(ids * self.usable for ids in samples.ids)])
         if len(np.unique(groups[self.usable])) == self.usable.sum():
             return np.arange(count)
         free = self.usable & (samples.given == TRAIN) & (self.earlier == UNUSED)
@@ -124,7 +132,10 @@ class _Division:
         return draw_groups(order, self.groups, given, self.by_group, self.samples.held)
 
     def _kept_apart(self, given: np.ndarray, role: int) -> np.ndarray:
-        """Leaves out what shares a group with the split `role`, if half of the training stays."""
+        """The roles, without the samples that share a group with the held-out split `role`.
+
+        They are left as they are if under half of the training samples would stay.
+        """
         shared = (given < role) & np.isin(self.groups, self.groups[given == role])
         left = ((given == TRAIN) & ~shared).sum()
         if not shared.any() or left < max((given == TRAIN).sum() / 2, 3 * MIN_SPLIT):
@@ -142,6 +153,7 @@ class _Division:
         return given
 
     def stored(self, roles: np.ndarray, seed: int) -> StoredSplit:
+        """The split that these `roles` make, as a run stores it, with all that was met before."""
         samples, past = self.samples, self.past.split
         roles = np.where(self.usable, roles, UNUSED).astype(np.int8)
         parts = [samples.order[roles[samples.order] == role] for role in (TRAIN, VALIDATION, TEST)]
@@ -180,13 +192,14 @@ class _Division:
         return replace(split, dependence=self.dependence or self._audit(roles, split))
 
     def _cell_size(self) -> float:
+        """The side of the grid cells by which a later run recognises these samples once rounded."""
         if not len(sketches := self.samples.sketches):
             return 0.0
         rows = np.flatnonzero(self.usable)
         return cell_size(sketches[rows[np.unique(self.copies[rows], return_index=True)[1]]])
 
     def _audit(self, roles: np.ndarray, split: StoredSplit) -> Dependence | None:
-        """Checks the finished split, however it was drawn."""
+        """Why the finished split's test samples are not independent, or None if they are."""
         samples, tested = self.samples, roles == TEST
         if (self.by_group[tested] < TEST).any():
             return Dependence.SEEN

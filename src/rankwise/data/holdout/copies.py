@@ -61,7 +61,7 @@ def beyond_chance(
     for start in range(0, len(suspects), size):
         block = suspects[start : start + size]
         rows = np.union1d(others, block)
-        surprise[start : start + size] = _surprise(read(rows), np.searchsorted(rows, block))
+        surprise[start : start + size] = _row_surprise(read(rows), np.searchsorted(rows, block))
     expected = len(distinct) * np.exp(-surprise)
     rare = expected < RARE
     if rare.sum() < 5 + 2 * RARE * len(distinct):  # among many rare rows, a few do repeat
@@ -76,7 +76,7 @@ def beyond_chance(
     return rare
 
 
-def _surprise(x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def _row_surprise(x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """−ln of the chance of each row `wanted` of `x`, were the columns independent.
 
     It is 0 for a placeholder, such as a blank image or the row of a sensor that has failed.
@@ -103,7 +103,10 @@ def _cell_surprise(column: np.ndarray) -> np.ndarray:
 
 
 def _placeholders(x: np.ndarray) -> np.ndarray:
-    """Rows of one value throughout, or of only gaps, zeros and limits where most have more."""
+    """A mask of the rows that hold no observation, such as a blank image or a failed sensor's.
+
+    They have one value throughout, or only gaps, zeros and limits where most rows have more.
+    """
     gaps = np.isinf(x)
     low, high = x.min(0), np.where(gaps, -np.inf, x).max(0)
     bare = (gaps | (x == 0) | (x == low) | (x == high)).all(1)
@@ -124,7 +127,7 @@ def _have_near_misses(x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 def _comparable(x: np.ndarray) -> np.ndarray:
-    """As `sample_hashes` sees the values, with gaps as infinities, which equal each other."""
+    """Values in fp32, as they are hashed, with gaps as infinities so that they compare equal."""
     with np.errstate(over="ignore"):
         return np.where(np.isnan(x), np.inf, x).astype(np.float32)
 

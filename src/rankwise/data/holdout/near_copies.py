@@ -2,6 +2,10 @@
 
 Each sample gets a sketch, a few random projections that keep distances roughly as they are. A near
 copy is then far closer to its original than the next samples are.
+
+Up to 10 samples are near copies if they are at most a tenth of the usual distance apart, and at
+least three times closer than the next sample. They are found if more than about 1% of the samples
+have one.
 """
 
 import numpy as np
@@ -21,7 +25,7 @@ GAPS = (1 / 3, 1 / 30)
 
 
 def sketch_units(sample: np.ndarray) -> np.ndarray:
-    """(2, features): each column's centre, and its weight, from some rows of the data."""
+    """Each column's centre and weight for sketching, as (2, features), from a sample of rows."""
     sample = np.nan_to_num(sample.astype(np.float64)).clip(-1e30, 1e30)
     distinct = 1 + np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
     measured = distinct > min(MEASURED_VALUES, len(sample) / 2)
@@ -100,7 +104,7 @@ def cell_hashes(sketches: np.ndarray, size: float) -> np.ndarray:
 
 
 def _nearest_distances(probes: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """From each probe, which is one of the `points`, to its `MOST_COPIES` nearest other ones."""
+    """The distances from each probe, one of the `points`, to its `MOST_COPIES` nearest others."""
     lengths, found = np.square(points).sum(1), []
     for block in np.array_split(
         probes, 1 + min(len(probes) * len(points) // 10**7, len(probes) - 1)

@@ -25,7 +25,10 @@ MIN_REPEATED_VALUES = 20
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Arrays have an entry for each position: the data's samples, then any test file's."""
+    """What splitting needs to know of the user's samples.
+
+    Arrays have an entry for each position: the data's samples, then any test file's.
+    """
 
     order: np.ndarray
     """The positions that can be used, shuffled."""
@@ -48,6 +51,7 @@ class Samples:
 
     @cached_property
     def keys(self) -> np.ndarray:
+        """For each sample, one hash of its values and its label together."""
         return joint_hashes(self.contents, self.labels)
 
     def identifiable(self, also: np.ndarray | None = None) -> np.ndarray:
@@ -134,14 +138,14 @@ class Samples:
 
 
 def sketcher_for(read: Reader, order: np.ndarray, past: Past) -> Sketcher:
-    """In the units of the earlier run if they fit, so that its samples can be recognised."""
+    """A `Sketcher` for this data. It keeps an earlier run's units, to recognise its samples."""
     width = read(order[:1]).size
     if past.split and past.split.sketch_units.shape[1] == width:
         return Sketcher(past.split.sketch_units)
     return Sketcher(sketch_units(read(np.sort(order[: min(max(CELLS // width, 50), 1000)]))))
 
 
-def linked(count: int, marks: list[np.ndarray]) -> np.ndarray:
+def linked_groups(count: int, marks: list[np.ndarray]) -> np.ndarray:
     """The number of each sample's group. Samples with an equal mark other than 0 share one."""
     rows, firsts = [], []
     for each in marks:
@@ -168,11 +172,14 @@ def _counts(values: np.ndarray) -> np.ndarray:
 
 
 def joint_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One 64-bit hash for each pair of hashes."""
     return first + np.uint64(0x9E3779B97F4A7C15) * second.astype(np.uint64)
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:
-    """A hash that also tells the first of equal keys from the second, and so on."""
+    """The hashes `keys`, changed so that the first of equal ones differs from the second, and so
+    on.
+    """
     by_key = np.argsort(keys, kind="stable")
     occurrence = np.empty(len(keys), np.uint64)
     occurrence[by_key] = np.arange(len(keys)) - np.searchsorted(keys[by_key], keys[by_key])

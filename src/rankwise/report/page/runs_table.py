@@ -9,7 +9,7 @@ from typing import Any
 from rankwise.report.command import repeat_command
 from rankwise.report.finding import FoundRuns
 from rankwise.report.panels import Cell, Panel, Picture, Table
-from rankwise.report.review import about, explained_lines
+from rankwise.report.review import explained_lines, main_settings
 from rankwise.report.runs import (
     MALFORMED,
     RunRow,
@@ -35,7 +35,7 @@ WITHHELD = (
 
 
 def runs_table(found: FoundRuns) -> Table:
-    """The readable runs in their order, and then the damaged ones."""
+    """The table with a row for each run: the readable ones in their order, then the damaged."""
     runs = found.runs
     keys = varied_keys(runs)
     if len({run.settings["seed"] for run in runs}) > 1:
@@ -47,8 +47,8 @@ def runs_table(found: FoundRuns) -> Table:
             run.name,
             run.status,
             *map(run.cell, keys),
-            *(_figure(run, metric) for metric in metrics),
-            reason(run),
+            *(_metric_cell(run, metric) for metric in metrics),
+            status_note(run),
         ]
         for run in runs
     ]
@@ -57,7 +57,8 @@ def runs_table(found: FoundRuns) -> Table:
     return Table("Runs", ["run", "status", *keys, *metrics, "note"], rows, _caption(runs))
 
 
-def _figure(run: RunRow, metric: str) -> Cell:
+def _metric_cell(run: RunRow, metric: str) -> Cell:
+    """A run's value of a metric for the table of runs, or None if it has none."""
     if run.status not in MEASURED or metric not in run.metrics:
         return None
     if metric in run.view.outwards:
@@ -66,6 +67,7 @@ def _figure(run: RunRow, metric: str) -> Cell:
 
 
 def _caption(runs: Sequence[RunRow]) -> str:
+    """The caption of the table of runs, with what each family's view adds to it."""
     texts = ["A row for each run, without intervals."]
     for view, own in by_view(runs).items():
         with suppress(*MALFORMED):
@@ -73,7 +75,8 @@ def _caption(runs: Sequence[RunRow]) -> str:
     return " ".join(dict.fromkeys(texts))
 
 
-def reason(run: RunRow) -> str:
+def status_note(run: RunRow) -> str:
+    """A run's note in the table: why it did not finish, or else how many warnings it has."""
     if run.status == "finished":
         return f"{len(run.warnings)} warning{'s' * (len(run.warnings) > 1)}" if run.warnings else ""
     step = f"step {spans([max(run.step, 0)])}"
@@ -85,8 +88,12 @@ def reason(run: RunRow) -> str:
     }.get(run.status, f"Stopped at {step}. The same command resumes it.")
 
 
-class Details:
-    """What the page knows of each run, within the page's budget for pictures."""
+class RunDetails:
+    """What the page shows of each run when its row is opened.
+
+    Samples and boundaries are included for at most 150 runs: first the `featured` ones, then each
+    setting's first seed. A run without `preview.json` shows the PNG figures that may be shared.
+    """
 
     def __init__(self, runs: Sequence[RunRow], featured: Sequence[RunRow]) -> None:
         self._keys = varied_keys(runs)
@@ -99,7 +106,8 @@ class Details:
         self._figure_bytes = 0
 
     def of(self, run: RunRow) -> tuple[dict[str, Any], list[Panel]]:
-        notes = [*run.warnings, *([reason(run)] if run.status != "finished" else [])]
+        """A run's text, settings and curves for the page, and its panels."""
+        notes = [*run.warnings, *([status_note(run)] if run.status != "finished" else [])]
         curves: dict[str, list[float | None]] = {}
         panels: list[Panel] = []
         try:
@@ -116,7 +124,7 @@ class Details:
             notes.append("preview.json or an evaluation is damaged, so there are no pictures.")
         content = {
             "name": run.name,
-            "about": about([run]),
+            "about": main_settings([run]),
             "withheld": WITHHELD * run.withholds_records,
             "settings": {key: run.settings.get(key) for key in self._own},
             # An unfinished run has a curve of its own, and is in no mean.
@@ -129,6 +137,7 @@ class Details:
         return content, panels
 
     def _panels(self, run: RunRow, notes: list[str]) -> list[Panel]:
+        """A run's plots and pictures, if the page's budget has room. If not, `notes` says so."""
         if run.name not in self._pictured:
             notes.append(f"For its pictures, run `rankwise report` on {run.name} alone.")
             return []
@@ -143,7 +152,7 @@ class Details:
 
 
 def _curves(run: RunRow) -> dict[str, list[float | None]]:
-    """Every k-th row and the last, by column."""
+    """A run's training curves by column, thinned to about 120 points that include the last."""
     rows = run.folder.read_history()
     stride = math.ceil(len(rows) / CURVE_POINTS) or 1
     rows = rows[stride - 1 : -1 : stride] + rows[-1:]

@@ -20,7 +20,7 @@ from rankwise.record.files import make_subfolder, nonfinite_to_none, safe_output
 from rankwise.report import plots
 from rankwise.report.exports import as_text, is_csv_export, is_latex_export, to_csv, to_latex
 from rankwise.report.finding import FoundRuns, find_runs
-from rankwise.report.page.runs_table import Details, reason, runs_table
+from rankwise.report.page.runs_table import RunDetails, runs_table, status_note
 from rankwise.report.panels import Panel, Spelled, Table
 from rankwise.report.review import Review, reviews
 from rankwise.report.runs import Views
@@ -36,9 +36,10 @@ def write_report(
     tables: bool = False,
     show_data: bool | None = None,
 ) -> list[Path]:
-    """Returns the files written: the page, and with `tables` a CSV and a LaTeX file for each.
+    """Writes the report of the runs under `folder`, and returns the paths that it wrote.
 
-    `show_data` overrides each run's own setting.
+    With `tables`, each table also gets a CSV and a LaTeX file. `show_data` overrides each run's own
+    setting.
     """
     found = find_runs(folder, views, show_data)
     page = _Page(folder.resolve().name, found)
@@ -61,20 +62,25 @@ def write_report(
 
 
 def _is_report(path: Path) -> bool:
+    """Whether a file is a report that rankwise wrote, and so may be replaced."""
     with path.open("rb") as file:
         return " · rankwise</title>".encode() in file.read(4000)
 
 
 def _file_name(title: str) -> str:
+    """A panel's title as the stem of a file's name."""
     return re.sub(r"[\W_]+", "_", title.lower()).strip("_")[:60] or "table"
 
 
 class _Page:
+    """The report of some runs. Rendering it also collects its `tables` by file name."""
+
     def __init__(self, title: str, found: FoundRuns) -> None:
         self.title, self.found, self.tables = title, found, dict[str, Table]()
         self.reviews: list[Review] = reviews(found)
 
     def render(self) -> str:
+        """The whole page as HTML, with its data and Plotly inside."""
         runs = self.found.runs
         featured = [run for each in self.reviews for run in each.answer.runs or each.runs[:1]]
         reviewed = [
@@ -84,7 +90,7 @@ class _Page:
             }
             for each in self.reviews
         ]
-        details, described = Details(runs, featured), []
+        details, described = RunDetails(runs, featured), []
         for run in runs:
             content, panels = details.of(run)
             described.append({**content, "panels": [self._plain(p, run.name) for p in panels]})
@@ -104,7 +110,9 @@ class _Page:
             "dashes": plots.DASHES,
         }
         unfinished, reasons = self.found.unfinished(), dict[str, list[str]]()
-        for name, cause in ({run.name: reason(run) for run in runs} | self.found.damaged).items():
+        for name, cause in (
+            {run.name: status_note(run) for run in runs} | self.found.damaged
+        ).items():
             if name in unfinished:
                 reasons.setdefault(cause, []).append(name)
         templates = jinja2.Environment(
@@ -123,7 +131,10 @@ class _Page:
         )
 
     def _plain(self, panel: Panel, owner: str = "") -> dict[str, Any]:
-        """`owner` is its sweep or run, which tells the files of two tables with one title apart."""
+        """A panel as plain containers for the page's script. A table is also added to `tables`.
+
+        `owner` is its sweep or run, which tells the files of two tables with one title apart.
+        """
         name = _file_name(panel.title)
         if not isinstance(panel, Table):
             return {**vars(panel), "file": name}
@@ -146,7 +157,10 @@ class _Page:
 
 
 def _first_chosen(runs: list[dict[str, Any]]) -> list[int]:
-    """Whole settings with all their seeds, for as long as the colours last."""
+    """The positions of the runs whose curves are drawn when the page opens.
+
+    They are whole settings with all their seeds, for as long as the colours last.
+    """
     with_curves = [i for i, run in enumerate(runs) if run["curves"]]
     chosen: list[int] = []
     for setting in list(dict.fromkeys(runs[i]["setting"] for i in with_curves))[

@@ -12,20 +12,15 @@ from rankwise.data.files.content import RawImages, RawTable
 from rankwise.data.files.facts import Fitted, Origin, Part, Records, groups_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.preparing.cleaning import Selection
+from rankwise.data.files.preparing.cleaning import RowSelection
 from rankwise.data.files.preparing.groups import id_columns
-from rankwise.data.files.preparing.layout import Layout, file_ids
-from rankwise.data.files.preparing.prepared import Prepared, base_layout
+from rankwise.data.files.preparing.layout import Layout, base_layout, file_ids
 from rankwise.data.files.preparing.roles import any_classes, class_names, class_numbers
-from rankwise.data.files.preparing.second_file import (
-    given_roles,
-    prepared_test,
-    read_second_file,
-)
-from rankwise.data.files.preparing.splitting import counted_parts, split_rows
-from rankwise.data.files.preparing.tables import from_table
-from rankwise.data.files.preparing.windows import delayed
-from rankwise.data.files.reading import adopt, as_array, read
+from rankwise.data.files.preparing.second_file import given_roles, prepared_test, read_second_file
+from rankwise.data.files.preparing.splitting import Preparation, capped_parts, split_rows
+from rankwise.data.files.preparing.tables import prepare_table
+from rankwise.data.files.preparing.windows import windowed_table
+from rankwise.data.files.reading import as_array, read, read_values
 from rankwise.data.files.reading.arrays import label_column
 from rankwise.errors import InputError
 from rankwise.record.files import resolve_input_path
@@ -119,7 +114,7 @@ def prepare_array(values: Any, seed: int, labels: Any = None, **options: Any) ->
         (80, 3)
     """
     chosen = Options(**options)
-    return _prepare(adopt(values, chosen, labels), seed, chosen, None)
+    return _prepare(read_values(values, chosen, labels), seed, chosen, None)
 
 
 def _prepare(
@@ -131,14 +126,14 @@ def _prepare(
         ids, series = id_columns(content, options), None
         if options.delay:
             source = {"all_names": content.names, "named": content.named}
-            content, options, names = delayed(content, options)
+            content, options, names = windowed_table(content, options)
             n, series = content.rows, {**source, "names": names, "length": options.delay}
-        chosen = Selection(content, n, options)
-        prepared = from_table(content, chosen, seed, test, ids, series)
+        chosen = RowSelection(content, n, options)
+        prepared = prepare_table(content, chosen, seed, test, ids, series)
         size = counted(len(prepared.layout.names), "feature")
     else:
-        chosen = Selection(content, n, options)
-        prepared = _from_images(content, chosen, seed, test)
+        chosen = RowSelection(content, n, options)
+        prepared = _prepare_images(content, chosen, seed, test)
         shape = prepared.layout.shape
         kind = {1: "grey", 3: "colour"}.get(shape[0], f"{shape[0]}-channel")
         size = f"{math.prod(shape):,} features ({kind} images of {shape[1]} × {shape[2]})"
@@ -176,11 +171,12 @@ def _prepare(
         origin=chosen.origin(parts if between is None else [*parts, between], rows),
         records=chosen.records,
         stored=split,
-        fitted=chosen.fitted | _fitted(layout, split),
+        fitted=chosen.fitted | _fitted_steps(layout, split),
     )
 
 
-def _fitted(layout: Layout, split: StoredSplit) -> Fitted:
+def _fitted_steps(layout: Layout, split: StoredSplit) -> Fitted:
+    """Which steps of a preparation depended on the samples themselves, apart from filled gaps."""
     units, found = layout.units, Fitted(0)
     if units and (units.components is not None or units.centre.any() or (units.scale != 1).any()):
         found |= Fitted.SCALES
@@ -193,13 +189,16 @@ def _fitted(layout: Layout, split: StoredSplit) -> Fitted:
     return found
 
 
-def _from_images(images: RawImages, chosen: Selection, seed: int, test: Path | None) -> Prepared:
+def _prepare_images(
+    images: RawImages, chosen: RowSelection, seed: int, test: Path | None
+) -> Preparation:
+    """Removes repeated and unassigned images, splits the rest, and records their layout."""
     options = chosen.options
     for key in TABLE_KEYS:
         if getattr(options, key) and (key, options.group) != ("group", "none"):
             raise InputError(f"data.{key} is for tables, and {images.source} holds images.")
     chosen.take_labels(images.labels)
-    chosen.record(images.pixels, chosen.labels)
+    chosen.add_to_digest(images.pixels, chosen.labels)
     if chosen.removes_rows:
         chosen.drop_repeats(images.pixels, "duplicate")
     chosen.ids = file_ids(images)
@@ -221,4 +220,4 @@ def _from_images(images: RawImages, chosen: Selection, seed: int, test: Path | N
     width = math.prod(layout.shape)
     second = read_second_file(layout, test, options) if test else None
     split = split_rows(chosen, lambda rows: samples(rows).reshape(-1, width), seed, [], second)
-    return Prepared(layout, split, counted_parts(split, options), samples, second)
+    return Preparation(layout, split, capped_parts(split, options), samples, second)

@@ -1,4 +1,4 @@
-"""Which samples are used: not those that would distort a dimension estimate."""
+"""Removing the rows that would distort a dimension estimate: incomplete, repeated and far ones."""
 
 import hashlib
 
@@ -21,8 +21,8 @@ OUTLIER_DISTANCE = 2.5
 CLUSTER_ROWS = 15
 
 
-class Selection:
-    """The samples that are still in use, and what became of the others."""
+class RowSelection:
+    """The rows of a file that are still in use, and all that preparing it has found so far."""
 
     def __init__(self, content: RawTable | RawImages, n: int, options: Options) -> None:
         self.content, self.count, self.options = content, n, options
@@ -40,10 +40,14 @@ class Selection:
 
     @property
     def removes_rows(self) -> bool:
-        """A classifier keeps repeated, far and incomplete rows, because new data has them too."""
+        """Whether repeated, far and incomplete rows are removed.
+
+        A classifier keeps them, because new data has them too.
+        """
         return self.options.clean and (self.options.past.by_row or not self.options.needs_labels)
 
     def take_labels(self, column: Column | None) -> None:
+        """Stores the label column. For a classifier, it also drops the unlabelled rows."""
         if self.options.needs_labels:
             self.labels = self._classes = label_texts(column, self.content.source, len(self.rows))
             self.drop(self.labels == "", "unlabelled sample")
@@ -53,12 +57,14 @@ class Selection:
             )
             self._classes = any_classes(column, len(self.rows))
 
-    def record(self, x: np.ndarray, labels: np.ndarray | None) -> None:
+    def add_to_digest(self, x: np.ndarray, labels: np.ndarray | None) -> None:
+        """Adds these samples and labels to the hash that identifies the data."""
         self.digest.update(repr(x.shape).encode())
         self.digest.update(np.ascontiguousarray(x).data)
         self.digest.update(b"" if labels is None else "\n".join(labels).encode())
 
     def drop(self, mask: np.ndarray, what: str) -> None:
+        """Stops using the rows under `mask`, with a note that calls each of them a `what`."""
         if mask.any():
             places = self.content.place(*self.rows[mask])
             self.dropped.append(quoting(f"Removed {counted(int(mask.sum()), what)}", places))
@@ -67,16 +73,17 @@ class Selection:
             self._check_enough()
 
     def drop_repeats(self, x: np.ndarray, what: str) -> None:
-        self._originals[self.rows] = originals(x, self.rows, self.labels)
-        self.clean_out(self._originals[self.rows] != self.rows, what)
+        """Drops each row of `x` that equals an earlier one, and remembers which one that is."""
+        self._originals[self.rows] = first_equal_rows(x, self.rows, self.labels)
+        self.drop_as_cleaning(self._originals[self.rows] != self.rows, what)
 
-    def clean_out(self, mask: np.ndarray, what: str) -> None:
-        """Drops rows that new data would have too."""
+    def drop_as_cleaning(self, mask: np.ndarray, what: str) -> None:
+        """Drops rows that new data would have too, and records that the data was cleaned."""
         self.cleaned |= bool(mask.any())
         self.drop(mask, what)
 
     def origin(self, parts: list[np.ndarray], rows: int) -> Origin:
-        """Of all the input's `rows`. A repeated one stands for the sample that it repeats."""
+        """Where each of the input's `rows` is among `parts`. A repeat counts as its original."""
         used, samples = np.concatenate(parts), np.full(rows, -1)
         here = used < len(self._originals)  # the others are of a test file
         samples[used[here]] = np.flatnonzero(here)
@@ -86,6 +93,7 @@ class Selection:
         return Origin(samples, self.ids, labels)
 
     def _check_enough(self) -> None:
+        """Raises `InputError` if too few samples are left."""
         if len(self.rows) < MIN_SAMPLES:
             remedy = "Add samples, or set data.transpose=true if they are its columns."
             if self.dropped:
@@ -98,22 +106,26 @@ class Selection:
             )
 
 
-def clean(x: np.ndarray, names: list[str], chosen: Selection) -> np.ndarray:
-    """Drops incomplete, repeated and far rows. Returns a mask of the columns that still vary."""
-    varies = varying(x, chosen.rows, names, chosen.content.source)
+def clean_rows(x: np.ndarray, names: list[str], chosen: RowSelection) -> np.ndarray:
+    """Drops incomplete, repeated and far rows. Returns a mask of the columns that still vary.
+
+    If at most 10% of the rows have gaps, those rows go. Otherwise only those that are over half
+    missing go, and other gaps later get the column's median, which can raise a dimension estimate.
+    """
+    varies = varying_columns(x, chosen.rows, names, chosen.content.source)
     if not chosen.removes_rows:
         return varies
     gaps = np.isnan(x).sum(1)[chosen.rows]
     # A filled cell moves its row off the manifold, so rows are filled only if many have gaps.
     few = (gaps > 0).mean() <= INCOMPLETE_SHARE
-    chosen.clean_out(gaps > (0 if few else len(names) / 2), "incomplete row")
+    chosen.drop_as_cleaning(gaps > (0 if few else len(names) / 2), "incomplete row")
     if chosen.options.categorical is None:  # else the rows may differ in another column
         chosen.drop_repeats(x, "duplicate row")
-    chosen.clean_out(outliers(x, chosen.rows), "far outlier")
-    return varying(x, chosen.rows, names, chosen.content.source)
+    chosen.drop_as_cleaning(far_outliers(x, chosen.rows), "far outlier")
+    return varying_columns(x, chosen.rows, names, chosen.content.source)
 
 
-def varying(x: np.ndarray, rows: np.ndarray, names: list[str], source: str) -> np.ndarray:
+def varying_columns(x: np.ndarray, rows: np.ndarray, names: list[str], source: str) -> np.ndarray:
     """A mask of the columns that are not constant in these rows."""
     low, high = extremes(x, rows)
     varies = high - low > 2e-15 * np.abs(high)
@@ -125,13 +137,13 @@ def varying(x: np.ndarray, rows: np.ndarray, names: list[str], source: str) -> n
     return varies
 
 
-def probe(rows: np.ndarray, width: int) -> np.ndarray:
-    """Enough of these rows, evenly spaced, for medians and spreads."""
+def evenly_spaced(rows: np.ndarray, width: int) -> np.ndarray:
+    """Evenly spaced ones of these rows: enough to estimate medians and spreads from."""
     return rows[:: max(1, len(rows) // max(2000, PROBE_CELLS // width))]
 
 
 def centres_and_spreads(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Medians, and the 5% to 95% range on the scale of a normal standard deviation."""
+    """Each column's median, and its 5% to 95% range as a normal standard deviation."""
     absent = np.isnan(sample)
     if absent.any():
         sample = np.where(absent.all(0), 0.0, sample)
@@ -149,20 +161,25 @@ def extremes(x: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def originals(x: np.ndarray, rows: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
-    """For each row, the first that equals it, label included."""
+def first_equal_rows(x: np.ndarray, rows: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """For each of `rows`, the first row that equals it, label included."""
     keys = (x[row].tobytes() + (b"" if labels is None else labels[row].encode()) for row in rows)
     kinds = pd.Index([hashlib.blake2b(key, digest_size=16).digest() for key in keys]).factorize()[0]
     return rows[np.unique(kinds, return_index=True)[1][kinds]]
 
 
-def outliers(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def far_outliers(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """A mask of the few rows that lie beyond a wide gap in the distances from the centre.
 
     Under a power-law tail of index 1/γ, the log gap below the k-th largest distance is exponential
     with mean γ/k. A gap must be several times that, so a heavy tail is left whole.
+
+    Distance is from the median, with each column's 5% to 95% range as its unit. A row goes if it is
+    over 2.5 times the typical distance away, and beyond a gap where the sorted distances jump by at
+    least 1.4 times. At most 2% of the rows go, or 5 in a small table. Far rows that form a cluster
+    (15 rows, and 0.5% of all) stay.
     """
-    sample = x[probe(rows, x.shape[1])]
+    sample = x[evenly_spaced(rows, x.shape[1])]
     centre, spread = centres_and_spreads(sample)
     low, high = extremes(x, rows)
     # A sparse column has no spread of its own, and its rare values must not look far.
@@ -191,7 +208,7 @@ def outliers(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _clustered(points: np.ndarray, radius: float, n: int) -> np.ndarray:
-    """Far rows with enough company within the main body's width are a cluster."""
+    """A mask of the far `points` that have enough others within `radius` to be a cluster."""
     from scipy.spatial.distance import cdist  # slow to import, and few tables have far rows
 
     step = max(1, len(points) // 500)

@@ -26,7 +26,7 @@ CLERICAL = re.compile(r"(?i).*(id|number|code|key|[\W_](no|nr|num)\.?|#)")
 
 
 @dataclass(frozen=True)
-class Ids:
+class IdColumn:
     """A column that may group the rows."""
 
     name: str
@@ -36,10 +36,12 @@ class Ids:
     """0 if it names individuals, 1 for another ID, and 2 for a counter or a saved index."""
 
 
-def id_columns(table: RawTable, options: Options) -> list[Ids]:
-    """The column that `data.group` names or, for a classifier, each that looks like an ID.
+def id_columns(table: RawTable, options: Options) -> list[IdColumn]:
+    """The columns that may group the rows: `data.group`, or for a classifier each likely ID.
 
-    Those that repeat are marked as IDs, so that they are no features.
+    Those that repeat are marked as IDs, so that they are no features. A likely ID is an ID column,
+    a name such as `subject` or `session` with at least 5 values, or a name such as `hospitalid` or
+    `account_number` whose equal values are adjacent.
     """
     if options.group is not None:
         named = [] if options.group == "none" else table.pick(options.group, "group")
@@ -55,52 +57,53 @@ def id_columns(table: RawTable, options: Options) -> list[Ids]:
         ]
     else:
         found = []
-    columns = [Ids(column.name, id_hashes(column), rank) for column, rank in found]
+    columns = [IdColumn(column.name, id_hashes(column), rank) for column, rank in found]
     layout = options.past.layout or {}
     features = (layout.get("series") or layout).get("names", ())
     for (column, _), ids in zip(found, columns, strict=True):
         trained_with = options.past.by_row or column.name in features
-        column.is_group = (options.group is not None or repeats(ids.hashes)) and not trained_with
+        column.is_group = (
+            options.group is not None or has_repeats(ids.hashes)
+        ) and not trained_with
     return columns
 
 
-def grouping(columns: list[Ids], test: RawTable | None) -> tuple[list[Ids], bool]:
+def grouping_columns(columns: list[IdColumn], test: RawTable | None) -> tuple[list[IdColumn], bool]:
     """The columns that group the rows, with the IDs of any `test` file after their own.
 
     They are those of the lowest rank that repeats. Individuals are always among them, since one may
     come again in a later file. The flag says whether `test` has every column that it needs.
     """
-    chosen, complete = list[Ids](), True
+    chosen, complete = list[IdColumn](), True
     for ids in sorted(columns, key=lambda ids: ids.rank):
-        if any(each.rank < ids.rank and repeats(each.hashes) for each in chosen):
+        if any(each.rank < ids.rank and has_repeats(each.hashes) for each in chosen):
             break
         at = test.find([ids.name])[0] if test else None
         more = np.zeros(test.rows if test else 0, np.uint64)
         if test and at is not None:
             more = id_hashes(test.columns[at])
-        if ids.rank == 0 or repeats(ids.hashes) or repeats(more):
-            complete &= not test or at is not None or ids.rank == 2 or not repeats(ids.hashes)
-            if (
-                ids.rank == 2
-            ):  # a counter starts anew in each file, so it links nothing between them
+        if ids.rank == 0 or has_repeats(ids.hashes) or has_repeats(more):
+            complete &= not test or at is not None or ids.rank == 2 or not has_repeats(ids.hashes)
+            if ids.rank == 2:  # a counter starts anew in each file, so it links no two files
                 more = more * np.uint64(3)
-            chosen.append(Ids(ids.name, np.concatenate([ids.hashes, more]), ids.rank))
+            chosen.append(IdColumn(ids.name, np.concatenate([ids.hashes, more]), ids.rank))
     return chosen, complete
 
 
 def id_hashes(column: Column) -> np.ndarray:
-    """7, 7.0 and 007 are one ID, and so are P7 and p7."""
+    """The hash of each row's ID in a column. 7, 7.0 and 007 are one ID, and so are P7 and p7."""
     codes, distinct = pd.factorize(column.written(), use_na_sentinel=False)
     return text_hashes(np.array([spelled_label(str(each)).casefold() for each in distinct]))[codes]
 
 
-def repeats(hashes: np.ndarray) -> bool:
+def has_repeats(hashes: np.ndarray) -> bool:
+    """Whether any ID occurs twice among these hashes. Missing ones do not count."""
     present = hashes[hashes > 0]
     return len(np.unique(present)) < len(present)
 
 
 def _rank(column: Column) -> int | None:
-    """`Ids.rank`, or None for a column that is no ID.
+    """A column's priority for grouping rows, as `IdColumn.rank`, or None if it is no ID.
 
     Under a name that only suggests one, such as `subject`, a few values are a category.
     """

@@ -12,13 +12,13 @@ import pandas as pd
 from rankwise.data.files.content import ID_NAME, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.preparing.roles import find_ids, set_aside
-from rankwise.data.files.preparing.units import TRANSFORMS, Units, convert
+from rankwise.data.files.preparing.roles import find_ids, set_aside_note
+from rankwise.data.files.preparing.units import TRANSFORMS, Units, check_and_transform
 from rankwise.data.files.preparing.windows import windows
-from rankwise.data.files.reading import adopt, as_array, read
+from rankwise.data.files.reading import as_array, read, read_values
 from rankwise.data.files.reading.arrays import check_real, load_npy
 from rankwise.data.files.reading.images import UNBOUNDED, with_channels
-from rankwise.data.files.reading.spelling import NAME_THE_MARK, parse_columns
+from rankwise.data.files.reading.spelling import parse_columns
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, shareable
 
@@ -27,6 +27,8 @@ TRANSPOSED = "rankwise.transposed"
 
 @dataclass(frozen=True)
 class Rows:
+    """The prepared samples `x` of a further file, in its order, with their IDs and notes."""
+
     x: np.ndarray
     ids: tuple[str, np.ndarray] | None = None
     """The name and the values of the column that identifies the rows, or the images' files."""
@@ -35,6 +37,8 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """The fitted preparation of a file, which prepares further data alike and can be undone."""
+
     shape: list[int]
     """Of one prepared sample."""
     class_names: list[str] = field(default_factory=list)
@@ -58,6 +62,7 @@ class Layout:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Layout":
+        """The layout that a run stored with `to_plain`. Its arrays may have become tensors."""
         arrays = {key: as_array(value) for key, value in (plain["units"] or {}).items()}
         return cls(**{**plain, "units": Units(**arrays) if arrays else None})
 
@@ -69,25 +74,27 @@ class Layout:
 
     @property
     def is_table(self) -> bool:
+        """Whether the data was a table, and not images."""
         return self.units is not None
 
     def prepare(self, values: Any) -> np.ndarray:
-        """Samples in the user's units, one a row, as the model sees them."""
+        """Prepares samples in the user's units, one a row, as the training data was prepared."""
         if not self.is_table:
             values = as_array(values)
             if values.shape[1:] == (math.prod(self.shape),):
                 values = values.reshape(-1, *self.shape)
-        return self.rows(adopt(values, self._options(transpose=False))).x
+        return self.rows(read_values(values, self._options(transpose=False))).x
 
     def read(self, path: str | PathLike[str]) -> Rows:
         """Every sample of a file, prepared and in order."""
         return self.rows(self.content(Path(path)))
 
     def content(self, path: Path) -> RawTable | RawImages:
+        """Reads a further file with the training file's options, and does not prepare it."""
         return read(path, self._options())
 
     def windowed(self, content: RawTable | RawImages) -> RawTable | RawImages:
-        """A further series gets the training one's windows. Windows stay as they are."""
+        """Cuts a further series into windows like the training one's. Other data is unchanged."""
         if not self.series or isinstance(content, RawImages):
             return content
         series = dict(self.series)
@@ -98,6 +105,7 @@ class Layout:
         return windows(content, plain.match(content), plain.names, length)
 
     def rows(self, content: RawTable | RawImages) -> Rows:
+        """Prepares every sample of a further table or set of images, in order, removing none."""
         content = self.windowed(content)
         if isinstance(content, RawTable) != self.is_table:
             wanted = "a table" if self.is_table else "images"
@@ -114,25 +122,29 @@ class Layout:
         notes = list(content.notes)
         ids = find_ids(content, used)
         if others := [c.name for c in content.others(used) if not ids or c.name != ids[0]]:
-            notes.append(set_aside("other", others))
+            notes.append(set_aside_note("other", others))
         notes += filled_note(np.isnan(x).sum(0), self.names)
-        convert(x, content, self.names, self.transform, self.range)
+        check_and_transform(x, content, self.names, self.transform, self.range)
         prepared = self.units.apply(x, np.arange(len(x)))
         return Rows(prepared, ids, tuple(notes))
 
     def from_numbers(self, values: np.ndarray) -> np.ndarray:
-        """What `restore` undoes, for a table's kept columns."""
+        """Prepares an array of a table's kept columns, in the user's units. `restore` undoes it."""
         assert self.units is not None
         values = TRANSFORMS[self.transform][0](values)
         return self.units.apply(values, np.arange(len(values)))
 
     def in_range(self, pixels: np.ndarray) -> np.ndarray:
+        """Maps pixels from [0, 1] to `data.range`, if that is set."""
         if self.range is None:
             return pixels
         return pixels * np.float32(self.range[1] - self.range[0]) + np.float32(self.range[0])
 
     def restore(self, x: Any) -> np.ndarray:
-        """The kept columns in the user's units, as int64 if all are counts; or images."""
+        """Undoes the preparation of samples, to give images or a table's kept columns.
+
+        They are in the user's units, and int64 if all the columns are counts.
+        """
         values = as_array(x).astype(np.float64)
         if self.units is None:
             low, high = self.range or (0, 1)
@@ -144,13 +156,17 @@ class Layout:
         return self.counted(values)
 
     def counted(self, values: np.ndarray) -> np.ndarray:
+        """Rounds, in place, the columns that held counts. If all did, the result is int64."""
         values[:, self.counts] = values[:, self.counts].round().clip(0, 2**53) + 0.0
         return values.astype(np.int64) if all(self.counts) else values
 
     def frame(
         self, restored: np.ndarray, others: dict[str, np.ndarray] | None = None
     ) -> pd.DataFrame:
-        """One sample a row, in the user's columns. `write_table` undoes a transposition."""
+        """Restored samples as a DataFrame with the user's columns, constants and `others` too.
+
+        It has one sample a row. `write_table` undoes a transposition.
+        """
         if not self.is_table:
             flat = restored.reshape(len(restored), -1)
             return pd.DataFrame(flat, columns=[f"x{i + 1}" for i in range(flat.shape[1])])
@@ -168,11 +184,14 @@ class Layout:
         return frame
 
     def _options(self, **changes: Any) -> Options:
+        """The options with which a further file is read like the training file."""
         size = None if self.is_table else self.shape[1:]
         return Options(**{**self.reading, **changes}, image_size=size, follows=True, span=self.span)
 
     def match(self, table: RawTable) -> list[int]:
-        """By name where both sides have names, else by position."""
+        """The position in `table` of each training column: by name if both have names, else by
+        order.
+        """
         found = table.find(self.names)
         if table.named and None not in found:
             return [at for at in found if at is not None]
@@ -199,7 +218,15 @@ class Layout:
         )
 
 
+def base_layout(shape: list[int], options: Options) -> Layout:
+    """The part of a layout that follows from the options and the samples' shape alone."""
+    keys = ("label", "header", "decimal", "encoding", "sheet", "array", "transpose", "pretrained")
+    bounds = None if options.range is None else [float(bound) for bound in options.range]
+    return Layout(shape, range=bounds, reading={key: getattr(options, key) for key in keys})
+
+
 def filled_note(gaps: np.ndarray, names: list[str]) -> list[Note]:
+    """The note on filled cells, if there are any, from each column's number of `gaps`."""
     if not gaps.any():
         return []
     cells = counted(int(gaps.sum()), "missing or infinite cell")
@@ -208,7 +235,7 @@ def filled_note(gaps: np.ndarray, names: list[str]) -> list[Note]:
 
 
 def read_rows(path: str | PathLike[str]) -> Rows:
-    """The numbers as they are, in float64, for a run whose data came with no layout.
+    """Reads a file's numbers unprepared, in float64, for a run whose data has no layout.
 
     Text and ID columns are set aside. With no training file to fill it from, a gap is an error.
     """
@@ -237,18 +264,19 @@ def read_rows(path: str | PathLike[str]) -> Rows:
             "Correct it, or remove that row or column."
         )
     others = [column.name for column in table.others(used)]
-    notes = table.notes + ([set_aside("text or ID", others)] if others else [])
+    notes = table.notes + ([set_aside_note("text or ID", others)] if others else [])
     return Rows(x, find_ids(table, used), tuple(notes))
 
 
 def file_ids(images: RawImages) -> tuple[str, np.ndarray] | None:
+    """The images' file names as a column of IDs, or None if they came from an array."""
     return ("file", np.array(images.files, object)) if images.files else None
 
 
 def _assume_decimals(table: RawTable) -> None:
-    """There is no data.decimal to ask for here, so the mark in 1,234 or 1.234 is decimal."""
+    """Reads an unclear 1,234 or 1.234 as having decimals, where no `data.decimal` can be set."""
     for column in table.columns:
-        if column.flaw and column.text is not None and NAME_THE_MARK in column.flaw[1]:
+        if column.flaw and column.text is not None and column.has_unclear_mark:
             cell = column.text[column.flaw[0]].as_py()
             column.numbers = column.flaw = None
             parse_columns([column], "comma" if "," in cell else "point")

@@ -9,7 +9,7 @@ from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.cleaning import extremes
 from rankwise.data.files.preparing.layout import Layout
-from rankwise.data.files.preparing.roles import MAX_CLASSES, holds_classes, unfit
+from rankwise.data.files.preparing.roles import MAX_CLASSES, holds_classes, reason_to_set_aside
 from rankwise.data.files.preparing.units import TRANSFORMS
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, shareable
@@ -20,7 +20,10 @@ MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000, 1000, 1_000_000
 
 
 def categorical_columns(table: RawTable, label: int | None, options: Options) -> list[int]:
-    """Those that `data.categorical` adds to the generated ones. The label may be a measurement."""
+    """The positions of the columns that `data.categorical` generates beside the features.
+
+    The label may be among them, even if it is a measurement.
+    """
     if options.categorical is None:
         return []
     if options.needs_labels:
@@ -41,7 +44,8 @@ def categorical_columns(table: RawTable, label: int | None, options: Options) ->
         i
         for i, column in enumerate(table.columns)
         if i in wanted and i not in excluded and i != label
-        if _is_boolean(column) or (unfit(column) == "text" and _levels(column) <= most)
+        if _is_boolean(column)
+        or (reason_to_set_aside(column) == "text" and _levels(column) <= most)
     ]
     return found + ([] if label is None or label in excluded else [label])
 
@@ -49,7 +53,10 @@ def categorical_columns(table: RawTable, label: int | None, options: Options) ->
 def written_columns(
     table: RawTable, chosen: list[int], label: int | None, options: Options
 ) -> tuple[dict[str, np.ndarray], list[Note]]:
-    """By name: floats for a label that is a measurement, and objects for each category."""
+    """The values of the categorical columns by name, and a note that lists them.
+
+    They are floats for a label that is a measurement, and objects for a category.
+    """
     columns = [(table.columns[i], i == label) for i in sorted(chosen)]
     if options.categorical == "auto" and table.labels is not None:
         columns.append((table.labels, True))
@@ -69,7 +76,10 @@ def keep_records(
     parts: list[np.ndarray],
     options: Options,
 ) -> Records:
-    """`x` and `fill` are the features after `data.transform`."""
+    """The first rows of each split in the user's units, for fitting and scoring generated rows.
+
+    `x` and its medians `fill` are the features after `data.transform`.
+    """
 
     def as_written(values: np.ndarray) -> np.ndarray:
         values = TRANSFORMS[options.transform][1](np.where(np.isnan(values), fill, values))
@@ -89,10 +99,10 @@ def keep_records(
     return Records(splits, limits, label)
 
 
-def own_test_records(
+def second_file_records(
     layout: Layout, table: RawTable, records: Records, rows: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """These `rows` of `data.test_path`, in those columns of `records` that it has."""
+    """The `rows` of `data.test_path` in the user's units, in those columns of `records` it has."""
     known = records.splits[0]
     found = dict(zip(layout.names, map(_filled, table.matrix(layout.match(table)).T), strict=True))
     others = list(known)[len(found) :]
@@ -104,15 +114,17 @@ def own_test_records(
 
 
 def _without_rounding_error(values: np.ndarray) -> np.ndarray:
-    """expm1(log1p(10)) is not quite 10."""
+    """Rounds values to 12 digits, since expm1(log1p(10)) is not quite 10."""
     return np.char.mod("%.12g", values).astype(np.float64)
 
 
 def _filled(values: np.ndarray) -> np.ndarray:
+    """A column with its gaps set to its median. A category is left as it is."""
     return values if values.dtype == object else np.nan_to_num(values, nan=np.nanmedian(values))
 
 
 def _values(column: Column, is_label: bool) -> np.ndarray:
+    """A category's cells as objects, with None for gaps; or a measured label's as floats."""
     if is_label and column.numbers is not None and not holds_classes(column):
         return column.numbers.astype(np.float64)
     cells = pd.Series(column.written())
@@ -124,6 +136,7 @@ def _values(column: Column, is_label: bool) -> np.ndarray:
 
 
 def _is_boolean(column: Column) -> bool:
+    """Whether a column holds true and false, by its type or its text."""
     if column.text is None or column.numbers is None:
         return column.is_boolean
     cells = {cell.strip().lower() for cell in column.text.unique().to_pylist() if cell}
@@ -131,4 +144,5 @@ def _is_boolean(column: Column) -> bool:
 
 
 def _levels(column: Column) -> int:
+    """The number of distinct values in a column."""
     return len(pd.unique(column.written()))

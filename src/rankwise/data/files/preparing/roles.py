@@ -28,7 +28,10 @@ UNLABELLED = ("", "NA", "N/A", "n/a", "nan", "NaN", "#N/A", "null", "NULL", "?")
 
 
 def find_ids(table: RawTable, used: list[int]) -> tuple[str, np.ndarray] | None:
-    """Among the other columns: an ID, else text that differs in every row, else an index."""
+    """The name and values of the column that best identifies the rows, among those not `used`.
+
+    An ID comes first, then text that differs in every row, then a saved index.
+    """
     others = table.others(used)
     ids = [column for column in others if column.is_id()]
     distinct = [
@@ -43,7 +46,10 @@ def find_ids(table: RawTable, used: list[int]) -> tuple[str, np.ndarray] | None:
 
 
 def find_label(table: RawTable, options: Options) -> int | None:
-    """`data.label`, or an obvious name. A column y beside an x, or of fractions, is not one."""
+    """The position of the label column: `data.label`, or one with an obvious name.
+
+    A column `y` beside an `x`, or one of fractions, is not a label.
+    """
     if table.labels is not None:
         return None
     if options.label is not None:
@@ -80,11 +86,11 @@ def choose_features(
             continue
         if i in excluded or (wanted and i not in insisted):
             aside["unwanted"].append(column.name)
-        elif not wanted and (reason := unfit(column)):
+        elif not wanted and (reason := reason_to_set_aside(column)):
             aside[reason].append(column.name)
         else:
             kept.add(i)
-    notes = [set_aside(reason, names) for reason, names in aside.items()]
+    notes = [set_aside_note(reason, names) for reason, names in aside.items()]
     if not kept:
         raise InputError(
             f"{table.source} has no numeric column to use. {' '.join(notes)} "
@@ -101,11 +107,13 @@ def choose_features(
     return [i for i in wanted or range(len(table.columns)) if i in kept], notes
 
 
-def set_aside(reason: str, names: list[str]) -> Note:
+def set_aside_note(reason: str, names: list[str]) -> Note:
+    """The note that names the columns which are set aside for one `reason`."""
     return shareable(f"Set aside {counted(len(names), f'{reason} column')}: {listing(names)}.")
 
 
 def holds_classes(column: Column) -> bool:
+    """Whether a column could be class labels: text, or few distinct whole numbers."""
     numbers = column.numbers
     return numbers is None or (
         is_whole(numbers) and len(np.unique(numbers)) <= min(MAX_OBVIOUS_CLASSES, len(numbers) / 2)
@@ -113,7 +121,7 @@ def holds_classes(column: Column) -> bool:
 
 
 def _may_be_id(column: Column) -> bool:
-    """Whole numbers with a clerk's name, or all of one great length, as 20240131 is."""
+    """Whether a numeric column may be an ID or a date, by its name or its long whole numbers."""
     assert column.numbers is not None
     if not is_whole(column.numbers):
         return False
@@ -122,7 +130,12 @@ def _may_be_id(column: Column) -> bool:
     return bool(BOOKKEEPING.fullmatch(words) or 1e7 <= low < high < 1.2 * low)
 
 
-def unfit(column: Column) -> str | None:
+def reason_to_set_aside(column: Column) -> str | None:
+    """Why a column is no feature, such as "ID", "date" or "text"; or None if it is one.
+
+    A column is text if under half of its cells are numbers, and mostly empty if over half are
+    missing.
+    """
     if column.is_id():
         return "ID"
     if DATE_NAME.fullmatch(column.name):
@@ -135,7 +148,7 @@ def unfit(column: Column) -> str | None:
 
 
 def label_texts(column: Column | None, source: str, rows: int) -> np.ndarray:
-    """One string a sample, empty where the label is missing. 3 and 3.0 are one label."""
+    """Each sample's label as a string, which is empty if it has none. 3 and 3.0 are one label."""
     if column is None:
         raise InputError(
             f"A classifier needs labels, and {source} has none. Name their column or array in "
@@ -157,14 +170,17 @@ def label_texts(column: Column | None, source: str, rows: int) -> np.ndarray:
 
 
 def any_classes(column: Column | None, rows: int) -> np.ndarray | None:
-    """`label_texts`, for labels that nothing depends on, and that may be no classes at all."""
+    """Each sample's label as a string, or None if the column holds no classes at all."""
     with suppress(InputError):
         return label_texts(column, "", rows)
     return None
 
 
 def class_names(texts: np.ndarray, source: str, options: Options) -> list[str]:
-    """Classes in order. Without `data.clean`, labels 0, 1, 5 leave room for classes 2 to 4."""
+    """The names of the classes in the order of their numbers: as stated, or else sorted.
+
+    Without `data.clean`, the labels 0, 1 and 5 leave room for classes 2 to 4.
+    """
     names = set(texts.tolist()) - {""}
     if stated := options.classes or (options.stored or {}).get("class_names"):
         known = [spelled_label(str(name)) for name in stated]
@@ -188,10 +204,12 @@ def class_names(texts: np.ndarray, source: str, options: Options) -> list[str]:
 
 
 def class_numbers(texts: np.ndarray | None, names: list[str]) -> np.ndarray | None:
+    """The position of each label among the class `names`, or None if there are no labels."""
     return None if texts is None else pd.Index(names).get_indexer(texts).astype(np.int64)
 
 
 def spelled_label(label: str) -> str:
+    """A label in one standard spelling: " 3.0" becomes "3", and "NA" becomes empty."""
     label = unicodedata.normalize("NFC", label).strip()
     if re.fullmatch(r"[+-]?[0-9]{1,15}(\.0*)?|[+-]?[0-9]\.[0-9]+e\+0[0-9]", label):
         return str(round(float(label)))

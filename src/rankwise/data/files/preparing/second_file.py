@@ -8,16 +8,11 @@ import numpy as np
 from rankwise.data.files.content import Column, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted
-from rankwise.data.files.preparing.cleaning import Selection
+from rankwise.data.files.preparing.cleaning import RowSelection
 from rankwise.data.files.preparing.layout import Layout
-from rankwise.data.files.preparing.records import (
-    own_test_records,
-)
-from rankwise.data.files.preparing.roles import (
-    find_label,
-    label_texts,
-)
-from rankwise.data.files.preparing.units import convert
+from rankwise.data.files.preparing.records import second_file_records
+from rankwise.data.files.preparing.roles import find_label, label_texts
+from rankwise.data.files.preparing.units import check_and_transform
 from rankwise.errors import InputError
 from rankwise.record.notes import shareable
 
@@ -37,18 +32,21 @@ class SecondFile:
 
 
 def given_roles(content: RawTable | RawImages, options: Options) -> np.ndarray | None:
-    """The split that folders give. A stored run that pooled them has trained on that split."""
+    """The split that image folders give each sample, or None if they give none.
+
+    A stored run that pooled such folders keeps its own split, since it has trained on it.
+    """
     pooled = options.stored and not options.stored.get("split_folders")
     return None if pooled or isinstance(content, RawTable) else content.parts
 
 
 def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile:
-    """`data.test_path`, in the columns or the image size that `layout` has so far."""
+    """Reads `data.test_path`, in the columns or the image size that `layout` has so far."""
     as_read = layout.content(path)
     content = layout.windowed(as_read)
     if isinstance(content, RawTable) and layout.is_table:
         x = content.matrix(layout.match(content))
-        convert(x, content, layout.names, layout.transform, layout.range)
+        check_and_transform(x, content, layout.names, layout.transform, layout.range)
     else:
         x = layout.rows(content).x
     given, texts = given_roles(content, options), None
@@ -67,7 +65,7 @@ def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile
 
 
 def prepared_test(
-    layout: Layout, second: SecondFile, part: np.ndarray, chosen: Selection
+    layout: Layout, second: SecondFile, part: np.ndarray, chosen: RowSelection
 ) -> np.ndarray:
     """The samples `part` of the test file, prepared. Adds the file to the digest and the notes."""
     content, rows = second.content, layout.rows(second.content)
@@ -75,13 +73,14 @@ def prepared_test(
     chosen.notes += [note.prefixed("Test file: ") for note in rows.notes]
     chosen.digest.update(repr(None if second.labels is None else second.labels.tolist()).encode())
     raw = content.matrix(layout.match(content)) if isinstance(content, RawTable) else content.pixels
-    chosen.record(raw, None)
+    chosen.add_to_digest(raw, None)
     if chosen.records and chosen.records.splits and isinstance(content, RawTable):
-        chosen.records.splits.append(own_test_records(layout, content, chosen.records, part))
+        chosen.records.splits.append(second_file_records(layout, content, chosen.records, part))
     return rows.x[part]
 
 
 def _test_label(layout: Layout, table: RawTable) -> Column | None:
+    """The test file's label column: the training file's by name or position, or an obvious one."""
     name = layout.reading["label"]
     by_position = not (table.named and layout.named) and len(table.names) == len(layout.all_names)
     if name in layout.all_names and by_position:

@@ -1,6 +1,7 @@
 """The split of a file's rows, and of any test file's, as `data.holdout` draws it."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,10 +9,11 @@ from rankwise.data.files.content import RawTable, blocks
 from rankwise.data.files.facts import first_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
-from rankwise.data.files.preparing.cleaning import Selection
-from rankwise.data.files.preparing.groups import Ids, grouping, repeats
+from rankwise.data.files.preparing.cleaning import RowSelection
+from rankwise.data.files.preparing.groups import IdColumn, grouping_columns, has_repeats
+from rankwise.data.files.preparing.layout import Layout
 from rankwise.data.files.preparing.second_file import SecondFile, given_roles
-from rankwise.data.holdout import divide
+from rankwise.data.holdout import divide_samples
 from rankwise.data.holdout.copies import Reader, sample_hashes, text_hashes
 from rankwise.data.holdout.drawing import draw_groups
 from rankwise.data.holdout.samples import Samples, sketcher_for
@@ -25,14 +27,35 @@ from rankwise.settings.data import MIN_SPLIT
 MAX_HELD_OUT = 10_000
 
 
+@dataclass(frozen=True)
+class Preparation:
+    """A file that has been split, and whose preparation has been fitted."""
+
+    layout: Layout
+    split: StoredSplit
+    parts: list[np.ndarray]
+    """The positions in each split, after `data.n_train` and its like."""
+    samples: Callable[[np.ndarray], np.ndarray]
+    """Gives rows of the first file as the model takes them."""
+    second: SecondFile | None
+
+
 def split_rows(
-    chosen: Selection, read: Reader, seed: int, columns: list[Ids], second: SecondFile | None
+    chosen: RowSelection,
+    read: Reader,
+    seed: int,
+    columns: list[IdColumn],
+    second: SecondFile | None,
 ) -> StoredSplit:
-    """`read` gives the samples of the first file, and `columns` are its IDs."""
+    """Draws the training, validation and test splits of the rows in use, and of any test file.
+
+    A tenth of the rows, from 4 to 10,000, goes to each held-out split. `read` gives the samples of
+    the first file, and `columns` are its IDs.
+    """
     options, n = chosen.options, chosen.count
     order = numpy_stream(seed, "file split").permutation(chosen.rows)
     held = min(max(round(len(order) / 10), MIN_SPLIT), MAX_HELD_OUT)
-    given, labels = _given(chosen, second is not None, held), chosen.labels
+    given, labels = _initial_roles(chosen, second is not None, held), chosen.labels
     contents = hashes_of(read, n)
     if second:
         tested = second.tested
@@ -43,13 +66,13 @@ def split_rows(
         contents = np.concatenate([contents, hashes_of(second.x.__getitem__, len(second.x))])
         if labels is not None and second.labels is not None:
             labels = np.concatenate([labels, second.labels])
-        read = _of_both(read, n, second.x)
+        read = _joint_reader(read, n, second.x)
     test_table = second.as_read if second and isinstance(second.as_read, RawTable) else None
-    columns, complete = grouping(columns, test_table)
+    columns, complete = grouping_columns(columns, test_table)
     ids, window = [each.hashes for each in columns], options.delay
     if window:
-        ids, given, window = _of_windows(ids, given, n, window, options.past.by_row)
-    if named := [each.name for each in columns if ids and repeats(each.hashes)]:
+        ids, given, window = _window_roles(ids, given, n, window, options.past.by_row)
+    if named := [each.name for each in columns if ids and has_repeats(each.hashes)]:
         chosen.notes.append(
             shareable(f"Grouped the rows by {listing(named)} (data.group=none does not).")
         )
@@ -72,7 +95,7 @@ def split_rows(
     if options.past.elsewhere and second:
         split, notes = _for_trained_network(samples, chosen, seed, second)
     else:
-        split, notes = divide(samples, seed, options.past)
+        split, notes = divide_samples(samples, seed, options.past)
     chosen.notes += notes
     if min(map(len, split.parts[: 2 if second else 3])) < MIN_SPLIT:
         raise InputError(
@@ -83,7 +106,7 @@ def split_rows(
     return split if complete else replace(split, dependence=Dependence.TEST_WITHOUT_IDS)
 
 
-def counted_parts(split: StoredSplit, options: Options) -> list[np.ndarray]:
+def capped_parts(split: StoredSplit, options: Options) -> list[np.ndarray]:
     """The positions in each split, cut to `data.n_train` and its like. Each is a random draw."""
     parts = split.parts
     in_file_order = (np.diff(split.test) > 0).all()  # a run that stored no split left it so
@@ -97,19 +120,23 @@ def counted_parts(split: StoredSplit, options: Options) -> list[np.ndarray]:
 
 
 def hashes_of(read: Reader, count: int) -> np.ndarray:
+    """The hash of each of the first `count` samples that `read` gives."""
     positions = np.arange(count)
     width = read(positions[:1]).size
     return np.concatenate([sample_hashes(read(positions[rows])) for rows in blocks(count, width)])
 
 
-def _of_both(read: Reader, n: int, more: np.ndarray) -> Reader:
-    """Reads ascending positions, of which those from `n` on are in `more`."""
+def _joint_reader(read: Reader, n: int, more: np.ndarray) -> Reader:
+    """A reader of ascending positions in two files, where those from `n` on are in `more`."""
     more = more.reshape(len(more), -1)
     return lambda at: np.concatenate([read(at[at < n]), more[at[at >= n] - n]])
 
 
-def _given(chosen: Selection, own_test: bool, held: int) -> np.ndarray:
-    """A lone held-out folder is the test split, and validation then comes out of training."""
+def _initial_roles(chosen: RowSelection, own_test: bool, held: int) -> np.ndarray:
+    """Each sample's role before any is drawn: that of its folder, or else `TRAIN`.
+
+    A lone held-out folder is the test split, and validation then comes out of training.
+    """
     folders = given_roles(chosen.content, chosen.options)
     if folders is None:
         return np.full(chosen.count, TRAIN)
@@ -126,7 +153,7 @@ def _given(chosen: Selection, own_test: bool, held: int) -> np.ndarray:
     return given
 
 
-def _of_windows(
+def _window_roles(
     ids: list[np.ndarray], given: np.ndarray, n: int, length: int, by_row: bool
 ) -> tuple[list[np.ndarray], np.ndarray, int | None]:
     """The windows' IDs and roles, and their length if they are of one series.
@@ -134,7 +161,7 @@ def _of_windows(
     Where IDs tell several series apart, each is a group, and a window over two of them is unused.
     """
     rows = n + length - 1
-    ids = [each for each in ids if repeats(each)]
+    ids = [each for each in ids if has_repeats(each)]
     if not ids:
         return [], given, length
     starts = np.arange(len(given))
@@ -149,15 +176,20 @@ def _of_windows(
 
 
 def _for_trained_network(
-    samples: Samples, chosen: Selection, seed: int, second: SecondFile
+    samples: Samples, chosen: RowSelection, seed: int, second: SecondFile
 ) -> tuple[StoredSplit, list[Note]]:
-    """The first file is what the network was trained on, but for rows that are the test file's."""
+    """The split, and its notes, for a network that was trained elsewhere on the first file.
+
+    That file's rows count as met, but for those that are the test file's.
+    """
     positions = np.arange(len(samples.given))
     trained_on = (positions < chosen.count) & (samples.given < TEST)
     if second.as_read.source == chosen.content.source:
         trained_on[second.tested] = False
     order = samples.order[(trained_on | (positions >= chosen.count))[samples.order]]
-    split, notes = divide(replace(samples, order=order), seed, chosen.options.past, trained_on)
+    split, notes = divide_samples(
+        replace(samples, order=order), seed, chosen.options.past, trained_on
+    )
     if split is chosen.options.past.split:
         return split, notes
     # Nothing trains here, so these two splits need keep nothing apart.

@@ -11,38 +11,45 @@ import pyarrow as pa
 
 from rankwise.data.files.content import RawTable, blocks
 from rankwise.data.files.facts import Fitted
-from rankwise.data.files.preparing.cleaning import Selection, clean, extremes, varying
-from rankwise.data.files.preparing.groups import Ids
-from rankwise.data.files.preparing.layout import Layout, filled_note
-from rankwise.data.files.preparing.prepared import Prepared, base_layout
-from rankwise.data.files.preparing.records import (
-    categorical_columns,
-    keep_records,
-    written_columns,
+from rankwise.data.files.preparing.cleaning import (
+    RowSelection,
+    clean_rows,
+    extremes,
+    varying_columns,
 )
+from rankwise.data.files.preparing.groups import IdColumn
+from rankwise.data.files.preparing.layout import Layout, base_layout, filled_note
+from rankwise.data.files.preparing.records import categorical_columns, keep_records, written_columns
 from rankwise.data.files.preparing.roles import (
     choose_features,
     find_ids,
     find_label,
-    set_aside,
+    set_aside_note,
 )
 from rankwise.data.files.preparing.second_file import read_second_file
-from rankwise.data.files.preparing.splitting import counted_parts, hashes_of, split_rows
-from rankwise.data.files.preparing.units import TRANSFORMS, Units, convert, fit_units, with_angles
+from rankwise.data.files.preparing.splitting import Preparation, capped_parts, hashes_of, split_rows
+from rankwise.data.files.preparing.units import (
+    TRANSFORMS,
+    Units,
+    check_and_transform,
+    fit_units,
+    with_angles,
+)
 from rankwise.errors import InputError
 from rankwise.record.notes import shareable
 from rankwise.record.split import TRAIN
 from rankwise.seeding import derive_seed
 
 
-def from_table(
+def prepare_table(
     table: RawTable,
-    chosen: Selection,
+    chosen: RowSelection,
     seed: int,
     test: Path | None,
-    ids: list[Ids],
+    ids: list[IdColumn],
     series: dict[str, Any] | None,
-) -> Prepared:
+) -> Preparation:
+    """Chooses a table's columns, cleans and splits its rows, and fits its units."""
     options, all_names = chosen.options, table.names
     if options.image_size is not None:
         raise InputError(f"data.image_size is for images, and {table.source} holds a table.")
@@ -61,7 +68,7 @@ def from_table(
         _refuse_distances(x, table.source)
     table.columns.clear()  # a large table's memory is needed below
     pa.default_memory_pool().release_unused()
-    chosen.record(x, chosen.labels)
+    chosen.add_to_digest(x, chosen.labels)
     for values in others.values():
         chosen.digest.update(repr(values.tolist()).encode())
     base = base_layout([len(names)], options)
@@ -77,7 +84,7 @@ def from_table(
         units=Units(np.zeros(len(names)), np.zeros(len(names)), np.ones(len(names))),  # so far
         series=series,
     )
-    convert(x, table, names, options.transform, options.range)
+    check_and_transform(x, table, names, options.transform, options.range)
     if options.transform:
         chosen.notes.append(shareable(f"Applied {options.transform} to every value."))
     earlier = Layout.from_plain(options.past.layout) if options.past.layout else None
@@ -85,7 +92,7 @@ def from_table(
         options.needs_labels and earlier and {*earlier.names, *earlier.constants} == {*names}
     )
     if options.clean:
-        varies = clean(x, names, chosen)
+        varies = clean_rows(x, names, chosen)
         if earlier and keeps_columns:
             varies = np.isin(names, earlier.names)
         x, layout = _without_constants(x, layout, varies, chosen.rows)
@@ -93,7 +100,7 @@ def from_table(
     split = split_rows(chosen, x.__getitem__, seed, ids, second)
     if options.clean and not (chosen.removes_rows or keeps_columns):
         # A column that only held-out rows vary must not shape the network.
-        varies = varying(x, split.train, layout.names, table.source)
+        varies = varying_columns(x, split.train, layout.names, table.source)
         if not varies.all():
             x, layout = _without_constants(x, layout, varies, split.train)
             both = [x, second.x[:, varies]] if second else [x]
@@ -105,9 +112,9 @@ def from_table(
                     varies[: split.sketch_units.shape[1]], axis=1
                 ),
             )
-    parts, names = counted_parts(split, options), layout.names
+    parts, names = capped_parts(split, options), layout.names
     if layout.constants:
-        chosen.notes.append(set_aside("constant", list(layout.constants)))
+        chosen.notes.append(set_aside_note("constant", list(layout.constants)))
     chosen.notes += filled_note(gaps := np.isnan(x)[chosen.rows].sum(0), names)
     if gaps.any() or (second and np.isnan(second.x).any()):
         chosen.fitted |= Fitted.FILLED_GAPS
@@ -127,13 +134,16 @@ def from_table(
         own = parts[: 2 if second else 3]
         chosen.records = keep_records(x, units.fill, names, others, predicted, own, options)
     layout = replace(layout, shape=[units.width], units=units)
-    return Prepared(layout, split, parts, partial(units.apply, x), second)
+    return Preparation(layout, split, parts, partial(units.apply, x), second)
 
 
 def _without_constants(
     x: np.ndarray, layout: Layout, varies: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, Layout]:
-    """Keeps the columns `varies`. The layout gets the value that each other one has in `rows`."""
+    """The table and layout without their constant columns, whose values the layout keeps.
+
+    `varies` is a mask of the other columns, and the values are those in `rows`.
+    """
     if varies.all():
         return x, layout
     values = TRANSFORMS[layout.transform][1](extremes(x, rows)[0])
@@ -153,9 +163,9 @@ def _units(
     layout: Layout,
     angles: list[str],
     seed: int,
-    chosen: Selection,
+    chosen: RowSelection,
 ) -> Units:
-    """Fitted on the rows `train` alone."""
+    """Fits the scaling, the angles and any PCA on the rows `train` alone, with notes."""
     names, pca_seed = layout.names, derive_seed(seed, "pca")
     units, notes = fit_units(x, train, names, all(layout.counts), chosen.options, pca_seed)
     if angles:
@@ -166,7 +176,10 @@ def _units(
 
 
 def _refuse_distances(x: np.ndarray, source: str) -> None:
-    """Read as features, distances have a dimension too, but seldom that of their samples."""
+    """Raises `InputError` if a table is a matrix of distances between samples.
+
+    Read as features, distances have a dimension too, but seldom that of their samples.
+    """
     square = len(x) == x.shape[1] and not np.nan_to_num(x.diagonal()).any()
     mirrored = square and (np.allclose(x, x.T) or not np.nan_to_num(x * x.T).any())
     if mirrored and np.nanmin(x) >= 0 and (x > 0).mean() > 1 / 3:

@@ -10,7 +10,7 @@ import numpy as np
 from rankwise.data.files.content import RawTable, blocks
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
-from rankwise.data.files.preparing.cleaning import centres_and_spreads, extremes, probe
+from rankwise.data.files.preparing.cleaning import centres_and_spreads, evenly_spaced, extremes
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, doubt, shareable
 
@@ -29,7 +29,7 @@ PCA_CELLS = 40_000_000
 
 @dataclass(frozen=True)
 class Units:
-    """After the transform: fill gaps, subtract `centre`, divide by `scale`, then project."""
+    """A table's fitted scaling: fill gaps, subtract `centre`, divide by `scale`, then project."""
 
     fill: np.ndarray
     centre: np.ndarray
@@ -40,11 +40,13 @@ class Units:
 
     @property
     def width(self) -> int:
+        """The number of features in a prepared sample."""
         if self.components is not None:
             return len(self.components)
         return len(self.centre) + (0 if self.angles is None else len(self.angles))
 
     def apply(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The `rows` of a transformed table as the fp32 samples that a model sees."""
         result = np.empty((len(rows), self.width), np.float32)
         for block in blocks(len(rows), x.shape[1]):
             part = x[rows[block]]
@@ -60,13 +62,14 @@ class Units:
         return result
 
     def undo(self, x: np.ndarray) -> np.ndarray:
+        """Maps a model's samples back to the table's columns, before any transform is undone."""
         if self.angles is not None:
             x, sines = np.hsplit(x.copy(), [len(self.centre)])
             x[:, self.angles] = np.arctan2(sines, x[:, self.angles])
         return (x if self.components is None else x @ self.components) * self.scale + self.centre
 
 
-def convert(
+def check_and_transform(
     x: np.ndarray, table: RawTable, names: list[str], name: str | None, bounds: Any
 ) -> None:
     """Checks `x` against `data.range` and applies the `data.transform` of that name, in place."""
@@ -100,8 +103,12 @@ def fit_units(
     options: Options,
     seed: int,
 ) -> tuple[Units, list[Note]]:
-    """Everything is measured on the rows `train`."""
-    sample = x[probe(train, x.shape[1])]
+    """Fits the medians, centres, scales and any PCA on the rows `train`, with notes on them.
+
+    For a generative model, a column whose mean is over 100 standard deviations is centred, so that
+    fp32 keeps its precision.
+    """
+    sample = x[evenly_spaced(train, x.shape[1])]
     median, spread = centres_and_spreads(sample)
     sample = np.where(np.isnan(sample), median, sample)
     mean, deviation = sample.mean(0), sample.std(0)
@@ -138,7 +145,10 @@ def fit_units(
 def with_angles(
     units: Units, train: np.ndarray, names: list[str], angles: list[str]
 ) -> tuple[Units, list[Note]]:
-    """Each angle is centred on the middle of its range, so that it comes back within that turn."""
+    """The units with the columns `angles` put on circles, and notes on that.
+
+    Each angle is centred on the middle of its range, so that it comes back within that turn.
+    """
     at = np.flatnonzero(np.isin(names, angles))
     low, high = np.nanmin(train[:, at], 0), np.nanmax(train[:, at], 0)
     centre, scale = units.centre.copy(), units.scale.copy()
@@ -161,7 +171,12 @@ def _to_standardise(
     all_counts: bool,
     options: Options,
 ) -> tuple[np.ndarray, list[Note]]:
-    """A mask of the columns to standardise, and the reason."""
+    """A mask of the columns to standardise, and notes that give the reason.
+
+    Columns are standardised if one's 5% to 95% range is 30 times another's. They are left alone
+    after `data.transform`, if all are counts, if 64 or more all lie in [0, 1], or if the narrow
+    ones look like one level of noise about zero. Variation by rounding is never magnified.
+    """
     none = np.zeros(len(names), bool)
     if options.scale == "columns":
         return deviation > 0, [shareable("Standardised each column (data.scale=columns).")]
@@ -196,7 +211,7 @@ def _to_standardise(
 
 
 def _only_rounding(sample: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-    """Columns that take a few neighbouring fp32 values, or hover within rounding of zero."""
+    """A mask of the columns that vary only by fp32 rounding, about zero or another value."""
     size = np.abs(sample).max(0)
     rounding = (deviation < 1e-6 * min(1.0, deviation.max())) & (size < 10 * deviation)
     rounding &= (sample.min(0) <= 0) & (sample.max(0) >= 0)
@@ -224,6 +239,7 @@ def _noise_floor(sample: np.ndarray, spread: np.ndarray) -> bool:
 def _components(
     units: Units, x: np.ndarray, train: np.ndarray, k: int, seed: int
 ) -> tuple[np.ndarray, float]:
+    """The first `k` principal axes of the training rows, and their share of the variance."""
     from sklearn.utils.extmath import randomized_svd
 
     if k > min(len(train), x.shape[1]):

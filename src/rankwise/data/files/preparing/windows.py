@@ -11,12 +11,16 @@ from rankwise.errors import InputError
 from rankwise.record.notes import shareable
 
 
-def lagged(names: Sequence[str], length: int) -> list[str]:
+def lagged_names(names: Sequence[str], length: int) -> list[str]:
+    """The column names of a window, such as "volts t+0" to "volts t+9"."""
     return [f"{name} t+{lag}" for lag in range(length) for name in names]
 
 
 def windows(table: RawTable, used: list[int], names: list[str], length: int) -> RawTable:
-    """Each row of the columns `used` with the rows after it. Other columns keep its own cells."""
+    """The table with each row of the columns `used` followed by the next `length` − 1 rows.
+
+    Other columns keep the cells of each window's first row.
+    """
     rows = table.rows - length + 1
     if rows < 1:
         raise InputError(f"data.delay={length}, but {table.source} has {table.rows:,} rows.")
@@ -24,12 +28,12 @@ def windows(table: RawTable, used: list[int], names: list[str], length: int) -> 
     x = table.matrix(used)
     values = [column for lag in range(length) for column in x[lag : lag + rows].T]
     columns = [_first(column, rows) for column in table.others(used)]
-    columns += [Column(*pair) for pair in zip(lagged(names, length), values, strict=True)]
+    columns += [Column(*pair) for pair in zip(lagged_names(names, length), values, strict=True)]
     labels = table.labels and _first(table.labels, rows)
     return RawTable(table.source, columns, rows, True, table.notes, table.lines, labels)
 
 
-def delayed(table: RawTable, options: Options) -> tuple[RawTable, Options, list[str]]:
+def windowed_table(table: RawTable, options: Options) -> tuple[RawTable, Options, list[str]]:
     """The windows of the table's features, the options that choose them, and the features."""
     length, label = options.delay or 1, find_label(table, options)
     used, notes = choose_features(table, label, options)
@@ -39,15 +43,16 @@ def delayed(table: RawTable, options: Options) -> tuple[RawTable, Options, list[
     windowed = windows(table, used, names, length)  # it refuses too many, before they are named
     chosen = replace(
         options,
-        columns=lagged(names, length),
+        columns=lagged_names(names, length),
         exclude=None,
-        periodic=lagged(angles, length),
+        periodic=lagged_names(angles, length),
         label=options.label if label is None else table.names[label],
     )
     return windowed, chosen, names
 
 
 def _first(column: Column, rows: int) -> Column:
+    """A column cut to its first `rows` cells."""
     return replace(
         column,
         numbers=None if column.numbers is None else column.numbers[:rows],

@@ -24,7 +24,7 @@ from rankwise.data.files.reading.arrays import (
 from rankwise.data.files.reading.containers import read_h5ad, read_hdf5, read_mat
 from rankwise.data.files.reading.delimited import read_delimited
 from rankwise.data.files.reading.images import UNPACKING_ERRORS, read_folder, read_zip
-from rankwise.data.files.reading.limits import MAX_BYTES, check_limit, check_table
+from rankwise.data.files.reading.limits import MAX_BYTES, check_limit, check_table, refusing_damage
 from rankwise.data.files.reading.workbook import read_workbook
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, shareable
@@ -47,20 +47,18 @@ DAMAGE = (*UNPACKING_ERRORS, gzip.BadGzipFile, pa.ArrowException, SyntaxError, K
 
 
 def read(path: Path, options: Options) -> RawTable | RawImages:
+    """Reads a file or a folder of images. One that is damaged or unreadable is an `InputError`."""
     try:
-        return _oriented(_read(path, options), options)
-    except DAMAGE as error:
-        raise InputError(
-            f"{path} is damaged, or not a {path.suffix} file ({error}). Save it again."
-        ) from None
+        with refusing_damage(path, DAMAGE):
+            return _oriented(_read(path, options), options)
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror or error}. Check the path."
         ) from None
 
 
-def adopt(values: Any, options: Options, labels: Any = None) -> RawTable | RawImages:
-    """What `read` would give for a file of these values."""
+def read_values(values: Any, options: Options, labels: Any = None) -> RawTable | RawImages:
+    """Reads an array or a DataFrame, with any `labels`, as `read` would a file of it."""
     if isinstance(values, pd.DataFrame):
         content: RawTable | RawImages = from_frame(values, IN_MEMORY, options)
     else:
@@ -71,6 +69,7 @@ def adopt(values: Any, options: Options, labels: Any = None) -> RawTable | RawIm
 
 
 def as_array(values: Any) -> np.ndarray:
+    """A NumPy array of a sparse matrix, a tensor, a DataFrame or nested lists."""
     if scipy.sparse.issparse(values):
         check_table(IN_MEMORY, *values.shape)
         return values.toarray()
@@ -84,6 +83,7 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def _read(path: Path, options: Options) -> RawTable | RawImages:
+    """Reads a path with the reader for its suffix."""
     if path.is_dir():
         return read_folder(path, options)
     suffix = path.suffix.lower()
@@ -97,13 +97,14 @@ def _read(path: Path, options: Options) -> RawTable | RawImages:
 
 
 def _oriented(content: RawTable | RawImages, options: Options) -> RawTable | RawImages:
+    """The content with one sample a row, by `data.transpose`. An empty table is refused."""
     if isinstance(content, RawTable) and not (content.rows and content.columns):
         raise InputError(f"{content.source} is empty: it has no rows of numbers.")
     return _transposed(content) if options.transpose and isinstance(content, RawTable) else content
 
 
 def _transposed(table: RawTable) -> RawTable:
-    """The first text or ID column names the features, and the header names the samples."""
+    """A table with rows and columns swapped. Its first text or ID column names the features."""
     aside = [column.numbers is None or column.is_id() for column in table.columns]
     samples = [i for i, is_aside in enumerate(aside) if not is_aside]
     words = [column for column, is_aside in zip(table.columns, aside, strict=True) if is_aside]

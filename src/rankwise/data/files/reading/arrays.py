@@ -26,11 +26,13 @@ LABEL_NAMES = ("y", "labels", "label", "target", "targets", "class", "classes", 
 
 
 def load_npy(path: Path) -> np.ndarray:
+    """The array in an .npy file, whose size is checked first."""
     with path.open("rb") as file:
         return _load(file, str(path))
 
 
 def read_npz(path: Path, options: Options) -> RawTable | RawImages:
+    """Reads the samples and any labels in an .npz file, or a sparse matrix that SciPy saved."""
     with zipfile.ZipFile(path) as archive:
         members = {
             member.filename.removesuffix(".npy"): member
@@ -65,7 +67,7 @@ def from_named(
 
 
 def from_values(array: np.ndarray, source: str, options: Options) -> RawTable | RawImages:
-    """One or two axes make a table, and three or four make images."""
+    """An array as a table if it has one or two axes, and as images if it has three or four."""
     if array.dtype.names and array.ndim == 1:
         return from_frame(pd.DataFrame(array), source, options)
     if array.dtype.kind in "OU" and array.ndim == 2:
@@ -88,12 +90,13 @@ def from_values(array: np.ndarray, source: str, options: Options) -> RawTable | 
 
 
 def check_real(array: np.ndarray, source: str) -> None:
+    """Raises `InputError` unless the array holds real numbers."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{source} holds {array.dtype} values. Give an array of real numbers.")
 
 
 def label_column(name: str, values: np.ndarray) -> Column:
-    """Labels come as a vector, as one column, or one-hot."""
+    """A column of the labels in a vector, in one column or in one-hot rows; otherwise empty."""
     if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf":
         one_hot = np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()
         values = values.argmax(1) if one_hot else values
@@ -104,7 +107,7 @@ def label_column(name: str, values: np.ndarray) -> Column:
 
 
 def _choose(path: Path, names: list[str], options: Options) -> tuple[str, str | None]:
-    """The names of the samples and of their labels."""
+    """The names of the arrays that hold the samples and their labels, among a file's `names`."""
     if options.array in names:
         found = [str(options.array)]
     elif options.array is not None and not options.follows:
@@ -129,6 +132,7 @@ def _choose(path: Path, names: list[str], options: Options) -> tuple[str, str | 
 
 
 def _load(file: IO[bytes], source: str) -> np.ndarray:
+    """The array in an open .npy file. Its size is checked first, and nothing is unpickled."""
     try:
         old = np.lib.format.read_magic(file) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
@@ -147,6 +151,7 @@ def _load(file: IO[bytes], source: str) -> np.ndarray:
 
 
 def read_parquet(path: Path, options: Options) -> RawTable:
+    """Reads a Parquet file as a table, after checking its size."""
     with pyarrow.parquet.ParquetFile(path) as file:
         about = file.metadata
         check_table(path, about.num_rows, about.num_columns)
@@ -160,7 +165,7 @@ def read_parquet(path: Path, options: Options) -> RawTable:
 
 
 def from_frame(frame: pd.DataFrame, source: str, options: Options) -> RawTable:
-    """An index other than pandas' default becomes an ID column."""
+    """A DataFrame as a table. An index other than pandas' default becomes an ID column."""
     check_table(source, *frame.shape)
     columns = [typed_column(_name(name), series) for name, series in frame.items()]
     if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))):
@@ -173,6 +178,7 @@ def from_frame(frame: pd.DataFrame, source: str, options: Options) -> RawTable:
 
 
 def typed_column(name: str, series: pd.Series) -> Column:
+    """A pandas Series as a column: of numbers if its type is numeric, and otherwise of text."""
     kind = series.dtype.kind
     if kind == "c":
         raise InputError(f"Column {name} is complex. Give its real and imaginary parts as two.")
@@ -188,4 +194,5 @@ def typed_column(name: str, series: pd.Series) -> Column:
 
 
 def _name(name: object) -> str:
+    """A DataFrame's column label as text, with the levels of a MultiIndex joined."""
     return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)

@@ -29,7 +29,7 @@ STATISTIC = re.compile(
 def to_table(
     source: str, lines: Iterable[Line], count: int, options: Options, point_is_safe: bool = True
 ) -> RawTable:
-    """Finds the header, drops the footer, and reads the numbers. `count` counts the lines."""
+    """Makes a table of `count` lines: finds the header, drops the footer, and parses numbers."""
     rest = _stripped(lines)
     head = _first_lines(source, rest)
     check_table(source, 1, len(head[-1][1]))
@@ -53,6 +53,7 @@ def to_table(
 
 
 def _first_lines(source: str, lines: Iterator[Line]) -> list[Line]:
+    """Takes enough of the first lines to find the header in."""
     head: list[Line] = []
     for line in lines:
         head.append(line)
@@ -64,7 +65,7 @@ def _first_lines(source: str, lines: Iterator[Line]) -> list[Line]:
 
 
 def _gather(source: str, lines: Iterable[Line], header: Header) -> RawTable:
-    """Every line from the first sample on, as text. Remarks and footnotes are skipped."""
+    """A table of every line from the first sample on, as text, without remarks and footnotes."""
     width = header.width
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     numbers: list[int] = []
@@ -109,13 +110,17 @@ def _gather(source: str, lines: Iterable[Line], header: Header) -> RawTable:
 
 
 def _stripped(lines: Iterable[Line]) -> Iterator[Line]:
+    """The lines that are not blank, without the spaces around each cell."""
     for number, cells in lines:
         if any(stripped := list(map(str.strip, cells))):
             yield number, stripped
 
 
 def _footer(table: RawTable) -> int:
-    """How many last rows are no samples: the first is a statistic or a remark, as most are."""
+    """The number of last rows that are no samples, but remarks or statistics such as `Total`.
+
+    The first of those rows must be a statistic or a remark, and so must most of them.
+    """
     texts = [column.text for column in table.columns[:PROBED_COLUMNS] if column.text is not None]
     columns = [text[-HEAD_LINES:].to_pylist() for text in texts]
     rows = list(zip(*columns, strict=True))[1:][-FOOT_LINES:]

@@ -1,7 +1,5 @@
 """Files of several named arrays from other tools: MATLAB, HDF5 and AnnData."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,7 +14,7 @@ from rankwise.data.files.content import Column, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.arrays import from_named, from_values, typed_column
-from rankwise.data.files.reading.limits import check_shape
+from rankwise.data.files.reading.limits import check_shape, refusing_damage
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, shareable
 
@@ -24,8 +22,8 @@ UNREADABLE = (ValueError, TypeError, IndexError, scipy.io.matlab.MatReadError)
 
 
 def read_mat(path: Path, options: Options) -> RawTable | RawImages:
-    """From its version 7.3, MATLAB writes HDF5."""
-    with _parsing(path), path.open("rb") as file:
+    """Reads the samples and any labels in a MATLAB file. From version 7.3 that is HDF5."""
+    with refusing_damage(path, UNREADABLE), path.open("rb") as file:
         if scipy.io.matlab.matfile_version(file)[0] == 2:
             return read_hdf5(path, options)
         shapes = {name: shape for name, shape, _ in scipy.io.whosmat(file)}
@@ -39,8 +37,9 @@ def read_mat(path: Path, options: Options) -> RawTable | RawImages:
 
 
 def read_hdf5(path: Path, options: Options) -> RawTable | RawImages:
+    """Reads the samples and any labels among an HDF5 file's dense and sparse arrays."""
     h5py = _library("h5py", path, "hdf5")
-    with _parsing(path), h5py.File(path, "r") as file:
+    with refusing_damage(path, UNREADABLE), h5py.File(path, "r") as file:
         found: dict[str, Any] = {}
 
         def visit(name: str, item: Any) -> None:
@@ -59,9 +58,9 @@ def read_hdf5(path: Path, options: Options) -> RawTable | RawImages:
 
 
 def read_h5ad(path: Path, options: Options) -> RawTable | RawImages:
-    """`data.array` names a layer or an embedding, and `data.label` a column of `obs`."""
+    """Reads AnnData's `X`, or the layer or embedding `data.array`, with one cell a row."""
     h5py, elements = _library("h5py", path, "anndata"), _library("anndata", path, "anndata").io
-    with _parsing(path), h5py.File(path, "r") as file:
+    with refusing_damage(path, UNREADABLE), h5py.File(path, "r") as file:
         arrays = {"X": file["X"]} if "X" in file else {}
         arrays |= {
             name: item for key in ("obsm", "layers") for name, item in file.get(key, {}).items()
@@ -89,6 +88,7 @@ def read_h5ad(path: Path, options: Options) -> RawTable | RawImages:
 
 
 def _annotation(table: RawTable, cells: pd.DataFrame, options: Options) -> Column | None:
+    """The column of AnnData's `obs` that `data.label` names, if it names one."""
     if options.label in cells:
         return typed_column(str(options.label), cells[options.label])
     if options.label is not None and not options.follows:
@@ -102,34 +102,25 @@ def _annotation(table: RawTable, cells: pd.DataFrame, options: Options) -> Colum
 
 
 def _library(name: str, path: Path, extra: str) -> Any:
+    """Imports an optional library that `path` needs, or says which extra installs it."""
     if find_spec(name) is None:
         raise InputError(f"Reading {path} needs {name}: pip install 'rankwise[{extra}]'")
     return import_module(name)
 
 
-@contextmanager
-def _parsing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except UNREADABLE as error:
-        raise InputError(
-            f"{path} is damaged, or not a {path.suffix} file ({error}). Save it again."
-        ) from None
-
-
 def _dense(values: Any) -> np.ndarray:
+    """A NumPy array of a sparse or dense matrix."""
     return values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
 
 
 def _samples_first(array: np.ndarray) -> np.ndarray:
-    """MATLAB stacks images along the last axis, which is then the longest."""
+    """A MATLAB stack of images with its last axis moved first, if that is the longest."""
     stacked = array.ndim > 2 and array.shape[-1] > max(array.shape[:-1])
     return np.moveaxis(array, -1, 0) if stacked else array
 
 
 def _whole(path: Path, dataset: Any) -> np.ndarray:
+    """Reads all of an HDF5 dataset, after checking its size."""
     check_shape(path, dataset.shape)
     return dataset.asstr()[()] if dataset.dtype.kind in "SO" else dataset[()]
 
@@ -142,7 +133,7 @@ def _sparse_parts(item: Any) -> list[str]:
 
 
 def _sparse(path: Path, group: Any) -> np.ndarray:
-    """MATLAB's comes transposed, as its dense arrays do."""
+    """The dense array of a sparse HDF5 group. MATLAB's comes transposed, as its dense ones do."""
     parts = tuple(_whole(path, group[name]) for name in _sparse_parts(group))
     lines, attributes = len(parts[2]) - 1, group.attrs
     shape: tuple[int, ...]

@@ -56,12 +56,13 @@ def read_delimited(path: Path, options: Options) -> RawTable:
 
 
 def _open(path: Path) -> io.BufferedReader:
+    """Opens a file for reading bytes, unpacking it if its name ends in .gz."""
     packed = path.suffix.lower() == ".gz"
     return io.BufferedReader(gzip.GzipFile(path)) if packed else path.open("rb")
 
 
 def _count_lines(path: Path) -> int:
-    """It stops at the size limit, which a compressed file may hide."""
+    """Counts a file's lines, and stops at the size limit, which a gzipped file may hide."""
     lines = size = 0
     with _open(path) as file:
         while block := file.read(1 << 22):
@@ -71,6 +72,7 @@ def _count_lines(path: Path) -> int:
 
 
 def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
+    """The number and the cells of each line of text. A quoted cell may span several lines."""
     if separator == " ":
         text = (line.strip() + "\n" for line in text)
     lines, start = iter(text), 1
@@ -88,7 +90,10 @@ def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
 
 
 def _separator(source: str, head: list[str], options: Options) -> str:
-    """The mark that uncovers the most numbers. Spaces separate only where nothing else does."""
+    """The mark that separates a file's cells: the one that uncovers the most numbers in `head`.
+
+    Spaces separate only where nothing else does.
+    """
     lines = [line.strip("\n") for line in head if line.strip()]
     late = lines[len(lines) // 2 :][-30:]
     if late and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", line) for line in late):
@@ -114,7 +119,7 @@ def _separator(source: str, head: list[str], options: Options) -> str:
 
 
 def _commas_are_in_numbers(lines: list[str], late: list[str]) -> bool:
-    """As in `6,10 42,36`: spaces give even rows of numbers, and no header says otherwise."""
+    """Whether spaces separate the cells and commas are within numbers, as in `6,10 42,36`."""
     rows = [line.split() for line in late if re.search("[0-9],[0-9]", line)]
     if len({*map(len, rows)}) != 1 or min(sum(map(is_number, row[:60])) for row in rows) < 2:
         return False

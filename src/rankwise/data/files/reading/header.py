@@ -25,6 +25,8 @@ ADDED = ("label", "labels", "class", "target", "y", "id", "name")
 
 @dataclass(frozen=True)
 class Header:
+    """A table's column names, if it has any, its width, and where its samples start."""
+
     names: list[str] | None
     width: int
     start: int
@@ -33,7 +35,10 @@ class Header:
 
 
 def find_header(lines: list[Line], wanted: bool | None) -> Header:
-    """`lines` are the first that are not blank. `wanted` is `data.header`."""
+    """Finds the column names and the first sample among a table's first non-blank `lines`.
+
+    Titles, comments and a row of units under the names are skipped. `wanted` is `data.header`.
+    """
     body = [line for line in lines if not is_remark(line[1])] or lines
     late = [cells for _, cells in body[len(body) // 2 :]]
     width = Counter(map(len, reversed(late))).most_common(1)[0][0]
@@ -75,17 +80,21 @@ def find_header(lines: list[Line], wanted: bool | None) -> Header:
 
 
 def is_remark(cells: list[str]) -> bool:
-    """A comment or a code fence. A first cell such as #N/A or #12 belongs to a sample."""
+    """Whether a line is a comment or a code fence. One that starts with #N/A or #12 is a sample."""
     return cells[0] == "#" or cells[0].startswith(("# ", "##", "```"))
 
 
 def _mostly_numbers(rows: list[list[str]], column: int) -> bool:
+    """Whether at least half of a column's present cells are numbers."""
     present = [cells[column] for cells in rows if not is_missing(cells[column])]
     return 2 * sum(map(is_number, present)) >= max(len(present), 1)
 
 
 def _first_sample(lines: list[Line], width: int, numeric: list[int]) -> int:
-    """A line with a few bad cells is a sample, so that they are reported and not skipped."""
+    """The position of the first line that is a sample.
+
+    A line with a few bad cells is a sample, so that they are reported and not skipped.
+    """
 
     def numbers(at: int) -> int:
         cells = lines[at][1]
@@ -93,7 +102,7 @@ def _first_sample(lines: list[Line], width: int, numeric: list[int]) -> int:
         return sum(is_number(cells[i]) for i in numeric) if full else 0
 
     def is_detail(at: int) -> bool:
-        """A line such as "Exported,2024", with a header somewhere below it."""
+        """Whether a line is like "Exported,2024", with a header somewhere below it."""
         cells = lines[at][1]
         return (
             not is_number(cells[0])
@@ -120,6 +129,7 @@ def _first_sample(lines: list[Line], width: int, numeric: list[int]) -> int:
 
 
 def _as_names(cells: list[str], width: int) -> list[str]:
+    """A header line's cells as exactly `width` names, without any comment mark."""
     if cells[0] == "#" and len(cells) > width:
         cells = cells[1:]
     cells = [cells[0].removeprefix("# "), *cells[1:]]
@@ -129,7 +139,10 @@ def _as_names(cells: list[str], width: int) -> list[str]:
 
 
 def _best_names(above: list[Line], width: int) -> int | None:
-    """The line with the most distinct names, then the lowest, unless it is a second row of them."""
+    """The position of the line `above` the samples that gives the column names, or None.
+
+    It has the most distinct names, and is the lowest such line unless that is a second row of them.
+    """
     ranked = []
     for at, (_, cells) in enumerate(above):
         names = set(_as_names(cells, width)) - {""}
@@ -146,17 +159,22 @@ def _best_names(above: list[Line], width: int) -> int | None:
 
 
 def _is_heading(cells: list[str], numeric: list[int]) -> bool:
-    """Of a line without numbers. A sample whose numbers are all missing is no heading."""
+    """Whether a line without numbers is a heading, and not a sample whose numbers are missing."""
     return _is_units(cells) or not all(is_missing(cells[i]) for i in numeric if i < len(cells))
 
 
 def _is_units(cells: list[str]) -> bool:
+    """Whether most of a line's cells are units of measurement, such as kg or (cm)."""
     present = [cell for cell in cells if cell]
     return 2 * sum(bool(UNIT.fullmatch(cell)) for cell in present) > len(present)
 
 
 def _numbers_are_names(lines: list[Line], numeric: list[int]) -> bool:
-    """pandas' 0, 1, 2, …, or years or wavelengths, in an order that is no accident."""
+    """Whether a first line of numbers is a header.
+
+    It is if it is pandas' 0, 1, 2, …, or rises or falls like years or wavelengths while the rows
+    below do not.
+    """
     first = lines[0][1]
     # Beside them may stand the index's empty heading, and columns that were added by name.
     words = [(i, cell) for i, cell in enumerate(first) if not is_number(cell) and (i or cell)]

@@ -44,6 +44,7 @@ UNBOUNDED = [-math.inf, math.inf]
 
 
 def read_folder(path: Path, options: Options) -> RawImages:
+    """Reads every image in a folder and its subfolders."""
     names: list[str] = []
     visited = set()
     for folder, inner, files in os.walk(path, followlinks=True):
@@ -55,6 +56,7 @@ def read_folder(path: Path, options: Options) -> RawImages:
 
 
 def read_zip(path: Path, options: Options) -> RawImages:
+    """Reads every image in a zip, without unpacking it to disk."""
     with zipfile.ZipFile(path) as archive:
         members = {m.filename.replace("\\", "/"): m for m in archive.infolist() if not m.is_dir()}
         check_limit(path, len(members), limits.MAX_IMAGES, "files")
@@ -66,11 +68,17 @@ def read_zip(path: Path, options: Options) -> RawImages:
 
 
 def _is_image(name: str) -> bool:
+    """Whether a path has the suffix of an image, and is not hidden."""
     hidden = any(p.startswith(".") or p == "__MACOSX" for p in PurePosixPath(name).parts)
     return not hidden and name.lower().endswith(SUFFIXES)
 
 
 def _read(source: str, names: list[str], opener: Opener, options: Options) -> RawImages:
+    """Decodes the images among the files `names`, in natural order, to one size and kind.
+
+    They are grey unless any has colour, turned upright by EXIF, and put on white where they are
+    transparent. Colour files are read at 8 bits.
+    """
     files = sorted(filter(_is_image, names), key=natural)
     strays = sorted(set(names) - set(files), key=natural)
     if not files:
@@ -99,14 +107,14 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Ra
                 extremes += [float(values.min()), float(values.max())]
                 whole &= is_whole(values)
                 unsigned &= ";16" in image.mode or (image.mode == "I" and image.format != "TIFF")
-    span, ends, depth = _levels(extremes or [0, 1], unsigned, whole, source, options)
+    span, ends, depth = _black_and_white(extremes or [0, 1], unsigned, whole, source, options)
     size, mode = target_size(sizes, source, options), None
     if options.pretrained and len(transparent) == len(files) and not extremes:
         mode, transparent = "RGBA" if colour else "LA", []  # the network may take that channel
     pixels = allocate(source, len(files), len(mode or ("RGB" if colour else "L")), size, options)
     for i, name in enumerate(files):
         with _opened(source, name, opener) as image:
-            pixels[i] = fitted(_planes(image, size, mode, ends, span), size, span)
+            pixels[i] = crop_and_resize(_planes(image, size, mode, ends, span), size, span)
     notes = [resized_note(list(sizes), size)] if set(sizes) != {size} else []
     for found, what in (
         (strays, "Ignored {}, hidden or not an image"),
@@ -119,22 +127,25 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Ra
     folders = [PurePosixPath(name).parent.name for name in files]
     classes = ["" if folder.lower() in SPLITS else folder for folder in folders]
     labels = text_column("subfolders", classes) if any(classes) else None
-    parts = np.array([_part(name) for name in files])
+    parts = np.array([_split_of_path(name) for name in files])
     split = parts if len(set(parts) - {-1}) > 1 else None
     pixels = pixels if options.pretrained else grey_if_possible(pixels)
     return RawImages(source, pixels, notes + depth, files, labels, span, split)
 
 
-def _part(name: str) -> int:
+def _split_of_path(name: str) -> int:
+    """The split, from 0 to 2, that a folder in an image's path names; or −1."""
     return next((SPLITS[part] for part in name.lower().split("/") if part in SPLITS), -1)
 
 
-def _levels(
+def _black_and_white(
     extremes: list[float], unsigned: bool, whole: bool, source: str, options: Options
 ) -> tuple[list[float] | None, list[float], list[Note]]:
-    """The span to store, the values for black and white, and a note on them.
+    """The pixel values for black and white: the span to store, the two values, and any note.
 
-    `unsigned` values are stored in 16 bits, and `whole` ones have no fractions.
+    Values may be in [0, 1], up to 255, or `unsigned` in 16 bits, with the fewest of 10, 12, 14 or
+    16 bits that hold them. Any others are mapped from their own range. `whole` values have no
+    fractions.
     """
     low, high = min(extremes), max(extremes)
     span = options.stored["span"] if options.stored else options.span
@@ -166,6 +177,7 @@ def _levels(
 
 @contextmanager
 def _opened(source: str, name: str, opener: Opener) -> Iterator[Image.Image]:
+    """Opens an image with Pillow, and turns a failure to decode it into an `InputError`."""
     damage = (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError)
     try:
         with warnings.catch_warnings(action="ignore"), opener(name) as file:
@@ -195,11 +207,15 @@ def _planes(
 
 
 def _clipped(planes: np.ndarray, span: list[float] | None) -> np.ndarray:
+    """Pixels clipped to [0, 1], unless their `span` is unbounded."""
     return planes if span == UNBOUNDED else planes.clip(0, 1)
 
 
 def target_size(sizes: Counter[Size], source: str, options: Options) -> Size:
-    """`data.image_size`, or else the commonest of the images' `sizes`, shrunk for our networks."""
+    """The size that all images get: `data.image_size`, or else the commonest of `sizes`.
+
+    For our own networks, that is shrunk to at most 64 on the longer side.
+    """
     wanted = options.image_size
     if wanted is not None and not isinstance(wanted, int):
         return wanted[0], wanted[1]
@@ -217,6 +233,7 @@ def target_size(sizes: Counter[Size], source: str, options: Options) -> Size:
 
 
 def allocate(source: str, n: int, channels: int, size: Size, options: Options) -> np.ndarray:
+    """An empty fp32 array for `n` images, if that is within the limit on pixel values."""
     values = n * channels * size[0] * size[1]
     remedy = "Lower data.image_size, or use fewer images."
     if options.pretrained:
@@ -226,7 +243,7 @@ def allocate(source: str, n: int, channels: int, size: Size, options: Options) -
     return np.empty((n, channels, *size), np.float32)
 
 
-def fitted(planes: np.ndarray, size: Size, span: list[float] | None) -> np.ndarray:
+def crop_and_resize(planes: np.ndarray, size: Size, span: list[float] | None) -> np.ndarray:
     """One image, cropped about its centre to the proportions of `size`, and resampled."""
     if planes.shape[1:] == size:
         return planes
@@ -236,14 +253,17 @@ def fitted(planes: np.ndarray, size: Size, span: list[float] | None) -> np.ndarr
 
 
 def on_white(planes: np.ndarray) -> np.ndarray:
-    """Blends an image whose last channel is its opacity."""
+    """Blends an image onto white, by the opacity in its last channel."""
     return planes[:-1] * planes[-1] + (1 - planes[-1])
 
 
 def with_channels(
     pixels: np.ndarray, channels: int, ends: tuple[float, float] | None = (0, 1)
 ) -> np.ndarray:
-    """Images as grey or RGB. A second or fourth channel is opacity. `ends` are black and white."""
+    """Converts images to grey or RGB. A second or fourth channel is opacity.
+
+    `ends` are the values of black and white.
+    """
     found = pixels.shape[1]
     if found == channels:
         return pixels
@@ -264,11 +284,13 @@ def with_channels(
 
 
 def grey_if_possible(pixels: np.ndarray) -> np.ndarray:
+    """RGB images as grey ones, if the three channels are equal in all of them."""
     grey = pixels.shape[1] == 3 and all((image == image[0]).all() for image in pixels)
     return pixels[:, :1].copy() if grey else pixels
 
 
 def from_pixels(array: np.ndarray, source: str, options: Options) -> RawImages:
+    """An array of three or four axes as images: channels first, of one size, and in [0, 1]."""
     if array.ndim == 3:
         array = array[:, None]
     elif _has_channels_last(array.shape, options):
@@ -283,14 +305,16 @@ def from_pixels(array: np.ndarray, source: str, options: Options) -> RawImages:
         row = np.isfinite(array).all((1, 2, 3)).argmin() + 1
         raise InputError(f"{source}: image {row} has a missing or infinite pixel. Remove it.")
     unsigned, whole = array.dtype == np.uint16, options.pretrained and all(map(is_whole, array))
-    span, (black, white), notes = _levels([low, high], unsigned, whole, source, options)
+    span, (black, white), notes = _black_and_white([low, high], unsigned, whole, source, options)
     alpha = array.shape[1] in (2, 4) and not options.pretrained
     original = array.shape[2], array.shape[3]
     size = target_size(Counter([original]), source, options)
     pixels = allocate(source, len(array), array.shape[1] - alpha, size, options)
     for i, image in enumerate(array):
         planes = ((image.astype(np.float64) - black) / (white - black)).astype(np.float32)
-        pixels[i] = _clipped(fitted(on_white(planes) if alpha else planes, size, span), span)
+        pixels[i] = _clipped(
+            crop_and_resize(on_white(planes) if alpha else planes, size, span), span
+        )
     if alpha:
         notes.append(shareable("Took the last channel for opacity, and put the images on white."))
     if size != original:
@@ -301,7 +325,10 @@ def from_pixels(array: np.ndarray, source: str, options: Options) -> RawImages:
 
 
 def _has_channels_last(shape: tuple[int, ...], options: Options) -> bool:
-    """For an array of four axes. Any number of bands may follow the two axes of a square image."""
+    """Whether an array of four axes is (n, rows, columns, channels).
+
+    For a network trained elsewhere, any number of bands may follow the axes of a square image.
+    """
     _, first, middle, last = shape
     if options.pretrained and middle == last != first:
         return False
@@ -309,6 +336,7 @@ def _has_channels_last(shape: tuple[int, ...], options: Options) -> bool:
 
 
 def resized_note(sizes: Sequence[Size], size: Size) -> Note:
+    """The note that says how images of these `sizes` were resized."""
     start = f"{sizes[0][0]} × {sizes[0][1]}" if len(sizes) == 1 else f"{len(sizes):,} sizes"
     return shareable(
         f"Resized the images from {start} to {size[0]} × {size[1]}, cropping about the centre "

@@ -1,4 +1,7 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, (3) and 3- for −3, $5, NA."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, (3) and 3- for −3, $5, NA.
+
+True and false are 1 and 0. Currency and percent signs are dropped, so 12% is 12.
+"""
 
 import re
 import unicodedata
@@ -37,10 +40,12 @@ _NUMBER = re.compile("|".join(PATTERNS.values()))
 
 
 def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or spells "no value" as NA and #DIV/0! do."""
     return cell.lower() in MISSING
 
 
 def is_number(cell: str) -> bool:
+    """Whether a cell is a number in any spelling that is read."""
     if _NUMBER.match(cell):
         return True
     cell = unicodedata.normalize("NFKC", cell).lower()
@@ -90,10 +95,8 @@ def parse_columns(
         marked = _matches(cells, "[0-9],[0-9]" if point_is_safe else "[0-9][.,][0-9]")
         if not settled and marked.any():
             row = int(marked.argmax())
-            column.flaw = (
-                row,
-                f"{cells[row].as_py()!r} may have decimals or thousands. {NAME_THE_MARK}",
-            )
+            cause = f"{cells[row].as_py()!r} may have decimals or thousands. {NAME_THE_MARK}"
+            column.flaw, column.has_unclear_mark = (row, cause), True
         elif _matches(cells, "\\" + MARKS[style][1]).any():
             grouped.append(column.name)
         elif not settled:
@@ -112,7 +115,7 @@ def parse_columns(
 
 
 def _convert_plain(column: Column, shown: set[str]) -> bool:
-    """A quick way for whole numbers, and for a column whose first cells show a decimal point.
+    """Parses a column quickly if it has only whole numbers or plain decimals; says if it did.
 
     The text of many fractions is let go: it is neither a label nor an ID, and it fills the memory.
     """
@@ -133,7 +136,7 @@ def _convert_plain(column: Column, shown: set[str]) -> bool:
 
 
 def _tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """One spelling for each sign, and null for a missing cell."""
+    """A column's cells with one spelling for each sign, and null where they are missing."""
     cells = text
     if not _matches(text, "^[0-9.,+e-]*[0-9]$|^$").all():
         cells = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")))
@@ -143,14 +146,17 @@ def _tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _without_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column's cells, with null for each that spells "no value"."""
     return pc.if_else(pc.is_in(cells, pa.array([*MISSING, "NA", "N/A", "NULL"])), None, cells)
 
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    """A mask of the cells that match a regular expression."""
     return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy()
 
 
 def _convert(column: Column, cells: pa.ChunkedArray, style: str, valid: np.ndarray) -> None:
+    """Sets a column's numbers from its `valid` cells, and its flaw from the first invalid one."""
     assert column.text is not None
     mark, group = MARKS[style]
     plain = pc.replace_substring(pc.if_else(valid, cells, None), group, "")

@@ -18,6 +18,7 @@ from rankwise.record.notes import shareable
 
 
 def read_workbook(path: Path, options: Options) -> RawTable:
+    """Reads one worksheet of an Excel file as a table."""
     import openpyxl  # slow to import
 
     with zipfile.ZipFile(path) as archive:
@@ -41,6 +42,7 @@ def read_workbook(path: Path, options: Options) -> RawTable:
 
 
 def _choose(path: Path, sheets: list[Any], options: Options) -> Any:
+    """The worksheet that `data.sheet` names, or else the only visible one with rows of numbers."""
     titles = [sheet.title for sheet in sheets]
     if options.sheet is not None:
         for spellings in (titles, [str(i + 1) for i in range(len(titles))]):
@@ -63,6 +65,7 @@ def _choose(path: Path, sheets: list[Any], options: Options) -> Any:
 
 
 def _lines(sheet: Any, last: int | None = None) -> list[Line]:
+    """The number and the cells, as text, of each non-empty row of a worksheet up to row `last`."""
     sheet.reset_dimensions()  # the size that a sheet declares is often wrong
     lines = []
     for number, row in enumerate(sheet.iter_rows(max_row=last, values_only=True), start=1):
@@ -75,6 +78,6 @@ def _lines(sheet: Any, last: int | None = None) -> list[Line]:
 
 
 def _text(value: object) -> str:
-    """A stored 1.234 becomes 1.2340, which cannot be taken for thousands."""
+    """A worksheet's cell as text. A stored 1.234 becomes 1.2340, which cannot be thousands."""
     text = "" if value is None else str(value)
     return text + "0" if isinstance(value, float) and re.search(r"\.\d{3}$", text) else text
