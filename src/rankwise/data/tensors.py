@@ -39,7 +39,7 @@ def to_splits(data: "files.PreparedData") -> Splits:
         stored=data.stored,
         dependence=data.stored.dependence,
         fitted=data.fitted,
-        between=data.between and _to_split(data.between),
+        between=_to_split(data.between) if data.between else None,
     )
 
 

@@ -156,7 +156,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
 
 
 def _is_run(path: Path) -> bool:
-    """Whether a folder is a run's, and not a sweep's that holds a `metrics.csv` of the user's own."""
+    """Whether a folder is a run's, and not a sweep's that holds the user's own `metrics.csv`."""
     folder = RunFolder(path)
     return folder.holds_run() or (folder.was_begun() and not folder.runs_inside())
 

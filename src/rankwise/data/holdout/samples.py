@@ -177,9 +177,7 @@ def joint_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:
-    """The hashes `keys`, changed so that the first of equal ones differs from the second, and so
-    on.
-    """
+    """The hashes `keys`, made distinct by mixing in which occurrence of its value each is."""
     by_key = np.argsort(keys, kind="stable")
     occurrence = np.empty(len(keys), np.uint64)
     occurrence[by_key] = np.arange(len(keys)) - np.searchsorted(keys[by_key], keys[by_key])

@@ -189,9 +189,7 @@ class Layout:
         return Options(**{**self.reading, **changes}, image_size=size, follows=True, span=self.span)
 
     def match(self, table: RawTable) -> list[int]:
-        """The position in `table` of each training column: by name if both have names, else by
-        order.
-        """
+        """Where `table` has each training column: by name if both have names, else by order."""
         found = table.find(self.names)
         if table.named and None not in found:
             return [at for at in found if at is not None]
