@@ -34,8 +34,10 @@ def _stored_runs(monkeypatch, tmp_path):
 @pytest.fixture
 def measured(monkeypatch):
     """The data that each evaluation has measured."""
-    found, read = [], evaluate._data
-    monkeypatch.setattr(evaluate, "_data", lambda *given: found.append(read(*given)) or found[-1])
+    found, read = [], evaluate._evaluation_data
+    monkeypatch.setattr(
+        evaluate, "_evaluation_data", lambda *given: found.append(read(*given)) or found[-1]
+    )
     return found
 
 
