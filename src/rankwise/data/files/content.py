@@ -18,6 +18,19 @@ BLOCK_CELLS = 1_000_000
 MIN_SAMPLES = 20
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|barcode)|id[\W_].*|unnamed: \d+)|.*[a-z](Id|ID)")
 COUNTER_NAME = re.compile(r"(?i)index|idx|row|#|no\.?|nr\.?|sample|subject|patient|name|key")
+_WHO = (
+    "(patient|subject|subj|participant|person|individual|respondent|user|customer|client|student"
+    "|speaker|writer|donor|animal|mouse|rat|household|family|mrn)"
+)
+_NUMBER = r"[\W_]?(ids?|uid|identifier|(no|nr|nbr|num)\.?|number|code|key|#)"
+INDIVIDUAL_NAME = re.compile(rf"(?i){_WHO}(s|[\W_]?name)?|.*{_WHO}{_NUMBER}")
+OCCASION_NAME = re.compile(
+    rf"(?i)(session|recording|video|series|specimen|slide)(s|{_NUMBER})?|groups"
+    rf"|(visit|case|study|device|group){_NUMBER}"
+)
+CLERICAL_NAME = re.compile(r"(?i).*(ids?|number|nbr|code|key|[\W_](no|nr|num)\.?|#)")
+"""Such a name may be an ID's, or a measurement's like `acid`."""
+GROUP_NAMES = (ID_NAME, INDIVIDUAL_NAME, OCCASION_NAME, CLERICAL_NAME)
 
 
 @dataclass
@@ -92,6 +105,8 @@ class RawTable:
     """Labels that came beside the table, as in an .npz file."""
     corner: str | None = None
     """After transposing, the name of the column that held the features' names."""
+    annotations: list[Column] = field(default_factory=list)
+    """Further columns that came beside the table. They are no features, but may group its rows."""
 
     def __post_init__(self) -> None:
         """Gives every column a name of its own, and finds an index that pandas saved."""
@@ -191,6 +206,8 @@ class RawImages:
     """The values that became 0 and 1, for images in none of the usual pixel units."""
     parts: np.ndarray | None = None
     """Where folders give the split: 0, 1, 2 for training, validation, test, and −1 for none."""
+    annotations: list[Column] = field(default_factory=list)
+    """Columns that may group the images, such as the subfolders within their classes."""
 
     def place(self, *rows: int) -> str:
         """These images as a message names them: by file, or else by number."""

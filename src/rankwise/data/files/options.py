@@ -54,11 +54,16 @@ class Options:
     stored: dict[str, Any] | None = None
     """The layout of the run that read this file before, whose classes and split are kept."""
     past: Past = field(default_factory=Past)
+    top_folders: bool = False
+    """An image's top folder names its class. For runs of formats 1 and 2, its own folder does."""
 
     def __post_init__(self) -> None:
         object.__setattr__(
             self, "decimal", {".": "point", ",": "comma"}.get(self.decimal or "", self.decimal)
         )
+        if not (self.follows or self.past.by_row):
+            top = not self.stored or self.stored["reading"].get("top_folders", False)
+            object.__setattr__(self, "top_folders", top)
         for key, choices in CHOICES.items():
             if getattr(self, key) not in choices:
                 known = ", ".join(filter(None, choices))

@@ -28,7 +28,7 @@ from rankwise.record.notes import Note, quoting, shareable
 from rankwise.record.split import TEST, StoredSplit
 
 TABLE_KEYS = (
-    *("group", "columns", "exclude", "categorical", "transpose"),
+    *("columns", "exclude", "categorical", "transpose"),
     *("periodic", "delay", "transform", "pca"),
 )
 
@@ -195,7 +195,7 @@ def _prepare_images(
     """Removes repeated and unassigned images, splits the rest, and records their layout."""
     options = chosen.options
     for key in TABLE_KEYS:
-        if getattr(options, key) and (key, options.group) != ("group", "none"):
+        if getattr(options, key):
             raise InputError(f"data.{key} is for tables, and {images.source} holds images.")
     chosen.take_labels(images.labels)
     chosen.add_to_digest(images.pixels, chosen.labels)
@@ -219,5 +219,6 @@ def _prepare_images(
 
     width = math.prod(layout.shape)
     second = read_second_file(layout, test, options) if test else None
-    split = split_rows(chosen, lambda rows: samples(rows).reshape(-1, width), seed, [], second)
+    ids = id_columns(images, options)
+    split = split_rows(chosen, lambda rows: samples(rows).reshape(-1, width), seed, ids, second)
     return Preparation(layout, split, capped_parts(split, options), samples, second)

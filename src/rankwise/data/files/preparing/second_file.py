@@ -1,6 +1,6 @@
 """`data.test_path`: reading it like the first file, and preparing its samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,7 @@ def given_roles(content: RawTable | RawImages, options: Options) -> np.ndarray |
 
 def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile:
     """Reads `data.test_path`, in the columns or the image size that `layout` has so far."""
-    as_read = layout.content(path)
+    as_read = replace(layout, reading={**layout.reading, "group": options.group}).content(path)
     content = layout.windowed(as_read)
     if isinstance(content, RawTable) and layout.is_table:
         x = content.matrix(layout.match(content))

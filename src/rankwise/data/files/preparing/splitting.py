@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankwise.data.files.content import RawTable, blocks
+from rankwise.data.files.content import blocks
 from rankwise.data.files.facts import first_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
@@ -67,8 +67,7 @@ def split_rows(
         if labels is not None and second.labels is not None:
             labels = np.concatenate([labels, second.labels])
         read = _joint_reader(read, n, second.x)
-    test_table = second.as_read if second and isinstance(second.as_read, RawTable) else None
-    columns, complete = grouping_columns(columns, test_table)
+    columns, complete = grouping_columns(columns, second.as_read if second else None)
     ids, window = [each.hashes for each in columns], options.delay
     if window:
         ids, given, window = _window_roles(ids, given, n, window, options.past.by_row)

@@ -117,7 +117,7 @@ def _transposed(table: RawTable) -> RawTable:
     notes = [*table.notes, shareable("Transposed the table: each of its columns is a sample.")]
     if words[1:]:
         notes.append(Note(f"Set aside before transposing: {listing([c.name for c in words[1:]])}."))
-    corner = words[0].name if words else ""
+    corner, beside = words[0].name if words else "", table.annotations
     return RawTable(
-        table.source, columns, len(samples), bool(words), notes, None, table.labels, corner
+        table.source, columns, len(samples), bool(words), notes, None, table.labels, corner, beside
     )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import scipy.sparse
 
-from rankwise.data.files.content import Column, RawImages, RawTable
+from rankwise.data.files.content import GROUP_NAMES, INDIVIDUAL_NAME, Column, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.images import from_pixels
@@ -63,7 +63,29 @@ def from_named(
         content.notes.append(
             shareable(f"Read array {name}, not {listing(others)} (see data.array).")
         )
+    if options.group != "none" and not options.past.by_row:
+        content.annotations = _id_arrays(others, load, options)
     return content
+
+
+def _id_arrays(
+    names: list[str], load: Callable[[str], np.ndarray], options: Options
+) -> list[Column]:
+    """As columns, the arrays that `data.group` names, or whose names may be those of IDs."""
+    stated = [options.group] if isinstance(options.group, str | int) else options.group or ()
+    columns = []
+    for name in names:
+        short = name if name in stated else name.rpartition("/")[2]
+        if name in stated or any(pattern.fullmatch(short) for pattern in GROUP_NAMES):
+            try:
+                columns.append(label_column(short, load(name)))
+            except InputError as error:
+                if name in stated or (options.needs_labels and INDIVIDUAL_NAME.fullmatch(short)):
+                    raise InputError(
+                        f"{error} It says which rows belong together: save its IDs as numbers or "
+                        "with astype(str), or set data.group=none."
+                    ) from None
+    return columns
 
 
 def from_values(array: np.ndarray, source: str, options: Options) -> RawTable | RawImages:

@@ -82,6 +82,7 @@ def read_h5ad(path: Path, options: Options) -> RawTable | RawImages:
     columns = [Column(str(n), c.numbers) for n, c in zip(names, content.columns, strict=True)]
     table = RawTable(str(path), [index, *columns], content.rows, named=True)
     table.labels = _annotation(table, cells, options)
+    table.annotations = [typed_column(str(n), c) for n, c in cells.items() if n != options.label]
     if others := [other for other in arrays if other != name]:
         table.notes.append(shareable(f"Read array {name}, not {listing(others)} (see data.array)."))
     return table

@@ -1,12 +1,13 @@
 """Images from a folder, a zip or an array, brought to one size and to [0, 1].
 
-The folder that holds an image names its class. For a network that was trained elsewhere
-(`Options.pretrained`), images keep their size and their channels, and an array of values that are
-not pixel levels keeps those too.
+An image's top folder names its class, and a subfolder of that its group. For a network that was
+trained elsewhere (`Options.pretrained`), images keep their size and their channels, and an array of
+values that are not pixel levels keeps those too.
 """
 
 import math
 import os
+import re
 import warnings
 import zipfile
 import zlib
@@ -34,6 +35,7 @@ SUFFIXES = (
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 GREY_MODES = ("1", "L", "LA", "I", "F")
 SPLITS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
+SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(set|data)?(?![a-z])")
 UNPACKING_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError)
 Opener = Callable[[str], IO[bytes]]
 LONGER_SIDE = 64
@@ -124,13 +126,31 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Ra
         notes += (
             [quoting(what.format(counted(len(found), "file")), listing(found))] if found else []
         )
-    folders = [PurePosixPath(name).parent.name for name in files]
-    classes = ["" if folder.lower() in SPLITS else folder for folder in folders]
+    classes, groups = class_and_group_folders(files, options.top_folders)
     labels = text_column("subfolders", classes) if any(classes) else None
     parts = np.array([_split_of_path(name) for name in files])
     split = parts if len(set(parts) - {-1}) > 1 else None
     pixels = pixels if options.pretrained else grey_if_possible(pixels)
-    return RawImages(source, pixels, notes + depth, files, labels, span, split)
+    # An image without a subfolder stands alone. One name throughout, such as `images`, is no ID.
+    ids = [group or name for group, name in zip(groups, files, strict=True)]
+    annotations = [text_column("subfolder_id", ids)] if len(set(groups)) > 1 else []
+    return RawImages(source, pixels, notes + depth, files, labels, span, split, annotations)
+
+
+def class_and_group_folders(files: Sequence[str], top: bool) -> tuple[list[str], list[str]]:
+    """The folder that names each image's class, and the one within it; empty where there is none.
+
+    The class is the `top` folder, or else the image's own. Folders that give a split do not count,
+    nor does a level that only wraps the classes: one folder, or such as `train_set` and `test_set`.
+    """
+    paths = [name.split("/")[0 if top else -2 : -1] for name in files]
+    paths = [[part for part in path if part.lower() not in ("", ".", *SPLITS)] for path in paths]
+    while any(path[1:] for path in paths):
+        level = {path[0].lower() for path in paths if path}
+        if len(level) > 1 and not all(SPLIT_WORD.search(name) for name in level):
+            break
+        paths = [path[1:] for path in paths]
+    return ["".join(path[:1]) for path in paths], ["".join(path[1:2]) for path in paths]
 
 
 def _split_of_path(name: str) -> int:

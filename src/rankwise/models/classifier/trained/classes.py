@@ -1,7 +1,6 @@
 """Which output of a network from elsewhere stands for which of a file's labels."""
 
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 import torch
 
@@ -56,9 +55,11 @@ def _present(data: Splits, names: list[str]) -> list[str]:
 def _folder_names(data: Splits) -> dict[str, str]:
     """Each class's folder as it is spelled. The class of the folder `007` is called `7`."""
     from rankwise.data.files.preparing.roles import spelled_label
+    from rankwise.data.files.reading.images import class_and_group_folders
 
     files = data.origin.ids[1] if data.origin and data.origin.ids else ()
-    return {spelled_label(name): name for name in {PurePosixPath(f).parent.name for f in files}}
+    folders, _ = class_and_group_folders(list(files), top=True)
+    return {spelled_label(name): name for name in set(folders)}
 
 
 def _order(present: list[str], outputs: int, folders: dict[str, str] | None) -> list[str] | None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rankwise.bounds.chain import read_chain
 from rankwise.bounds.failures import failure_reason
+from rankwise.data.files.phrases import listing
 from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
@@ -112,6 +113,19 @@ class MisfitError(InputError):
     """The network does not take samples of this shape."""
 
 
+def _column_advice(layout: dict[str, Any]) -> str:
+    """For a table that does not fit the network: the columns that it got, and how to choose."""
+    if not (names := layout.get("names")):
+        return ""
+    used = {*names, layout["reading"]["label"]}
+    others = [name for name in layout["all_names"] if name not in used]
+    left_out = f", and not {listing(others)}" if others else ""
+    return (
+        f" It was given the columns {listing(names)}{left_out}. Name those that it was trained on, "
+        "in its order, in data.columns, or leave some out with data.exclude."
+    )
+
+
 def _network(run: RunSettings, facts: Facts) -> tuple[nn.Module, nn.Module]:
     """Build the user's network, and return it both with and without its input steps before it."""
     model, shape, classes = run.model, tuple(facts["shape"]), facts["classes"]
@@ -123,7 +137,8 @@ def _network(run: RunSettings, facts: Facts) -> tuple[nn.Module, nn.Module]:
         found = output_shape("model.net", network, taken)
     except InputError as refusal:
         advise = is_image(shape) and "layout" in facts and not model.input_shape
-        raise MisfitError(f"{str(refusal).rstrip('.')}.{IMAGE_ADVICE * advise}") from None
+        advice = IMAGE_ADVICE * advise + _column_advice(facts.get("layout") or {})
+        raise MisfitError(f"{str(refusal).rstrip('.')}.{advice}") from None
     if len(found) > 1 or (max((*found, 2)) < classes and "layout" not in facts):
         raise InputError(f"model.net returns shape {found}, and the data has {classes} classes.")
     return (nn.Sequential(*before, network) if before else network).eval(), network
