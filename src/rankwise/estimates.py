@@ -72,28 +72,60 @@ def share_estimate(events: np.ndarray, groups: np.ndarray | None = None) -> Esti
     )
 
 
-def group_shares(events: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The share of true values within each group."""
+def group_cap(sizes: np.ndarray, groups: int) -> float:
+    """How many samples of a group should count, where a bound rests on `groups` of these `sizes`.
+
+    The samples beyond the cap may all be wrong, and a high cap leaves the small groups little
+    weight. This one gives about the narrowest limits, and does not depend on any error.
+    """
+    caps = np.unique(np.ceil(sizes))
+    counted = np.array([np.minimum(sizes, cap).mean() for cap in caps])
+    width = min(math.sqrt(2 * math.log(40) / groups), 0.8)  # of 95% limits, for equal groups
+    return float(caps[np.argmax(counted - width * caps)])
+
+
+def capped_sums(events: np.ndarray, groups: np.ndarray, cap: float) -> np.ndarray:
+    """Each group's count of true values, scaled so that a group of `cap` or more has at most 1."""
     _, at, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    return np.bincount(at, events) / sizes
+    return np.bincount(at, events) / np.maximum(sizes, cap)
+
+
+def sample_risk_limits(
+    broken: np.ndarray, unproved: np.ndarray, groups: np.ndarray, sizes: np.ndarray
+) -> tuple[float, float]:
+    """95% limits on the error per sample, in new groups whose sizes are distributed as `sizes`.
+
+    `broken` and `unproved` are masks over test samples, whose `groups` are independent. The limits
+    are those of the samples within `group_cap`, widened by the share of the samples beyond it.
+    """
+    tested = np.unique(groups, return_counts=True)[1]
+    cap = group_cap(sizes, len(tested))
+    weights = np.minimum(tested, cap) / cap
+    shares = [capped_sums(each, groups, cap).sum() / weights.sum() for each in (broken, unproved)]
+    low, high = grouped_risk_limits(shares[0], shares[1], len(tested), weights.mean())
+    # With the test split's own share too, the limits always hold its error.
+    within = min(np.minimum(each, cap).sum() / each.sum() for each in (sizes, tested))
+    return float(within * low), float(1 - within * (1 - high))
 
 
 def grouped_risk_limits(
-    broken: float, unproved: float, groups: int, delta: float = 0.05
+    broken: float, unproved: float, groups: int, weight: float = 1.0, delta: float = 0.05
 ) -> tuple[float, float]:
-    """Confidence limits on the error for a sample of a new group, as `risk_limits` gives them.
+    """Confidence limits on a weighted mean of groups' errors, as `risk_limits` gives them.
 
-    `broken` and `unproved` are the means of those shares over independent groups. Each share lies
-    in [0, 1], so by Hoeffding (1963) a mean q of G of them has kl(q ‖ p) ≤ ln(2/δ) / G, except with
-    probability δ/2 on each side.
+    `broken` and `unproved` are weighted means of those shares s over independent groups, whose
+    weights w are at most 1 and have the mean `weight`. If p is the true weighted mean, then
+    p + w(s − p) lies in [0, 1] and has the mean p. So by Hoeffding (1963) a mean m of G of them has
+    kl(m ‖ p) ≤ ln(2/δ) / G, except with probability δ/2 on each side.
     """
 
     def upper(q: float) -> float:
         """The largest true mean p that Hoeffding's bound allows for an observed mean q."""
 
         def excess(p: float) -> float:
-            """How far kl(q ‖ p) lies above its limit."""
-            return rel_entr(q, p) + rel_entr(1 - q, 1 - p) - math.log(2 / delta) / groups
+            """How far kl(m ‖ p) lies above its limit."""
+            m = p + weight * (q - p)
+            return rel_entr(m, p) + rel_entr(1 - m, 1 - p) - math.log(2 / delta) / groups
 
         top = 1 - 1e-12
         from scipy.optimize import brentq  # slow to import, and most commands need none

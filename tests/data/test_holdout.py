@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -349,3 +350,151 @@ def test_a_name_that_may_be_a_measurements_groups_only_adjacent_rows():
     assert len(labelled(frame).test.groups.unique()) == 4
     measured = labelled(table(rng().normal(size=(400, 3)), acid=rng(2).integers(40, size=400)))
     assert (measured.shape, measured.test.groups) == ((4,), None)
+
+
+def are_the_groups(data, source):
+    """Whether two samples share a group just if they share their `source`."""
+    return np.array_equal(pd.factorize(data.stored.groups)[0], pd.factorize(source)[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [
+        ("USUBJID", "S-{}"),
+        ("patient_nbr", ""),
+        ("anon_donor_no", ""),
+        ("hadmid", "H{}"),
+        ("eid", ""),
+    ],
+)
+def test_ids_under_other_names_group_shuffled_rows(name, spelling):
+    frame = patients(name=name).sample(frac=1, random_state=0, ignore_index=True)
+    who = frame[name].to_numpy()
+    frame = frame.assign(label=who % 2, **{name: [(spelling or "{}").format(7 * i) for i in who]})
+    data = labelled(frame)
+    assert (are_the_groups(data, who), data.shape) == (True, (4,))
+
+
+def test_categories_are_no_ids():
+    some = rng(2).integers(30, size=400)
+    frame = table(rng().normal(size=(400, 3)), zip_code=some, n_patients=some[::-1])
+    data = labelled(frame.assign(city=[f"c{i}" for i in some]))
+    assert (data.shape, data.test.groups) == ((5,), None)
+
+
+@pytest.mark.parametrize("spelling", ["{}", "P{}"])
+def test_an_id_in_merged_cells_holds_for_the_rows_below(tmp_path, spelling):
+    who = (frame := patients()).patient_id
+    frame.assign(patient_id=who.map(spelling.format).mask(who.duplicated())).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert are_the_groups(file(0, tmp_path / "t.csv", needs_labels=True), who)
+
+
+@pytest.mark.parametrize("suffix", ["npz", "mat", "h5", "h5ad"])
+def test_ids_beside_the_samples_group_them(tmp_path, suffix):
+    path, who = tmp_path / f"t.{suffix}", rng().integers(30, size=300)
+    arrays = {
+        "x": rng().normal(size=(300, 4)),
+        "y": np.arange(300) % 2,
+        "donor": who,
+        "ward": who // 3,
+    }
+    if suffix == "npz":
+        np.savez(path, **arrays | {"x": rng().random((300, 6, 6))})
+    elif suffix == "mat":
+        scipy.io.savemat(path, arrays)
+    elif suffix == "h5":
+        with pytest.importorskip("h5py").File(path, "w") as stored:
+            stored.update(arrays)
+    else:
+        with pd.option_context("future.infer_string", False):
+            x, cells = arrays.pop("x"), pd.DataFrame(arrays).rename(index=str)
+            pytest.importorskip("anndata").AnnData(x, cells).write_h5ad(path)
+    options = {"needs_labels": True, "label": "y"}
+    assert are_the_groups(file(0, path, **options), who)
+    assert are_the_groups(file(0, path, group="ward", **options), who // 3)
+    assert file(0, path, test_path=path, group="ward", **options).dependence == Dependence.SHARED
+
+
+def test_ids_that_cannot_be_loaded_are_not_ignored(tmp_path):
+    np.savez(
+        path := tmp_path / "t.npz",
+        x=rng().random((40, 3)),
+        y=np.arange(40) % 2,
+        patient=np.zeros(40, object),
+    )
+    with pytest.raises(InputError, match=r"\(patient\).*data\.group=none"):
+        file(0, path, needs_labels=True)
+    assert len(file(0, path, needs_labels=True, group="none").train) == 32
+
+
+@pytest.mark.parametrize(
+    "above",
+    [[""], ["all/images"], ["x/train", "x/test"], ["seg_train/seg_train", "seg_test/seg_test"]],
+)
+def test_an_images_top_folder_is_its_class_and_a_subfolder_its_group(tmp_path, above):
+    for i, pixels in enumerate(rng().integers(256, size=(60, 4, 4), dtype=np.uint8)):
+        folder = tmp_path / above[i // 6 % len(above)] / "ab"[i // 3 % 2] / f"p{i // 3}"
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{i}.png")
+    data = file(0, tmp_path, needs_labels=True)
+    who = np.array([name.split("/")[-2] for name in data.origin.ids[1]])
+    assert (data.layout["class_names"], are_the_groups(data, who)) == (["a", "b"], True)
+    assert set(file(0, tmp_path).origin.labels) == {"a", "b"}
+    assert file(0, tmp_path, needs_labels=True, stored=data.layout).digest == data.digest
+    older = data.layout | {"reading": {}, "class_names": sorted(set(who))}
+    assert file(0, tmp_path, needs_labels=True, stored=older, past=Past(by_row=True)).classes == 20
+
+
+AUGMENTATIONS = {
+    "brightness": lambda x: [x * k for k in (0.8, 0.9, 1, 1.1, 1.2)],
+    "contrast": lambda x: [x, 0.5 + 0.6 * (x - 0.5), 0.5 + 1.2 * (x - 0.5)],
+    "mirrored": lambda x: [x, x[..., ::-1]],
+    "turned and darker": lambda x: [x, 0.7 * np.rot90(x, axes=(1, 2))],
+}
+
+
+@pytest.mark.parametrize("kind", AUGMENTATIONS)
+def test_augmented_images_stay_together(kind):
+    copies = AUGMENTATIONS[kind](rng().random((100, 8, 8)))
+    source, x = np.tile(np.arange(100), len(copies)), np.uint8(255 * np.vstack(copies).clip(0, 1))
+    assert are_the_groups(from_array(x, 0, source % 2, needs_labels=True), source)
+
+
+@pytest.mark.parametrize("each", [20, 100])
+@pytest.mark.parametrize("change", ["jitter", "counter", "two counters"])
+def test_many_near_copies_stay_together(change, each):
+    source, turn = np.divmod(rng().permutation(60 * each), each)
+    x = rng().normal(size=(60, 6))[source]
+    x += 0.002 * rng(1).normal(size=x.shape) * (change == "jitter")
+    counters = {"counter": {"repeat": turn}, "two counters": {"a": turn % 10, "b": turn // 2 % 11}}
+    assert are_the_groups(labelled(table(x, label=source % 2, **counters.get(change, {}))), source)
+
+
+@pytest.mark.parametrize(("yes", "times"), [(0.5, 24), (0.5, 6), (0.15, 24)])
+def test_an_oversampled_class_of_a_discrete_table_counts_once(yes, times):
+    x = (rng().random((1500, 10)) < yes).astype(int)
+    source = np.r_[60:1500, rng(1).integers(60, size=60 * times)]
+    data = labelled(table(x[source], label=(source < 60).astype(int)))
+    train, _, test = (set(source[part]) for part in data.stored.parts)
+    assert not train & test
+    assert len(set(data.stored.groups[:1440])) == 1440
+
+
+@pytest.mark.parametrize("kind", ["yes or no", "sparse", "ratings", "types", "one-hot"])
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_a_class_that_follows_from_discrete_columns_is_not_oversampled(kind, share):
+    x = CHANCE[kind](5000).astype(float)
+    score = x[:, : x.shape[1] * 2 // 3].sum(1) + x[:, 0]
+    assert (
+        labelled(table(x, label=(score > np.quantile(score, share)).astype(int))).test.groups
+        is None
+    )
+
+
+def test_a_subset_has_each_groups_share_of_rows():
+    who = np.arange(440).repeat([100] * 40 + [1] * 400)
+    train = labelled(table(rng().random((4400, 2)), patient_id=who)).train
+    large = train.groups.bincount()[train.groups] > 1
+    assert large[:200].numpy().mean() == pytest.approx(large.numpy().mean(), abs=0.05)

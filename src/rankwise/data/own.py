@@ -14,7 +14,7 @@ from rankwise.data.datamodule import datasets_of, is_datamodule
 from rankwise.data.files.facts import groups_of
 from rankwise.data.holdout import divide_samples
 from rankwise.data.holdout.copies import sample_hashes
-from rankwise.data.holdout.near_copies import SIZE, Sketcher
+from rankwise.data.holdout.near_copies import Sketcher
 from rankwise.data.holdout.samples import Samples, sketcher_for
 from rankwise.data.splits import Split, Splits, is_image
 from rankwise.data.streamed import Streamed, global_generators_kept, read_item
@@ -71,7 +71,9 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
     pool, past = _GivenSplits(sources), past or Past()
     order = [rows + pool.starts[name] for name, rows in (*drawn[1:], drawn[0])]
     sketch = (
-        sketcher_for(pool.values, numpy_stream(seed, "sketch").permutation(order[-1]), past)
+        sketcher_for(
+            pool.values, numpy_stream(seed, "sketch").permutation(order[-1]), past, shapes[0][1:]
+        )
         if labelled
         else None
     )
@@ -143,7 +145,7 @@ class _GivenSplits:
         A classifier gives a `sketch`, and also gets each sample's label and its sketch.
         """
         digest, labelled = hashlib.sha256(), sketch is not None
-        sketches = np.zeros((self.count, SIZE), np.float32)
+        sketches = np.zeros((self.count, sketch.size if sketch else 0), np.float32)
         contents, labels = np.zeros(self.count, np.uint64), np.zeros(self.count, np.int64)
         for name, rows in drawn:
             source = self.sources[name]

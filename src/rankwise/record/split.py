@@ -45,6 +45,8 @@ class StoredSplit:
     """For each position, the lowest role that it has had, in this run or one before it."""
     groups: np.ndarray
     """For each position, the number of its group. Empty if every sample stands alone."""
+    group_sizes: np.ndarray
+    """Those of the groups that the test split stands for: a given one's, or else all the data's."""
     met_contents: np.ndarray
     met_labels: np.ndarray
     met_cells: np.ndarray

@@ -16,7 +16,13 @@ from sources import SOURCES, error_on_new_data, frame_of
 
 import rankwise
 from rankwise.bounds.occam import occam_bound
-from rankwise.estimates import grouped_risk_limits, mean_estimate, risk_limits, share_estimate
+from rankwise.estimates import (
+    grouped_risk_limits,
+    mean_estimate,
+    risk_limits,
+    sample_risk_limits,
+    share_estimate,
+)
 from rankwise.models.classifier.lines import closing_lines
 from support import result
 
@@ -210,3 +216,48 @@ def test_copies_do_not_narrow_an_interval(events, times):
     assert share_estimate(events[groups], groups).interval == pytest.approx(tuple(wilson))
     alone = mean_estimate(events).interval
     assert mean_estimate(events[groups], groups).interval == pytest.approx(alone)
+
+
+@pytest.mark.parametrize(("large", "size"), [(5, 1000), (40, 100), (200, 5), (4, 2)])
+def test_limits_hold_the_error_per_sample_where_only_large_groups_are_wrong(large, size):
+    sizes, rng, held = np.array([size] * large + [1] * 400), np.random.default_rng(0), 0
+    for _ in range(200):
+        tested = rng.choice(sizes, 44)
+        groups = np.arange(44).repeat(tested)
+        wrong = (tested > 1)[groups]
+        low, high = sample_risk_limits(wrong, wrong, groups, sizes)
+        assert low <= wrong.mean() <= high
+        held += low <= large * size / sizes.sum() <= high
+    assert held >= 190
+
+
+def test_a_few_large_groups_hardly_widen_the_limits():
+    none, sizes = np.zeros(1000, bool), np.array([1] * 9900 + [50, 50])
+    assert sample_risk_limits(none, none, np.arange(1000), sizes)[1] < 0.015
+
+
+def test_the_bracket_of_uneven_groups_holds_the_test_error(cli):
+    rng, who = np.random.default_rng(0), np.arange(220).repeat([50] * 20 + [1] * 200)
+    y = rng.integers(2, size=len(who))
+    x = 0.2 * rng.normal(size=(len(who), 2)) + np.outer((who >= 20) * (2 * y - 1), [1, 0])
+    frame_of(x, y).assign(patient_id=who).to_csv("t.csv", index=False)
+    assert "True error per sample, in new groups" in cli("train", *MEMORISING, "out=run").out
+    metrics = result("run")["metrics"]
+    assert holds(metrics, metrics["test_error"])
+    assert holds(metrics, 0.5 * 1000 / 1200)
+
+
+def test_a_network_from_elsewhere_keeps_its_features_or_names_the_others(cli):
+    torch.save({"weight": torch.eye(4), "bias": torch.zeros(4)}, "net.pt")
+    net = ("_target_=torch.nn.Linear", "in_features=4", "out_features=4")
+    keys = [*(f"model.net.{key}" for key in net), "model.weights=net.pt", "data.path=t.csv"]
+    keys += ["attack=none", "trainer.accelerator=cpu"]
+    x = np.random.default_rng(0).uniform(0, 6, (200, 4))
+    x[:, 0] = x[:, 0].round()
+    frame_of(x, x.argmax(1)).rename(columns={"f0": "session"}).to_csv("t.csv", index=False)
+    cli("evaluate", *keys, "out=run")
+    assert result("run")["metrics"]["test_error"] == 0
+    frame_of(x, x.argmax(1)).rename(columns={"f0": "subject"}).to_csv("t.csv", index=False)
+    assert "and not subject. Name those" in cli("evaluate", *keys, expect=2).err
+    cli("evaluate", *keys, "data.columns=[subject,f1,f2,f3]", "out=named")
+    assert result("named")["metrics"]["test_error"] == 0

@@ -62,7 +62,7 @@ class Options:
             self, "decimal", {".": "point", ",": "comma"}.get(self.decimal or "", self.decimal)
         )
         if not (self.follows or self.past.by_row):
-            top = not self.stored or self.stored["reading"].get("top_folders", False)
+            top = not self.stored or self.stored.get("reading", {}).get("top_folders", False)
             object.__setattr__(self, "top_folders", top)
         for key, choices in CHOICES.items():
             if getattr(self, key) not in choices:

@@ -171,6 +171,8 @@ class _Division:
             met_labels = np.concatenate([met_labels, past.labels[met]])
         if earlier:
             met_cells = np.concatenate([earlier.met_cells, earlier.cells[met]])
+        pool = test if (samples.given == TEST).any() else np.concatenate(parts)
+        sizes = np.unique(self.groups[pool], return_counts=True)[1]
         size = earlier.cell_size if earlier else self._cell_size()
         split = StoredSplit(
             seed,
@@ -184,6 +186,7 @@ class _Division:
             sketch_units=samples.sketch_units,
             roles=np.minimum(roles, self.earlier),
             groups=self.groups.astype(np.int32)[: None if grouped else 0],
+            group_sizes=sizes[: None if grouped else 0],
             met_contents=met_contents,
             met_labels=met_labels,
             met_cells=met_cells,

@@ -132,6 +132,52 @@ def _comparable(x: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(x), np.inf, x).astype(np.float32)
 
 
+def bookkeeping_columns(x: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """A mask of the few columns, such as a counter, in which alone a tenth of the rows differ.
+
+    They are a minority that is not `measured`, or the column of whole numbers that tells most
+    rows apart, or both. At least three others remain.
+    """
+    ignored = ~measured & (measured.sum() > max(len(measured) / 2, 2))
+    factors = np.random.default_rng(0).integers(2**63, size=x.shape[1], dtype=np.uint64) * 2 + 1
+    cells = _comparable(x).view(np.uint32) * factors
+    rows = cells[:, ~ignored].sum(1)
+    without = np.sort(rows - cells.T * ~ignored[:, None])  # each row's hash without each column
+    distinct, kept = 1 + np.count_nonzero(np.diff(without), axis=1), len(np.unique(rows))
+    distinct[(np.floor(x) != x).any(0)] = kept
+    if (~ignored).sum() > 3 and distinct.min() < 0.9 * kept:
+        ignored[distinct.argmin()], kept = True, distinct.min()
+    return ignored & (kept < 0.9 * len(np.unique(cells.sum(1))))
+
+
+def oversampled(read: Reader, classes: list[tuple[np.ndarray, np.ndarray]]) -> list[int]:
+    """Which classes were drawn again and again from a few rows, even if each row could recur.
+
+    A class is given as the ascending positions of its distinct values, and the count of each. Set
+    against the most varied class, an oversampled one has at most half as many values, which repeat
+    twice as often. Few occur once, and many far more often than their cells' frequencies explain.
+    """
+    from scipy.special import pdtrc
+
+    def too_frequent(rows: np.ndarray, counts: np.ndarray) -> bool:
+        """Whether a third of these values would hardly occur so often at twice their chance."""
+        expected = np.full(len(rows), 2.0 * counts.sum())
+        for column in _comparable(read(rows)).T:
+            at = np.unique(column, return_inverse=True)[1]
+            expected *= np.bincount(at, counts)[at] / counts.sum()
+        return bool(((counts > 1) & (pdtrc(counts - 1, expected) < RARE)).mean() >= 1 / 3)
+
+    varied = max(classes, key=lambda each: len(each[0]))
+    found = [
+        i
+        for i, (rows, counts) in enumerate(classes)
+        if 10 <= len(rows) <= len(varied[0]) / 2 and counts.mean() >= 2 * varied[1].mean()
+        if (counts == 1).mean() < 1 / 3 and too_frequent(rows, counts)
+    ]
+    # Where the most varied class is like that too, the columns depend on each other.
+    return [] if found and too_frequent(*varied) else found
+
+
 def repeats_too_many(new: np.ndarray, old: np.ndarray) -> bool:
     """Whether more of the hashes `new` occur in `old` than fresh samples of one source would.
 

@@ -73,7 +73,7 @@ def draw_in_time(order: np.ndarray, given: np.ndarray, held: int, window: int) -
 
 
 def spread_over_groups(part: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Reorders a split to take one sample of each group in turn, so that any start is fair."""
+    """Reorders a split so that any start has each group's fair share of samples, in many groups."""
     place = np.empty(len(groups), int)
     shuffled = shuffled_groups(part, groups)
     place[shuffled] = np.arange(len(shuffled))
@@ -81,4 +81,4 @@ def spread_over_groups(part: np.ndarray, groups: np.ndarray) -> np.ndarray:
     by_group = np.argsort(places, kind="stable")
     turn = np.empty(len(part), int)
     turn[by_group] = np.arange(len(part)) - np.searchsorted(places[by_group], places[by_group])
-    return part[np.lexsort((places, turn))]
+    return part[np.argsort((turn + (places + 0.5) / len(shuffled)) / np.bincount(places)[places])]

@@ -3,10 +3,12 @@
 Each sample gets a sketch, a few random projections that keep distances roughly as they are. A near
 copy is then far closer to its original than the next samples are.
 
-Up to 10 samples are near copies if they are at most a tenth of the usual distance apart, and at
-least three times closer than the next sample. They are found if more than about 1% of the samples
-have one.
+Samples are near copies if they are at most a tenth of the usual distance apart, and at least three
+times closer than the next sample. They are found if more than about 1% of the samples have one. An
+image has a second sketch, without its brightness, its contrast and its orientation.
 """
+
+import math
 
 import numpy as np
 
@@ -16,12 +18,32 @@ CELL_AXES = 8
 MEASURED_VALUES = 20
 """A column with more distinct values than this is a measurement. Others are not sketched."""
 PROBED_ROWS = 1000
-MOST_COPIES = 10
-"""More samples that lie close together are a mode of the distribution."""
+FEW_COPIES, MOST_COPIES, MODE_SHARE = 10, 1000, 0.05
+"""Close samples are a mode of the distribution if they are over this share of all, and not few."""
+KEPT_LEVELS = (0.15, 0.7)
+"""An image is clipped to these quantiles, since a brighter or harder copy saturates beyond them."""
 NEAR = 0.1
 """Near copies are at most this share of the usual distance apart."""
 GAPS = (1 / 3, 1 / 30)
 """The ratios that are tried, of the distance between copies to that of the next sample."""
+
+
+def appearance(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Flat images `x` of this `shape`, without their brightness, contrast and orientation.
+
+    An image is standardised, and each pixel is sorted with those that mirroring or a quarter turn
+    would put in its place. A trace of the original stays, so that such copies are near, not equal.
+    """
+    levels, mean = np.sort(x), x.mean(1, keepdims=True)
+    dark, light = (levels[:, [int(share * x.shape[1])]] for share in KEPT_LEVELS)
+    plain = x.clip(np.minimum(dark, mean), np.maximum(light, mean))
+    plain = (plain - plain.mean(1, keepdims=True)) / np.maximum(plain.std(1, keepdims=True), 1e-6)
+    images = plain.reshape(-1, *shape)
+    views = [images[..., ::down, ::across] for down in (1, -1) for across in (1, -1)]
+    views += [view.swapaxes(2, 3) for view in views if shape[1] == shape[2]]
+    quarter = (..., slice(math.ceil(shape[1] / 2)), slice(math.ceil(shape[2] / 2)))
+    folded = np.sort(np.stack([view[quarter] for view in views], axis=-1), axis=-1)
+    return (folded + 1e-3 * x.reshape(images.shape)[quarter][..., None]).reshape(len(x), -1)
 
 
 def sketch_units(sample: np.ndarray) -> np.ndarray:
@@ -34,17 +56,26 @@ def sketch_units(sample: np.ndarray) -> np.ndarray:
 
 
 class Sketcher:
-    """Gives rows of shape (n, features) their sketches, of shape (n, SIZE)."""
+    """Gives rows of shape (n, features) their sketches, of shape (n, `size`).
 
-    def __init__(self, units: np.ndarray) -> None:
-        self.units, self._columns = units, np.flatnonzero(units[1])
+    Samples whose `shape` is an image's get two side by side: the second is of their `appearance`.
+    """
+
+    def __init__(self, units: np.ndarray, shape: tuple[int, ...]) -> None:
+        self.units, self._shape, self._columns = units, shape, np.flatnonzero(units[1])
         # Unlike NumPy's newer generators, RandomState promises the same numbers in every version.
-        directions = np.random.RandomState(0).standard_normal((len(self._columns), SIZE))
-        self._projection = units[1, self._columns, None] * directions
+        draw = np.random.RandomState(0).standard_normal
+        self._projection = units[1, self._columns, None] * draw((len(self._columns), SIZE))
+        self.size = 2 * SIZE if len(shape) == 3 and min(shape[1:]) >= 4 else SIZE
+        if self.size > SIZE:
+            self._second = draw((appearance(units[:1], shape).size, SIZE)).astype(np.float32)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         offsets = np.nan_to_num(x[:, self._columns] - self.units[0, self._columns])
-        return (offsets.clip(-1e30, 1e30) @ self._projection).clip(-1e30, 1e30).astype(np.float32)
+        sketches = [offsets.clip(-1e30, 1e30) @ self._projection]
+        if self.size > SIZE:
+            sketches.append(np.nan_to_num(appearance(x, self._shape) @ self._second))
+        return np.hstack(sketches).clip(-1e30, 1e30).astype(np.float32)
 
 
 def near_copy_links(sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,33 +89,37 @@ def near_copy_links(sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     as_bytes = np.ascontiguousarray(sketches).view(f"V{sketches.itemsize * SIZE}").ravel()
     _, first, kind = np.unique(as_bytes, return_index=True, return_inverse=True)
     points, none = sketches[first].astype(np.float64), np.zeros(0, int)
-    if len(points) < 3 * MOST_COPIES:
+    if len(points) < 3 * FEW_COPIES:
         return none, none
     probes = points[np.random.default_rng(0).permutation(len(points))[:PROBED_ROWS]]
     reach = NEAR * np.median(np.linalg.norm(probes[1:] - probes[:-1], axis=1))
-    nearest = _nearest_distances(probes, points)
+    most = int(np.clip(MODE_SHARE * len(points), FEW_COPIES, MOST_COPIES))
+    nearest = _nearest_distances(probes, points, most)
     ratios = _gap_ratios(nearest, reach).min(1)
     for gap in GAPS:
         if (ratios < gap).sum() >= 10 + 2 * ((gap <= ratios) & (ratios < 2 * gap)).sum():
             break
     else:
         return none, none
-    reach = min(reach, 2 * nearest[:, :-1][_gap_ratios(nearest, reach) < gap].max())
-    distances, others = KDTree(points).query(
-        points, MOST_COPIES + 1, distance_upper_bound=reach / gap
-    )
-    before_a_gap = (_gap_ratios(distances[:, 1:], reach) < gap)[:, ::-1].cumsum(1)[:, ::-1] > 0
-    ours, neighbour = np.nonzero(before_a_gap)
+    at_a_gap = _gap_ratios(nearest, reach) < gap
+    reach = min(reach, 2 * nearest[:, :-1][at_a_gap].max())
+    most = int(np.clip(2 * np.nonzero(at_a_gap)[1].max(), FEW_COPIES, most))
+    tree, lowest = KDTree(points), np.arange(len(points))
+    for rows in np.array_split(lowest.copy(), 1 + len(points) * most // 10**6):
+        distances, others = tree.query(points[rows], most + 1, distance_upper_bound=reach / gap)
+        before_a_gap = (_gap_ratios(distances[:, 1:], reach) < gap)[:, ::-1].cumsum(1)[:, ::-1] > 0
+        lowest[rows] = np.where(before_a_gap, others[:, 1:-1], len(points)).min(1)
+    ours = np.flatnonzero(lowest < len(points))
     equals = np.flatnonzero(np.isin(kind, ours))
     return (
         np.concatenate([first[ours], equals]),
-        np.concatenate([first[others[ours, neighbour + 1]], first[kind[equals]]]),
+        np.concatenate([first[lowest[ours]], first[kind[equals]]]),
     )
 
 
 def cell_size(sketches: np.ndarray) -> float:
     """The side of cells that these independent samples hardly ever share, or 0 if there is none."""
-    for size in float(sketches.std()) / 2.0 ** np.arange(20):
+    for size in float(sketches[:, :SIZE].std()) / 2.0 ** np.arange(20):
         if size and len(np.unique(cell_hashes(sketches, size)[:, 0])) >= 0.999 * len(sketches):
             return float(size / 4)
     return 0.0
@@ -103,15 +138,16 @@ def cell_hashes(sketches: np.ndarray, size: float) -> np.ndarray:
     return np.column_stack(cells).astype(np.uint64)
 
 
-def _nearest_distances(probes: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The distances from each probe, one of the `points`, to its `MOST_COPIES` nearest others."""
-    lengths, found = np.square(points).sum(1), []
-    for block in np.array_split(
-        probes, 1 + min(len(probes) * len(points) // 10**7, len(probes) - 1)
-    ):
-        at = np.argpartition(lengths - 2 * block @ points.T, MOST_COPIES, axis=1)
-        found.append(np.linalg.norm(points[at[:, : MOST_COPIES + 1]] - block[:, None], axis=2))
-    return np.sort(np.concatenate(found), axis=1)[:, 1:]
+def _nearest_distances(probes: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
+    """The distances from each probe, one of the `points`, to its `count` nearest others."""
+    from scipy.spatial.distance import cdist
+
+    pieces = min(1 + len(probes) * len(points) // 10**7, len(probes))
+    found = [
+        np.sort(np.partition(cdist(block, points), count)[:, : count + 1])
+        for block in np.array_split(probes, pieces)
+    ]
+    return np.concatenate(found)[:, 1:]
 
 
 def _gap_ratios(distances: np.ndarray, reach: float) -> np.ndarray:

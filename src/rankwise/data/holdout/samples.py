@@ -1,11 +1,18 @@
 """The user's samples as splitting sees them, and which of them belong together."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from rankwise.data.holdout.copies import CELLS, Reader, beyond_chance
+from rankwise.data.holdout.copies import (
+    CELLS,
+    Reader,
+    beyond_chance,
+    bookkeeping_columns,
+    oversampled,
+    sample_hashes,
+)
 from rankwise.data.holdout.near_copies import (
     SIZE,
     Sketcher,
@@ -85,7 +92,29 @@ class Samples:
             marks[rows[np.argsort(self.keys[rows], kind="stable")]] = (
                 1 + np.arange(len(rows)) // times
             )
+        if len(counts) < len(rows):
+            firsts = np.unique(self.keys[rows], return_index=True)[1]
+            values, counts = rows[np.sort(firsts)], counts[np.argsort(firsts)]
+            labels, kind = np.unique(self.labels[values], return_inverse=True)
+            classes = [(values[kind == k], counts[kind == k]) for k in range(len(labels))]
+            drawn = rows[np.isin(self.labels[rows], labels[oversampled(self.read, classes)])]
+            marks[drawn] = self.keys[drawn]
         return marks
+
+    def counted_copies(self) -> np.ndarray:
+        """As `copies`, for samples that are equal but for `bookkeeping_columns`."""
+        none, read = np.zeros(len(self.contents), np.uint64), self.read
+        if read is None or self.sketches.shape[1] > SIZE:  # an image has no such columns
+            return none
+        measured = self.sketch_units[1] > 0
+        size = max(CELLS // len(measured), 50)
+        kept = ~bookkeeping_columns(read(np.sort(self.order[:size])), measured)
+        if kept.all():
+            return none
+        pieces = np.array_split(np.arange(len(none)), 1 + len(none) // size)
+        contents = np.concatenate([sample_hashes(read(rows)[:, kept]) for rows in pieces])
+        rest = replace(self, contents=contents, read=lambda rows: read(rows)[:, kept])
+        return contents * rest.identifiable()
 
     def near_copies(self) -> np.ndarray:
         """For each sample, a number that only its near copies share, or 0 if it has none.
@@ -95,7 +124,9 @@ class Samples:
         marks = np.zeros(len(self.contents), np.uint64)
         if len(self.sketches):
             rows = np.sort(self.order)
-            clusters = _connected(len(rows), *near_copy_links(self.sketches[rows]))
+            each_kind = np.hsplit(self.sketches[rows], self.sketches.shape[1] // SIZE)
+            found = [1 + _connected(len(rows), *near_copy_links(each)) for each in each_kind]
+            clusters = linked_groups(len(rows), [*found, self.counted_copies()[rows]])
             classes = self.labels[rows]
             within_class = _counts(joint_hashes(classes, clusters))
             copied = (_counts(clusters) > 1) & (2 * within_class < _counts(classes))
@@ -137,12 +168,13 @@ class Samples:
         return np.unique(ids)[1:]
 
 
-def sketcher_for(read: Reader, order: np.ndarray, past: Past) -> Sketcher:
+def sketcher_for(read: Reader, order: np.ndarray, past: Past, shape: tuple[int, ...]) -> Sketcher:
     """A `Sketcher` for this data. It keeps an earlier run's units, to recognise its samples."""
     width = read(order[:1]).size
     if past.split and past.split.sketch_units.shape[1] == width:
-        return Sketcher(past.split.sketch_units)
-    return Sketcher(sketch_units(read(np.sort(order[: min(max(CELLS // width, 50), 1000)]))))
+        return Sketcher(past.split.sketch_units, shape)
+    some = read(np.sort(order[: min(max(CELLS // width, 50), 1000)]))
+    return Sketcher(sketch_units(some), shape)
 
 
 def linked_groups(count: int, marks: list[np.ndarray]) -> np.ndarray:

@@ -15,8 +15,10 @@ from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates import Certifier
 from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Split
-from rankwise.estimates import group_shares, grouped_risk_limits, risk_limits
+from rankwise.estimates import risk_limits, sample_risk_limits
 from rankwise.models.classifier.settings import AttackedEvaluation
+from rankwise.record.bracket import BRACKET
+from rankwise.record.split import StoredSplit
 
 
 class RobustnessCheck:
@@ -90,18 +92,20 @@ class Verdicts(NamedTuple):
     unproved: Tensor
     groups: Tensor | None = None
 
-    def bracket(self) -> dict[str, Any]:
+    def bracket(self, split: StoredSplit | None = None) -> dict[str, Any]:
         """The 95% limits on the true error under attack, as metrics.
 
-        Where samples belong together, each group counts once.
+        It is the error per sample, as the test error is. Where samples belong together, it is that
+        in new groups, with the sizes that they have in `split`.
         """
         samples = len(self.broken)
-        if self.groups is None or len(self.groups.unique()) == samples:
-            low, high = risk_limits(int(self.broken.sum()), int(self.unproved.sum()), samples)
-            return {"risk_lower": low, "risk_upper": high, "risk_samples": samples}
-        broken, unproved = (
-            group_shares(each.numpy(), self.groups.numpy()) for each in (self.broken, self.unproved)
-        )
-        low, high = grouped_risk_limits(float(broken.mean()), float(unproved.mean()), len(broken))
-        counts = {"risk_samples": samples, "risk_groups": len(broken)}
-        return {"risk_lower": low, "risk_upper": high, **counts}
+        if self.groups is not None:
+            assert split is not None
+            groups, sizes = self.groups.numpy(), split.group_sizes * samples / len(split.test)
+            if (count := len(self.groups.unique())) < samples or sizes.max() > 1:
+                limits = sample_risk_limits(
+                    self.broken.numpy(), self.unproved.numpy(), groups, sizes
+                )
+                return dict(zip(BRACKET, (*limits, samples, count), strict=True))
+        limits = risk_limits(int(self.broken.sum()), int(self.unproved.sum()), samples)
+        return dict(zip(BRACKET, (*limits, samples), strict=False))

@@ -15,7 +15,7 @@ from rankwise.bounds.failures import failure_reason
 from rankwise.bounds.occam import occam_bound
 from rankwise.data.files.facts import Fitted
 from rankwise.data.splits import Split, Splits
-from rankwise.estimates import group_shares
+from rankwise.estimates import capped_sums, group_cap
 from rankwise.models.classifier.attack import build_attack
 from rankwise.nets.coding import decode
 from rankwise.record.bracket import REASONS, Dependence
@@ -66,17 +66,21 @@ def compression_metrics(
     threat = build_attack(run.measured_attack, data, run).threat
     effort = 1.0 if evaluation.effort is None else evaluation.effort
     try:
-        shares = unproved(decode(content).build(), data.train, threat, EFFORT * effort)
+        wrong = unproved(decode(content).build(), data.train, threat, EFFORT * effort)
     except Exception as error:  # the run's other results are worth more than this bound
         return {"bits": bits}, [f"{NO_BOUND} {failure_reason(error)}"]
-    if data.train.groups is not None:  # the bound holds for any independent values in [0, 1]
-        shares = group_shares(shares, data.train.groups.numpy())
+    # The bound holds for any independent values in [0, 1], such as the groups' capped errors.
+    groups = np.arange(len(wrong)) if data.train.groups is None else data.train.groups.numpy()
+    sizes = np.unique(groups, return_counts=True)[1]
+    cap = group_cap(sizes, len(sizes))
     tries *= RECIPE_TRIES * (evaluation.tries or 1)
+    bound = occam_bound(math.ceil(capped_sums(wrong, groups, cap).sum()), len(sizes), bits, tries)
+    beyond = np.maximum(sizes - cap, 0).mean()  # these samples may all be wrong
     return {
         "bits": bits,
-        "certified_train_error": float(shares.mean()),
+        "certified_train_error": float(wrong.mean()),
         "tries": tries,
-        "risk_upper_train": occam_bound(math.ceil(shares.sum()), len(shares), bits, tries),
+        "risk_upper_train": min(float((bound * cap + beyond) / sizes.mean()), 1.0),
     }, []
 
 

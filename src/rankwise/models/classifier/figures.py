@@ -89,7 +89,8 @@ def _error_against_epsilon(
     # Samples that may have trained or chosen the network support no claim of confidence.
     if run.evaluation.split == "test" and not data.dependence:
         low, high = (
-            [each.bracket()[end] for each in verdicts] for end in ("risk_lower", "risk_upper")
+            [each.bracket(data.stored)[end] for each in verdicts]
+            for end in ("risk_lower", "risk_upper")
         )
         axes.fill_between(sizes, low, high, color=GREY, alpha=0.25, linewidth=0, label="true error")
         title += "; at each ε the band has 95% confidence"

@@ -56,6 +56,7 @@ def _bracket_lines(metrics: Metrics) -> list[str]:
     counted = f"{metrics['risk_samples']:,} held-out samples"
     if groups := metrics.get("risk_groups"):
         counted += f" in {groups:,} group{'s' * (groups > 1)}"
+        under = f" per sample, in new groups of your data's sizes{',' * bool(under)}{under}"
     return [f"True error{under}: between {low:.2%} and {high:.2%}, with 95% confidence ({counted})"]
 
 

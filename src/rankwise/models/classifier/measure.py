@@ -108,7 +108,7 @@ def measure_errors(
             *attacked, prefix="adv_", sampled=len(splits[0] or data.train) < len(data.train)
         ),
         **share_estimate(verdicts.checked.numpy(), groups).as_metrics("pgd_test_error"),
-        **held_out.bracket(),
+        **held_out.bracket(data.stored),
     }
     if check.refusal is None:
         certified = share_estimate(verdicts.unproved.numpy(), groups)

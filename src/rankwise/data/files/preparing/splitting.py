@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankwise.data.files.content import blocks
+from rankwise.data.files.content import RawImages, blocks
 from rankwise.data.files.facts import first_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
@@ -86,7 +86,8 @@ def split_rows(
         window=window,
     )
     if options.needs_labels and options.group != "none" and not window:
-        sketch, positions = sketcher_for(read, order, options.past), np.arange(len(given))
+        shape = chosen.content.pixels.shape[1:] if isinstance(chosen.content, RawImages) else ()
+        sketch, positions = sketcher_for(read, order, options.past, shape), np.arange(len(given))
         pieces = [
             sketch(read(positions[rows])) for rows in blocks(len(given), sketch.units.shape[1])
         ]
