@@ -137,7 +137,9 @@ class Application:
             keys = OmegaConf.to_yaml(hydra.get_sanitized_cfg(config, "job"), resolve=flags.resolve)
             print(template.safe_substitute(CONFIG=keys))
         elif flags.hydra_help:
-            hydra.hydra_help(name, parser, argparse.Namespace(overrides=overrides))
+            hydra.hydra_help(
+                name, parser, argparse.Namespace(overrides=["hydra/hydra_logging=none"])
+            )
         elif flags.info:
             hydra.show_info(flags.info, name, overrides)
         elif flags.cfg == "job" and not (flags.package or flags.resolve):
