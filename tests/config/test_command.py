@@ -1,6 +1,8 @@
 """Training is a Python function, and Hydra's internal interface is the one that it expects."""
 
+import logging
 import sys
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -48,7 +50,10 @@ def test_each_recipe_is_listed_for_every_domain_and_size():
     assert not source.is_group("recipe/wae_points_small")
 
 
-def test_hydras_flags_show_the_config_and_train_nothing(cli):
+def test_hydras_flags_show_the_config_and_train_nothing(cli, monkeypatch, request):
+    root = logging.getLogger()  # --info prints through it, and leaves it at the level DEBUG
+    monkeypatch.setattr(root, "handlers", [])
+    request.addfinalizer(partial(root.setLevel, root.level))
     shown = cli(
         "train", "model=wae", "--cfg", "job", "model.hidden=[7]", "-p", "model", "--resolve"
     )

@@ -156,7 +156,7 @@ def test_sweep_syntax_becomes_ranges():
         "e=range(0,1,.5)",
     ]
     space = SearchSpace(OverridesParser.create().parse_overrides(texts))
-    assert space.described() == {
+    assert space.describe() == {
         "a": "2 to 8 in steps of 2",
         "b": "1 to 5 in steps of 1",
         "c": "[1,2],[3]",
