@@ -107,8 +107,9 @@ def test_the_latent_size_fits_the_answer_which_is_printed_first(cli, monkeypatch
     assert "Intrinsic dimension: 6" in printed
     cli("dimension", "x.npy", *SHORT, "out=run")
     assert result(tmp_path / "run")["metrics"]["latent_dim"] == 6
-    for size in (["model.latent_dim=4"], []):  # a stored size need not be typed again
-        assert "is too small" in cli("dimension", "x.npy", *SHORT, *size, "out=small").out
+    printed = cli("dimension", "x.npy", *SHORT, "model.latent_dim=4", "out=small").out
+    assert "is too small" in printed
+    assert "is too small" in cli("train", "out=small").out  # the size need not be typed again
 
 
 def global_state():
