@@ -85,6 +85,7 @@ def test_a_run_without_a_generator_is_repeated_extended_and_measured_again(cli, 
     logged = pd.read_csv(next((tmp_path / "run").glob("*/*/metrics.csv")))
     assert logged["intrinsic_dimension"][0] == 2
 
+    assert "has no network" in cli("dimension", "x.csv", "init_from=run", expect=2).err
     table.drop(columns="d").to_csv(tmp_path / "less.csv", index=False)
     assert "lacks the columns d" in cli("evaluate", "run", "data.path=less.csv", expect=2).err
     (tmp_path / "run/facts.npz").write_bytes(b"PK")

@@ -160,3 +160,13 @@ def test_a_stored_run_whose_file_has_changed_gives_no_bracket(cli):
     assert "no record of which samples" in cli("evaluate", "clean", f"data.path={path}").out
     command = COMMANDS["clean"].split()[:-1]
     assert "no record of which samples" in cli(*command, "init_from=clean", "out=child").out
+
+
+def test_a_run_without_a_generator_opens_from_its_checkpoint(cli):
+    """Such a run held untrained networks, and was otherwise like this one."""
+    stored, columns = result("table"), rankwise.load("table").columns
+    stored["config"]["model"]["generate"], stored["metrics"]["latent_rank"] = False, None
+    Path("table/result.json").write_text(json.dumps(stored))
+    run = rankwise.load("table")
+    assert (run.columns, run.latent_rank) == (columns, None)
+    assert f"Intrinsic dimension: {run.intrinsic_dimension} " in cli("evaluate", "table").out

@@ -26,6 +26,10 @@ def write_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
 def read_checkpoint(folder: RunFolder) -> Checkpoint:
     """Read the run's `checkpoint.pt` onto the CPU, as today's format, or raise `InputError`."""
     path = folder.checkpoint_file
+    if not path.is_file() and folder.facts_file.is_file():
+        raise InputError(
+            f"{folder.path} has no network, as model.generate was false. Name another."
+        )
     if not path.is_file():
         raise InputError(f"{folder.path} has no {path.name}. Restore it, or train again.")
     try:
