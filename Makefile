@@ -46,8 +46,8 @@ test-slow: install
 	$(BIN)/pytest -m slow
 
 benchmark: install
-	for name in sweeps reports steps layouts convolutions celeba_cache dimension attacks toy_ranks tables \
-		damaged_images; do \
+	for name in sweeps reports steps layouts convolutions celeba_cache dimension dimension_time \
+		attacks toy_ranks tables damaged_images; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; done
 
 gpu-check: install

@@ -18,11 +18,13 @@ ROOT = Path(__file__).resolve().parent.parent
 ROOT_PAGES = {"README.md": "index.md", "CHANGELOG.md": "changelog.md"}
 PACKAGES = ("rankwise", "rankwise.attacks", "rankwise.bounds")
 MORE_PUBLIC_NAMES = (
+    "rankwise.dimension.result.DimensionEstimate",
+    "rankwise.models.loaded.Run",
     "rankwise.models.generative.loaded.GenerativeRun",
-    "rankwise.models.classifier.model.ClassifierRun",
+    "rankwise.models.classifier.loaded.ClassifierRun",
     "rankwise.nets.coding.read_network",
 )
-"""What `rankwise.load` returns, and the one public function outside `PACKAGES`."""
+"""The results of `IntrinsicDimension` and `load`, and the one public function outside `PACKAGES`."""
 LINK = re.compile(r"\[([^\]]*)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 SOURCE_LINK = re.compile(r"\]\(\.\./src/([\w/]+)(?:\.py)?\)")
 
@@ -65,7 +67,13 @@ def generated_pages() -> Iterator[tuple[str, str]]:
     for package in PACKAGES:
         text = f"# {package}\n\n" + directive(package, members=False, show_root_heading=False)
         for name in public_names(package):
-            text += directive(defined_at(name), show_root_full_path=False, inherited_members=True)
+            text += directive(
+                defined_at(name),
+                show_root_full_path=False,
+                inherited_members=True,
+                filters=["!^_"],
+                merge_init_into_class=name not in MORE_PUBLIC_NAMES,  # users build no result
+            )
         yield f"reference/{package}.md", text
     for module in linked_modules():
         text = directive(module, heading_level=1, show_submodules=True, filters=["!^__"])

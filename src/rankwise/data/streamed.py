@@ -1,4 +1,9 @@
-"""Samples that stay in a torch `Dataset`, and are read a batch at a time."""
+"""Samples that stay in a torch `Dataset`, and are read a batch at a time.
+
+An item is `x` or `(x, y)`, where `x` is a tensor, an array or a PIL image. Only the labels are
+kept, and measurements hold a chunk or a sample at a time. Random transforms are drawn afresh in
+each step, from the seed and the step, so a resume is exact.
+"""
 
 import math
 import random

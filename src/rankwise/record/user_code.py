@@ -1,4 +1,7 @@
-"""Finding a user's modules and files, and recording what they held. This imports none of them."""
+"""Finding a user's modules and files, and recording what they held. This imports none of them.
+
+Libraries in `site-packages` are not hashed.
+"""
 
 import ast
 import hashlib

@@ -1,4 +1,17 @@
-"""Which measure predicts the gap? Kendall's τ over a sweep, as in Jiang et al. (2020)."""
+"""Which measure predicts the gap? Kendall's τ over a sweep, as in Jiang et al. (2020).
+
+The measures are the papers' bounds, the distance from initialisation, `bits`, `risk_upper_train`
+minus `certified_train_error`, and the number of parameters. The gap is that in error, on fresh
+samples if there are any. The last row, `risk_upper` minus the training error, is a yardstick.
+
+In a group, one setting varies and the others are fixed. Each value of the setting gives one point:
+the median measure and the mean gap over its seeds. τ is averaged over each setting's groups, and
+then over the settings, and that ranks the rows. A sweep over seeds alone has no table.
+
+A measure that is constant throughout is blank, and one that is constant in only some groups scores
+0 there. A group in which the gap is constant is left out. Values that agree to five digits are ties
+(τ-b), and so are infinite bounds. With two values of a setting, a group's τ is ±1.
+"""
 
 from collections.abc import Callable, Sequence
 from statistics import fmean, median

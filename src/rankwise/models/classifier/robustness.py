@@ -1,4 +1,10 @@
-"""Errors against ε with their bracket, and one network under several attacks."""
+"""Errors against ε with their bracket, and one network under several attacks.
+
+The band covers each seed's bracket, and its straight edges between the measured ε only guide the
+eye. The line is the test error under the run's own attack. It can lie below the band if that attack
+is weak, and on either side if the bracket uses fresh samples. A run without a bracket has blank
+cells and is in no band. One run's limits are rounded outwards.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,10 @@
-"""The steps of §4.4's networks in C. In torch, nearly all their time goes to calling operations."""
+"""The steps of §4.4's networks in C. In torch, nearly all their time goes to calling operations.
+
+The kernel takes many steps in one call, alone or in a stack, and gives the same weights as torch up
+to rounding. It covers the default training of 500 steps or more on a CPU: ELU, Adam, and FGSM in ℓ∞
+or no attack, with no factorised layer, dropout, scheduler, callback or part of the user's. It also
+measures such a network on a fresh sample of 50,000 or more.
+"""
 
 import ctypes
 from typing import Any

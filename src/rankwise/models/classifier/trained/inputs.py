@@ -1,4 +1,13 @@
-"""Giving a network from elsewhere its samples in the shape and the channels that it takes."""
+"""Giving a network from elsewhere its samples in the shape and the channels that it takes.
+
+Images keep their channels if the network and its weights fit them: any number in an array, and
+opacity if every file has it. Otherwise they are put on white and made RGB, or else grey. Attacks
+move the converted pixels.
+
+An array or a floating-point TIFF that goes beyond [0, 1] stays as it is if it lies within
+`data.range`. Without that key, it stays as it is unless it is `uint16` or holds whole numbers from
+0 to 255.
+"""
 
 import math
 from dataclasses import replace

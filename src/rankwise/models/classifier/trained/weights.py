@@ -1,4 +1,10 @@
-"""Reading a weights file that rankwise did not write. It is never unpickled as code."""
+"""Reading a weights file that rankwise did not write. It is never unpickled as code.
+
+The state dict may lie anywhere within a checkpoint, and what wrappers add to its names, such as
+`module.` and `_orig_mod.`, is ignored at any depth. Of several sets of weights the user must name
+one, unless they are equal. A set of parameters alone takes its BatchNorm statistics from the file's
+complete set.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
