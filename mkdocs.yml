@@ -5,9 +5,8 @@ exclude_docs: |
   __pycache__/
 hooks: [docs/site_pages.py]
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy, search.highlight]
+  name: readthedocs
+  highlightjs: false # it would be fetched from the web
 plugins:
   - search
   - autorefs:

@@ -24,7 +24,7 @@ MORE_PUBLIC_NAMES = (
     "rankwise.models.classifier.loaded.ClassifierRun",
     "rankwise.nets.coding.read_network",
 )
-"""The results of `IntrinsicDimension` and `load`, and the one public function outside `PACKAGES`."""
+"""The results that users get, and the one public function outside `PACKAGES`."""
 LINK = re.compile(r"\[([^\]]*)\]\((?!https?:|#)([^)#]+)(#[^)]*)?\)")
 SOURCE_LINK = re.compile(r"\]\(\.\./src/([\w/]+)(?:\.py)?\)")
 
@@ -50,9 +50,10 @@ def public_names(package: str) -> list[str]:
 
 
 def linked_modules() -> list[str]:
-    """The modules whose source the manual links to."""
+    """The modules whose source the manual links to, without those inside a linked package."""
     texts = [page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md")]
-    return sorted({path.replace("/", ".") for text in texts for path in SOURCE_LINK.findall(text)})
+    linked = {path.replace("/", ".") for text in texts for path in SOURCE_LINK.findall(text)}
+    return sorted(each for each in linked if not any(each.startswith(f"{x}.") for x in linked))
 
 
 def directive(path: str, **options: Any) -> str:
@@ -102,7 +103,8 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
             return f"[{text}]({target.name}{anchor})"
         if target.is_relative_to(ROOT / "src"):
             module = ".".join(target.relative_to(ROOT / "src").with_suffix("").parts)
-            return f"[{text}](source/{module}.md)"
+            (shown,) = (each for each in linked_modules() if f"{module}.".startswith(f"{each}."))
+            return f"[{text}](source/{shown}.md#{module})"
         return f"[{text}]({ROOT_PAGES[target.name]}{anchor})" if target.name in ROOT_PAGES else text
 
     markdown = LINK.sub(relink, markdown)
