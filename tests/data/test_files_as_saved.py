@@ -181,3 +181,12 @@ def test_a_named_column_beside_pandas_default_names_leaves_them_a_header(tmp_pat
     table.to_csv(tmp_path / "t.csv", index=index)
     data = file(0, tmp_path / "t.csv", needs_labels=True)
     assert (data.notes[0], data.classes) == ("40 samples × 3 features", 2)
+
+
+@pytest.mark.parametrize(
+    ("town", "encoding"), [("Bonn", "utf-8"), ("Köln", "utf-8"), ("Köln", "cp1252")]
+)
+def test_only_text_that_is_not_unicode_gets_a_note(tmp_path, town, encoding):
+    rows = "".join(f"{i}.5,credit card,Upper West Side,{town}\n" for i in range(60))
+    notes = file(0, saved(tmp_path, f"fare,payment,zone,town\n{rows}", encoding)).notes
+    assert any("Windows-1252" in note for note in notes) == (encoding == "cp1252")

@@ -20,7 +20,7 @@ from rankwise.errors import InputError
 from rankwise.record.notes import shareable
 
 HEAD_BYTES = 1_000_000
-UNICODE = ("utf-8", "utf-8-sig", "utf-16")
+UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16")
 END = "\0end\0"  # a last line, which an open quote would swallow
 
 
