@@ -117,6 +117,9 @@ def test_evaluate_measures_the_split_that_was_trained_with(cli, measured, name):
         stored = {key: value for key, value in stored.items() if key not in BRACKET}
     if "certified_test_error" in stored:  # a proof may become tighter
         assert found["certified_test_error"] <= stored.pop("certified_test_error")
+    if name == "blurred":
+        # Its 255 principal axes are equally wide, so rounding chooses the 32 that this is along.
+        del stored["fractional_dimension"]
     assert_same_numbers(found, stored)
     assert files(name) == before
 
@@ -164,9 +167,9 @@ def test_a_stored_run_whose_file_has_changed_gives_no_bracket(cli):
 
 def test_a_run_without_a_generator_opens_from_its_checkpoint(cli):
     """Such a run held untrained networks, and was otherwise like this one."""
-    stored, columns = result("table"), rankwise.load("table").columns
+    stored = result("blurred")
     stored["config"]["model"]["generate"], stored["metrics"]["latent_rank"] = False, None
-    Path("table/result.json").write_text(json.dumps(stored))
-    run = rankwise.load("table")
-    assert (run.columns, run.latent_rank) == (columns, None)
-    assert f"Intrinsic dimension: {run.intrinsic_dimension} " in cli("evaluate", "table").out
+    Path("blurred/result.json").write_text(json.dumps(stored))
+    run = rankwise.load("blurred")
+    assert (run.intrinsic_dimension, run.latent_rank) == (2, None)
+    assert "Intrinsic dimension: 2 " in cli("evaluate", "blurred").out

@@ -62,6 +62,7 @@ def pooled_gaps(gaps: np.ndarray, size: int) -> np.ndarray:
     """The gap after each direction: the best degree's median over the probes, less what chance
     gives in a patch of `size` points. `gaps` are those of `measure_gaps`.
     """
-    medians = np.median(gaps, axis=1)
+    ordered, probes = np.sort(gaps, axis=1), gaps.shape[1]  # np.median takes far longer on so few
+    medians = (ordered[:, (probes - 1) // 2] + ordered[:, probes // 2]) / 2
     flat, bent, twins = medians[0], medians[1:3], medians[3:]
     return np.maximum(flat, (bent - np.maximum(twins - flat, 0)).max(0)) - size**-0.5

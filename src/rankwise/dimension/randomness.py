@@ -48,7 +48,9 @@ class RandomStream:
 
     def shuffled_columns(self, x: np.ndarray) -> np.ndarray:
         """A copy of (..., rows, columns) in which each column is in a random order of its own."""
-        return np.take_along_axis(x, self.uniform(x.shape).argsort(-2, kind="stable"), -2)
+        # The row breaks ties as a stable sort would, in a fraction of the time.
+        keys = self.uniform(x.shape) + np.arange(x.shape[-2])[:, None] / 4**FLOAT_BITS
+        return np.take_along_axis(x, keys.argsort(-2), -2)
 
     def _words(self, count: int) -> np.ndarray:
         """The generator's next 32-bit outputs."""
