@@ -7,6 +7,7 @@ hooks: [docs/site_pages.py]
 theme:
   name: readthedocs
   highlightjs: false # it would be fetched from the web
+extra_css: [site.css]
 plugins:
   - search
   - autorefs:

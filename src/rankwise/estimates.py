@@ -97,6 +97,9 @@ def sample_risk_limits(
 
     `broken` and `unproved` are masks over test samples, whose `groups` are independent. The limits
     are those of the samples within `group_cap`, widened by the share of the samples beyond it.
+
+    Each of the G groups has the weight w = min(size, cap) / cap. With q the weighted error, each
+    end is the p with kl(p + mean(w)·(q − p) ‖ p) = ln(2/0.05) / G (Hoeffding, 1963).
     """
     tested = np.unique(groups, return_counts=True)[1]
     cap = group_cap(sizes, len(tested))
