@@ -2,6 +2,7 @@
 model:
   prior: fitted
   keep_forms: true
+  validate: true
 
 points:
   batch_size: 128

@@ -10,6 +10,7 @@ trainer:
 model:
   prior: fitted
   keep_forms: true
+  validate: true
   hidden: [128, 128, 128]
   lr: 0.002
   unroll_steps: 500

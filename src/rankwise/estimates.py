@@ -72,6 +72,18 @@ def share_estimate(events: np.ndarray, groups: np.ndarray | None = None) -> Esti
     )
 
 
+def auc_estimate(higher: np.ndarray, lower: np.ndarray) -> Estimate:
+    """The chance that a score of `higher` exceeds one of `lower`, with DeLong's interval."""
+    from scipy import stats
+
+    ranks = np.split(stats.rankdata(np.concatenate([higher, lower])), [len(higher)])
+    beaten = (ranks[0] - stats.rankdata(higher)) / len(lower)
+    beating = (ranks[1] - stats.rankdata(lower)) / len(higher)
+    auc = float(beaten.mean())
+    half = 1.96 * math.sqrt(sum(each.var(ddof=1) / len(each) for each in (beaten, beating)))
+    return Estimate(auc, (max(auc - half, 0.0), min(auc + half, 1.0)))
+
+
 def group_cap(sizes: np.ndarray, groups: int) -> float:
     """How many samples of a group should count, where a bound rests on `groups` of these `sizes`.
 

@@ -9,14 +9,18 @@ from torch import Tensor
 from rankwise.estimates import mean_estimate
 from rankwise.metrics.distances import mmd_median, wasserstein_1
 from rankwise.metrics.latent import LatentModel
+from rankwise.metrics.membership import membership_auc
 from rankwise.metrics.reconstruction import pca_reconstruction, reconstruction_errors
 from rankwise.ops.penalties import mmd
+
+MEMBERS = 2000
 
 
 def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict[str, Any]:
     """Measure the reconstruction error of x at the model's rank (Equation 5.19), with baselines.
 
     Those are the errors with one coordinate fewer, of PCA at the same rank, and of the mean.
+    `membership_auc` says how well the error tells the rows of `train` from those of x.
     """
 
     def mean_error(reconstructed: Tensor) -> float:
@@ -25,12 +29,15 @@ def reconstruction_metrics(model: LatentModel, train: Tensor, x: Tensor) -> dict
 
     coordinates = model.encode(x)
     errors = reconstruction_errors(x, model.decode(coordinates))
+    trained_on = train[:MEMBERS]
+    own_errors = reconstruction_errors(trained_on, model.decode(model.encode(trained_on)))
     without_last = coordinates.clone()
     without_last[:, -1:] = 0
     return {
         **mean_estimate(errors.numpy()).as_metrics("reconstruction_error"),
         "reconstruction_error_rank_below": mean_error(model.decode(without_last)),
         "reconstruction_error_pca": mean_error(pca_reconstruction(train, x, model.rank)),
+        **membership_auc(own_errors, errors).as_metrics("membership_auc"),
         "spread": mean_error(train.mean(0)),
     }
 

@@ -8,10 +8,9 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from rankwise.estimates import Estimate
+from rankwise.estimates import Estimate, auc_estimate
 
 Columns = dict[str, np.ndarray]
 
@@ -32,18 +31,13 @@ def detection_auc(real: Columns, generated: Columns) -> Estimate:
     )
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
     scores = cross_val_predict(trees, x, is_real, cv=folds, method="predict_proba")[:, 1]
-    ranks, variance = stats.rankdata(scores), 0.0
-    for side in (is_real, ~is_real):
-        beaten = (ranks[side] - stats.rankdata(scores[side])) / (~side).sum()
-        variance += beaten.var(ddof=1) / side.sum()
-    auc, half = float(roc_auc_score(is_real, scores)), 1.96 * float(variance) ** 0.5
-    return Estimate(auc, (max(auc - half, 0.0), min(auc + half, 1.0)))
+    return auc_estimate(scores[is_real], scores[~is_real])
 
 
 def prediction_score(train: Columns, test: Columns, label: str) -> float:
     """Fit a random forest to `label` on `train`, and return its accuracy or R² on `test`."""
     at = list(test).index(label)
-    held_out, known = _as_numbers(test, train)
+    held_out, known = (x[~np.isnan(x[:, at])] for x in _as_numbers(test, train))
     kind = RandomForestClassifier if test[label].dtype == object else RandomForestRegressor
     forest = kind(TREES, max_features="sqrt", random_state=0)
     forest.fit(np.delete(known, at, 1), known[:, at])
@@ -55,7 +49,7 @@ def gaussian_copula(real: Columns, n: int, rng: np.random.Generator) -> Columns:
 
     Each column keeps its own values, and they are joined by the correlations of normal scores.
     """
-    (x,) = _as_numbers(real)
+    x = np.nan_to_num(_as_numbers(real)[0], nan=np.inf)
     scores = stats.norm.ppf((stats.rankdata(x, axis=0) - 0.5) / len(x))
     scores = (scores - scores.mean(0)) / (scores.std(0) + 1e-12)
     covariance = scores.T @ scores / len(x)

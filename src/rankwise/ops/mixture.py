@@ -14,6 +14,8 @@ ITERATIONS = 20
 BLOCK_VALUES = 4_000_000
 RIDGE = 1e-6
 """Added to each covariance, as a share of the points' mean variance."""
+FEWEST_POINTS = 2.5
+"""Of a component. The mean of a single point would be that point."""
 
 
 class Mixture(NamedTuple):
@@ -78,7 +80,8 @@ def fit_mixture(
             logits = moments @ natural
             shares = logits.sub_(logits.amax(1, keepdim=True)).clamp_(min=-50).float().softmax(1)
             sums = sums + shares.double().T @ moments
-        mixture = _from_moments(sums[sums[:, 0] > 0.5], d, ridge, scatter)
+        kept = sums[:, 0] >= min(FEWEST_POINTS, sums[:, 0].max().item())
+        mixture = _from_moments(sums[kept], d, ridge, scatter)
     return mixture
 
 

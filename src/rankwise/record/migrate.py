@@ -130,7 +130,27 @@ def migrated_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     for weights in (content.get("weights", {}), content.get("last_weights", {})):
         if "prior" in weights and "projecting" in weights:
             weights.setdefault("rank_errors", weights["prior"].new_zeros(len(weights["prior"])))
+    if "columns" in (fitted := content.get("facts", {}).get("fitted", {})):
+        fitted["table"] = _table_without_rules(fitted.pop("columns"), fitted["limits"])
     return content
+
+
+def _table_without_rules(columns: dict[str, Any], tensor: Any) -> dict[str, Any]:
+    """Format 2's generated columns, which had no gaps and no rules, and each row's own error."""
+    names, forms = list(columns["forms"]), list(columns["forms"].values())
+    for form in forms:
+        if "levels" in form:
+            form["kept"] = tensor.new_ones(len(form["levels"]))
+        else:
+            form["spreads"] = tensor.new_zeros(len(form["errors"]))
+    return columns | {
+        "names": names,
+        "forms": forms + [{"levels": [False, True]} for _ in names],
+        "order": list(range(len(names))),
+        "features": [names.index(name) for name in columns["features"]],
+        "rules": [tensor.new_zeros(0, 3).long(), [], []],
+        "rules_in_words": [],
+    }
 
 
 def migrated_config(config: Config) -> Config:

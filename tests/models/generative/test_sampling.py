@@ -4,13 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 
 import rankwise
 from rankwise.cli.main import main
-from rankwise.models.generative.sampling.columns import draw_columns, fit_columns
 from rankwise.models.generative.sampling.tones import apply_tones, fit_tones
 from support import TINY, overrides, result, without
 
@@ -146,43 +143,6 @@ def test_training_for_longer_fits_the_prior_again(train):
 
     first = means(train("run"))
     assert not torch.equal(first, means(train("run", "steps=16")))
-
-
-def drawn_like(real, reconstructed, guides):
-    rng = np.random.default_rng(0)
-    return draw_columns(
-        fit_columns(real, reconstructed, guides, None, None, rng), guides, None, rng
-    )
-
-
-def test_rows_on_a_manifold_stay_on_it():
-    rng = np.random.default_rng(0)
-    real, guides = (
-        np.column_stack([np.cos(t), np.sin(t)])
-        for t in (rng.uniform(0, 7, 400), rng.normal(size=900))
-    )
-    new = drawn_like({"x": real[:, 0], "y": real[:, 1]}, real, guides)
-    assert np.abs(np.hypot(new["x"], new["y"]) - 1).max() < 0.01
-
-
-def test_a_guide_that_knows_nothing_leaves_a_column_its_distribution():
-    ages = np.random.default_rng(0).integers(20, 60, 2000).astype(float)
-    new = drawn_like({"age": ages}, np.full((2000, 1), 40.0), np.full((2000, 1), 40.0))
-    assert stats.ks_2samp(new["age"], ages).statistic < 0.05
-
-
-@settings(max_examples=15)
-@given(
-    st.lists(st.floats(-1e9, 1e9, width=32), min_size=1, max_size=30),
-    st.integers(4, 200),
-    st.booleans(),
-)
-def test_no_value_leaves_its_range_whatever_the_guide(values, n, rounded):
-    rng = np.random.default_rng(n)
-    column = rng.choice(np.round(values) if rounded else values, n)
-    new = drawn_like({"a": column}, rng.normal(size=(n, 1)), 1e12 * rng.normal(size=(200, 1)))["a"]
-    assert column.min() <= new.min() <= new.max() <= column.max()
-    assert not rounded or (new == new.round()).all()
 
 
 def test_the_tone_curve_undoes_haze_and_keeps_black():

@@ -35,14 +35,14 @@ class Origin:
 
 @dataclass(frozen=True)
 class Records:
-    """A table in the user's own units. Gaps among the numbers are filled."""
+    """A table in the user's own units and with its gaps, as generated rows should be."""
 
     splits: list[dict[str, np.ndarray]]
     """The first rows of the three splits, by column: floats, or objects for a category. The
     features come first. It is empty for a table too wide to model column by column.
     """
     limits: np.ndarray
-    """(2, features): the least and greatest value of each."""
+    """(2, features): about the least and greatest value of each, and no single row's."""
     label: str | None = None
     """The column to predict, if it is generated."""
 

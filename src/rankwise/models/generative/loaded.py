@@ -13,7 +13,7 @@ from torch import Tensor
 from rankwise.errors import InputError
 from rankwise.models.arrays import as_batch
 from rankwise.models.generative.sampling import Sampler
-from rankwise.models.generative.sampling.columns import Columns, with_integer_columns
+from rankwise.models.generative.tables import Columns, with_whole_numbers
 from rankwise.models.loaded import Run
 from rankwise.processes import check_memory
 from rankwise.record.result import Result
@@ -66,7 +66,7 @@ class GenerativeRun(Run):
 
         Returns:
             An (n, ...) array: images as (n, channels, rows, columns), and a table's rows as
-            (n, len(columns)). `sample_table` has the table's other columns too.
+            (n, len(columns)), with NaN for gaps. `sample_table` has the table's other columns too.
 
         Example:
             >>> import rankwise
@@ -116,7 +116,8 @@ class GenerativeRun(Run):
             return self._restored(model.sample(n, stream, name)), {}
         rows = model.rows(n, stream, name)
         features = layout.counted(np.column_stack([rows[each] for each in layout.names]))
-        return features, with_integer_columns(model.fitted.get("columns"), rows)
+        table = model.fitted.get("table")
+        return features, with_whole_numbers(table, rows) if table else rows
 
     def encode(self, x: ArrayLike, *, rank: int | None = None) -> np.ndarray:
         """Map samples to their latent coordinates.

@@ -19,6 +19,8 @@ from rankwise.settings.run import RunSettings
 MAX_W1_RATIO = 2.0
 """Generated data may be this many times as far from real data as other real data is."""
 
+MAX_MEMBERSHIP_AUC = 0.6
+
 EXCESS_COPIES = 0.1
 """A warning is due when near-copies are this much commoner than in held-out data."""
 
@@ -48,6 +50,13 @@ def fit_metrics(model: Sampler, data: Splits, run: RunSettings) -> tuple[Metrics
     metrics |= generative.distribution_metrics(model, x, *blocks, stream, others)
     few_images = is_image(data.shape) and data.train.x.numel() <= MEASURED_VALUES
     warnings = _check_copies(model, data, x, run, metrics) if data.layout or few_images else []
+    if "corrected_pca" in model.fitted:
+        metrics["autoencoder"] = "corrected PCA"
+    if data.records and metrics.get("membership_auc_interval", [0])[0] > MAX_MEMBERSHIP_AUC:
+        warnings.append(
+            f"The reconstruction error tells training rows from others: membership_auc is "
+            f"{metrics['membership_auc']:.2f}. Do not share the run. More rows would lower it."
+        )
     if data.records and data.records.splits:
         from rankwise.models.generative.table_scores import table_scores
 

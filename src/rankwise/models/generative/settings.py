@@ -64,6 +64,9 @@ class WithGenerator(ModelSettings):
     keep_forms: bool | None = setting(
         None, "Samples get the form of your table's columns, or the tones of your images."
     )
+    validate: bool | None = setting(
+        None, "On your table, a corrected PCA replaces networks that learned its rows by heart."
+    )
 
     def unused(self) -> tuple[str, ...]:
         """A generative model ignores the group `loss`."""

@@ -33,6 +33,8 @@ def table_scores(
     prepared = torch.from_numpy(model.layout.from_numbers(features[:COPY_CHECKS]))
     copies = near_copy_share(prepared, data.train.x)
     metrics: Metrics = {"near_copies_copula": copies}
+    if "table" in model.fitted:
+        metrics["table_rules"] = model.fitted["table"]["rules_in_words"]
     if _length(held_out) < FEWEST_ROWS:
         return metrics, []
     scored = {*rng.permutation(len(held_out))[:SCORED_COLUMNS].tolist()}

@@ -1,6 +1,7 @@
 """Generative models: the dimension if they find one, and how they compare."""
 
 import math
+import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -58,10 +59,11 @@ TERMS = {
     "w1_bound": "Bound on W₁",
 }
 LIMITS = {
-    r"(precision|recall|detection_auc|confident_share).*": (0, 1),
+    r"(precision|recall|detection_auc|membership_auc|confident_share).*": (0, 1),
     r"intrinsic_dimension|latent_rank|reconstruction_error.*|w1(_floor)?|fid|fd_.*": (0, math.inf),
 }
 MAX_SIDE_BY_SIDE = 12
+SHOWN_RULES, RULE_WIDTH = 6, 80
 NETWORKS = ("inception", "dinov2", "classifier")
 
 
@@ -108,8 +110,21 @@ def fit_lines(metrics: Metrics) -> list[str]:
 
 
 def _table_lines(metrics: Metrics) -> list[str]:
-    """The closing lines on a generated table: detection, prediction and near-copies."""
+    """The closing lines on a generated table: its rules, detection, prediction and privacy."""
     lines = []
+    if "autoencoder" in metrics:
+        lines.append(
+            "  The networks learned the rows by heart, or did no better than PCA on validation "
+            "rows. So a corrected PCA encodes and decodes (model.validate=false keeps them)."
+        )
+    if rules := metrics.get("table_rules"):
+        more = f"; and {len(rules) - SHOWN_RULES:,} more in result.json" * (
+            len(rules) > SHOWN_RULES
+        )
+        shown = (
+            textwrap.shorten(rule, RULE_WIDTH, placeholder=" …") for rule in rules[:SHOWN_RULES]
+        )
+        lines.append(f"  Rules that all samples obey: {'; '.join(shown)}{more}")
     if "detection_auc" in metrics:
         real = metrics.get("detection_auc_real")
         yardstick = "" if real is None else f"; real training rows: {real:.3g}"
@@ -123,6 +138,11 @@ def _table_lines(metrics: Metrics) -> list[str]:
             f"  Score of a model trained on generated rows: {metrics['prediction_score']:.3g} (on "
             f"real ones: {metrics['prediction_score_real']:.3g}; a copula's: "
             f"{metrics['prediction_score_copula']:.3g})"
+        )
+    if {"near_copies_copula", "membership_auc"} <= metrics.keys():
+        lines.append(
+            "  AUC of telling training from held-out rows by their reconstruction: "
+            f"{with_interval(metrics, 'membership_auc')} (0.5 tells nothing)"
         )
     if "near_copies_copula" in metrics:
         lines.append(

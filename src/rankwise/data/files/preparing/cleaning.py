@@ -27,6 +27,8 @@ class RowSelection:
     def __init__(self, content: RawTable | RawImages, n: int, options: Options) -> None:
         self.content, self.count, self.options = content, n, options
         self.rows = np.arange(n)
+        self.ordinary_removed = np.arange(0)
+        """The incomplete and repeated rows that were removed."""
         self.notes = list(content.notes)
         self.dropped: list[Note] = []
         self.labels: np.ndarray | None = None
@@ -121,6 +123,7 @@ def clean_rows(x: np.ndarray, names: list[str], chosen: RowSelection) -> np.ndar
     chosen.drop_as_cleaning(gaps > (0 if few else len(names) / 2), "incomplete row")
     if chosen.options.categorical is None:  # else the rows may differ in another column
         chosen.drop_repeats(x, "duplicate row")
+    chosen.ordinary_removed = np.setdiff1d(np.arange(len(x)), chosen.rows)
     chosen.drop_as_cleaning(far_outliers(x, chosen.rows), "far outlier")
     return varying_columns(x, chosen.rows, names, chosen.content.source)
 

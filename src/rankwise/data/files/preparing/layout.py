@@ -158,7 +158,9 @@ class Layout:
     def counted(self, values: np.ndarray) -> np.ndarray:
         """Rounds, in place, the columns that held counts. If all did, the result is int64."""
         values[:, self.counts] = values[:, self.counts].round().clip(0, 2**53) + 0.0
-        return values.astype(np.int64) if all(self.counts) else values
+        return (
+            values.astype(np.int64) if all(self.counts) and not np.isnan(values).any() else values
+        )
 
     def frame(
         self, restored: np.ndarray, others: dict[str, np.ndarray] | None = None
@@ -171,7 +173,7 @@ class Layout:
             flat = restored.reshape(len(restored), -1)
             return pd.DataFrame(flat, columns=[f"x{i + 1}" for i in range(flat.shape[1])])
         columns = {
-            name: values.astype(np.int64) if is_count else values
+            name: values.astype(np.int64) if is_count and not np.isnan(values).any() else values
             for name, values, is_count in zip(self.names, restored.T, self.counts, strict=True)
         }
         for name, value in self.constants.items():

@@ -7,12 +7,15 @@ from rankwise.data.files.content import Column, RawTable
 from rankwise.data.files.facts import Records
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
-from rankwise.data.files.preparing.cleaning import extremes
+from rankwise.data.files.preparing.cleaning import RowSelection, evenly_spaced
+from rankwise.data.files.preparing.groups import IdColumn
 from rankwise.data.files.preparing.layout import Layout
 from rankwise.data.files.preparing.roles import MAX_CLASSES, holds_classes, reason_to_set_aside
 from rankwise.data.files.preparing.units import TRANSFORMS
+from rankwise.data.single_values import sorted_without_single_values
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, shareable
+from rankwise.seeding import numpy_stream
 
 MAX_AUTO_LEVELS = 100
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000, 1000, 1_000_000
@@ -69,7 +72,6 @@ def written_columns(
 
 def keep_records(
     x: np.ndarray,
-    fill: np.ndarray,
     names: list[str],
     others: dict[str, np.ndarray],
     label: str | None,
@@ -78,14 +80,15 @@ def keep_records(
 ) -> Records:
     """The first rows of each split in the user's units, for fitting and scoring generated rows.
 
-    `x` and its medians `fill` are the features after `data.transform`.
+    `x` holds the features after `data.transform`.
     """
 
     def as_written(values: np.ndarray) -> np.ndarray:
-        values = TRANSFORMS[options.transform][1](np.where(np.isnan(values), fill, values))
+        values = TRANSFORMS[options.transform][1](values)
         return _without_rounding_error(values) if options.transform else values
 
-    limits = as_written(np.stack(extremes(x, np.concatenate(parts))))
+    blurred = sorted_without_single_values(x[evenly_spaced(parts[0], len(names))])
+    limits = as_written(np.nan_to_num([np.fmin.reduce(blurred), np.fmax.reduce(blurred)]))
     if len(names) + len(others) > MAX_COLUMNS:
         if others:
             raise InputError(f"data.categorical takes at most {MAX_COLUMNS:,} columns in all.")
@@ -93,10 +96,28 @@ def keep_records(
     most = min(MAX_ROWS, MAX_CELLS // (len(names) + len(others)))
     splits = [
         dict(zip(names, as_written(x[rows]).T, strict=True))
-        | {name: _filled(values)[rows] for name, values in others.items()}
+        | {name: values[rows] for name, values in others.items()}
         for rows in (part[:most] for part in parts)
     ]
     return Records(splits, limits, label)
+
+
+def with_ordinary_rows(
+    parts: list[np.ndarray], chosen: RowSelection, ids: list[IdColumn], seed: int
+) -> list[np.ndarray]:
+    """The `parts`, with their shares of the incomplete and repeated rows that no network gets.
+
+    Such rows belong to what a generated table should be like. Each joins its ID's other rows.
+    """
+    rows, rng = chosen.ordinary_removed, numpy_stream(seed, "removed rows")
+    if not len(rows) or chosen.options.delay:
+        return parts
+    ends = np.cumsum([len(part) for part in parts]) / len(chosen.rows)
+    roles = np.searchsorted(ends, rng.random(len(rows)))
+    for each in ids:
+        for role, part in enumerate(parts):
+            roles[np.isin(each.hashes[rows], np.setdiff1d(each.hashes[part], 0))] = role
+    return [rng.permutation(np.append(part, rows[roles == k])) for k, part in enumerate(parts)]
 
 
 def second_file_records(
@@ -104,23 +125,18 @@ def second_file_records(
 ) -> dict[str, np.ndarray]:
     """The `rows` of `data.test_path` in the user's units, in those columns of `records` it has."""
     known = records.splits[0]
-    found = dict(zip(layout.names, map(_filled, table.matrix(layout.match(table)).T), strict=True))
+    found = dict(zip(layout.names, table.matrix(layout.match(table)).T, strict=True))
     others = list(known)[len(found) :]
     for name, at in zip(others, table.find(others), strict=True):
         column = table.labels if at is None else table.columns[at]
         if column is not None and column.name == name:
-            found[name] = _filled(_values(column, known[name].dtype != object))
+            found[name] = _values(column, known[name].dtype != object)
     return {name: values[rows[:MAX_ROWS]] for name, values in found.items()}
 
 
 def _without_rounding_error(values: np.ndarray) -> np.ndarray:
     """Rounds values to 12 digits, since expm1(log1p(10)) is not quite 10."""
     return np.char.mod("%.12g", values).astype(np.float64)
-
-
-def _filled(values: np.ndarray) -> np.ndarray:
-    """A column with its gaps set to its median. A category is left as it is."""
-    return values if values.dtype == object else np.nan_to_num(values, nan=np.nanmedian(values))
 
 
 def _values(column: Column, is_label: bool) -> np.ndarray:

@@ -19,7 +19,12 @@ from rankwise.data.files.preparing.cleaning import (
 )
 from rankwise.data.files.preparing.groups import IdColumn
 from rankwise.data.files.preparing.layout import Layout, base_layout, filled_note
-from rankwise.data.files.preparing.records import categorical_columns, keep_records, written_columns
+from rankwise.data.files.preparing.records import (
+    categorical_columns,
+    keep_records,
+    with_ordinary_rows,
+    written_columns,
+)
 from rankwise.data.files.preparing.roles import (
     choose_features,
     find_ids,
@@ -131,8 +136,8 @@ def prepare_table(
         )
     if not options.needs_labels:
         predicted = target.name if target and target.name in others else None
-        own = parts[: 2 if second else 3]
-        chosen.records = keep_records(x, units.fill, names, others, predicted, own, options)
+        own = with_ordinary_rows(parts[: 2 if second else 3], chosen, ids, seed)
+        chosen.records = keep_records(x, names, others, predicted, own, options)
     layout = replace(layout, shape=[units.width], units=units)
     return Preparation(layout, split, parts, partial(units.apply, x), second)
 

@@ -11,6 +11,7 @@ from rankwise.data.files.content import RawTable, blocks
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.preparing.cleaning import centres_and_spreads, evenly_spaced, extremes
+from rankwise.data.single_values import sorted_without_single_values
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, doubt, shareable
 
@@ -109,7 +110,8 @@ def fit_units(
     fp32 keeps its precision.
     """
     sample = x[evenly_spaced(train, x.shape[1])]
-    median, spread = centres_and_spreads(sample)
+    spread = centres_and_spreads(sample)[1]
+    median = centres_and_spreads(sorted_without_single_values(sample))[0]
     sample = np.where(np.isnan(sample), median, sample)
     mean, deviation = sample.mean(0), sample.std(0)
     low, high = extremes(x, train)

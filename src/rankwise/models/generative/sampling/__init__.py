@@ -16,21 +16,26 @@ from torch import Tensor
 
 from rankwise.errors import InputError
 from rankwise.metrics.latent import LatentModel
-from rankwise.models.generative.sampling.columns import Columns, draw_columns
+from rankwise.models.generative.sampling.corrected_pca import CorrectedPca
 from rankwise.models.generative.sampling.tones import apply_tones
+from rankwise.models.generative.tables import Columns, draw_table
 from rankwise.ops.mixture import Mixture
 
 if TYPE_CHECKING:
     from rankwise.data.files import Layout
 
+MOST_ROUNDS, SPARE_ROWS = 50, 100
+
 
 class Sampler(LatentModel):
     """A trained model that draws samples with the prior and the forms that were `fitted` for it.
 
-    Encoding and decoding stay the networks' own.
+    Encoding and decoding stay the networks' own, unless a `CorrectedPca` was fitted in their place.
     """
 
     def __init__(self, model: LatentModel, fitted: dict[str, Any], layout: "Layout | None") -> None:
+        if "corrected_pca" in fitted:
+            model = CorrectedPca.from_plain(fitted["corrected_pca"], model.rank)
         self.model, self.fitted, self.layout = model, fitted, layout
         self.rank, self.shape, self.device = model.rank, model.shape, model.device
         self.has_encoder = model.has_encoder
@@ -62,20 +67,19 @@ class Sampler(LatentModel):
     def rows(self, n: int, stream: torch.Generator, label: str | None = None) -> Columns:
         """Draw `n` rows of a table, as columns by name and in the user's units."""
         assert self.layout is not None
-        guides, labels = self.guides(n, stream, label)
-        if columns := self.fitted.get("columns"):
-            return draw_columns(columns, guides, labels, numpy_rng(stream))
+        if "table" in self.fitted:
+            return self._rows_within_rules(n, stream, label)
+        guides = self.guides_of(self.codes(n, stream, label)[0], stream)
         if "limits" in self.fitted:
             guides = guides.clip(*self.fitted["limits"].numpy())
         return dict(zip(self.layout.names, guides.T, strict=True))
 
-    def guides(
-        self, n: int, stream: torch.Generator, label: str | None = None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Draw G's raw rows in the user's units, which guide the columns, and any classes drawn."""
+    def guides_of(self, codes: Tensor, stream: torch.Generator) -> np.ndarray:
+        """G's raw rows for these codes and some noise, in the user's units: the columns' guides."""
         assert self.layout is not None
-        codes, labels = self.codes(n, stream, label)
-        return self.layout.restore(self.decode(codes, stream)).astype(np.float64), labels
+        if noise := self.fitted.get("code_noise"):
+            codes = codes + noise * torch.randn(codes.shape, generator=stream)
+        return self.layout.restore(self.decode(codes, stream)).astype(np.float64)
 
     def codes(
         self, n: int, stream: torch.Generator, label: str | None = None
@@ -94,6 +98,18 @@ class Sampler(LatentModel):
             prior = Mixture(*self.classes[names[k]]["prior"])
             codes[chosen == k] = prior.draw(int((chosen == k).sum()), stream)
         return codes, np.array(names, object)[chosen.numpy()]
+
+    def _rows_within_rules(self, n: int, stream: torch.Generator, label: str | None) -> Columns:
+        """Draw whole rows until `n` of them obey all the rules of the real ones."""
+        rounds, missing = [], n
+        while missing > 0:
+            if len(rounds) == MOST_ROUNDS:
+                raise InputError("Hardly any generated row obeys the table's rules. Train longer.")
+            codes, labels = self.codes(2 * missing + SPARE_ROWS if rounds else n, stream, label)
+            guides = self.guides_of(codes, stream)
+            rounds.append(draw_table(self.fitted["table"], guides, labels, numpy_rng(stream)))
+            missing -= len(next(iter(rounds[-1].values())))
+        return {name: np.concatenate([each[name] for each in rounds])[:n] for name in rounds[0]}
 
     def _class_name(self, label: str) -> str:
         """The stored name of the class `label`. One that the run cannot draw is refused."""
