@@ -98,7 +98,11 @@ def _opened_for_writing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _write_picture(file: BinaryIO, samples: "np.ndarray") -> None:
-    """Write samples as a PNG: a grid if they are images, and a scatter plot if not."""
+    """Write samples as a PNG: a grid if they are images, and a scatter plot if not.
+
+    The plot puts a gap at its column's median.
+    """
+    import numpy as np
     from PIL import Image
 
     from rankwise.report.figures import image_grid, point_panels
@@ -106,4 +110,5 @@ def _write_picture(file: BinaryIO, samples: "np.ndarray") -> None:
     if samples.ndim == 4:
         Image.fromarray(image_grid(samples)).save(file, format="png")
     else:
+        samples = np.where(np.isnan(samples), np.nan_to_num(np.nanmedian(samples, 0)), samples)
         point_panels({"Generated": samples}).savefig(file, format="png")

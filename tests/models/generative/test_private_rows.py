@@ -83,6 +83,7 @@ def test_gaps_in_a_few_rows_come_back_and_no_single_value_is_stored(cli, train):
     real.to_csv("real.csv", index=False)
     run = train("run", "data.path=real.csv", "data.categorical=auto", base=FILE)
     cli("sample", run, "-n", 2000, "-o", "new.csv")
+    cli("sample", run, "-o", "new.png")
     new = pd.read_csv("new.csv", dtype={"pulse": str})
     assert (new["pulse"].isna() == (new["ward"] == "east")).all()
     assert new["pulse"].isna().mean() == pytest.approx(real["pulse"].isna().mean(), abs=0.03)

@@ -49,8 +49,7 @@ def fit_table_forms(sampler: Sampler, records: Records, stream: torch.Generator)
     layout, real = sampler.layout, records.splits[0]
     assert layout is not None
     features = np.column_stack([real[name] for name in layout.names])
-    # G itself has learned the medians that were in the gaps, and the normal prior keeps them.
-    x = without_gaps(real, layout) if sampler.prior else torch.tensor(layout.from_numbers(features))
+    x = without_gaps(real, layout)
     if sampler.has_encoder:  # else G's rows are taken as they come
         common = np.mean([np.isin(column, common_values(column)) for column in features.T])
         fitted["code_noise"] = CODE_NOISE * float(common)

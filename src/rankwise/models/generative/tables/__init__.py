@@ -59,7 +59,8 @@ def fit_table(
         partners = _partners(x, marginals.as_predictors(forms[j], column), most)
         generated = trial.predictors()[:, partners]
         form = conditionals.fit(forms[j], x[:, partners], column, generated, streams.details)
-        form = conditionals.calibrate(form, generated[trial.present(j)], column, streams)
+        generated = generated[trial.present(j)]
+        form = conditionals.calibrate(form, generated, column, streams, has_gaps=not rows.all())
         forms[j] = form | {"partners": partners}
         known.add(j, cells[:, j])
         trial.draw(j, labels if j == order[0] and label else None, streams)

@@ -61,12 +61,15 @@ def fit(
     }
 
 
-def calibrate(form: Form, x: np.ndarray, cells: np.ndarray, streams: Streams) -> Form:
+def calibrate(
+    form: Form, x: np.ndarray, cells: np.ndarray, streams: Streams, has_gaps: bool
+) -> Form:
     """The form, corrected so that draws for generated rows `x` are spread like the real `cells`.
 
     A level that is drawn too often is drawn again some of the time. A common number that is drawn
     too seldom takes the draws that are nearest to it. The others are shifted, by at most the
-    column's own error, so rows that lie on a manifold stay on it.
+    column's own error, so rows that lie on a manifold stay on it. A column that `has_gaps` is
+    shifted in full, since G has learned the medians that filled them.
     """
     if "levels" in form:
         return _with_level_shares(form, x, cells, streams)
@@ -82,7 +85,8 @@ def calibrate(form: Form, x: np.ndarray, cells: np.ndarray, streams: Streams) ->
     if not len(real) or (codes >= 0).all():
         return form
     ours = np.quantile(scores[codes < 0], QUANTILES)
-    limit = float(form["errors"].var() + np.square(form["spreads"]).mean()) ** 0.5
+    error = float(form["errors"].var() + np.square(form["spreads"]).mean()) ** 0.5
+    limit = np.inf if has_gaps else error
     shifts = (np.quantile(real, QUANTILES) - ours).clip(-limit, limit)
     return form | {"shifts": np.stack([ours, shifts])}
 
