@@ -170,7 +170,8 @@ def test_in_the_plane_splitting_agrees_with_an_exhaustive_search(seed, activatio
     steps = torch.cartesian_prod(side, side)
     steps = Threat(epsilon, norm).project(0 * steps, steps)
     wrong = (model(x[:, None] + steps).argmax(2) != y[:, None]).any(1)
-    safe, broken = Certifier(model, x, Threat(epsilon, norm)).certify(x, y)
+    found = Certifier(model, x, Threat(epsilon, norm)).verify(x, y)
+    safe, broken = found.safe, found.broken
     assert not (safe & wrong).any()
     assert (safe == wrong).sum() <= 1
     assert (broken != wrong).sum() <= 1

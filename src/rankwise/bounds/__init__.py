@@ -1,7 +1,7 @@
 """Certificates, generalization bounds and operator norms for PyTorch classifiers.
 
-- `certified_error` proves an upper limit on the error under any attack, for most feed-forward
-  networks.
+- `verify` proves each sample safe under any attack, or finds a counterexample, for most
+  feed-forward networks. `certified_error` and `certified_radius` rest on it.
 - `generalization_bounds` and `empirical_rademacher` follow chapter 4 of the dissertation, for dense
   networks.
 - `cnn_bounds` and `distance_from_init` follow Long and Sedghi's *Size-free generalization bounds
@@ -21,7 +21,8 @@ from torch import Tensor, nn
 
 from rankwise.attacks.ascent import Fgsm
 from rankwise.attacks.modules import check_labelled, checked_threat
-from rankwise.bounds.certificates import Certifier
+from rankwise.bounds.certificates import Certifier, Verification
+from rankwise.bounds.certificates.radius import proved_radii
 from rankwise.bounds.chain import read_chain
 from rankwise.bounds.cnn import cnn_bounds
 from rankwise.bounds.convolutions import conv_norm_bound, conv_operator_norm, conv_singular_values
@@ -41,7 +42,9 @@ __all__ = [
     "CnnBounds",
     "Distance",
     "RademacherEstimate",
+    "Verification",
     "certified_error",
+    "certified_radius",
     "cnn_bounds",
     "conv_norm_bound",
     "conv_operator_norm",
@@ -49,6 +52,7 @@ __all__ = [
     "distance_from_init",
     "empirical_rademacher",
     "generalization_bounds",
+    "verify",
 ]
 
 
@@ -117,6 +121,115 @@ def generalization_bounds(
 
 @torch.inference_mode(False)
 @no_tf32()
+def verify(
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    epsilon: float,
+    *,
+    norm: str | float = "inf",
+    clip: tuple[Any, Any] | None = None,
+    effort: float = 1.0,
+    seconds: float | None = None,
+) -> Verification:
+    """Prove each sample safe under any attack of size `epsilon`, or find an attack that breaks it.
+
+    A sample is safe if its true class is proved to lead every other throughout the ball. It goes
+    through intervals, an attack and linear relaxation (CROWN), and then optimised slopes and branch
+    and bound on the model's device. For a ReLU network, enough effort settles every sample whose
+    worst lead is not within rounding of 0. Proofs are computed in double precision, and allow for
+    the rounding of the network's own fp32 arithmetic.
+
+    It covers dense layers, convolutions, BatchNorm with running statistics, pooling, the standard
+    activations, sums and concatenations of paths, reshapes, casts, and arithmetic with constants.
+
+    Args:
+        model: A classifier from (n, ...) inputs to (n, classes) scores.
+        x: The samples, floats of shape (n, ...).
+        y: Their class numbers, of shape (n,).
+        epsilon: The radius ε of the ball around each sample, in the units of `x`.
+        norm: The ball's norm, `"inf"` or `2`.
+        clip: The range `(low, high)` that attacked samples must stay in. Each end is one number, or
+            one for each feature or image channel.
+        effort: The most work for each sample. 1 is about a second on one core, and 0 allows only
+            intervals. It counts multiplications, so a verdict depends neither on the machine's
+            speed nor on the other samples.
+        seconds: A limit on the time for each sample, in place of `effort`.
+
+    Returns:
+        Each sample's verdict, proved margin, counterexample and method.
+
+    Raises:
+        InputError: If the model has a step that is not covered, such as attention or LayerNorm, or
+            the data or a setting does not fit.
+
+    Example:
+        Class 0 leads by 0.8, 0.2 and −0.6, and an attack takes 2ε off each lead:
+
+        >>> import torch
+        >>> from rankwise.bounds import verify
+        >>> model = torch.nn.Linear(2, 2, bias=False)
+        >>> model.weight.data = torch.eye(2)
+        >>> x, y = torch.tensor([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8]]), torch.tensor([0, 0, 0])
+        >>> found = verify(model, x, y, 0.25)
+        >>> found.verdicts.tolist(), found.methods.tolist()
+        (['safe', 'broken', 'broken'], ['intervals', 'attack', 'clean'])
+        >>> round(found.margins[0].item(), 3), found.counterexamples[1]
+        (0.3, tensor([0.3500, 0.6500]))
+    """
+    check_labelled(model, x, y)
+    threat, effort = checked_threat(x, epsilon, norm, clip), parse_size("effort", effort)
+    seconds = None if seconds is None else parse_size("seconds", seconds)
+    return Certifier(model, x, threat).verify(x, y, effort, seconds)
+
+
+@torch.inference_mode(False)
+@no_tf32()
+def certified_radius(
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    *,
+    norm: str | float = "inf",
+    clip: tuple[Any, Any] | None = None,
+    effort: float = 0.25,
+) -> Tensor:
+    """Find for each sample an ε up to which it is proved safe.
+
+    It bisects with `verify`, in about a dozen tries, until an ε that is 0.5% larger has failed.
+
+    Args:
+        model: A classifier of the kind that `verify` takes.
+        x: The samples, floats of shape (n, ...).
+        y: Their class numbers, of shape (n,).
+        norm: The ball's norm, `"inf"` or `2`.
+        clip: The range `(low, high)` that attacked samples must stay in, as in `verify`.
+        effort: The most work for each sample in each try, as in `verify`.
+
+    Returns:
+        The radii, in the units of `x`, as doubles of shape (n,) on the CPU. A misclassified sample
+        has 0.
+
+    Raises:
+        InputError: If the model has a step that is not covered, or the data or a setting does not
+            fit.
+
+    Example:
+        Class 0 leads by 0.8, 0.2 and −0.6, and an attack takes 2ε off each lead:
+
+        >>> import torch
+        >>> from rankwise.bounds import certified_radius
+        >>> model = torch.nn.Linear(2, 2, bias=False)
+        >>> model.weight.data = torch.eye(2)
+        >>> x, y = torch.tensor([[0.9, 0.1], [0.6, 0.4], [0.2, 0.8]]), torch.tensor([0, 0, 0])
+        >>> certified_radius(model, x, y).round(decimals=2).tolist()
+        [0.4, 0.1, 0.0]
+    """
+    check_labelled(model, x, y)
+    threat, effort = checked_threat(x, 0, norm, clip), parse_size("effort", effort)
+    return proved_radii(Certifier(model, x, threat), x, y, effort)
+
+
 def certified_error(
     model: nn.Module,
     x: Tensor,
@@ -129,26 +242,17 @@ def certified_error(
 ) -> float:
     """Prove an upper limit on the error on (x, y) under any attack of size `epsilon`.
 
-    A sample is safe if its true class is proved to lead every other throughout the ball. The proof
-    uses intervals and a Lipschitz constant, and then linear relaxation (CROWN) or, for at most 6
-    features, splitting. It runs on the CPU in double precision, and allows for the rounding of the
-    network's own fp32 arithmetic.
-
-    It covers dense layers, 1-D and 2-D convolutions, BatchNorm with running statistics, pooling,
-    the standard activations, sums and concatenations of paths, reshapes, casts, and arithmetic with
-    constants.
+    It is the share of the samples that `verify` does not prove safe.
 
     Args:
-        model: A classifier from (n, ...) inputs to (n, classes) scores.
+        model: A classifier of the kind that `verify` takes.
         x: The samples, floats of shape (n, ...).
         y: Their class numbers, of shape (n,).
         epsilon: The radius ε of the ball around each sample, in the units of `x`.
         norm: The ball's norm, `"inf"` or `2`.
-        clip: The range `(low, high)` that attacked samples must stay in. Each end is one number, or
-            one for each feature or image channel.
-        effort: The work for the samples that the quick methods leave open. 1 is up to about half a
-            minute on one core, and 0 is none. It counts multiplications, so the result does not
-            depend on the machine's speed.
+        clip: The range `(low, high)` that attacked samples must stay in, as in `verify`.
+        effort: The most work for each sample. 1 is about a second on one core, which only the
+            samples that are hard to settle use.
 
     Returns:
         The share of the samples that are not proved safe, from 0 to 1. No attack breaks more. A
@@ -170,11 +274,8 @@ def certified_error(
         >>> [certified_error(model, x, y, epsilon) for epsilon in (0, 0.15, 0.3)]
         [0.25, 0.5, 0.75]
     """
-    check_labelled(model, x, y)
-    certifier = Certifier(
-        model, x, checked_threat(x, epsilon, norm, clip), parse_size("effort", effort)
-    )
-    return (~certifier.certify(x, y).safe).double().mean().item()
+    found = verify(model, x, y, epsilon, norm=norm, clip=clip, effort=effort)
+    return (~found.safe).double().mean().item()
 
 
 @torch.inference_mode(False)

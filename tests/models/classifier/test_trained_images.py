@@ -138,7 +138,7 @@ def test_values_that_are_not_pixels_are_attacked_and_certified_without_a_range(e
     assert run.metrics["adv_test_error"] <= run.metrics["certified_test_error"] < 0.5
 
 
-@pytest.mark.parametrize("step", ["__init__", "settle"])
+@pytest.mark.parametrize("step", ["__init__", "verify"])
 def test_a_certifiers_failure_keeps_the_attacks_results(evaluate, monkeypatch, step):
     monkeypatch.setattr(Certifier, step, lambda *_, **__: 1 / 0)
     run, _ = evaluate(*INPUTS["normalised bands"], "attack.epsilon=0.1", "attack.steps=1")

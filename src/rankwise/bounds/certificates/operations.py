@@ -262,7 +262,9 @@ class Weighted(Affine):
         layer, weight = self.layer, self.weights[0]
         pointwise = weight.shape[2:] == (1, 1) and layer.groups == 1 and self._zero_padded
         if isinstance(layer, nn.Linear) or pointwise:  # one matrix, at each pixel
-            return torch.linalg.matrix_norm(weight.flatten(1), 2).item() * (1 + UNIT)
+            matrix = weight.flatten(1)
+            gram = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
+            return torch.linalg.eigvalsh(gram)[-1].sqrt().item() * (1 + UNIT)
         if isinstance(layer, nn.Conv2d):  # `fourier_norm` screens in single precision
             rows, columns = self._zero.shape[-2:]
             norm = fourier_norm(weight, Geometry.of(layer, (rows, columns)))

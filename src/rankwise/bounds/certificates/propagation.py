@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from rankwise.attacks.threat import per_sample
+from rankwise.attacks.threat import Threat, per_sample
 from rankwise.bounds.certificates.graph import OperationGraph
+from rankwise.bounds.certificates.intervals import input_box
 from rankwise.bounds.certificates.operations import (
     FP32,
     UNIT,
@@ -21,6 +22,8 @@ from rankwise.bounds.certificates.relaxations import RelaxedActivation
 
 VALUES_AT_ONCE = 4_000_000
 """In one tensor of coefficients, to bound the memory."""
+LEAST_MARGIN = 1e-6
+"""A smaller lead could round to a tie in a last softmax or sigmoid."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,27 @@ class Region:
     """The part of `reach` that comes from rounding."""
     rounding: Tensor | None = None
     """The most that its own step's rounding adds to each entry."""
+
+    @classmethod
+    def around(cls, x: Tensor, threat: Threat) -> "Region":
+        """Return the region of attacked inputs around x, with room for the rounding of x + δ.
+
+        The threat's ε is one for each sample, in a shape that broadcasts against x.
+        """
+        slack = 4 * UNIT * (x.abs() + threat.epsilon)
+        box = input_box(x, threat)
+        box = Box(box.centre, box.radius + slack)
+        reach = lengths((box.centre - x).abs() + box.radius)
+        if threat.norm == "2":
+            epsilon = torch.as_tensor(threat.epsilon).flatten()
+            reach = reach.minimum(epsilon * (1 + 64 * UNIT) + lengths(slack))
+        return cls(box, x, reach, torch.zeros_like(reach))
+
+    def __getitem__(self, rows: Tensor | slice) -> "Region":
+        """Return the regions of some of the samples."""
+        rounding = None if self.rounding is None else self.rounding.expand_as(self.clean)[rows]
+        box = Box(self.box.centre[rows], self.box.radius[rows])
+        return Region(box, self.clean[rows], self.reach[rows], self.drift[rows], rounding)
 
     def lowest(self, coefficients: Tensor) -> Tensor:
         """Bound linear functions from below over the region, giving (samples, questions)."""
@@ -54,19 +78,40 @@ def lengths(x: Tensor) -> Tensor:
 class Propagation:
     """The regions of all of a graph's values, for a batch of regions of its input.
 
-    With `refine`, CROWN tightens the box in front of each activation. That costs a pass back
-    through the network for each neuron that needs it, which `work` counts in multiplications.
+    CROWN tightens the box in front of each activation, as far as `refine` pays for it: that is the
+    work allowed for each sample. It costs a pass back through the network for each end of each
+    neuron that needs it. `work` is what each sample has used.
     """
 
-    def __init__(self, graph: OperationGraph, start: Region, refine: bool = False) -> None:
-        self.graph, self.regions, self.work = graph, [start], 0
+    def __init__(self, graph: OperationGraph, start: Region, refine: Tensor | float = 0) -> None:
+        self.graph, self.regions = graph, [start]
+        self.work = torch.full_like(start.reach, 4 * pass_cost(graph))
         for operation in graph.operations:
-            if refine and isinstance(operation, RelaxedActivation):
-                self._refine(operation)
+            if isinstance(operation, RelaxedActivation) and (self.work < refine).any():
+                self._refine(operation, refine)
             self.regions.append(
                 _next_region(operation, [self.regions[i] for i in operation.sources])
             )
-            self.work += 4 * len(start.clean) * cost(operation)
+
+    def margins(self, y: Tensor, layers: float = math.inf, metric: Tensor | None = None) -> Tensor:
+        """Bound each sample's lead over each wrong class from below, less `LEAST_MARGIN`.
+
+        CROWN goes back through `layers` layers. `metric` is the network's `lipschitz_matrix`.
+        """
+        start, end = self.regions[0], self.regions[-1]
+        coefficients = self.graph.margins(y, start.clean)
+        if not end.reach.isfinite().any():
+            return end.reach.new_full(coefficients.shape[:2], -torch.inf)
+        at_once = max(4 * VALUES_AT_ONCE // (len(y) * self.graph.widest), 1)
+        parts = [self.lowest(some, layers=layers) for some in coefficients.split(at_once, 1)]
+        lowest = torch.cat(parts, dim=1)
+        if metric is not None:
+            slopes = (coefficients @ metric * coefficients).sum(2).clamp_min(0).sqrt()
+            moves = slopes * start.reach[:, None] + math.sqrt(2) * end.drift[:, None]
+            lowest = lowest.fmax(dot(coefficients, end.clean) - moves)
+        # Where the reach is not finite, the logits may overflow.
+        valid = lowest.isfinite() & end.reach.isfinite()[:, None]
+        return (lowest - LEAST_MARGIN).where(valid, -torch.inf)
 
     def lowest(self, coefficients: Tensor, value: int = -1, layers: float = math.inf) -> Tensor:
         """Bound linear functions of a value from below by CROWN, at most `layers` layers back.
@@ -92,32 +137,47 @@ class Propagation:
             for source, part in zip(operation.sources, earlier, strict=True):
                 pending[source] = pending[source] + part if source in pending else part
             constant, layers = constant + more, layers - isinstance(operation, Weighted)
-            self.work += own.shape[0] * own.shape[1] * cost(operation)
         return best
 
-    def _refine(self, activation: RelaxedActivation) -> None:
+    def _refine(self, activation: RelaxedActivation, allowed: Tensor | float) -> None:
         """Tighten the box of an activation's input by CROWN, for the neurons where that helps."""
         (value,) = activation.sources
         if sum(isinstance(each, Weighted) for each in self.graph.operations[:value]) < 2:
             return  # intervals are exact through one layer
-        region = self.regions[value]
+        region, each = self.regions[value], pass_cost(self.graph, value)
         wanted = activation.bends_within(region.box).flatten(1)
-        if not wanted.any():
-            return
-        order = wanted.int().argsort(dim=1, descending=True, stable=True)
-        low, high = region.box.low.flatten(1), region.box.high.flatten(1)
-        at_once = max(VALUES_AT_ONCE // (2 * len(low) * self.graph.widest), 1)
-        for some in order[:, : int(wanted.sum(1).max())].split(at_once, 1):
-            picks = low.new_zeros(*some.shape, low.shape[1]).scatter_(2, some[:, :, None], 1)
-            both = torch.cat([picks, -picks], dim=1).unflatten(2, region.clean.shape[1:])
-            below, above = self.lowest(both, value).chunk(2, dim=1)
-            low, high = low.scatter(1, some, below), high.scatter(1, some, -above)
-        self.regions[value] = region.within(*(end.view_as(region.clean) for end in (low, high)))
+        wanted &= (self.work + 2 * each * wanted.sum(1) <= allowed)[:, None]
+        high = -self._lowest_entries(value, wanted, -1)
+        self.work += each * wanted.sum(1)
+        # A ReLU that is now known to be off needs no lower end.
+        outputs = activation.interval(region.within(region.box.low, high).box)
+        wanted &= outputs.radius.flatten(1) != 0
+        self.regions[value] = region.within(self._lowest_entries(value, wanted, 1), high)
+        self.work += each * wanted.sum(1)
+
+    def _lowest_entries(self, value: int, wanted: Tensor, sign: int) -> Tensor:
+        """Bound `sign` times each `wanted` entry of a value from below. The others get −∞."""
+        clean = self.regions[value].clean
+        lowest = clean.new_full(wanted.shape, -torch.inf)
+        order = wanted.byte().argsort(dim=1, descending=True, stable=True)
+        most = int(wanted.sum(1).max())
+        at_once = max(VALUES_AT_ONCE // (len(clean) * self.graph.widest), 1)
+        for some in order[:, :most].split(at_once, 1) if most else ():
+            picks = clean.new_zeros(*some.shape, wanted.shape[1])
+            picks = picks.scatter_(2, some[:, :, None], sign).unflatten(2, clean.shape[1:])
+            lowest.scatter_(1, some, self.lowest(picks, value))
+        return lowest.where(wanted, -torch.inf).view(clean.shape)
 
 
-def cost(operation: Operation) -> int:
-    """Estimate one sample's work in an operation, in multiplications; a value's access costs 20."""
-    return operation.products + 20 * math.prod(operation.shape)
+def pass_cost(graph: OperationGraph, value: int | None = None) -> int:
+    """Estimate the work of one pass in double precision, between the input and this value.
+
+    Work is counted in fp32 multiplications. One in double precision costs 2, and a value's access
+    costs 100.
+    """
+    shapes = [graph.in_shape, *(each.shape for each in graph.operations[:value])]
+    products = sum(each.products for each in graph.operations[:value])
+    return 2 * products + 100 * sum(map(math.prod, shapes))
 
 
 def _next_region(operation: Operation, inputs: list[Region]) -> Region:
@@ -135,3 +195,12 @@ def _next_region(operation: Operation, inputs: list[Region]) -> Region:
         region = region.within(clean - spread, clean + spread)
     to_corner = lengths((region.box.centre - clean).abs() + region.box.radius)
     return replace(region, reach=reach.fmin(to_corner))
+
+
+def chunks(graph: OperationGraph, rows: Tensor, questions: int | None = None) -> tuple[Tensor, ...]:
+    """Split `rows` into batches that fit in memory, with so many `questions` for each sample.
+
+    By default there is one question for each class.
+    """
+    values = max(graph.widest * (questions or graph.outputs), graph.outputs**2) * 10
+    return rows.split(max(VALUES_AT_ONCE // values, 1)) if len(rows) else ()

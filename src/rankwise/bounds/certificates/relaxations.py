@@ -1,9 +1,10 @@
 """The steps that are not linear, each held between two linear functions on its input's box."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +32,23 @@ class Curve:
     """Covers a knot's last digits, and a jump where torch changes its formula."""
     overflows_above: float = math.inf
     """From this input on, a step within torch's formula may be infinite in fp32."""
+    level: Callable[[Tensor], Tensor] | None = None
+    """For an S-shaped curve, the z ≥ 0 at which σ′(±z) is a given slope."""
+
+
+class Lines(NamedTuple):
+    """The slope and intercept of a line below a function, and of one above it."""
+
+    lower: Tensor
+    below: Tensor
+    upper: Tensor
+    above: Tensor
+
+
+def _tanh_level(slope: Tensor) -> Tensor:
+    """Return the z ≥ 0 at which tanh has this slope, or comes nearest to it."""
+    slope = slope.clamp(torch.finfo(slope.dtype).tiny, 1)
+    return (1 - slope).sqrt().log1p() - slope.log() / 2
 
 
 def curve_of(module: nn.Module | None) -> Curve | None:
@@ -48,9 +66,9 @@ def curve_of(module: nn.Module | None) -> Curve | None:
             slopes = min(alpha, 0), max(alpha, 1)
             return Curve(bend=abs(alpha), slopes=slopes, convex=0 <= alpha <= 1)
         case nn.Tanh():
-            return Curve(bend=0.77)
+            return Curve(bend=0.77, level=_tanh_level)
         case nn.Sigmoid():
-            return Curve(bend=0.1, slopes=(0, 0.25))
+            return Curve(bend=0.1, slopes=(0, 0.25), level=lambda s: 2 * _tanh_level(4 * s))
         case nn.Softplus(beta=beta, threshold=threshold) if (
             FP32.tiny <= beta <= FP32.max and threshold >= 20
         ):
@@ -69,7 +87,7 @@ class RelaxedActivation(Operation):
     def __init__(self, function: Callable[[Tensor], Tensor], curve: Curve) -> None:
         self.function, self.curve = function, curve
         self.lipschitz = max(map(abs, curve.slopes))
-        self._lined: tuple[Box, tuple[Tensor, ...]] | None = None
+        self._lined: tuple[Box, Lines] | None = None
         """The last box and its lines, which each later layer's refinement asks for again."""
 
     def __call__(self, *inputs: Tensor) -> Tensor:
@@ -113,16 +131,31 @@ class RelaxedActivation(Operation):
         constant = dot(rising, below) + dot(falling, above)
         return [torch.addcmul(rising * lower[:, None], falling, upper[:, None])], constant
 
-    def _lines(self, box: Box) -> tuple[Tensor, ...]:
-        """Return the slope and intercept of a line below σ on the box, and then of one above."""
-        upper = self._chord(box)
+    def _lines(self, box: Box) -> Lines:
+        """Return the line below σ and the line above it that leave the least area on the box."""
         if not self.curve.convex:
-            below, above = self._gaps(box, upper)
-            return upper, below, upper, above
+            return Lines(*(part[0] for part in self.envelopes(box, 7, [3])))
         # The tangent at the centre leaves the least area above it.
-        lower = self._chord(Box(box.centre, box.radius * 1e-3))
+        lower, upper = self._chord(Box(box.centre, box.radius * 1e-3)), self._chord(box)
         above = torch.maximum(*(self(end) - upper * end for end in (box.low, box.high)))
-        return lower, self._gaps(box, lower)[0], upper, above
+        return Lines(lower, self._gaps(box, lower)[0], upper, above)
+
+    def envelopes(self, box: Box, pieces: int, chosen: Iterable[int]) -> Lines:
+        """Cut the box into `pieces`, and return the `Lines` nearest to σ on each `chosen` one.
+
+        They hold on the whole box, and are stacked along a new first dimension. Their slopes are
+        those of σ's convex and concave envelopes, which follow from the chords across the piece.
+        """
+        shares = torch.linspace(-1, 1, pieces + 1).to(box.centre).view(-1, *[1] * box.centre.ndim)
+        reach = box.radius.clamp_min(1e-7)
+        values, slopes = self(box.centre + shares * reach) / reach, []
+        for piece in chosen:
+            rise, run = (each[piece + 1 :] - each[: piece + 1, None] for each in (values, shares))
+            chords = rise / run
+            slopes.append(torch.stack([chords.amin(1).amax(0), chords.amax(1).amin(0)]))
+        both = torch.stack(slopes, dim=1)
+        below, above = self._gaps(Box(*(part.expand_as(both) for part in box)), both)
+        return Lines(both[0], below[0], both[1], above[1])
 
     def _chord(self, box: Box) -> Tensor:
         """Return the slope of σ's chord across the box.
@@ -140,8 +173,15 @@ class RelaxedActivation(Operation):
     def _gaps(self, box: Box, slope: Tensor) -> tuple[Tensor, Tensor]:
         """Bound the lowest and the highest value of σ(z) − slope·z on the box.
 
-        Between two points h apart, it leaves their range by at most bend·h²/8.
+        They lie at the ends, at a knot, or where σ′ is the slope. Where those last points are not
+        known, a grid stands in: between two points h apart, the value leaves their range by at most
+        bend·h²/8.
         """
+        if self.curve.level:
+            low, high, level = box.low, box.high, self.curve.level(slope)
+            points = torch.stack([low, high, level.clamp(low, high), (-level).clamp(low, high)])
+            gaps = self(points) - slope * points
+            return gaps.amin(0), gaps.amax(0)
         pieces = GRID if self.curve.bend else 1
         shares = torch.linspace(0, 1, pieces + 1).to(slope).reshape(-1, *[1] * slope.ndim)
         lows, highs = [], []
@@ -174,17 +214,20 @@ class MaxPooling(Operation):
         A window's maximum is at least its leader: the input with the highest low end. It is at most
         the window's highest value, or the leader where no other input can pass that.
         """
-        box, questions = inputs[0], coefficients.shape[1]
-        certain = torch.zeros_like(self(box.low), dtype=torch.bool)
-        if self.apart:
-            leaders = self._to_leaders(box.low, torch.ones_like(certain).to(box.low))
-            certain = self(box.high.masked_fill(leaders == 1, -torch.inf)) <= self(box.low)
-        passed = coefficients * ((coefficients > 0) | certain[:, None])
-        before = self._to_leaders(box.low.repeat_interleave(questions, 0), passed.flatten(0, 1))
-        return [before.unflatten(0, (-1, questions))], dot(coefficients - passed, self(box.high))
+        (box,) = inputs
+        passed = coefficients * ((coefficients > 0) | (self.rivals(box) <= self(box.low))[:, None])
+        return [self.to_leaders(passed, box)], dot(coefficients - passed, self(box.high))
 
-    def _to_leaders(self, low: Tensor, values: Tensor) -> Tensor:
-        """Put each window's value on its input with the highest `low`. Ties may share it."""
+    def rivals(self, box: Box) -> Tensor:
+        """Bound from above each window's inputs other than its leader."""
+        if not self.apart:
+            return self(box.high)
+        leaders = self.to_leaders(torch.ones_like(self(box.low))[:, None], box)[:, 0]
+        return self(box.high.masked_fill(leaders == 1, -torch.inf))
+
+    def to_leaders(self, coefficients: Tensor, box: Box) -> Tensor:
+        """Put each window's coefficient on its input with the highest low end. Ties may share."""
         with torch.enable_grad():
-            low = low.detach().requires_grad_()
-            return torch.autograd.grad(self(low), low, values)[0]
+            low = box.low.repeat_interleave(coefficients.shape[1], 0).detach().requires_grad_()
+            (before,) = torch.autograd.grad(self(low), low, coefficients.flatten(0, 1))
+        return before.unflatten(0, coefficients.shape[:2])

@@ -37,7 +37,7 @@ class RobustnessCheck:
         self.effort = 1.0 if evaluation.effort is None else evaluation.effort
         if threat.epsilon > 0:
             with self._proving():
-                self.certifier = Certifier(model, example, threat, self.effort)
+                self.certifier = Certifier(model, example, threat)
 
     @contextmanager
     def _proving(self) -> Iterator[None]:
@@ -77,8 +77,10 @@ class RobustnessCheck:
         safe, broken = torch.zeros_like(checked), checked
         if self.certifier:
             with self._proving():
-                self.certifier.reset_budget(share * self.effort)
-                safe, broken = self.certifier.settle(x, y, margins, checked)
+                left = max(int(((margins <= 0) & ~checked).sum()), 1)
+                effort = self.effort * min(30 * share / left, 1)
+                found = self.certifier.verify(x, y, effort, margins=margins, attacked=attacked)
+                safe, broken = found.safe & ~checked, found.broken | checked
         return Verdicts(checked, broken, ~safe)
 
 

@@ -24,8 +24,8 @@ from rankwise.settings.run import RunSettings
 
 RECIPE_TRIES = 256
 """More than all the settings that were tried in choosing the defaults and the file's format."""
-EFFORT = 0.1
-"""The training set's share of `evaluation.effort`. Training on intervals leaves little to gain."""
+EFFORT = 3
+"""The whole training set gets this many times `evaluation.effort`: intervals prove most of it."""
 
 NO_BOUND = "There is no bound from the training set alone."
 WITHIN_TRAINING = (Dependence.SERIES, Dependence.FEW_GROUPS)
@@ -91,8 +91,9 @@ def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> 
         return np.concatenate([is_wrong(logits_of(network, p.x), p.labels).numpy() for p in parts])
     certifier, masks = Certifier(network, data.x[:16], threat), []
     for part in parts:
-        certifier.reset_budget(effort * len(part) / len(data))
-        masks.append((~certifier.certify(part.x, part.labels).safe).numpy())
+        margins = certifier.margins(part.x, part.labels)
+        each = effort * len(part) / len(data) / max(int((margins <= 0).sum()), 1)
+        masks.append((~certifier.verify(part.x, part.labels, each, margins=margins).safe).numpy())
     return np.concatenate(masks)
 
 

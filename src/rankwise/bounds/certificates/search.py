@@ -1,0 +1,121 @@
+"""The complete search for one sample: optimised slopes, branch and bound, and attacks in turn."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from rankwise.bounds.certificates.branching import Tree
+from rankwise.bounds.certificates.budget import WORK, Budget
+from rankwise.bounds.certificates.dual import Dual
+from rankwise.bounds.certificates.reduced import ReducedNetwork
+
+FIRST_ROUND, GROWTH = 0.2 * WORK, 3
+"""The work of the first round of branching, and the factor from each round to the next."""
+
+Attack = Callable[[Tensor, Tensor, float], bool]
+"""(inputs to start from, their wrong classes' places among the margins, work) → found one?"""
+
+
+class Search:
+    """Raises one sample's `margins` over the wrong classes until all are positive, or it is broken.
+
+    `method` names the last method that was begun.
+    """
+
+    def __init__(
+        self, network: ReducedNetwork, margins: Tensor, attack: Attack, budget: Budget
+    ) -> None:
+        self.network, self.attack, self.budget = network, attack, budget
+        self.margins, self.method = margins.to(network.bias, copy=True), "slopes"
+
+    def run(self) -> None:
+        """Search until the sample is settled or the budget is spent.
+
+        Rounds of growing size branch first on the margins, and then on each hidden neuron's own
+        limits. A shallow network is settled by the first, and a deep one needs the second.
+        """
+        if self._optimise_margins(attack=True):
+            return
+        self._tighten(0)
+        if self._optimise_margins():
+            return
+        self.method, work = "branching", max(FIRST_ROUND, self.budget.spent / 2)
+        can_branch = Dual(self.network, len(self.network.layers), self.budget).is_kink.any()
+        while can_branch and not self._branch_on_margins(work):
+            work *= GROWTH
+            self._tighten(work)
+            if self._optimise_margins():
+                return
+
+    def _open(self) -> Tensor:
+        """Return the places of the margins that are not yet proved, the worst first."""
+        order = self.margins.argsort(stable=True)
+        return order[self.margins[order] <= 0]
+
+    def _tree(self, places: Tensor) -> Tree:
+        """Start a tree for the margins at these places."""
+        dual = Dual(self.network, len(self.network.layers), self.budget)
+        return Tree(dual, self.network.units + places, torch.ones_like(places), steps=40)
+
+    def _optimise_margins(self, attack: bool = False) -> bool:
+        """Bound the open margins with optimised slopes. Tell whether the search is over."""
+        if self.budget.left <= 0:
+            return True
+        places = self._open()
+        tree = self._tree(places)
+        self.margins[places] = self.margins[places].maximum(tree.lowest)
+        if len(self._open()) == 0:
+            return True
+        starts = self.network.inputs.points(tree.offsets)
+        return attack and self.attack(starts, self._open().cpu(), FIRST_ROUND / 4)
+
+    def _branch_on_margins(self, work: float) -> bool:
+        """Branch on each open margin in turn, until one needs more than `work`.
+
+        Tell whether the search is over.
+        """
+        for place in self._open().split(1):
+            if self.budget.left <= 0:
+                return True
+            tree, began = self._tree(place), self.budget.spent
+            history = [(0.0, float(tree.lowest))]
+            while self.budget.left > 0 and tree.grow(tree.batch // 2):
+                used = self.budget.spent - began
+                history.append((used, float(tree.lowest)))
+                if used > work / 8 and not _on_course(history, GROWTH * work):
+                    break
+            self.margins[place] = self.margins[place].maximum(tree.lowest)
+            if self.margins[place] <= 0:
+                starts = self.network.inputs.points(tree.offsets)
+                return self.budget.left <= 0 or self.attack(starts, place.cpu(), work / 8)
+        return True
+
+    def _tighten(self, work: float) -> None:
+        """Tighten each hidden layer's limits in turn, branching with about this much `work`."""
+        layers = len(self.network.layers)
+        for depth in range(1, layers):
+            network, span = self.network, self.network.spans[depth]
+            if span.start == 0 or span.stop == span.start or self.budget.left <= 0:
+                continue
+            rows = torch.arange(span.start, span.stop, device=network.bias.device)
+            signs = torch.cat([torch.ones_like(rows), -torch.ones_like(rows)])
+            dual, until = Dual(network, depth, self.budget), self.budget.spent + work / (layers - 1)
+            tree = Tree(dual, rows.repeat(2), signs)
+            while self.budget.spent < until and self.budget.left > 0:
+                if not tree.grow(max(tree.batch // len(signs), int(1.25**tree.rounds / 2), 1)):
+                    break
+            low, high = tree.lowest.chunk(2)
+            self.network = network.tightened(depth, low, -high)
+
+
+def _on_course(history: list[tuple[float, float]], work: float) -> bool:
+    """Tell whether a bound may reach 0 within `work`, from its (work, bound) after each round.
+
+    It tends to rise by the same amount whenever the work doubles.
+    """
+    used, bound = history[-1]
+    then, earlier = next(each for each in reversed(history) if each[0] <= used / 4)
+    rise = (bound - earlier) / math.log(used / max(then, used / 16))
+    return used < work and bound + 1.5 * rise * math.log(work / used) > 0
