@@ -14,18 +14,21 @@ __all__ = [
     "bounds",
     "layer_dimensions",
     "load",
+    "load_network",
 ]
 
 _MODULES = {
     "IntrinsicDimension": "dimension.estimator",
     "LWGAN": "estimator",
     "layer_dimensions": "metrics.layer_dimensions",
+    "load_network": "nets.published",
 }
 
 if TYPE_CHECKING:
     from rankwise.dimension.estimator import IntrinsicDimension
     from rankwise.estimator import LWGAN
     from rankwise.metrics.layer_dimensions import layer_dimensions
+    from rankwise.nets.published import load_network
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,8 @@ Config = dict[str, Any]
 
 PATHS = ("data.path", "data.test_path", "model.weights", "model.initial")
 """A user's files. `source` holds the digest of each, so they may move but not change."""
+HUB = "hf:"
+"""What `model.weights` starts with where it names a model of Hugging Face's."""
 
 EXTRAS = ("rademacher_draws", "bracket_samples")
 """Counts of measurements that a sweep sets to 0, and that a finished run can be given later."""
@@ -91,3 +93,8 @@ def differences(stored: Config, given: Config) -> list[str]:
         + " (its content has changed)" * key.startswith("source.")
         for key in names or changed
     ]
+
+
+def is_published(weights: str | None) -> bool:
+    """Whether `model.weights` names a whole network: an ONNX file, or a Hugging Face model."""
+    return weights is not None and (weights.startswith(HUB) or weights.lower().endswith(".onnx"))
