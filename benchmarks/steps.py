@@ -24,7 +24,7 @@ from rankwise.training.loop import Checkpointer, fit
 
 WARM_UP = 10
 GPU_WAYS = [("32-true", None), ("16-mixed", None), ("bf16-mixed", None), ("bf16-mixed", True)]
-"""Precisions, and `trainer.compile`. The last is the default for a run of `size=paper`."""
+"""Precisions, and `trainer.compile`. The last also replays CUDA graphs."""
 
 
 def now(device: torch.device) -> float:

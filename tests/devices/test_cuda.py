@@ -139,7 +139,8 @@ def test_replaying_graphs_is_the_eager_training(train, monkeypatch, tmp_path, op
     keys = [*REPEATABLE, f"trainer.precision={precision}"]
     eager = train("eager", *keys, "trainer.compile=false", base=options)
     assert not replayed
-    graphs = train("graphs", *keys, base=options)
+    monkeypatch.setattr("rankwise.training.gradients.compiled", lambda objective, *_: objective)
+    graphs = train("graphs", *keys, "trainer.compile=true", base=options)
     assert len(replayed) > 2 * len(set(replayed))
     assert_same_run(graphs, eager)
 

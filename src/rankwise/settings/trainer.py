@@ -98,7 +98,7 @@ class TrainerSettings(DeviceSettings):
     compile: bool | None = setting(
         None,
         "Compile a generative model's losses, or a tiny classifier's whole step. Null: where it "
-        "pays. `false` also turns CUDA graphs off.",
+        "pays. `true` also replays CUDA graphs.",
     )
     enable_progress_bar: bool = setting(True, "Show progress on standard error.")
 

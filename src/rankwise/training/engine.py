@@ -190,14 +190,15 @@ class Engine(pl.LightningModule):
         """Whether this training's passes are captured as CUDA graphs.
 
         A CUDA graph skips the hooks around a backward pass, which a user's callback may need, and
-        cannot hold DDP's or accumulated passes.
+        cannot hold DDP's or accumulated passes. Graphs have not been run on a real GPU, so only
+        `trainer.compile=true` asks for them.
         """
         algorithm, settings = self.algorithm, self.algorithm.run.trainer
         passive = all(isinstance(each, PASSIVE_CALLBACKS) for each in self.watchers.callbacks)
         observed = not passive or settings.detect_anomaly or settings.profiler
         alone = not observed and self.trainer.world_size == algorithm.pace.batches_in_step == 1
-        allowed = algorithm.capturable and settings.compile is not False
-        return self.device.type == "cuda" and alone and allowed
+        asked = algorithm.capturable and settings.compile is True
+        return self.device.type == "cuda" and alone and asked
 
     def _optimizer(self, update: Update) -> Any:
         """The optimiser that `update` names, in Lightning's wrapper."""
