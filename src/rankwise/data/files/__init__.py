@@ -2,7 +2,7 @@
 
 `reading` gives all that a file holds, and `preparing` makes a model's samples of it. They import
 pandas and pyarrow, so they load on first use. `rankwise.data.tensors` turns the result into
-tensors. docs/your_data.md states the rules.
+tensors. docs/your_data.md says what each rule does.
 """
 
 from importlib import import_module
