@@ -14,6 +14,7 @@ RUNS = {
     "plane": overrides(),
     "rows": overrides(*TABLE, "model=wae", "model.latent_dim=2", base=ANY_SIZE),
     "spirals": TINY_CLASSIFIER,
+    "attacked": [*TINY_CLASSIFIER, "attack=fgsm"],
 }
 
 

@@ -103,21 +103,25 @@ def capped_sums(events: np.ndarray, groups: np.ndarray, cap: float) -> np.ndarra
 
 
 def sample_risk_limits(
-    broken: np.ndarray, unproved: np.ndarray, groups: np.ndarray, sizes: np.ndarray
+    broken: np.ndarray,
+    unproved: np.ndarray,
+    groups: np.ndarray,
+    sizes: np.ndarray,
+    delta: float = 0.05,
 ) -> tuple[float, float]:
-    """95% limits on the error per sample, in new groups whose sizes are distributed as `sizes`.
+    """Confidence limits on the error per sample, in new groups with sizes distributed as `sizes`.
 
     `broken` and `unproved` are masks over test samples, whose `groups` are independent. The limits
     are those of the samples within `group_cap`, widened by the share of the samples beyond it.
 
     Each of the G groups has the weight w = min(size, cap) / cap. With q the weighted error, each
-    end is the p with kl(p + mean(w)·(q − p) ‖ p) = ln(2/0.05) / G (Hoeffding, 1963).
+    end is the p with kl(p + mean(w)·(q − p) ‖ p) = ln(2/δ) / G (Hoeffding, 1963).
     """
     tested = np.unique(groups, return_counts=True)[1]
     cap = group_cap(sizes, len(tested))
     weights = np.minimum(tested, cap) / cap
     shares = [capped_sums(each, groups, cap).sum() / weights.sum() for each in (broken, unproved)]
-    low, high = grouped_risk_limits(shares[0], shares[1], len(tested), weights.mean())
+    low, high = grouped_risk_limits(shares[0], shares[1], len(tested), weights.mean(), delta)
     # With the test split's own share too, the limits always hold its error.
     within = min(np.minimum(each, cap).sum() / each.sum() for each in (sizes, tested))
     return float(within * low), float(1 - within * (1 - high))

@@ -103,7 +103,7 @@ def test_a_sweep_spreads_over_the_gpus_that_work_without_nvidia_smi(cards, cli, 
 @pytest.mark.parametrize(("gigabytes", "workers"), [(1, 1), (4, 2), (500, 64)])
 def test_a_sweep_starts_the_workers_that_fit_its_memory_limit(monkeypatch, gigabytes, workers):
     monkeypatch.setattr(local, "usable_cores", lambda: 64)
-    monkeypatch.setattr(local, "memory_limit", lambda: gigabytes * 2**30)
+    monkeypatch.setattr("rankwise.workers.memory_limit", lambda: gigabytes * 2**30)
     assert local._cpu_workers([SimpleNamespace(threads=None)]) == workers
 
 

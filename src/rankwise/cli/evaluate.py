@@ -44,6 +44,8 @@ def main(arguments: list[str]) -> None:
             lines = family_of(evaluation.config).view.summary(
                 evaluation.metrics, evaluation.warnings
             )
+            table, _ = RunFolder(options.run).verdict_files(evaluation.path)
+            lines += [f"Verdicts: {table}"] * table.exists()
             print(*heading, *lines, f"Evaluation: {evaluation.path}", sep="\n", flush=True)
     if options.multirun:
         _print_robustness(RunFolder(options.run))

@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import Dataset, IterableDataset
 
 from rankwise.data.datamodule import datasets_of, is_datamodule
-from rankwise.data.files.facts import groups_of
+from rankwise.data.files.facts import Source, groups_of
 from rankwise.data.holdout import divide_samples
 from rankwise.data.holdout.copies import sample_hashes
 from rankwise.data.holdout.near_copies import Sketcher
@@ -110,6 +110,7 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
         notes=(*notes, *more),
         stored=split,
         dependence=split.dependence,
+        sources={name: Source(pool.located(getattr(split, name))[1]) for name in PARTS[1:]},
     )
 
 
@@ -161,10 +162,15 @@ class _GivenSplits:
             digest.update(labels[self.starts[name] + rows].tobytes() if labelled else b"")
         return digest.hexdigest(), contents, labels, sketches
 
+    def located(self, positions: np.ndarray) -> tuple[str, np.ndarray]:
+        """The name of the one source in which these positions lie, and their rows in it."""
+        name = [name for name, start in self.starts.items() if start <= positions[0]][-1]
+        return name, positions - self.starts[name]
+
     def rows(self, positions: np.ndarray) -> Any:
         """The samples at positions that lie in one source. A Dataset's stay unread."""
-        name = [name for name, start in self.starts.items() if start <= positions[0]][-1]
-        x, rows = self.sources[name].x, torch.from_numpy(positions - self.starts[name]).long()
+        name, within = self.located(positions)
+        x, rows = self.sources[name].x, torch.from_numpy(within).long()
         return x.only(rows) if isinstance(x, Streamed) else x[rows]
 
     def values(self, positions: np.ndarray) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rankwise.data.files.facts import MEASURED_VALUES, Fitted, Origin, Records
+from rankwise.data.files.facts import MEASURED_VALUES, Fitted, Origin, Records, Source
 from rankwise.data.streamed import Streamed
 from rankwise.record.bracket import Dependence
 from rankwise.record.notes import shareable
@@ -94,6 +94,8 @@ class Splits:
     fitted: Fitted = Fitted(0)  # noqa: RUF009
     between: Split | None = None
     """The windows of a series that overlap two splits, and so are in none."""
+    sources: dict[str, Source] = field(default_factory=dict)
+    """For the user's own data, by the name of each held-out split."""
 
     @property
     def shape(self) -> tuple[int, ...]:

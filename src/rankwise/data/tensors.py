@@ -35,6 +35,7 @@ def to_splits(data: "files.PreparedData") -> Splits:
         layout=layout,
         notes=data.notes,
         origin=data.origin,
+        sources=data.sources,
         records=data.records,
         stored=data.stored,
         dependence=data.stored.dependence,

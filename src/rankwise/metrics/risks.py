@@ -1,6 +1,6 @@
 """Errors and losses of a classifier, and the gaps between its training and held-out data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,13 @@ class Outcomes:
     """The number of each sample's group, where some belong together."""
 
     @classmethod
-    def of(cls, logits: Tensor, labels: Tensor) -> "Outcomes":
+    def of(cls, logits: Tensor, labels: Tensor, groups: Tensor | None = None) -> "Outcomes":
         """Judge each sample from its (n, classes) logits and its label."""
         # With a row for each class, a CPU's vector instructions run along the samples.
         by_class = logits.T.contiguous().double()
         loss = -by_class.log_softmax(0).gather(0, labels[None])[0]
-        return cls(is_wrong(logits.contiguous(), labels), loss)
+        wrong = is_wrong(logits.contiguous(), labels)
+        return cls(wrong, loss, None if groups is None else groups.numpy())
 
 
 def outcomes(
@@ -41,8 +42,8 @@ def outcomes(
         run_attack(attack, model, part.x, part.labels, stream) if attack else part.x
         for part in split.parts(batch_size(split.x))
     )
-    found = Outcomes.of(joined((logits_of(model, x) for x in inputs), len(split)), split.labels)
-    return found if split.groups is None else replace(found, groups=split.groups.numpy())
+    logits = joined((logits_of(model, x) for x in inputs), len(split))
+    return Outcomes.of(logits, split.labels, split.groups)
 
 
 def gap_metrics(

@@ -1,9 +1,13 @@
 """What every run that `rankwise.load` returns has in common."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankwise.record.result import Result, data_label
+
+if TYPE_CHECKING:
+    from rankwise.data.splits import Splits
 
 
 class Run:
@@ -28,6 +32,9 @@ class Run:
         >>> type(run.warnings)
         <class 'list'>
     """
+
+    _read_data: "Callable[[str | None], Splits]"
+    """Reads the run's data again, given any other `data.root`. `rankwise.load` sets it."""
 
     def __init__(self, result: Result, path: Path, facts: dict[str, Any]) -> None:
         self.path, self.config = path, result.config

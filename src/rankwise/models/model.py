@@ -11,6 +11,7 @@ from rankwise.models.loaded import Run
 from rankwise.models.penalties import build_penalties
 from rankwise.models.training_parts import attach_optimizer
 from rankwise.record.folder import RunFolder
+from rankwise.record.journal import Journal
 from rankwise.record.result import Result
 from rankwise.seeding import global_stream
 from rankwise.settings.run import RunSettings
@@ -32,6 +33,8 @@ class BaseModel(ABC):
         self.run = run
         self.recorded: Metrics = {}
         """The metrics of a finished run that was opened."""
+        self.journal = Journal()
+        """Where `measure` keeps the finished pieces of long work."""
         self.facts = self.data_facts(data) if data and not facts else facts or {}
         with global_stream(run.seed, "weights"):
             self.nets = self.build(data)
@@ -78,6 +81,9 @@ class BaseModel(ABC):
 
     def export(self, data: Splits, folder: RunFolder) -> None:  # noqa: B027
         """Write any file that the run has beside its checkpoint."""
+
+    def write_verdicts(self, data: Splits, table: Path, counterexamples: Path) -> None:  # noqa: B027
+        """Write what `measure` has found for each held-out sample, if it judges them."""
 
     @abstractmethod
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:

@@ -6,8 +6,11 @@ from typing import Any
 
 from rankwise.record.identity import Config
 
-BRACKET = ("risk_lower", "risk_upper", "risk_samples", "risk_groups")
-FROM_THE_SPLIT = re.compile(r"(adv_|pgd_|certified_)?(test_error|test_loss|gap|loss_gap)")
+BRACKET = ("risk_lower", "risk_upper", "risk_samples", "risk_groups", "risk_lower_samples")
+FROM_THE_SPLIT = re.compile(
+    r"(adv_|pgd_|certified_)?(test_error|test_loss|gap|loss_gap)"
+    r"|(subset_)?(safe|broken|unknown|untried)_samples"
+)
 """The metrics that are measured on `evaluation.split`."""
 FROM_THE_BRACKET = re.compile(r"risk_(lower|upper)|(adv_)?fresh_(error|loss|gap|loss_gap)")
 """Those that are measured on the bracket's samples, whichever split that is."""

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -83,15 +83,23 @@ class RunFolder:
         self.local_dimension_file = self.path / "local_dimension.csv"
         self.split_file = self.path / "split.npz"
         self.facts_file = self.path / "facts.npz"
+        self.verdicts_file = self.path / "verdicts.csv"
+        self.counterexamples_file = self.path / "counterexamples.npz"
         self.figures = self.path / "figures"
         self.evaluations = self.path / "evaluations"
+        self.evaluated_verdicts = self.path / "verdicts"
+        """For each file in `evaluations`, its verdicts and counterexamples under the same name."""
+        self.unfinished = self.path / "unfinished"
+        """The journals of the measurements that were stopped."""
 
     @property
     def contents(self) -> list[Path]:
         """The paths of all the files and folders that a run writes, with `result.json` last."""
         files = [self.config_file, self.history_file, self.checkpoint_file, self.preview_file]
         files += [self.network_file, self.local_dimension_file, self.split_file, self.facts_file]
-        return [*files, self.figures, self.evaluations, self.path / "wandb", self.result_file]
+        files += [self.verdicts_file, self.counterexamples_file]
+        folders = [self.figures, self.evaluations, self.evaluated_verdicts, self.unfinished]
+        return [*files, *folders, self.path / "wandb", self.result_file]
 
     def holds_run(self) -> bool:
         """Whether the folder has a `result.json`."""
@@ -250,11 +258,24 @@ class RunFolder:
             each["warnings"] = [restored(text, each["shared"]) for text in each["warnings"]]
         return found
 
-    def add_evaluation(self, content: dict[str, Any]) -> Path:
-        """Store an evaluation as a new file in `evaluations/`, and return its path."""
+    def verdict_files(self, evaluation: Path) -> tuple[Path, Path]:
+        """The paths of the verdicts and of the counterexamples that belong to an evaluation."""
+        stem = self.evaluated_verdicts / evaluation.stem
+        return stem.with_suffix(".csv"), stem.with_suffix(".npz")
+
+    def add_evaluation(
+        self, content: dict[str, Any], write_verdicts: Callable[[Path, Path], None] | None = None
+    ) -> Path:
+        """Store an evaluation as a new file in `evaluations/`, and return its path.
+
+        A classifier's `write_verdicts` is given the evaluation's `verdict_files`.
+        """
         path = self.evaluations / f"{unique_name()}.json"
         try:
             make_subfolder(self.evaluations)
+            if write_verdicts:
+                make_subfolder(self.evaluated_verdicts)
+                write_verdicts(*self.verdict_files(path))
             shared = shared_forms(content["warnings"])
             write_json(path, {"format": FORMAT, **content, "shared": shared})
         except OSError as error:

@@ -76,7 +76,8 @@ class BaseJob(ABC):
         if self._replaces_trial:
             self.folder.set_aside(f"trial-{unique_name()}")
         elif self._longer and self.folder.evaluations.exists():  # they are of the earlier weights
-            self.folder.set_aside(f"step-{self.result.step}", [self.folder.evaluations])
+            outdated = [self.folder.evaluations, self.folder.evaluated_verdicts]
+            self.folder.set_aside(f"step-{self.result.step}", outdated)
         self.result.status, self.result.error = "running", None
         if self.data.stored:
             write_split(self.folder, self.data.stored)

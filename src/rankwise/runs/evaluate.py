@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 NAMING = ("root", *FILES, "_target_")
 """The `data.*` keys by which the user names data that is not the run's own."""
+OTHER_DATA = "This is not the data that the run was trained and first measured on."
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ def evaluate(
     from rankwise.ops.precision import no_tf32
     from rankwise.runs import machine
     from rankwise.runs.load import load_model
+    from rankwise.runs.measuring import resumable
     from rankwise.training.devices import choose_device
 
     model = load_model(folder, result, trust_code)
@@ -56,21 +59,23 @@ def evaluate(
             choose_device(request.trainer),
             _evaluation_data(folder, result, model, config, typed),
         )
-        with machine.cpu_threads(config["threads"]), no_tf32():
+        with machine.cpu_threads(config["threads"]), no_tf32(), resumable(model, data, folder):
             model.nets.to(device)
             metrics, warnings = model.measure(data)
             environment = machine.environment(device)
-        if data.digest != result.data_digest:
-            warnings.append("This is not the data that the run was trained and first measured on.")
-        path = folder.add_evaluation(
-            {
+            if data.digest != result.data_digest:
+                warnings.append(OTHER_DATA)
+            content = {
                 "overrides": list(overrides),
                 "config": config,
                 "metrics": metrics,
                 "warnings": warnings,
                 "environment": environment,
             }
-        )
+            classifies = model.run.model.LABELLED
+            path = folder.add_evaluation(
+                content, partial(model.write_verdicts, data) if classifies else None
+            )
         yield Evaluation(config, metrics, warnings, path)
 
 

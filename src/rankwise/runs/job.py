@@ -20,6 +20,7 @@ from rankwise.record.result import Result, data_label
 from rankwise.record.split import Past
 from rankwise.runs import checkpoint, machine
 from rankwise.runs.base_job import BaseJob
+from rankwise.runs.measuring import resumable
 from rankwise.runs.nodes import Meeting
 from rankwise.runs.past import inherited_past, own_past
 from rankwise.runs.ranks import local_ranks
@@ -101,7 +102,8 @@ class Job(BaseJob):
         """Train alone, for any steps that remain, and measure."""
         self.begin()
         self._train(meeting)
-        self._measure()
+        with resumable(self.model, self.data, self.folder):
+            self._measure()
 
     def begin(self, online_only: bool = False) -> None:
         """Record the run as running, open its W&B run, and start its clock.
@@ -169,6 +171,7 @@ class Job(BaseJob):
             saved = checkpoint.read_checkpoint(self.folder)
             checkpoint.write_checkpoint(self.folder, saved | {"facts": model.facts})
         result.metrics |= self.algorithm.outcome()
+        model.write_verdicts(self.data, self.folder.verdicts_file, self.folder.counterexamples_file)
         try:
             self.folder.write_preview(model.preview(self.data, result.metrics))
             if self.settings.figures:

@@ -4,15 +4,18 @@ import logging
 import os
 import re
 from contextlib import suppress
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
 from rankwise.attacks.base import Attack
+from rankwise.data.splits import Splits
 from rankwise.errors import InputError
 from rankwise.models import family_of
 from rankwise.models.loaded import Run
 from rankwise.models.model import BaseModel
-from rankwise.models.parts import OWN_TARGETS
+from rankwise.models.parts import OWN_TARGETS, build_data
 from rankwise.models.stored import stored_settings
 from rankwise.processes import make_importable
 from rankwise.record.folder import RunFolder
@@ -21,6 +24,7 @@ from rankwise.record.migrate import completed_metrics
 from rankwise.record.result import Result
 from rankwise.record.user_code import OPENED_PARTS, code_record, own_modules, targets_in
 from rankwise.runs.checkpoint import load_weights, read_checkpoint
+from rankwise.runs.past import PLACES, own_past
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +33,32 @@ def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
     """Open a finished run on the CPU, as `rankwise.load` does."""
     folder = RunFolder(run)
     result = folder.read_finished()
-    return load_model(folder, result, trust_code).as_loaded_run(result, folder.path)
+    model = load_model(folder, result, trust_code)
+    opened = model.as_loaded_run(result, folder.path)
+    opened._read_data = partial(_own_data, folder, result, model)
+    return opened
+
+
+def _own_data(folder: RunFolder, result: Result, model: BaseModel, root: str | None) -> Splits:
+    """Read a finished run's splits again: from any `root`, or else from where the run read them."""
+    from rankwise.data.storage import only_reading
+
+    config, facts = deepcopy(result.config), model.facts
+    keys, then = config["data"], Path(result.environment.get("working_folder", ""))
+    if root:
+        keys["root"] = root
+    for key in PLACES:
+        if keys.get(key) and not root and (then / keys[key]).exists():
+            keys[key] = str(then / keys[key])
+    # A run folder can come from anyone, so a place that only it names is never written to.
+    with only_reading([keys[key] for key in ("root", "cache") if keys.get(key) and not root]):
+        data = build_data(stored_settings(config), facts, own_past(folder, result, facts))
+    if data.digest != result.data_digest:
+        raise InputError(
+            f"The data has changed since {folder.path} was trained. Restore it, or name the folder "
+            "that holds it as root=."
+        )
+    return model.adapt_data(data)
 
 
 def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel:

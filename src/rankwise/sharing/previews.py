@@ -28,6 +28,10 @@ POSITIONS = 157
 from real rows, column by column, so they are shown no more exactly than a plot needs.
 """
 BINS_MERGED = (1, 2, 3, 4, 6, 8)
+CURVE = ("samples", "sizes", "broken", "unproved", "risk_lower", "risk_upper")
+CLASS_COUNTS = ("samples", "wrong", "broken", "verified", "unproved")
+NAMED_CLASS = 2 * MIN_ROWS
+"""The label of a class with fewer test samples may stand for one person."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,10 @@ def shared_preview(preview: Preview) -> dict[str, Any]:
         shared |= _columns(preview)
     if "boundary" in preview:
         shared["class_densities"] = _class_densities(preview["boundary"])
+    if "by_class" in preview:
+        shared["by_class"] = _large_classes(preview["by_class"])
+    if "curve" in preview:
+        shared["curve"] = {key: each for key, each in preview["curve"].items() if key in CURVE}
     if "local_dimension" in preview:
         stored = preview["local_dimension"]
         points, local = _array(stored["points"]), np.array(stored["dimensions"])
@@ -143,6 +151,20 @@ def _histogram(stored: list[list[float]], rows: int) -> list[list[float | None]]
             for side in shares
         ),
     ]
+
+
+def _large_classes(stored: Preview) -> dict[str, list[Any]]:
+    """A classifier's counts by class, with the small classes pooled under no name, or left out."""
+    counts = np.array([stored[key] for key in CLASS_COUNTS], int)
+    large = counts[0] >= NAMED_CLASS
+    names = [name for name, kept in zip(stored["names"], large, strict=True) if kept]
+    pooled, counts = counts[:, ~large].sum(1), counts[:, large]
+    if pooled[0] >= NAMED_CLASS:
+        names, counts = [*names, "small classes"], np.column_stack([counts, pooled])
+    counts[3:, counts[3] < MIN_ROWS] = 0  # a subset may hold a single sample of a class
+    return (
+        {"names": names, **dict(zip(CLASS_COUNTS, counts.tolist(), strict=True))} if names else {}
+    )
 
 
 def class_density(rows: Preview, classes: int) -> Density | None:

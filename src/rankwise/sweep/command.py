@@ -79,6 +79,8 @@ def _train_single_run(settings: RunSettings) -> Path | None:
     lines = family_of(result.config).view.summary(
         completed_metrics(result.metrics), result.warnings
     )
+    verdicts = RunFolder(settings.out).verdicts_file
+    lines += [f"Verdicts: {verdicts}"] * verdicts.exists()
     print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
     return RunFolder(settings.out).path
 

@@ -10,17 +10,15 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 from rankwise.errors import Failures, RunFailed, as_known_error, as_picklable_error
-from rankwise.processes import memory_limit, usable_cores
+from rankwise.processes import usable_cores
 from rankwise.runs.train import train
 from rankwise.settings.launcher import LauncherSettings
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.plan import PlannedJob
-from rankwise.sweep.pool import WorkerDied, run_in_workers
 from rankwise.sweep.stacking import group_into_stacks, reason_not_stacked
+from rankwise.workers import WorkerDied, affordable_workers, run_in_workers
 
 log = logging.getLogger(__name__)
-
-WORKER_BYTES = 1.5 * 2**30
 
 
 @dataclass(frozen=True)
@@ -115,5 +113,4 @@ def _usable_gpus(jobs: Sequence[RunSettings]) -> list[int]:
 
 def _cpu_workers(jobs: Sequence[RunSettings]) -> int:
     """Count the worker processes that this machine's cores and memory allow for these jobs."""
-    workers = usable_cores() // max(job.threads or 1 for job in jobs)
-    return max(min(workers, int(memory_limit() // WORKER_BYTES)), 1)
+    return affordable_workers(usable_cores() // max(job.threads or 1 for job in jobs))

@@ -34,6 +34,15 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Source:
+    """Where the samples of one split lie in the user's file or Dataset, counted from 0."""
+
+    rows: np.ndarray
+    ids: np.ndarray | None = None
+    """Their values in the column that identifies the rows, or their files."""
+
+
+@dataclass(frozen=True)
 class Records:
     """A table in the user's own units and with its gaps, as generated rows should be."""
 

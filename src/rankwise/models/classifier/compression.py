@@ -17,6 +17,7 @@ from rankwise.data.files.facts import Fitted
 from rankwise.data.splits import Split, Splits
 from rankwise.estimates import capped_sums, group_cap
 from rankwise.models.classifier.attack import build_attack
+from rankwise.models.classifier.proving import chunk_size
 from rankwise.nets.coding import decode
 from rankwise.record.bracket import REASONS, Dependence
 from rankwise.record.jobs import read_jobs
@@ -24,8 +25,11 @@ from rankwise.settings.run import RunSettings
 
 RECIPE_TRIES = 256
 """More than all the settings that were tried in choosing the defaults and the file's format."""
-EFFORT = 3
-"""The whole training set gets this many times `evaluation.effort`: intervals prove most of it."""
+EFFORT, WORK = 0.1, 10.0
+"""In units of `evaluation.effort`: what a training sample may use, and all of them together.
+
+The nearest misses go first. Training on intervals leaves little to gain.
+"""
 
 NO_BOUND = "There is no bound from the training set alone."
 WITHIN_TRAINING = (Dependence.SERIES, Dependence.FEW_GROUPS)
@@ -66,7 +70,7 @@ def compression_metrics(
     threat = build_attack(run.measured_attack, data, run).threat
     effort = 1.0 if evaluation.effort is None else evaluation.effort
     try:
-        wrong = unproved(decode(content).build(), data.train, threat, EFFORT * effort)
+        wrong = unproved(decode(content).build(), data.train, threat, effort)
     except Exception as error:  # the run's other results are worth more than this bound
         return {"bits": bits}, [f"{NO_BOUND} {failure_reason(error)}"]
     # The bound holds for any independent values in [0, 1], such as the groups' capped errors.
@@ -91,9 +95,17 @@ def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> 
         return np.concatenate([is_wrong(logits_of(network, p.x), p.labels).numpy() for p in parts])
     certifier, masks = Certifier(network, data.x[:16], threat), []
     for part in parts:
-        margins = certifier.margins(part.x, part.labels)
-        each = effort * len(part) / len(data) / max(int((margins <= 0).sum()), 1)
-        masks.append((~certifier.verify(part.x, part.labels, each, margins=margins).safe).numpy())
+        x, y, budget = part.x, part.labels, WORK * effort * len(part) / len(data)
+        margins = certifier.margins(x, y)
+        # The bound is on the true training error, so any rule may choose what to prove.
+        order = margins.argsort(descending=True, stable=True)
+        order = order[((margins <= 0) & ~is_wrong(logits_of(network, x), y))[order]]
+        for rows in order.split(chunk_size(certifier.cost(EFFORT * effort))):
+            if budget <= 0 or not len(rows):
+                break
+            found = certifier.verify(x[rows], y[rows], EFFORT * effort, margins=margins[rows])
+            margins[rows], budget = found.margins, budget - float(found.work.sum())
+        masks.append((margins <= 0).numpy())
     return np.concatenate(masks)
 
 

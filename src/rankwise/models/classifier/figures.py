@@ -1,9 +1,9 @@
 """The figures of a classifier run, after Figure 4.1."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,36 +11,34 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from torch import nn
 
-from rankwise.attacks.ascent import Fgsm
 from rankwise.attacks.modules import logits_of, run_attack
-from rankwise.data.splits import Split, Splits, is_image
-from rankwise.metrics.risks import outcomes
+from rankwise.attacks.threat import Threat
+from rankwise.data.splits import Splits, is_image
 from rankwise.models.classifier.attack import build_attack
-from rankwise.models.classifier.bracket import RobustnessCheck
 from rankwise.record.units import unit_metrics, unit_suffix
 from rankwise.report.figures import BLUE, GREEN, GREY, ORANGE, image_panels, new_figure, save
 from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 
 CLASS_STYLES = [(BLUE, "o"), (ORANGE, "^")]
+CURVES = {"fgsm": "FGSM", "broken": "broken", "unproved": "not proved safe"}
 CURVE_STYLES = [(BLUE, "o-"), (ORANGE, "s--"), (GREEN, "^:")]
 POINTS = 1000
 IMAGES = 64
-CURVE_POINTS, CURVE_EFFORT = 9, 0.02
 GRID_SIZE = 300
 TITLE_WIDTH = 48
 
 
-def draw_figures(model: nn.Module, data: Splits, run: RunSettings, folder: Path) -> None:
+def draw_figures(
+    model: nn.Module, data: Splits, run: RunSettings, curve: Mapping[str, Any], folder: Path
+) -> None:
     """Write a classifier's figures: error against ε, and attacked images or its boundary."""
     test = getattr(data, run.evaluation.split)[:POINTS].in_memory()
     attack, stream = build_attack(run.attack, data, run), torch_stream(run.seed, "figures")
     # A naturally trained model is shown under an attack of a tenth of the data's spread.
     epsilon = float(attack.threat.epsilon) or float(f"{test.x.std().item() / 10:.1g}")
     unit = unit_suffix(unit_metrics(data.layout))
-    sizes = torch.linspace(0, 2 * epsilon, CURVE_POINTS).tolist()
-    curves = _error_against_epsilon(model, test, sizes, data, run, stream)
-    save(curves, folder / "error_against_epsilon.png")
+    save(_error_against_epsilon(curve, attack.threat, unit), folder / "error_against_epsilon.png")
 
     attacked = run_attack(attack.resized(epsilon), model, test.x, test.labels, stream)
     name = run.attack["name"].replace("none", "fgsm").upper()
@@ -61,43 +59,20 @@ def draw_figures(model: nn.Module, data: Splits, run: RunSettings, folder: Path)
         save(figure, folder / "decision_boundary.png")
 
 
-def _error_against_epsilon(
-    model: nn.Module,
-    test: Split,
-    sizes: list[float],
-    data: Splits,
-    run: RunSettings,
-    stream: torch.Generator,
-) -> Figure:
-    """Measure and draw the errors at each ε of `sizes`, with the true error's bracket as a band."""
-    trained = build_attack(run.attack, data, run).threat
-    threats = [trained._replace(epsilon=size) for size in sizes]
-    fgsm = [outcomes(model, test, Fgsm(threat), stream).wrong for threat in threats]
-    quickly = replace(run.evaluation, effort=CURVE_EFFORT)
-    verdicts = [
-        RobustnessCheck(model, test.x, threat, quickly)(test, known, stream)
-        for threat, known in zip(threats, fgsm, strict=True)
-    ]
-    curves = {"FGSM": fgsm, "PGD": [each.checked for each in verdicts]}
-    curves["not proved safe"] = [each.unproved for each in verdicts]
-
-    figure = new_figure(5.5, 3.8)
-    axes, title = figure.add_subplot(), f"{len(test):,} samples"
-    for (name, masks), (colour, style) in zip(curves.items(), CURVE_STYLES, strict=True):
-        errors = [wrong.float().mean().item() for wrong in masks]
-        axes.plot(sizes, errors, style, color=colour, markersize=4, label=name)
-    # Samples that may have trained or chosen the network support no claim of confidence.
-    if run.evaluation.split == "test" and not data.dependence:
-        low, high = (
-            [each.bracket(data.stored)[end] for each in verdicts]
-            for end in ("risk_lower", "risk_upper")
-        )
+def _error_against_epsilon(curve: Mapping[str, Any], trained: Threat, unit: str) -> Figure:
+    """Draw the errors of `error_curve` against ε, with the true error's bracket as a band."""
+    figure, sizes = new_figure(5.5, 3.8), curve["sizes"]
+    axes, title = figure.add_subplot(), f"{curve['samples']:,} samples"
+    for (key, name), (colour, style) in zip(CURVES.items(), CURVE_STYLES, strict=True):
+        if key in curve:
+            axes.plot(sizes, curve[key], style, color=colour, markersize=4, label=name)
+    if "risk_upper" in curve:
+        low, high = curve["risk_lower"], curve["risk_upper"]
         axes.fill_between(sizes, low, high, color=GREY, alpha=0.25, linewidth=0, label="true error")
         title += "; at each ε the band has 95% confidence"
     if trained.epsilon > 0:
         axes.axvline(float(trained.epsilon), color=GREY, linewidth=1, label="training ε")
     ball = r"$\ell_\infty$" if trained.norm == "inf" else r"$\ell_2$"
-    unit = unit_suffix(unit_metrics(data.layout))
     axes.set(xlabel=fill(f"ε ({ball}{unit})", 70), ylabel="held-out error", ylim=(0, None))
     axes.set_title(title, size=10)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

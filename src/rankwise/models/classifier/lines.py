@@ -32,7 +32,10 @@ def closing_lines(metrics: Metrics) -> list[str]:
     if attacked:
         certified = metrics.get("certified_test_error")
         proved = "" if certified is None else f", under any attack at most {certified:.2%}"
+        if subset := metrics.get("certified_samples"):
+            proved += f" of a random {subset:,}"
         lines.append(f"  {split} error: clean {metrics['test_error']:.2%}{proved}")
+        lines += _verdict_lines(metrics) if "safe_samples" in metrics else []
     if name := metrics.get("train_attack"):
         trained = f"{name.upper()} at ε = {spelled_size(metrics['train_epsilon'])}"
         lines.append(f"  Trained with {'no attack' if name == 'none' else trained}")
@@ -57,7 +60,30 @@ def _bracket_lines(metrics: Metrics) -> list[str]:
     if groups := metrics.get("risk_groups"):
         counted += f" in {groups:,} group{'s' * (groups > 1)}"
         under = f" per sample, in new groups of your data's sizes{',' * bool(under)}{under}"
+    if everything := metrics.get("risk_lower_samples"):
+        counted = f"a random {counted}; all {everything:,} for the lower end"
     return [f"True error{under}: between {low:.2%} and {high:.2%}, with 95% confidence ({counted})"]
+
+
+def _verdict_lines(metrics: Metrics) -> list[str]:
+    """The lines that count the safe, broken and unknown samples, and say what would settle more."""
+
+    def counts(prefix: str) -> str:
+        verdicts = ("safe", "broken", "unknown")
+        return ", ".join(f"{metrics[f'{prefix}{name}_samples']:,} {name}" for name in verdicts)
+
+    everything, untried = metrics["test_samples"], metrics.get("untried_samples", 0)
+    lines = [f"  Samples: {counts('')}" + f" ({untried:,} of those not tried)" * (untried > 0)]
+    if subset := metrics.get("certified_samples"):
+        lines.append(f"  Of the random {subset:,} that were verified in full: {counts('subset_')}")
+    if (effort := metrics.get("effort")) is None or not metrics["unknown_samples"]:
+        return lines
+    steps = []
+    if untried and effort:
+        steps.append(f"evaluation.verified_samples={everything} tries every sample")
+    if untried < metrics["unknown_samples"] or not effort:
+        steps.append(f"evaluation.effort={max(4 * effort, 1):g} works longer on each")
+    return [*lines, f"  To settle more: {', and '.join(steps)}"]
 
 
 def _compression_lines(metrics: Metrics) -> list[str]:

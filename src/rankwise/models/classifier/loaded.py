@@ -1,18 +1,23 @@
 """What `rankwise.load` returns for a classifier: its network behind the file's preparation."""
 
 import math
+import os
+import zipfile
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import nn
+from torch import Tensor, nn
 
 from rankwise.attacks.modules import logits_of
+from rankwise.errors import InputError
 from rankwise.models.arrays import as_batch
 from rankwise.models.loaded import Run
 from rankwise.nets.preparation import DropColumns, OnCircles, Standardize, Transform
+from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 
 if TYPE_CHECKING:
@@ -72,6 +77,74 @@ class ClassifierRun(Run):
         )
         return logits_of(self._on_prepared, batch).argmax(1).numpy()
 
+    def test_samples(self, root: str | os.PathLike[str] | None = None) -> tuple[Tensor, Tensor]:
+        """Read the run's test samples again, in the order of `verdicts.csv`.
+
+        Under `evaluation.split=validation`, they are that split's.
+
+        Args:
+            root: The folder that holds the data now, if it has moved.
+
+        Returns:
+            The (n, ...) samples as `network` takes them, and their (n,) class numbers.
+
+        Raises:
+            InputError: If the data is missing, or has changed.
+
+        Example:
+            >>> import rankwise
+            >>> run = rankwise.load("runs/spirals")
+            >>> x, y = run.test_samples()
+            >>> error = (run.network(x).argmax(1) != y).double().mean().item()
+            >>> error == run.metrics["test_error"]
+            True
+        """
+        data = self._read_data(None if root is None else os.fspath(root))
+        split = getattr(data, self.config["evaluation"]["split"]).in_memory()
+        return in_own_units(split.x, self._layout), split.labels
+
+    def counterexamples(self) -> tuple[Tensor, Tensor]:
+        """Read the points within ε of the test samples that the network gets wrong.
+
+        Returns:
+            The (m,) positions of the broken samples in `test_samples`, and an (m, ...) point for
+            each, as `network` takes it. An attack's point for an angle is put back on its circle.
+
+        Raises:
+            InputError: If the run had no attack, or was stored without them.
+
+        Example:
+            >>> import rankwise
+            >>> run = rankwise.load("runs/attacked")
+            >>> (rows, points), (x, y) = run.counterexamples(), run.test_samples()
+            >>> (run.network(points).argmax(1) != y[rows]).all()
+            tensor(True)
+        """
+        path = RunFolder(self.path).counterexamples_file
+        try:
+            with np.load(path) as stored:
+                rows, x = torch.from_numpy(stored["samples"]), torch.from_numpy(stored["x"])
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+            raise InputError(
+                f"{path} is missing or damaged. `rankwise evaluate {self.path} attack=pgd` writes "
+                "new counterexamples into the run's folder verdicts/."
+            ) from None
+        return rows, in_own_units(x, self._layout)
+
+
+def in_own_units(x: Tensor, layout: "Layout | None") -> Tensor:
+    """Undo the layers that `with_preparation` adds, for prepared samples x. Nothing is rounded."""
+    if layout is None:
+        return x
+    if layout.units is None:
+        for step in _pixel_steps(layout):
+            x = (x * step.std + step.mean).to(x.dtype)
+        return x
+    from rankwise.data.files.preparing.units import TRANSFORMS
+
+    values = TRANSFORMS[layout.transform][1](layout.units.undo(x.double().numpy()))
+    return torch.from_numpy(values).to(x.dtype)
+
 
 def with_preparation(network: nn.Module, layout: "Layout") -> nn.Module:
     """Put a file's preparation before `network`, so that it takes the data's own units.
@@ -107,7 +180,7 @@ def _table_steps(layout: "Layout") -> list[nn.Module]:
     return steps
 
 
-def _pixel_steps(layout: "Layout") -> list[nn.Module]:
+def _pixel_steps(layout: "Layout") -> list[Standardize]:
     """The affine map that takes the file's black and white to the ends of `data.range`."""
     (black, white), (low, high) = layout.span or (0, 1), layout.range or (0, 1)
     if (black, white) == (low, high) or math.isinf(black):

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.base import Attack
-from rankwise.attacks.masking import masking_warnings
+from rankwise.attacks.masking import SAMPLES, masking_warnings
+from rankwise.attacks.modules import logits_of
+from rankwise.attacks.scores import lead
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.chain import read_chain
 from rankwise.bounds.generalization import chain_bounds
@@ -18,7 +21,10 @@ from rankwise.errors import InputError
 from rankwise.estimates import Estimate, share_estimate
 from rankwise.metrics.risks import Outcomes, gap_metrics, outcomes
 from rankwise.models.classifier.attack import attacked_samples, build_attack
-from rankwise.models.classifier.bracket import RobustnessCheck
+from rankwise.models.classifier.bracket import bracket, certified_rows
+from rankwise.models.classifier.checking import Findings, RobustnessCheck
+from rankwise.models.classifier.long_work import LongWork
+from rankwise.models.classifier.verdicts import Verdicts
 from rankwise.record.bracket import without_bracket
 from rankwise.record.units import unit_metrics
 from rankwise.seeding import torch_stream
@@ -50,44 +56,55 @@ def measure_errors(
     model: nn.Module,
     data: Splits,
     run: RunSettings,
+    work: LongWork,
     with_gaps: bool = True,
     shortcut: Shortcut | None = None,
-) -> tuple[Metrics, list[str], torch.Generator]:
+) -> tuple[Metrics, list[str], torch.Generator, Findings]:
     """Measure a classifier's clean, attacked and certified errors, its gaps and its bracket.
 
-    Returns the metrics, the warnings, and the random stream for the measurements that follow.
-    Without `with_gaps`, the training set is not measured.
+    Returns the metrics, the warnings, the random stream for the measurements that follow, and what
+    was found for each sample. Without `with_gaps`, the training set is not measured.
     """
-    evaluation, spec = run.evaluation, run.measured_attack
-    attack, test = build_attack(spec, data, run), getattr(data, evaluation.split)
+    evaluation, spec, name = run.evaluation, run.measured_attack, run.evaluation.split
+    attack, test = build_attack(spec, data, run), getattr(data, name)
     stream = torch_stream(run.seed, "evaluation", evaluation.seed)
     n_fresh = 0 if attack.COSTLY else getattr(evaluation, "fresh_samples", None)
     fresh = data.fresh(n_fresh, evaluation.seed) if data.fresh and n_fresh else None
+    check = RobustnessCheck(model, test.x, attack.threat, evaluation, run.seed, work)
 
     known = shortcut(fresh, attack) if shortcut and fresh else None
-    splits = [
-        data.train if with_gaps and not attack.COSTLY else None,
-        test,
-        None if known else fresh,
+    train, unmeasured = data.train if with_gaps and not attack.COSTLY else None, not known and fresh
+    logits = logits_of(model, test.x)
+    clean: list[Any] = [
+        train and outcomes(model, train, None, stream),
+        Outcomes.of(logits, test.labels, test.groups),
+        outcomes(model, unmeasured, None, stream) if unmeasured else None,
     ]
-    clean: list[Any] = [split and outcomes(model, split, None, stream) for split in splits]
-    attacked, some = clean, evaluation.attacked_train_samples
     if attack.threat.epsilon > 0:
-        if splits[0] and some and some < len(data.train):
-            splits[0] = data.train[torch.randperm(len(data.train), generator=stream)[:some]]
-        attacked = [split and outcomes(model, split, attack, stream) for split in splits]
+        verdicts, some = Verdicts(test), evaluation.attacked_train_samples
+        if train and some and some < len(train):
+            train = train[torch.randperm(len(train), generator=stream)[:some]]
+        attacked: list[Any] = [
+            train and check.attack("training", train, attack, stream),
+            check.attack(name, test, attack, stream, verdicts),
+            check.attack("fresh", unmeasured, attack, stream) if unmeasured else None,
+        ]
+    else:
+        verdicts, attacked = Verdicts(test, clean[1].wrong.numpy()), clean
+        verdicts.margins = -lead(logits, test.labels).double().numpy()
     if known:
         clean[2], attacked[2] = known
-    check = RobustnessCheck(model, test.x, attack.threat, evaluation)
-    verdicts = held_out = check(test, attacked[1].wrong, stream)
-    own_stream = torch_stream(run.seed, "bracket", evaluation.seed)
+    check.settle(name, test, verdicts, stream)
+
+    held_out, own_stream = verdicts, torch_stream(run.seed, "bracket", evaluation.seed)
     most = getattr(evaluation, "bracket_samples", None)
     if fresh and len(fresh[:most]) > len(test):
-        held_out = check(fresh[:most], attacked[2].wrong[:most], own_stream)
-    elif evaluation.split != "test":  # the validation data may have chosen the network
-        held_out = check(
-            data.test, outcomes(model, data.test, attack, own_stream).wrong, own_stream
-        )
+        held_out = Verdicts(fresh[:most], attacked[2].wrong[:most].numpy())
+        check.settle("fresh", fresh[:most], held_out, own_stream)
+    elif name != "test":  # the validation data may have chosen the network
+        held_out = Verdicts(data.test)
+        check.attack("test", data.test, attack, own_stream, held_out)
+        check.settle("test", data.test, held_out, own_stream)
     groups = None if test.groups is None else test.groups.numpy()
     training = {
         "train_attack": run.attack["name"],
@@ -104,24 +121,39 @@ def measure_errors(
         "test_samples": len(test),
         **({"fresh_samples": len(fresh)} if fresh else {}),
         **gap_metrics(*clean),
-        **gap_metrics(
-            *attacked, prefix="adv_", sampled=len(splits[0] or data.train) < len(data.train)
-        ),
-        **share_estimate(verdicts.checked.numpy(), groups).as_metrics("pgd_test_error"),
-        **held_out.bracket(data.stored),
+        **gap_metrics(*attacked, prefix="adv_", sampled=len(train or data.train) < len(data.train)),
+        **share_estimate(verdicts.attacked, groups).as_metrics("pgd_test_error"),
+        **bracket(held_out, data.stored),
     }
+    rows = certified_rows(verdicts, data.stored)
     if check.refusal is None:
-        certified = share_estimate(verdicts.unproved.numpy(), groups)
+        certified = share_estimate(~verdicts.safe[rows], None if groups is None else groups[rows])
         metrics |= certified.as_metrics("certified_test_error")
+    if attack.threat.epsilon > 0:
+        metrics |= _verdict_metrics(verdicts, rows, check)
     if data.dependence:  # the intervals assume independent samples too
         metrics = {name: value for name, value in metrics.items() if not name.endswith("_interval")}
         metrics = without_bracket(metrics, data.dependence)
-    left = test[~verdicts.broken & verdicts.unproved]
+    left = test[torch.from_numpy(verdicts.unknown.nonzero()[0][:SAMPLES])]
     warnings = _warnings(metrics, test.labels, with_gaps) + _units_warnings(data, attack.threat)
     warnings += [f"Nothing is proved under attack. {check.refusal}"] * bool(check.refusal)
-    if len(left) > FEW_UNDECIDED * len(test):
+    if verdicts.unknown.sum() > FEW_UNDECIDED * len(test):
         warnings += masking_warnings(model, left.x, left.labels, attack.threat)
-    return metrics, warnings, stream
+    predictions, wrong = logits.argmax(1).numpy(), clean[1].wrong.numpy()
+    return metrics, warnings, stream, Findings(check, test, predictions, wrong, verdicts, rows)
+
+
+def _verdict_metrics(verdicts: Verdicts, certified: np.ndarray, check: RobustnessCheck) -> Metrics:
+    """How many samples have each verdict, among all and among a `certified` subset."""
+    metrics: Metrics = {f"{name}_samples": count for name, count in verdicts.counts().items()}
+    if check.refusal is None:
+        untried = int((verdicts.unknown & ~verdicts.tried).sum())
+        metrics |= {"untried_samples": untried, "effort": check.effort}
+        if len(certified) < len(verdicts):
+            counts = verdicts.counts(certified)
+            metrics["certified_samples"] = len(certified)
+            metrics |= {f"subset_{name}_samples": count for name, count in counts.items()}
+    return metrics
 
 
 def chain_metrics(

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -28,6 +28,9 @@ from rankwise.record.result import CROSS_ENTROPY, Result
 from rankwise.training.algorithm import Algorithm
 from rankwise.training.stacks.graphs import TINY
 
+if TYPE_CHECKING:
+    from rankwise.models.classifier.checking import Findings
+
 # Compiling takes about a minute, which a shorter or smaller stack does not win back.
 COMPILE_STEPS, COMPILE_MEMBERS = 10_000, 16
 
@@ -38,6 +41,11 @@ class Model(BaseModel):
     ALGORITHM: type[ClassifierTraining] = KernelTraining
     QUANTIZING: type[ClassifierTraining] = QuantizedTraining
     NO_BOUNDS = "There are no bounds from chapter 4."
+
+    findings: "Findings"
+    """What the latest `measure` has found for each held-out sample."""
+    curve: dict[str, Any]
+    """The error against ε, from the latest `preview`."""
 
     @property
     def network(self) -> nn.Module:
@@ -88,17 +96,35 @@ class Model(BaseModel):
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """Measure the errors, the bounds, the size and any bound from compression."""
-        from rankwise.models.classifier.measure import measure_errors
-
         network, declined = standard_layers(self.network), self.run.trainer.compile is False
         shortcut = None if declined else partial(kernel_outcomes, self.network)
-        metrics, warnings, stream = measure_errors(network, data, self.run, shortcut=shortcut)
+        metrics, warnings, stream = self.measure_errors(network, data, shortcut=shortcut)
         try:
             metrics |= self.bounds(network, data, stream)
         except Exception as error:  # the measured errors are worth more than these bounds
             warnings.append(f"{self.NO_BOUNDS} {failure_reason(error)}")
         compression, refusals = self.compression(data)
         return metrics | self.size() | compression, warnings + refusals
+
+    def measure_errors(
+        self, network: nn.Module, data: Splits, **options: Any
+    ) -> tuple[Metrics, list[str], torch.Generator]:
+        """Call `measure.measure_errors` with these `options`, and keep its `findings`."""
+        from rankwise.models.classifier.long_work import LongWork
+        from rankwise.models.classifier.measure import measure_errors
+
+        work = LongWork.of(self.run, self.journal)
+        metrics, warnings, stream, self.findings = measure_errors(
+            network, data, self.run, work, **options
+        )
+        return metrics, warnings, stream
+
+    def write_verdicts(self, data: Splits, table: Path, counterexamples: Path) -> None:
+        """Write each held-out sample's verdict and, under an attack, the counterexamples."""
+        found, names = self.findings, (data.layout or {}).get("class_names")
+        found.verdicts.write_table(table, found.predictions, names, *found.source(data))
+        if found.check.threat.epsilon > 0:
+            found.verdicts.write_counterexamples(counterexamples)
 
     def bounds(self, network: nn.Module, data: Splits, stream: torch.Generator) -> Metrics:
         """The paper's bounds for the trained `network`, as metrics. Here they are chapter 4's."""
@@ -126,14 +152,28 @@ class Model(BaseModel):
         return {"parameters": sum(p.numel() for p in self.network.parameters())}
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
-        """The content of `preview.json`: the decision boundary, or some attacked images."""
-        return preview(standard_layers(self.network), data, self.run)
+        """The content of `preview.json`: the boundary or attacked images, and the verdicts."""
+        from rankwise.models.classifier.sample_previews import class_counts, counterexample_preview
+
+        found, run = self.findings, self.run
+        content = preview(found.check.model, data, run) | {"by_class": class_counts(found, data)}
+        if run.figures or not run.sweep:
+            content["counterexamples"] = counterexample_preview(found, data)
+        if self.varies_epsilon():
+            from rankwise.models.classifier.curve import error_curve
+
+            content["curve"] = self.curve = error_curve(found, data)
+        return content
+
+    def varies_epsilon(self) -> bool:
+        """Whether the error is measured against ε too, which takes seconds."""
+        return self.run.figures
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         """Write the figures: error against ε, and attacked images or the decision boundary."""
         from rankwise.models.classifier.figures import draw_figures
 
-        draw_figures(standard_layers(self.network), data, self.run, folder.figures)
+        draw_figures(standard_layers(self.network), data, self.run, self.curve, folder.figures)
 
     def as_loaded_run(self, result: Result, path: Path) -> ClassifierRun:
         """The `ClassifierRun` that `rankwise.load` returns. A quantised one reads its file."""

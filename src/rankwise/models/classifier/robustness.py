@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from rankwise.models.classifier.sample_panels import sample_panels
 from rankwise.models.classifier.threats import attack_name, caption, limits_caption
 from rankwise.report import plots
 from rankwise.report.numbers import rounded_down, rounded_up, spelled_size
@@ -156,7 +157,8 @@ def evaluation_table(run: RunRow) -> Table:
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
-    """One run's panels: its attacked images, and the table and plot of its evaluations."""
-    pictures = [Picture(title, png) for title, png in preview.get("images", {}).items()]
+    """One run's panels: its verdicts, attacked images, and the table and plot of evaluations."""
+    panels = sample_panels(run, preview)
+    panels += [Picture(title, png) for title, png in preview.get("images", {}).items()]
     found, keys = _evaluations(run)
-    return [*pictures, table(found, keys), *error_plots(found, keys)] if found else [*pictures]
+    return [*panels, table(found, keys), *error_plots(found, keys)] if found else panels

@@ -54,7 +54,10 @@ class AttackedEvaluation(EvaluationSettings):
         None, "With `model.quantize`: how many commands you chose this one from.", at_least(1)
     )
     effort: float | None = setting(
-        None, "Work on the slow certificates; null is 1, about half a minute at most.", at_least(0)
+        None, "Work on each sample's proof; null is 1, about a second at most.", at_least(0)
+    )
+    verified_samples: int | None = setting(
+        None, "Random test samples that get it. Null: all, or 1,500 if that is slow.", at_least(1)
     )
 
 

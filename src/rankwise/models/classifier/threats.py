@@ -56,6 +56,11 @@ def limits_caption(runs: Sequence[RunRow]) -> str:
     partly = " that have them" * (len(counts) < len(runs))
     groups = [run.metrics["risk_groups"] for run in runs if "risk_groups" in run.metrics]
     grouped = f" in {spans(groups)} groups" if groups else ""
+    if subsets := [n for run in runs if (n := run.metrics.get("certified_samples"))]:
+        why += (
+            " Where verifying all would take too long, the certified error and the upper limit are "
+            f"those of a random {spans(subsets)}."
+        )
     return (
         f"{caption(runs)} Each run's limits on its true error, under any attack of that size, hold "
         f"with 95% confidence; the bracket rests on {spans(counts)} held-out samples{grouped}. A "

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rankwise.data.files.content import RawImages, RawTable
-from rankwise.data.files.facts import Fitted, Origin, Part, Records, groups_of
+from rankwise.data.files.facts import Fitted, Origin, Part, Records, Source, groups_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.cleaning import RowSelection
@@ -25,7 +25,7 @@ from rankwise.data.files.reading.arrays import label_column
 from rankwise.errors import InputError
 from rankwise.record.files import resolve_input_path
 from rankwise.record.notes import Note, quoting, shareable
-from rankwise.record.split import TEST, StoredSplit
+from rankwise.record.split import TEST, VALIDATION, StoredSplit
 
 TABLE_KEYS = (
     *("columns", "exclude", "categorical", "transpose"),
@@ -50,6 +50,8 @@ class PreparedData:
     records: Records | None
     stored: StoredSplit
     fitted: Fitted
+    sources: dict[str, Source]
+    """By the name of each held-out split."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -140,8 +142,14 @@ def _prepare(
     layout, split, parts, second = prepared.layout, prepared.split, prepared.parts, prepared.second
     samples = [prepared.samples(part) for part in parts[: 2 if second else 3]]
     texts = chosen.labels
+    sources = {
+        "validation": _source(parts[VALIDATION], chosen.ids),
+        "test": _source(parts[TEST], None if second else chosen.ids),
+    }
     if second:
-        samples.append(prepared_test(layout, second, parts[TEST] - n, chosen))
+        x, test_ids = prepared_test(layout, second, parts[TEST] - n, chosen)
+        samples.append(x)
+        sources["test"] = _source(parts[TEST] - n, test_ids)
         if texts is not None and second.labels is not None:
             texts = np.concatenate([texts, second.labels])
     if texts is not None:
@@ -172,7 +180,13 @@ def _prepare(
         records=chosen.records,
         stored=split,
         fitted=chosen.fitted | _fitted_steps(layout, split),
+        sources=sources,
     )
+
+
+def _source(rows: np.ndarray, ids: tuple[str, np.ndarray] | None) -> Source:
+    """The source of the samples at these `rows` of a file, which may have a column of `ids`."""
+    return Source(rows, None if ids is None else ids[1][rows])
 
 
 def _fitted_steps(layout: Layout, split: StoredSplit) -> Fitted:

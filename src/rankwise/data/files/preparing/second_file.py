@@ -66,8 +66,11 @@ def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile
 
 def prepared_test(
     layout: Layout, second: SecondFile, part: np.ndarray, chosen: RowSelection
-) -> np.ndarray:
-    """The samples `part` of the test file, prepared. Adds the file to the digest and the notes."""
+) -> tuple[np.ndarray, tuple[str, np.ndarray] | None]:
+    """The samples `part` of the test file, prepared, and any IDs of all its rows.
+
+    It adds the file to the digest and the notes.
+    """
     content, rows = second.content, layout.rows(second.content)
     chosen.notes.append(shareable(f"Test file: {counted(len(second.tested), 'sample')}."))
     chosen.notes += [note.prefixed("Test file: ") for note in rows.notes]
@@ -76,7 +79,7 @@ def prepared_test(
     chosen.add_to_digest(raw, None)
     if chosen.records and chosen.records.splits and isinstance(content, RawTable):
         chosen.records.splits.append(second_file_records(layout, content, chosen.records, part))
-    return rows.x[part]
+    return rows.x[part], rows.ids
 
 
 def _test_label(layout: Layout, table: RawTable) -> Column | None:

@@ -13,7 +13,7 @@ from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError
 from rankwise.models.classifier import model as classifier
 from rankwise.models.classifier.cnn.model import cnn_metrics
-from rankwise.models.classifier.measure import chain_metrics, measure_errors
+from rankwise.models.classifier.measure import chain_metrics
 from rankwise.models.classifier.trained.classes import match_classes_to_outputs
 from rankwise.models.classifier.trained.inputs import (
     in_channels,
@@ -80,7 +80,7 @@ class Model(classifier.Model):
         """Measure the errors and each kind of bound, and record why any kind does not apply."""
         nets, run = self.nets, self.run
         _move_plain_tensors(nets)
-        metrics, warnings, stream = measure_errors(nets, data, run, with_gaps=False)
+        metrics, warnings, stream = self.measure_errors(nets, data, with_gaps=False)
         metrics |= self.size()
         has_train = getattr(run.data, "path", "") != getattr(run.data, "test_path", None)
         refusals = {}
@@ -104,6 +104,10 @@ class Model(classifier.Model):
         except Exception as error:
             refusals["Size-free bounds"] = failure_reason(error)
         return {**metrics, "bounds_refused": refusals}, loading_warnings(self.facts) + warnings
+
+    def varies_epsilon(self) -> bool:
+        """A single run does, for its report, though it draws no figures."""
+        return self.run.figures or not self.run.sweep
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         """Draw nothing: the report has all that there is to show."""

@@ -10,16 +10,23 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from rankwise.errors import Interrupted
-from rankwise.processes import collect_garbage_seldom, die_with_parent, prepare_output
+from rankwise.processes import collect_garbage_seldom, die_with_parent, memory_limit, prepare_output
 from rankwise.signals import ignoring_sigint, stopping_on_signals
 
 Task = TypeVar("Task", bound=Callable[[int], Any])
+
+WORKER_BYTES = 1.5 * 2**30
 
 
 class WorkerDied(Exception):
     """Stands for the result of a task whose worker process ended before it answered."""
 
     pass
+
+
+def affordable_workers(wanted: int) -> int:
+    """How many of the `wanted` worker processes the memory allows, and at least one."""
+    return max(min(wanted, int(memory_limit() // WORKER_BYTES)), 1)
 
 
 def run_in_workers(queue: deque[Task], workers: int) -> Iterator[tuple[Task, Any]]:

@@ -1,0 +1,94 @@
+"""One run's panels on its verdicts: errors by class, errors against ε, and counterexamples."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rankwise.report import plots
+from rankwise.report.numbers import spelled_size
+from rankwise.report.panels import Cell, Panel, Picture, Plot, Spelled, Table
+from rankwise.report.runs import RunRow
+
+MOST_CLASSES = 30
+BROKEN, UNPROVED = "Broken by an attack", "Not proved safe"
+
+
+def sample_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
+    """The panels for whichever of its three entries on the verdicts a run's preview has."""
+    makers = {"by_class": _by_class, "curve": _against_epsilon, "counterexamples": _examples}
+    return [make(run, preview[key]) for key, make in makers.items() if preview.get(key)]
+
+
+def _share_axis() -> dict[str, Any]:
+    """The axis of a share of the held-out samples."""
+    return plots.axis("Error", tickformat=".1~%", rangemode="tozero")
+
+
+def _by_class(run: RunRow, counts: Mapping[str, list[Any]]) -> Plot:
+    """Plot each class's clean, attacked and certified error as bars."""
+    classes = [dict(zip(counts, row, strict=True)) for row in zip(*counts.values(), strict=True)]
+    notes = ["Each class's share of errors, with its number of samples in brackets."]
+    if len(classes) > MOST_CLASSES:
+        notes.append(f"These are the {MOST_CLASSES} worst of {len(classes):,} classes.")
+        classes = sorted(classes, key=lambda each: -each["broken"] / each["samples"])[:MOST_CLASSES]
+    bars = {"Clean error": ("wrong", "samples")}
+    if run.metrics["eval_epsilon"] > 0:
+        bars[BROKEN] = "broken", "samples"
+        if "certified_test_error" in run.metrics:
+            bars[UNPROVED] = "unproved", "verified"
+    if subset := run.metrics.get("certified_samples"):
+        notes.append(f"The last bar is of a random {subset:,} samples, verified in full.")
+    if run.withholds_records:
+        notes.append("Classes with few samples are pooled or left out.")
+    traces = [
+        {
+            "type": "bar",
+            "name": name,
+            "x": [plots.plain(f"{each['names']} ({each['samples']:,})") for each in classes],
+            "y": [each[part] / each[whole] if each[whole] else None for each in classes],
+            "marker": {"color": plots.COLOURS[number]},
+        }
+        for number, (name, (part, whole)) in enumerate(bars.items())
+    ]
+    figure = plots.figure(traces, plots.axis("Class", "category"), _share_axis())
+    return Plot("Errors by class", figure, " ".join(notes))
+
+
+def _against_epsilon(run: RunRow, curve: Mapping[str, Any]) -> Plot:
+    """Plot the shares that are broken and that are not proved safe, in their bracket."""
+    sizes, own = curve["sizes"], run.metrics["eval_epsilon"]
+    traces = [plots.series(BROKEN, 1, sizes, curve["broken"])]
+    traces.append(plots.series(UNPROVED, 2, sizes, curve["unproved"]))
+    text = f"Of {curve['samples']:,} held-out samples. Their error under the best attack lies "
+    text += "between the lines."
+    if "risk_upper" in curve and "risk_upper" in run.metrics:
+        traces.append(plots.band("true error", 0, sizes, curve["risk_lower"], curve["risk_upper"]))
+        text += " At each ε, the band holds the true error with 95% confidence."
+    if own > 0 and len(sizes) > 2:
+        text += f" Only the run's own ε, {spelled_size(own)}, had the full effort of a proof."
+    ticks = sizes[:: 2 if len(sizes) > 2 else 1]
+    x_axis = plots.axis("ε", tickvals=ticks, ticktext=list(map(spelled_size, ticks)))
+    figure = plots.figure(traces, x_axis, _share_axis())
+    return Plot("Proved and attacked error against ε", figure, text)
+
+
+def _examples(run: RunRow, shown: Mapping[str, Any]) -> Panel:
+    """A few counterexamples beside their originals: a picture of images, or else a table."""
+    samples = list(zip(*(shown[key] for key in ("ids", "classes", "before", "after")), strict=True))
+    if "png" in shown:
+        each = "; ".join(f"{name}: {label} → {after}" for name, label, _, after in samples)
+        text = "Originals, their counterexamples, and the differences stretched to full contrast."
+        return Picture("Counterexamples", shown["png"], f"{text} ID, class and prediction: {each}.")
+    features = shown["features"]
+    rows: list[list[Cell]] = [
+        [name, point, label, predicted, *(Spelled(f[key][i], f"{f[key][i]:.5g}") for f in features)]
+        for i, (name, label, before, after) in enumerate(samples)
+        for point, key, predicted in (
+            ("original", "original", before),
+            ("counterexample", "moved", after),
+        )
+    ]
+    text = "Held-out samples, each with a point within ε that the network gets wrong."
+    if len(features) < shown["all_features"]:
+        text += f" These are the {len(features)} most moved of {shown['all_features']:,} features."
+    columns = ["ID", "Point", "Class", "Prediction", *(each["name"] for each in features)]
+    return Table("Counterexamples", columns, rows, text)
