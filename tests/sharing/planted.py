@@ -70,13 +70,14 @@ def leaks(folder):
     """Each (channel, kind of record) that the shared files under `folder` give away."""
     found = set()
     local_points, local_pictures = _local_records(folder)
-    rows = table()[["age", "salary"]].to_numpy()
+    rows, moved = table()[["age", "salary"]].to_numpy(), _attacked_values(folder)
     for path in shared_files(folder):
         channel = next((name for name in ("wandb", "tensorboard") if name in path.parts), "report")
         text, content, pictures = _read(path)
         points = _plotted_points(content)
         kinds = {
             "ID": MARK in text.lower(),
+            "attacked row": any(value in text for value in moved),
             "cell": "98765" in text or "98,765" in text,
             "row": any((np.abs(rows - point) < 0.006).all(1).any() for point in points),
             "projection": len(local_points & points) > 2,  # two may agree by chance
@@ -148,6 +149,16 @@ def _local_records(folder):
         if "wandb" not in path.parts and path.stem not in NO_RECORDS:
             pictures.add(_key(Image.open(path)))
     return points, pictures
+
+
+def _attacked_values(folder):
+    """The first digits of each value in the stored counterexamples of a table."""
+    values = set()
+    for path in folder.glob("**/counterexamples.npz"):
+        with np.load(path) as stored:
+            if stored["x"].ndim == 2:
+                values |= {repr(value)[:9] for value in stored["x"].ravel().tolist()}
+    return {text for text in values if len(text) == 9}
 
 
 def _holds_real_image(picture):

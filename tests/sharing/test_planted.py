@@ -14,7 +14,7 @@ from rankwise.models import FAMILIES, previews
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.sampling import Sampler
 from rankwise.nets import mlp
-from support import ROOT, result
+from support import ROOT, overrides, result
 
 COMMON = "trainer.accelerator=cpu batch_size=16 log_every=4 logger=[wandb,tensorboard]"
 GENERATIVE = "steps=8 model.latent_dim=2 evaluation.repeats=2"
@@ -44,7 +44,7 @@ PROJECTIONS = {("report", "projection"), ("wandb", "figure")}
 IMAGES = {("report", "image"), ("report", "figure"), ("wandb", "figure")}
 NAMES = {("report", "ID")}
 QUICK = [
-    ("classifier", "narrow", ROWS | NAMES),
+    ("classifier", "narrow", ROWS | NAMES | {("report", "attacked row")}),
     ("wae", "zip", IMAGES | NAMES),
 ]
 SLOW = [
@@ -108,6 +108,28 @@ def test_records_are_shared_only_under_show_data(cli, tmp_path, family, data, ex
 
     cli("report", "run", "show_data=false")
     assert {channel for channel, _ in planted.leaks(run)} <= {"wandb"}
+
+
+@pytest.mark.parametrize(("data", "kind"), [("narrow", "attacked row"), ("zip", "image")])
+def test_verdicts_and_counterexamples_stay_at_home(cli, tmp_path, data, kind):
+    rows = planted.table()
+    rows.loc[::30, "label"] = rows["id"]  # labels that name one person each
+    rows.to_csv("named.csv", index=False)
+    more = ["data.path=named.csv", "data.test_path=named.csv"] * (data == "narrow")
+    cli("train", *overrides(*more, "logger=none", base=command("classifier", data)[1:]), "out=run")
+    cli("evaluate", "run", "-m", "attack.epsilon=0.01,0.03")
+    run = tmp_path / "run"
+    assert planted.MARK in (run / "verdicts.csv").read_text()
+    assert planted.leaks(run) == set()
+    titles = {each["title"] for each in page_data(run)["runs"][0]["panels"]}
+    assert titles >= {"Errors by class", "Proved and attacked error against ε"}
+    assert "Counterexamples" not in titles
+
+    cli("report", "run", "show_data=true")
+    shown = panel(page_data(run)["runs"][0]["panels"], "Counterexamples")
+    page = f'<script id="data">{json.dumps(shown, separators=(",", ":"))}</script>'
+    (run / "report.html").write_text(page)
+    assert planted.leaks(run) >= {("report", kind), ("report", "ID")}
 
 
 @pytest.mark.slow

@@ -26,6 +26,8 @@ class Table:
     rows: list[list[Cell]]
     caption: str = ""
     """It goes into the LaTeX export too, so it has to stand on its own."""
+    holds_records: bool = False
+    """It shows real rows, so it gets no file in `tables/`, which would outlast `show_data`."""
 
 
 @dataclass(frozen=True)

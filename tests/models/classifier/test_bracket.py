@@ -10,8 +10,10 @@ from rankwise.attacks.threat import Threat
 from rankwise.data import two_spirals
 from rankwise.data.splits import Split
 from rankwise.metrics.risks import Outcomes, gap_metrics
-from rankwise.models.classifier.bracket import RobustnessCheck, Verdicts
+from rankwise.models.classifier.bracket import bracket
+from rankwise.models.classifier.checking import RobustnessCheck
 from rankwise.models.classifier.settings import AttackedEvaluation
+from rankwise.models.classifier.verdicts import Verdicts
 from rankwise.ops.convolution import Geometry
 from rankwise.ops.convolution_norm import operator_norm
 from rankwise.settings.data import SpiralSettings
@@ -22,10 +24,9 @@ INTERVAL = ["loss=interval", "attack=pgd", "attack.steps=2", "attack.epsilon=0.1
 
 
 def judged(model, data, threat):
-    known = torch.zeros(len(data), dtype=torch.bool)
-    return RobustnessCheck(model, data.x, threat, CHECK)(
-        data, known, torch.Generator().manual_seed(0)
-    )
+    check, verdicts = RobustnessCheck(model, data.x, threat, CHECK), Verdicts(data)
+    check.settle("test", data, verdicts, torch.Generator().manual_seed(0))
+    return verdicts
 
 
 @pytest.fixture
@@ -45,9 +46,9 @@ def test_it_holds_the_closed_form_risk_of_a_threshold(norm):
     model.load_state_dict({"weight": torch.ones(1, 1), "bias": torch.zeros(1)})
     x = 1 + torch.randn(20_000, 1, generator=torch.Generator().manual_seed(0))
     verdict = judged(model, Split(x, torch.ones(len(x)).long()), Threat(0.3, norm))
-    assert verdict.broken.equal(x[:, 0] <= 0.3)
-    bracket, risk = verdict.bracket(), stats.norm.cdf(0.3 - 1)
-    assert risk - 0.012 < bracket["risk_lower"] < risk < bracket["risk_upper"] < risk + 0.012
+    assert verdict.broken.tolist() == (x[:, 0] <= 0.3).tolist()
+    found, risk = bracket(verdict), stats.norm.cdf(0.3 - 1)
+    assert risk - 0.012 < found["risk_lower"] < risk < found["risk_upper"] < risk + 0.012
 
 
 def test_a_run_leads_with_it_and_leaves_the_validation_set_out(cli):
@@ -60,7 +61,7 @@ def test_a_run_leads_with_it_and_leaves_the_validation_set_out(cli):
 def test_an_unknown_layer_is_named_and_nothing_is_claimed():
     model, x = nn.Sequential(nn.Linear(2, 4), nn.LayerNorm(4)), torch.randn(50, 2)
     assert "LayerNorm" in RobustnessCheck(model, x, Threat(1e-6), CHECK).refusal
-    assert judged(model, Split(x, model(x).argmax(1)), Threat(1e-6)).bracket()["risk_upper"] == 1
+    assert bracket(judged(model, Split(x, model(x).argmax(1)), Threat(1e-6)))["risk_upper"] == 1
 
 
 def test_interval_training_resumes_and_keeps_the_spectral_and_rank_limits(train, digits):
@@ -98,8 +99,8 @@ def test_on_the_spirals_it_holds_in_95_of_100_runs():
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(data.train.x), data.train.y).backward()
             optimizer.step()
-        truth = judged(model, data.fresh(10_000, 0), threat).unproved.double().mean()
-        held += truth <= judged(model, data.test, threat).bracket()["risk_upper"]
+        truth = 1 - judged(model, data.fresh(10_000, 0), threat).safe.mean()
+        held += truth <= bracket(judged(model, data.test, threat))["risk_upper"]
     print(f"risk_upper held in {held} of 100")
     assert held >= 95
 
@@ -122,13 +123,11 @@ def test_a_gap_from_part_of_the_training_set_has_newcombes_interval():
 def test_masking_is_suspected_only_where_the_proofs_leave_room(
     train, monkeypatch, undecided, warned
 ):
-    def judging(self, data, wrong, stream):
-        none = torch.zeros(len(data), dtype=torch.bool)
-        return Verdicts(none, none, torch.arange(len(data)) < undecided)
+    def settle(self, name, data, verdicts, stream):
+        verdicts.broken[:] = False  # as if no attack had found the wrong ones
+        verdicts.margins[undecided:] = 1
 
-    monkeypatch.setattr(
-        RobustnessCheck, "__call__", judging
-    )  # as if no attack had found the wrong ones
+    monkeypatch.setattr(RobustnessCheck, "settle", settle)
     keys = ["attack=fgsm", "attack.epsilon=50", "data.n_test=1000"]
     warnings = result(train("run", *keys, base=TINY_CLASSIFIER))["warnings"]
     assert any("masked" in text for text in warnings) == warned

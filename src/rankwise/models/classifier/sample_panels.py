@@ -91,4 +91,4 @@ def _examples(run: RunRow, shown: Mapping[str, Any]) -> Panel:
     if len(features) < shown["all_features"]:
         text += f" These are the {len(features)} most moved of {shown['all_features']:,} features."
     columns = ["ID", "Point", "Class", "Prediction", *(each["name"] for each in features)]
-    return Table("Counterexamples", columns, rows, text)
+    return Table("Counterexamples", columns, rows, text, holds_records=True)

@@ -142,7 +142,8 @@ class _Page:
             name = f"{name}_{_file_name(owner)}"
         if name in self.tables:
             name = f"{name}_{len(self.tables)}"
-        self.tables[name] = panel
+        if not panel.holds_records:
+            self.tables[name] = panel
         content = {"title": panel.title, "caption": panel.caption, "file": name}
         return {
             **content,
