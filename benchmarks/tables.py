@@ -95,9 +95,7 @@ def broken_rules(real: pd.DataFrame, drawn: pd.DataFrame, found: list[str]) -> i
     x, y = (rows[numeric].to_numpy(float, na_value=np.nan) for rows in (real, drawn))
     ordered = [~(rows[:, :, None] > rows[:, None, :]).any(0) for rows in (x, y)]
     both = pd.DataFrame(as_columns(pd.concat([real, drawn.astype(object)]), real)).replace("", None)
-    whole = [
-        rule.split(" fixes ") for rule in found if " fixes " in rule and "some rows" not in rule
-    ]
+    whole = [rule.split(" fixes ") for rule in found if " fixes " in rule]
     pairs = {(cause, effect) for cause, effects in whole for effect in effects.split(", ")}
     pairs &= {*permutations(real, 2)}
     unfixed = sum(both.groupby(a)[b].nunique().max() > 1 for a, b in pairs)

@@ -168,4 +168,11 @@ def test_blurring_keeps_the_order_and_repeats_and_hides_all_single_values(values
     distinct, counts = np.unique(values, return_counts=True)
     assert (np.diff(blurred) >= 0).all()
     assert min(values) <= blurred[0] <= blurred[-1] <= max(values)
-    assert [(blurred == value).sum() for value in distinct] == [*(counts * (counts > 1))]
+    found = np.array([(blurred == value).sum() for value in distinct])
+    assert (found[counts > 1] >= counts[counts > 1]).all()
+    assert not found[counts == 1].any()
+
+
+def test_a_far_outlier_leaves_no_trace_in_the_blurred_values():
+    near, far = (np.array([1.0, 2, 4, 7, 9, top])[:, None] for top in (10, 900))
+    np.testing.assert_array_equal(*map(sorted_without_single_values, (near, far)))

@@ -114,8 +114,9 @@ def _table_lines(metrics: Metrics) -> list[str]:
     lines = []
     if "autoencoder" in metrics:
         lines.append(
-            "  The networks learned the rows by heart, or did no better than PCA on validation "
-            "rows. So a corrected PCA encodes and decodes (model.validate=false keeps them)."
+            "  On validation rows, the networks gave training rows away or did not beat PCA. So "
+            "these figures are of PCA with a learned correction, which replaces them "
+            "(model.validate=false does not)."
         )
     if rules := metrics.get("table_rules"):
         more = f"; and {len(rules) - SHOWN_RULES:,} more in result.json" * (

@@ -36,17 +36,17 @@ def _sum_in_words(rule: Sum, forms: Sequence[Form], names: list[str]) -> str:
         how_many = {0: "At most one", 1: "Exactly one"}.get(round(rule.least))
         if how_many:
             return f"{how_many} of {', '.join(names[j] for j in sorted(rule.columns))} is set"
-    terms = [
-        f"{'−' if weight > 0 else '+'} {f'{abs(weight):.0f} × ' * (abs(weight) != 1)}{names[j]}"
-        for j, weight in sorted(
-            zip(rule.columns[:-1].tolist(), rule.weights.tolist(), strict=False)
-        )
-    ]
+    weights = dict(sorted(zip(rule.columns.tolist(), rule.weights.tolist(), strict=True)))
+    left, right = (
+        [f"{abs(w):.0f} × " * (abs(w) != 1) + names[j] for j, w in weights.items() if w * sign > 0]
+        for sign in (1, -1)
+    )
     if rule.most == np.inf:
-        return f"{names[rule.columns[-1]]} ≥ {' '.join(terms).removeprefix('+ ')}"
-    constant = (rule.least + rule.most) / 2 * (not rule.least <= 0 <= rule.most)
-    right = " ".join([f"{constant:.6g}"] * bool(constant) + terms).removeprefix("+ ")
-    return f"{names[rule.columns[-1]]} = {right}"
+        return f"{left[0]} ≥ {' + '.join(right)}"
+    if not rule.least <= 0 <= rule.most:
+        constant = (rule.least + rule.most) / 2
+        (right if constant > 0 else left).append(f"{abs(constant):.6g}")
+    return " = ".join(" + ".join(side) or "0" for side in sorted((left, right), key=len))
 
 
 def _orders_in_words(orders: np.ndarray, names: list[str]) -> Iterator[str]:
@@ -72,4 +72,5 @@ def _implications_in_words(
         if in_all_rows or not (effect in twins or (effect, cause) in whole):
             effects[cause].append(labels[effect])
     for cause, fixed in effects.items():
-        yield f"{labels[cause]} fixes {', '.join(fixed)}{' in some rows' * (not in_all_rows)}"
+        subject = f"{labels[cause]} fixes" if in_all_rows else f"Some values of {labels[cause]} fix"
+        yield f"{subject} {', '.join(fixed)}"
