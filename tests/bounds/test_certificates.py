@@ -28,7 +28,7 @@ from rankwise.estimates import risk_limits
 ACTIVATIONS = [
     *(nn.ReLU(), nn.LeakyReLU(0.2), nn.LeakyReLU(-0.5), nn.LeakyReLU(2), nn.ReLU6(), nn.Hardtanh()),
     *(nn.ELU(), nn.ELU(2), nn.ELU(-1), nn.Tanh(), nn.Sigmoid(), nn.Softplus(3), nn.SiLU()),
-    *(nn.GELU(), nn.GELU("tanh")),
+    *(nn.GELU(), nn.GELU("tanh"), nn.Hardswish(), nn.Mish(), nn.LeakyReLU(-1)),
 ]
 seeds, norms = st.integers(0, 2**31), st.sampled_from(["inf", "2"])
 activations = st.sampled_from(ACTIVATIONS)
@@ -45,6 +45,11 @@ class Apply(nn.Module):
 
 def conv(**options):
     return nn.Conv2d(2, 2, 3, **{"padding": 1} | options)
+
+
+def hooked(layer):
+    layer.register_forward_hook(lambda module, inputs, output: output.clamp(-0.5, 0.5))
+    return layer
 
 
 BLOCKS = {
@@ -64,12 +69,33 @@ BLOCKS = {
     "residual": lambda a: Apply(lambda x, c, d, a: a(x + d(a(c(x)))), conv(), conv(), a),
     "difference": lambda a: Apply(lambda x, c: (x + x) - c(x).relu_(), conv()),
     "joined": lambda a: Apply(lambda x, c, a: torch.cat([x[:, :1], a(c(x))[:, 1:]], 1), conv(), a),
+    "transposed": lambda a: nn.ConvTranspose2d(2, 2, 3, 2, 1, output_padding=1, groups=2),
+    "volume": lambda a: Apply(lambda x, c: c(x[:, None])[:, 0], nn.Conv3d(1, 1, 3, padding=1)),
+    "padding layers": lambda a: nn.Sequential(nn.ReplicationPad2d(1), nn.ConstantPad2d(1, -2)),
+    "along one axis": lambda a: Apply(
+        lambda x, f: f(x.flatten(2)).unflatten(2, (4, 4)),
+        nn.Sequential(
+            *(nn.ReflectionPad1d(2), nn.MaxPool1d(2), nn.CircularPad1d(1), nn.AvgPool1d(2, 1)),
+            *(nn.ZeroPad1d(1), nn.AdaptiveMaxPool1d(24), nn.AdaptiveAvgPool1d(16)),
+        ),
+    ),
+    "synchronised": lambda a: nn.SyncBatchNorm(2).eval(),
+    "clamps": lambda a: Apply(lambda x: x.clamp(-0.3, 0.6) + x.clamp(max=0.2) - x.clamp(min=-1)),
+    "absolute": lambda a: Apply(lambda x: (x - 0.3).abs()),
+    "two paths' ends": lambda a: Apply(lambda x, c: torch.max(x, c(x)).minimum(x.flip(1)), conv()),
+    "built from others": lambda a: nn.Sequential(
+        nn.PReLU(2), nn.SELU(), nn.CELU(2), nn.Hardsigmoid()
+    ),
+    "swish": lambda a: Apply(lambda x: x * x.sigmoid()),
+    "shuffled": lambda a: nn.Sequential(nn.Conv2d(2, 8, 2, 2), nn.PixelShuffle(2)),
+    "hooked": lambda a: hooked(conv()),
     "moved": lambda a: Apply(lambda x: functional.pad(x.transpose(2, 3), (1, 0, 0, 1), value=0.5)),
 }
 ENDS = [
     lambda: nn.Flatten(),
     lambda: Apply(lambda x: x.mean((2, 3))),
     lambda: Apply(lambda x: x.amax((2, 3))),
+    lambda: Apply(lambda x: x.max(3).values.amin(2)),
     lambda: nn.Sequential(nn.Flatten(2), nn.Conv1d(2, 3, 2), nn.Dropout(), nn.Flatten()),
 ]
 
@@ -200,24 +226,24 @@ def test_a_margin_that_only_exact_arithmetic_has_is_not_certified():
     assert certified_error(model, x, y, 4.5) == 1
 
 
-def hooked():
-    layer = nn.Linear(4, 3)
-    layer.register_forward_hook(lambda module, inputs, output: output.clamp(-50, 50))
-    return layer
-
-
 @pytest.mark.parametrize(
     ("layer", "named"),
     [
         (nn.LayerNorm(4), "LayerNorm"),
         (nn.BatchNorm1d(4, track_running_stats=False), "BatchNorm1d"),
         (Apply(lambda x: x * x), "mul"),
-        (Apply(lambda x: 1 / x), "truediv"),
+        (Apply(lambda x: 1 / x), "div"),
         (Apply(lambda x: x.round()), "round"),
         (Apply(lambda x: x - x.mean(0)), "mean"),
         (Apply(lambda x: functional.dropout(x, 1e-9)), "dropout"),
         (Apply(lambda x: x.softmax(1) * 2), "softmax"),
-        (hooked(), "hook"),
+        (
+            Apply(
+                lambda x, a: a(*[x[:, None]] * 3)[0][:, 0],
+                nn.MultiheadAttention(4, 1, batch_first=True),
+            ),
+            "MultiheadAttention",
+        ),
     ],
 )
 def test_what_has_no_certificate_is_refused_by_name(layer, named):

@@ -1,6 +1,7 @@
 """Casts and plain tensors in a forward pass are certified like the layers that they equal."""
 
 import threading
+import types
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ import rankwise
 from rankwise.attacks.threat import Threat
 from rankwise.bounds import certified_error, generalization_bounds
 from rankwise.bounds.certificates import Certifier
+from rankwise.bounds.certificates.graph import OperationGraph
 
 SCALE = torch.tensor([2.0, -1, 0.5, 3])
 
@@ -54,6 +56,18 @@ STEPS = {
     "einsum": lambda m, x: torch.einsum("ij,bj->bi", m.matrix, x),
     "broadcast": lambda m, x: (x[:, :1] - m.scale) + x[:, 1:2] * m.scale,
     "linear": lambda m, x: functional.linear(x, m.matrix, bias=m.scale),
+    "on the left": lambda m, x: (m.matrix @ x[:, :, None]).squeeze(2),
+    "addmm": lambda m, x: torch.addmm(m.scale, x, m.matrix),
+    "alpha": lambda m, x: torch.add(x, x.flip(1), alpha=3) + torch.sub(m.scale, x, alpha=2),
+    "by its length": lambda m, x: x.view(len(x), 2, 2).mT.reshape(x.shape[0], -1),
+    "through a view": lambda m, x: (y := x.clone(), y[:, 1].mul_(3), y[:, 2:].zero_())[0],
+    "an earlier view": lambda m, x: (y := x.clone(), z := y.view(-1, 4), y.add_(1), z)[1],
+    "filled in": lambda m, x: (y := x.new_ones(x.size(0), 4), y[:, :2].copy_(x[:, 2:]))[0],
+    "accumulated": lambda m, x: torch.zeros_like(x).add_(x).add_(x.roll(1, 1)),
+    "reused": lambda m, x: (c := m.scale.clone(), y := x - c, c.add_(1), y * c)[3],
+    "parts": lambda m, x: torch.stack(x.chunk(2, 1)[::-1], 2).flatten(1),
+    "where": lambda m, x: torch.where(m.mask, x, 2 * x).masked_fill(~m.mask.flip(0), 0.5),
+    "beside a dead end": lambda m, x: (x.exp(), x)[1],
     "filters": lambda m, x: functional.conv2d(x.view(-1, 1, 2, 2), m.filters, padding=1).flatten(1),
 }
 
@@ -109,7 +123,19 @@ def test_wrappers_are_looked_through():
         (lambda m, x: x.long().float(), "`long`"),
         (lambda m, x: x.to(torch.int32).float(), "`to`"),
         (lambda m, x: (x.half() * 3).float(), "`mul`"),
-        (lambda m, x: x @ (x.transpose(0, 1) @ x), "`transpose`"),
+        (lambda m, x: x @ (x.transpose(0, 1) @ x), "`matmul`.*row for each sample"),
+        (lambda m, x: x if x.size(0) == 64 else -x, "size of the batch"),
+        (lambda m, x: x if len(x) < 100 else -x, "size of the batch"),
+        (lambda m, x: x * x.shape[0], "size of the batch"),
+        (lambda m, x: x if max(x[0].tolist()) < 50 else -x, "tolist"),
+        (lambda m, x: torch.from_numpy(x.detach().numpy().clip(-50, 50)), "numpy"),
+        (lambda m, x: x if len(x[x > 50]) == 0 else -x, "branches on its data"),
+        (lambda m, x: x.masked_fill(x > 50, 0), "`gt`"),
+        (lambda m, x: x + 1e-9 * torch.randn(4), "`randn`"),
+        (lambda m, x: x.flip(0), "row for each sample"),
+        (lambda m, x: x.roll(1, 0) * 1e-9 + x, "row for each sample"),
+        (lambda m, x: x.view(torch.int32).clone().view(torch.float32), "bytes"),
+        (lambda m, x: x.sort(1).values, "`sort`"),
     ],
 )
 def test_other_casts_products_and_branches_are_refused_by_name(step, named):
@@ -122,3 +148,42 @@ def test_a_network_that_cannot_be_copied_is_refused_with_the_cause():
     model.lock = threading.Lock()
     with pytest.raises(rankwise.InputError, match="lock"):
         certified_error(model, torch.rand(5, 4), torch.zeros(5).long(), 0.1)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda z: (z, z.exp()),
+        lambda z: {"features": z.exp(), "logits": z},
+        lambda z: types.SimpleNamespace(logits=z),
+        lambda z: z.softmax(1),
+    ],
+)
+def test_the_logits_are_found_in_any_output(wrap):
+    model, x = Net(STEPS["float"]), torch.randn(20, 4)
+    y, exact = exact_margins(model, x, 0.1)
+    model.register_forward_hook(lambda module, inputs, output: wrap(output))
+    assert certified_error(model, x, y, 0.1) == pytest.approx((exact <= 0).float().mean())
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_torchscript_is_read_like_its_source():
+    torch.manual_seed(0)
+    layers = nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+    model, x = nn.Sequential(*layers, nn.Linear(2, 3)).eval(), torch.rand(8, 1, 3, 3)
+    wanted = Certifier(model, x, Threat(0.1)).margins(x, y := model(x).argmax(1))
+    for twin in (torch.jit.script(model), torch.jit.trace(model, x)):
+        torch.testing.assert_close(Certifier(twin, x, Threat(0.1)).margins(x, y), wanted)
+
+
+def test_a_graph_that_is_trained_through_follows_computed_weights():
+    torch.manual_seed(0)
+    model, x = Net(lambda m, x: m.first(x) * m.gain.exp()), torch.randn(5, 4)
+    model.first = nn.utils.parametrizations.weight_norm(nn.Linear(4, 4))
+    model.gain = nn.Parameter(torch.zeros(4))
+    with torch.no_grad():
+        graph = OperationGraph(model.eval(), x[:3])
+        for parameter in model.parameters():
+            parameter += torch.randn_like(parameter)
+    found, wanted = (torch.autograd.grad(f(x).sum(), [*model.parameters()]) for f in (graph, model))
+    torch.testing.assert_close(found, wanted)

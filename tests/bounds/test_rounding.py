@@ -18,6 +18,7 @@ ACTIVATIONS = [
     *(kind(sign * c) for kind in (nn.ELU, nn.LeakyReLU) for sign in (1, -1) for c in EXTREMES),
     *(nn.Hardtanh(low, 3 * abs(low)) for c in EXTREMES for low in (c, -c)),
     *(nn.ReLU(), nn.ReLU6(), nn.Tanh(), nn.Sigmoid(), nn.SiLU(), nn.GELU(), nn.GELU("tanh")),
+    *(nn.Hardswish(), nn.Mish()),
 ]
 
 
@@ -37,6 +38,10 @@ def exactly(module, z):
             return mpmath.tanh(z)
         case nn.Sigmoid():
             return mpmath.sigmoid(z)
+        case nn.Hardswish():
+            return z * min(max(z + 3, 0), 6) / 6
+        case nn.Mish():
+            return z * mpmath.tanh(mpmath.log1p(mpmath.exp(z)))
         case nn.SiLU():
             return z * mpmath.sigmoid(z)
         case nn.GELU(approximate="tanh"):

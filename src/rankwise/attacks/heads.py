@@ -4,7 +4,7 @@ A last softmax or sigmoid changes no prediction. But it flattens the gradients t
 follows, and it moves a single output's threshold from 0 to ½. So we take what goes into it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -15,6 +15,8 @@ from rankwise.attacks.base import Network
 from rankwise.errors import InputError
 
 SQUASHES = ("softmax", "sigmoid", "sigmoid_", "expit")
+SCORE_KEYS = ("logits", "logit", "scores", "out", "output")
+NEEDS_LOGITS = "The model must return one tensor of logits, of shape (n, classes)."
 FAR = 1000.0
 """This far from the data, an output that is no probability leaves [0, 1]."""
 
@@ -79,11 +81,32 @@ def _are_probabilities(output: Tensor) -> bool:
     return bool(add_up and output.min() >= 0 and output.max() <= 1)
 
 
-def _columns(output: Tensor) -> Tensor:
+def class_scores(output: Any) -> Tensor:
+    """Find the tensor of class scores in what a model returns, or raise `InputError`.
+
+    It is the output itself, its `logits`, a tuple's first item, or a dict's only tensor.
+    """
+    if isinstance(output, Tensor):
+        return output
+    if hasattr(output, "logits"):
+        return class_scores(output.logits)
+    if isinstance(output, Mapping):
+        tensors = [key for key, value in output.items() if isinstance(value, Tensor)]
+        keys = [key for key in SCORE_KEYS if key in output][:1] or tensors
+        if len(keys) == 1:
+            return class_scores(output[keys[0]])
+        raise InputError(f"The model returns a dict of {tensors}. Call the class scores `logits`.")
+    if isinstance(output, tuple | list) and output:
+        return class_scores(output[0])
+    raise InputError(NEEDS_LOGITS)
+
+
+def _columns(output: Any) -> Tensor:
     """Return a model's output as a matrix with a row for each sample, or raise `InputError`."""
-    if not isinstance(output, Tensor) or output.ndim not in (1, 2):
-        raise InputError("The model must return one tensor of logits, of shape (n, classes).")
-    return output[:, None] if output.ndim == 1 else output
+    scores = class_scores(output)
+    if scores.ndim not in (1, 2):
+        raise InputError(NEEDS_LOGITS)
+    return scores[:, None] if scores.ndim == 1 else scores
 
 
 def two_or_more_logits(output: Tensor) -> Tensor:

@@ -18,7 +18,8 @@ def main(arguments: list[str]) -> None:
     parser = run_parser(
         "evaluate",
         "Measure a finished run again, into a new file in RUN/evaluations. In place of RUN, "
-        "model.net._target_=MODULE.CLASS model.weights=FILE attacks a network trained elsewhere.",
+        "model.weights=FILE.onnx, model.weights=hf:OWNER/NAME, or model.net._target_=MODULE.CLASS "
+        "model.weights=FILE attacks a network trained elsewhere.",
     )
     # A run's folder may be called anything, even model=wae.
     keys = [text for text in arguments if "=" in text and not RunFolder(text).holds_run()]

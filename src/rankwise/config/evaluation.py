@@ -93,7 +93,7 @@ def evaluation_config(request: EvaluationRequest, stored: Config, typed: set[str
     # A single file was the test set of a network trained elsewhere, and so is a single new one.
     named = [key for key in FILES if f"data.{key}" in typed]
     single = len({stored["data"].get(key) for key in FILES}) == 1 == len(named)
-    if single and stored["model"].get("weights"):
+    if single and "weights" in stored["model"]:
         config["data"] |= dict.fromkeys(FILES, data[named[0]])
     config["evaluation"] = asdict(request.evaluation)
     return config | ({"evaluation_attack": request.attack} if request.attack else {})

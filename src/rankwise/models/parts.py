@@ -16,9 +16,10 @@ from rankwise.data.own import as_splits
 from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError, first_line
 from rankwise.nets.layers import Shape
+from rankwise.nets.published import framing
 from rankwise.nets.sizes import weights_within_memory
 from rankwise.processes import make_importable
-from rankwise.record.identity import Config
+from rankwise.record.identity import Config, is_published
 from rankwise.record.notes import shareable
 from rankwise.record.split import Past
 from rankwise.settings.data import AUGMENT, augmentations
@@ -211,9 +212,11 @@ def _read_data(spec: Config, run: RunSettings, facts: dict[str, Any] | None, pas
     if "test_path" not in spec:  # built-in data has one split, or is drawn afresh
         return build("data", spec, run, seed=run.seed)
     stored = (facts or {}).get("layout")
-    elsewhere = bool(getattr(run.model, "weights", None))
+    elsewhere, weights = hasattr(run.model, "weights"), getattr(run.model, "weights", "")
     pretrained = stored["reading"].get("pretrained") if stored else elsewhere
     offered: Config = {"needs_labels": labelled, "stored": stored, "pretrained": bool(pretrained)}
+    if is_published(weights):
+        offered["framing"] = stored["reading"].get("framing") if stored else framing(weights)
     return build("data", spec, run, seed=seed, past=replace(past, elsewhere=elsewhere), **offered)
 
 
@@ -227,14 +230,16 @@ def build_network(role: str, run: RunSettings, in_shape: Shape, out_shape: Shape
     return network.float().train()
 
 
-def output_shape(key: str, network: Any, in_shape: Shape) -> Shape:
-    """The shape of a network's output for one sample, found by running it on zeros."""
+def output_shape(
+    key: str, network: Any, in_shape: Shape, part: Callable[[Any], Any] = lambda output: output
+) -> Shape:
+    """The shape of a network's output for one sample, or of that `part` of it, found on zeros."""
     if not isinstance(network, nn.Module):
         raise InputError(f"{key} must build an nn.Module, and built a {type(network).__name__}.")
     try:
         with torch.no_grad():
             like = next(network.parameters(), torch.empty(0))
-            output = network.eval()(like.new_zeros(2, *in_shape))
+            output = part(network.eval()(like.new_zeros(2, *in_shape)))
     except Exception as error:  # it is the user's own forward pass
         raise InputError(f"{key} fails on samples of shape {in_shape}: {error}") from None
     if not isinstance(output, torch.Tensor) or output.shape[:1] != (2,):

@@ -4,6 +4,7 @@ Libraries in `site-packages` are not hashed.
 """
 
 import ast
+import glob
 import hashlib
 import os
 import sys
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from rankwise.record.files import resolve_input_path
-from rankwise.record.identity import PATHS, Config, flatten
+from rankwise.record.identity import HUB, PATHS, Config, flatten, is_published
 
 OPENED_PARTS = ("data", "model", "attack")
 """The groups whose `_target_`s a finished run may build again."""
@@ -47,9 +48,26 @@ def source_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
     record = {}
     for group, key in (path.split(".") for path in PATHS):
         if name := config[group].get(key):
-            path = resolve_input_path(name, config[group].get("root"))
-            record[f"{group}_{key}"] = _digest(path, "*")
+            if key == "weights" and is_published(name):
+                record[f"{group}_{key}"] = _published_digest(name)
+            else:
+                path = resolve_input_path(name, config[group].get("root"))
+                record[f"{group}_{key}"] = _digest(path, "*")
     return record | code_record(config, folders)
+
+
+def _published_digest(name: str) -> str:
+    """A short hash of a published network: its files, or else its name on the Hub.
+
+    Exporters put an ONNX file's external weights beside it, under names such as `net.onnx.data`.
+    """
+    path = Path(name.removeprefix(HUB)).expanduser()
+    if name.startswith(HUB):
+        parts = [_digest(path, "*") if path.is_dir() else name]
+    else:
+        beside = sorted(path.parent.glob(f"{glob.escape(path.stem)}.*data"))
+        parts = [_digest(each, "*") for each in (path, *beside)]
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
 
 
 def is_input(config: Config, path: Path) -> bool:

@@ -7,7 +7,7 @@ linear function of a step's output, whose lowest value we want.
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -200,8 +200,8 @@ class Rescale(Affine):
         return x * self.parts()[1].abs()
 
     def transpose(self, y: Tensor) -> Tensor:
-        """Multiply y by the scale, and sum over any features that broadcasting added."""
-        return (y * self.parts()[1]).sum_to_size(len(y), *self._zero.shape[1:])
+        """Multiply y by the scale."""
+        return y * self.parts()[1]
 
     def offset_size(self) -> Tensor:
         """Return |centre·scale| + |shift|, the size of the constant terms in each output."""
@@ -209,33 +209,83 @@ class Rescale(Affine):
         return (centre * scale).abs() + shift.abs()
 
 
+class Selection(Affine):
+    """Entries of the input, picked in any order and any number of times, and constants."""
+
+    def __init__(self, index: Tensor, example: Tensor, fill: Tensor | None = None) -> None:
+        """`index` has each output's place in the flattened input, or −1 where `fill` stands."""
+        self._places = index.clamp_min(0).flatten().to(example.device)
+        self._is_picked = (index >= 0).to(example.device)
+        constants = 0 if fill is None else fill.to(example, copy=True)
+        super().__init__(lambda x: self.absolute(x) + constants, example)
+
+    def absolute(self, x: Tensor) -> Tensor:
+        """Pick the entries of x, with zeros for the constants."""
+        picked = x.flatten(1).index_select(1, self._places)
+        return picked.view(len(x), *self._is_picked.shape).where(self._is_picked, 0)
+
+    def transpose(self, y: Tensor) -> Tensor:
+        """Add each entry of y to the input that it was picked from."""
+        sums = y.new_zeros(len(y), self._zero.numel())
+        sums = sums.index_add(1, self._places, y.where(self._is_picked, 0).flatten(1))
+        return sums.view(len(y), *self._zero.shape[1:])
+
+
+class Convolution(NamedTuple):
+    """A convolution's kernel size, and then its settings as `torch.convolution` takes them."""
+
+    kernel_size: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    transposed: bool
+    output_padding: Shape
+    groups: int
+
+    @property
+    def padding_mode(self) -> str:
+        """Always zeros. Other padding is a `Selection` in front of the convolution."""
+        return "zeros"
+
+
 class Weighted(Affine):
-    """The operation of a dense layer or a convolution."""
+    """The operation of a dense layer, or of a convolution, which may be transposed."""
 
     def __init__(
         self,
-        layer: nn.Linear | nn.Conv1d | nn.Conv2d,
+        read: Callable[[], tuple[Tensor, Tensor | None]],
         example: Tensor,
-        replaced: tuple[Tensor, Tensor | None] | None = None,
+        convolution: Convolution | None = None,
     ) -> None:
-        self.layer, self.replaced = layer, replaced
-        """A weight and a bias to use in place of the layer's."""
-        fan_in = self.weights[0][0].numel()
+        """Take the weight and the bias from `read` at each use, since they may be trained."""
+        self._read, self.convolution = read, convolution
+        self.replaced: tuple[Tensor, Tensor | None] | None = None
+        """A weight and a bias to use in place of those."""
+        weight = self.weights[0]
+        fan_in = weight[0].numel()
+        if convolution and convolution.transposed:
+            fan_in = weight[:, 0].numel() // convolution.groups
         super().__init__(lambda x: self._apply(x, *self.weights), example, fan_in + 2)
         self.products = self._offset.numel() * fan_in
 
     @property
     def weights(self) -> tuple[Tensor, Tensor | None]:
         """The weight and the bias in use: the replacements if there are any, or the layer's."""
-        return self.replaced or (self.layer.weight, self.layer.bias)
+        return self.replaced or self._read()
+
+    @property
+    def _is_plain_2d(self) -> bool:
+        """Whether this is a convolution of images, and not a transposed one."""
+        layout = self.convolution
+        return layout is not None and len(layout.kernel_size) == 2 and not layout.transposed
 
     def _apply(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         """Run the layer on x with this weight and bias in place of its own."""
-        if isinstance(self.layer, nn.Linear):
+        if self.convolution is None:
             return functional.linear(x, weight, bias)
         if x.ndim == 4:  # the gradient of a strided convolution is then twice as fast on a CPU
             x = x.to(memory_format=torch.channels_last)
-        return self.layer._conv_forward(x, weight, bias)
+        return torch.convolution(x, weight, bias, *self.convolution[1:])
 
     def absolute(self, x: Tensor) -> Tensor:
         """Run the layer on x with the absolute values of its weights, and no bias."""
@@ -243,38 +293,30 @@ class Weighted(Affine):
 
     def transpose(self, y: Tensor) -> Tensor:
         """Apply the layer's transposed matrix, or its transposed convolution, to y."""
-        layer, weight = self.layer, self.weights[0]
-        if isinstance(layer, nn.Linear):
+        layout, weight = self.convolution, self.weights[0]
+        if layout is None:
             return y @ weight
-        if isinstance(layer, nn.Conv1d) or isinstance(layer.padding, str) or not self._zero_padded:
+        if not self._is_plain_2d:
             return super().transpose(y)
-        settings = layer.stride, layer.padding, layer.dilation, layer.groups
+        settings = layout.stride, layout.padding, layout.dilation, layout.groups
         return nn.grad.conv2d_input((len(y), *self._zero.shape[1:]), weight, y, *settings)
-
-    @property
-    def _zero_padded(self) -> bool:
-        """Whether any padding is zeros. Other padding can make two taps read the same pixel."""
-        return getattr(self.layer, "padding_mode", "zeros") == "zeros"
 
     @cached_property
     def lipschitz(self) -> float:  # type: ignore[override]
         """An upper bound on the layer's operator norm."""
-        layer, weight = self.layer, self.weights[0]
-        pointwise = weight.shape[2:] == (1, 1) and layer.groups == 1 and self._zero_padded
-        if isinstance(layer, nn.Linear) or pointwise:  # one matrix, at each pixel
-            matrix = weight.flatten(1)
+        layout, weight = self.convolution, self.weights[0]
+        if layout is None or (weight[0, 0].numel() == 1 and layout.groups == 1):
+            matrix = weight.flatten(1)  # the same at each pixel
             gram = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
             return torch.linalg.eigvalsh(gram)[-1].sqrt().item() * (1 + UNIT)
-        if isinstance(layer, nn.Conv2d):  # `fourier_norm` screens in single precision
+        if self._is_plain_2d:  # `fourier_norm` screens in single precision
             rows, columns = self._zero.shape[-2:]
-            norm = fourier_norm(weight, Geometry.of(layer, (rows, columns)))
+            norm = fourier_norm(weight, Geometry.of(cast(nn.Conv2d, layout), (rows, columns)))
             return min(norm * 1.0001, super().lipschitz)
         return super().lipschitz
 
     def row_norms(self) -> Tensor:
         """Bound how far each output can move when the input moves by 1 in ℓ2."""
-        if not self._zero_padded:
-            return self.absolute(self._zero + 1)
         return self._apply(self._zero + 1, self.weights[0].square()).clamp_min(1e-30).sqrt()
 
 

@@ -1,69 +1,97 @@
-"""Reading products with fixed tensors, such as `x @ W` and `F.conv2d`, as linear operations."""
-
-from typing import Any
+"""Reading products of the samples with fixed tensors: dense layers, convolutions and einsums."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from rankwise.bounds.certificates.operations import Affine, Weighted
-from rankwise.bounds.tracing import Step
-
-PRODUCTS = {
-    "matmul": ("input", "other"),
-    "einsum": (),
-    "mm": ("input", "mat2"),
-    "linear": ("input", "weight", "bias"),
-    "conv1d": ("input", "weight", "bias", "stride", "padding", "dilation", "groups"),
-    "conv2d": ("input", "weight", "bias", "stride", "padding", "dilation", "groups"),
-}
-"""Each call, with the names of its arguments."""
+from rankwise.bounds.certificates.builder import Builder, Fixed, require
+from rankwise.bounds.certificates.operations import Affine, Convolution, Weighted
+from rankwise.bounds.certificates.origins import Operand
+from rankwise.bounds.certificates.recording import Call
 
 
 class Einsum(Affine):
-    """`torch.einsum` of the samples and one fixed tensor, which is operand number `place`."""
+    """`torch.einsum` of the samples, which are its first operand, and one fixed tensor."""
 
-    def __init__(self, equation: str, fixed: Tensor, place: int, example: Tensor) -> None:
-        self.equation, self.fixed, self.place = equation, fixed, place
-        summands = self._product(torch.ones_like(example[:1]), torch.ones_like(fixed))
-        super().__init__(lambda x: self._product(x, fixed), example, int(summands.max()) + 2)
+    def __init__(self, equation: str, fixed: Fixed, example: Tensor) -> None:
+        self.equation, self.fixed = equation, fixed
+        summands = torch.einsum(equation, torch.ones_like(example[:1]), torch.ones_like(fixed()))
+        terms = int(summands.max()) + 2
+        super().__init__(lambda x: torch.einsum(equation, x, fixed()), example, terms)
         self.products = int(summands.sum())
-
-    def _product(self, x: Tensor, fixed: Tensor) -> Tensor:
-        """Evaluate the einsum on x and `fixed`, each in its place."""
-        return torch.einsum(self.equation, *((x, fixed) if self.place else (fixed, x)))
 
     def absolute(self, x: Tensor) -> Tensor:
         """Evaluate the einsum on x with the absolute values of the fixed tensor."""
-        return self._product(x, self.fixed.abs())
+        return torch.einsum(self.equation, x, self.fixed().abs())
 
 
-def read_product(step: Step) -> Affine | None:
-    """Read a product of each sample with one fixed tensor as an operation, or return None."""
-    if step.call == "einsum":
-        return _read_einsum(step)
-    given: dict[str, Any] = dict(zip(PRODUCTS[step.call], step.args, strict=False)) | step.kwargs
-    if step.sources != list(step.node.args[:1]):
-        return None
-    x: Tensor = given.pop("input")
-    weight, bias = given.pop(PRODUCTS[step.call][1]), given.pop("bias", None)
-    if step.call.startswith("conv"):
-        kind = nn.Conv1d if step.call == "conv1d" else nn.Conv2d
-        layer = kind(x.shape[1], len(weight), weight.shape[2:], device="meta", **given)
-        return Weighted(layer, x, (weight, bias)) if x.ndim == weight.ndim else None
-    if x.ndim < 2 or weight.ndim > 2 or (weight.ndim == 1 and x.ndim > 2):
-        return None
-    matrix = weight[None] if weight.ndim == 1 else weight if step.call == "linear" else weight.T
-    return Weighted(nn.Linear(x.shape[-1], len(matrix), device="meta"), x, (matrix, bias))
+def _weighted(
+    graph: Builder, x: int, weight: Fixed, bias: Fixed | None, layout: Convolution | None = None
+) -> int:
+    """Append a dense layer, or a convolution with this `layout`."""
+    operation = Weighted(lambda: (weight(), bias() if bias else None), graph.zeros(x), layout)
+    return graph.append(operation, x)
 
 
-def _read_einsum(step: Step) -> Einsum | None:
-    """Read an einsum of the samples and one fixed tensor, or return None if it mixes samples."""
-    if len(step.args) != 3 or not isinstance(equation := step.args[0], str) or "->" not in equation:
-        return None
-    place = int(step.node.args[1] in step.sources)
-    fixed, x = step.args[1 + place], step.args[2 - place]
-    operands, result = equation.replace(" ", "").split("->")
-    of_fixed, of_samples = operands.split(",")[place], operands.split(",")[1 - place]
-    apart = of_samples[0] == result[0] and result[0] not in of_fixed
-    batched = min(x.ndim, step.output.ndim) > 1
-    return Einsum(equation, fixed, place, x) if apart and batched else None
+def read_linear(graph: Builder, call: Call) -> int:
+    """Read xWᵀ + b."""
+    x, weight, bias = call.arguments.values()
+    value, matrix = graph.value(x), graph.fixed(weight)
+    require(x.shape and matrix().ndim == 2)
+    shift = None if bias is None else graph.fixed(bias)
+    require(shift is None or shift().shape == matrix().shape[:1])
+    return _weighted(graph, value, matrix, shift)
+
+
+def read_matmul(graph: Builder, call: Call) -> int:
+    """Read a product of each sample with a fixed matrix or vector, on either side."""
+    left, right = call.arguments.values()
+    x, other = (left, right) if isinstance(left, Operand) else (right, left)
+    value, matrix = graph.value(x), graph.fixed(other)
+    require(x.shape)
+    if x is left and matrix().ndim <= 2:
+        return _weighted(graph, value, lambda: torch.atleast_2d(matrix().t()), None)
+    require(len(x.shape) >= max(matrix().ndim - 1, 2))
+    matrices = graph.broadcast(other, x.shape)
+    equation = "...ij,...jk->...ik" if x is left else "...jk,...ij->...ik"
+    product = Einsum(equation, lambda: torch.atleast_2d(matrices()), graph.zeros(value))
+    return graph.append(product, value)
+
+
+def read_addmm(graph: Builder, call: Call) -> int:
+    """Read b + xW."""
+    added, x, other, beta, alpha = call.arguments.values()
+    require(beta == alpha == 1)
+    value, matrix = graph.value(x), graph.fixed(other)
+    bias = graph.broadcast(added, x.shape)
+    return _weighted(graph, value, lambda: matrix().T, lambda: bias().expand(matrix().shape[1]))
+
+
+def read_convolution(graph: Builder, call: Call) -> int:
+    """Read a convolution along any number of axes, or a transposed one."""
+    given = call.arguments
+    value, weight = graph.value(given["input"]), graph.fixed(given["weight"])
+    kernel = tuple(weight().shape[2:])
+    stride, padding, dilation, extra = (
+        (*given[key],) * (len(kernel) // len(given[key]))
+        for key in ("stride", "padding", "dilation", "output_padding")
+    )
+    layout = Convolution(
+        kernel, stride, padding, dilation, given["transposed"], extra, given["groups"]
+    )
+    bias = None if given["bias"] is None else graph.fixed(given["bias"])
+    return _weighted(graph, value, weight, bias, layout)
+
+
+def read_einsum(graph: Builder, call: Call) -> int:
+    """Read an einsum of the samples and one fixed tensor, which keeps the samples apart."""
+    equation, tensors = call.arguments["equation"].replace(" ", ""), call.arguments["tensors"]
+    require(len(tensors) == 2 and "->" in equation)
+    inputs, result = equation.split("->")
+    order = 1 if isinstance(tensors[0], Operand) else -1
+    (x, other), (of_samples, of_fixed) = tensors[::order], inputs.split(",")[::order]
+    value, fixed = graph.value(x), graph.fixed(other)
+    require(x.shape and call.shape and of_samples[0] == result[0] and result[0] not in of_fixed)
+    require(result[0] not in of_samples.lstrip(".")[1:])
+    return graph.append(
+        Einsum(f"{of_samples},{of_fixed}->{result}", fixed, graph.zeros(value)), value
+    )

@@ -78,6 +78,10 @@ def curve_of(module: nn.Module | None) -> Curve | None:
             return Curve((-1.278465,), 0.5, (-0.1, 1.1), slack=1e-9)
         case nn.GELU():
             return Curve((-0.752,), 0.81, (-0.13, 1.13), slack=1e-6)
+        case nn.Mish():
+            return Curve((-1.192431,), 0.65, (-0.12, 1.09), slack=1e-8)
+        case nn.Hardswish():
+            return Curve((-3, -1.5, 3), 1 / 3, (-0.5, 1.5))
     return None
 
 

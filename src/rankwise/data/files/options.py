@@ -47,6 +47,9 @@ class Options:
     needs_labels: bool = False
     pretrained: bool = False
     """The samples are for a network trained elsewhere: images keep their size and channels."""
+    framing: dict[str, Any] | None = None
+    """How a published network's own pipeline frames an image: its `size`, Pillow's `resample`, and
+    the share of the centre that it keeps as `crop`, which is None if it stretches the whole."""
     follows: bool = False
     """The file follows a training file, whose sheet or array it need not have."""
     span: list[float] | None = None

@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from rankwise.errors import InputError
 from rankwise.nets.published.hugging_face import (
     HuggingFaceNetwork,
-    hugging_face_image_size,
+    hugging_face_framing,
     read_hugging_face,
 )
 from rankwise.nets.published.onnx_file import onnx_input_shape, read_onnx
@@ -54,11 +55,11 @@ def without_weights(description: Description) -> Published:
     return (OnnxNetwork if description["kind"] == "onnx" else HuggingFaceNetwork)(description)
 
 
-def image_size(source: str) -> list[int] | None:
-    """Return the rows and columns of the images that a published network takes, if it says."""
+def framing(source: str) -> dict[str, Any] | None:
+    """Return how a published network's images are sized and cropped, as `Options.framing`."""
     if source.startswith(HUB):
-        return hugging_face_image_size(source.removeprefix(HUB))
+        return hugging_face_framing(source.removeprefix(HUB))
     shape = onnx_input_shape(Path(source).expanduser()) or []
-    if len(shape) != 3 or not all(shape):
+    if len(shape) != 3 or not all(shape) or min(shape[0], shape[2]) > 4:
         return None
-    return shape[:2] if shape[2] <= 4 < shape[0] else shape[1:]
+    return {"size": shape[1:] if shape[0] <= 4 else shape[:2]}

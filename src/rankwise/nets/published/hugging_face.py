@@ -39,7 +39,7 @@ class HuggingFaceNetwork(nn.Module):
             model = kind(config)
         mean, std = (torch.tensor(description[key]).view(-1, 1, 1) for key in ("mean", "std"))
         self.standardize, self.model = Standardize(mean, std), model
-        size, channels = description["size"], getattr(model.config, "num_channels", 3)
+        size, channels = description["framing"]["size"], getattr(model.config, "num_channels", 3)
         self.input_shape = (channels, *size) if size else None
         self.class_names = [name for _, name in sorted(model.config.id2label.items())]
         self.eval().requires_grad_(False)
@@ -79,9 +79,9 @@ def read_hugging_face(name: str) -> HuggingFaceNetwork:
     return HuggingFaceNetwork(description, model)
 
 
-def hugging_face_image_size(name: str) -> list[int] | None:
-    """Return the rows and columns of a model's images, without fetching its weights."""
-    return _preparation(_folder(name, CONFIG, PREPROCESSOR))["size"]
+def hugging_face_framing(name: str) -> dict[str, Any]:
+    """Return how a model's pipeline sizes and crops an image, without fetching its weights."""
+    return _preparation(_folder(name, CONFIG, PREPROCESSOR))["framing"]
 
 
 def _folder(name: str, *patterns: str) -> Path:
@@ -121,13 +121,10 @@ def _json(path: Path) -> dict[str, Any]:
 
 
 def _preparation(folder: Path) -> Description:
-    """Read the size of a model's images, and their mean and deviation for pixels in [0, 1]."""
+    """Read the framing of a model's images, and their mean and deviation for pixels in [0, 1]."""
     given = _json(folder / PREPROCESSOR) if (folder / PREPROCESSOR).exists() else {}
     try:
-        cropped = given.get("do_center_crop", True) and given.get("crop_size")
-        size = cropped or given.get("size") or _json(folder / CONFIG).get("image_size")
-        if isinstance(size, dict):
-            size = size.get("shortest_edge") or [size["height"], size["width"]]
+        framing = _framing(given, _json(folder / CONFIG).get("image_size"))
         # The model's own pipeline starts from bytes.
         unit = 255 * (given.get("rescale_factor", 1 / 255) if given.get("do_rescale", True) else 1)
         statistics = given if given.get("do_normalize", True) else {}
@@ -135,12 +132,33 @@ def _preparation(folder: Path) -> Description:
             (torch.tensor(statistics.get(key) or default).flatten() / unit).tolist()
             for key, default in (("image_mean", 0.0), ("image_std", 1.0))
         )
-    except (KeyError, TypeError, ValueError) as error:
+    except (ArithmeticError, KeyError, TypeError) as error:
         raise InputError(f"{folder / PREPROCESSOR} is damaged ({first_line(error)}).") from None
     for key in ("do_flip_channel_order", "rescale_offset", "include_top"):
         if given.get(key):
             raise InputError(f"{folder / PREPROCESSOR} sets {key}, which rankwise does not follow.")
-    return {"size": [size, size] if isinstance(size, int) else size, "mean": mean, "std": std}
+    return {"framing": framing, "mean": mean, "std": std}
+
+
+def _framing(given: dict[str, Any], usual_size: Any) -> dict[str, Any]:
+    """Read an image processor's final size, its resampling, and the share that its crop keeps."""
+
+    def sides(size: Any) -> list[int]:
+        """The rows and columns that a size stands for, in any of its spellings."""
+        if isinstance(size, dict):
+            size = size.get("shortest_edge") or [size["height"], size["width"]]
+        return [size, size] if isinstance(size, int) else list(size)
+
+    if not (resized := given.get("size") or usual_size):
+        return {"size": None}
+    size, crop = sides(resized), None
+    if given.get("crop_pct"):
+        # ConvNeXt's processor, which ResNets use too, stretches at large sizes.
+        crop = given["crop_pct"] if size[0] < 384 or "crop_size" in given else None
+    elif given.get("do_center_crop", True) and given.get("crop_size"):
+        crop = min(min(sides(given["crop_size"])) / min(size), 1)
+        size = sides(given["crop_size"])
+    return {"size": size, "crop": crop, "resample": given.get("resample", 2)}
 
 
 def _class_and_config(given: dict[str, Any]) -> tuple[Any, Any]:

@@ -152,7 +152,7 @@ def _filled(shape: Tensor, value: Sequence[Any] = (0.0,)) -> Tensor:
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "Gemm": _gemm,
-    "MatMul": torch.matmul,
+    "MatMul": lambda a, b: b @ a.T if (a.ndim, b.ndim) == (2, 1) else a @ b,
     "Einsum": lambda *operands, equation: torch.einsum(equation, *operands),
     "Conv": windows.convolve,
     "ConvTranspose": windows.convolve_transposed,
@@ -225,7 +225,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Split": _split,
     "Slice": _slice,
     "Gather": _gather,
-    "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, tuple(shape))),
+    "Expand": lambda x, shape: torch.broadcast_tensors(x, torch.empty(shape, device=x.device))[0],
     "Tile": lambda x, repeats: x.repeat(repeats),
     "DepthToSpace": _depth_to_space,
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end], dtype=torch.long),

@@ -12,9 +12,11 @@ from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.roles import any_classes, label_texts
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, quoting, shareable
+from rankwise.settings.data import MIN_SPLIT
 
 INCOMPLETE_SHARE = 0.1
 PROBE_CELLS = 4_000_000
+
 OUTLIER_SHARE = 0.02
 OUTLIER_GAP = 1.4
 OUTLIER_DISTANCE = 2.5
@@ -95,8 +97,9 @@ class RowSelection:
         return Origin(samples, self.ids, labels)
 
     def _check_enough(self) -> None:
-        """Raises `InputError` if too few samples are left."""
-        if len(self.rows) < MIN_SAMPLES:
+        """Raises `InputError` if too few samples are left. Only testing a network takes fewer."""
+        least = MIN_SPLIT if self.options.pretrained else MIN_SAMPLES
+        if len(self.rows) < least:
             remedy = "Add samples, or set data.transpose=true if they are its columns."
             if self.dropped:
                 remedy = f"{' '.join(self.dropped)} Add samples, or see data.clean."
@@ -104,7 +107,7 @@ class RowSelection:
                 remedy = "Add images."
             raise InputError(
                 f"{self.content.source} has too few samples: {len(self.rows)}, and at least "
-                f"{MIN_SAMPLES} are needed. {remedy}"
+                f"{least} are needed. {remedy}"
             )
 
 

@@ -222,7 +222,7 @@ def base_layout(shape: list[int], options: Options) -> Layout:
     """The part of a layout that follows from the options and the samples' shape alone."""
     keys = ("label", "header", "decimal", "encoding", "sheet", "array", "transpose", "pretrained")
     bounds = None if options.range is None else [float(bound) for bound in options.range]
-    reading = {key: getattr(options, key) for key in (*keys, "top_folders")}
+    reading = {key: getattr(options, key) for key in (*keys, "top_folders", "framing")}
     return Layout(shape, range=bounds, reading=reading)
 
 

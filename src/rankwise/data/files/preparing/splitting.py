@@ -97,7 +97,8 @@ def split_rows(
     else:
         split, notes = divide_samples(samples, seed, options.past)
     chosen.notes += notes
-    if min(map(len, split.parts[: 2 if second else 3])) < MIN_SPLIT:
+    only_tested = options.past.elsewhere and second
+    if not only_tested and min(map(len, split.parts[: 2 if second else 3])) < MIN_SPLIT:
         raise InputError(
             f"{chosen.content.source} gives {listing([*map(len, split.parts)])} samples to train, "
             f"validate and test, and each needs {MIN_SPLIT}. Add samples, or see data.group."
@@ -196,4 +197,6 @@ def _for_trained_network(
     unknown = np.full(len(positions), UNUSED)
     roles = draw_groups(samples.order, positions, samples.given, unknown, samples.held)
     train, validation = (samples.order[roles[samples.order] == r] for r in (TRAIN, VALIDATION))
+    if len(train) < 2:  # there are only a handful of samples
+        train, validation = np.array_split(np.concatenate([train, validation]), 2)
     return replace(split, train=train, validation=validation), notes

@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -116,8 +116,8 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Ra
     pixels = allocate(source, len(files), len(mode or ("RGB" if colour else "L")), size, options)
     for i, name in enumerate(files):
         with _opened(source, name, opener) as image:
-            pixels[i] = crop_and_resize(_planes(image, size, mode, ends, span), size, span)
-    notes = [resized_note(list(sizes), size)] if set(sizes) != {size} else []
+            pixels[i] = crop_and_resize(_planes(image, size, mode, ends, span), size, span, options)
+    notes = [resized_note(list(sizes), size, options)] if set(sizes) != {size} else []
     for found, what in (
         (strays, "Ignored {}, hidden or not an image"),
         (transparent, "Put {} with transparency on white"),
@@ -232,11 +232,11 @@ def _clipped(planes: np.ndarray, span: list[float] | None) -> np.ndarray:
 
 
 def target_size(sizes: Counter[Size], source: str, options: Options) -> Size:
-    """The size that all images get: `data.image_size`, or else the commonest of `sizes`.
+    """The size that all images get: `data.image_size`, the network's, or the commonest of `sizes`.
 
     For our own networks, that is shrunk to at most 64 on the longer side.
     """
-    wanted = options.image_size
+    wanted = options.image_size or _framing(options)["size"]
     if wanted is not None and not isinstance(wanted, int):
         return wanted[0], wanted[1]
     if options.pretrained and wanted is None and len(sizes) > 1:
@@ -263,12 +263,26 @@ def allocate(source: str, n: int, channels: int, size: Size, options: Options) -
     return np.empty((n, channels, *size), np.float32)
 
 
-def crop_and_resize(planes: np.ndarray, size: Size, span: list[float] | None) -> np.ndarray:
+def _framing(options: Options) -> dict[str, Any]:
+    """How images are brought to one size: as `Options.framing` says, or else by our own rule."""
+    return {"size": None, "crop": 1, "resample": Image.Resampling.BILINEAR} | (
+        options.framing or {}
+    )
+
+
+def crop_and_resize(
+    planes: np.ndarray, size: Size, span: list[float] | None, options: Options
+) -> np.ndarray:
     """One image, cropped about its centre to the proportions of `size`, and resampled."""
     if planes.shape[1:] == size:
         return planes
-    pictures = [Image.fromarray(np.ascontiguousarray(plane)) for plane in planes]
-    resized = [ImageOps.fit(plane, size[::-1], Image.Resampling.BILINEAR) for plane in pictures]
+    crop, resample = (_framing(options)[key] for key in ("crop", "resample"))
+    resized = [
+        ImageOps.fit(plane, size[::-1], resample, bleed=(1 - crop) / 2)
+        if crop
+        else plane.resize(size[::-1], resample)
+        for plane in (Image.fromarray(np.ascontiguousarray(plane)) for plane in planes)
+    ]
     return _clipped(np.stack([np.asarray(plane) for plane in resized]), span)
 
 
@@ -333,12 +347,12 @@ def from_pixels(array: np.ndarray, source: str, options: Options) -> RawImages:
     for i, image in enumerate(array):
         planes = ((image.astype(np.float64) - black) / (white - black)).astype(np.float32)
         pixels[i] = _clipped(
-            crop_and_resize(on_white(planes) if alpha else planes, size, span), span
+            crop_and_resize(on_white(planes) if alpha else planes, size, span, options), span
         )
     if alpha:
         notes.append(shareable("Took the last channel for opacity, and put the images on white."))
     if size != original:
-        notes.append(resized_note([original], size))
+        notes.append(resized_note([original], size, options))
     return RawImages(
         source, pixels if options.pretrained else grey_if_possible(pixels), notes, span=span
     )
@@ -355,10 +369,12 @@ def _has_channels_last(shape: tuple[int, ...], options: Options) -> bool:
     return first not in (1, 3) and (last <= 4 or (options.pretrained and last < first == middle))
 
 
-def resized_note(sizes: Sequence[Size], size: Size) -> Note:
+def resized_note(sizes: Sequence[Size], size: Size, options: Options) -> Note:
     """The note that says how images of these `sizes` were resized."""
     start = f"{sizes[0][0]} × {sizes[0][1]}" if len(sizes) == 1 else f"{len(sizes):,} sizes"
+    how = "cropping about the centre where the proportions differ"
+    if _framing(options)["crop"] != 1:
+        how = "as the network's own pipeline does"
     return shareable(
-        f"Resized the images from {start} to {size[0]} × {size[1]}, cropping about the centre "
-        "where the proportions differ (see data.image_size)."
+        f"Resized the images from {start} to {size[0]} × {size[1]}, {how} (see data.image_size)."
     )

@@ -1,5 +1,7 @@
 """Which output of a network from elsewhere stands for which of a file's labels."""
 
+import re
+from collections import Counter
 from dataclasses import replace
 
 import torch
@@ -10,16 +12,19 @@ from rankwise.errors import InputError
 from rankwise.record.notes import Note
 
 
-def match_classes_to_outputs(data: Splits, outputs: int, stated: bool) -> Splits:
+def match_classes_to_outputs(
+    data: Splits, outputs: int, stated: bool, known: list[str] | None = None
+) -> Splits:
     """Renumber a file's labels, so that each is the number of the network's output for it.
 
-    `stated` means that `data.classes` has given the order already.
+    `stated` means that `data.classes` has given the order already. `known` are the names that the
+    network gives its outputs.
     """
     assert data.layout is not None
     names, parts = data.layout["class_names"], (data.train, data.validation, data.test)
     present = _present(data, names)
     folders = _folder_names(data) if data.layout["class_folders"] else None
-    order = names if stated else _order(present, outputs, folders)
+    order = names if stated else _order_by_names(present, outputs, folders, known)
     if order is None or len(order) > outputs:
         raise InputError(
             f"model.net tells {outputs} classes apart, and the data has {len(present)} classes: "
@@ -60,6 +65,46 @@ def _folder_names(data: Splits) -> dict[str, str]:
     files = data.origin.ids[1] if data.origin and data.origin.ids else ()
     folders, _ = class_and_group_folders(list(files), top=True)
     return {spelled_label(name): name for name in set(folders)}
+
+
+def _order_by_names(
+    present: list[str], outputs: int, folders: dict[str, str] | None, known: list[str] | None
+) -> list[str] | None:
+    """The class of each output, by the network's `known` names where they fit, or else by `_order`.
+
+    A name may list synonyms, as ImageNet's "tabby, tabby cat" does.
+    """
+    if not known or all(re.fullmatch(r"LABEL_\d+", name) for name in known):
+        return _order(present, outputs, folders)
+    places = {label: _output_named(label, known) for label in present}
+    labels = {place: label for label, place in places.items() if place is not None}
+    if len(labels) == len(present):
+        short = [labels.get(i, name.partition(",")[0]) for i, name in enumerate(known)]
+        counts = Counter(short)
+        return [n if i in labels or counts[n] == 1 else f"{n} ({i})" for i, n in enumerate(short)]
+    # Sorting would contradict the names that do fit.
+    order = _order(present, outputs, folders)
+    if order and all(order[place] == label for place, label in labels.items()):
+        return order
+    strays = [label for label, place in places.items() if labels.get(place or 0) != label]
+    raise InputError(
+        f"The labels {listing(strays)} do not each name one of the network's {outputs:,} classes: "
+        f"{listing([name.partition(',')[0] for name in known])}. Use those names or their numbers "
+        "from 0, or list your labels in the order of its outputs as data.classes."
+    )
+
+
+def _output_named(label: str, known: list[str]) -> int | None:
+    """The one output that has this label as its whole name, its first synonym or any other."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"[\s_-]+", " ", text).strip().casefold()
+
+    synonyms = [[plain(each) for each in (name, *name.split(","))] for name in known]
+    for count in (1, 2, None):
+        if found := [i for i, names in enumerate(synonyms) if plain(label) in names[:count]]:
+            return found[0] if len(found) == 1 else None
+    return None
 
 
 def _order(present: list[str], outputs: int, folders: dict[str, str] | None) -> list[str] | None:

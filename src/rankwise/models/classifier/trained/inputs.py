@@ -10,6 +10,7 @@ An array or a floating-point TIFF that goes beyond [0, 1] stays as it is if it l
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,10 +62,9 @@ def in_channels(data: Splits, channels: int) -> Splits:
     )
 
 
-def wants_channels_last(model: Settings, shape: Shape) -> bool:
-    """Whether `model.input_shape` is the images' (rows, columns, channels)."""
-    taken = tuple(model.input_shape or shape)
-    return is_image(shape) and taken != shape and taken == (*shape[1:], shape[0])
+def wants_channels_last(taken: Sequence[int] | None, shape: Shape) -> bool:
+    """Whether the shape that a network takes is the images' (rows, columns, channels)."""
+    return is_image(shape) and shape != tuple(taken or shape) == (*shape[1:], shape[0])
 
 
 def input_steps(model: Settings, shape: Shape, channels_last: bool) -> list[nn.Module]:

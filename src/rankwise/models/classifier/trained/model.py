@@ -1,4 +1,4 @@
-"""Building the network from the user's class and weights, and measuring it."""
+"""Building the network from a published file or the user's class, and measuring it."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rankwise.attacks.heads import class_scores
 from rankwise.bounds.chain import read_chain
 from rankwise.bounds.failures import failure_reason
 from rankwise.data.files.phrases import listing
@@ -24,7 +25,10 @@ from rankwise.models.classifier.trained.inputs import (
 from rankwise.models.classifier.trained.weights import WeightsFile
 from rankwise.models.model import Facts, Metrics
 from rankwise.models.parts import build, output_shape
+from rankwise.nets.layers import Shape
+from rankwise.nets.published import load_network, without_weights
 from rankwise.record.folder import RunFolder
+from rankwise.record.identity import is_published
 from rankwise.record.migrate import loading_warnings
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Algorithm
@@ -36,11 +40,13 @@ IMAGE_ADVICE = (
 
 
 class Model(classifier.Model):
-    """A classifier that was trained elsewhere, built from the user's class and weights file."""
+    """A classifier that was trained elsewhere, published whole, or as the user's own class."""
 
     def __init__(self, run: RunSettings, data: Splits | None, facts: Facts | None = None) -> None:
         self._is_new = not facts
         """A stored run has its weights, its channels and its order of classes already."""
+        self._class_names: list[str] | None = None
+        """The names that a published network gives its outputs."""
         super().__init__(run, data, facts)
 
     def build(self, data: Splits | None) -> nn.Module:
@@ -48,15 +54,25 @@ class Model(classifier.Model):
         if not (data and self._is_new):
             return _network(self.run, self.facts)[0]
         model, refusals = self.run.model, []
-        weights = WeightsFile(Path(model.weights).expanduser())
+        published = load_network(model.weights) if is_published(model.weights) else None
+        weights = None
+        if published:
+            self.facts["published"] = published.description
+        elif model.weights:
+            weights = WeightsFile(Path(model.weights).expanduser())
+        taken = model.input_shape or (published.input_shape if published else None)
         for shape in possible_shapes(data):
-            self.facts |= {"shape": list(shape), "channels_last": wants_channels_last(model, shape)}
+            self.facts |= {"shape": list(shape), "channels_last": wants_channels_last(taken, shape)}
             try:
-                nets, network = _network(self.run, self.facts)
-                weights.load_into(network, model.weights_key)
+                nets, network = _network(self.run, self.facts, published)
+                if weights:
+                    weights.load_into(network, model.weights_key)
+                elif not published:
+                    _refuse_random_weights(nets, _network(self.run, self.facts)[0], shape)
             except InputError as refusal:
                 refusals.append(refusal)
             else:
+                self._class_names = published.class_names if published else None
                 return nets
         # A fault of the weights, once the network has run, says more than a misfit of the samples.
         raise next((each for each in refusals if not isinstance(each, MisfitError)), refusals[0])
@@ -66,9 +82,8 @@ class Model(classifier.Model):
         data = in_channels(data, self.facts["shape"][0])
         if data.layout and self._is_new:
             outputs = max((*output_shape("model.net", self.nets, data.shape), 2))
-            data = match_classes_to_outputs(
-                data, outputs, stated=bool(getattr(self.run.data, "classes", None))
-            )
+            stated = bool(getattr(self.run.data, "classes", None))
+            data = match_classes_to_outputs(data, outputs, stated, self._class_names)
             self.facts["layout"] = data.layout
         return data
 
@@ -130,22 +145,54 @@ def _column_advice(layout: dict[str, Any]) -> str:
     )
 
 
-def _network(run: RunSettings, facts: Facts) -> tuple[nn.Module, nn.Module]:
-    """Build the user's network, and return it both with and without its input steps before it."""
+class ClassScores(nn.Module):
+    """Takes the logits out of a network's tuple, dict or object."""
+
+    def forward(self, output: Any) -> Tensor:
+        return class_scores(output)
+
+
+def _network(
+    run: RunSettings, facts: Facts, network: nn.Module | None = None
+) -> tuple[nn.Module, nn.Module]:
+    """Return the user's `network` both with and without the steps around it. None builds it."""
     model, shape, classes = run.model, tuple(facts["shape"]), facts["classes"]
-    taken = tuple(model.input_shape or shape)
+    last, published = facts.get("channels_last", False), facts.get("published")
+    taken = tuple(model.input_shape or ((*shape[1:], shape[0]) if last else shape))
     offered: dict[str, Any] = {"in_shape": taken, "out_shape": (classes,)}
-    network = build("model.net", model.net, run, named_only=True, **offered)
+    key = model.weights if published else "model.net"
+    if network is None and published:
+        network = without_weights(published)
+    elif network is None:
+        network = build("model.net", model.net, run, named_only=True, **offered)
     try:
-        before = input_steps(model, shape, facts.get("channels_last", False))
-        found = output_shape("model.net", network, taken)
+        before = input_steps(model, shape, last)
+        found = output_shape(key, network, taken, class_scores)
     except InputError as refusal:
         advise = is_image(shape) and "layout" in facts and not model.input_shape
-        advice = IMAGE_ADVICE * advise + _column_advice(facts.get("layout") or {})
-        raise MisfitError(f"{str(refusal).rstrip('.')}.{advice}") from None
+        raise MisfitError(f"{str(refusal).rstrip('.')}.{IMAGE_ADVICE * advise}") from None
     if len(found) > 1 or (max((*found, 2)) < classes and "layout" not in facts):
-        raise InputError(f"model.net returns shape {found}, and the data has {classes} classes.")
-    return (nn.Sequential(*before, network) if before else network).eval(), network
+        raise InputError(f"{key} returns shape {found}, and the data has {classes} classes.")
+    is_plain = published or isinstance(_output(network, torch.zeros(2, *taken)), Tensor)
+    layers = [*before, network] if is_plain else [*before, network, ClassScores()]
+    return (nn.Sequential(*layers) if len(layers) > 1 else network).eval(), network
+
+
+@torch.no_grad()
+def _output(network: nn.Module, x: Tensor) -> Any:
+    """Run a network on x, in the dtype and on the device of its weights."""
+    return network(x.to(next(network.parameters(), x), copy=True))
+
+
+def _refuse_random_weights(first: nn.Module, second: nn.Module, shape: Shape) -> None:
+    """Refuse a `_target_` whose two calls gave different networks, since it loads no weights."""
+    x = torch.rand(2, *shape)
+    pairs = zip(first.parameters(), second.parameters(), strict=True)
+    if not all(a.equal(b) for a, b in pairs) and not _output(first, x).equal(_output(second, x)):
+        raise InputError(
+            "model.net starts from random weights. Name its trained ones, as in "
+            "model.weights=net.pt, or let its _target_ load them."
+        )
 
 
 def _move_plain_tensors(network: nn.Module) -> None:

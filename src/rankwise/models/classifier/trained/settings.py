@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from rankwise.errors import InputError
 from rankwise.models.classifier.cnn.settings import CnnEvaluation
 from rankwise.models.classifier.settings import AnyClassifier
+from rankwise.record.identity import HUB, is_published
 from rankwise.settings.data import FileSettings
 from rankwise.settings.fields import POSITIVE, PROBABILITY, SIZES, Rule, setting
 from rankwise.settings.run import RunSettings
@@ -36,7 +37,9 @@ class Settings(AnyClassifier):
     STACKS: ClassVar = False
     SIZED: ClassVar = False
 
-    weights: str | None = setting(None, "Its state dict, as saved by `torch.save`.")
+    weights: str | None = setting(
+        None, "An `.onnx` file, `hf:OWNER/NAME`, or a state dict of `net`."
+    )
     weights_key: str | None = setting(None, "Which set, where that file has several: `ema`, say.")
     initial: str | None = setting(None, "Its state dict before training, for the size-free bounds.")
     mean: Any = setting(None, "Subtracted from its inputs.", _numbers(lambda _: True, "a number"))
@@ -49,12 +52,22 @@ class Settings(AnyClassifier):
         return (*super().unused(), *training, "loss", "optimizer", "scheduler", "callbacks")
 
     def complete(self, run: RunSettings) -> None:
-        """Require a network and its weights, and take a single file as the test set."""
-        if not self.weights or not self.net.get("_target_"):
+        """Require one network, and take a single file as the test set."""
+        target = self.net.get("_target_")
+        if not target and not is_published(self.weights):
             raise InputError(
-                "Name a run, or a network and its weights, as in "
+                "Name a run, or a network and its weights, as in model.weights=net.onnx or "
                 "model.net._target_=my_module.Net model.weights=net.pt"
             )
+        if is_published(self.weights):
+            given = {"net": self.net, "weights_key": self.weights_key, "initial": self.initial}
+            if self.weights and self.weights.startswith(HUB):
+                given |= {"mean": self.mean, "std": self.std}
+            if extra := [key for key, value in given.items() if value not in (None, {})]:
+                raise InputError(
+                    f"model.weights={self.weights} is a whole network, which takes no "
+                    f"model.{extra[0]}. Remove that."
+                )
         super().complete(run)
         if isinstance(data := run.data, FileSettings):
             data.clean = bool(data.clean)  # a finished network is tested on every row
