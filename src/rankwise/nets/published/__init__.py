@@ -37,10 +37,13 @@ def load_network(source: str | os.PathLike[str]) -> Published:
         InputError: If the source is missing or damaged, or has an operator that is not known.
 
     Example:
-        >>> import torch, rankwise
-        >>> network = rankwise.load_network("mnist-net_256x2.onnx")  # doctest: +SKIP
-        >>> network(torch.zeros(5, 1, 28, 28)).shape  # doctest: +SKIP
-        torch.Size([5, 10])
+        This file fixes the batch size at 1:
+
+        >>> import onnx, torch, rankwise
+        >>> text = "net (float[1,2] x) => (float[1,2] y) { y = Relu(x) }"
+        >>> onnx.save(onnx.helper.make_model(onnx.parser.parse_graph(text)), "net.onnx")
+        >>> rankwise.load_network("net.onnx")(torch.tensor([[1.0, -2], [-3, 4]])).tolist()
+        [[1.0, 0.0], [0.0, 4.0]]
     """
     name = os.fspath(source)
     if not is_published(name):
