@@ -28,7 +28,16 @@ def saved(folder, text, encoding="utf-8"):
 CSV = "a,b,c,d\n" + rows()
 NAMED = "who,a,b,c,d\n" + rows(start="s{},")
 SUMMARY = "".join(f"{name},1,2,3,4\n" for name in ("Mean", "SD", "Skew", "Min", "Max", "Median"))
+IMPORT_IDS = [f'{{"ImportId":"QID{i}"}}' for i in range(4)]
+QUOTED_IDS = ",".join('"{}"'.format(cell.replace('"', '""')) for cell in IMPORT_IDS)
+SURVEY = f'a,b,c,d\nHow old?,"How tall,\nin shoes?",How rich?,How glad?\n{QUOTED_IDS}\n'
 TABLES = {
+    "a survey's questions": SURVEY + rows(),
+    "a survey's repeated questions": f"a,b,c,d\nAge,Rate,Rate,Rate\n{QUOTED_IDS}\n" + rows(),
+    "comments, then names": "# one two three four\na b c d\n" + rows(" "),
+    "names in the last comment": "# one two three four\n# a b c d\n" + rows(" "),
+    "names in a comment": "# from a rig\n# a,b,c,d\n" + rows(),
+    "a column called #": "#,a,b,c,d\n" + rows(start="{},"),
     "only rows end in a comma": "a,b,c,d\n" + rows(end=","),
     "rows end in several": "a;b;c;d\n" + rows(";", end=";;;"),
     "R's row names, and a last comma": "a,b,c,d\n" + rows(start="s{},", end=","),
@@ -91,17 +100,36 @@ def test_a_first_sample_that_rises_by_chance_is_kept(tmp_path):
     assert read_rows(tmp_path / "t.csv").x.tolist() == values.tolist()
 
 
-def test_points_that_may_separate_thousands_get_a_note(tmp_path):
-    path = saved(tmp_path, "a\tb\n787\t169\n" + "".join(f"{i}.970\t12.044\n" for i in range(1, 30)))
-    assert any("data.decimal=comma" in note for note in file(0, path, clean=False).notes)
+def test_points_that_may_separate_thousands_are_asked_about(tmp_path):
+    text = "a\tb\n787\t169\n" + "".join(f"{i}.970\t12.044\n" for i in range(1, 30))
+    with pytest.raises(InputError, match=r"'1\.970'.*data\.decimal"):
+        file(0, path := saved(tmp_path, text))
     assert file(0, path, decimal="comma", clean=False, scale="none").train.x[:, 1].max() == 12044
+    points = file(0, path, decimal="point")
+    stored = points.layout | {"reading": {}}  # a run that was not asked
+    assert file(0, path, stored=stored).digest == points.digest
+    assert file(0, saved(tmp_path, text + "0.5\t3\n"), clean=False).layout["counts"] == [False] * 2
+    assert "data.decimal" in file(0, saved(tmp_path, text.replace("\t", ","))).notes[1].doubt
 
 
-@pytest.mark.parametrize("name", ["timestamp_ms", "OrderDate", "patientid", "Subject No"])
-def test_whole_numbers_that_may_be_ids_are_named(name):
-    frame = pd.DataFrame(VALUES, columns=NAMES).assign(**{name: RNG.integers(0, 900, 40)})
-    assert any(f"Warning: kept {name} among" in note for note in from_array(frame, 0).notes)
-    assert not any("Warning" in note for note in from_array(frame, 0, columns=[name, "a"]).notes)
+@pytest.mark.parametrize(
+    "comments",
+    ["# from a rig\n", "# my data\n#\n", "#from a rig\n", "# from rig number two, Bonn\n"],
+)
+def test_a_comment_without_a_name_for_each_column_gives_none(tmp_path, comments):
+    splits = file(0, saved(tmp_path, comments + rows(" ")))
+    assert (splits.layout["named"], splits.digest) == (False, from_array(VALUES, 0).digest)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("# from a rig\n" + rows(" "), ["#", "from", "a", "rig"]), (SURVEY + rows(), IMPORT_IDS)],
+)
+def test_a_stored_run_keeps_the_line_that_named_its_columns(tmp_path, text, names):
+    then = from_array(pd.DataFrame(VALUES, columns=names), 0, columns=names)
+    now = file(0, path := saved(tmp_path, text), stored=then.layout)
+    assert (now.layout["names"], now.digest) == (names, then.digest)
+    assert len(Layout.from_plain(then.layout).read(path).x) == len(VALUES)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

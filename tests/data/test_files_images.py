@@ -1,5 +1,6 @@
 """Folders, zips and arrays of images."""
 
+import re
 import shutil
 
 import numpy as np
@@ -76,6 +77,27 @@ def test_subfolders_are_classes_and_the_range_is_undone(tmp_path):
     np.testing.assert_allclose(in_order[:, 0], GREY[:2] / 127.5 - 1, atol=1e-6)
     np.testing.assert_allclose(layout.restore(in_order)[:, 0], GREY[:2] / 255, atol=1e-6)
     assert np.array_equal(layout.prepare(GREY[:2].reshape(2, -1)), in_order)
+
+
+@pytest.mark.parametrize(
+    "order", ["p{0}/{1}/{2}.png", "{1}/p{0}/{2}.png", "all/p{0}/1/{1}/{2}.png"]
+)
+def test_the_level_whose_few_names_recur_holds_the_classes(tmp_path, order):
+    saved(tmp_path, GREY, lambda i: order.format(i // 2, ["ill", "well"][i % 2], i))
+    data = file(0, tmp_path, needs_labels=True)
+    assert data.layout["class_names"] == ["ill", "well"]
+    patients = np.array([re.search(r"p\d+", name)[0] for name in data.origin.ids[1]])
+    assert sum(len(set(patients[part])) for part in data.stored.parts) == 12
+    assert file(0, tmp_path, needs_labels=True, stored=data.layout).digest == data.digest
+    assert file(0, tmp_path, needs_labels=True, test_path=tmp_path).classes == 2
+
+
+def test_two_levels_of_folders_that_look_alike_are_asked_about(tmp_path):
+    saved(tmp_path, GREY, lambda i: f"{'ab'[i % 2]}/{'xyz'[i % 3]}/{i}.png")
+    with pytest.raises(InputError, match=r"data.label=1 for a, b, or data.label=-1 for x, y, z"):
+        file(0, tmp_path, needs_labels=True)
+    for label, classes in ((1, 2), (-1, 3)):
+        assert file(0, tmp_path, needs_labels=True, label=label, group="none").classes == classes
 
 
 def test_an_array_in_other_units_comes_back_in_them():

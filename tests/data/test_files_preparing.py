@@ -52,7 +52,8 @@ def test_every_column_that_is_set_aside_is_named(survey):
     assert splits.notes[:-1] == (
         "100 samples × 2 features",
         "Set aside the labels (label), so they are not a feature.",
-        "Set aside 2 ID columns: sample_id, count.",
+        "Set aside 2 ID columns: sample_id, count. To keep one, list it with the other features in "
+        "data.columns.",
         "Set aside 1 date column: day.",
         "Set aside 1 text column: site.",
         "Set aside 1 empty column: blank.",
@@ -124,7 +125,7 @@ def test_a_few_incomplete_rows_go_and_many_are_filled():
 
 def test_units_are_kept_unless_they_differ_hugely():
     x = normal(500, 4)
-    for kept in (x * [1, 1, 5, 20], x * [1, 1, 0.01, 0.01], (np.abs(x) * [9, 9, 900, 9e4]).round()):
+    for kept in (x * [1, 1, 5, 20], x * [1, 1, 0.01, 0.01]):
         np.testing.assert_array_equal(stored(from_array(kept, 0)).prepare(kept), np.float32(kept))
     np.testing.assert_allclose(from_array(x * [1, 1, 1, 1e3], 0).train.x.std(0), 1, rtol=0.01)
 

@@ -120,7 +120,7 @@ def test_every_format_gives_the_same_splits(tmp_path):
 
 @pytest.mark.parametrize(
     ("cell", "separator", "point", "comma"),
-    [("1,234", "\t", 1234, 1.234), ("1.234", ";", 1.234, 1234)],
+    [("1,234", "\t", 1234, 1.234), ("1.234", ";", 1.234, 1234), ("2.629", "\t", 2.629, 2629)],
 )
 def test_an_ambiguous_number_is_settled_by_the_user(tmp_path, cell, separator, point, comma):
     rows = [f"{i % 7}{separator}{cell if i else 5}" for i in range(30)]
@@ -130,7 +130,7 @@ def test_an_ambiguous_number_is_settled_by_the_user(tmp_path, cell, separator, p
     for decimal, value in (("point", point), ("comma", comma)):
         splits = file(0, path, decimal=decimal, clean=False, scale="none")
         assert splits.train.x[:, 1].median() == pytest.approx(value)
-    assert read_rows(path).x[1, 1] == 1.234
+    assert read_rows(path).x[1, 1] == float(cell.replace(",", "."))
 
 
 def test_one_column_of_decimal_commas_is_not_taken_for_two(tmp_path):
@@ -180,6 +180,16 @@ def test_grouped_numbers_keep_their_value(cents, marks):
 def test_bad_input_names_its_cause(tmp_path, name, content, options, expected):
     with pytest.raises(InputError, match=expected):
         file(0, saved(tmp_path, content, name), **options)
+
+
+def test_a_column_of_lists_gives_a_column_for_each_place(tmp_path):
+    lists = {"v": VALUES.tolist(), "tokens": [[1] * (i % 3 + 1) for i in range(40)]}
+    pd.DataFrame(lists).to_parquet(path := tmp_path / "t.parquet")
+    assert_same(splits := file(0, path))
+    assert splits.layout["names"] == ["v_0", "v_1", "v_2"]
+    assert_same(from_array(pd.DataFrame({"v": list(VALUES)}), 0))
+    pd.DataFrame({"v": [None, *VALUES.tolist()]}).to_parquet(path)
+    assert "Removed 1 incomplete row: row 1." in file(0, path).notes
 
 
 def test_a_choice_of_sheets_or_arrays_is_the_users(tmp_path):
@@ -265,9 +275,10 @@ def test_a_written_table_reads_back(tmp_path, suffix):
     path = tmp_path / f"t{suffix}"
     write_table(path, pd.DataFrame({"id": ["=cmd", "007"], "=z": [1.234, -2.0]}))
     rows = read_rows(path)
-    guarded = "'=cmd" if suffix in (".csv", ".tsv") else "=cmd"
-    assert (rows.ids[0], rows.ids[1].tolist()) == ("id", [guarded, "007"])
+    assert (rows.ids[0], rows.ids[1].tolist()) == ("id", ["=cmd", "007"])
     assert rows.x.tolist() == [[1.234], [-2.0]]
+    if suffix in (".csv", ".tsv"):
+        assert "\n'=cmd" in path.read_text()
     if suffix == ".xlsx":
         sheet = openpyxl.load_workbook(path).active
         assert sheet["A2"].data_type == sheet["B1"].data_type == "s"

@@ -10,7 +10,8 @@ import scipy.sparse
 import torch
 from scipy.spatial.distance import cdist
 
-from rankwise.data.files import Layout
+from rankwise.data.files import Layout, Options
+from rankwise.data.files.reading import read
 from rankwise.data.tensors import file, from_array
 from rankwise.errors import InputError
 
@@ -89,9 +90,65 @@ def test_anndata_gives_its_names_and_its_embeddings(tmp_path):
         file(0, path, label="kind")
 
 
-def test_matlab_stacks_its_images_last(tmp_path):
-    scipy.io.savemat(tmp_path / "x.mat", {"images": np.random.default_rng(0).random((8, 9, 40))})
-    assert file(0, tmp_path / "x.mat").shape == (1, 8, 9)
+@pytest.mark.parametrize(
+    ("saved", "shape"),
+    [
+        ((8, 9, 40), (1, 8, 9)),
+        ((32, 32, 25), (1, 32, 32)),
+        ((48, 42, 25), (1, 48, 42)),
+        ((25, 32, 32), (1, 32, 32)),
+        ((40, 8, 9), (1, 8, 9)),
+        ((32, 32, 3, 25), (3, 32, 32)),
+        ((25, 32, 32, 3), (3, 32, 32)),
+    ],
+)
+def test_matlabs_stack_of_images_is_found(tmp_path, saved, shape):
+    scipy.io.savemat(path := tmp_path / "x.mat", {"images": np.random.default_rng(0).random(saved)})
+    data = file(0, path)
+    assert data.shape == shape
+    assert file(0, path, stored=data.layout).digest == data.digest
+
+
+def test_a_stored_run_keeps_the_axis_of_its_stack(tmp_path):
+    stack = np.random.default_rng(0).random((32, 32, 25))
+    scipy.io.savemat(path := tmp_path / "x.mat", {"images": stack})
+    then = from_array(stack, 0)
+    assert file(0, path, stored=then.layout).digest == then.digest
+
+
+@pytest.mark.parametrize("names", ["features/name", "gene_names"])
+def test_10x_cells_are_rows(tmp_path, names):
+    with h5py.File(path := tmp_path / "x.h5", "w") as saved:
+        group, m = saved.create_group("matrix"), scipy.sparse.csc_array(X)
+        group.update({"data": m.data, "indices": m.indices, "indptr": m.indptr, "shape": m.shape})
+        group["barcodes"] = np.array([f"c{i}" for i in range(7)], "S")
+        group[names] = np.array([f"g{i}" for i in range(60)], "S")
+    table = read(path, Options())
+    assert table.names[:3] == ["cell", "g0", "g1"]
+    assert table.columns[0].written()[6] == "c6"
+    assert np.array_equal(table.matrix(range(1, 61)), X.T)
+    then = from_array(X, 0)  # a run that took the genes for samples
+    assert file(0, path, stored=then.layout).digest == then.digest
+
+
+def test_matlabs_cell_arrays_and_structs_are_read(tmp_path):
+    expected = from_array(X, 0, Y, needs_labels=True).digest
+    path, _ = mat_7_3(tmp_path, sparse=False)
+    with h5py.File(path, "r+") as saved:
+        del saved["Y"]
+        cells = saved.create_dataset("Y", (1, len(Y)), h5py.ref_dtype)
+        cells.attrs["MATLAB_class"] = np.bytes_("cell")
+        for i, label in enumerate(Y):
+            text = saved.create_dataset(f"#refs#/{i}", data=np.array([[ord(label)]], "u2"))
+            text.attrs["MATLAB_class"], cells[0, i] = np.bytes_("char"), text.ref
+    assert file(0, path, needs_labels=True).digest == expected
+
+    scipy.io.savemat(path, {"s": {"values": X, "labels": Y, "about": {"rate": 5, "by": "us"}}})
+    for options in ({}, {"array": "s.values"}, {"array": "s/values", "label": "labels"}):
+        assert file(0, path, needs_labels=True, **options).digest == expected
+    trials = np.array(list(zip(X, Y, strict=True)), [("x", object), ("y", object)])
+    scipy.io.savemat(path, {"trials": trials})
+    assert file(0, path, needs_labels=True).digest == expected
 
 
 def test_a_huge_array_is_refused_unread(tmp_path):

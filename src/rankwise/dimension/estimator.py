@@ -15,7 +15,7 @@ from rankwise.data.files import PreparedData, prepare_array
 from rankwise.dimension.dataset import DatasetEstimate, estimate_dataset
 from rankwise.dimension.estimate import MAX_AXES
 from rankwise.errors import InputError, first_line
-from rankwise.record.notes import Note
+from rankwise.record.notes import Note, doubts_among
 from rankwise.settings.data import FileSettings
 from rankwise.settings.fields import assign, at_least, setting, walk_settings
 from rankwise.settings.hints import hint
@@ -44,12 +44,13 @@ class DimensionAttributesMixin:
         self.dimension_, self.dimension_pw_ = found.whole.dimension, found.by_row
         self.dimension_range_ = found.whole.low, found.whole.high
         self.dimension_by_class_ = found.by_class
-        (self.metrics_, self.warnings_), self.notes_ = outcome, list(notes)
+        self.metrics_, self.notes_ = outcome[0], list(notes)
+        self.warnings_ = list(dict.fromkeys([*doubts_among(notes), *outcome[1]]))
         self.n_features_in_ = int(np.prod(np.shape(X)[1:]))
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
-        for text in [note.doubt for note in notes if note.doubt] + self.warnings_:
+        for text in self.warnings_:
             warnings.warn(text, stacklevel=3)
 
 

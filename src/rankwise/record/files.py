@@ -67,9 +67,17 @@ def has_keys(*keys: str) -> Callable[[Path], bool]:
 
 
 def escape_formula(text: str) -> str:
-    """Put an apostrophe before a cell's text if a spreadsheet would run it as a formula."""
-    risky = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    """Put an apostrophe before a cell's text if a spreadsheet would run it as a formula.
+
+    Text that looks escaped already gets one too, so that `unescape_formula` always undoes this.
+    """
+    risky = text.lstrip(" '").startswith(("=", "+", "-", "@", "\t", "\r"))
     return "'" * (risky and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", text)) + text
+
+
+def unescape_formula(cell: str) -> str:
+    """The text that `escape_formula` wrote as this cell."""
+    return cell[1:] if cell[:1] == "'" and escape_formula(cell[1:]) == cell else cell
 
 
 def is_partial(path: Path) -> bool:

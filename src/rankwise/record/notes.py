@@ -53,6 +53,11 @@ def doubt(text: str) -> Note:
     return note
 
 
+def doubts_among(notes: Iterable[str]) -> list[str]:
+    """The doubts among these notes, as the warnings that a result holds."""
+    return [shareable(note.doubt) for note in notes if isinstance(note, Note) and note.doubt]
+
+
 def shared_forms(texts: Iterable[str | None]) -> dict[str, str | None]:
     """What may be shown of each `Note` among `texts`. JSON records store this as `shared`."""
     return {str(text): text.shared for text in texts if isinstance(text, Note)}

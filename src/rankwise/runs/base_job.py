@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rankwise.errors import InputError, RunFailed, TrainingFailed, as_picklable_error
 from rankwise.record.folder import RunFolder, unique_name
-from rankwise.record.notes import Note, shareable
+from rankwise.record.notes import Note, doubts_among, shareable
 from rankwise.record.result import Result
 from rankwise.record.split import write_split
 from rankwise.runs.resume import check_repeated_data, keep_extras, raised_budgets
@@ -115,7 +115,7 @@ class BaseJob(ABC):
     def _record_outcome(self, metrics: dict[str, Any], warnings: list[str]) -> None:
         """Put the final metrics and warnings in the result, and give them to the loggers."""
         result = self.result
-        result.metrics, result.warnings = metrics, warnings
+        result.metrics, result.warnings = metrics, [*doubts_among(self.data.notes), *warnings]
         if result.stand_in:
             name = self.settings.data.name
             result.warnings.insert(

@@ -13,6 +13,7 @@ from rankwise.errors import Interrupted
 from rankwise.models.model import BaseModel
 from rankwise.models.training_parts import build_watchers
 from rankwise.ops.precision import no_tf32
+from rankwise.record.notes import doubts_among
 from rankwise.record.result import Result
 from rankwise.runs.machine import cpu_threads
 from rankwise.settings.run import RunSettings
@@ -33,6 +34,7 @@ def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Re
     with no_tf32():
         metrics, warnings = model.measure(data)
     model.nets.cpu()
+    warnings = [*doubts_among(data.notes), *warnings]
     return Result(
         asdict(settings), "finished", metrics=metrics, warnings=warnings, notes=[*data.notes]
     )

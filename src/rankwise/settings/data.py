@@ -78,7 +78,7 @@ class FileSettings(DataSettings):
 
     path: str | None = setting(None, "A table, an array, or a folder or zip of images.")
     test_path: str | None = setting(None, "A second one, which becomes the test split.")
-    label: Any = setting(None, "The column of classes, or their array.")
+    label: Any = setting(None, "The column of classes, their array, or their level of folders.")
     group: Any = setting(
         None,
         "The column whose rows belong together and stay in one split, or `none`. Null: for a "
@@ -89,6 +89,11 @@ class FileSettings(DataSettings):
     exclude: Any = setting(None, "The columns to leave out.")
     categorical: Any = setting(
         None, "Generate these columns as categories. `auto`: the text, boolean and label columns."
+    )
+    missing: Any = setting(
+        None,
+        'More values that mean "no value", or `[]` for none. Null: a repeated value far outside a '
+        "column's others.",
     )
     header: bool | None = setting(None, "Whether the first row names the columns. Null: detect it.")
     decimal: str | None = setting(None, "`point` or `comma`, where the file does not show which.")

@@ -5,9 +5,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rankwise.data.files.options import Name
 from rankwise.data.files.phrases import counted, listing
@@ -17,7 +19,10 @@ from rankwise.record.notes import Note
 BLOCK_CELLS = 1_000_000
 MIN_SAMPLES = 20
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|barcode)|id[\W_].*|unnamed: \d+)|.*[a-z](Id|ID)")
-COUNTER_NAME = re.compile(r"(?i)index|idx|row|#|no\.?|nr\.?|sample|subject|patient|name|key")
+COUNTER_NAME = re.compile(
+    r"(?i)index|idx|row([\W_]?(names?|num(ber)?))?|#|no\.?|nr\.?|sample|subject|patient|name|key"
+    r"|unnamed: [\d.]+|\.\.\.1"
+)
 _WHO = (
     "(patient|subject|subj|participant|person|individual|respondent|user|customer|client|student"
     "|speaker|writer|donor|animal|mouse|rat|household|family|mrn)"
@@ -30,6 +35,11 @@ OCCASION_NAME = re.compile(
 )
 CLERICAL_NAME = re.compile(r"(?i).*(ids?|number|nbr|code|key|[\W_](no|nr|num)\.?|#)")
 """Such a name may be an ID's, or a measurement's like `acid`."""
+NUMBERED_NAME = re.compile(
+    rf"(?i).*{_WHO}{_NUMBER}|mrn|[pu]id|.*(session|recording|video|series|specimen|slide|visit|case"
+    r"|study|device|group|sample|record|row|order|item|product|account|employee|trial|site)ids?"
+)
+"""Whole numbers under such a name are IDs, however it is spaced: `patientid`, `Subject No`."""
 GROUP_NAMES = (ID_NAME, INDIVIDUAL_NAME, OCCASION_NAME, CLERICAL_NAME)
 
 
@@ -208,6 +218,8 @@ class RawImages:
     """Where folders give the split: 0, 1, 2 for training, validation, test, and −1 for none."""
     annotations: list[Column] = field(default_factory=list)
     """Columns that may group the images, such as the subfolders within their classes."""
+    top_folders: bool = True
+    """An image's top folder names its class, and not the folder that it lies in."""
 
     def place(self, *rows: int) -> str:
         """These images as a message names them: by file, or else by number."""
@@ -225,6 +237,11 @@ def is_whole(values: np.ndarray) -> bool:
     return values.dtype.kind != "f" or not any(
         (np.floor(part) < part).any() for part in (values[:64], values)
     )
+
+
+def blanked(text: pa.ChunkedArray, mask: Any) -> pa.ChunkedArray:
+    """A column's cells, with those under `mask` empty."""
+    return pc.if_else(mask, "", text)
 
 
 def text_column(name: str, cells: Sequence[str]) -> Column:

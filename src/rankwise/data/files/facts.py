@@ -64,6 +64,7 @@ class Fitted(Flag):
     SCALES = auto()
     FILLED_GAPS = auto()
     PIXEL_RANGE = auto()
+    GAP_VALUES = auto()
 
 
 Samples = TypeVar("Samples", bound=Any)

@@ -30,6 +30,7 @@ class Options:
     columns: Sequence[Name] | Name | None = None
     exclude: Sequence[Name] | Name | None = None
     categorical: Sequence[Name] | Name | None = None
+    missing: Sequence[str | float] | str | float | None = None
     header: bool | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -52,21 +53,14 @@ class Options:
     the share of the centre that it keeps as `crop`, which is None if it stretches the whole."""
     follows: bool = False
     """The file follows a training file, whose sheet or array it need not have."""
-    span: list[float] | None = None
-    """The training file's pixel values for black and white."""
     stored: dict[str, Any] | None = None
-    """The layout of the run that read this file before, whose classes and split are kept."""
+    """The layout of the run that read this file, or the one that it follows, before."""
     past: Past = field(default_factory=Past)
-    top_folders: bool = False
-    """An image's top folder names its class. For runs of formats 1 and 2, its own folder does."""
 
     def __post_init__(self) -> None:
         object.__setattr__(
             self, "decimal", {".": "point", ",": "comma"}.get(self.decimal or "", self.decimal)
         )
-        if not (self.follows or self.past.by_row):
-            top = not self.stored or self.stored.get("reading", {}).get("top_folders", False)
-            object.__setattr__(self, "top_folders", top)
         for key, choices in CHOICES.items():
             if getattr(self, key) not in choices:
                 known = ", ".join(filter(None, choices))
@@ -92,3 +86,20 @@ class Options:
                     "data.range is in the data's own units, which data.transform, data.pca and "
                     "data.scale=columns change. Leave out one or the other."
                 )
+
+    @property
+    def missing_cells(self) -> list[str]:
+        """The values of `data.missing`, as text."""
+        stated = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
+        return [str(value) for value in stated or ()]
+
+    @property
+    def earlier(self) -> dict[str, Any]:
+        """The layout that the run, or the one that it starts from, stored. Empty for a new run."""
+        return self.past.layout or self.stored or {}
+
+    @property
+    def earlier_features(self) -> list[str]:
+        """The columns that were chosen as features for that layout, before cleaning or windows."""
+        layout = self.earlier.get("series") or self.earlier
+        return [name for key in ("names", "constants", "gaps") for name in layout.get(key, ())]

@@ -39,6 +39,7 @@ FITTED = {
     Fitted.REMOVED_ROWS: REASONS[Dependence.CLEANED],
     Fitted.SCALES: f"The columns' scales were fitted {UNPAID} Set data.scale=none, and no "
     "data.pca.",
+    Fitted.GAP_VALUES: f"The values that mean a gap were found {UNPAID} Set data.missing=[].",
     Fitted.FILLED_GAPS: f"Missing cells were filled with medians measured {UNPAID} Fill them with "
     "constants.",
     Fitted.CONSTANT_COLUMNS: f"The choice of columns depends {UNPAID} Set data.clean=false.",

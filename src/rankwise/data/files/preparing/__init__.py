@@ -28,7 +28,7 @@ from rankwise.record.notes import Note, quoting, shareable
 from rankwise.record.split import TEST, VALIDATION, StoredSplit
 
 TABLE_KEYS = (
-    *("columns", "exclude", "categorical", "transpose"),
+    *("columns", "exclude", "categorical", "missing", "transpose"),
     *("periodic", "delay", "transform", "pca"),
 )
 
@@ -196,6 +196,8 @@ def _fitted_steps(layout: Layout, split: StoredSplit) -> Fitted:
         found |= Fitted.SCALES
     if layout.constants:
         found |= Fitted.CONSTANT_COLUMNS
+    if layout.gaps:
+        found |= Fitted.GAP_VALUES
     if layout.span and layout.span != layout.range:
         found |= Fitted.PIXEL_RANGE
     if split.cleaned:
@@ -219,8 +221,10 @@ def _prepare_images(
     given = given_roles(images, options)
     if given is not None:
         chosen.drop(given[chosen.rows] < 0, "unassigned image")
+    base = base_layout(list(images.pixels.shape[1:]), options)
     layout = replace(
-        base_layout(list(images.pixels.shape[1:]), options),
+        base,
+        reading={**base.reading, "top_folders": images.top_folders},
         span=images.span,
         class_folders=bool(images.files and images.labels),
         split_folders=given is not None,

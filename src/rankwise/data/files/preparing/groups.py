@@ -58,8 +58,7 @@ def id_columns(content: RawTable | RawImages, options: Options) -> list[IdColumn
     else:
         found = []
     columns = [IdColumn(column.name, id_hashes(column), rank) for column, rank in found]
-    layout = options.past.layout or {}
-    features = (layout.get("series") or layout).get("names", ())
+    features = options.earlier_features
     for (column, rank), ids in zip(found, columns, strict=True):
         kept = options.past.by_row or column.name in features or (options.pretrained and rank > 0)
         column.is_group = (options.group is not None or has_repeats(ids.hashes)) and not kept

@@ -12,6 +12,7 @@ import pandas as pd
 from rankwise.data.files.content import ID_NAME, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
+from rankwise.data.files.preparing.gaps import gap_mask
 from rankwise.data.files.preparing.roles import find_ids, set_aside_note
 from rankwise.data.files.preparing.units import TRANSFORMS, Units, check_and_transform
 from rankwise.data.files.preparing.windows import windows
@@ -59,6 +60,8 @@ class Layout:
     split_folders: bool = False
     series: dict[str, Any] | None = None
     """Under `data.delay`: the window's `length`, and the names before windows were made."""
+    gaps: dict[str, list[float]] = field(default_factory=dict)
+    """For each column, the values such as −999 that were found to stand for a gap."""
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Layout":
@@ -118,7 +121,7 @@ class Layout:
             return Rows(x, file_ids(content), (*content.notes, *notes))
         assert self.units is not None
         used = self.match(content)
-        x = content.matrix(used)
+        x = self.values(content)
         notes = list(content.notes)
         ids = find_ids(content, used)
         if others := [c.name for c in content.others(used) if not ids or c.name != ids[0]]:
@@ -127,6 +130,12 @@ class Layout:
         check_and_transform(x, content, self.names, self.transform, self.range)
         prepared = self.units.apply(x, np.arange(len(x)))
         return Rows(prepared, ids, tuple(notes))
+
+    def values(self, table: RawTable) -> np.ndarray:
+        """A further table's cells in the kept columns, in the user's units, with NaN for gaps."""
+        x = table.matrix(self.match(table))
+        x[gap_mask(x, self.names, self.gaps)] = np.nan
+        return x
 
     def from_numbers(self, values: np.ndarray) -> np.ndarray:
         """Prepares an array of a table's kept columns, in the user's units. `restore` undoes it."""
@@ -188,7 +197,8 @@ class Layout:
     def _options(self, **changes: Any) -> Options:
         """The options with which a further file is read like the training file."""
         size = None if self.is_table else self.shape[1:]
-        return Options(**{**self.reading, **changes}, image_size=size, follows=True, span=self.span)
+        reading = {key: value for key, value in self.reading.items() if key != "top_folders"}
+        return Options(**reading | changes, image_size=size, follows=True, stored=vars(self))
 
     def match(self, table: RawTable) -> list[int]:
         """Where `table` has each training column: by name if both have names, else by order."""
@@ -222,7 +232,8 @@ def base_layout(shape: list[int], options: Options) -> Layout:
     """The part of a layout that follows from the options and the samples' shape alone."""
     keys = ("label", "header", "decimal", "encoding", "sheet", "array", "transpose", "pretrained")
     bounds = None if options.range is None else [float(bound) for bound in options.range]
-    reading = {key: getattr(options, key) for key in (*keys, "top_folders", "framing")}
+    reading = {key: getattr(options, key) for key in (*keys, "framing")}
+    reading["missing"] = None if options.missing is None else options.missing_cells
     return Layout(shape, range=bounds, reading=reading)
 
 

@@ -8,9 +8,15 @@ from rankwise.data.files.facts import Records
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.cleaning import RowSelection, evenly_spaced
+from rankwise.data.files.preparing.gaps import with_gaps
 from rankwise.data.files.preparing.groups import IdColumn
 from rankwise.data.files.preparing.layout import Layout
-from rankwise.data.files.preparing.roles import MAX_CLASSES, holds_classes, reason_to_set_aside
+from rankwise.data.files.preparing.roles import (
+    MAX_CLASSES,
+    holds_classes,
+    reason_to_set_aside,
+    stored_features,
+)
 from rankwise.data.files.preparing.units import TRANSFORMS
 from rankwise.data.single_values import sorted_without_single_values
 from rankwise.errors import InputError
@@ -41,14 +47,14 @@ def categorical_columns(table: RawTable, label: int | None, options: Options) ->
                 )
         return named
     wanted = table.pick(options.columns, "columns") or range(len(table.columns))
-    excluded = table.pick(options.exclude, "exclude")
+    excluded, features = table.pick(options.exclude, "exclude"), stored_features(table, options)
     most = min(MAX_AUTO_LEVELS, table.rows // 2)
     found = [
         i
         for i, column in enumerate(table.columns)
-        if i in wanted and i not in excluded and i != label
+        if i in wanted and i not in excluded and i not in features and i != label
         if _is_boolean(column)
-        or (reason_to_set_aside(column) == "text" and _levels(column) <= most)
+        or (reason_to_set_aside(column) in ("text", "code") and _levels(column) <= most)
     ]
     return found + ([] if label is None or label in excluded else [label])
 
@@ -131,6 +137,7 @@ def second_file_records(
         column = table.labels if at is None else table.columns[at]
         if column is not None and column.name == name:
             found[name] = _values(column, known[name].dtype != object)
+    found = with_gaps(found, layout.gaps)
     return {name: values[rows[:MAX_ROWS]] for name, values in found.items()}
 
 

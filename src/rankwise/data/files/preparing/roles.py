@@ -8,19 +8,40 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from rankwise.data.files.content import Column, RawTable, is_whole
+from rankwise.data.files.content import (
+    CLERICAL_NAME,
+    COUNTER_NAME,
+    NUMBERED_NAME,
+    Column,
+    RawTable,
+    is_whole,
+)
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing, natural
+from rankwise.data.holdout.samples import MIN_GROUPS
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, doubt, shareable
 
-DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)|date[\W_].*")
-DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}")
-BOOKKEEPING = re.compile(
-    r"(?i).*(id|date|time|stamp|number|code|key|#)( ?(\d+|[mun]?s|utc))?"
-    r"|(.* )?(id|no|nr|num|idx|index|date|timestamp|epoch|serial)( .*)?"
+DATE_NAME = re.compile(
+    r"(?i:(.*[\W_])?(date|datetime|timestamp)|(date|timestamp)[\W_].*)|.*[a-z](Date|Timestamp)"
 )
+DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}")
+_YEAR, _MONTH, _DAY = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+DATE_NUMBER = re.compile(
+    rf"{_YEAR}{_MONTH}({_DAY}(\d\d){{0,3}})?|({_DAY}|[1-9]){_DAY}{_YEAR}"
+    r"|1[1-9]\d{8}((\d{3}){0,3}|\.\d+)"
+)
+"""202303, 20230314 with any time of day, 14032023, or seconds to nanoseconds since 1970."""
+LEAST_DATE = 190_001
+PERSON_NAME = re.compile(r"(?i)patient|subj(ect)?|participant|respondent")
+"""With only a few values, such a column is a category."""
+CODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|fips|(zip|post|postal)?code|(tele)?phone[\W_]?number)")
+PROBED_CELLS = 50
+MOST = 0.9
+"""The share of a column's values that must look like dates, or differ as IDs do."""
+SERIAL_DIGITS = 5
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 MAX_OBVIOUS_CLASSES = 100
 MAX_CLASSES = 1000
@@ -33,7 +54,7 @@ def find_ids(table: RawTable, used: list[int]) -> tuple[str, np.ndarray] | None:
     An ID comes first, then text that differs in every row, then a saved index.
     """
     others = table.others(used)
-    ids = [column for column in others if column.is_id()]
+    ids = [column for column in others if reason_to_set_aside(column) == "ID"]
     distinct = [
         column
         for column in others
@@ -75,41 +96,64 @@ def find_label(table: RawTable, options: Options) -> int | None:
 def choose_features(
     table: RawTable, label: int | None, options: Options, categories: Sequence[int] = ()
 ) -> tuple[list[int], list[Note]]:
-    """The positions of the features, and notes that name the columns that nothing will use."""
+    """The positions of the features, and notes that name the columns that nothing will use.
+
+    They are those of `data.columns`, or else of a stored run, or else all that hold measurements.
+    """
     excluded = set(table.pick(options.exclude, "exclude"))
     wanted = table.pick(options.columns, "columns")
-    insisted = set(wanted)
-    aside: dict[str, list[str]] = defaultdict(list)
+    given = set(wanted) or stored_features(table, options)
+    aside: dict[str, list[Column]] = defaultdict(list)
     kept = set()
     for i, column in enumerate(table.columns):
         if i == label or i in categories:
             continue
-        if i in excluded or (wanted and i not in insisted):
-            aside["unwanted"].append(column.name)
-        elif not wanted and (reason := reason_to_set_aside(column)):
-            aside[reason].append(column.name)
+        reason = None if i in given else reason_to_set_aside(column)
+        if i in excluded or (given and i not in given and (wanted or not reason)):
+            reason = "unwanted"
+        if reason:
+            aside[reason].append(column)
         else:
             kept.add(i)
-    notes = [set_aside_note(reason, names) for reason, names in aside.items()]
+    notes = [
+        set_aside_note(
+            reason,
+            [column.name for column in columns],
+            reason in ("ID", "date", "code") and any(c.numbers is not None for c in columns),
+        )
+        for reason, columns in aside.items()
+    ]
     if not kept:
         raise InputError(
             f"{table.source} has no numeric column to use. {' '.join(notes)} "
             "Add columns of numbers, or name the ones to use in data.columns."
         )
-    doubtful = [table.names[i] for i in sorted(kept - insisted) if _may_be_id(table.columns[i])]
+    doubtful = [table.names[i] for i in sorted(kept - {*wanted}) if _may_be_id(table.columns[i])]
     if doubtful:
         notes.append(
             doubt(
-                f"kept {listing(doubtful)} among the features, but such whole numbers may be "
-                "IDs or dates. If so, name them in data.exclude."
+                f"kept {listing(doubtful)} among the features, but whole numbers under such a name "
+                "may be IDs. If so, name them in data.exclude."
             )
         )
     return [i for i in wanted or range(len(table.columns)) if i in kept], notes
 
 
-def set_aside_note(reason: str, names: list[str]) -> Note:
+def stored_features(table: RawTable, options: Options) -> set[int]:
+    """The positions of the columns that a stored run took as features, if the table has them all.
+
+    They stay its features, whatever the rules would make of them now.
+    """
+    names = set(options.earlier_features)
+    found = {i for i, name in enumerate(table.names) if name in names}
+    return found if len(found) == len(names) else set()
+
+
+def set_aside_note(reason: str, names: list[str], may_keep: bool = False) -> Note:
     """The note that names the columns which are set aside for one `reason`."""
-    return shareable(f"Set aside {counted(len(names), f'{reason} column')}: {listing(names)}.")
+    remedy = " To keep one, list it with the other features in data.columns." * may_keep
+    columns = counted(len(names), f"{reason} column")
+    return shareable(f"Set aside {columns}: {listing(names)}.{remedy}")
 
 
 def holds_classes(column: Column) -> bool:
@@ -120,18 +164,8 @@ def holds_classes(column: Column) -> bool:
     )
 
 
-def _may_be_id(column: Column) -> bool:
-    """Whether a numeric column may be an ID or a date, by its name or its long whole numbers."""
-    assert column.numbers is not None
-    if not is_whole(column.numbers):
-        return False
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]+|_", " ", column.name).strip()
-    low, high = np.nanmin(column.numbers), np.nanmax(column.numbers)
-    return bool(BOOKKEEPING.fullmatch(words) or 1e7 <= low < high < 1.2 * low)
-
-
 def reason_to_set_aside(column: Column) -> str | None:
-    """Why a column is no feature, such as "ID", "date" or "text"; or None if it is one.
+    """Why a column is no feature: "ID", "date", "text", "code", or being empty. Else None.
 
     A column is text if under half of its cells are numbers, and mostly empty if over half are
     missing.
@@ -143,8 +177,46 @@ def reason_to_set_aside(column: Column) -> str | None:
     if column.numbers is None:
         assert column.text is not None
         return "date" if DATE.match(column.text[0].as_py()) else "text"
-    present = np.isfinite(column.numbers).mean()
-    return None if present >= 0.5 else "mostly empty" if present else "empty"
+    present = column.numbers[np.isfinite(column.numbers)]
+    if 2 * len(present) < len(column.numbers):
+        return "mostly empty" if len(present) else "empty"
+    if _are_dates(present):
+        return "date"
+    if not is_whole(present):
+        return None
+    if NUMBERED_NAME.fullmatch(column.name) or (
+        PERSON_NAME.fullmatch(column.name) and len(np.unique(present)) >= MIN_GROUPS
+    ):
+        return "ID"
+    if CODE_NAME.fullmatch(column.name) or _has_leading_zeros(column):
+        return "code"
+    return "ID" if _may_be_id(column) and _are_serial_numbers(present) else None
+
+
+def _are_dates(numbers: np.ndarray) -> bool:
+    """Whether nearly all of these numbers spell a date, as `DATE_NUMBER` lists them."""
+    probed = numbers[:: max(1, len(numbers) // PROBED_CELLS)]
+    large = probed[probed >= LEAST_DATE].tolist()
+    dates = sum(bool(DATE_NUMBER.fullmatch(f"{n:.3f}".removesuffix(".000"))) for n in large)
+    return dates >= MOST * len(probed)
+
+
+def _has_leading_zeros(column: Column) -> bool:
+    """Whether any cell is typed like 0311, as a code is and an amount is not."""
+    text = column.text
+    return text is not None and bool(pc.any(pc.match_substring_regex(text, "^0[0-9]")).as_py())
+
+
+def _may_be_id(column: Column) -> bool:
+    """Whether a column has whole numbers under a name that may be an ID's, as `eid` may."""
+    hinted = CLERICAL_NAME.fullmatch(column.name) or COUNTER_NAME.fullmatch(column.name)
+    return bool(hinted and column.numbers is not None and is_whole(column.numbers))
+
+
+def _are_serial_numbers(numbers: np.ndarray) -> bool:
+    """Whether whole numbers are long, all equally so, and nearly all different."""
+    shortest, longest = (len(str(int(end))) for end in (numbers.min(), numbers.max()))
+    return SERIAL_DIGITS <= shortest == longest and len(np.unique(numbers)) >= MOST * len(numbers)
 
 
 def label_texts(column: Column | None, source: str, rows: int) -> np.ndarray:

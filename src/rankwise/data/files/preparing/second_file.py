@@ -45,7 +45,7 @@ def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile
     as_read = replace(layout, reading={**layout.reading, "group": options.group}).content(path)
     content = layout.windowed(as_read)
     if isinstance(content, RawTable) and layout.is_table:
-        x = content.matrix(layout.match(content))
+        x = layout.values(content)
         check_and_transform(x, content, layout.names, layout.transform, layout.range)
     else:
         x = layout.rows(content).x

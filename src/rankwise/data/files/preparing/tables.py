@@ -17,6 +17,7 @@ from rankwise.data.files.preparing.cleaning import (
     extremes,
     varying_columns,
 )
+from rankwise.data.files.preparing.gaps import find_gap_values, gap_mask, gap_notes, with_gaps
 from rankwise.data.files.preparing.groups import IdColumn
 from rankwise.data.files.preparing.layout import Layout, base_layout, filled_note
 from rankwise.data.files.preparing.records import (
@@ -76,6 +77,15 @@ def prepare_table(
     chosen.add_to_digest(x, chosen.labels)
     for values in others.values():
         chosen.digest.update(repr(values.tolist()).encode())
+    gap_values = {}
+    if not options.needs_labels:
+        measured = {name: values for name, values in others.items() if values.dtype != object}
+        numbers = np.column_stack([x, *measured.values()]) if measured else x
+        gap_values = _gap_values(numbers, chosen.rows, [*names, *measured], chosen)
+        x, names = _features_with_gaps(x, names, gap_values, chosen)
+        others = with_gaps(others, gap_values)
+        del numbers
+    as_read, read_names = x.copy() if options.needs_labels and options.transform else x, names
     base = base_layout([len(names)], options)
     layout = replace(
         base,
@@ -88,6 +98,7 @@ def prepare_table(
         transform=options.transform,
         units=Units(np.zeros(len(names)), np.zeros(len(names)), np.ones(len(names))),  # so far
         series=series,
+        gaps=gap_values,
     )
     check_and_transform(x, table, names, options.transform, options.range)
     if options.transform:
@@ -118,6 +129,10 @@ def prepare_table(
                 ),
             )
     parts, names = capped_parts(split, options), layout.names
+    if options.needs_labels:  # held-out rows must not decide what a gap is
+        layout = replace(layout, gaps=_gap_values(as_read, split.train, read_names, chosen))
+        x[gap_mask(as_read, read_names, layout.gaps)[:, np.isin(read_names, names)]] = np.nan
+    del as_read
     if layout.constants:
         chosen.notes.append(set_aside_note("constant", list(layout.constants)))
     chosen.notes += filled_note(gaps := np.isnan(x)[chosen.rows].sum(0), names)
@@ -140,6 +155,41 @@ def prepare_table(
         chosen.records = keep_records(x, names, others, predicted, own, options)
     layout = replace(layout, shape=[units.width], units=units)
     return Preparation(layout, split, parts, partial(units.apply, x), second)
+
+
+def _gap_values(
+    x: np.ndarray, rows: np.ndarray, names: list[str], chosen: RowSelection
+) -> dict[str, list[float]]:
+    """The values that stand for gaps: a stored run's, or those that `rows` show. It notes them.
+
+    None is looked for under `data.missing`, nor for a network that was trained elsewhere.
+    """
+    options, gaps = chosen.options, {}
+    if options.earlier:
+        gaps = options.earlier.get("gaps", {})
+    elif options.missing is None and not options.pretrained:
+        gaps = find_gap_values(x, rows, names)
+    chosen.notes += gap_notes(gaps)
+    return gaps
+
+
+def _features_with_gaps(
+    x: np.ndarray, names: list[str], gaps: dict[str, list[float]], chosen: RowSelection
+) -> tuple[np.ndarray, list[str]]:
+    """The table with NaN for its gap values, and without the columns that they leave mostly empty.
+
+    Columns that the user named stay, as do a stored run's, and never are all set aside.
+    """
+    if not gaps:
+        return x, names
+    x[gap_mask(x, names, gaps)] = np.nan
+    empty = np.isin(names, list(gaps)) & (np.isnan(x).mean(0) > 0.5)
+    if earlier := chosen.options.earlier:
+        empty = np.isin(names, list({*gaps} - {*earlier["names"], *earlier["constants"]}))
+    if chosen.options.columns or empty.all() or not empty.any():
+        return x, names
+    chosen.notes.append(set_aside_note("mostly empty", list(compress(names, empty))))
+    return x.compress(~empty, axis=1), list(compress(names, ~empty))
 
 
 def _without_constants(

@@ -24,6 +24,7 @@ TRANSFORMS: dict[str | None, tuple[Function, Function]] = {
     "asinh": (np.arcsinh, np.sinh),
 }
 HUGE_RATIO = 30
+MANY_COLUMNS, UNIT_JUMP = 20, 10
 LARGE_OFFSET = 100
 PCA_CELLS = 40_000_000
 
@@ -91,7 +92,8 @@ def check_and_transform(
             row, column = np.argwhere(undefined)[0]
             raise InputError(
                 f"{where(block.start + row, column)}: data.transform={name} is undefined at "
-                f"{x[block][row, column]:g}. Correct the value, or use data.transform=asinh."
+                f"{x[block][row, column]:g}. Correct the value, name it in data.missing, or use "
+                "data.transform=asinh."
             )
         x[block] = result
 
@@ -176,8 +178,8 @@ def _to_standardise(
     """A mask of the columns to standardise, and notes that give the reason.
 
     Columns are standardised if one's 5% to 95% range is 30 times another's. They are left alone
-    after `data.transform`, if all are counts, if 64 or more all lie in [0, 1], or if the narrow
-    ones look like one level of noise about zero. Variation by rounding is never magnified.
+    after `data.transform`, if they share one unit, or if the narrow ones look like one level of
+    noise about zero. Variation by rounding is never magnified.
     """
     none = np.zeros(len(names), bool)
     if options.scale == "columns":
@@ -193,10 +195,8 @@ def _to_standardise(
     if ratio < HUGE_RATIO:
         return none, []
     fact = f"{names[widest]} has {ratio:,.0f} times the spread of {names[narrowest]}"
-    if all_counts:
-        reason = "all columns are counts"
-    elif len(names) >= 64 and sample.min() >= 0 and sample.max() <= 1:
-        reason = "all columns lie in [0, 1]"
+    if _share_one_unit(sample, spread[measured], all_counts):
+        reason = "the columns look like counts or pixels of one kind"
     elif _noise_floor(sample[:, measured], spread[measured]):
         reason = "the narrow columns look like one level of noise"
     else:
@@ -210,6 +210,17 @@ def _to_standardise(
     return none, [
         shareable(f"Kept the units, as {reason}, though {fact} (see data.scale=columns).")
     ]
+
+
+def _share_one_unit(sample: np.ndarray, spread: np.ndarray, all_counts: bool) -> bool:
+    """Whether the columns are of one kind, as the genes of a count matrix or pixels are.
+
+    There are at least 20, all counts or all in [0, 1], and their sorted spreads never jump tenfold,
+    as they do from years to dollars.
+    """
+    alike = all_counts or (sample.min() >= 0 and sample.max() <= 1)
+    jump = np.diff(np.log(np.sort(spread))).max()
+    return bool(alike and sample.shape[1] >= MANY_COLUMNS and jump < np.log(UNIT_JUMP))
 
 
 def _only_rounding(sample: np.ndarray, deviation: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 
-from rankwise.data.files.content import Column, RawImages, RawTable, text_column
+from rankwise.data.files.content import Column, RawImages, RawTable, blanked, text_column
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import listing
 from rankwise.data.files.reading.arrays import (
@@ -97,10 +97,22 @@ def _read(path: Path, options: Options) -> RawTable | RawImages:
 
 
 def _oriented(content: RawTable | RawImages, options: Options) -> RawTable | RawImages:
-    """The content with one sample a row, by `data.transpose`. An empty table is refused."""
-    if isinstance(content, RawTable) and not (content.rows and content.columns):
+    """The content after `data.missing` and `data.transpose`. An empty table is refused."""
+    if isinstance(content, RawImages):
+        return content
+    if not (content.rows and content.columns):
         raise InputError(f"{content.source} is empty: it has no rows of numbers.")
-    return _transposed(content) if options.transpose and isinstance(content, RawTable) else content
+    for cell in options.missing_cells:
+        _empty_cells(content, float(pd.to_numeric(cell, errors="coerce")))
+    return _transposed(content) if options.transpose else content
+
+
+def _empty_cells(table: RawTable, value: float) -> None:
+    """Makes a gap of each cell that holds the number `value`, however it was spelled."""
+    for column in table.columns:
+        if column.numbers is not None and (found := column.numbers == value).any():
+            column.numbers = np.where(found, np.nan, column.numbers)
+            column.text = column.text and blanked(column.text, found)
 
 
 def _transposed(table: RawTable) -> RawTable:

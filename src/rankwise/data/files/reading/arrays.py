@@ -3,6 +3,7 @@
 import math
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -130,27 +131,47 @@ def label_column(name: str, values: np.ndarray) -> Column:
 
 def _choose(path: Path, names: list[str], options: Options) -> tuple[str, str | None]:
     """The names of the arrays that hold the samples and their labels, among a file's `names`."""
-    if options.array in names:
-        found = [str(options.array)]
-    elif options.array is not None and not options.follows:
+    stated = _among(names, options.array)
+    if options.array is not None and not (stated or options.follows):
         raise InputError(f"data.array={options.array} is none of {path}'s: {listing(names)}.")
-    else:
-        found = [name for name in names if name.lower() in SAMPLE_NAMES] or [
-            name
-            for name in names
-            if name != options.label and name.lower().split("_")[0] not in LABEL_NAMES
-        ]
-        found = found or names
+    labels = _among(names, options.label)
+    found = (
+        stated
+        or _among(names, *SAMPLE_NAMES)
+        or [n for n in names if n not in labels and _short(n).split("_")[0] not in LABEL_NAMES]
+        or names
+    )
     if len(found) != 1:
         raise InputError(
             f"{path} holds the arrays {listing(names) or '(none)'}. Name the one with the samples "
             "in data.array."
         )
     others = [name for name in names if name != found[0]]
-    if options.label is not None and (options.label in others or not options.follows):
-        return found[0], str(options.label) if options.label in others else None
-    partners = (found[0].lower().replace("x", "y", 1), *LABEL_NAMES)
-    return found[0], next((name for name in others if name.lower() in partners), None)
+    labels = _among(others, options.label)
+    if options.label is None or (options.follows and not labels):
+        partners = (found[0].lower().replace("x", "y", 1), *LABEL_NAMES)
+        labels = _among(others, *partners)
+    return found[0], next(iter(labels), None)
+
+
+def _among(names: list[str], *wanted: object) -> list[str]:
+    """The arrays that have a `wanted` name: exactly, or else in any case, or else within a group.
+
+    The field `x` of a struct `s` is called s/x, s.x or x.
+    """
+    spelled = {str(name) for name in wanted if name is not None}
+    loose = {name.lower().replace(".", "/") for name in spelled}
+    exact = [name for name in names if len(wanted) == 1 and name in spelled]
+    return (
+        exact
+        or [name for name in names if name.lower() in loose]
+        or [name for name in names if _short(name) in loose]
+    )
+
+
+def _short(name: str) -> str:
+    """An array's name in lower case, without the group or struct that holds it."""
+    return name.rpartition("/")[2].lower()
 
 
 def _load(file: IO[bytes], source: str) -> np.ndarray:
@@ -189,14 +210,31 @@ def read_parquet(path: Path, options: Options) -> RawTable:
 def from_frame(frame: pd.DataFrame, source: str, options: Options) -> RawTable:
     """A DataFrame as a table. An index other than pandas' default becomes an ID column."""
     check_table(source, *frame.shape)
-    columns = [typed_column(_name(name), series) for name, series in frame.items()]
+    columns = [
+        column for name, series in frame.items() for column in _spread(_name(name), series, source)
+    ]
+    check_table(source, len(frame), len(columns))
     if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))):
         index = typed_column(str(frame.index.name or "index"), frame.index.to_series())
         index.is_index = True
         columns.insert(0, index)
     table = RawTable(source, columns, len(frame), named=True)
-    table.notes += parse_columns(columns, options.decimal)
+    table.notes += parse_columns(columns, options.decimal, options.missing_cells)
     return table
+
+
+def _spread(name: str, series: pd.Series, source: str) -> list[Column]:
+    """A Series as one column, or as NAME_0, NAME_1, … if it holds equally long lists of numbers."""
+    cells = series.dropna() if series.dtype.kind == "O" else series[:0]
+    if len(cells) and isinstance(cells.iloc[0], list | tuple | np.ndarray):
+        check_table(source, len(series), len(cells.iloc[0]))
+        with suppress(ValueError):  # the lists differ in length, and count as text
+            lists = np.array(cells.tolist())
+            if lists.ndim == 2 and lists.dtype.kind in "biuf":
+                values = np.full((lists.shape[1], len(series)), np.nan)
+                values[:, series.notna().to_numpy()] = lists.T
+                return [Column(f"{name}_{i}", numbers) for i, numbers in enumerate(values)]
+    return [typed_column(name, series)]
 
 
 def typed_column(name: str, series: pd.Series) -> Column:

@@ -27,13 +27,13 @@ STATISTIC = re.compile(
 
 
 def to_table(
-    source: str, lines: Iterable[Line], count: int, options: Options, point_is_safe: bool = True
+    source: str, lines: Iterable[Line], count: int, options: Options, separator: str = ","
 ) -> RawTable:
     """Makes a table of `count` lines: finds the header, drops the footer, and parses numbers."""
     rest = _stripped(lines)
     head = _first_lines(source, rest)
     check_table(source, 1, len(head[-1][1]))
-    header = find_header(head, options.header)
+    header = find_header(head, options, separator)
     check_table(source, count, header.width)
     table = _gather(source, chain(head, rest), header)
     if footer := _footer(table):
@@ -44,7 +44,10 @@ def to_table(
             column.text = column.text and column.text[:-footer]
     if not table.rows:
         raise InputError(f"{source} has no rows of numbers below its header. Save it again.")
-    table.notes += parse_columns(table.columns, options.decimal, point_is_safe)
+    # Those who group thousands by points separate cells by neither commas nor spaces. A stored
+    # run has settled the question, and `rankwise encode` could not answer it.
+    safe = separator in ", " or (bool(options.stored) and separator != ";")
+    table.notes += parse_columns(table.columns, options.decimal, options.missing_cells, safe)
     last = table.columns[-1].text
     unnamed = header.width > 1 and not (header.names and header.names[-1])
     if unnamed and last is not None and last.unique().to_pylist() == [""]:

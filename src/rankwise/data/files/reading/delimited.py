@@ -17,6 +17,7 @@ from rankwise.data.files.reading.header import Line
 from rankwise.data.files.reading.limits import MAX_BYTES, check_limit
 from rankwise.data.files.reading.spelling import NAME_THE_MARK, is_number
 from rankwise.errors import InputError
+from rankwise.record.files import unescape_formula
 from rankwise.record.notes import shareable
 
 HEAD_BYTES = 1_000_000
@@ -45,7 +46,7 @@ def read_delimited(path: Path, options: Options) -> RawTable:
         try:
             separator = _separator(source, head := file.readlines(HEAD_BYTES), options)
             cells = _split(chain(head, file), separator)
-            table = to_table(source, cells, lines, options, point_is_safe=separator != ";")
+            table = to_table(source, cells, lines, options, separator)
         except UnicodeError:
             raise InputError(f"{path} is not in {encoding}. Check data.encoding.") from None
         except csv.Error as error:
@@ -85,7 +86,7 @@ def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
             cells, taken = next(reader), reader.line_num
         if cells and cells[-1].endswith(END):
             raise csv.Error(f"a quote in line {start} is never closed")
-        yield start, cells
+        yield start, list(map(unescape_formula, cells)) if "'" in line or taken > 1 else cells
         start += taken
 
 

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from rankwise.data.files.content import is_whole
+from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.reading.spelling import is_missing, is_number
 from rankwise.record.notes import Note, quoting, shareable
@@ -20,6 +22,7 @@ UNIT = re.compile(
     r"|K|deg.?|rad|[pr]pm|bar|dB|USD|EUR|[$€£]|\w{1,4}/\w{1,4}"
 )
 HEADING = re.compile(r"(\w+[_ ])?id|name|sample|gene|index|label|class|date|country", re.IGNORECASE)
+DETAIL = "[0-9]{2}|:"
 ADDED = ("label", "labels", "class", "target", "y", "id", "name")
 
 
@@ -34,11 +37,12 @@ class Header:
     notes: list[Note]
 
 
-def find_header(lines: list[Line], wanted: bool | None) -> Header:
+def find_header(lines: list[Line], options: Options, separator: str) -> Header:
     """Finds the column names and the first sample among a table's first non-blank `lines`.
 
-    Titles, comments and a row of units under the names are skipped. `wanted` is `data.header`.
+    Titles, comments, and rows of units or questions under the names are skipped.
     """
+    wanted = options.header
     body = [line for line in lines if not is_remark(line[1])] or lines
     late = [cells for _, cells in body[len(body) // 2 :]]
     width = Counter(map(len, reversed(late))).most_common(1)[0][0]
@@ -48,7 +52,7 @@ def find_header(lines: list[Line], wanted: bool | None) -> Header:
     # Samples may end in separators that the header lacks.
     spare = width - max((i + 1 for row in late for i, cell in enumerate(row) if cell), default=0)
     above = [(n, cells + [""] * min(spare, width - len(cells))) for n, cells in lines[:first]]
-    at = _best_names(above, width)
+    at = _best_names(above, width, separator, options.earlier_features)
     names = None if at is None else _as_names(above[at][1], width)
     notes = []
     if wanted is False:
@@ -130,7 +134,7 @@ def _first_sample(lines: list[Line], width: int, numeric: list[int]) -> int:
 
 def _as_names(cells: list[str], width: int) -> list[str]:
     """A header line's cells as exactly `width` names, without any comment mark."""
-    if cells[0] == "#" and len(cells) > width:
+    if cells[0] in ("#", "##") and len(cells) > width:
         cells = cells[1:]
     cells = [cells[0].removeprefix("# "), *cells[1:]]
     if len(cells) == width - 1 > 1:  # R gives its row names no heading
@@ -138,24 +142,42 @@ def _as_names(cells: list[str], width: int) -> list[str]:
     return (cells + [""] * width)[:width]
 
 
-def _best_names(above: list[Line], width: int) -> int | None:
+def _best_names(
+    above: list[Line], width: int, separator: str = ",", known: Sequence[str] = ()
+) -> int | None:
     """The position of the line `above` the samples that gives the column names, or None.
 
-    It has the most distinct names, and is the lowest such line unless that is a second row of them.
+    It holds the names that a stored run has `known`, or else the most distinct ones. Of several
+    such lines, it is the first in the lowest block of headings.
     """
-    ranked = []
-    for at, (_, cells) in enumerate(above):
+    scores, block, end = {}, 0, 0
+    for at, (number, cells) in enumerate(above):
         names = set(_as_names(cells, width)) - {""}
-        fits = width - 1 <= len(cells) and not any(cells[width + (cells[0] == "#") :])
-        if fits and (len(names) > 1 or cells[-1]) and len(cells) >= min(width, 2):
-            ranked.append((len(names) - _is_units(cells) * width / 2, at))
-    if not ranked:
-        return None
-    score, at = max(ranked)
-    second = (score, at - 1) in ranked and above[at - 1][0] + 1 == above[at][0]
-    if second and width == 2:  # a detail such as "Author:,Bo" also has two cells
-        second = at == 1 and not re.search("[0-9]{2}|:", "".join(above[0][1]))
-    return at - second
+        if known and names.issuperset(known):
+            return at
+        # A blank line ends a block, and so does a comment or a detail such as "Author:,Bo".
+        block += number > end
+        end = number + 1 + "".join(cells).count("\n")
+        if _has_a_name_for_each(cells, width, separator):
+            scores[at] = len(names) - _is_units(cells) * width / 2, block, -at
+        block += is_remark(cells) or (width <= 2 and bool(re.search(DETAIL, "".join(cells))))
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _has_a_name_for_each(cells: list[str], width: int, separator: str) -> bool:
+    """Whether a line has the cells to name `width` columns.
+
+    A header may leave out the first name, as R's does, and a comment may leave out none. A lone #
+    is a column's name, unless spaces separate the cells.
+    """
+    is_comment = cells[0].startswith("#")
+    if not cells[0].strip("#") and is_comment and (separator == " " or len(cells) > width):
+        cells = cells[1:]
+    present = sum(map(bool, cells))
+    if is_comment:
+        return present == width and all(cells[:width])
+    fits = len(cells) >= max(width - 1, min(width, 2)) and not any(cells[width:])
+    return fits and (present > 1 or bool(cells[-1]))
 
 
 def _is_heading(cells: list[str], numeric: list[int]) -> bool:

@@ -1,6 +1,6 @@
 """Images from a folder, a zip or an array, brought to one size and to [0, 1].
 
-An image's top folder names its class, and a subfolder of that its group. For a network that was
+Of two levels of folders, one names an image's class and the other its group. For a network that was
 trained elsewhere (`Options.pretrained`), images keep their size and their channels, and an array of
 values that are not pixel levels keeps those too.
 """
@@ -36,6 +36,9 @@ FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 GREY_MODES = ("1", "L", "LA", "I", "F")
 SPLITS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(set|data)?(?![a-z])")
+LEVELS = {"1": True, "2": False, "-1": False}
+"""Whether each value of `data.label` names the top level of folders."""
+FEWER = 3
 UNPACKING_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError)
 Opener = Callable[[str], IO[bytes]]
 LONGER_SIDE = 64
@@ -126,7 +129,11 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Ra
         notes += (
             [quoting(what.format(counted(len(found), "file")), listing(found))] if found else []
         )
-    classes, groups = class_and_group_folders(files, options.top_folders)
+    top = _top_folders_are_classes(source, files, options)
+    classes, groups = class_and_group_folders(files, top)
+    if len(set(groups)) > 1:
+        said = f"Took each image's {'top' if top else 'own'} folder for its class"
+        notes.append(shareable(f"{said} (data.label={-1 if top else 1} takes the other level)."))
     labels = text_column("subfolders", classes) if any(classes) else None
     parts = np.array([_split_of_path(name) for name in files])
     split = parts if len(set(parts) - {-1}) > 1 else None
@@ -134,23 +141,60 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Ra
     # An image without a subfolder stands alone. One name throughout, such as `images`, is no ID.
     ids = [group or name for group, name in zip(groups, files, strict=True)]
     annotations = [text_column("subfolder_id", ids)] if len(set(groups)) > 1 else []
-    return RawImages(source, pixels, notes + depth, files, labels, span, split, annotations)
+    return RawImages(source, pixels, notes + depth, files, labels, span, split, annotations, top)
 
 
 def class_and_group_folders(files: Sequence[str], top: bool) -> tuple[list[str], list[str]]:
-    """The folder that names each image's class, and the one within it; empty where there is none.
+    """The folder that names each image's class, and that of its group; empty where there is none.
 
-    The class is the `top` folder, or else the image's own. Folders that give a split do not count,
-    nor does a level that only wraps the classes: one folder, or such as `train_set` and `test_set`.
+    If the class is the `top` folder, the group is the one within it. Otherwise the class is the
+    image's own folder, and the group is the top one.
     """
-    paths = [name.split("/")[0 if top else -2 : -1] for name in files]
+    paths = _folders(files)
+    if top:
+        return ["".join(path[:1]) for path in paths], ["".join(path[1:2]) for path in paths]
+    own = [path[-1] if path else "" for path in _folders(files, unwrap=False)]
+    return own, ["".join(path[:-1][:1]) for path in paths]
+
+
+def _folders(files: Sequence[str], unwrap: bool = True) -> list[list[str]]:
+    """The folders above each image, from the top, without those that give a split.
+
+    `unwrap` also drops the levels that only wrap the classes: one folder, or such as `train_set`
+    and `test_set`.
+    """
+    paths = [name.split("/")[:-1] for name in files]
     paths = [[part for part in path if part.lower() not in ("", ".", *SPLITS)] for path in paths]
-    while any(path[1:] for path in paths):
+    while unwrap and any(path[1:] for path in paths):
         level = {path[0].lower() for path in paths if path}
         if len(level) > 1 and not all(SPLIT_WORD.search(name) for name in level):
             break
         paths = [path[1:] for path in paths]
-    return ["".join(path[:1]) for path in paths], ["".join(path[1:2]) for path in paths]
+    return paths
+
+
+def _top_folders_are_classes(source: str, files: Sequence[str], options: Options) -> bool:
+    """Whether the images' top folders name their classes, and not the folders that they lie in.
+
+    A stored run's choice holds, and then `data.label`'s. Otherwise the inner folders are the
+    classes if their names recur and are at most a third as many, as in patient/class/image.png. If
+    they recur and the two levels are alike in number, a classifier asks.
+    """
+    if options.stored:
+        return options.stored.get("reading", {}).get("top_folders", False)
+    if str(options.label) in LEVELS:
+        return LEVELS[str(options.label)]
+    pairs = {(path[0], path[-1]) for path in _folders(files) if path[1:]}
+    tops, inner = ({pair[level] for pair in pairs} for level in (0, 1))
+    if len(inner) < 2 or len(pairs) < 2 * len(inner) or len(inner) >= FEWER * len(tops):
+        return True
+    if len(tops) < FEWER * len(inner) and options.needs_labels:
+        outer, own = (listing(sorted(names, key=natural)) for names in (tops, inner))
+        raise InputError(
+            f"{source} has two levels of folders. Which holds the classes? Give data.label=1 for "
+            f"{outer}, or data.label=-1 for {own}."
+        )
+    return len(tops) <= len(inner)
 
 
 def _split_of_path(name: str) -> int:
@@ -168,7 +212,7 @@ def _black_and_white(
     fractions.
     """
     low, high = min(extremes), max(extremes)
-    span = options.stored["span"] if options.stored else options.span
+    span = options.stored["span"] if options.stored else None
     in_range = options.range is not None and options.range[0] <= low <= high <= options.range[1]
     usual = low >= 0 and high <= 255
     if options.pretrained and not options.follows and high > 1 + 1e-5:
@@ -177,7 +221,7 @@ def _black_and_white(
         if options.range is not None and in_range:
             span = [float(bound) for bound in options.range]
         elif unsigned:  # cameras put 10, 12 or 14 bits in 16
-            depths = (16,) if options.follows or options.stored else (10, 12, 14, 16)
+            depths = (16,) if options.stored else (10, 12, 14, 16)
             span = [0.0, next(2.0**bits - 1 for bits in depths if high < 2**bits)]
         elif options.pretrained and not options.follows and options.range is None:
             span = UNBOUNDED

@@ -5,14 +5,15 @@ True and false are 1 and 0. Currency and percent signs are dropped, so 12% is 12
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankwise.data.files.content import Column, is_whole
+from rankwise.data.files.content import Column, blanked, is_whole
 from rankwise.data.files.phrases import listing, shortened
-from rankwise.record.notes import Note
+from rankwise.record.notes import Note, doubt
 
 MISSING = (
     *("", "-", "--", "—", "?", ".", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none"),
@@ -55,12 +56,16 @@ def is_number(cell: str) -> bool:
 
 
 def parse_columns(
-    columns: list[Column], decimal: str | None, point_is_safe: bool = True
+    columns: list[Column],
+    decimal: str | None,
+    missing: Sequence[str] = (),
+    point_is_safe: bool = True,
 ) -> list[Note]:
     """Fills in `numbers` for each column of text that is at least half numbers; returns notes.
 
     What 1,234 means is settled by its column, else by `decimal`, else by the other columns.
-    Failing those, 1.234 has a decimal point and a note if `point_is_safe`; all else is a flaw.
+    Failing those, 1.234 has a decimal point and a doubt if `point_is_safe`; all else is a flaw.
+    Cells that are in `missing`, whatever their case, become empty.
     """
     shown: set[str] = set()
     doubtful = []
@@ -68,6 +73,9 @@ def parse_columns(
     for column in columns:
         if column.text is None or column.numbers is not None:
             continue
+        if missing:
+            stated = pa.array([cell.lower() for cell in missing])
+            column.text = blanked(column.text, pc.is_in(pc.utf8_lower(column.text), stated))
         if _convert_plain(column, shown):
             continue
         cells = _tidy(column.text)
@@ -103,8 +111,8 @@ def parse_columns(
             assumed.append(column.name)
     if assumed:
         notes.append(
-            Note(
-                f"Took the points in {listing(assumed)} for decimal points, though three digits "
+            doubt(
+                f"took the points in {listing(assumed)} for decimal points, though three digits "
                 "follow each. If they separate thousands, set data.decimal=comma."
             )
         )

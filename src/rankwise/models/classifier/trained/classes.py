@@ -63,7 +63,8 @@ def _folder_names(data: Splits) -> dict[str, str]:
     from rankwise.data.files.reading.images import class_and_group_folders
 
     files = data.origin.ids[1] if data.origin and data.origin.ids else ()
-    folders, _ = class_and_group_folders(list(files), top=True)
+    top = (data.layout or {})["reading"].get("top_folders", False)
+    folders, _ = class_and_group_folders(list(files), top)
     return {spelled_label(name): name for name in set(folders)}
 
 
