@@ -112,6 +112,15 @@ def test_points_that_may_separate_thousands_are_asked_about(tmp_path):
     assert "data.decimal" in file(0, saved(tmp_path, text.replace("\t", ","))).notes[1].doubt
 
 
+def test_a_workbooks_text_may_have_points_between_thousands(tmp_path):
+    cells = pd.DataFrame({"a": [f"{i}.750" for i in range(1, 31)]})
+    cells.to_excel(path := tmp_path / "t.xlsx", index=False)
+    with pytest.raises(InputError, match=r"data\.decimal"):
+        file(0, path)
+    (cells.astype(float) + 0.001).round(3).to_excel(path, index=False)
+    assert file(0, path).train.x.max() < 31
+
+
 @pytest.mark.parametrize(
     "comments",
     ["# from a rig\n", "# my data\n#\n", "#from a rig\n", "# from rig number two, Bonn\n"],

@@ -49,6 +49,7 @@ def with_value(values, value, share=0.05):
         *((name, REPEATED, "date") for name in ("timestamp_ms", "OrderDate")),
         *(("t", spelled(f), "date") for f in ("%Y%m%d", "%Y%m", "%Y%m%d%H%M%S", "%d%m%Y")),
         *(("t", values, "date") for values in (SECONDS, SECONDS * 1000, SECONDS + 0.25)),
+        ("pickup", (SECONDS / 86_400 + 25_569).round(10), "date"),
         ("visit", with_value(spelled("%Y%m%d"), 0, 0.02), "date"),
         ("zip", REPEATED + 98_000, "code"),
         ("ward", [f"{n:04}" for n in REPEATED], "code"),
@@ -70,6 +71,8 @@ def test_a_column_that_measures_nothing_is_set_aside_and_can_be_kept(name, value
         ("income", RISING),
         ("price", RISING + 150_000),
         ("revenue", RISING * 20 + 19_000_000),
+        ("wage", (RISING / 10 + 37_000).round(2)),
+        ("pressure", RISING / 9.1 + 37_000),
         ("bytes", RISING * 30_000),
         ("year", DAYS.year),
         ("time", np.sort(PLAIN["a"])),
@@ -224,6 +227,11 @@ def test_whole_dollars_are_standardised_as_with_cents(years):
     whole, cents = (prepare_array(each, 0).train.x for each in (x, x + 0.5))
     np.testing.assert_allclose(whole, cents, atol=1e-5)
     np.testing.assert_allclose(whole.std(0), 1, rtol=1e-4)
+
+
+def test_a_questionnaire_beside_ages_is_no_count_matrix():
+    x = np.c_[RNG.integers(1, 7, (N, 25)), RNG.integers(1, 3, N), RNG.integers(18, 60, N)]
+    np.testing.assert_allclose(prepare_array(x, 0).train.x.std(0), 1, rtol=1e-4)
 
 
 def test_a_gap_that_a_transform_refuses_names_the_remedy():

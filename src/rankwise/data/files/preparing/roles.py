@@ -35,6 +35,8 @@ DATE_NUMBER = re.compile(
 )
 """202303, 20230314 with any time of day, 14032023, or seconds to nanoseconds since 1970."""
 LEAST_DATE = 190_001
+SERIAL_DAYS = 36_526, 51_136
+"""The years 2000 to 2039, as a spreadsheet counts days."""
 PERSON_NAME = re.compile(r"(?i)patient|subj(ect)?|participant|respondent")
 """With only a few values, such a column is a category."""
 CODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|fips|(zip|post|postal)?code|(tele)?phone[\W_]?number)")
@@ -109,6 +111,8 @@ def choose_features(
         if i == label or i in categories:
             continue
         reason = None if i in given else reason_to_set_aside(column)
+        if reason == "code" and options.needs_labels:  # it may decide the class
+            reason = None
         if i in excluded or (given and i not in given and (wanted or not reason)):
             reason = "unwanted"
         if reason:
@@ -128,12 +132,12 @@ def choose_features(
             f"{table.source} has no numeric column to use. {' '.join(notes)} "
             "Add columns of numbers, or name the ones to use in data.columns."
         )
-    doubtful = [table.names[i] for i in sorted(kept - {*wanted}) if _may_be_id(table.columns[i])]
+    doubtful = [table.names[i] for i in sorted(kept - {*wanted}) if _is_doubtful(table.columns[i])]
     if doubtful:
         notes.append(
             doubt(
-                f"kept {listing(doubtful)} among the features, but whole numbers under such a name "
-                "may be IDs. If so, name them in data.exclude."
+                f"kept {listing(doubtful)} among the features, but such whole numbers may be "
+                "IDs or dates. If so, name them in data.exclude."
             )
         )
     return [i for i in wanted or range(len(table.columns)) if i in kept], notes
@@ -190,15 +194,28 @@ def reason_to_set_aside(column: Column) -> str | None:
         return "ID"
     if CODE_NAME.fullmatch(column.name) or _has_leading_zeros(column):
         return "code"
-    return "ID" if _may_be_id(column) and _are_serial_numbers(present) else None
+    return "ID" if _hints_at_id(column.name) and _are_serial_numbers(present) else None
 
 
 def _are_dates(numbers: np.ndarray) -> bool:
-    """Whether nearly all of these numbers spell a date, as `DATE_NUMBER` lists them."""
+    """Whether nearly all numbers are a `DATE_NUMBER`, or a spreadsheet's days and whole seconds."""
     probed = numbers[:: max(1, len(numbers) // PROBED_CELLS)]
+    if probed.max() < SERIAL_DAYS[0]:
+        return False
     large = probed[probed >= LEAST_DATE].tolist()
     dates = sum(bool(DATE_NUMBER.fullmatch(f"{n:.3f}".removesuffix(".000"))) for n in large)
+    if _are_serial_days(probed):
+        days = probed.astype(np.float64)
+        timed = np.abs(days * 86_400 - np.round(days * 86_400)) < 0.01
+        # Any number with two decimals is a whole number of seconds, so some must have more.
+        dates = int(timed.sum()) * (np.abs(days - days.round(2)) > 1e-6).any()
     return dates >= MOST * len(probed)
+
+
+def _are_serial_days(numbers: np.ndarray) -> bool:
+    return bool(
+        SERIAL_DAYS[0] <= np.fmin.reduce(numbers) and np.fmax.reduce(numbers) < SERIAL_DAYS[1]
+    )
 
 
 def _has_leading_zeros(column: Column) -> bool:
@@ -207,10 +224,16 @@ def _has_leading_zeros(column: Column) -> bool:
     return text is not None and bool(pc.any(pc.match_substring_regex(text, "^0[0-9]")).as_py())
 
 
-def _may_be_id(column: Column) -> bool:
-    """Whether a column has whole numbers under a name that may be an ID's, as `eid` may."""
-    hinted = CLERICAL_NAME.fullmatch(column.name) or COUNTER_NAME.fullmatch(column.name)
-    return bool(hinted and column.numbers is not None and is_whole(column.numbers))
+def _hints_at_id(name: str) -> bool:
+    """Whether a name may be an ID's, as `eid` may, or a measurement's, as `acid` is."""
+    return bool(CLERICAL_NAME.fullmatch(name) or COUNTER_NAME.fullmatch(name))
+
+
+def _is_doubtful(column: Column) -> bool:
+    """Whether a feature's whole numbers may be IDs by their name, or a spreadsheet's dates."""
+    numbers = column.numbers
+    assert numbers is not None
+    return is_whole(numbers) and (_hints_at_id(column.name) or _are_serial_days(numbers))
 
 
 def _are_serial_numbers(numbers: np.ndarray) -> bool:

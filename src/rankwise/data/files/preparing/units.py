@@ -24,7 +24,7 @@ TRANSFORMS: dict[str | None, tuple[Function, Function]] = {
     "asinh": (np.arcsinh, np.sinh),
 }
 HUGE_RATIO = 30
-MANY_COLUMNS, UNIT_JUMP = 20, 10
+MANY_COLUMNS, UNIT_JUMP, LEAST_DISPERSION = 20, 10, 0.9
 LARGE_OFFSET = 100
 PCA_CELLS = 40_000_000
 
@@ -215,10 +215,12 @@ def _to_standardise(
 def _share_one_unit(sample: np.ndarray, spread: np.ndarray, all_counts: bool) -> bool:
     """Whether the columns are of one kind, as the genes of a count matrix or pixels are.
 
-    There are at least 20, all counts or all in [0, 1], and their sorted spreads never jump tenfold,
-    as they do from years to dollars.
+    There are at least 20, and their sorted spreads never jump tenfold, as they do from years to
+    dollars. All lie in [0, 1], or all are counts that vary about as much as Poisson's or more,
+    which a questionnaire's ratings do not.
     """
-    alike = all_counts or (sample.min() >= 0 and sample.max() <= 1)
+    dispersed = np.mean(sample.var(0) >= LEAST_DISPERSION * sample.mean(0)) > 0.5
+    alike = (all_counts and dispersed) or (sample.min() >= 0 and sample.max() <= 1)
     jump = np.diff(np.log(np.sort(spread))).max()
     return bool(alike and sample.shape[1] >= MANY_COLUMNS and jump < np.log(UNIT_JUMP))
 

@@ -27,7 +27,7 @@ STATISTIC = re.compile(
 
 
 def to_table(
-    source: str, lines: Iterable[Line], count: int, options: Options, separator: str = ","
+    source: str, lines: Iterable[Line], count: int, options: Options, separator: str
 ) -> RawTable:
     """Makes a table of `count` lines: finds the header, drops the footer, and parses numbers."""
     rest = _stripped(lines)

@@ -33,7 +33,7 @@ def read_workbook(path: Path, options: Options) -> RawTable:
     check_limit(path, width * len(lines), MAX_WORKBOOK_BYTES // 10, "cells", "Save it as CSV.")
     margin = next((i for i in range(width) if any(any(c[i : i + 1]) for _, c in lines)), 0)
     lines = [(number, (cells + [""] * (width - len(cells)))[margin:]) for number, cells in lines]
-    table = to_table(str(path), lines, len(lines), options)
+    table = to_table(str(path), lines, len(lines), options, separator="\t")
     if others := [other.title for other in book.worksheets if other is not sheet]:
         table.notes.append(
             shareable(f"Read sheet {sheet.title}, not {listing(others)} (see data.sheet).")
