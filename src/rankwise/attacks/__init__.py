@@ -219,7 +219,10 @@ def _check_counts(steps: int, restarts: int) -> None:
 def _checked_run(
     attack: Attack, model: nn.Module, x: Tensor, y: Tensor, stream: torch.Generator, guesses: int
 ) -> Tensor:
-    """Run `attack`, and warn if the samples that survive it show masked gradients."""
+    """Run `attack` on (x, y) and return the attacked samples.
+
+    It warns if those left unbroken show masked gradients, trying `guesses` random steps on each.
+    """
     attacked = run_attack(attack, model, x, y, stream)
     left = ~is_wrong(logits_of(model, attacked), y.to(x.device))
     for text in masking_warnings(model, x[left], y[left.to(y.device)], attack.threat, guesses):

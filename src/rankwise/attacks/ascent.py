@@ -108,13 +108,16 @@ class Pgd(Attack):
         return super().numbers() | {"step_size": float(self.stride)}
 
     def noise(self, x: Tensor, stream: torch.Generator) -> Tensor:
-        """Draw each restart's offset from the sample, in the unit ball."""
+        """Draw each restart's offset from the sample, in the unit ball.
+
+        The shape is (restarts, *x.shape). Without `random_start` there is one offset, of zeros.
+        """
         if not self.random_start:
             return torch.zeros_like(x)[None]
         return self.threat.unit_noise(x, self.restarts, stream)
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
-        """Run PGD from each start in `noise`, and keep each sample's most wrong point."""
+        """Run PGD from each start in `noise`, and return each sample's most wrong point, or x."""
         worst, worst_lead = x, lead(f(x), y)
         for starts in noise.split(max(VALUES_AT_ONCE // x.numel(), 1)):
             copies, labels = torch.cat([x] * len(starts)), y.repeat(len(starts))

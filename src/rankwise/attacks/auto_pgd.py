@@ -54,7 +54,10 @@ class Apgd(Attack):
         return self.threat.unit_noise(x, self.restarts, stream)
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
-        """Run APGD on each score from each start, and keep each sample's most wrong point."""
+        """Run APGD from each start in `noise`, and return each sample's most wrong point, or x.
+
+        Each start has one untargeted ascent, and one for each of the `targets` wrong classes.
+        """
         clean = f(x)
         targets = likeliest_wrong(clean, y, self.targets)
         scores: list[Score] = [log_odds, *(partial(targeted_dlr, target=t) for t in targets)]

@@ -57,7 +57,7 @@ class AutoAttack(Attack):
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
-        """Return x with each sample that pyautoattack broke replaced by its attacked point."""
+        """Run AutoAttack, and return x with each sample it broke replaced by its attacked point."""
         import pyautoattack
 
         # The library stays within [0, 1], so all that the threat allows is mapped into that.

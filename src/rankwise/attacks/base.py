@@ -86,7 +86,7 @@ class Attack:
         return {"epsilon": float(self.threat.epsilon)}
 
     def resized(self, epsilon: float | Tensor, **others: Any) -> Self:
-        """Return a copy of the attack with other sizes.
+        """Return a copy of the attack with a new ε, and new values of any other fields.
 
         Args:
             epsilon: The new radius.
@@ -96,7 +96,7 @@ class Attack:
 
 
 def with_finite_gradients(f: Network) -> Network:
-    """Wrap the network `f` so that its input gradients pass through `finite_gradient`.
+    """Wrap the network `f` so that its input gradients have NaNs and infinities replaced.
 
     This is for attacks that take their own gradients, such as a library's or a user's.
     """
@@ -117,7 +117,7 @@ def functional_grad(
     """Return the score's gradient by x and the logits, with `torch.func`, as `vmap` needs."""
 
     def total(points: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the sum of the samples' scores, and the logits."""
+        """Run the network on `points`, and return the sum of their scores, and the logits."""
         logits = f(points)
         return score(logits, y).sum(), logits
 

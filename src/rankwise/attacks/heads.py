@@ -42,6 +42,8 @@ class _HeadRecorder(TorchFunctionMode):
 def as_logits(model: Network, example: Tensor) -> Network:
     """Wrap `model` as a function to (n, classes) logits, which leaves its input alone.
 
+    A last softmax or sigmoid is undone, and a single output becomes the logits of two classes.
+
     A pass on `example` shows whether the model returns logits or probabilities.
     """
 
@@ -50,13 +52,13 @@ def as_logits(model: Network, example: Tensor) -> Network:
         return _columns(model(x.clone()))
 
     def unsquashed(x: Tensor) -> Tensor:
-        """Return what goes into the model's last softmax or sigmoid."""
+        """Run the model on x, and return the input of its last softmax or sigmoid as logits."""
         with _HeadRecorder() as watcher:
             shape = outputs(x).shape
         return two_or_more_logits(watcher.squashed.reshape(shape))
 
     def logarithms(x: Tensor) -> Tensor:
-        """Return the logarithms of the model's probabilities."""
+        """Run the model on x, and return the logarithms of its probabilities as logits."""
         p = outputs(x)
         p = torch.cat([1 - p, p], dim=1) if p.shape[1] == 1 else p
         return p.clamp_min(torch.finfo(p.dtype).tiny).log()

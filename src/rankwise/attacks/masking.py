@@ -17,10 +17,11 @@ SUSPICIOUS = 0.1
 def masking_warnings(
     model: nn.Module, x: Tensor, y: Tensor, threat: Threat, guesses: int = GUESSES
 ) -> list[str]:
-    """Return a warning, in a list, if the gradients seem masked on (x, y); else an empty list.
+    """Test (x, y) for masked gradients, and return a list of one warning, or an empty one.
 
-    (x, y) are the samples that an attack did not break, and `guesses` is the number of random steps
-    to try from each.
+    (x, y) are the samples that an attack did not break, of which the first `SAMPLES` are tested. It
+    warns if over a tenth have a zero gradient, fall to one of `guesses` random steps, or fall to a
+    single gradient step.
     """
     if len(x) == 0 or threat.epsilon == 0:
         return []

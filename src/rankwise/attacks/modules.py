@@ -52,6 +52,7 @@ def _fp32_copy(model: nn.Module) -> nn.Module:
     """
 
     def widen_inputs(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Cast a layer's half-precision inputs to fp32, as a forward pre-hook."""
         return tuple(
             widen(x) if isinstance(x, Tensor) and x.is_floating_point() else x for x in inputs
         )
@@ -76,7 +77,11 @@ def batches(x: Tensor, y: Tensor, like: Tensor) -> Iterator[tuple[Tensor, Tensor
 
 
 def check_labelled(model: nn.Module, x: Tensor, y: Tensor) -> None:
-    """Raise `InputError` unless x holds finite samples for `model`, and y one class for each."""
+    """Raise `InputError` unless `model` is an `nn.Module` that can classify (x, y).
+
+    x must hold finite floats, and y one of the model's class numbers for each sample. The model is
+    run on two samples to check this.
+    """
     if not isinstance(model, nn.Module):
         raise InputError("The model must be an nn.Module. For a loaded run, pass its `.network`.")
     if not isinstance(x, Tensor) or not isinstance(y, Tensor) or not x.is_floating_point():
@@ -99,7 +104,10 @@ def check_labelled(model: nn.Module, x: Tensor, y: Tensor) -> None:
 
 
 def checked_threat(x: Tensor, epsilon: float, norm: str | float, clip: Any) -> Threat:
-    """Build a `Threat` from a user's arguments, raising `InputError` for any that do not fit x."""
+    """Build a `Threat` from a user's `epsilon`, `norm` and `clip`.
+
+    Raises `InputError` if one of them is invalid, or if x lies outside `clip`.
+    """
     ends = None if clip is None else _ends(x, clip)
     threat = Threat(parse_size("epsilon", epsilon), parse_norm("norm", norm), ends)
     if ends and not threat.clipped(x).equal(x):

@@ -21,6 +21,7 @@ class _AsModule(nn.Module):
         self.f, self.marker = f, nn.Parameter(like.new_zeros(()))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Call the wrapped network function on x, and return its logits."""
         return self.f(x)
 
 
@@ -38,7 +39,11 @@ class OwnAttack(Attack):
         return torch.randint(2**62, (1, 1), generator=stream).expand(1, len(x))
 
     def perturb(self, f: Network, x: Tensor, y: Tensor, noise: Any, grad_fn: GradFn) -> Tensor:
-        """Call the user's attack with seeded randomness, and project its result into the ball."""
+        """Call the user's attack with seeded randomness, and return its result within the threat.
+
+        A value that is not finite goes back to that of x. Raises `InputError` if the function fails
+        or returns another shape.
+        """
         threat, network = self.threat, _AsModule(with_finite_gradients(f), x).eval()
         given = {"epsilon": float(threat.epsilon), "norm": threat.norm, "clip": threat.clip}
         with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []), torch.enable_grad():

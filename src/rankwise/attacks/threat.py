@@ -32,7 +32,7 @@ class Threat(NamedTuple):
         return scaled / _lengths(scaled).clamp_min(1)
 
     def project(self, x: Tensor, moved: Tensor) -> Tensor:
-        """Bring `moved` back into the set around `x`."""
+        """Project `moved` onto the ε-ball around `x`, and clamp it to `clip`."""
         if self.norm == "inf":
             moved = torch.minimum(torch.maximum(moved, x - self.epsilon), x + self.epsilon)
         else:

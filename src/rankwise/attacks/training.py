@@ -44,9 +44,10 @@ class Attacker:
         return choose(self.attacked, moved.detach(), x)
 
     def maximise(self, x: Tensor, score: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """Return points near x that raise `score(logits at x, logits there)` for each sample.
+        """Run the attack to raise `score(logits at x, logits there)`, and return its points.
 
-        To the attack, that score is the lead of a wrong class over the right one.
+        Samples outside `attacked` stay as they are, and all do if the run has no attack. To the
+        attack, the score is the lead of a wrong class over the right one.
         """
         if self.attack is None:
             return x
