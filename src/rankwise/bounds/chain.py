@@ -31,7 +31,10 @@ class Chain(LayerSequence):
         super().__init__(trace)
 
     def accept(self, step: Step) -> bool:
-        """Record a step and return True, if it is of a kind that chapter 4's theorems cover."""
+        """Record a step and return True if chapter 4's theorems cover it, or else return False.
+
+        Arithmetic before the first layer is merged into the input's `scale` and `shift`.
+        """
         if not self.layers and step.call in ARITHMETIC:
             return self._fold(step)
         return super().accept(step) and (bool(self.layers) or changes_nothing(step))
@@ -82,11 +85,17 @@ class Chain(LayerSequence):
         return [layer.weight for layer in self.layers]
 
     def run(self, weights: Sequence[Tensor], x: Tensor, biases: bool = False) -> Tensor:
-        """Compute the logits of x with this architecture and the given weight matrices."""
+        """Normalise x and compute its logits, with the given weight matrices in the layers.
+
+        The layers' own biases are added only with `biases`.
+        """
         return self.run_layers(weights, self.normalised(x), biases)
 
     def run_layers(self, weights: Sequence[Tensor], x: Tensor, biases: bool = False) -> Tensor:
-        """Compute the logits of samples that are already normalised, with the given matrices."""
+        """Compute the logits of samples that are already normalised, with the given matrices.
+
+        The layers' own biases are added only with `biases`.
+        """
         for weight, layer in zip(weights, self.layers, strict=True):
             x = functional.linear(x, weight, layer.bias if biases else None)
             for activation in layer.after:

@@ -138,7 +138,10 @@ def cnn_bounds(
         applies: bool = True,
         factor: float = 1.0,
     ) -> CnnBound:
-        """Describe one formula's value, with `factor` times the training loss in its risk."""
+        """Wrap one formula's `value` as a `CnnBound`, with notes if it is vacuous or inapplicable.
+
+        Its `risk` is the value plus `factor` times the training loss.
+        """
         risk = float(value) + factor * (loss or 0)
         vacuous = risk >= loss_range
         verdicts = [f"Does not apply: this form needs {condition}."] * (not applies)
@@ -182,7 +185,10 @@ def cnn_bounds(
 
 
 def margin_loss(model: nn.Module, x: Tensor, y: Tensor, margin: float, cap: float = 1.0) -> float:
-    """Return the mean margin loss, clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, cap).
+    """Run `model` on (x, y), and return its mean margin loss.
+
+    That is clamp(1 − (z_y − maxₖ≠y zₖ) / margin, 0, cap), for the logits z. Raises `InputError` if
+    the data does not fit the model, or a logit is not finite.
 
     It is at least the error, if cap ≥ 1.
 
@@ -219,7 +225,10 @@ def _size(layer: TracedLayer) -> int:
 
 
 def _row_norms_of_change(layer: TracedLayer, first: TracedLayer) -> float:
-    """Return ‖op(K)ᵀ − op(K₀)ᵀ‖₂,₁, for the weights K of `layer` and K₀ of `first`."""
+    """Sum the ℓ2 norms of the rows of a layer's change in weights, as a matrix.
+
+    That is ‖op(K)ᵀ − op(K₀)ᵀ‖₂,₁, for the weights K of `layer` and the initial K₀ of `first`.
+    """
     change = layer.weight - first.weight
     if layer.geometry is None:
         return change.norm(dim=1).sum().item()

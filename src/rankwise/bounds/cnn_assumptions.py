@@ -9,7 +9,10 @@ NORM_TOLERANCE = 1e-3
 
 
 def has_fixed_readout(now: TracedCnn, start: TracedCnn) -> bool:
-    """Tell whether the last layer is §2.1's w: one unit vector, which training left alone."""
+    """Tell whether the last layer is a dense one of one unit vector, which training left alone.
+
+    That is §2.1's w. `now` is the trained network, and `start` the initial one.
+    """
     last = now.layers[-1]
     return (
         len(now.layers) > 1

@@ -53,7 +53,10 @@ class CnnConstants:
 
     @property
     def basic_lipschitz(self) -> Real:
-        """Theorem 2.1's λ ≥ 1. Inputs longer than 1 multiply it, by the proof of Lemma 2.5."""
+        """The loss's Lipschitz constant λ as Theorem 2.1 takes it: times any χ > 1, and at least 1.
+
+        Inputs longer than 1 multiply it, by the proof of Lemma 2.5.
+        """
         return max(mpf(self.lipschitz) * max(self.chi, 1), mpf(1))
 
     @property

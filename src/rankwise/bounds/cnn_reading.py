@@ -39,7 +39,10 @@ class TracedCnn(LayerSequence):
         super().__init__(trace)
 
     def accept(self, step: Step) -> bool:
-        """Record a step and return True, if it is of a kind that the CNN theorems cover."""
+        """Record a step and return True if the CNN theorems cover it, or else return False.
+
+        Pooling that can lengthen its input raises `InputError`.
+        """
         if not isinstance(step.output, Tensor) or step.output.shape[:1] != (PROBES,):
             return False
         if pooling.kind_of(step):
@@ -55,9 +58,10 @@ class TracedCnn(LayerSequence):
 
 
 def read_pair(model: nn.Module, initial: Initial, x: Tensor) -> tuple[TracedCnn, TracedCnn]:
-    """Trace the trained `model` and its `initial` version, and check that their layers match.
+    """Trace the trained `model` and its `initial` version, and return both as `TracedCnn`s.
 
-    Only the shape of a sample of `x` matters.
+    `initial` is a module or a state dict. Only the shape of a sample of `x` matters. Raises
+    `InputError` if an argument is invalid, the bounds do not cover a network, or the layers differ.
     """
     if not isinstance(model, nn.Module):
         raise InputError("The model must be an nn.Module. For a loaded run, pass its `.network`.")
@@ -74,7 +78,7 @@ def read_pair(model: nn.Module, initial: Initial, x: Tensor) -> tuple[TracedCnn,
             ) from None
     elif not isinstance(initial, nn.Module):
         raise InputError("`initial` must be the model before training, or its state dict.")
-    now, start = _read(model, x), _read(initial, x)
+    now, start = _checked_trace(model, x), _checked_trace(initial, x)
     plans = [[(layer.weight.shape, layer.geometry) for layer in net.layers] for net in (now, start)]
     if plans[0] != plans[1]:
         raise InputError(
@@ -89,7 +93,10 @@ def _probe(x: Tensor, like: Tensor) -> Tensor:
 
 
 def _working_copy(model: nn.Module, x: Tensor) -> nn.Module:
-    """Copy `model` to the CPU, in evaluation mode and in fp32 or better."""
+    """Copy `model` to the CPU, in evaluation mode and in fp32 or better.
+
+    It first runs the model once, and raises `InputError` if it fails on samples shaped like x.
+    """
     like = next(model.parameters(), x)
     with evaluating(model), no_autocast(like), torch.no_grad():
         try:  # This pass also refreshes the weights of hooks such as torch's old spectral_norm.
@@ -102,8 +109,12 @@ def _working_copy(model: nn.Module, x: Tensor) -> nn.Module:
         return copy.deepcopy(model).to("cpu", torch.promote_types(like.dtype, torch.float32))
 
 
-def _read(model: nn.Module, x: Tensor) -> TracedCnn:
-    """Trace `model` as a CNN, and check that the trace computes what the model does."""
+def _checked_trace(model: nn.Module, x: Tensor) -> TracedCnn:
+    """Trace a copy of `model` as a `TracedCnn`, or raise `InputError` if it cannot be bounded.
+
+    It needs at least one layer, inputs with the axes that each layer expects, finite weights, and a
+    trace that computes what the model does.
+    """
     model, name = _working_copy(model, x), type(model).__name__
     probe = _probe(x, next(model.parameters(), x))
     with no_autocast(probe):

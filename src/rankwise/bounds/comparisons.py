@@ -23,7 +23,11 @@ _constants = partial(CnnConstants, nu=0, chi=1, lipschitz=1.0, samples=50_000, d
 
 
 def near_identity(channels: int, kernel: int, side: int, depth: int) -> Comparison:
-    """Compare Equations 1 and 2 on §2.4's circular identity layers, with 1/k² added to each tap."""
+    """Compute the size-free bound and Bartlett et al.'s for a CNN near the identity (§2.4).
+
+    They are Equations 1 and 2, for `depth` circular identity convolutions with 1/k² added to each
+    tap, on images of this `side`.
+    """
     c, k, d = channels, kernel, side
     constants = _constants(
         parameters=depth * k**2 * c**2,
@@ -36,7 +40,11 @@ def near_identity(channels: int, kernel: int, side: int, depth: int) -> Comparis
 
 
 def hadamard(width: int, depth: int) -> Comparison:
-    """Compare Theorem 3.1 and Equation 2 on §3.3's dense layers, which move from I to I + H/√D."""
+    """Compute the size-free bound and Bartlett et al.'s for §3.3's dense network.
+
+    They are Theorem 3.1 and Equation 2, for `depth` layers of width D that move from I to I + H/√D,
+    where H is a Hadamard matrix.
+    """
     constants = _constants(
         parameters=width**2 * depth,
         beta=depth,
@@ -48,7 +56,10 @@ def hadamard(width: int, depth: int) -> Comparison:
 
 
 def worked_tables() -> list[dict[str, Any]]:
-    """Tabulate both comparisons at several sizes, for `rankwise reproduce cnn_bounds`."""
+    """Return two tables that compare the size-free bound with Bartlett et al.'s, at several sizes.
+
+    They are of `near_identity` and `hadamard`, for `rankwise reproduce cnn_bounds`.
+    """
     caption = "Closed forms with n = 50,000, λ = 1, δ = 0.05, and unknown constants taken as 1."
 
     def rows(

@@ -56,7 +56,7 @@ def conv_operator_norm(conv: nn.Conv2d, input_size: Size) -> float:
         >>> round(conv_operator_norm(conv, 2), 3)
         4.0
     """
-    return operator_norm(*_read(conv, input_size))
+    return operator_norm(*_kernel_and_geometry(conv, input_size))
 
 
 def conv_norm_bound(conv: nn.Conv2d, input_size: Size) -> float:
@@ -90,7 +90,7 @@ def conv_norm_bound(conv: nn.Conv2d, input_size: Size) -> float:
         >>> round(conv_norm_bound(conv, 8), 2), round(conv_operator_norm(conv, 8), 2)
         (9.0, 8.29)
     """
-    return fourier_norm(*_read(conv, input_size)) * (1 + ROUNDING)
+    return fourier_norm(*_kernel_and_geometry(conv, input_size)) * (1 + ROUNDING)
 
 
 def conv_singular_values(conv: nn.Conv2d, input_size: Size) -> Tensor:
@@ -122,7 +122,7 @@ def conv_singular_values(conv: nn.Conv2d, input_size: Size) -> Tensor:
         >>> conv_singular_values(conv, (1, 4)).round(decimals=6).tolist()
         [3.0, 1.0, 1.0, 1.0]
     """
-    kernel, geometry = _read(conv, input_size)
+    kernel, geometry = _kernel_and_geometry(conv, input_size)
     if not is_circulant(geometry):
         raise InputError(
             "All singular values are known only for padding_mode='circular' with an output of the "
@@ -131,8 +131,12 @@ def conv_singular_values(conv: nn.Conv2d, input_size: Size) -> Tensor:
     return circulant_singular_values(kernel, geometry)
 
 
-def _read(conv: nn.Conv2d, input_size: Size) -> tuple[Tensor, Geometry]:
-    """Check a user's layer and input size, and return its float64 kernel and its geometry."""
+def _kernel_and_geometry(conv: nn.Conv2d, input_size: Size) -> tuple[Tensor, Geometry]:
+    """Return a user's convolution's kernel, in float64 on the CPU, and its `Geometry`.
+
+    Raises `InputError` unless it is a plain `nn.Conv2d` with finite weights, and `input_size` is a
+    valid size with its channels that is large enough for its kernel and padding.
+    """
     if not isinstance(conv, nn.Conv2d) or not has_weights(conv):
         raise InputError(
             f"{type(conv).__name__} is not a plain convolution. Pass an nn.Conv2d, or a subclass "

@@ -51,7 +51,10 @@ class Constants:
 
 
 def gamma(k: Constants, depth: int) -> Real:
-    """Return Lemma 4.2.1's Γ, for how FGSM's step depends on the first `depth` layers' weights."""
+    """Return Lemma 4.2.1's Γ, for how FGSM's step depends on the first `depth` layers' weights.
+
+    It is 0 without an attack, and otherwise infinite if κ is 0.
+    """
     if k.epsilon == 0:
         return mpf(0)
     if k.kappa == 0:
@@ -76,7 +79,10 @@ def log_covering_number(k: Constants, tau: Real) -> Real:
 
 
 def _shallow_part(k: Constants, depth: int, rate: Real) -> Real:
-    """Return the first l = `depth` layers' factor, √(p Σrⱼ ln(l·rate·(1 + Γ/(B + √p·ε))))."""
+    """Return the factor that the first l = `depth` layers add to a Rademacher bound.
+
+    It is √(p Σrⱼ ln(l·rate·(1 + Γ/(B + √p·ε)))).
+    """
     logarithm = log(depth * rate * (1 + gamma(k, depth) / k.reach))
     return sqrt(k.width * sum(k.ranks[:depth]) * logarithm)
 
@@ -107,13 +113,16 @@ def split_at(k: Constants, layer: int) -> Real:
 
 
 def best_split(k: Constants) -> tuple[Real, int]:
-    """Return the least `split_at` bound and its layer, among each rank's first (Theorem 4.2.2)."""
+    """Return the least `split_at` bound on the Rademacher complexity, and the layer of its split.
+
+    Only the first layer of each rank is tried (Theorem 4.2.2).
+    """
     first_layers = {k.ranks.index(rank) + 1 for rank in k.ranks}
     return min((split_at(k, layer), layer) for layer in first_layers)
 
 
 def tightest(k: Constants) -> Real:
-    """Return the smaller of the whole network's and the best split's bounds (Remark 4.2.2)."""
+    """Return the smaller Rademacher bound of `whole_network` and `best_split` (Remark 4.2.2)."""
     return min(whole_network(k), best_split(k)[0])
 
 
@@ -128,7 +137,7 @@ def attack_cost(k: Constants) -> tuple[Real, int | None]:
 
 
 def mixed(k: Constants, attacked: int) -> Real:
-    """Bound the complexity when only `attacked` of the m samples are attacked (Theorem 4.3.1)."""
+    """Bound the Rademacher complexity when only `attacked` samples are attacked (Theorem 4.3.1)."""
     parts = [replace(k.natural(), samples=k.samples - attacked), replace(k, samples=attacked)]
     return fsum(mpf(part.samples) / k.samples * tightest(part) for part in parts if part.samples)
 

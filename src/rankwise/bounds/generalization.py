@@ -65,7 +65,7 @@ def chain_bounds(
         omitted: str = BIG_O,
         note: str = "",
     ) -> Bound:
-        """Describe one formula's value, with the assumptions that are not met."""
+        """Wrap one formula's `value` as a `Bound`, with the assumptions that are not met."""
         broken = natural if quantity == NATURAL else adversarial
         note = NO_KAPPA if mpmath.isinf(value) else note
         return Bound(
@@ -78,7 +78,7 @@ def chain_bounds(
     cost, low_rank_layer = formulas.attack_cost(k)
 
     def best_split(name: str, quantity: str, k: Constants) -> Bound:
-        """Describe the bound from the best split, noting if the whole network's is smaller."""
+        """Compute the best split's `Bound`, with a note if the whole network's is smaller."""
         value, layer = formulas.best_split(k)
         note = LOOSER if value > formulas.whole_network(k) else ""
         return bound(name, quantity, value, layer, note=note)
@@ -108,7 +108,10 @@ def chain_bounds(
 def _measure(
     chain: Chain, x: Tensor, y: Tensor, attack: Attack, stream: torch.Generator
 ) -> tuple[float, float, float]:
-    """Measure B, κ and the mean adversarial cross-entropy capped at 1 on (x, y), in float64.
+    """Return the largest sample norm B, the smallest input-gradient entry κ, and the attacked loss.
+
+    That loss is the mean on (x, y) of the cross-entropy under `attack`, capped at 1. All are
+    computed in float64.
 
     B and κ are those of the normalised samples z = a∘x + b. FGSM moves z by ε|a|∘sign(∇z), so each
     step of Lemma 4.2.1's proof holds with ε·max|a| for ε.

@@ -58,7 +58,11 @@ class LayerSequence:
             raise self.refusal("a model that returns anything but its last step's output")
 
     def accept(self, step: Step) -> bool:
-        """Record a step and return True, if it is of a kind that the theorems cover."""
+        """Record a step and return True if the theorems cover it, or else return False.
+
+        A dense layer or convolution joins `layers`, and an activation joins `activations` and its
+        layer. A step that changes nothing, such as a reshape, is accepted and not recorded.
+        """
         layer = step.layer
         if isinstance(layer, nn.Conv2d | nn.Linear) and has_weights(layer):
             size = step.input.shape[-2:]
@@ -78,7 +82,10 @@ class LayerSequence:
         return InputError(f"The bounds do not cover {what}. They need one chain of {self.NEEDS}.")
 
     def unmet_assumptions(self) -> tuple[str, ...]:
-        """List the network's biases and expansive activations, which every theorem rules out."""
+        """List in words what every theorem rules out and this network has.
+
+        That is biases, and activations that are not 1-Lipschitz or not 0 at 0.
+        """
         broken = [
             fault for activation in self.activations for fault in activation.unmet_assumptions()
         ]

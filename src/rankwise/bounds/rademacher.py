@@ -94,7 +94,11 @@ def _correlation(
     matrices: list[Tensor],
     scales: Tensor,
 ) -> Tensor:
-    """Return the mean of sign × cross-entropy under FGSM, with `matrices` times `scales`."""
+    """Return the mean of sign × cross-entropy under FGSM, which each fit of random signs raises.
+
+    The network is `chain` with the weights `matrices` times `scales`. The loss of a uniform guess
+    is subtracted from each cross-entropy.
+    """
     weights = [W * scale for W, scale in zip(matrices, scales, strict=True)]
     if threat.epsilon > 0:
         fixed = partial(chain.run, [W.detach() for W in weights])

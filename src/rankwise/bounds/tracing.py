@@ -45,7 +45,7 @@ class Step:
 
     @property
     def is_cast(self) -> bool:
-        """Whether it only gives a tensor another device, or another floating-point dtype."""
+        """Whether the step only gives a tensor another device, or another floating-point dtype."""
         return self.call in CASTS and is_float(self.output)
 
     def __str__(self) -> str:
@@ -211,12 +211,12 @@ class _Tracer(fx.Tracer):
         return decision
 
     def create_arg(self, a: Any) -> Any:
-        """Record an argument in the graph, and a tensor type by its name."""
+        """Convert an argument for the fx graph, and a tensor type to its name."""
         is_tensor_type = isinstance(a, type(torch.FloatTensor))  # as in x.type(torch.FloatTensor)
         return super().create_arg(f"{a.__module__}.{a.__name__}" if is_tensor_type else a)
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        """Tell whether to record a module as one step: torch's own, or one with weights."""
+        """Tell whether a module is one step: torch's own, a dense layer or a convolution."""
         return has_weights(module) or super().is_leaf_module(module, name)
 
 
