@@ -27,7 +27,7 @@ class Slopes(NamedTuple):
 def w1_gap_metrics(
     model: LatentModel, f: Network, train: Tensor, held_out: Tensor, generated: Tensor
 ) -> dict[str, Any]:
-    """Measure the objective W̄₁ on training and held-out data, and the gap between the two.
+    """Return metrics of LWGAN's objective W̄₁ on training and held-out data, and of their gap.
 
     It is taken at the trained encoder and critic `f`, which is in the data's units.
 
@@ -62,7 +62,9 @@ def rademacher(points: Tensor) -> float:
 
 
 def largest_slope(network: Network, points: Tensor, stream: torch.Generator) -> float:
-    """Estimate a network's Lipschitz constant from below, as its largest Jacobian norm at `points`.
+    """Estimate a network's Lipschitz constant from below, as its largest Jacobian norm.
+
+    Only the first `SLOPE_POINTS` of `points` are used.
 
     It uses power iteration on each point's Jacobian J. Jv comes from differentiating Jᵀu by u.
     """
@@ -82,7 +84,10 @@ def largest_slope(network: Network, points: Tensor, stream: torch.Generator) -> 
 def theorem_epsilon(
     slopes: Slopes, norm_a: float, d: int, rank: int, encoder_parameters: int, m: int
 ) -> float:
-    """Evaluate the ε of Equation 5.16 for m samples, with its constant and logarithms as 1."""
+    """Evaluate the error term ε of LWGAN's generalization bound (Equation 5.16) for m samples.
+
+    Its constant and logarithms are taken as 1.
+    """
     encoder, generator, _ = slopes
     spread = 1 + 2 * generator * encoder + math.sqrt(5 * d) * generator * norm_a
     return spread * math.sqrt((encoder_parameters + rank * d) / m)
@@ -91,6 +96,6 @@ def theorem_epsilon(
 def theorem_bounds(
     w1_bar_train: float, rademacher_encoded: float, rademacher_prior: float, epsilon: float
 ) -> dict[str, float]:
-    """Return Equation 5.15's bound on the gap, and the bound on W₁(P_X, P_G) that follows."""
+    """Return LWGAN's `gap_bound` (Equation 5.15), and the `w1_bound` on W₁(P_X, P_G) from it."""
     gap = 2 * rademacher_encoded + 2 * rademacher_prior + epsilon
     return {"gap_bound": gap, "w1_bound": w1_bar_train + gap}

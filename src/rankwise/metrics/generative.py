@@ -53,7 +53,11 @@ def scaled_mmd(coordinates: Tensor, drawn: Tensor) -> float:
 def selection_scores(
     model: LatentModel, x: Tensor, samples: int, stream: torch.Generator
 ) -> dict[str, float]:
-    """Measure §5.4.1's three criteria for choosing λ₃, in forms that compare between models."""
+    """Measure §5.4.1's three criteria for choosing λ₃, in forms that compare between models.
+
+    They are `relative_error`, the reconstruction error of x over that of its mean; `mmd_data`,
+    between x and generated samples; and `mmd_latent`, between the codes of x and the prior.
+    """
     coordinates, n = model.encode(x), min(samples, len(x))
     error = reconstruction_errors(x, model.decode(coordinates)).mean()
     drawn = model.draw(n, stream)
@@ -72,7 +76,10 @@ def distribution_metrics(
     stream: torch.Generator,
     others: Tensor | None = None,
 ) -> dict[str, Any]:
-    """Measure W₁ and the two MMDs of §5.4.1, each as a mean over disjoint blocks of `x`.
+    """Measure how far the model's samples are from x, by W₁ and MMD, and its codes from the prior.
+
+    These are §5.4.1's metrics. Each is a mean, with its interval, over up to `repeats` disjoint
+    blocks of up to `samples` rows of x. A model without an encoder gets none for its codes.
 
     W₁ between finite samples is far from zero even for a perfect model, so each repeat also
     measures it between two real blocks of the same size: `w1_floor`. If the samples `x` depend

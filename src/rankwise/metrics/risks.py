@@ -26,7 +26,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, logits: Tensor, labels: Tensor, groups: Tensor | None = None) -> "Outcomes":
-        """Judge each sample from its (n, classes) logits and its label."""
+        """Build each sample's error and cross-entropy from (n, classes) logits and the labels."""
         # With a row for each class, a CPU's vector instructions run along the samples.
         by_class = logits.T.contiguous().double()
         loss = -by_class.log_softmax(0).gather(0, labels[None])[0]
@@ -37,7 +37,7 @@ class Outcomes:
 def outcomes(
     model: nn.Module, split: Split, attack: Attack | None, stream: torch.Generator
 ) -> Outcomes:
-    """Run `model` on a split, under `attack` if there is one, and judge each sample."""
+    """Run `model` on a split, under any `attack`, and return each sample's error and loss."""
     inputs = (
         run_attack(attack, model, part.x, part.labels, stream) if attack else part.x
         for part in split.parts(batch_size(split.x))
@@ -54,10 +54,11 @@ def gap_metrics(
     prefix: str = "",
     sampled: bool = False,
 ) -> dict[str, Any]:
-    """Summarise errors and losses, and their gaps: held-out minus training risk (Equation 4.2).
+    """Return metrics of the errors and losses, and of their gaps: held-out minus training.
 
-    For a trained model the second is known exactly, so a gap's interval is that of the first,
-    unless `train` is only a random sample of the training data.
+    The gap is Equation 4.2, and needs `train`. `fresh` is a second held-out set, and `prefix`
+    starts each name. For a trained model the training risk is known exactly, so a gap's interval is
+    that of the held-out one, unless `sampled` says that `train` is only a random sample.
     """
     metrics: dict[str, Any] = {}
     if train:

@@ -35,6 +35,7 @@ class FeatureClassifier(nn.Module):
         self.head = nn.Linear(FEATURES, classes)
 
     def forward(self, levels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the hidden features and the logits of images with pixel levels in [0, 255]."""
         pixels = levels[:, : self.channels] / 255
         features = self.body(pixels.contiguous(memory_format=torch.channels_last))
         return features, self.head(features)

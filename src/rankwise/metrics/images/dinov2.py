@@ -27,8 +27,8 @@ REMEDY = (
 )
 
 
-class ClassToken(nn.Module):
-    """DINOv2 as a map from RGB levels (n, 3, h, w) to the class token after the last layer norm."""
+class Dinov2Features(nn.Module):
+    """DINOv2 as a feature network, from RGB levels (n, 3, h, w) to the final class token."""
 
     def __init__(self, transformer: nn.Module, side: int) -> None:
         super().__init__()
@@ -37,6 +37,10 @@ class ClassToken(nn.Module):
         self.std = nn.Buffer(torch.tensor(IMAGENET_STD).reshape(3, 1, 1))
 
     def forward(self, levels: Tensor) -> tuple[Tensor, None]:
+        """Resize and normalise images in [0, 255], run DINOv2, and return (class token, None).
+
+        The token is taken after the last layer norm. None stands for the logits, which it lacks.
+        """
         x = functional.interpolate(levels / 255, self.side, mode="bicubic", antialias=True)
         return self.transformer((x.clamp(0, 1) - self.mean) / self.std).pooler_output, None
 
@@ -87,7 +91,7 @@ def load_dinov2(weights: str | None, size: int | None) -> tuple[nn.Module, Prove
     model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{folder / WEIGHTS} lacks weights, such as {missing[0]}. {REMEDY}")
-    return ClassToken(model, side), Provenance(
+    return Dinov2Features(model, side), Provenance(
         name="dinov2",
         network=f"DINOv2{' ViT-S/14' if sha256 == SHA256 else ''}, class token",
         weights=REPOSITORY if weights is None else str(folder),
@@ -98,7 +102,7 @@ def load_dinov2(weights: str | None, size: int | None) -> tuple[nn.Module, Prove
 
 
 def _standard_folder() -> Path:
-    """Return the standard model's folder in Hugging Face's cache, downloading it if need be.
+    """Return the standard DINOv2's folder in Hugging Face's cache, downloading it if need be.
 
     No request at all is made once the files are whole in the cache.
     """

@@ -63,7 +63,11 @@ class Features:
 
 @torch.no_grad()
 def extract(network: FeatureNetwork, batches: Iterable[Tensor]) -> Features:
-    """Compute the features of image batches of shape (n, 1 or 3, h, w), in [0, 1] or as uint8."""
+    """Compute the features of image batches of shape (n, 1 or 3, h, w), in [0, 1] or as uint8.
+
+    Returns their `Features`. Raises `InputError` for another shape, for no images at all, or for
+    pixels or features that are not numbers.
+    """
     vectors, logits = [], []
     for batch in batches:
         if batch.ndim != 4 or batch.shape[1] not in (1, 3):
@@ -90,7 +94,10 @@ def extract(network: FeatureNetwork, batches: Iterable[Tensor]) -> Features:
 
 
 def quantise(images: Tensor) -> Tensor:
-    """Round images to a file's 256 levels, as floats, so that real and generated ones are alike."""
+    """Map images in [0, 1] or uint8 to whole levels from 0 to 255, as floats. NaN is refused.
+
+    That makes real and generated images alike.
+    """
     if images.dtype == torch.uint8:
         return images.float()
     if images.isnan().any():

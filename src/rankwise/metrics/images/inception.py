@@ -25,4 +25,5 @@ class Inception(FeatureExtractorInceptionV3):
         return super().load_state_dict(state, strict=bool(state), **options)
 
     def forward(self, levels: Tensor) -> tuple[Tensor, Tensor]:
+        """Run Inception on RGB levels in [0, 255], and return its pool-3 features and logits."""
         return super().forward(levels.to(torch.uint8))

@@ -18,7 +18,7 @@ def frechet_distance(real: Tensor, generated: Tensor) -> float:
         joint = torch.cat([real, generated]).double()
         coordinates = torch.linalg.qr((joint - joint.mean(0)).T, mode="r").R.T
         real, generated = coordinates[: len(real)], coordinates[len(real) :]
-    metric = FrechetInceptionDistance(_Unchanged(real.shape[1]), sync_on_compute=False)
+    metric = FrechetInceptionDistance(_IdentityFeatures(real.shape[1]), sync_on_compute=False)
     # The metric sums raw second moments, which cancel less about a common centre.
     centre = real.mean(0).double()
     for vectors, is_real in ((real, True), (generated, False)):
@@ -80,8 +80,8 @@ def _distances(few: Tensor, many: Tensor) -> Tensor:
     return torch.cat([torch.cdist(few, block - origin) for block in many.split(BLOCK_ROWS)], dim=1)
 
 
-class _Unchanged(nn.Identity):
-    """Lets a torchmetrics metric take features that are already extracted."""
+class _IdentityFeatures(nn.Identity):
+    """An identity feature network, so that torchmetrics takes features already extracted."""
 
     def __init__(self, num_features: int) -> None:
         super().__init__()
