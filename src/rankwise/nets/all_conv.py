@@ -40,7 +40,10 @@ class SizedConv(nn.Module):
             power_estimate(conv.weight, self.geometry, self.vector, FIRST_POWER_STEPS)
 
     def kernel(self, exact: bool) -> Tensor:
-        """Return the kernel, rescaled to any `norm` by the `exact` norm or by an estimate."""
+        """Return the kernel, rescaled to the operator norm `norm` if that is set.
+
+        Without `exact`, its present norm is estimated by power iteration, which updates `vector`.
+        """
         if self.norm is None:
             return self.conv.weight
         K = widen(self.conv.weight)
@@ -141,7 +144,8 @@ class AllConv(nn.Module):
     def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
         """Draw dropout's factors for the batch `like`, for all masked maps side by side.
 
-        There are millions, so a GPU draws its own, from a seed that `stream` gives.
+        Returns None if `dropout` is 0. There are millions, so a GPU draws its own, from a seed that
+        `stream` gives.
         """
         if self.dropout == 0:
             return None
@@ -166,6 +170,7 @@ class AllConv(nn.Module):
         return x.mean((2, 3))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Compute the (n, classes) logits of images in [0, 1], with dropout in training mode."""
         return self.run(self.layers(), self.draw_masks(x) if self.training else None, x)
 
     @torch.inference_mode(False)

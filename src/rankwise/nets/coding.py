@@ -44,7 +44,10 @@ def encode(network: IntegerNetwork) -> bytes:
 
 
 def decode(content: bytes) -> IntegerNetwork:
-    """Read the bytes of `network.bin`. Any that `encode` never writes raise `ValueError`."""
+    """Decode the bytes of `network.bin` into an `IntegerNetwork`.
+
+    Bytes that `encode` never writes raise `ValueError`.
+    """
     if content[:1] != bytes([FORMAT]):
         raise ValueError(f"its format is not {FORMAT}")
     start = next((i + 1 for i in range(1, len(content)) if content[i] < 128), 1)

@@ -98,9 +98,10 @@ class ConstrainedMlp(nn.Module):
         self.activation = make_activation(activation)
 
     def layers(self) -> list[Layer]:
-        """Return each layer's normalised matrix and its bias, in fp32.
+        """Return each layer's matrix, rescaled to any set spectral norm, and its bias, in fp32.
 
-        A training step takes them once, for all its passes.
+        Training mode estimates the norms, which updates the power iteration's vectors, and
+        evaluation mode uses exact ones. A training step takes the layers once, for all its passes.
         """
         with no_autocast(self.norms):
             matrices = [layer.matrix() for layer in self.linears]
@@ -114,7 +115,10 @@ class ConstrainedMlp(nn.Module):
         return [(W, layer.bias) for W, layer in zip(matrices, self.linears, strict=True)]
 
     def draw_masks(self, like: Tensor, stream: torch.Generator | None = None) -> Tensor | None:
-        """Draw dropout's factors for the batch `like`, for all hidden units side by side."""
+        """Draw dropout's factors for the batch `like`, for all hidden units side by side.
+
+        Returns None if `dropout` is 0.
+        """
         if self.dropout == 0:
             return None
         draws = torch.rand(len(like), sum(self.hidden), generator=stream)
@@ -137,11 +141,12 @@ class ConstrainedMlp(nn.Module):
         return x.T
 
     def forward(self, x: Tensor) -> Tensor:
+        """Compute the (n, classes) logits of x, with dropout in training mode."""
         return self.run(self.layers(), self.draw_masks(x) if self.training else None, x)
 
     @torch.no_grad()
     def plain(self) -> nn.Sequential:
-        """Return a copy in standard layers, which computes what this does in evaluation mode."""
+        """Put this network in evaluation mode, and return an equal copy in standard layers."""
         modules: list[nn.Module] = [nn.Flatten()]
         for weight, bias in self.eval().layers():
             modules += [standard_layer(weight, bias), type(self.activation)()]

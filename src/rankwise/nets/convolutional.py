@@ -21,6 +21,7 @@ class LeakyTanh(nn.Module):
     """
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return tanh(x) + x/200, element by element."""
         return x.tanh() + x / 200
 
 
@@ -33,7 +34,11 @@ class _Stage(NamedTuple):
 
 
 def _plan(image: Shape, width: int, count: int | None) -> tuple[list[_Stage], Shape]:
-    """List the halvings of an image, and the innermost map's shape, by default near 4 × 4."""
+    """Plan a CNN's `count` stages, which each halve the `image`, and return the last shape too.
+
+    Without a `count` they go on to near 4 × 4. The channels start at `width` and double. Raises
+    `InputError` if the shape is no image's, or `width` is no positive whole number.
+    """
     if len(image) != 3:
         raise InputError(f"A convolutional network needs images, but a sample has shape {image}.")
     if type(width) is not int or width < 1:

@@ -12,9 +12,11 @@ class Transform(nn.Module):
         self.name = name
 
     def forward(self, x: Tensor) -> Tensor:
+        """Apply the named function of torch to each element of x."""
         return getattr(torch, self.name)(x)
 
     def extra_repr(self) -> str:
+        """Return the function's name, to be shown when the module is printed."""
         return self.name
 
 
@@ -30,6 +32,7 @@ class Standardize(nn.Module):
         self.register_buffer("std", std)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return (x − mean) / std."""
         return (x - self.mean) / self.std
 
 
@@ -43,6 +46,7 @@ class OnCircles(nn.Module):
         self.register_buffer("angles", angles)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the rows x with each angle replaced by its cosine, and the sines appended."""
         radians = x.index_select(1, self.angles)
         return torch.cat([x.index_copy(1, self.angles, radians.cos()), radians.sin()], dim=1)
 

@@ -97,7 +97,9 @@ class Quantized(nn.Module):
         self.register_buffer("norms", norms, persistent=False)
 
     def rounded(self, softness: float) -> Tensor:
-        """Round all weights to whole numbers of steps, or only part of the way if `softness` > 0.
+        """Return all the weights, as one vector in units of their steps, rounded to whole numbers.
+
+        With `softness` > 0 they are rounded only part of the way.
 
         Gradients pass through as if there were no rounding.
         """
@@ -112,7 +114,7 @@ class Quantized(nn.Module):
 
     @torch.no_grad()
     def freeze(self, share: float) -> None:
-        """Put this `share` of the weights back on their whole numbers.
+        """Round this `share` of the stored weights to their nearest whole numbers, in place.
 
         A larger share holds a smaller one, and the golden ratio spreads each evenly over the
         layers.
@@ -166,6 +168,7 @@ class Quantized(nn.Module):
         return x
 
     def forward(self, x: Tensor) -> Tensor:
+        """Compute the (n, classes) logits of x with the rounded weights."""
         return self.run(self.layers(), None, x)
 
     @torch.no_grad()

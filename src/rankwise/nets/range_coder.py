@@ -27,7 +27,7 @@ class RangeEncoder:
         self._low, self._width = 0, STATE - 1
 
     def code(self, answer: bool, probability_of_yes: float) -> bool:
-        """Write `answer`, and return it."""
+        """Encode one yes-or-no `answer`, given the probability of yes, and return it unchanged."""
         unit, no = self._width >> PROBABILITY_BITS, _share_of_no(probability_of_yes)
         if answer:
             self._raise_low(unit * no)
@@ -64,7 +64,7 @@ class RangeDecoder:
         self._width = STATE - 1
 
     def code(self, answer: bool, probability_of_yes: float) -> bool:
-        """Read the next answer, and ignore the given one.
+        """Decode and return the next answer. `answer` is ignored, and only mirrors the encoder's.
 
         Raises `EOFError` where the words hold no further answer, as damaged ones may not.
         """

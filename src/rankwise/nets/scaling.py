@@ -23,6 +23,7 @@ class Scaling(nn.Module):
         self.scale.fill_(x.var(0).mean().sqrt().item() or 1.0)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return (x − centre) / scale: x in the units that the networks see."""
         return (x - self.centre) / self.scale
 
     def undo(self, x: Tensor) -> Tensor:

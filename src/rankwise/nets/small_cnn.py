@@ -52,7 +52,10 @@ class LimitedConv(nn.Module):
         return self.matrix.matrix().unflatten(1, (-1, TAPS, TAPS))
 
     def layer(self) -> Layer:
-        """Return the kernel, rescaled to any set operator norm, and the bias."""
+        """Return the kernel, rescaled to any set operator norm, and the bias.
+
+        Training mode estimates the norm by power iteration, which updates `vector`.
+        """
         with no_autocast(self.matrix.left):
             K = self.raw()
             if self.norm and self.training:
@@ -147,12 +150,13 @@ class SmallCnn(nn.Module):
         return self.head.run(layers[count:], masks, x)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Compute the (n, classes) logits of images in [0, 1], with dropout in training mode."""
         return self.run(self.layers(), self.draw_masks(x) if self.training else None, x)
 
     @torch.inference_mode(False)
     @torch.no_grad()
     def plain(self) -> nn.Sequential:
-        """Return a copy in standard layers, which computes what this does in evaluation mode."""
+        """Put this network in evaluation mode, and return an equal copy in standard layers."""
         modules: list[nn.Module] = list(deepcopy(self.pixels))
         for kernel, bias in (conv.layer() for conv in self.eval().convs):
             conv = standard_layer(channels_last(kernel), bias, STRIDE, PADDING)
@@ -162,7 +166,9 @@ class SmallCnn(nn.Module):
 
 @torch.no_grad()
 def _keep_intervals_narrow(layer: LowRankLinear) -> None:
-    """Rescale a new layer so that it does not widen interval bounds (Shi et al., 2021).
+    """Rescale a new layer in place, and zero its bias, so that it does not widen interval bounds.
+
+    This is the start of Shi et al. (2021).
 
     A row's absolute weights then add up to 2, which a ReLU halves. Under the usual start they add
     up to √inputs / 2, and each layer widens an interval as much.

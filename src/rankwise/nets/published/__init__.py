@@ -59,7 +59,10 @@ def without_weights(description: Description) -> Published:
 
 
 def framing(source: str) -> dict[str, Any] | None:
-    """Return how a published network's images are sized and cropped, as `Options.framing`."""
+    """Return how a published network's images are sized and cropped, as `Options.framing`.
+
+    It is None for an ONNX file whose input is no image of a fixed size.
+    """
     if source.startswith(HUB):
         return hugging_face_framing(source.removeprefix(HUB))
     shape = onnx_input_shape(Path(source).expanduser()) or []

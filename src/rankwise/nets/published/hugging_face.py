@@ -45,11 +45,16 @@ class HuggingFaceNetwork(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Normalise images in [0, 1], run the transformers classifier, and return its logits."""
         return self.model(self.standardize(x), return_dict=True).logits
 
 
 def read_hugging_face(name: str) -> HuggingFaceNetwork:
-    """Load the classifier in the folder `name`, or else in the Hub's repository of that name."""
+    """Load the classifier in the folder `name`, or else in the Hub's repository of that name.
+
+    A repository's files are downloaded if need be. Raises `InputError` if the model is missing,
+    damaged or no trained image classifier, or has no safetensors weights.
+    """
     folder = _folder(name, CONFIG, PREPROCESSOR)
     description = {"kind": "hf", "config": _json(folder / CONFIG), **_preparation(folder)}
     try:
@@ -113,7 +118,7 @@ def _transformers() -> Any:
 
 
 def _json(path: Path) -> dict[str, Any]:
-    """Read a JSON file that holds a mapping."""
+    """Read a JSON file that holds a mapping, or raise `InputError` if it is missing or damaged."""
     try:
         return {**json.loads(path.read_bytes())}
     except (OSError, ValueError, TypeError) as error:
@@ -121,7 +126,11 @@ def _json(path: Path) -> dict[str, Any]:
 
 
 def _preparation(folder: Path) -> Description:
-    """Read the framing of a model's images, and their mean and deviation for pixels in [0, 1]."""
+    """Read a model's image `framing`, and the `mean` and `std` for pixels in [0, 1].
+
+    Raises `InputError` if its preprocessor's file is damaged, or asks for a step that is not
+    supported.
+    """
     given = _json(folder / PREPROCESSOR) if (folder / PREPROCESSOR).exists() else {}
     try:
         framing = _framing(given, _json(folder / CONFIG).get("image_size"))
@@ -162,7 +171,11 @@ def _framing(given: dict[str, Any], usual_size: Any) -> dict[str, Any]:
 
 
 def _class_and_config(given: dict[str, Any]) -> tuple[Any, Any]:
-    """Return the classifier class that transformers ships for a config, and the config object."""
+    """Return the classifier class that transformers ships for a config, and the config object.
+
+    Raises `InputError` if transformers has no image classifier for it, or if the config is damaged
+    or would load anything besides its weights.
+    """
     transformers, family = _transformers(), str(given.get("model_type"))
     classifiers = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
     known = family in transformers.CONFIG_MAPPING and not family.startswith("timm")

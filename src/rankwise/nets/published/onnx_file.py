@@ -42,7 +42,10 @@ def onnx_input_shape(path: Path) -> list[int] | None:
 
 
 def _parsed(path: Path) -> Any:
-    """Parse an ONNX file, without opening any other file that it names."""
+    """Parse an ONNX file into its model, without opening any other file that it names.
+
+    Raises `InputError` if the onnx package or the file is missing, or the file is damaged.
+    """
     try:
         import onnx
     except ImportError:
@@ -61,7 +64,11 @@ def _parsed(path: Path) -> Any:
 
 
 def _input(graph: Any) -> Description:
-    """Describe a graph's input: its name, its batch size (0 for no such axis), and its type."""
+    """Describe an ONNX graph's one input, which must be of floats, or raise `InputError`.
+
+    The keys are `input` (its name), `batch` (its batch size, or 0 for no such axis), `shape` (one
+    sample's, with 0 for a free size) and `double` (whether it is fp64).
+    """
     stored = {tensor.name for tensor in graph.initializer}
     inputs = [each for each in graph.input if each.name not in stored]
     if len(inputs) != 1:
@@ -81,7 +88,10 @@ def _input(graph: Any) -> Description:
 
 
 def _described(model: Any, folder: Path) -> tuple[Description, dict[str, Tensor]]:
-    """Turn a parsed file into an `OnnxNetwork`'s description and its state dict."""
+    """Turn a parsed file into an `OnnxNetwork`'s description and its state dict.
+
+    Raises `InputError` for an old opset, an unknown operator, an unusable input or NaN weights.
+    """
     graph = model.graph
     opset = max((each.version for each in model.opset_import if each.domain in STANDARD), default=0)
     scores = [each for each in graph.output if each.type.tensor_type.elem_type in (1, 10, 11, 16)]
@@ -112,7 +122,11 @@ def _described(model: Any, folder: Path) -> tuple[Description, dict[str, Tensor]
 
 
 def _needed(graph: Any, output: str) -> list[Any]:
-    """List the nodes on which `output` depends, without unused later outputs. All must be known."""
+    """List, in order, the graph's nodes on which `output` depends.
+
+    It deletes their unused trailing outputs in place, and raises `InputError` for an operator that
+    rankwise does not know.
+    """
     wanted, nodes = {output}, []
     for node in reversed(graph.node):
         if wanted.intersection(node.output):
@@ -184,7 +198,10 @@ def _without_constant_nodes(
 def _take_dense_layers(
     nodes: list[Description], constants: dict[str, Tensor]
 ) -> tuple[list[tuple[int, int, bool]], dict[str, Tensor]]:
-    """Turn each plain Gemm into a dense layer. Returns the layers' arguments, and their weights."""
+    """Rewrite each plain Gemm node with constant weights, in place, as a dense layer.
+
+    Returns each layer's arguments for `nn.Linear`, and the state dict of their weights.
+    """
     layers: list[tuple[int, int, bool]] = []
     state = {}
     for node in nodes:

@@ -73,6 +73,10 @@ class OnnxNetwork(nn.Module):
         self._plans: dict[Shape, Plan] = {}
 
     def forward(self, x: Tensor) -> Tensor:
+        """Run the ONNX graph on a batch of any size, and return its output as (n, outputs).
+
+        Raises `InputError` if the samples' shape does not fit the network.
+        """
         shape = self.input_shape or tuple(x.shape[1:])
         if isinstance(x, Tensor) and not same_order(tuple(x.shape[1:]), shape):
             raise InputError(
@@ -93,7 +97,10 @@ class OnnxNetwork(nn.Module):
         return output.reshape(output.shape[0], -1)
 
     def plan(self, shape: Shape) -> Plan:
-        """Return the plan for samples of this shape, or raise `InputError` naming a faulty node."""
+        """Return the cached `Plan` for running the graph on samples of this shape, or make it.
+
+        Raises `InputError`, naming the node, if the graph fails on such samples.
+        """
         if shape not in self._plans:
             with torch.inference_mode(False), torch.no_grad():
                 self._plans[shape] = self._new_plan(shape)
@@ -104,7 +111,10 @@ class OnnxNetwork(nn.Module):
         return (1, *shape) if self.description["batch"] else shape
 
     def _new_plan(self, shape: Shape) -> Plan:
-        """Run the graph on one sample, to find the shapes and how each node takes a batch."""
+        """Make a `Plan` by running the graph on one sample of zeros, or raise `InputError`.
+
+        That shows each node's shapes, and whether it can take a whole batch.
+        """
         like = next(self.parameters(), torch.empty(0, dtype=self._dtype))
         values = {self.description["input"]: like.new_zeros(self._in_file(shape))}
         plan = Plan([], {})
@@ -125,7 +135,10 @@ class OnnxNetwork(nn.Module):
     def _plan_node(
         self, node: Description, plan: Plan, values: dict[str, Tensor], like: Tensor
     ) -> None:
-        """Add a node to `plan`, and its outputs for one sample to `values` or to the constants."""
+        """Run a node on one sample, and add its step to `plan` and its outputs to `values`.
+
+        Outputs that do not depend on the sample go into the plan's constants instead, with no step.
+        """
         inputs, function = self._inputs(node, values, plan.constants, like), self._function(node)
         varies = [name in values for name in node["inputs"]]
         if node["op"] in WITH_SETTINGS and any(varies[1:]):
@@ -149,7 +162,10 @@ class OnnxNetwork(nn.Module):
     def _inputs(
         self, node: Description, values: dict[str, Tensor], constants: dict[str, Tensor], like: Any
     ) -> list[Any]:
-        """Look up a node's inputs. Floats get the dtype and device of `like`."""
+        """List a node's inputs, from the computed `values`, the weights and the `constants`.
+
+        Float constants get the dtype and device of `like`, and settings become plain lists.
+        """
         inputs: list[Any] = []
         for i, name in enumerate(node["inputs"]):
             if name in values or not name:
@@ -181,7 +197,10 @@ def same_order(given: Shape, taken: Shape) -> bool:
 
 
 def _held(shape: Shape) -> Shape:
-    """The shape of one row of the tensor that holds a value of this shape in the file."""
+    """Drop the leading batch axis of size 1, if it has one, from a shape in the ONNX file.
+
+    The result is one sample's shape in the tensor that holds the whole batch.
+    """
     return shape[1:] if shape[:1] == (1,) else shape
 
 
@@ -205,7 +224,7 @@ def _treats_rows_apart(function: Callable[..., Any], inputs: list[Any], varies: 
 
 
 def _mapped(function: Callable[..., Any], inputs: list[Any], step: Step) -> list[Tensor]:
-    """Run a node on each sample apart, in the shapes of the file."""
+    """Run a node's `function` on each sample apart, under `vmap`, and return batched outputs."""
     places = {i: shape for i, shape in enumerate(step.in_shapes) if shape is not None}
 
     def on_one(*samples: Tensor) -> tuple[Tensor, ...]:

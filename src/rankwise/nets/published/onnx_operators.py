@@ -41,12 +41,12 @@ def _gemm(
 
 
 def _divide(a: Tensor, b: Tensor) -> Tensor:
-    """Divide, and round the quotient of whole numbers towards 0."""
+    """Compute ONNX's Div, a / b, which rounds towards 0 if `a` holds integers."""
     return a / b if a.is_floating_point() else a.div(b, rounding_mode="trunc")
 
 
 def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    """Clamp x to the limits that are given."""
+    """Compute ONNX's Clip: clamp x to whichever of `min` and `max` are given."""
     low, high = (end[0] if isinstance(end, list) else end for end in (min, max))
     return x if low is None and high is None else x.clamp(low, high)
 
@@ -62,7 +62,7 @@ def _batch_norm(
     spatial: int = 1,
     training_mode: int = 0,
 ) -> Tensor:
-    """Normalise each channel by its stored statistics."""
+    """Compute ONNX's BatchNormalization with stored statistics. Any other kind is refused."""
     if training_mode or not spatial:
         raise ValueError("only stored statistics for each channel are supported")
     return functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
@@ -76,13 +76,13 @@ def _layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
-    """Normalise over the axes from `axis` on."""
+    """Compute ONNX's LayerNormalization over the axes from `axis` on, with its scale and bias."""
     scaled = functional.layer_norm(x, x.shape[axis:], eps=epsilon) * scale
     return scaled if bias is None else scaled + bias
 
 
 def _dropout(x: Tensor, ratio: float = 0.5, training_mode: bool = False, seed: int = 0) -> Tensor:
-    """Return x, as dropout does outside training."""
+    """Return x, as ONNX's Dropout does outside training. `training_mode` raises `ValueError`."""
     if training_mode:
         raise ValueError("it was exported in training mode")
     return x
@@ -102,14 +102,17 @@ def _reduce(
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
 ) -> Tensor:
-    """Reduce x over `axes`, or by default over all of them."""
+    """Reduce x with `function` over `axes`, as ONNX's ReduceMean, ReduceSum and the like do.
+
+    Without `axes` it reduces over all of them, or with `noop_with_empty_axes` returns x.
+    """
     if not axes and noop_with_empty_axes:
         return x
     return function(x, list(axes or range(x.ndim)), keepdim=bool(keepdims))
 
 
 def _reshape(x: Tensor, shape: Sequence[int], allowzero: int = 0) -> Tensor:
-    """Reshape x. A size of 0 keeps that axis's size."""
+    """Compute ONNX's Reshape. A size of 0 keeps that axis's size, unless `allowzero` is set."""
     return x.reshape([n if n or allowzero else x.shape[i] for i, n in enumerate(shape)])
 
 

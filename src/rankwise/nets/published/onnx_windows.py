@@ -59,7 +59,7 @@ class Windows:
 
 
 def _halves(total: int, auto_pad: str) -> tuple[int, int]:
-    """Share padding between an axis's start and its end. SAME_UPPER puts an odd one at the end."""
+    """Split `total` padding into (before, after). Only SAME_UPPER puts an odd one at the end."""
     before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
     return before, total - before
 
@@ -187,7 +187,10 @@ def resize(
 
 
 def _places(old: int, new: int, scale: float, transformation: str) -> Tensor:
-    """Return where each of `new` pixels lies among the `old` ones."""
+    """Return where each of `new` resized pixels lies among the `old` ones along an axis.
+
+    `transformation` is ONNX's `coordinate_transformation_mode`.
+    """
     steps = torch.arange(new, dtype=torch.float32)
     centres = (steps + 0.5) / scale - 0.5
     places = {
