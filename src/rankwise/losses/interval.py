@@ -75,11 +75,11 @@ class Interval:
         with torch.set_grad_enabled(clean > 0):
             logits = network(x).float()
         with no_autocast(x):
-            margins = interval_margins(self._read(network, x), x, y, threat)
+            margins = interval_margins(self._operation_graph(network, x), x, y, threat)
         worst = pad(-margins, (1, 0)).logsumexp(1).mean()
         return clean * cross_entropy(logits, y) + (1 - clean) * worst if clean else worst
 
-    def _read(self, network: nn.Module, x: Tensor) -> OperationGraph:
+    def _operation_graph(self, network: nn.Module, x: Tensor) -> OperationGraph:
         """Return the network's operation graph, which is traced once, with this step's weights."""
         if self._graph is None:
             with evaluating(network), torch.no_grad():
