@@ -43,7 +43,10 @@ class Axis:
         return self.outputs > 0 and max(self.before, self.after) <= limit
 
     def sources(self) -> Tensor:
-        """Return the pixel at each place of the padded input. `size` stands for a padded zero."""
+        """Return the index of the input pixel at each place of the padded axis.
+
+        The index `size` stands for a padded zero.
+        """
         places, last = torch.arange(-self.before, self.size + self.after), self.size - 1
         match self.mode:
             case "circular":
@@ -141,7 +144,10 @@ def _cases(axis: Axis) -> list[tuple[Tensor, int]]:
 
 
 def tap_gain(geometry: Geometry) -> float:
-    """Return the g in ‖op(K)‖₂ ≤ g·‖vec(K)‖₁: 1, unless padding makes a tap read a pixel twice."""
+    """Return the factor g by which a kernel's ℓ1 norm bounds its operator norm.
+
+    That is, ‖op(K)‖₂ ≤ g·‖vec(K)‖₁. It is 1, unless padding makes a tap read a pixel twice.
+    """
     repeats = [
         max(int(tap.bincount(minlength=axis.size)[: axis.size].max()) for tap in axis.reads().T)
         for axis in (geometry.rows, geometry.columns)

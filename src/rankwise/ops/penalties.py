@@ -54,7 +54,7 @@ def mmd(a: Tensor, b: Tensor, bandwidth: float = 1.0) -> Tensor:
 
 
 def _mean_within(a: Tensor) -> Tensor:
-    """Return the mean of the kernel κ(aᵢ, aⱼ) over all pairs of different points."""
+    """Return the mean of the Gaussian kernel κ(aᵢ, aⱼ) over all pairs of different points."""
     kernel = gaussian_kernel(a, a)
     return (kernel.sum() - kernel.diagonal().sum()) / (len(a) * (len(a) - 1))
 

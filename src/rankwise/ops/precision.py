@@ -12,7 +12,7 @@ HALVED_LAYERS = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d
 
 
 def no_autocast(like: Tensor) -> AbstractContextManager[Any]:
-    """Switch autocast off on the device of `like`."""
+    """Return a context in which autocast is off on the device of `like`."""
     kind = like.device.type
     return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
 

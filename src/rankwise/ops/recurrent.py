@@ -9,7 +9,7 @@ from torch import nn
 
 @contextmanager
 def differentiable_rnns(network: object) -> Iterator[None]:
-    """Switch cuDNN off if `network` is a module with an RNN, LSTM or GRU in it.
+    """Switch cuDNN off within the block if `network` is a module with an RNN, LSTM or GRU in it.
 
     cuDNN's versions have no backward pass in evaluation mode, which an attack needs, and no second
     derivative, which a gradient penalty needs.
