@@ -134,7 +134,7 @@ class Algorithm:
         raise NotImplementedError
 
     def start(self, device: torch.device) -> None:
-        """Prepare for the first step, once the networks are on `device`."""
+        """Prepare for the first step: remember `device`, and move any penalty modules onto it."""
         self.device = device
         if isinstance(self.penalties, nn.Module):
             self.penalties.to(device)
@@ -143,7 +143,7 @@ class Algorithm:
         """Tidy up after the last step. By default there is nothing to do."""
 
     def validation(self) -> Row:
-        """Measure the networks on the validation data, without changing any state."""
+        """Return metrics on the validation data, without changing any state. By default, none."""
         return {}
 
     def validation_samples(self, available: int) -> int:
@@ -169,7 +169,10 @@ class Algorithm:
         return {"best_step": self.chosen["step"]} if self.chosen else {}
 
     def summarise(self, means: Row) -> Row:
-        """Make a row of history from the terms' means. This may set `converged`."""
+        """Make a row of history from the terms' `means`, which by default are the row.
+
+        A subclass may also set `converged` here.
+        """
         return means
 
     def remaining_steps(self) -> range:
@@ -186,7 +189,10 @@ class Algorithm:
         return torch_stream(self.run.seed, "step", step)
 
     def take_step(self, step: int, engine: Stepper) -> None:
-        """Apply each update of `step` through `engine`, record its terms, and complete the step."""
+        """Apply each update of `step` through `engine`, record its terms, and complete the step.
+
+        Any learning-rate schedulers that are due then advance.
+        """
         for update in self.updates(step, self.stream(step)):
             given = engine.own_rows(update.batch) | update.numbers
             terms = engine.minimise(update, given | update.precomputed())
@@ -213,7 +219,7 @@ class Algorithm:
                     scheduler.step()
 
     def complete(self, step: int) -> None:
-        """Count `step` as done, and add a row to the history if one is due."""
+        """Count `step` as done, and if a row of history is due, add it, with any validation."""
         if self.is_logged(step):
             means = self.history.close_window()
             if step > 0:
@@ -222,7 +228,7 @@ class Algorithm:
         self.step = step
 
     def snapshot(self, optimizers: list[Any], loss_scaler: Any = None) -> dict[str, Any]:
-        """Make a checkpoint of all that the next step depends on, as tensors and containers.
+        """Return a checkpoint of all that the next step depends on, as tensors and containers.
 
         Raises `RunFailed` if a weight is not finite.
         """
@@ -270,7 +276,10 @@ def adam(
     betas: Sequence[float] = (0.9, 0.999),
     weight_decay: float = 0.0,
 ) -> torch.optim.Adam:
-    """Build a fused Adam, for any part of an algorithm that the run's optimiser does not train."""
+    """Build a fused Adam over the `groups`, with any weight decay decoupled as in AdamW.
+
+    It is the default optimiser, and trains any part that the run's own does not.
+    """
     return torch.optim.Adam(
         parameter_groups(groups),
         betas=(betas[0], betas[1]),

@@ -22,7 +22,10 @@ class KeepBest(pl.Callback):
         self.state: dict[str, Any] = {"score": math.inf}
 
     def on_validation_end(self, trainer: pl.Trainer, engine: Any) -> None:
-        """Copy the weights to the CPU if the monitored metric is the best so far."""
+        """Copy the weights to the CPU if the monitored metric is the best so far.
+
+        The sanity check is skipped. Raises `InputError` if there is no such metric.
+        """
         if trainer.sanity_checking:
             return
         if self.monitor not in trainer.callback_metrics:

@@ -74,7 +74,11 @@ def _warn_once(message: str) -> None:
 
 
 def choose_precision(requested: str, device: torch.device) -> str:
-    """The precision that Lightning will really use on `device` for the `requested` one."""
+    """The precision that Lightning will really use on `device` for the `requested` one.
+
+    `auto` is bf16 on a GPU that has it, fp16 on an older one, and fp32 on a CPU. On a CPU, fp16
+    becomes bf16.
+    """
     if requested == "auto" and device.type == "cuda":
         # Cards before Ampere only emulate bf16, slowly. `is_bf16_supported` asks the current one.
         native_bf16 = torch.version.hip or torch.cuda.get_device_capability(device)[0] >= 8

@@ -71,9 +71,10 @@ class Engine(pl.LightningModule):
         return self.algorithm.optimizers()
 
     def on_fit_start(self) -> None:
-        """On a resume, restore the schedulers, the optimisers, the loss scaler and the callbacks.
+        """Lay the networks out channels last, connect DDP's broadcast, and restore a resumed run.
 
-        The optimisers exist only now, on the device that this launch uses.
+        That restores the schedulers, the optimisers, the loss scaler and the callbacks. The
+        optimisers exist only now, on the device that this launch uses.
         """
         algorithm, trainer = self.algorithm, self.trainer
         devices.use_channels_last(self.nets)
@@ -104,7 +105,10 @@ class Engine(pl.LightningModule):
             counters.resume_counters(self.trainer, step, self.algorithm.pace.steps_in_epoch)
 
     def on_train_start(self) -> None:
-        """Start the algorithm on its device, and give the loggers the run's settings."""
+        """Start the algorithm on its device, and give the loggers the run's settings.
+
+        A resumed run that had been told to stop is told so again.
+        """
         self.algorithm.start(self.device)
         self.trainer.should_stop = self._stop_requested
         if self.algorithm.run.trainer.enable_autolog_hparams is not False:
@@ -113,12 +117,16 @@ class Engine(pl.LightningModule):
         self._rows_logged = max(len(self.algorithm.history.rows) - 1, 0)
 
     def training_step(self, _: int) -> None:
-        """Take one step of the algorithm, or in an unwatched run all up to the next logged one."""
+        """Take one step of the algorithm, or in an unwatched run all up to the next logged one.
+
+        `between_steps` runs before each. Afterwards it sets Lightning's counters, stops the Trainer
+        if no steps remain, and in a watched run logs the new rows of history.
+        """
         algorithm = self.algorithm
         while True:
             self.between_steps()
             step = algorithm.step + 1
-            self._seed_dropout(step)
+            self._seed_global_generators(step)
             algorithm.take_step(step, self)
             step = algorithm.step  # where nothing watches, it may have taken several
             ended = not algorithm.remaining_steps()
@@ -141,7 +149,10 @@ class Engine(pl.LightningModule):
         self._rows_logged = len(rows)
 
     def validation_step(self, _: int) -> None:
-        """Log validation metrics for the callbacks, unless this step's row already holds them."""
+        """Validate and log the metrics for the callbacks, unless this step's row holds them.
+
+        In Lightning's sanity check it starts the algorithm first.
+        """
         algorithm = self.algorithm
         rows = algorithm.history.rows
         if self.trainer.sanity_checking:
@@ -165,7 +176,7 @@ class Engine(pl.LightningModule):
         stopping = trainer.should_stop and bool(self.algorithm.remaining_steps())
         return saved | ({"callbacks": states, "told_to_stop": stopping} if self.watched else {})
 
-    def _seed_dropout(self, step: int) -> None:
+    def _seed_global_generators(self, step: int) -> None:
         """Seed torch's global generators for `step`, since a user's network may draw from them."""
         seed = derive_seed(self.algorithm.run.seed, "global", step, self.global_rank)
         torch.default_generator.manual_seed(seed)
@@ -181,7 +192,7 @@ class Engine(pl.LightningModule):
         return terms
 
     def descend(self, update: Update, loss: Tensor) -> None:
-        """Step the update's optimiser on a loss that has been computed already."""
+        """Backpropagate a `loss` that is already computed, and step the update's optimiser."""
         self._backward(update, loss)
         self._step(update)
 
@@ -206,7 +217,11 @@ class Engine(pl.LightningModule):
         return optimizers[update.optimizer] if isinstance(optimizers, list) else optimizers
 
     def _backward(self, update: Update, loss: Tensor) -> None:
-        """Differentiate `loss` by the parameters of the update's optimiser alone."""
+        """Backpropagate `loss` into the parameters of the update's optimiser alone.
+
+        Earlier gradients are cleared, unless batches are accumulating, and then the loss is
+        weighted by the update's `share`. Under DDP the gradients are averaged over the ranks.
+        """
         parameters = _parameters(self._optimizer(update))
         for parameter in () if self._accumulating else parameters:
             parameter.grad = None
@@ -284,7 +299,10 @@ class Engine(pl.LightningModule):
             gradient.copy_(mean.view(gradient.shape))
 
     def _compare_ranks(self) -> None:
-        """Raise unless all DDP ranks hold equal parameters, since only rank 0's are saved."""
+        """Under DDP, gather `rank_digests`, and raise `TrainingFailed` if the weights differ.
+
+        Only rank 0's are saved.
+        """
         if self.trainer.world_size > 1:
             self.rank_digests = [""] * self.trainer.world_size
             own = weights_digest(dict(self.nets.named_parameters()))

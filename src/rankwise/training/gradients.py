@@ -40,7 +40,12 @@ class Gradients:
         self._captured: dict[Hashable, CapturedPass] = {}
 
     def compute(self, update: Update, given: Tensors, compile: bool, capture: bool) -> Tensors:
-        """Leave the update's gradients in its parameters, and return the terms of its loss."""
+        """Run the update's forward and backward pass on `given`, and return its loss's terms.
+
+        The gradients are left in the parameters. With `compile` the loss goes through
+        `torch.compile`, and with `capture` the pass is recorded as a CUDA graph and replayed from
+        then on. Either is done once for each kind of update.
+        """
         kind = update.loss, update.variant, *((name, each.shape) for name, each in given.items())
         if kind in self._captured:
             return self._captured[kind].replay(given)
@@ -62,7 +67,7 @@ class Gradients:
         return self._captured[kind].replay(given)
 
     def release(self) -> None:
-        """Free the CUDA graphs' memory now, since that would break a later job's capture."""
+        """Free the captured CUDA graphs now, since doing so later breaks another job's capture."""
         self._captured.clear()
 
     @cached_property
@@ -107,7 +112,11 @@ class CapturedPass:
 
 
 def compiled(objective: Objective, nets: nn.Module, example: Tensors) -> Objective:
-    """`objective` under `torch.compile`, or as it is if a trial forward and backward pass fails."""
+    """Return `objective` under `torch.compile`, after a trial forward and backward pass.
+
+    If the trial on `example` fails, it logs a warning and returns `objective` as it is. Damaged
+    kernels are first deleted from the compiler's cache.
+    """
     drop_damaged_kernels()
     function = torch.compile(objective, dynamic=False)
 

@@ -36,7 +36,7 @@ class History:
             self._window.setdefault(name, []).append(value)
 
     def note(self, values: Row) -> None:
-        """Put `values` into the next row as they are, in place of means."""
+        """Put the finite `values` into the next row as they are, in place of means."""
         self._window |= {name: [value] for name, value in values.items() if math.isfinite(value)}
 
     def take_unchecked(self) -> tuple[Sequence[int], Sequence[str], Tensor]:
@@ -51,14 +51,17 @@ class History:
         self.extend(steps, names, values.tolist())
 
     def close_window(self) -> Row:
-        """Return each term's mean since the last call, and start new means."""
+        """Return each term's mean since the last call, and start new means.
+
+        Raises `RunFailed` if a queued term is not finite.
+        """
         self.check()
         means = {name: fmean(values) for name, values in self._window.items()}
         self._window = {}
         return means
 
     def state_dict(self) -> dict[str, Any]:
-        """The finished rows and the terms of the next one, for a checkpoint."""
+        """Check the queued terms, and return the rows and the next row's terms for a checkpoint."""
         self.check()
         return {"rows": self.rows, "window": self._window}
 

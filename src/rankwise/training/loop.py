@@ -84,9 +84,13 @@ class _ToHistory(Logger):
 
 
 def fit(engine: Engine, checkpointer: Checkpointer, label: str | None = None) -> None:
-    """Train to the last step under Lightning. Raises `Interrupted` or `RunFailed` if it cannot.
+    """Train to the last step under Lightning, and save a final checkpoint through `checkpointer`.
 
-    `label` heads the lines of progress of a job that shares the terminal with others.
+    The networks end with the weights that a callback chose, if one did. With no steps left it does
+    nothing. `label` heads the lines of progress of a job that shares the terminal with others.
+
+    Raises `Interrupted` or `RunFailed` if training cannot finish, and `InputError` if Lightning
+    refuses the settings.
     """
     algorithm = engine.algorithm
     if not algorithm.remaining_steps():
@@ -95,7 +99,7 @@ def fit(engine: Engine, checkpointer: Checkpointer, label: str | None = None) ->
     progress = [StepProgress(algorithm, label)] if shows else []
 
     def between_steps() -> None:
-        """Save if that is due, and show the progress."""
+        """Let the checkpointer save and act on signals, and then show the progress."""
         checkpointer.between_steps()
         for each in progress:
             each.show()

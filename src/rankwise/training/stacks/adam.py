@@ -63,7 +63,10 @@ class StackedAdam(torch.optim.Optimizer):
         return pieces
 
     def load_member(self, member: int, saved: dict[str, Any] | None) -> None:
-        """Set one member's moments from its own Adam's `state_dict`, or to 0 if it has none."""
+        """Set one member's moments from its own Adam's `state_dict`, or to 0 if it has none.
+
+        The step count, which all members share, is set from it too.
+        """
         state = saved["state"] if saved else {}
         self.taken = int(state[0]["step"]) if state else 0
         for i, piece in enumerate(self._pieces(member)):

@@ -97,7 +97,10 @@ def _compiled(
 
 
 def _bmm(a: Tensor, b: Tensor) -> Any:
-    """A tiny product as a broadcast sum, which fuses with its neighbours where BLAS cannot."""
+    """Compute a tiny batched matrix product as a broadcast sum, or return `NotImplemented`.
+
+    Such a sum fuses with its neighbours where BLAS cannot. A larger product is left to torch.
+    """
     if sorted((*a.shape[1:], b.shape[2]))[1] > TINY:
         return NotImplemented
     return (a[:, :, :, None] * b[:, None, :, :]).sum(2)

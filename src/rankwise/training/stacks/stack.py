@@ -86,13 +86,20 @@ class Stack(Algorithm):
         self._admit()
 
     def end(self) -> None:
-        """Give each member tensors of its own again: rounding can depend on where they lie."""
+        """Clone each member's parameters and buffers, so that they are not views of the stack.
+
+        Rounding can depend on where they lie.
+        """
         for member in self.members:
             for tensor in (*member.nets.parameters(), *member.nets.buffers()):
                 tensor.data = tensor.data.clone()
 
     def _admit(self) -> None:
-        """Load each member that is at the stack's step, and make its tensors views of its rows."""
+        """Make active each waiting member that is at the stack's step.
+
+        Its weights, buffers and Adam's moments are copied into the stack, and its own tensors
+        become views of its rows there.
+        """
         for k in sorted(k for k in self.waiting if self.members[k].step == self.step):
             member = self.members[k]
             rows = self._unflatten([flat.data[k] for flat in self.flats])
@@ -122,7 +129,10 @@ class Stack(Algorithm):
         state: Tensors,
         given: Tensors,
     ) -> Any:
-        """`function(networks, given)` for every member, as a pure function of its arguments."""
+        """Call `function(networks, given)` for every member under `vmap`, and stack the results.
+
+        `flats`, `state` and `given` hold the parameters, buffers and inputs, a member to a row.
+        """
 
         def for_one(rows: list[Tensor], buffers: Tensors, own: Tensors) -> Any:
             """Call `function` with one member's parameters, buffers and inputs."""
@@ -169,7 +179,11 @@ class Stack(Algorithm):
         self.reach(step)
 
     def reach(self, step: int) -> None:
-        """Record that the active members have taken `step`, and admit any that waited for it."""
+        """Record that the active members have taken `step`, and admit any that waited for it.
+
+        At a logged step, or before a member joins, it calls `settle`. The stack has converged once
+        no member is active or waiting.
+        """
         self.step = step
         if self.is_logged(step) or any(self.members[k].step == step for k in self.waiting):
             self.settle()
@@ -177,7 +191,10 @@ class Stack(Algorithm):
         self.converged = not self.active and not self.waiting
 
     def settle(self) -> None:
-        """Bring the members' histories and step counts up to the stack's."""
+        """Bring the members' histories and step counts up to the stack's.
+
+        A member that has converged, or has a term that is not finite, is retired.
+        """
         steps, names, values = self.history.take_unchecked()
         if not steps:
             return
@@ -194,7 +211,7 @@ class Stack(Algorithm):
                     self.retire(k, None)
 
     def retire(self, k: int, error: RunFailed | None) -> None:
-        """Stop training member `k`, which has failed with `error` or else has converged."""
+        """Stop training member `k` and call `on_stop`. `error` is None if it has converged."""
         self.active.remove(k)
         self.on_stop(k, error)
 
