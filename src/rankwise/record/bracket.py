@@ -57,14 +57,21 @@ REASONS = {
 
 
 def without_bracket(metrics: dict[str, Any], cause: Dependence) -> dict[str, Any]:
-    """Copy `metrics` with the bracket moved under `withdrawn`, and the reason as `no_bracket`."""
+    """Copy `metrics` with the limits on the true error (`BRACKET`) moved under `withdrawn`.
+
+    The reason for `cause` is added as `no_bracket`.
+    """
     withdrawn = {name: metrics[name] for name in BRACKET if name in metrics}
     kept = {name: value for name, value in metrics.items() if name not in BRACKET}
     return kept | {"no_bracket": REASONS[cause]} | ({"withdrawn": withdrawn} if withdrawn else {})
 
 
 def chooses_by_test_data(config: Config, metric: str | None) -> bool:
-    """Whether this metric of a classifier's run is measured on the samples behind its bracket."""
+    """Whether choosing a classifier by `metric` would use up the samples that limit its error.
+
+    That is so if the metric is measured on the test split, or on the bracket's samples. It is False
+    for no metric, and for a run that is no classifier's.
+    """
     if not metric or "pgd_steps" not in config["evaluation"]:  # only a classifier is attacked
         return False
     on_test = config["evaluation"].get("split", "test") == "test"

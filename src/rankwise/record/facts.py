@@ -14,7 +14,7 @@ from rankwise.record.folder import RunFolder
 
 
 def write_facts(folder: RunFolder, facts: dict[str, Any]) -> None:
-    """Store plain containers and arrays: the arrays as they are, and all else as JSON."""
+    """Write `facts` to the run's `facts.npz`: the arrays as they are, and all else as JSON."""
     arrays: dict[str, Any] = {}
 
     def set_aside(array: Any) -> dict[str, str]:
@@ -29,7 +29,7 @@ def write_facts(folder: RunFolder, facts: dict[str, Any]) -> None:
 
 
 def read_facts(folder: RunFolder) -> dict[str, Any]:
-    """What `write_facts` stored. Nothing is unpickled."""
+    """Read the dict in the run's `facts.npz`, without unpickling, or raise `InputError`."""
     try:
         with np.load(folder.facts_file, allow_pickle=False) as stored:
 

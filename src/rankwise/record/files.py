@@ -42,7 +42,10 @@ def resolve_input_path(name: str | os.PathLike[str], root: str | None) -> Path:
 
 
 def make_subfolder(path: Path) -> None:
-    """Make a subfolder of a run, but refuse a symbolic link, which could lead anywhere."""
+    """Make a subfolder of a run, if need be. Raises `OSError` for a symbolic link.
+
+    A link could lead anywhere.
+    """
     if path.is_symlink():
         raise OSError(errno.ELOOP, f"{path.name} is a symbolic link")
     path.mkdir(exist_ok=True)

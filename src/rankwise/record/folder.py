@@ -35,7 +35,7 @@ def unique_name() -> str:
 
 
 def check_format(version: object, path: Path) -> None:
-    """Refuse a file whose `format` number is missing, or is newer than this release reads."""
+    """Raise `InputError` if a file's format `version` is no integer, or is too new to read."""
     if not isinstance(version, int):
         raise InputError(f"{path} was not written by rankwise. Name a run folder.")
     if version > FORMAT:
@@ -45,7 +45,10 @@ def check_format(version: object, path: Path) -> None:
 
 
 def read_sweep_file(path: Path) -> dict[str, Any]:
-    """Read one of a sweep's own JSON files, which is empty if it does not exist."""
+    """Read one of a sweep's own JSON files, or return an empty dict if it does not exist.
+
+    Raises `InputError` if its format is newer than this release reads.
+    """
     if not path.exists():
         return {}
     stored = json.loads(path.read_bytes())
@@ -128,7 +131,12 @@ class RunFolder:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Create the folder, and hold its lock for the block. Refuses one with a user's files."""
+        """Create the run's folder, and hold its lock for the block.
+
+        Raises `InputError` if another process holds it, or if it holds a sweep or files that a run
+        would overwrite. Partial files of a killed process are deleted. A folder that was made here
+        is removed again if the block leaves no result in it.
+        """
         created = not os.path.exists(self.path)  # noqa: PTH110 (Path.exists can raise)
         make_folder(self.path)
         lock = ExitStack()
@@ -167,7 +175,7 @@ class RunFolder:
             )
 
     def set_aside(self, name: str, only: list[Path] | None = None) -> None:
-        """Move the run to earlier/NAME within its folder, to make room for one that follows it."""
+        """Move the run's files, or `only` those given, to earlier/NAME within its folder."""
         target = self.path / "earlier" / name
         make_folder(target)
         for path in only or self.contents:

@@ -83,7 +83,10 @@ def is_incidental(key: str) -> bool:
 
 
 def differences(stored: Config, given: Config) -> list[str]:
-    """One line for each setting that affects the result and is not the same in both."""
+    """List, as "key: old → new", the settings that affect the result and differ between configs.
+
+    If any `.name` differs, such as the data set's or the model's, only those are listed.
+    """
     old, new = identity(stored), identity(given)
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     # Another data set or model changes many keys, and its name says it all.

@@ -53,11 +53,14 @@ class Journal:
         return bool(self._folder and self._folder.is_dir() and not self._folder.is_symlink())
 
     def take(self, name: str) -> Piece | None:
-        """Hand over the piece `name`, if an earlier command has finished it."""
+        """Return the piece `name` that an earlier command finished, and forget it; or else None."""
         return self._stored.pop(name, None)
 
     def add(self, name: str, piece: Piece) -> None:
-        """Record a finished piece."""
+        """Record a finished piece, and write the new ones to disk every `SAVE_SECONDS`.
+
+        A journal without a folder keeps nothing.
+        """
         if self._folder:
             self._unsaved |= {f"{name}:{field}": array for field, array in piece.items()}
             if time.monotonic() - self._saved_at >= SAVE_SECONDS:

@@ -23,7 +23,10 @@ NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def lock_folder(folder: Path) -> filelock.AcquireReturnProxy:
-    """Lock the folder until the returned context ends, or refuse if another process holds it."""
+    """Lock the folder until the returned context ends, or raise `InputError` if it is held.
+
+    It uses `flock`, or a lease where the file system has none or a lease is in use.
+    """
     (folder / LOCK).open("a").close()
     leased = _flock_error(folder) in NO_FLOCK or _is_leased(folder)
     try:

@@ -33,7 +33,7 @@ FORMAT_1_REASONS = {
 
 
 def migrated_result(content: dict[str, Any]) -> dict[str, Any]:
-    """The content of a `result.json` of any format, as today's format would hold it."""
+    """Convert the content of a `result.json` of any format to today's format."""
     config, content = migrated_config(content["config"]), _with_shared_forms(content)
     if content.get("format", 1) > 2:
         return content
@@ -69,7 +69,7 @@ def completed_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def migrated_preview(content: dict[str, Any], metrics: Mapping[str, Any]) -> dict[str, Any]:
-    """The content of a `preview.json`, with the samples that `rankwise.sharing` draws on.
+    """Return a `preview.json`'s content, completed with the samples that `rankwise.sharing` uses.
 
     Formats 1 and 2 kept only held-out rows, and compared no generated sample with the real ones.
     Their images count as screened only if the run's `metrics` found no near-copy at all.
@@ -88,12 +88,16 @@ def migrated_preview(content: dict[str, Any], metrics: Mapping[str, Any]) -> dic
 
 
 def loading_warnings(facts: Mapping[str, Any]) -> list[str]:
-    """Format 2's warnings about which of a user's several sets of weights it chose to load."""
+    """Return the warnings in a format 2 run's `facts`, on which of a user's weights it loaded."""
     return list(facts.get("warnings", ()))
 
 
 def migrated_evaluation(content: dict[str, Any], cause: Dependence | None) -> dict[str, Any]:
-    """The content of a file in `evaluations/`. `cause` is the `dependence` of its run."""
+    """Convert the content of a file in `evaluations/` to today's format.
+
+    An older classifier's bracket is withdrawn if its run has the dependence `cause`, or if the
+    evaluation took a test file's first rows or changed data files.
+    """
     content = _with_shared_forms(content)
     if content.get("format", 1) > 2 or "eval_epsilon" not in content["metrics"]:
         return content
@@ -106,7 +110,11 @@ def migrated_evaluation(content: dict[str, Any], cause: Dependence | None) -> di
 
 
 def _with_shared_forms(content: dict[str, Any]) -> dict[str, Any]:
-    """Add `shared` to an older record, which shares no note or error, and no warning's labels."""
+    """Return a record with `shared`, which says what a report may show of its texts.
+
+    A record that has the key keeps it. An older one shares no note or error, and its warning that
+    some classes get no dimension is shared without their labels.
+    """
     named = (re.match("(.* get no dimension): ", text) for text in content.get("warnings", ()))
     return {"shared": {found.string: f"{found[1]}." for found in named if found}} | content
 
@@ -126,7 +134,11 @@ def _dependence(content: dict[str, Any], users_data: bool) -> Dependence | None:
 
 
 def migrated_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
-    """A `checkpoint.pt` as today's format. Format 1's LWGAN compared no ranks in its warm-up."""
+    """Convert a `checkpoint.pt`'s content to today's format, in place, and return it.
+
+    Format 1's LWGAN, which compared no ranks in its warm-up, gets `rank_errors` of zero. Format 2's
+    fitted `columns` become a `table`.
+    """
     for weights in (content.get("weights", {}), content.get("last_weights", {})):
         if "prior" in weights and "projecting" in weights:
             weights.setdefault("rank_errors", weights["prior"].new_zeros(len(weights["prior"])))
@@ -136,7 +148,11 @@ def migrated_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _table_without_rules(columns: dict[str, Any], tensor: Any) -> dict[str, Any]:
-    """Format 2's generated columns, which had no gaps and no rules, and each row's own error."""
+    """Convert format 2's fitted `columns` of a table's generator to today's `table`.
+
+    That format had no gaps and no rules, and kept each row's own error. `tensor` gives the new
+    tensors their dtype and device.
+    """
     names, forms = list(columns["forms"]), list(columns["forms"].values())
     for form in forms:
         if "levels" in form:
@@ -154,7 +170,11 @@ def _table_without_rules(columns: dict[str, Any], tensor: Any) -> dict[str, Any]
 
 
 def migrated_config(config: Config) -> Config:
-    """Fill in, in place, what a run took for granted before these settings could be chosen."""
+    """Convert a stored config to today's format, in place, and return it.
+
+    It fills in what older runs took for granted, such as the optimiser and the loss, and drops
+    `model.edition`.
+    """
     config.get("model", {}).pop("edition", None)  # format 2 numbered its defaults
     attack, family = config.get("attack") or {}, config.get("model", {}).get("family")
     if attack.get("name") in ("fgsm", "pgd"):

@@ -30,39 +30,48 @@ class Note(str):
         return note
 
     def prefixed(self, prefix: str) -> "Note":
-        """This note after `prefix`, which must not quote the data."""
+        """Return a copy with `prefix` before the text, and before its shared form and doubt.
+
+        The prefix must not quote the data.
+        """
         note = Note(prefix + self, self.shared and prefix + self.shared, self.kind)
         note.doubt = self.doubt and prefix + self.doubt
         return note
 
 
 def shareable(text: str) -> Note:
-    """A note that holds only counts, settings and the names of columns, so is shared whole."""
+    """Make a `Note` that is shared whole: it holds only counts, settings and column names."""
     return Note(text, text)
 
 
 def quoting(head: str, quoted: str, kind: Kind = "step") -> Note:
-    """The note "HEAD: QUOTED.", which names rows, files or labels. Only "HEAD." is shared."""
+    """Make the `Note` "HEAD: QUOTED.", of which only "HEAD." is shared.
+
+    `quoted` is the part that names rows, files or labels.
+    """
     return Note(f"{head}: {quoted}.", f"{head}.", kind)
 
 
 def doubt(text: str) -> Note:
-    """A shareable note that warns that the data may have been taken for what it is not."""
+    """Make the shareable `Note` "Warning: TEXT", which says that the data may have been misread."""
     note = Note(f"Warning: {text}", f"Warning: {text}", "doubt")
     note.doubt = text
     return note
 
 
 def doubts_among(notes: Iterable[str]) -> list[str]:
-    """The doubts among these notes, as the warnings that a result holds."""
+    """List the text of each doubt among these notes, as shareable warnings for a result."""
     return [shareable(note.doubt) for note in notes if isinstance(note, Note) and note.doubt]
 
 
 def shared_forms(texts: Iterable[str | None]) -> dict[str, str | None]:
-    """What may be shown of each `Note` among `texts`. JSON records store this as `shared`."""
+    """Map the text of each `Note` among `texts` to what may be shared of it, or to None.
+
+    JSON records store this as `shared`.
+    """
     return {str(text): text.shared for text in texts if isinstance(text, Note)}
 
 
 def restored(text: str, shared: Mapping[str, str | None]) -> str:
-    """A text from a JSON record: a `Note` again if the record's `shared` lists it."""
+    """Turn a JSON record's `text` back into a `Note`, if the record's `shared` lists it."""
     return Note(text, shared[text]) if text in shared else text

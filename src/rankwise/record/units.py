@@ -8,7 +8,10 @@ OWN_UNITS = "the data's units"
 
 
 def unit_metrics(layout: Mapping[str, Any] | None) -> dict[str, str]:
-    """The metric `epsilon_unit`, for a run on a file that was prepared as `layout` says."""
+    """Return `{"epsilon_unit": …}`, the unit of ε in words, for a file prepared as `layout` says.
+
+    Without a layout the dict is empty.
+    """
     if layout is None:
         return {}
     if (units := layout["units"]) is None:
@@ -18,7 +21,10 @@ def unit_metrics(layout: Mapping[str, Any] | None) -> dict[str, str]:
 
 
 def unit_suffix(metrics: Mapping[str, Any]) -> str:
-    """What follows a printed ε, such as ", in standard deviations of each column"."""
+    """The words that follow a printed ε, such as ", in standard deviations of each column".
+
+    They are empty if ε is in the data's own units.
+    """
     unit = metrics.get("epsilon_unit", OWN_UNITS)
     return "" if unit == OWN_UNITS else f", in {unit}"
 

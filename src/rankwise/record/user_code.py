@@ -38,13 +38,16 @@ def targets_in(node: Any) -> Iterator[str]:
 
 
 def own_modules(config: Config, groups: Sequence[str] = PARTS) -> list[str]:
-    """The top-level modules that these groups' `_target_`s name, other than `LIBRARIES`."""
+    """List the top-level modules, a user's or another library's, that these groups' targets name.
+
+    Those are the `_target_`s in `config`. The modules in `LIBRARIES` are left out.
+    """
     names = {target.partition(".")[0] for target in targets_in(list(map(config.get, groups)))}
     return sorted(name for name in names - LIBRARIES if name.isidentifier())
 
 
 def source_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
-    """A digest of each of the user's files that the run reads, and of each module that it runs."""
+    """Return a digest of each user's file that the run reads, and of each user's module it runs."""
     record = {}
     for group, key in (path.split(".") for path in PATHS):
         if name := config[group].get(key):
@@ -71,7 +74,10 @@ def _published_digest(name: str) -> str:
 
 
 def is_input(config: Config, path: Path) -> bool:
-    """Whether a run read this file: it has that content, or a setting leads to it or its folder."""
+    """Whether `path` is one of the run's input files, by its content or by the run's settings.
+
+    A setting may name the file itself, or a folder of data or weights that holds it.
+    """
     if path.is_file() and _digest(path, "*") in (config.get("source") or {}).values():
         return True
     settings, root = (
@@ -93,14 +99,14 @@ def code_record(config: Config, folders: Sequence[str]) -> dict[str, str]:
     record, waiting = {}, own_modules(config)
     while waiting:
         name = waiting.pop()
-        if name in record or not (place := _own_place(name, folders)):
+        if name in record or not (place := _user_module_path(name, folders)):
             continue
         record[name] = _digest(place, "*.py")
         waiting += [other for file in _files(place, "*.py") for other in _imported(file)]
     return dict(sorted(record.items()))
 
 
-def _own_place(name: str, folders: Sequence[str]) -> Path | None:
+def _user_module_path(name: str, folders: Sequence[str]) -> Path | None:
     """The file or folder of a user's module, or None for a missing one or an installed library."""
     if name == "rankwise" or name in sys.stdlib_module_names:
         return None
