@@ -57,10 +57,13 @@ class BaseJob(ABC):
 
     @abstractmethod
     def _work(self, meeting: "Meeting | None") -> None:
-        """All that the run does, from `_record_start` to `_record_outcome`."""
+        """Do the run's work. A subclass calls `_record_start` first and `_record_outcome` last."""
 
     def run(self, meeting: "Meeting | None" = None) -> Result:
-        """Do the work, and record how it ended. Any other nodes wait at the `meeting`."""
+        """Do the run's work, write how it ended to `result.json`, close W&B, and return the result.
+
+        An error is recorded and raised again. Any other nodes wait at the `meeting`.
+        """
         try:
             self._work(meeting)
         except BaseException as error:
@@ -72,7 +75,12 @@ class BaseJob(ABC):
         return self.result
 
     def _record_start(self) -> None:
-        """Write the settings, the split and a running result. Set aside what this run outdates."""
+        """Mark the run as running, and write its result, its settings and any split.
+
+        An earlier trial, or the evaluations of weights that will now train longer, first move to
+        `earlier/`. A finished run that is only adding a measurement keeps its stored result and
+        settings for now.
+        """
         if self._replaces_trial:
             self.folder.set_aside(f"trial-{unique_name()}")
         elif self._longer and self.folder.evaluations.exists():  # they are of the earlier weights
@@ -86,7 +94,10 @@ class BaseJob(ABC):
             self.folder.write_config(self.result.config)
 
     def stop(self, error: BaseException) -> BaseException:
-        """Record why the run did not finish, and return the error as the user should see it."""
+        """Record the run as interrupted or failed, close it, and return the error to raise.
+
+        A `RunFailed` comes back with advice added, and any other error as it is.
+        """
         result = self.result
         if not isinstance(error, Exception):  # a signal, or submitit's exit before a requeue
             result.status = "interrupted"
@@ -104,7 +115,10 @@ class BaseJob(ABC):
         return error
 
     def close(self) -> None:
-        """Write the result as it stands, and end the W&B run."""
+        """Write the result as it stands, and end the W&B run.
+
+        A finished run that failed to add a measurement keeps its stored result.
+        """
         finished = self.result.status == "finished"
         try:
             if finished or not self._adding_extra:
@@ -113,7 +127,11 @@ class BaseJob(ABC):
             self.tracker.finish(exit_code=int(not finished))
 
     def _record_outcome(self, metrics: dict[str, Any], warnings: list[str]) -> None:
-        """Put the final metrics and warnings in the result, and give them to the loggers."""
+        """Put the final metrics and warnings in the result, and send them to W&B and the loggers.
+
+        The doubts about the data join the warnings, and a run on stand-in data gets a first one
+        that says so. Lightning's loggers are finalised.
+        """
         result = self.result
         result.metrics, result.warnings = metrics, [*doubts_among(self.data.notes), *warnings]
         if result.stand_in:

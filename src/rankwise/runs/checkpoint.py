@@ -44,7 +44,10 @@ def read_checkpoint(folder: RunFolder) -> Checkpoint:
 
 
 def load_weights(nets: nn.Module, weights: dict[str, Tensor], source: RunFolder) -> None:
-    """Load the `weights` of the run in `source` into `nets`, or name one that does not fit."""
+    """Load the `weights` of the run in `source` into `nets`.
+
+    Raises `InputError`, naming the weight, if one is missing, extra or of another shape.
+    """
     ours = {name: tuple(tensor.shape) for name, tensor in nets.state_dict().items()}
     theirs = {name: tuple(tensor.shape) for name, tensor in weights.items()}
     for name in {**ours, **theirs}:

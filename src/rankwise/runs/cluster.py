@@ -34,7 +34,12 @@ def is_under_torchrun() -> bool:
 
 
 def find_placement(trainer: TrainerSettings) -> Placement | None:
-    """This process's placement, or None if it is the only copy of its command."""
+    """Read from the environment which copy of a command on several nodes this process is.
+
+    Returns None if it is the only copy. Under `srun` it sets `MASTER_ADDR` and
+    `SLURM_NTASKS_PER_NODE` if they are unset. Raises `InputError` if variables are missing, or the
+    number of processes does not fit `trainer`.
+    """
     if trainer.nodes == 1 and not is_under_torchrun():
         return None
     from pytorch_lightning.plugins import environments
@@ -71,7 +76,10 @@ def find_placement(trainer: TrainerSettings) -> Placement | None:
 
 
 def _check_variables_set_by_hand(nodes: int) -> None:
-    """Refuse missing or impossible values, which Lightning would replace by its defaults."""
+    """Raise `InputError` if MASTER_ADDR, MASTER_PORT or NODE_RANK is unset or out of range.
+
+    Lightning would replace such values by its defaults.
+    """
     if missing := [name for name in BY_HAND if not os.environ.get(name)]:
         raise InputError(
             f"trainer.num_nodes={nodes} needs {', '.join(missing)} in the environment. Run this "

@@ -51,7 +51,10 @@ class DimensionJob(BaseJob):
         self._found = dimension.estimate_for_run(self.data, settings)
 
     def _work(self, meeting: "Meeting | None") -> None:
-        """Write the estimate into the run's folder."""
+        """Record the run's start, write the dimension estimate's files, and record its metrics.
+
+        The files are the facts, an empty history, the local dimensions and the preview.
+        """
         result, folder, found = self.result, self.folder, self._found
         self._record_start()
         self.tracker.start([])
@@ -65,7 +68,10 @@ class DimensionJob(BaseJob):
 
 
 def stored_facts(folder: RunFolder) -> dict[str, Any]:
-    """The facts of a run without a generator. They are in its checkpoint, if it has one."""
+    """Read the data's shape and preparation for a run without a generator.
+
+    They are in its checkpoint if it has one, and otherwise in `facts.npz`.
+    """
     if not folder.checkpoint_file.exists():
         return read_facts(folder)
     from rankwise.runs.checkpoint import read_checkpoint
@@ -76,7 +82,10 @@ def stored_facts(folder: RunFolder) -> dict[str, Any]:
 def _read_data(
     settings: RunSettings, facts: dict[str, Any] | None, past: Past
 ) -> "PreparedData | Splits":
-    """The run's data: a user's file as NumPy arrays, and any other source as tensors."""
+    """Read the run's data: a user's file as NumPy arrays, and any other source as tensors.
+
+    A `fast_dev_run` always gets tensors. Raises `InputError` if augmentation is asked for.
+    """
     keys = asdict(settings.data)
     if keys.pop("_target_") != "rankwise.data.file" or settings.trainer.fast_dev_run:
         from rankwise.models.parts import build_data

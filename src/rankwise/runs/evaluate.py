@@ -82,7 +82,11 @@ def evaluate(
 def _evaluation_data(
     folder: RunFolder, result: Result, model: "BaseModel", config: Config, typed: set[str]
 ) -> "Splits":
-    """Build the splits to measure on: the run's own, or other data that a `typed` key names."""
+    """Build the splits to measure on: the run's own, or other data that a `typed` key names.
+
+    Raises `InputError` if the data has other columns or another shape than in training, or has
+    changed although no `typed` key names it.
+    """
     from rankwise.data.storage import only_reading
     from rankwise.models.parts import build_data
     from rankwise.runs.past import own_past, past_for_other_data

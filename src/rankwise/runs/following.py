@@ -15,7 +15,11 @@ from rankwise.settings.run import RunSettings
 
 
 def follow_as_node(settings: RunSettings, placement: Placement) -> None:
-    """Join the leader, train if it does, and raise unless it has succeeded."""
+    """Run as a node other than node 0: meet that leader, and train with it if it trains.
+
+    It writes nothing, and returns once the leader has succeeded. It raises if the leader fails, and
+    tells the leader of any error of its own.
+    """
     with meeting_at(placement) as meeting, ThreadPoolExecutor(1) as thread:
         number, ending = meeting.store.add("arrivals", 1), None
         try:
@@ -34,7 +38,10 @@ def follow_as_node(settings: RunSettings, placement: Placement) -> None:
 
 
 def _build_and_train(settings: RunSettings, meeting: Meeting, number: int, ending: Future) -> None:
-    """Build the job, tell the leader so, and train this copy's ranks."""
+    """On a follower node, build the job, tell the leader so, and train this node's DDP ranks.
+
+    Raises `InputError` if this node cannot see the run's folder.
+    """
     if not RunFolder(settings.out).holds_run():
         raise InputError(f"{settings.out} must be on a file system that all nodes share.")
     with cpu_threads(settings.threads, settings.trainer.devices_per_node):
@@ -50,7 +57,10 @@ def _build_and_train(settings: RunSettings, meeting: Meeting, number: int, endin
 
 
 def _await_ending(meeting: Meeting, left: str) -> None:
-    """Wait until the leader has ended or the key `left` is set, and raise the leader's error."""
+    """Wait until the leader has ended or this follower's key `left` is set.
+
+    If the leader has ended, it sets `left`, and raises `RunFailed` if the leader had an error.
+    """
     key, error = meeting.wait_for_any(left, "ended")
     if key == "ended":
         meeting.put(left)

@@ -42,10 +42,10 @@ def train_in_memory(model: BaseModel, data: Splits, settings: RunSettings) -> Re
 
 @contextmanager
 def leaving_no_trace(settings: RunSettings) -> Iterator[None]:
-    """Undo after the block what training sets for the whole process.
+    """Run the block with the run's CPU threads and with gradients on, then restore the process.
 
     That is torch's random state, threads and determinism, Lightning's log levels, and the
-    environment variables.
+    environment variables. `Interrupted` leaves the block as `KeyboardInterrupt`.
     """
     loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
     levels, environment = [each.level for each in loggers], dict(os.environ)

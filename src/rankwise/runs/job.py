@@ -82,7 +82,10 @@ class Job(BaseJob):
         self._begun = False
 
     def _start_from(self, parent: RunFolder, origin: Result, saved: dict[str, Any]) -> None:
-        """Load the weights of the `init_from` run, and record that run as this one's parent."""
+        """Load the weights of the `init_from` run, and record that run as this one's parent.
+
+        Raises `InputError` if that run's file was prepared differently, or its weights do not fit.
+        """
         ours, theirs = self.model.facts.get("layout"), saved["facts"].get("layout")
         if ours and theirs and not same_preparation(ours, theirs):
             raise InputError(
@@ -99,7 +102,7 @@ class Job(BaseJob):
         }
 
     def _work(self, meeting: Meeting | None) -> None:
-        """Train alone, for any steps that remain, and measure."""
+        """Begin the run, train it outside any stack for the steps that remain, and measure it."""
         self.begin()
         self._train(meeting)
         with resumable(self.model, self.data, self.folder):
@@ -108,7 +111,8 @@ class Job(BaseJob):
     def begin(self, online_only: bool = False) -> None:
         """Record the run as running, open its W&B run, and start its clock.
 
-        A stack calls this before it trains the job, and so `run` may be the second to.
+        With `online_only`, the W&B run is opened only if it can be online, as a stack asks before
+        it trains the job. A second call, from `run`, does not record the start again.
         """
         if not self._begun:
             self._record_start()
@@ -132,7 +136,10 @@ class Job(BaseJob):
         self.folder.write_result(self.result)
 
     def _train(self, meeting: Meeting | None) -> None:
-        """Take the remaining steps, with any other DDP ranks, and leave a checkpoint."""
+        """Take the remaining steps, with any other DDP ranks, and write the checkpoint and history.
+
+        A network that was trained elsewhere takes no step, and still gets a checkpoint.
+        """
         algorithm, settings = self.algorithm, self.settings
         if algorithm.remaining_steps():
             from rankwise.training.engine import Engine
@@ -161,7 +168,11 @@ class Job(BaseJob):
 
     @no_tf32()
     def _measure(self) -> None:
-        """Compute the final metrics and warnings, draw the figures, and log them."""
+        """Measure the trained model, write the run's output files, and record and log the outcome.
+
+        The files are the model's exports, verdicts, preview and figures. Whatever measuring has
+        fitted is added to the checkpoint. A failure of the preview or figures is only a warning.
+        """
         result, model = self.result, self.model
         model.nets.to(self.device).eval()
         model.export(self.data, self.folder)

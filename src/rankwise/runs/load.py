@@ -35,12 +35,15 @@ def open_run(run: str | os.PathLike[str], trust_code: bool) -> Run:
     result = folder.read_finished()
     model = load_model(folder, result, trust_code)
     opened = model.as_loaded_run(result, folder.path)
-    opened._read_data = partial(_own_data, folder, result, model)
+    opened._read_data = partial(_reread_splits, folder, result, model)
     return opened
 
 
-def _own_data(folder: RunFolder, result: Result, model: BaseModel, root: str | None) -> Splits:
-    """Read a finished run's splits again: from any `root`, or else from where the run read them."""
+def _reread_splits(folder: RunFolder, result: Result, model: BaseModel, root: str | None) -> Splits:
+    """Read a finished run's splits again: from any `root`, or else from where the run read them.
+
+    Raises `InputError` if the data is not what the run was trained on.
+    """
     from rankwise.data.storage import only_reading
 
     config, facts = deepcopy(result.config), model.facts
@@ -62,8 +65,12 @@ def _own_data(folder: RunFolder, result: Result, model: BaseModel, root: str | N
 
 
 def load_model(folder: RunFolder, result: Result, trust_code: bool) -> BaseModel:
-    """Rebuild a stored run's model with its weights. Only `trust_code` lets a user's code run."""
-    (_find_own_code if trust_code else _refuse_foreign_code)(result.config)
+    """Rebuild a stored run's model, with its weights and its recorded metrics.
+
+    A run that names code outside rankwise raises `InputError`, unless `trust_code` is set. Then its
+    modules are made importable, and run.
+    """
+    (_make_user_code_importable if trust_code else _refuse_foreign_code)(result.config)
     settings, family = stored_settings(result.config), family_of(result.config)
     if settings.model.dimension_only:
         from rankwise.runs.dimension_job import stored_facts  # it imports pandas
@@ -100,8 +107,8 @@ def _is_ours(target: str, place: str) -> bool:
     return target in OWN_TARGETS and target.rpartition(".")[0] == package
 
 
-def _find_own_code(config: Config) -> None:
-    """Make a run's own modules importable, and warn of any that has been edited since.
+def _make_user_code_importable(config: Config) -> None:
+    """Put the folders of a run's user modules on `sys.path`, and warn of any edited since.
 
     They are looked for in the working folder, and else where they were when the run was trained.
     """

@@ -14,7 +14,10 @@ PACKAGES = ("rankwise", "torch", "pytorch-lightning", "hydra-core", "numpy", "sc
 
 @contextmanager
 def cpu_threads(count: int | None, sharers: int = 1) -> Iterator[None]:
-    """Have torch use `count` threads in the block, or else one of `sharers` parts of its usual."""
+    """Have torch use `count` CPU threads within the block.
+
+    Without a `count`, its present number is divided among `sharers` processes.
+    """
     import torch
 
     before = torch.get_num_threads()
@@ -32,7 +35,7 @@ def software() -> dict[str, Any]:
 
 
 def environment(device: "torch.device", precision: str | None = None) -> dict[str, Any]:
-    """The `software`, with the device, precision and threads that torch uses."""
+    """Return a record of the software's versions, the device, the precision and torch's threads."""
     import torch
 
     return software() | {

@@ -21,7 +21,11 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def resumable(model: BaseModel, data: Splits, folder: RunFolder) -> Iterator[None]:
-    """Within the block, the model's long measurements go on from where they were stopped."""
+    """Within the block, give the model a journal in `folder`, so that a measurement can resume.
+
+    Long attacks and proofs save their finished pieces there, and reuse those of a stopped command.
+    The pieces are deleted once the block succeeds.
+    """
     with Journal(folder.unfinished, lambda: _measurement_name(model, data)) as journal:
         if journal.resumes:
             log.info("Resuming the attacks and proofs.")

@@ -56,7 +56,9 @@ class Meeting:
         self.store.set(key, json.dumps(value))
 
     def wait_for_any(self, *keys: str, seconds: float = math.inf) -> tuple[str, Any]:
-        """The first of `keys` that is set, and its value. Raises `TimeoutError` if none is in time.
+        """Wait until one of `keys` is set, and return it with its value.
+
+        Raises `TimeoutError` after `seconds`.
 
         It polls, because the store's own `wait` takes one key at a time and is deaf to Ctrl-C.
         """
@@ -74,7 +76,10 @@ class Meeting:
         self.gather("built", BUILDING_SECONDS)
 
     def gather(self, topic: str, seconds: float) -> list[Any]:
-        """The value that each follower sets under `topic`. Raises if one leaves, or is too late."""
+        """Wait for each follower to set its value under `topic`, and return those values.
+
+        Raises `InputError` if a follower leaves, and `RunFailed` if one takes over `seconds`.
+        """
         values = []
         for number in self.followers:
             left = f"left/{number}"
@@ -92,7 +97,11 @@ class Meeting:
 
 
 def _wait_for_port(placement: Placement) -> None:
-    """Wait until the leader, which may start later, listens. torch's own wait is deaf to Ctrl-C."""
+    """Wait until the leader's port accepts connections, or raise `DistNetworkError`.
+
+    It gives up after `MEETING_SECONDS`, or at once for an unknown host. torch's own wait is deaf to
+    Ctrl-C.
+    """
     deadline = time.monotonic() + MEETING_SECONDS
     while True:
         try:
@@ -105,7 +114,7 @@ def _wait_for_port(placement: Placement) -> None:
 
 @contextmanager
 def meeting_at(placement: Placement) -> Iterator[Meeting]:
-    """Connect to the store, and turn the loss of any other copy into one plain error."""
+    """Yield a `Meeting` of the nodes at `placement`, and raise `RunFailed` if contact is lost."""
     try:
         yield Meeting(placement)
     except LOST_CONTACT as error:
@@ -117,7 +126,10 @@ def meeting_at(placement: Placement) -> Iterator[Meeting]:
 
 @contextmanager
 def leading(settings: RunSettings, placement: Placement) -> Iterator[Meeting]:
-    """Wait for the followers and check their settings, and afterwards tell them the outcome."""
+    """As node 0, wait for the other nodes, check their settings, and yield the `Meeting`.
+
+    After the block it tells them the outcome, and waits briefly for them to leave.
+    """
     with meeting_at(placement) as meeting:
         error = None
         try:
@@ -134,7 +146,7 @@ def leading(settings: RunSettings, placement: Placement) -> Iterator[Meeting]:
 
 
 def introduction(settings: RunSettings, index: int) -> Config:
-    """What the follower with this `index` sets under `settings/N`."""
+    """Return the dict by which a node introduces itself to the leader: its `index` and config."""
     shape = f"{settings.trainer.nodes} × {settings.trainer.devices_per_node}"
     return {"index": index, "config": asdict(settings) | {"nodes × devices": shape}}
 

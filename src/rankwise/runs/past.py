@@ -25,7 +25,10 @@ INHERITED = (Dependence.UNKNOWN_PAST, Dependence.CHOSEN)
 
 
 def own_past(folder: RunFolder, result: Result, facts: dict[str, Any] | None) -> Past:
-    """What a stored run's own network has met, for continuing that run or measuring it again."""
+    """Return the `Past` of a stored run: its split, its file's preparation and any dependence.
+
+    It says which samples the run's network has met, for continuing that run or measuring it again.
+    """
     by_row = result.split == SPLIT_BY_ROW
     return Past(
         read_split(folder, result.split) if result.split and not by_row else None,
@@ -37,7 +40,11 @@ def own_past(folder: RunFolder, result: Result, facts: dict[str, Any] | None) ->
 
 
 def inherited_past(parent: RunFolder, facts: dict[str, Any], config: Config) -> Past:
-    """What a new run with this `config` has met, by starting from the weights of `parent`."""
+    """Return the `Past` that a new run with this `config` gets from the weights of `parent`.
+
+    That is the samples which those weights have met, any dependence that goes with them, and for a
+    classifier with the same preparation keys, the parent's preparation.
+    """
     result = parent.read_result()
     theirs, ours = result.config["data"], config["data"]
     cause = result.dependence if result.dependence in INHERITED else None
@@ -56,7 +63,9 @@ def inherited_past(parent: RunFolder, facts: dict[str, Any], config: Config) -> 
 def past_for_other_data(
     folder: RunFolder, result: Result, facts: dict[str, Any], config: Config, new_test: bool
 ) -> Past:
-    """What a finished run's network has met, for measuring it on the other data in `config`.
+    """Return the `Past` of a finished run's network, for measuring it on other data in `config`.
+
+    It says which samples the network has met, and how they were prepared.
 
     With a `new_test` file, nothing that was wrong with the run's own test split matters.
     """
@@ -81,7 +90,7 @@ def is_user_data(data: Config) -> bool:
 def recorded_split(
     folder: RunFolder, result: Result, facts: dict[str, Any], config: Config
 ) -> StoredSplit | None:
-    """A run's split: the stored one, or else one drawn again from its data, if that is found.
+    """Return a run's split: the stored one, or one drawn again from its data, or else None.
 
     The data is looked for where the run read it, and where `config` has its own. No code is run but
     that which `config` names too.

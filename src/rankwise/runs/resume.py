@@ -12,7 +12,11 @@ from rankwise.settings.run import RunSettings
 
 
 def stored_run(folder: RunFolder, config: Config) -> Result | None:
-    """Return the folder's run that `config` continues, or None for a new one. Refuses any other."""
+    """Return the result of the run in `folder` that `config` continues, or None for a new run.
+
+    Raises `InputError` if the stored run has other settings, apart from fewer steps or epochs. A
+    `fast_dev_run` trial with other settings counts as no run.
+    """
     if not folder.holds_run():
         return None
     stored = folder.read_result()
@@ -58,7 +62,11 @@ def raised_budgets(stored: Config, config: Config) -> list[str]:
 
 
 def is_complete(folder: RunFolder, stored: Result | None, config: Config) -> bool:
-    """Whether the run has finished, and has the extras that `config` asks for."""
+    """Whether the `stored` run has finished, and `config` asks for nothing more of it.
+
+    More would be further steps or epochs, figures, another `show_data`, or an optional measurement
+    or image scores that the run lacks.
+    """
     if stored is None or stored.status != "finished" or raised_budgets(stored.config, config):
         return False
     wanted, made = config["evaluation"], stored.config["evaluation"]

@@ -27,7 +27,11 @@ STACK_SHARE = 0.5
 
 
 def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failures:
-    """Train the jobs together, measure each, and return the errors of those that failed."""
+    """Train the jobs together in stacks, measure each, and return the failed ones' errors by `out`.
+
+    It locks each job's folder, and skips a job that is complete already. `compile` is the setting
+    for `torch.compile`.
+    """
     failures: Failures = {}
     jobs, datasets = [], dict[str, Splits]()
     with ExitStack() as claims, cpu_threads(members[0].threads):
@@ -93,7 +97,11 @@ class _StackedJobs:
         self.failures: Failures = {}
 
     def train(self) -> Failures:
-        """Train the stack to its end, and return the errors of the jobs that failed."""
+        """Begin each unfinished job's record, train the stack, and return the failed jobs' errors.
+
+        An error of the whole stack is recorded for every job still open. A signal is also raised
+        again.
+        """
         first = self.jobs[0]
         checkpointer = Checkpointer(self._save, self._log_rows, first.settings.checkpoint_seconds)
         try:

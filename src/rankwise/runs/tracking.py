@@ -63,9 +63,11 @@ class Tracker:
         self._next_step = 0
 
     def start(self, history: list[Row], online_only: bool = False) -> None:
-        """Open the run, and give it any earlier `history` that it lacks.
+        """Open the W&B run, online if possible, and send it any earlier `history` that it lacks.
 
-        A stack asks for `online_only`: nobody watches an offline run, so it can be written later.
+        It does nothing if W&B is off or the run is open. With `online_only` no offline run is
+        opened: nobody watches one, so a stack writes it later. Opening deletes the run's earlier
+        offline segments.
         """
         logger = self.result.config["logger"]
         if logger["name"] != "wandb" or logger["mode"] == "disabled" or self._run is not None:
@@ -85,7 +87,10 @@ class Tracker:
             self.log_row(row)
 
     def _open_online(self, mode: str) -> Any:
-        """Open the W&B run online. None if the mode, the login or the server does not allow it."""
+        """Open the W&B run online. None if the mode, the login or the server does not allow it.
+
+        After a failed connection it warns, and this process does not try again.
+        """
         import wandb
 
         if mode not in ("auto", "online") or Tracker.unreachable:
@@ -186,7 +191,10 @@ class Tracker:
             self._run.log(items)
 
     def finish(self, exit_code: int, quiet: bool = False) -> None:
-        """Close the run, and say where it is unless `quiet`."""
+        """Close the W&B run, and say where it is unless `quiet`.
+
+        If W&B has failed during the run, its helper process is ended too.
+        """
         if self._run is not None:
             self._close_run(exit_code, quiet)
         if self._failed:
@@ -194,7 +202,11 @@ class Tracker:
             drop_helper()
 
     def _close_run(self, exit_code: int, quiet: bool) -> None:
-        """Finish the W&B run. One whose upload times out is left marked for `rankwise sync`."""
+        """Finish the W&B run, and unless `quiet` log its address or how to upload it.
+
+        A sweep's jobs log no such line. A run whose upload times out gets a warning, and is left
+        marked for `rankwise sync`.
+        """
         with self._guard():
             run, self._run, self._logging = self._run, None, False
             sync = f"rankwise sync {shlex.quote(str(self.folder.path))}"
@@ -224,7 +236,10 @@ class Tracker:
 
 
 def log_summary(folder: Path, logger: Config, sweep: str | None) -> None:
-    """Give W&B the answer, tables and plots of the sweep in `folder`, as a run of their own."""
+    """Give W&B the answer, tables and plots of the sweep in `folder`, as a run of their own.
+
+    That run's ID is kept in the folder, so that later calls continue it.
+    """
     found = find_runs(folder, views())
     if not (runs := [run for run in found.runs if run.id]):
         return

@@ -41,7 +41,11 @@ def train(settings: RunSettings, show_note: Callable[[str], None] = log.debug) -
 def _lead(
     settings: RunSettings, show_note: Callable[[str], None], meeting: "Meeting | None" = None
 ) -> Result:
-    """Claim the run's folder, and train in it unless the run there is complete."""
+    """Claim the run's folder, run its job unless it is complete already, and return the result.
+
+    The job trains and measures a model, or only estimates the dimension. `show_note` is given each
+    note on the data, and any other nodes wait at the `meeting`.
+    """
     folder = RunFolder(settings.out)
     with folder.claim():
         config = asdict(settings)

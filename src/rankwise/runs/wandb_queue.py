@@ -16,7 +16,10 @@ from rankwise.settings.run import WandbSettings
 
 
 def queued_logs(folder: Path) -> list[Path]:
-    """W&B's log of each offline or timed-out run under `folder`, uploaded since or not."""
+    """List the `.wandb` log files of the offline or timed-out runs under `folder`.
+
+    Those that have been uploaded since are listed too.
+    """
     timed_out = [mark.parent for mark in folder.glob(f"**/wandb/run-*/{UNSENT}")]
     runs = [*folder.glob("**/wandb/offline-run-*"), *timed_out]
     return sorted(path.resolve() for run in runs for path in run.glob("*.wandb"))
@@ -31,12 +34,16 @@ def sync_marker(queued: Path) -> Path:
 
 
 def is_screened(queued: Path) -> bool:
-    """Whether a queued W&B log was written under the rule of what may be shared."""
+    """Whether a queued W&B log is marked as holding only what `rankwise.sharing` allows."""
     return (queued.parent / SCREENED).exists()
 
 
 def rewrite_unscreened(folder: Path) -> None:
-    """Replace each waiting log that was not screened. One with no record beside it stays."""
+    """Rewrite each W&B log under `folder` that awaits upload and may hold private records.
+
+    The new log is made from the run's or sweep's folder, with only what may be shared. A log with
+    no such record beside it stays.
+    """
     for queued in queued_logs(folder):
         if queued.exists() and not (is_screened(queued) or sync_marker(queued).exists()):
             owner, run_id = RunFolder(queued.parents[2]), queued.stem.removeprefix("run-")

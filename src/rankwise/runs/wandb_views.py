@@ -55,8 +55,10 @@ def _plot(figure: dict[str, Any]) -> wandb.Plotly:
 
 
 def keep_tables_inside(run: Any, items: dict[str, Any]) -> None:
-    """Make each table a file of the run. W&B would also make it an artifact, which waits outside
-    the run's folder under an absolute path, and so cannot be uploaded from a copy.
+    """Bind each W&B table among `items` to `run`, so that it is stored in the run's own folder.
+
+    W&B would otherwise make it an artifact, which waits outside that folder under an absolute path,
+    and so cannot be uploaded from a copy.
     """
     for key, item in items.items():
         if isinstance(item, wandb.Table):
