@@ -55,7 +55,7 @@ def first_line(error: BaseException) -> str:
 def write_error(
     path: str | os.PathLike[str], error: OSError, remedy: str
 ) -> InputError | RunFailed:
-    """The error to raise when writing `path` has failed, with the system's cause.
+    """Build the error to raise when writing `path` has failed, with the system's cause.
 
     A full or failing disk is no bad input, so it gets exit status 1. Any other cause lies in the
     place that the user named, and `remedy` says how to name another.
@@ -97,5 +97,8 @@ def as_known_error(error: BaseException) -> InputError | RunFailed | None:
 
 
 def as_picklable_error(error: BaseException) -> BaseException:
-    """Any error as one of our own, which survives pickling and whose text needs no class name."""
+    """Convert any error to an `InputError` or `RunFailed`, which survives pickling.
+
+    It is what `as_known_error` gives, or else a `RunFailed` with the error's class and message.
+    """
     return as_known_error(error) or RunFailed(f"{type(error).__name__}: {error}")

@@ -17,11 +17,14 @@ class Estimate:
 
     @property
     def margin(self) -> float:
-        """Half the interval's width."""
+        """Half the interval's width, or infinity if there is no interval."""
         return (self.interval[1] - self.interval[0]) / 2 if self.interval else math.inf
 
     def minus(self, other: "float | Estimate") -> "Estimate":
-        """Subtract a constant or an independent estimate. Margins add in square (Newcombe)."""
+        """Subtract a constant or an independent estimate, and return the difference's `Estimate`.
+
+        Two estimates' margins add in square (Newcombe).
+        """
         if not isinstance(other, Estimate):
             interval = self.interval and (self.interval[0] - other, self.interval[1] - other)
             return Estimate(self.value - other, interval)
@@ -33,7 +36,7 @@ class Estimate:
         return Estimate(value, (value - below, value + above))
 
     def as_metrics(self, name: str) -> dict[str, float | list[float]]:
-        """The value under `name`, and any interval under `NAME_interval`."""
+        """Return a dict with the value under `name`, and any interval under `NAME_interval`."""
         interval = {f"{name}_interval": list(self.interval)} if self.interval else {}
         return {name: self.value, **interval}
 
@@ -41,7 +44,7 @@ class Estimate:
 def mean_estimate(
     observations: Sequence[float] | np.ndarray, groups: np.ndarray | None = None
 ) -> Estimate:
-    """The mean of independent observations, with Student's t interval.
+    """Estimate the mean of independent observations, with Student's 95% t interval.
 
     If only their `groups` are independent, the standard error is the cluster-robust one.
     """
@@ -57,7 +60,7 @@ def mean_estimate(
 
 
 def share_estimate(events: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
-    """The share of true values among independent events, with Wilson's interval.
+    """Estimate the share of true values among independent events, with Wilson's 95% interval.
 
     If only their `groups` are independent, the count is Kish's effective one, which takes the
     events of a group to be all alike.
@@ -73,7 +76,10 @@ def share_estimate(events: np.ndarray, groups: np.ndarray | None = None) -> Esti
 
 
 def auc_estimate(higher: np.ndarray, lower: np.ndarray) -> Estimate:
-    """The chance that a score of `higher` exceeds one of `lower`, with DeLong's interval."""
+    """Estimate the AUC, the chance that a score of `higher` exceeds one of `lower`.
+
+    The 95% interval is DeLong's.
+    """
     from scipy import stats
 
     ranks = np.split(stats.rankdata(np.concatenate([higher, lower])), [len(higher)])
@@ -85,10 +91,11 @@ def auc_estimate(higher: np.ndarray, lower: np.ndarray) -> Estimate:
 
 
 def group_cap(sizes: np.ndarray, groups: int) -> float:
-    """How many samples of a group should count, where a bound rests on `groups` of these `sizes`.
+    """Choose the most samples of any one group that count in a confidence bound on the error.
 
-    The samples beyond the cap may all be wrong, and a high cap leaves the small groups little
-    weight. This one gives about the narrowest limits, and does not depend on any error.
+    The bound rests on `groups` independent groups, whose sizes are distributed as `sizes`. The
+    samples beyond the cap may all be wrong, and a high cap leaves the small groups little weight.
+    This one gives about the narrowest limits, and does not depend on any error.
     """
     caps = np.unique(np.ceil(sizes))
     counted = np.array([np.minimum(sizes, cap).mean() for cap in caps])
@@ -97,7 +104,7 @@ def group_cap(sizes: np.ndarray, groups: int) -> float:
 
 
 def capped_sums(events: np.ndarray, groups: np.ndarray, cap: float) -> np.ndarray:
-    """Each group's count of true values, scaled so that a group of `cap` or more has at most 1."""
+    """Return each group's count of true `events`, divided by the larger of its size and `cap`."""
     _, at, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     return np.bincount(at, events) / np.maximum(sizes, cap)
 
@@ -109,7 +116,10 @@ def sample_risk_limits(
     sizes: np.ndarray,
     delta: float = 0.05,
 ) -> tuple[float, float]:
-    """Confidence limits on the error per sample, in new groups with sizes distributed as `sizes`.
+    """Return (lower, upper) confidence limits on the error per sample, for samples in groups.
+
+    They hold for new groups with sizes distributed as `sizes`. The lower rests on the samples that
+    an attack has broken, and the upper on those that were not proved safe.
 
     `broken` and `unproved` are masks over test samples, whose `groups` are independent. The limits
     are those of the samples within `group_cap`, widened by the share of the samples beyond it.
@@ -130,7 +140,10 @@ def sample_risk_limits(
 def grouped_risk_limits(
     broken: float, unproved: float, groups: int, weight: float = 1.0, delta: float = 0.05
 ) -> tuple[float, float]:
-    """Confidence limits on a weighted mean of groups' errors, as `risk_limits` gives them.
+    """Return (lower, upper) confidence limits on a weighted mean of groups' errors.
+
+    The lower rests on each group's share of samples that an attack has broken, and the upper on its
+    share that was not proved safe.
 
     `broken` and `unproved` are weighted means of those shares s over independent groups, whose
     weights w are at most 1 and have the mean `weight`. If p is the true weighted mean, then
@@ -157,8 +170,11 @@ def grouped_risk_limits(
 def risk_limits(
     broken: int, unproved: int, samples: int, delta: float = 0.05
 ) -> tuple[float, float]:
-    """Clopper and Pearson's exact limits, with δ/2 for each end, on a rate that is at least that
-    of the `broken` samples and at most that of the `unproved` ones.
+    """Return (lower, upper) confidence limits on the true error under attack, from counts.
+
+    Of `samples` independent ones, an attack has `broken` some, which gives the lower limit, and
+    `unproved` were not proved safe, which gives the upper. The limits are Clopper and Pearson's
+    exact ones, and each fails with a probability of at most δ/2.
     """
     low = betaincinv(broken, samples - broken + 1, delta / 2) if broken else 0
     high = betaincinv(unproved + 1, samples - unproved, 1 - delta / 2) if unproved < samples else 1

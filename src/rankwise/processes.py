@@ -29,13 +29,19 @@ def prepare_output() -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """Make garbage collection rare, since it searches the millions of objects in torch."""
+    """Make this process's garbage collection rare, and skip it at exit, to save time.
+
+    Each collection searches the millions of objects in torch.
+    """
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)  # or it would take a second to free them one by one
 
 
 def die_with_parent() -> None:
-    """End this child process when its parent ends, or it would keep its runs locked."""
+    """Start a thread that ends this child process when its parent ends.
+
+    The child would otherwise keep its runs locked.
+    """
 
     def watch() -> None:
         """Wait for the parent to end, and then exit at once."""
@@ -71,7 +77,7 @@ def memory_limit() -> int:
 
 
 def check_memory(floats: int, cause: str) -> None:
-    """Refuse the setting `cause` if this many 32-bit `floats` do not fit in memory.
+    """Raise `InputError`, blaming `cause`, if this many 32-bit `floats` do not fit in memory.
 
     It would otherwise fill the memory slowly, until the system kills the process.
     """

@@ -72,7 +72,7 @@ def ignoring_preemption() -> AbstractContextManager:
 
 @contextmanager
 def handling_preemption() -> Iterator[None]:
-    """Turn a pre-emption signal after which the job is not requeued into `OutOfTime`.
+    """Within the block, raise `OutOfTime` for a pre-emption signal that does not requeue the job.
 
     submitit's handler raises an error when it does not requeue the job. That is no failure of the
     run, so it passes through the block as `Interrupted`, and leaves it as `OutOfTime`.
@@ -98,7 +98,10 @@ def handling_preemption() -> Iterator[None]:
 
 
 class DeferredSignals:
-    """Holds signals back until `release`. A second Ctrl-C gets through at once."""
+    """A context that holds back SIGINT, SIGTERM and pre-emption signals until `release`.
+
+    A second Ctrl-C gets through at once.
+    """
 
     def __init__(self) -> None:
         self.held: list[int] = []
@@ -123,7 +126,7 @@ class DeferredSignals:
         self.held.append(signum)
 
     def release(self) -> None:
-        """Pass each signal to the handler that it would have reached."""
+        """Pass each held signal to its original handler. A default handler raises `Interrupted`."""
         while self.held:
             signum = self.held.pop(0)
             handler = self._before[signum]

@@ -32,7 +32,9 @@ _outputs: dict[str, _Output] = {}
 
 
 def protect_streams() -> None:
-    """Replace stdout and stderr by streams whose writes never fail, and fill any closed one.
+    """Replace stdout and stderr by streams whose writes never fail.
+
+    A standard stream that is closed, stdin included, is opened on the null device.
 
     A stream that a caller has replaced is left alone.
     """
@@ -55,7 +57,10 @@ def protect_streams() -> None:
 
 
 def lost_output() -> OSError | None:
-    """Why stdout could not be written, as on a full disk. A reader that has left is no loss."""
+    """Flush stdout, and return the error that lost some of it, as on a full disk, or None.
+
+    A pipe whose reader has left is no loss.
+    """
     sys.stdout.flush()
     error = _outputs["stdout"].error if "stdout" in _outputs else None
     return None if error is None or error.errno in (errno.EPIPE, errno.ECONNRESET) else error

@@ -21,8 +21,6 @@ WORKER_BYTES = 1.5 * 2**30
 class WorkerDied(Exception):
     """Stands for the result of a task whose worker process ended before it answered."""
 
-    pass
-
 
 def affordable_workers(wanted: int) -> int:
     """How many of the `wanted` worker processes the memory allows, and at least one."""
@@ -30,9 +28,10 @@ def affordable_workers(wanted: int) -> int:
 
 
 def run_in_workers(queue: deque[Task], workers: int) -> Iterator[tuple[Task, Any]]:
-    """Run tasks in worker processes, and yield each with its result or with `WorkerDied`.
+    """Run the tasks in `queue` in worker processes, and yield each (task, result) as it ends.
 
-    A task is called with its worker's number. One worker means this process itself.
+    The result is a `WorkerDied` if the process died. A task is called with its worker's number. One
+    worker means this process itself.
     """
     if workers == 1:
         while queue:
@@ -81,7 +80,7 @@ class _Worker:
             self.pipe.send(task)
 
     def collect(self) -> Any:
-        """Wait for the result of the worker's task, or return `WorkerDied`."""
+        """Wait for the task's result and return it, or a `WorkerDied` if the process has died."""
         try:
             return self.pipe.recv()
         except (EOFError, OSError):
@@ -105,7 +104,7 @@ class _Worker:
 
 
 def _serve(pipe: Connection, number: int) -> None:
-    """Run as a worker process: answer each task from the pipe until it is closed."""
+    """Be a worker process: run each task from `pipe` and send its result back, until it closes."""
     die_with_parent()
     collect_garbage_seldom()
     prepare_output()
