@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from rankwise.attacks.ascent import Fgsm
+from rankwise.attacks.ascent import Fgsm, Pgd
 from rankwise.attacks.modules import logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
 from rankwise.data.splits import Split, Splits
@@ -22,9 +22,9 @@ SIZES = 9
 """The values of ε, from 0 to twice the run's own."""
 SAMPLES, FEW_SAMPLES = 1000, 50
 """The most samples, and the fewest that are worth attacking again."""
-OPERATIONS = 1e12
-"""The floating-point operations of all the attacks: about 20 seconds on one core."""
-EFFORT, WORK, PROVED_SAMPLES = 0.05, 10.0, 200
+OPERATIONS = 4e11
+"""The floating-point operations of all the attacks: about ten seconds on one core."""
+EFFORT, WORK, PROVED_SAMPLES = 0.03, 6.0, 200
 """A sample's effort, which reaches CROWN; that of all at one ε; and the fewest that this allows."""
 
 
@@ -42,7 +42,7 @@ def error_curve(found: Findings, data: Splits) -> dict[str, Any]:
         threat = check.threat._replace(epsilon=float(f"{spread / 10:.1g}"))
         check = RobustnessCheck(check.model, found.samples.x, threat, evaluation, check.seed)
     middle, effort = float(check.threat.epsilon), min(check.effort, EFFORT)
-    passes = 3 * SIZES * evaluation.pgd_steps * evaluation.pgd_restarts
+    passes = 3 * SIZES * evaluation.pgd_steps
     count = min(int(OPERATIONS / (passes * _operations(check.model, found.samples))), SAMPLES)
     if check.certifier:
         count = min(count, max(int(WORK / max(check.certifier.cost(effort), 1e-9)), PROVED_SAMPLES))
@@ -98,7 +98,7 @@ def _judge(
 ) -> None:
     """Attack the samples that `verdicts` leave unknown at ε = `size`, and verify the `hopeful`."""
     x, y, threat = samples.x, samples.labels, check.threat._replace(epsilon=size)
-    for attack in (Fgsm(threat), check.pgd.resized(size)):
+    for attack in (Fgsm(threat), Pgd(threat, check.evaluation.pgd_steps)):
         unknown = torch.from_numpy(verdicts.unknown)
         points = run_attack(attack, check.model, x, y, stream, only=unknown)
         verdicts.broken |= is_wrong(logits_of(check.model, points), y).numpy()

@@ -32,7 +32,7 @@ from rankwise.models.classifier.verdicts import Verdicts
 from rankwise.record.journal import Piece
 from rankwise.workers import affordable_workers, run_in_workers
 
-SUBSET = 1500
+SUBSET = 1200
 BUDGET = 90.0
 """In units of effort, each about a second. It grows with an `evaluation.effort` above 1."""
 PROBE, HOPELESS = 32, 0.1

@@ -57,7 +57,7 @@ class AttackedEvaluation(EvaluationSettings):
         None, "Work on each sample's proof; null is 1, about a second at most.", at_least(0)
     )
     verified_samples: int | None = setting(
-        None, "Random test samples that get it. Null: all, or 1,500 if that is slow.", at_least(1)
+        None, "Random test samples that get it. Null: all, or 1,200 if that is slow.", at_least(1)
     )
 
 
