@@ -5,12 +5,15 @@ from torch import Tensor
 
 from rankwise.bounds.certificates.budget import CALL
 from rankwise.bounds.certificates.dual import Branches, Dual, Solution
+from rankwise.bounds.certificates.leaves import solve_leaf
 
 ROOT_STEPS, ROOT_RATE = 20, 0.5
 STEPS, RATE = 10, 0.2
 """Adam's steps and first rate for a new question, and for a branch that starts from its parent."""
 HEIGHT_SHARE = 0.3
 """The optimum is known only roughly, so a chord's greatest height counts with this weight."""
+LINEAR_LEAVES = 8
+"""So many of the worst leaves are solved exactly in one call, if they are fully split."""
 MAX_PARAMETERS = 60_000_000
 """In all the stored leaves, to bound the memory."""
 BATCH_VALUES = 600_000
@@ -77,6 +80,29 @@ class Tree:
         self.splits[places], self.choices[places] = splits, choices
         self.dual.budget.spent += 60 * CALL + 500 * self.bounds.numel()
         return True
+
+    def solve_linear_leaves(self) -> None:
+        """Solve exactly the worst open leaves that have no ReLU left to split, in ℓ∞.
+
+        The tree must have one question, with the sign 1. A leaf that stays open can never be
+        proved, so it ends the tree's growth, and its optimum becomes the first of `offsets`.
+        """
+        dual, network = self.dual, self.dual.network
+        if network.inputs.limits is not None or not dual.is_kink.all():
+            return
+        bounds = self.bounds[0].where(self.choices[0] < 0, torch.inf)
+        worst, slots = bounds.topk(min(LINEAR_LEAVES, len(bounds)), largest=False)
+        for slot in slots[worst <= 0]:
+            dual.budget.spent += 1000 * CALL + 20 * dual.units * network.direct.numel()
+            splits = self.splits[0, slot]
+            if (found := solve_leaf(network, int(self.rows), splits)) is None:
+                continue
+            (bound,) = dual.bounds(Branches(self.rows, self.signs, splits[:, None], found[0][:, None]))
+            self.bounds[0, slot] = self.bounds[0, slot].maximum(bound)
+            if bound <= 0:
+                self.dropped = self.dropped.minimum(self.bounds.amin(1))
+                self.offsets = torch.cat([found[1][:, None], self.offsets], dim=1)
+                return
 
     def _spare_slots(self, count: int, owners: Tensor, slots: Tensor) -> Tensor:
         """Return `count` slots for each question, other than `slots`: those with the best bounds.

@@ -29,6 +29,8 @@ NARROW = 128
 """In ℓ∞, `lipschitz_matrix` is worth its time only for layers of at most so many values."""
 FIRST_STEPS, SEARCH_STEPS, MAX_STARTS = 8, 30, 512
 """The steps of the first attack and of those within the search, and the latter's most starts."""
+LEAST_SEARCH = 0.02 * WORK
+"""With less work left than this, the search would end before its first bound."""
 PLANE = 2
 """With at most so many features, splitting the input leaves nothing for the search."""
 
@@ -226,6 +228,8 @@ class _Batch:
         """Give one sample the rest of its budget in the complete search."""
         left = self.allowed - float(self.found.work[row]) * WORK
         budget = Budget(work=left) if self.seconds is None else Budget(seconds=left / WORK)
+        if left < LEAST_SEARCH:
+            return
         # Apple's GPUs have no double precision.
         device = torch.device("cpu") if self.like.is_mps else self.like.device
         network = reduce_network(self.graph, regions, self.y[row], self.threat.norm, device, budget)
@@ -233,7 +237,10 @@ class _Batch:
 
         def attack(starts: Tensor, places: Tensor, work: float) -> bool:
             """Attack from `starts` and from random points, aiming at the margins at `places`."""
-            count = min(max(int(work / (SEARCH_STEPS * self.pass_cost)), 1), MAX_STARTS)
+            each = SEARCH_STEPS * self.pass_cost
+            count = min(math.ceil(work / each), int(budget.left / each), MAX_STARTS)
+            if count <= 0:
+                return False
             rows, threat = row.expand(count), for_rows(self.threat, row.expand(count))
             x, y = self.x[rows], self.y[rows]
             noise = threat.unit_noise(x[:1], count, stream)[:, 0]
@@ -242,7 +249,7 @@ class _Batch:
             points = climb(self.model, x, y, threat, starts, SEARCH_STEPS, targets)
             best = lead(logits_of(self.model, points), y).argmax(0, keepdim=True)
             self._try(row, points[best], "attack" if search.method == "slopes" else "branching")
-            budget.spent += SEARCH_STEPS * (count * self.pass_cost + 150 * CALL)
+            budget.spent += count * each + SEARCH_STEPS * 100 * CALL
             return bool(self.found.methods[int(row)])
 
         if network is not None:

@@ -109,10 +109,15 @@ class Dual:
         self.units, inputs = len(self.start), network.direct.shape[1]
         accesses = 300 * (self.units + int((~self.is_kink).sum())) + 40 * inputs
         accesses += 300 * inputs * (network.inputs.limits is not None)
-        self.branch_cost = self.units * (2 * inputs + self.units) + accesses
-        """The work of one step for one branch."""
-        self.step_cost = CALL * (20 + 25 * len(layers))
-        """The work of one step, whatever the size of the batch."""
+        self._branch_cost = self.units * (2 * inputs + self.units) + accesses
+
+    def cost(self, branches: int, steps: int) -> float:
+        """Estimate the work of optimising so many branches for so many steps."""
+        return (steps + 4) * (CALL * (20 + 25 * self.depth) + branches * self._branch_cost)
+
+    def bounds(self, branches: Branches) -> Tensor:
+        """Return the branches' proved lower bounds, with their parameters as they are."""
+        return _Pass(self.network, self.depth, branches).bounds(branches.parameters)[0]
 
     def optimise(self, branches: Branches, steps: int, rate: Tensor | float) -> Solution:
         """Raise the branches' bounds by so many `steps` of Adam, starting at this `rate`."""
@@ -133,7 +138,7 @@ class Dual:
             parameters.addcdiv_(mean * scale, square.sqrt().add_(1e-20), value=size)
             parameters = parameters.nan_to_num_(0).clamp_min_(0).minimum(ceiling)
         bounds, coefficients = _Pass(self.network, self.depth, branches).bounds(parameters)
-        self.budget.spent += (steps + 4) * (self.step_cost + len(bounds) * self.branch_cost)
+        self.budget.spent += self.cost(len(bounds), steps)
         return Solution(bounds, parameters, coefficients.float(), values, -away)
 
     def _scales(self, coefficients: Tensor, parameters: Tensor, is_split: Tensor) -> Tensor:

@@ -6,13 +6,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rankwise.bounds.certificates.branching import Tree
+from rankwise.bounds.certificates.branching import ROOT_STEPS, Tree
 from rankwise.bounds.certificates.budget import WORK, Budget
 from rankwise.bounds.certificates.dual import Dual
 from rankwise.bounds.certificates.reduced import ReducedNetwork
 
 FIRST_ROUND, GROWTH = 0.2 * WORK, 3
 """The work of the first round of branching, and the factor from each round to the next."""
+MARGIN_STEPS = 40
+"""Adam's steps for the slopes of a margin."""
 
 Attack = Callable[[Tensor, Tensor, float], bool]
 """(inputs to start from, their wrong classes' places among the margins, work) → found one?"""
@@ -42,7 +44,7 @@ class Search:
         if self._optimise_margins():
             return
         self.method, work = "branching", max(FIRST_ROUND, self.budget.spent / 2)
-        can_branch = Dual(self.network, len(self.network.layers), self.budget).is_kink.any()
+        can_branch = self._dual().is_kink.any()
         while can_branch and not self._branch_on_margins(work):
             work *= GROWTH
             self._tighten(work)
@@ -54,16 +56,19 @@ class Search:
         order = self.margins.argsort(stable=True)
         return order[self.margins[order] <= 0]
 
+    def _dual(self) -> Dual:
+        """Return the `Dual` that bounds the margins."""
+        return Dual(self.network, len(self.network.layers), self.budget)
+
     def _tree(self, places: Tensor) -> Tree:
         """Start a tree for the margins at these places."""
-        dual = Dual(self.network, len(self.network.layers), self.budget)
-        return Tree(dual, self.network.units + places, torch.ones_like(places), steps=40)
+        return Tree(self._dual(), self.network.units + places, torch.ones_like(places), MARGIN_STEPS)
 
     def _optimise_margins(self, attack: bool = False) -> bool:
         """Bound the open margins with optimised slopes. Tell whether the search is over."""
-        if self.budget.left <= 0:
-            return True
         places = self._open()
+        if self._dual().cost(len(places), MARGIN_STEPS) > self.budget.left:
+            return True
         tree = self._tree(places)
         self.margins[places] = self.margins[places].maximum(tree.lowest)
         if len(self._open()) == 0:
@@ -82,6 +87,7 @@ class Search:
             tree, began = self._tree(place), self.budget.spent
             history = [(0.0, float(tree.lowest))]
             while self.budget.left > 0 and tree.grow(tree.batch // 2):
+                tree.solve_linear_leaves()
                 used = self.budget.spent - began
                 history.append((used, float(tree.lowest)))
                 if used > work / 8 and not _on_course(history, GROWTH * work):
@@ -97,11 +103,13 @@ class Search:
         layers = len(self.network.layers)
         for depth in range(1, layers):
             network, span = self.network, self.network.spans[depth]
-            if span.start == 0 or span.stop == span.start or self.budget.left <= 0:
+            if span.start == 0 or span.stop == span.start:
                 continue
             rows = torch.arange(span.start, span.stop, device=network.bias.device)
             signs = torch.cat([torch.ones_like(rows), -torch.ones_like(rows)])
             dual, until = Dual(network, depth, self.budget), self.budget.spent + work / (layers - 1)
+            if dual.cost(len(signs), ROOT_STEPS) > self.budget.left:
+                return
             tree = Tree(dual, rows.repeat(2), signs)
             while self.budget.spent < until and self.budget.left > 0:
                 if not tree.grow(max(tree.batch // len(signs), int(1.25**tree.rounds / 2), 1)):
