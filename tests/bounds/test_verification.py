@@ -118,7 +118,9 @@ def test_no_point_is_below_the_bounds_of_slopes_and_branching(seed, block):
         for _ in range(4):
             tree.grow(8)
     crown = Certifier(model, x, threat).margins(x, y, refine=True, layers=math.inf)
-    assert crown - 0.05 * crown.abs() - 0.01 <= tree.lowest.min() <= worst_found(model, x, y, threat)
+    assert (
+        crown - 0.05 * crown.abs() - 0.01 <= tree.lowest.min() <= worst_found(model, x, y, threat)
+    )
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)

@@ -97,7 +97,9 @@ class Tree:
             splits = self.splits[0, slot]
             if (found := solve_leaf(network, int(self.rows), splits)) is None:
                 continue
-            (bound,) = dual.bounds(Branches(self.rows, self.signs, splits[:, None], found[0][:, None]))
+            (bound,) = dual.bounds(
+                Branches(self.rows, self.signs, splits[:, None], found[0][:, None])
+            )
             self.bounds[0, slot] = self.bounds[0, slot].maximum(bound)
             if bound <= 0:
                 self.dropped = self.dropped.minimum(self.bounds.amin(1))

@@ -62,7 +62,9 @@ class Search:
 
     def _tree(self, places: Tensor) -> Tree:
         """Start a tree for the margins at these places."""
-        return Tree(self._dual(), self.network.units + places, torch.ones_like(places), MARGIN_STEPS)
+        return Tree(
+            self._dual(), self.network.units + places, torch.ones_like(places), MARGIN_STEPS
+        )
 
     def _optimise_margins(self, attack: bool = False) -> bool:
         """Bound the open margins with optimised slopes. Tell whether the search is over."""
