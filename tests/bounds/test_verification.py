@@ -208,7 +208,7 @@ def test_the_lines_around_an_s_shaped_curve_touch_it(activation):
     operation = Certifier(model, torch.randn(3, 1), Threat(0.1)).graph.operations[0]
     box = Region.around(6 * torch.randn(300, 1).double(), Threat(8 * torch.rand(300, 1))).box
     z = box.low + 2 * box.radius * torch.linspace(0, 1, 2001).double()
-    lines = operation.envelopes(box, 9, range(9))
+    lines = operation.tangents(box, 9)
     for gaps in (
         activation(z) - lines.lower * z - lines.below,
         lines.upper * z + lines.above - activation(z),

@@ -26,7 +26,7 @@ from rankwise.ops.precision import no_autocast, no_tf32, widen
 from rankwise.seeding import torch_stream
 
 NARROW = 128
-"""In ℓ∞, `lipschitz_matrix` is worth its time only for layers of at most so many values."""
+"""In ℓ∞, the norms of layers with more values than this cost more than CROWN, and help less."""
 FIRST_STEPS, SEARCH_STEPS, MAX_STARTS = 8, 30, 512
 """The steps of the first attack and of those within the search, and the latter's most starts."""
 LEAST_SEARCH = 0.02 * WORK
@@ -46,9 +46,7 @@ class Certifier:
 
     @cached_property
     def metric(self) -> Tensor | None:
-        """The network's `lipschitz_matrix`, where it has one that can help."""
-        if self.threat.norm == "inf" and self.graph.widest > NARROW:
-            return None
+        """The network's `lipschitz_matrix`, if it has one."""
         return lipschitz_matrix(self.graph, torch.empty(0, dtype=torch.float64))
 
     def cost(self, effort: float) -> float:
@@ -149,28 +147,43 @@ class _Batch:
         # Without an attack, the network's own answer is the verdict, however narrow its lead.
         (still,) = (~wrong & (self.epsilon == 0)).nonzero().T
         self._raise(still, -lead(logits, y)[still].double().clamp_max(-1e-300), "intervals")
-        if len(rows := self._paid(4 * self.pass_cost, always=True)):
-            if margins is None:
-                margins = certifier.margins(x[rows], y[rows], epsilon=self.epsilon[rows])
-            else:
-                margins = margins.cpu().double()[rows]
-            self._raise(rows, margins, "intervals")
+        crown = (4 + self.graph.outputs) * self.pass_cost
+        splits = certifier.features <= splitting.MAX_FEATURES
+        # The norms wait until CROWN has failed, if it is sure to be tried in full.
+        neurons = sum(math.prod(each.shape) for each in self.graph.operations)
+        wide = self.threat.norm == "inf" and self.graph.widest > NARROW and not splits
+        norms = not wide or 3 * crown + (FIRST_STEPS + neurons) * self.pass_cost > self.allowed
+        if margins is not None:
+            rows = self._paid(0, always=True)
+            self._raise(rows, margins.cpu().double()[rows], "intervals")
+        elif norms:
+            self._intervals(self._paid(4 * self.pass_cost, always=True))
         if attacked is not None:
             rows = self._paid(0, always=True)
             self._try(rows, attacked.detach().cpu()[rows], "attack")
-        elif len(rows := self._paid(FIRST_STEPS * self.pass_cost)):
+        for some in () if splits else chunks(self.graph, self._paid(crown)):
+            regions = Propagation(self.graph, self._region(some), 0, norms)
+            self._raise(some, regions.margins(y[some]).amin(1), "crown")
+        if attacked is None and len(rows := self._paid(FIRST_STEPS * self.pass_cost)):
             threat = for_rows(self.threat, rows)
             points = climb(self.model, x[rows], y[rows], threat, x[rows], FIRST_STEPS)
             self._try(rows, points, "attack")
-        rows = self._paid((4 + self.graph.outputs) * self.pass_cost)
-        if certifier.features <= splitting.MAX_FEATURES:
-            rows = self._split(rows)
-        elif len(rows):
-            margins = certifier.margins(x[rows], y[rows], False, math.inf, self.epsilon[rows])
-            self._raise(rows, margins, "crown")
-            rows = rows[margins <= 0]
-        for row, regions, margins in self._refined(rows):
-            self._search(row, regions, margins)
+        rows = self._split(self._paid(crown)) if splits else self._paid(crown)
+        for row, regions, by_class in self._refined(rows, norms):
+            if margins is None and not norms:
+                self._intervals(row)
+            if self.found.margins[row] <= 0:
+                self._search(row, regions, by_class)
+
+    def _region(self, rows: Tensor) -> Region:
+        """Return the attacked inputs of some samples."""
+        return Region.around(self.x[rows].double(), for_rows(self.threat, rows))
+
+    def _intervals(self, rows: Tensor) -> None:
+        """Try intervals and Lipschitz constants on some unknown samples."""
+        if len(rows):
+            found = self.certifier.margins(self.x[rows], self.y[rows], epsilon=self.epsilon[rows])
+            self._raise(rows, found, "intervals")
 
     def _paid(self, work: float, always: bool = False) -> Tensor:
         """Charge `work` to the unknown samples that can afford it, and return their rows."""
@@ -208,18 +221,16 @@ class _Batch:
             crowded.append(some[split.crowded & (self.certifier.features > PLANE)])
         return torch.cat(crowded)
 
-    def _refined(self, rows: Tensor) -> Iterator[tuple[Tensor, list[Region], Tensor]]:
+    def _refined(self, rows: Tensor, norms: bool) -> Iterator[tuple[Tensor, list[Region], Tensor]]:
         """Run CROWN with tightened hidden boxes, and yield each sample that it leaves unknown.
 
         With its row come the regions of its values, and its margin over each wrong class.
         """
-        work = (4 + self.graph.outputs) * self.pass_cost
-        rows = rows[self.found.work[rows] * WORK + work <= self.allowed]
         for some in chunks(self.graph, rows, self.graph.widest // 4):
-            start = Region.around(self.x[some].double(), for_rows(self.threat, some))
-            regions = Propagation(self.graph, start, self.allowed - self.found.work[some] * WORK)
+            left = self.allowed - self.found.work[some] * WORK
+            regions = Propagation(self.graph, self._region(some), left, norms)
             margins = regions.margins(self.y[some])
-            self.found.work[some] += (regions.work + self.graph.outputs * self.pass_cost) / WORK
+            self.found.work[some] += regions.work / WORK
             self._raise(some, margins.amin(1), "crown")
             for i in (margins.amin(1) <= 0).nonzero():
                 yield some[i], [each[i] for each in regions.regions], margins[i][0]

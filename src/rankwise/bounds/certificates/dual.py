@@ -19,6 +19,10 @@ from rankwise.bounds.certificates.units import Kinks, Line, Relaxation
 
 LAST_RATE = 0.1
 """Adam's step shrinks to this share of its first size."""
+OVERHEAD = 4
+"""Setting up a batch and checking its bounds is the work of so many steps."""
+SMOOTH_SCALE = 0.2
+"""A smooth unit's line starts near its best place, so its steps are shorter than a ReLU's."""
 MOMENTUM, AVERAGING = 0.6, 0.25
 """Adam's β₁, and the weight of the latest point in the mean of the points that were reached."""
 
@@ -107,13 +111,13 @@ class Dual:
         kinds = (torch.full_like(layer.low, isinstance(layer, Kinks)) for layer in layers)
         self.is_kink = torch.cat([none, *kinds])[:, None] > 0
         self.units, inputs = len(self.start), network.direct.shape[1]
-        accesses = 300 * (self.units + int((~self.is_kink).sum())) + 40 * inputs
+        accesses = 300 * (self.units + 2 * int((~self.is_kink).sum())) + 40 * inputs
         accesses += 300 * inputs * (network.inputs.limits is not None)
         self._branch_cost = self.units * (2 * inputs + self.units) + accesses
 
     def cost(self, branches: int, steps: int) -> float:
         """Estimate the work of optimising so many branches for so many steps."""
-        return (steps + 4) * (CALL * (20 + 25 * self.depth) + branches * self._branch_cost)
+        return (steps + OVERHEAD) * (CALL * (20 + 25 * self.depth) + branches * self._branch_cost)
 
     def bounds(self, branches: Branches) -> Tensor:
         """Return the branches' proved lower bounds, with their parameters as they are."""
@@ -142,10 +146,12 @@ class Dual:
         return Solution(bounds, parameters, coefficients.float(), values, -away)
 
     def _scales(self, coefficients: Tensor, parameters: Tensor, is_split: Tensor) -> Tensor:
-        """Return the natural size of each parameter: 1 for a slope, and a coefficient's for β.
+        """Return the natural size of each parameter: fixed for a slope, and a coefficient's for β.
 
         It grows with β itself, because in a branch that is empty the bound rises without end.
         """
         sizes, widths = coefficients.abs(), (self.high - self.low).clamp_min(1e-20)
         typical = (sizes * widths).mean(0) / widths
-        return (sizes + typical + parameters) * is_split + (1 - is_split)
+        return (sizes + typical + parameters) * is_split + (1 - is_split) * torch.where(
+            self.is_kink, 1, SMOOTH_SCALE
+        )

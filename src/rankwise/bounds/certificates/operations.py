@@ -295,7 +295,7 @@ class Weighted(Affine):
         """Apply the layer's transposed matrix, or its transposed convolution, to y."""
         layout, weight = self.convolution, self.weights[0]
         if layout is None:
-            return y @ weight
+            return _sparse_product(y, weight)
         if not self._is_plain_2d:
             return super().transpose(y)
         settings = layout.stride, layout.padding, layout.dilation, layout.groups
@@ -318,6 +318,14 @@ class Weighted(Affine):
     def row_norms(self) -> Tensor:
         """Bound how far each output can move when the input moves by 1 in ℓ2."""
         return self._apply(self._zero + 1, self.weights[0].square()).clamp_min(1e-30).sqrt()
+
+
+def _sparse_product(y: Tensor, weight: Tensor) -> Tensor:
+    """Return y @ `weight`, without the columns of y that are all 0, as behind ReLUs that are off."""
+    if y.ndim != 2 or y.numel() * weight.shape[1] < 2_000_000:
+        return y @ weight
+    (live,) = y.abs().sum(0).nonzero().T
+    return y.index_select(1, live) @ weight[live] if len(live) < 0.7 * len(weight) else y @ weight
 
 
 class Sum(Operation):

@@ -59,9 +59,11 @@ class Region:
         box = Box(self.box.centre[rows], self.box.radius[rows])
         return Region(box, self.clean[rows], self.reach[rows], self.drift[rows], rounding)
 
-    def lowest(self, coefficients: Tensor) -> Tensor:
-        """Bound linear functions from below over the region, giving (samples, questions)."""
+    def lowest(self, coefficients: Tensor, in_ball: bool = True) -> Tensor:
+        """Bound linear functions from below over the box and the ball, as (samples, questions)."""
         in_box = dot(coefficients, self.box.centre) - dot(coefficients.abs(), self.box.radius)
+        if not in_ball:
+            return in_box
         lengths = torch.linalg.vector_norm(coefficients.flatten(2), dim=2)
         return in_box.fmax(dot(coefficients, self.clean) - lengths * self.reach[:, None])
 
@@ -80,17 +82,21 @@ class Propagation:
 
     CROWN tightens the box in front of each activation, as far as `refine` pays for it: that is the
     work allowed for each sample. It costs a pass back through the network for each end of each
-    neuron that needs it. `work` is what each sample has used.
+    neuron that needs it. `work` is what each sample has used for that.
+
+    Without `norms`, the layers' operator norms are not computed, and only the boxes count.
     """
 
-    def __init__(self, graph: OperationGraph, start: Region, refine: Tensor | float = 0) -> None:
-        self.graph, self.regions = graph, [start]
-        self.work = torch.full_like(start.reach, 4 * pass_cost(graph))
+    def __init__(
+        self, graph: OperationGraph, start: Region, refine: Tensor | float = 0, norms: bool = True
+    ) -> None:
+        self.graph, self.regions, self.norms = graph, [start], norms
+        self.work = torch.zeros_like(start.reach)
         for operation in graph.operations:
             if isinstance(operation, RelaxedActivation) and (self.work < refine).any():
                 self._refine(operation, refine)
             self.regions.append(
-                _next_region(operation, [self.regions[i] for i in operation.sources])
+                _next_region(operation, [self.regions[i] for i in operation.sources], norms)
             )
 
     def margins(self, y: Tensor, layers: float = math.inf, metric: Tensor | None = None) -> Tensor:
@@ -127,7 +133,7 @@ class Propagation:
             region, own = self.regions[i], pending.pop(i)
             operation = self.graph.operations[i - 1]
             if not pending and (i == 0 or not isinstance(operation, Affine)):
-                best = best.fmax(constant + region.lowest(own))
+                best = best.fmax(constant + region.lowest(own, self.norms))
                 if i == 0 or layers <= 0:
                     break
             if region.rounding is not None:
@@ -180,16 +186,20 @@ def pass_cost(graph: OperationGraph, value: int | None = None) -> int:
     return 2 * products + 100 * sum(map(math.prod, shapes))
 
 
-def _next_region(operation: Operation, inputs: list[Region]) -> Region:
+def _next_region(operation: Operation, inputs: list[Region], norms: bool) -> Region:
     """Return the region of an operation's output, rounding included, from its inputs' regions."""
     boxes, clean = [each.box for each in inputs], operation(*(each.clean for each in inputs))
     box, rounding = operation.interval(*boxes), operation.rounding(*boxes)
     if rounding is not None:  # it is at least UNIT times any partial result, which may overflow
         rounding = rounding.where(rounding < UNIT * FP32.max, torch.inf)
     error = torch.zeros_like(clean) if rounding is None else rounding.expand_as(clean)
+    box = Box(box.centre, box.radius + error)
+    if not norms:
+        reach = lengths((box.centre - clean).abs() + box.radius)
+        return Region(box, clean, reach, reach, rounding)
     moved, drifted = sum(each.reach for each in inputs), sum(each.drift for each in inputs)
     reach, drift = (operation.lipschitz * each + lengths(error) for each in (moved, drifted))
-    region = Region(Box(box.centre, box.radius + error), clean, reach, drift, rounding)
+    region = Region(box, clean, reach, drift, rounding)
     if isinstance(operation, Weighted):
         spread = operation.row_norms() * per_sample(inputs[0].reach, clean) + error
         region = region.within(clean - spread, clean + spread)

@@ -22,7 +22,7 @@ from rankwise.bounds.certificates.units import Curves, Kinks
 
 MAX_ENTRIES = 50_000_000
 """In the matrices of a reduced network, to bound the memory."""
-LINES = 9
+LINES = 17
 """On each side of a smooth activation. The search mixes them."""
 
 
@@ -154,7 +154,7 @@ def _kinked_parts(activation: RelaxedActivation, box: Box, device: torch.device)
 def _smooth_parts(activation: RelaxedActivation, box: Box, device: torch.device) -> _Parts:
     """Make each neuron of a smooth activation a unit."""
     low, high = (end.flatten().to(device) for end in (box.low, box.high))
-    layer = Curves(low, high, partial(activation.envelopes, pieces=LINES, chosen=range(LINES)))
+    layer = Curves(low, high, partial(activation.tangents, count=LINES))
     zero = torch.zeros_like(box.centre)
     return _Parts(layer, torch.arange(len(low)), zero.flatten(), zero.flatten() + 1, zero, zero)
 

@@ -1,7 +1,7 @@
 """The steps that are not linear, each held between two linear functions on its input's box."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -138,28 +138,38 @@ class RelaxedActivation(Operation):
     def _lines(self, box: Box) -> Lines:
         """Return the line below σ and the line above it that leave the least area on the box."""
         if not self.curve.convex:
-            return Lines(*(part[0] for part in self.envelopes(box, 7, [3])))
+            return self._placed(box, self._envelope_slopes(box, 7, 3))
         # The tangent at the centre leaves the least area above it.
         lower, upper = self._chord(Box(box.centre, box.radius * 1e-3)), self._chord(box)
         above = torch.maximum(*(self(end) - upper * end for end in (box.low, box.high)))
         return Lines(lower, self._gaps(box, lower)[0], upper, above)
 
-    def envelopes(self, box: Box, pieces: int, chosen: Iterable[int]) -> Lines:
-        """Cut the box into `pieces`, and return the `Lines` nearest to σ on each `chosen` one.
+    def tangents(self, box: Box, count: int) -> Lines:
+        """Return so many `Lines` that hold on the box, stacked along a new first dimension.
 
-        They hold on the whole box, and are stacked along a new first dimension. Their slopes are
-        those of σ's convex and concave envelopes, which follow from the chords across the piece.
+        They touch σ's convex and concave envelopes from one end to the other. Their slopes lie
+        closer together near the extremes, where an S-shaped curve's slope changes slowly.
+        """
+        first, last = (self._envelope_slopes(box, 24, piece)[:, None] for piece in (0, 23))
+        angles = torch.linspace(0, math.pi / 2, count).to(first).view(-1, *[1] * box.centre.ndim)
+        return self._placed(box, first + (last - first) * angles.sin().square())
+
+    def _envelope_slopes(self, box: Box, pieces: int, piece: int) -> Tensor:
+        """Return the slopes of σ's convex and concave envelopes on one of the box's `pieces`.
+
+        They follow from the chords that span the piece.
         """
         shares = torch.linspace(-1, 1, pieces + 1).to(box.centre).view(-1, *[1] * box.centre.ndim)
         reach = box.radius.clamp_min(1e-7)
-        values, slopes = self(box.centre + shares * reach) / reach, []
-        for piece in chosen:
-            rise, run = (each[piece + 1 :] - each[: piece + 1, None] for each in (values, shares))
-            chords = rise / run
-            slopes.append(torch.stack([chords.amin(1).amax(0), chords.amax(1).amin(0)]))
-        both = torch.stack(slopes, dim=1)
-        below, above = self._gaps(Box(*(part.expand_as(both) for part in box)), both)
-        return Lines(both[0], below[0], both[1], above[1])
+        values = self(box.centre + shares * reach) / reach
+        rise, run = (each[piece + 1 :] - each[: piece + 1, None] for each in (values, shares))
+        chords = rise / run
+        return torch.stack([chords.amin(1).amax(0), chords.amax(1).amin(0)])
+
+    def _placed(self, box: Box, slopes: Tensor) -> Lines:
+        """Return the lines below σ that have `slopes[0]`, and those above that have `slopes[1]`."""
+        below, above = self._gaps(Box(*(part.expand_as(slopes) for part in box)), slopes)
+        return Lines(slopes[0], below[0], slopes[1], above[1])
 
     def _chord(self, box: Box) -> Tensor:
         """Return the slope of σ's chord across the box.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rankwise.bounds.certificates.branching import ROOT_STEPS, Tree
 from rankwise.bounds.certificates.budget import WORK, Budget
-from rankwise.bounds.certificates.dual import Dual
+from rankwise.bounds.certificates.dual import OVERHEAD, Dual
 from rankwise.bounds.certificates.reduced import ReducedNetwork
 
 FIRST_ROUND, GROWTH = 0.2 * WORK, 3
@@ -43,12 +43,14 @@ class Search:
         self._tighten(0)
         if self._optimise_margins():
             return
-        self.method, work = "branching", max(FIRST_ROUND, self.budget.spent / 2)
-        can_branch = self._dual().is_kink.any()
-        while can_branch and not self._branch_on_margins(work):
-            work *= GROWTH
+        can_branch = bool(self._dual().is_kink.any())
+        self.method = "branching" if can_branch else "slopes"
+        work = max(FIRST_ROUND, self.budget.spent / 2)
+        while not self._branch_on_margins(work):
+            work, before = GROWTH * work, self.margins.min()
             self._tighten(work)
-            if self._optimise_margins():
+            # With nothing to split, a round only optimises further, which soon stops paying.
+            if self._optimise_margins() or not (can_branch or self.margins.min() > 0.7 * before):
                 return
 
     def _open(self) -> Tensor:
@@ -101,20 +103,30 @@ class Search:
         return True
 
     def _tighten(self, work: float) -> None:
-        """Tighten each hidden layer's limits in turn, branching with about this much `work`."""
-        layers = len(self.network.layers)
-        for depth in range(1, layers):
+        """Tighten each hidden layer's limits in turn, branching with about this much `work`.
+
+        What is left of the budget is shared out, since the margins gain only if all layers do.
+        """
+        depths = [i for i, span in enumerate(self.network.spans) if 0 < span.start < span.stop]
+        for done, depth in enumerate(depths):
             network, span = self.network, self.network.spans[depth]
-            if span.start == 0 or span.stop == span.start:
-                continue
+            spare = self.budget.left - 1.2 * self._dual().cost(len(self._open()), MARGIN_STEPS)
+            one_step = sum(
+                Dual(network, i, self.budget).cost(2 * len(network.layers[i].low), 0) / OVERHEAD
+                for i in depths[done:]
+            )
+            steps = int(min(spare / one_step - OVERHEAD, ROOT_STEPS))
+            if steps < 1:
+                return
             rows = torch.arange(span.start, span.stop, device=network.bias.device)
             signs = torch.cat([torch.ones_like(rows), -torch.ones_like(rows)])
-            dual, until = Dual(network, depth, self.budget), self.budget.spent + work / (layers - 1)
-            if dual.cost(len(signs), ROOT_STEPS) > self.budget.left:
-                return
-            tree = Tree(dual, rows.repeat(2), signs)
+            spare -= (ROOT_STEPS + OVERHEAD) * one_step
+            tree = Tree(Dual(network, depth, self.budget), rows.repeat(2), signs, steps)
+            until = self.budget.spent + min(work / len(depths), spare / (len(depths) - done + 1))
             while self.budget.spent < until and self.budget.left > 0:
-                if not tree.grow(max(tree.batch // len(signs), int(1.25**tree.rounds / 2), 1)):
+                if not tree.grow(
+                    max(tree.batch // len(signs), int(1.25 ** min(tree.rounds, 30) / 2), 1)
+                ):
                     break
             low, high = tree.lowest.chunk(2)
             self.network = network.tightened(depth, low, -high)

@@ -76,7 +76,7 @@ def split_inputs(
             start = Region(piece, piece.centre, reach, torch.zeros_like(reach))
             regions = Propagation(graph, start, allowed)
             bounds[rows] = regions.margins(y[owners[rows]], metric=metric).amin(1)
-            work.index_add_(0, owners[rows], regions.work + graph.outputs * pass_cost(graph))
+            work.index_add_(0, owners[rows], regions.work + (4 + graph.outputs) * pass_cost(graph))
         counts = owners[bounds <= 0].bincount(minlength=len(x))
         crowded |= counts > PIECES
         goes_on = ~crowded & (work < allowed) & (depth < SPLITS * features)

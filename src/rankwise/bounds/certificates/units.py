@@ -75,31 +75,36 @@ class Kinks:
 class Curves:
     """A layer of units that are never split, such as sigmoids, with inputs from `low` to `high`.
 
-    `lines_on` gives a row of several `Lines` that hold on a box. A unit's parameter runs from 0 to
-    1 along that row, and mixes the two nearest.
+    `lines_on` gives a row of several `Lines` that hold on a box. A unit's parameter moves along
+    that row, and mixes the two nearest. At ½ it takes the line that is nearest at the box's centre.
     """
 
     def __init__(self, low: Tensor, high: Tensor, lines_on: Callable[[Box], Lines]) -> None:
         self.low, self.high, self.lines_on = low, high, lines_on
         lower, below, upper, above = lines_on(Box.between(low.cpu(), high.cpu()))
-        self.count = len(lower)
+        self.count, centre = len(lower), (low + high).cpu() / 2
+        nearest = (lower * centre + below).argmax(0), (upper * centre + above).argmin(0)
+        self.nearest = torch.stack(nearest)[:, :, None].to(low)
         self.slopes = torch.cat([lower, upper]).T.contiguous().to(low)
         self.intercepts = torch.cat([below, above]).T.contiguous().to(low)
 
     def start(self) -> Tensor:
-        """Return the middle of the row of lines, as the first parameters."""
+        """Return ½ for each unit, as the first parameters."""
         return torch.full_like(self.low, 0.5).float()
 
     def relaxation(self, splits: Tensor) -> Relaxation:
         """Relax the layer, in the dtype of `splits`, which are all 0."""
         slopes, intercepts = self.slopes.to(splits), self.intercepts.to(splits)
         slope_steps, intercept_steps = slopes.diff(), intercepts.diff()
+        last = self.count - 1
+        origins = self.nearest.to(splits) - last
 
         def lines(a: Tensor, parameters: Tensor) -> Line:
             """Choose each unit's line for the coefficients a."""
-            place = parameters * (self.count - 1)
-            first = place.floor().clamp_max_(self.count - 2)
-            share, index = place - first, first.add_(a < 0, alpha=self.count).long()
+            falls = a.clamp_max(0).sign_().nan_to_num_().neg_()
+            place = origins[0].lerp(origins[1], falls).add_(parameters, alpha=2 * last)
+            first = place.clamp_(0, last).floor().clamp_max_(last - 1)
+            share, index = place - first, first.add_(falls, alpha=self.count).long()
             turn, lift = slope_steps.gather(1, index), intercept_steps.gather(1, index)
             slope = slopes.gather(1, index).addcmul_(share, turn)
             intercept = intercepts.gather(1, index).addcmul_(share, lift)
