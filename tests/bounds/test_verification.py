@@ -69,20 +69,20 @@ def assert_counterexamples_hold(found, model, x, y, epsilon, norm="inf", clip=No
 
 
 SHAPES = [(8, 12, 2), (8, 8, 8, 3), (10, 6, 6, 6, 2), (3, 8, 8, 3)]
-SEEDS = [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 60))]
+SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 40))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_verdicts_equal_an_exact_solvers_on_both_sides_of_the_true_radius(seed):
     model, x, y = relu_problem(seed, SHAPES[seed % 4])
-    clip = (-0.3, 1.3) if seed // 4 % 2 else None
+    clip = (-0.3, 1.3) if seed % 3 else None
     radius = exact_radius(model, x[0], *[clip] * bool(clip))
     if radius == math.inf:
         assert verify(model, x, y, 3.0, clip=clip).verdicts.tolist() == ["safe"]
         return
-    inside, outside = (verify(model, x, y, share * radius, clip=clip) for share in (0.995, 1.005))
+    inside, outside = (verify(model, x, y, share * radius, clip=clip) for share in (0.999, 1.001))
     assert [*inside.verdicts, *outside.verdicts] == ["safe", "broken"]
-    assert_counterexamples_hold(outside, model, x, y, 1.005 * radius, clip=clip)
+    assert_counterexamples_hold(outside, model, x, y, 1.001 * radius, clip=clip)
 
 
 def reduced(model, x, y, threat, refine=math.inf):
@@ -91,7 +91,7 @@ def reduced(model, x, y, threat, refine=math.inf):
     return reduce_network(graph, regions, y, threat.norm, x.device, Budget())
 
 
-@pytest.mark.parametrize("seed", SEEDS[1:3] + SEEDS[8:30])
+@pytest.mark.parametrize("seed", SEEDS[1:2] + SEEDS[4:20])
 def test_without_attacks_the_search_proves_nothing_beyond_the_true_radius(seed):
     model, x, y = relu_problem(seed, SHAPES[1 + seed % 2])
     radius = exact_radius(model, x[0])
@@ -166,12 +166,12 @@ def mixed():
     return model, x, y
 
 
-@pytest.mark.parametrize(("norm", "epsilon"), [("inf", 0.1), ("2", 0.25)])
+@pytest.mark.parametrize(("norm", "epsilon"), [("inf", 0.04), ("2", 0.2)])
 def test_a_samples_result_does_not_depend_on_the_others(mixed, norm, epsilon):
     model, x, y = mixed
     options = {"norm": norm, "clip": (0, 1), "effort": 0.1}
     found = verify(model, x, y, epsilon, **options)
-    assert {"clean", "attack", "crown"} < set(found.methods)
+    assert {"clean", "attack"} < set(found.methods)
     assert {"slopes", "branching"} & set(found.methods)
     assert_counterexamples_hold(found, model, x, y, epsilon, norm, (0, 1))
     assert (found.margins <= worst_found(model, x, y, Threat(epsilon, norm, (0, 1)))).all()

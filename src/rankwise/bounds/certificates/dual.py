@@ -117,7 +117,8 @@ class Dual:
 
     def cost(self, branches: int, steps: int) -> float:
         """Estimate the work of optimising so many branches for so many steps."""
-        return (steps + OVERHEAD) * (CALL * (20 + 25 * self.depth) + branches * self._branch_cost)
+        products = (branches + 10) * self._branch_cost  # reading the matrices costs 10 branches
+        return (steps + OVERHEAD) * (CALL * (20 + 25 * self.depth) + products)
 
     def bounds(self, branches: Branches) -> Tensor:
         """Return the branches' proved lower bounds, with their parameters as they are."""

@@ -321,7 +321,7 @@ class Weighted(Affine):
 
 
 def _sparse_product(y: Tensor, weight: Tensor) -> Tensor:
-    """Return y @ `weight`, without the columns of y that are all 0, as behind ReLUs that are off."""
+    """Return y @ `weight`, skipping the columns of y that are all 0, as those of idle ReLUs are."""
     if y.ndim != 2 or y.numel() * weight.shape[1] < 2_000_000:
         return y @ weight
     (live,) = y.abs().sum(0).nonzero().T
