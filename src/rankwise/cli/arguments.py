@@ -24,7 +24,7 @@ def run_parser(command: str, description: str) -> argparse.ArgumentParser:
 
 
 def default_logger(keys: set[str]) -> str:
-    """Choose the logger for a command on the user's own data: W&B only if it sets a W&B key."""
+    """Return "wandb" if the typed `keys` include a `logger.*` key, and otherwise "none"."""
     return "wandb" if any(key.startswith("logger.") for key in keys) else "none"
 
 
@@ -39,7 +39,11 @@ def add_rank_option(parser: argparse.ArgumentParser) -> None:
 
 
 def load_generative_run(options: argparse.Namespace) -> "GenerativeRun":
-    """Open the generative run that the options name, once `-o` is known to be safe to write."""
+    """Load and return the finished generative run that the command's options name.
+
+    It refuses a classifier's run, and an `-o` that would overwrite a run's files, its training data
+    or a workbook's other sheets.
+    """
     model = RunFolder(options.run).read_finished().config["model"]["name"]
     check_replaceable(options.output, RunFolder(options.run))
     run = rankwise.load(options.run, trust_code=options.trust_code)

@@ -10,7 +10,10 @@ from rankwise.record.folder import RunFolder, unique_name
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise dimension` with these command-line arguments."""
+    """Run `rankwise dimension`: estimate the intrinsic dimension of the user's file.
+
+    It trains `lwgan_nested` on that file as `rankwise train` would, and writes the run's report.
+    """
     parser = argparse.ArgumentParser(
         prog="rankwise dimension",
         description="Estimate the intrinsic dimension of your data, and train a generator for it.",

@@ -13,7 +13,10 @@ log = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise encode` with these command-line arguments."""
+    """Run `rankwise encode`: write a file's samples as a finished run's latent coordinates.
+
+    A table that is written keeps the input's ID column.
+    """
     parser = run_parser("encode", "Map each row of PATH to the learned rank's coordinates.")
     parser.add_argument(
         "path", metavar="PATH", type=Path, help="a table, an array or images, in the data's units"
@@ -54,5 +57,8 @@ def main(arguments: list[str]) -> None:
 
 
 def _has_only_saved_index(run: Any, rows: Any) -> bool:
-    """Whether the rows' ID column is only a saved index, which a run on built-in data omits."""
+    """Whether the run is on built-in data, and the rows' only ID is a column named `index`.
+
+    Such a column is left out of the output.
+    """
     return run._layout is None and rows.ids[0] == "index"

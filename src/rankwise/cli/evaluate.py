@@ -14,7 +14,11 @@ OWN_NETWORK = ("model", "model.net._target_", "model.weights")
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise evaluate` with these command-line arguments."""
+    """Run `rankwise evaluate`: measure a finished run again, and store and print the results.
+
+    With `-m` it does so for each combination of values, and writes the report. Given a network in
+    place of a run, it attacks that network.
+    """
     parser = run_parser(
         "evaluate",
         "Measure a finished run again, into a new file in RUN/evaluations. In place of RUN, "
@@ -54,7 +58,10 @@ def main(arguments: list[str]) -> None:
 
 
 def _evaluate_own_network(arguments: list[str]) -> None:
-    """Attack a network that was trained elsewhere, as a run of `model=trained` with no steps."""
+    """Attack a network that was trained elsewhere, as a run of `model=trained` with no steps.
+
+    It also writes that run's report. `arguments` must name the test data.
+    """
     from rankwise.cli.train import command_from, run_or_show, train_parser
 
     options = train_parser().parse_intermixed_args(arguments)
@@ -79,7 +86,10 @@ def _print_robustness(folder: RunFolder) -> None:
 
 
 def _write_report(folder: RunFolder, announce: bool = True) -> None:
-    """Write a folder's report and tables, and print where the page and the LaTeX table are."""
+    """Write a folder's report and tables, and print where the page and the LaTeX table are.
+
+    With `announce` false, the page's path is not printed.
+    """
     from rankwise.report.page.write import write_report
 
     page, *tables = write_report(folder.path, views(), tables=True)

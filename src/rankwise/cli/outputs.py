@@ -58,7 +58,8 @@ def check_replaceable(path: Path, run: RunFolder) -> None:
 def write_array(path: Path, array: "np.ndarray", column_prefix: str) -> None:
     """Write samples or codes to a file, in the format that its suffix names.
 
-    A table has a header and one flat sample a row. A PNG is a grid of images or a scatter plot.
+    A table has one flat sample a row, in columns named `column_prefix` and a number. A PNG is a
+    grid of images or a scatter plot.
     """
     import numpy as np
 
@@ -100,7 +101,7 @@ def _opened_for_writing(path: Path) -> Iterator[BinaryIO]:
 def _write_picture(file: BinaryIO, samples: "np.ndarray") -> None:
     """Write samples as a PNG: a grid if they are images, and a scatter plot if not.
 
-    The plot puts a gap at its column's median.
+    The plot draws a missing value at its column's median.
     """
     import numpy as np
     from PIL import Image

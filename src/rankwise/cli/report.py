@@ -10,7 +10,10 @@ SHOW_DATA = {"show_data=true": True, "show_data=false": False}
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise report` with these command-line arguments."""
+    """Run `rankwise report`: write the HTML page of the runs in a folder, and print its path.
+
+    With `--tables`, each table is also written as CSV and LaTeX.
+    """
     parser = argparse.ArgumentParser(
         prog="rankwise report",
         description="Write one self-contained page for a run, a sweep or a folder of many.",

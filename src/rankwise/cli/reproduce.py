@@ -36,7 +36,11 @@ def _without_keys_added_since(grid: Grid, folder: RunFolder) -> Grid:
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise reproduce` with these command-line arguments."""
+    """Run `rankwise reproduce`: train a published experiment as a sweep, and judge its claims.
+
+    It prints the published beside the measured figures, and writes the report. Without a name it
+    lists the experiments.
+    """
     parser = argparse.ArgumentParser(
         prog="rankwise reproduce",
         description="Run an experiment as a sweep, and show published beside measured values.",

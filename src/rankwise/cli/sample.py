@@ -8,7 +8,7 @@ from rankwise.record.files import TABLE_SUFFIXES
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise sample` with these command-line arguments."""
+    """Run `rankwise sample`: draw samples from a finished generative run, into the file `-o`."""
     suffixes = (".npy", *TABLE_SUFFIXES, ".png")
     parser = run_parser("sample", "Draw new data from a finished run, in the data's own units.")
     parser.add_argument(

@@ -7,7 +7,7 @@ from rankwise.models import views
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise summarize` with these command-line arguments."""
+    """Run `rankwise summarize`: print a stored sweep's table, and write its summary.csv again."""
     parser = argparse.ArgumentParser(
         prog="rankwise summarize",
         description="Rebuild a sweep's table and summary.csv from its run folders.",

@@ -10,7 +10,11 @@ from rankwise.runs.wandb_queue import is_screened, queued_logs, rewrite_unscreen
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise sync` with these command-line arguments."""
+    """Run `rankwise sync`: upload the offline W&B runs under a folder, with `wandb sync`.
+
+    Runs that may hold real data are first rewritten without it, or else left out. It raises
+    `RunFailed` if any run was not uploaded.
+    """
     parser = argparse.ArgumentParser(
         prog="rankwise sync",
         description="Upload the offline and timed-out W&B runs under a folder.",
@@ -46,7 +50,10 @@ def main(arguments: list[str]) -> None:
 
 
 def _run_wandb_sync(logs: list[Path], options: list[str]) -> None:
-    """Upload W&B's log files with `wandb sync`, and copy its output to standard error."""
+    """Upload W&B's log files with `wandb sync`, and copy its output to standard error.
+
+    It raises `RunFailed` if that command fails.
+    """
     command = [sys.executable, "-m", "wandb", "sync", "--yes", "--no-skip-online", *options]
     # Its lines go through our own output, so a reader that leaves does not end the upload.
     with subprocess.Popen(

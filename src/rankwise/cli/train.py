@@ -50,6 +50,6 @@ def run_or_show(command: Command, options: argparse.Namespace) -> list[Path]:
 
 
 def main(arguments: list[str]) -> None:
-    """Run `rankwise train` with these command-line arguments."""
+    """Run `rankwise train`: train a run or a sweep, or print the help or the config."""
     options = train_parser().parse_intermixed_args(arguments)
     run_or_show(command_from(options), options)

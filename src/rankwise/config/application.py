@@ -44,7 +44,10 @@ T = TypeVar("T")
 
 @contextmanager
 def start_hydra(command: Command) -> Iterator["Application"]:
-    """Set Hydra up for one command. Its errors within the block become `InputError`s."""
+    """Set Hydra up for one command, and yield the `Application` that runs it.
+
+    Within the block, Hydra's errors become `InputError`s. Its global state is cleared afterwards.
+    """
     version.setbase("1.3")
     register_resolvers()
     Plugins.instance().register(GeneratedConfigs)
@@ -86,7 +89,10 @@ class Application:
         return self._hydra.get_mode(self._name, self._overrides) == RunMode.MULTIRUN
 
     def run(self, task: Callable[[RunSettings], T]) -> T:
-        """Call `task` with the settings of the command's single run, as a job of Hydra's."""
+        """Run `task` on the settings of the command's single run, and return its result.
+
+        It runs as a job of Hydra's, with Hydra's callbacks. Its error is raised as it is.
+        """
         config, context = self._compose(self._overrides, RunMode.RUN)
         context.callbacks.on_run_start(config=config, config_name=self._name)
         job = run_job(partial(_with_settings, task), config, "hydra.run.dir", None, context)
@@ -98,10 +104,11 @@ class Application:
     def sweep(
         self, run_sweep: Callable[[Sweep], T], task: Callable[[RunSettings], Any]
     ) -> T | None:
-        """Call `run_sweep` with the command's sweep, unless it chooses one of Hydra's sweepers.
+        """Carry out the command as a sweep, and return what `run_sweep` returns for it.
 
-        Hydra's launchers and sweepers call `task` with each job's settings, perhaps in another
-        process. Under such a sweeper the result is None.
+        If the command chooses one of Hydra's own sweepers, that runs instead, and the result is
+        None. Hydra's launchers and sweepers call `task` with each job's settings, perhaps in
+        another process.
         """
         config, context = self._compose(with_fixed_keys_swept(self._overrides), RunMode.MULTIRUN)
         context.callbacks.on_multirun_start(config=config, config_name=self._name)
@@ -121,7 +128,10 @@ class Application:
         return result
 
     def _compose(self, overrides: list[str], mode: RunMode) -> tuple[DictConfig, HydraContext]:
-        """Compose the command's config, and build the context that Hydra gives its plugins."""
+        """Compose the command's config, and build the context that Hydra gives its plugins.
+
+        It warns of files in `--config-dir` that rankwise's own files hide.
+        """
         config = self._hydra.compose_config(
             self._name, [*overrides, f"hydra.mode={mode.name}"], mode, with_log_configuration=True
         )
@@ -148,7 +158,10 @@ class Application:
             hydra.show_cfg(name, overrides, flags.cfg, flags.package, flags.resolve)
 
     def _show_job_config(self) -> None:
-        """Print the run's config, less each untyped key that its model would refuse."""
+        """Print the run's config as YAML, without the keys that it would refuse or ignore.
+
+        A key that the user typed is always shown.
+        """
         config = self._hydra.compose_config(self._name, self._overrides, RunMode.RUN)
         refused = {"hydra", *unused_keys(config.model), *(f"trainer.{key}" for key in REFUSED)}
         shown: Any = OmegaConf.to_container(config)

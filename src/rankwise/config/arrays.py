@@ -14,9 +14,11 @@ from rankwise.settings.run import RunSettings
 
 
 def array_settings(family: str, model: str, changes: Mapping[str, Any]) -> RunSettings:
-    """Return the settings that `data=file` would give a model, with `changes` by dotted key.
+    """Return the checked settings for training `model` on an array in memory, without Hydra.
 
-    The model's recipe must be the same for all kinds of data.
+    They are those of `data=file` with the small recipe for points, and `changes` by dotted key.
+    Several devices and `init_from` are refused. The model's recipe must be the same for all kinds
+    of data.
     """
     data, recipe = FileSettings("file", "rankwise.data.file"), read_recipe(model, "points", "small")
     recipe["model"]["name"] = model

@@ -45,7 +45,8 @@ def checked_settings(
 ) -> RunSettings:
     """Turn a composed config into typed settings, and refuse what is wrong or has no effect.
 
-    `overrides` are as the user typed them, and `folders` holds any --config-dir.
+    It also fills in derived settings, the command, and digests of the user's files. `overrides` are
+    as the user typed them, and `folders` holds any --config-dir.
     """
     typed = {override_key(override) for override in overrides}
     for group in ("data", "model", "evaluation"):
@@ -61,7 +62,7 @@ def checked_settings(
     settings = cast(RunSettings, OmegaConf.to_object(config))
     check_rules(settings)
     check_groups(settings, typed)
-    _derive_settings(settings, typed)
+    _derive_settings(settings)
     ranks = settings.trainer.ranks
     if settings.batch_size % ranks or settings.batch_size < 2 * ranks:
         raise InputError(
@@ -74,8 +75,12 @@ def checked_settings(
     return settings
 
 
-def _derive_settings(settings: RunSettings, typed: set[str]) -> None:
-    """Fill in the settings that follow from others, and clear those that the model ignores."""
+def _derive_settings(settings: RunSettings) -> None:
+    """Fill in the settings that follow from others, and clear those that the model ignores.
+
+    It changes `settings` in place. It refuses `size=paper` for a model without a published size,
+    and whatever the model's `complete` refuses.
+    """
     model = settings.model
     if settings.size == "paper" and not model.SIZED:
         raise InputError(f"model={model.name} has no published size. Remove size=paper.")
@@ -150,7 +155,10 @@ def _refuse_unknown_keys(node: DictConfig, prefix: str = "") -> None:
 
 
 def unused_keys(model: DictConfig) -> dict[str, str]:
-    """Map each key that this model, as it is set, would ignore to the end of a message on it."""
+    """Map each key that this model would ignore to the reason, as an error message words it.
+
+    The reason completes "KEY has no effect on ...".
+    """
     settings = family_of({"model": model}).settings(**cast(Any, OmegaConf.to_container(model)))
     unused = dict.fromkeys(settings.unused(), f"model={model.name} as it is set. Remove it.")
     networks = "".join(OmegaConf.to_yaml(model[name]) for name in NETWORKS if name in model)

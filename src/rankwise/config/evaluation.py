@@ -32,7 +32,11 @@ class EvaluationRequest:
 
 
 def evaluation_request(stored: Config, overrides: Sequence[str]) -> EvaluationRequest:
-    """Apply `overrides` to a stored run's evaluation settings, and refuse any other key."""
+    """Return the checked settings with which `rankwise evaluate` measures a stored run again.
+
+    They are the run's own evaluation settings, attack and held-out data, changed by the
+    `overrides`. An override of any other key is refused.
+    """
     stored, parsed = escaped_values(stored), parse_overrides(overrides)
     changes = {override.key_or_group: override.value() for override in parsed}
     request = EvaluationRequest(
@@ -55,7 +59,11 @@ def evaluation_request(stored: Config, overrides: Sequence[str]) -> EvaluationRe
 
 
 def _evaluation_attack(stored: Config, name: object) -> Config:
-    """Return the keys of the named attack, or the training one, with the run's own ε and norm."""
+    """Return the config of the attack `name`, or of the training attack if `name` is None.
+
+    It takes the run's own ε, norm and fraction, and its step size is reset. A generative run gets
+    an empty config. An unknown name, or any name for a generative run, is refused.
+    """
     if not family_of(stored).settings.LABELLED:
         if name is not None:
             raise InputError(
@@ -86,7 +94,9 @@ def _not_settable_error(key: str, allowed: list[str], attack: Config) -> InputEr
 def evaluation_config(request: EvaluationRequest, stored: Config, typed: set[str]) -> Config:
     """Return a copy of a run's stored config, with a request's settings in it.
 
-    The request's attack becomes `evaluation_attack`, and `attack` stays the training attack.
+    The request's attack becomes `evaluation_attack`, and `attack` stays the training attack. For a
+    network trained elsewhere on one file, a single file among the `typed` keys replaces both
+    `data.path` and `data.test_path`.
     """
     config, data = deepcopy(stored), asdict(request.data)
     config["data"] |= {key: data[key] for key in HELD_OUT if key in stored["data"]}

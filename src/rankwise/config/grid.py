@@ -13,7 +13,10 @@ MAX_JOBS = 10_000
 
 
 def expand_grid(overrides: Sequence[Override]) -> list[list[str]]:
-    """List the overrides of each combination of the swept values. A key's last override counts."""
+    """List the overrides of each combination of the swept values. A key's last override counts.
+
+    A grid of more than `MAX_JOBS` combinations is refused.
+    """
     last = {override.get_key_element(): override for override in overrides}
     check_job_count({key: count_values(override) for key, override in last.items()})
     axes = [[f"{key}={value}" for value in distinct_values(each)] for key, each in last.items()]
@@ -39,7 +42,10 @@ def count_values(override: Override) -> int:
 
 
 def distinct_values(override: Override) -> list[str]:
-    """List the values that an override gives its key, each once and in Hydra's grammar."""
+    """List the values that an override gives its key, each once and in Hydra's grammar.
+
+    An `interval(...)` has no list of values, and is refused.
+    """
     if override.is_interval_sweep():
         raise InputError(
             f"{override.input_line} has no list of values. Give a range(START,STOP,STEP), or "

@@ -41,7 +41,11 @@ def check_groups(settings: RunSettings, typed: set[str]) -> None:
 
 
 def _name_by_target(group: str, node: Any) -> None:
-    """Rename a group's choice after its `_target_`, if the user has replaced that target."""
+    """Set `node["name"]` to the last part of its `_target_`, if the user replaced that target.
+
+    A node without a name gets one too. One without a `_target_` is refused, unless it is an
+    attack's.
+    """
     if not isinstance(node, dict) or not (target := node.get("_target_")):
         if group == "attack" and isinstance(node, dict):
             return
@@ -53,7 +57,7 @@ def _name_by_target(group: str, node: Any) -> None:
 
 
 def _checked_parts(group: str, nodes: Any) -> Config:
-    """Check that each named callback or logger has a `_target_`, and drop those set to null."""
+    """Return a group's callbacks or loggers without the null ones. Each needs a `_target_`."""
     if not isinstance(nodes, dict):
         raise InputError(f"{group} must be chosen by name, or given as {group}.NAME._target_.")
     for name, node in nodes.items():
@@ -66,7 +70,11 @@ def _checked_parts(group: str, nodes: Any) -> Config:
 
 
 def _checked_logger(spec: Config) -> Config:
-    """Check the `logger.*` keys: W&B's at the top, and each of Lightning's loggers by its name."""
+    """Check the `logger.*` keys, and return them with W&B's defaults filled in.
+
+    W&B's keys stand at the top, and are refused under another logger. Each of Lightning's loggers
+    stands under its own name, and needs a `_target_`.
+    """
     own = {key: spec[key] for key in vars(WandbSettings()) if key in spec}
     others = {key: node for key, node in spec.items() if key not in (*own, "name")}
     if spec.get("name") != "wandb":
@@ -78,7 +86,12 @@ def _checked_logger(spec: Config) -> Config:
 
 
 def _check_trainer(settings: RunSettings, typed: set[str]) -> None:
-    """Check the `trainer.*` keys, move Lightning's names to ours, and leave steps or epochs set."""
+    """Check the `trainer.*` keys, and bring them to one spelling in `settings`.
+
+    Keys that rankwise cannot honour are refused. `max_steps`, `max_epochs` and `log_every_n_steps`
+    move to our own keys, and exactly one of `steps` and `epochs` is left set; the `typed` keys win.
+    `fast_dev_run` replaces that budget, and turns off figures and loggers.
+    """
     trainer = settings.trainer
     for key, reason in REFUSED.items():
         if getattr(trainer, key) is not None:

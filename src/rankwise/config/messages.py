@@ -29,7 +29,10 @@ def explaining_errors(arguments: Sequence[str]) -> Iterator[None]:
 
 
 def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
-    """Word one of Hydra's or OmegaConf's errors for the user who typed these `arguments`."""
+    """Return an `InputError` that rewords a Hydra or OmegaConf error, and names a remedy.
+
+    `arguments` are the overrides that the user typed.
+    """
     text = str(error)
     first_line = (text.splitlines() or [type(error).__name__])[0]
     if isinstance(error, OverrideParseException):
@@ -84,7 +87,7 @@ def _explain(error: Exception, arguments: Sequence[str]) -> InputError:
 
 
 def _explain_file(name: str, cause: str, key: str) -> InputError:
-    """Word the error that a key in the user's config file `name` has caused."""
+    """Return an `InputError` on a bad `key` in the user's config file `name`, from its `cause`."""
     if key == "experiment":
         problem = "The first line must be `# @package _global_`."
     elif not re.match("Key '.+' not in", cause):

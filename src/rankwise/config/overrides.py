@@ -34,7 +34,11 @@ def parse_overrides(texts: Sequence[str]) -> list[Override]:
 
 
 def normalise_overrides(arguments: Sequence[str], multirun: bool) -> list[str]:
-    """Quote file and column names in overrides, and spell their counts, as Hydra needs them."""
+    """Return the overrides as Hydra needs them, from the way that people type them.
+
+    File and column names are quoted, a count such as 1e3 becomes 1000, and a leading `+` is mended.
+    Under `multirun`, a comma separates the files of a sweep.
+    """
     return list(map(_normalise_value, with_paths_quoted(arguments, multirun)))
 
 
@@ -59,7 +63,11 @@ def _quoted_column(text: str) -> str:
 
 
 def with_free_keys_added(overrides: Sequence[str]) -> list[str]:
-    """Put `++` before each key of a user's own part, which Hydra would refuse as unknown."""
+    """Return the overrides with `++` before each key that no schema lists, so Hydra accepts it.
+
+    Those are the keys of a loss, optimiser, scheduler, callback or penalty, and of the user's own
+    network, attack, logger or data.
+    """
     given = {override_key(text): text.partition("=")[2] for text in overrides}
     open_nodes = [*OPEN_NODES] + [
         key.removesuffix("_target_")

@@ -50,7 +50,7 @@ def named_path(arguments: Sequence[str], key: str) -> str | None:
 
 
 def _sets_key(argument: str, key: str) -> bool:
-    """Whether an override gives `key` a value."""
+    """Whether the override `argument` gives `key` a value. A deletion, `~key`, does not."""
     return override_key(argument) == key and not argument.startswith("~")
 
 
@@ -65,7 +65,10 @@ def _quoted_override(argument: str, multirun: bool, root: str | None) -> str:
 
 
 def _quoted_name(name: str, root: str | None) -> str:
-    """Quote one file name: literally if the file exists, or else leaving any `${...}` active."""
+    """Quote one file name: literally if the file exists, or else leaving any `${...}` active.
+
+    A name that starts with a `~` which names no user is first made absolute.
+    """
     if not _exists(name, root) and re.fullmatch(rf"(?s)\s*{_IN_QUOTES}\s*", name):
         name = _unquoted(name.strip())
     if os.path.expanduser(name).startswith("~"):  # noqa: PTH111 (it names no user, so Path's raises)

@@ -82,7 +82,10 @@ def _with_sections_applied(recipe: Config, chosen: tuple[str, ...]) -> Config:
 
 
 def _merged(old: Any, new: Any) -> Any:
-    """Merge nested dicts, where `new` wins. It is far quicker than OmegaConf's merge."""
+    """Return a recursive merge of two nested dicts, in which `new` wins.
+
+    It is far quicker than OmegaConf's merge.
+    """
     if not isinstance(old, dict) or not isinstance(new, dict):
         return new
     return old | {key: _merged(old.get(key), value) for key, value in new.items()}

@@ -84,7 +84,7 @@ class GeneratedConfigs(ConfigSource):
         return ConfigResult(self.provider, self.full_path(), config, header)
 
     def is_config(self, config_path: str) -> bool:
-        """Whether a config is generated for this path."""
+        """Whether `generated_configs` has a config at this path."""
         return config_path.removesuffix(".yaml") in generated_configs()
 
     def is_group(self, config_path: str) -> bool:
@@ -92,7 +92,10 @@ class GeneratedConfigs(ConfigSource):
         return bool(self.list(config_path, None))
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        """List the names of the configs and groups directly within a group, or of one kind."""
+        """List the names of the configs and subgroups directly within the group `config_path`.
+
+        `results_filter` keeps only the configs or only the groups.
+        """
         prefix = f"{config_path.rstrip('/')}/".lstrip("/")
         within = [path[len(prefix) :] for path in generated_configs() if path.startswith(prefix)]
         kinds = {path: ObjectType.GROUP if "/" in path else ObjectType.CONFIG for path in within}
@@ -107,7 +110,10 @@ def register_resolvers() -> None:
 
 
 def rankwise_choices() -> str:
-    """List each group's choices for `--help`. Hydra's list has the schemas and recipes too."""
+    """Return the text of `--help` that lists each config group with its choices.
+
+    Hydra's own list would show the schemas and recipes too.
+    """
     lines = []
     for group in ("data", "model", "attack", "loss", *inline_choices(), "logger"):
         names = ", ".join(name for name in choice_names(group) if name not in HIDDEN_CHOICES)
@@ -116,7 +122,11 @@ def rankwise_choices() -> str:
 
 
 def if_quantized(value: Any, *otherwise: Any, _root_: Any, _parent_: Any, _node_: Any) -> Any:
-    """Choose `value` under `model.quantize`; if not, `otherwise`, or else the key's default."""
+    """Return `value` if `model.quantize` is set, and `otherwise` if not.
+
+    This is the resolver `${if_quantized:...}`. Without `otherwise`, that is the key's default in
+    its schema.
+    """
     if not _root_.model.quantize:
         schema: Any = OmegaConf.get_type(_parent_)
         value = otherwise[0] if otherwise else getattr(schema(), _node_._key())

@@ -27,6 +27,9 @@ class SearchSpace:
     """A command's overrides, sorted into the fixed ones, the seeds and the ranges to search.
 
     Seeds are not searched: a trial is trained with each, since the luckiest means nothing.
+
+    `interval(...)` and `range(...)` become Optuna's distributions, as do lists of values. A command
+    with nothing to search is refused.
     """
 
     def __init__(self, overrides: Sequence[Override]) -> None:

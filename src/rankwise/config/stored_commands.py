@@ -49,9 +49,11 @@ class StoredCommand:
         return cls(config["command"][2:], config, folder, started)
 
     def merged_with(self, typed: Command) -> Command:
-        """Return the stored command with its paths found again, and changed by the `typed` one.
+        """Return the stored command, with the settings of the `typed` one added or put in place.
 
-        A stored command that can run outside code is refused without `--trust-code`.
+        Its paths are rewritten to be found from here, and the kept settings are logged. One that
+        can run outside code is refused without `--trust-code`; with that flag, the run's source
+        folders are made importable.
         """
         flags = {"--config-dir": typed.config_dir, "--config-name": typed.config_name}
         replaced = typed.keys | {flag for flag, value in flags.items() if value}
@@ -83,7 +85,10 @@ class StoredCommand:
         )
 
     def find_path(self, name: str) -> str:
-        """Look for a stored path where the command ran, then here, then above the run's folder."""
+        """Return the path at which a stored file `name` exists now, or `name` if it is not found.
+
+        It is looked for where the command ran, then here, then in each folder above the run.
+        """
         starts = [Path(self.working_folder or Path.cwd()), Path.cwd()]
         for start in (*starts, *self.folder.path.resolve().parents):
             if (start / name).exists():
@@ -118,7 +123,11 @@ def expand_command(command: Command) -> list[Command]:
 
 
 def _stored_commands(typed: Command) -> list[Command]:
-    """Find the stored commands that `typed` repeats or continues, and add its settings to each."""
+    """Find the stored commands that `typed` repeats or continues, and add its settings to each.
+
+    The list is empty unless `typed` has `repeat=`, or names a stored run or sweep in `out=` and
+    sets only keys that may change on a resume.
+    """
     if repeated := named_path(typed.overrides, "repeat"):
         folder = RunFolder(repeated)
         stored = StoredCommand.of_job(folder.read_result().config, folder)

@@ -68,7 +68,7 @@ class StoredDefaults:
         return settings
 
     def _checked_settings(self, composed: ComposedConfig, overrides: list[str]) -> RunSettings:
-        """Check a composed config, and record in its settings the command and the files' keys."""
+        """Return a composed config as checked settings, with `command` and `file_keys` set."""
         settings = checked_settings(composed.config, overrides, self.composer.folders)
         settings.command = ["rankwise", "train", *self.flags, *portable_overrides(overrides)]
         settings.file_keys = composed.file_keys or None
@@ -77,7 +77,12 @@ class StoredDefaults:
     def _keep_stored_defaults(
         self, stored: Config, new: ComposedConfig, overrides: list[str], repeats: bool
     ) -> None:
-        """Put the defaults of the `stored` job into `new`, which `overrides` have composed."""
+        """Set each key of `new` whose default has changed since the `stored` job to its old value.
+
+        `new` is the config that `overrides` compose, and the keys that the user set are left alone.
+        Nothing changes if the stored command no longer composes, or if a stored value names outside
+        code. If the new job `repeats` the stored one, an edited config file is refused.
+        """
         command = _overrides_of(stored)
         try:
             today = self.composer.compose(command)
@@ -115,6 +120,8 @@ class StoredDefaults:
 
         A key such as `encoder.hidden: ${model.hidden}` counts only if it still differs once the
         plain keys have their stored values, so that it goes on following them.
+
+        It also writes those values into `today`, which is that command composed now.
         """
         changed: Config = {}
         for plain_only in (True, False):
@@ -168,7 +175,10 @@ def _nearest_job(
 
 
 def _stored_differences(stored: Config, now: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield the dotted key and stored value of each setting that differs and affects the result."""
+    """Yield the dotted key and stored value of each setting that differs and affects the result.
+
+    `stored` and `now` are nested configs. A key that `stored` lacks has the value `ABSENT`.
+    """
     for name in {**now, **stored}:
         key, old, new = prefix + name, stored.get(name, ABSENT), now.get(name, ABSENT)
         if old == new or is_incidental(key) or key in NO_DEFAULTS:
@@ -180,7 +190,7 @@ def _stored_differences(stored: Config, now: Config, prefix: str = "") -> Iterat
 
 
 def _overlaps(key: str, others: Collection[str]) -> bool:
-    """Whether `key` is one of the `others`, lies within one, or holds one."""
+    """Whether a dotted `key` equals one of the `others`, or is nested under or above one."""
     return any(f"{key}.".startswith(f"{each}.") or each.startswith(f"{key}.") for each in others)
 
 

@@ -70,7 +70,10 @@ class Sweep:
         return [[*job, f"sweep={quoted(self.name)}"] for job in expand_grid(self._overrides)]
 
     def search_space(self, n_trials: int) -> "SearchSpace":
-        """Read the ranges that a search draws from. Refuses one with too many jobs."""
+        """Return the `SearchSpace` of the command: its fixed keys, seeds and ranges.
+
+        It is refused if Optuna is not installed, or if `n_trials` times the seeds is too many jobs.
+        """
         if find_spec("optuna") is None:
             raise InputError('hydra/sweeper=optuna needs Optuna: pip install "rankwise[optuna]"')
         from rankwise.config.space import SearchSpace
@@ -85,7 +88,10 @@ class Sweep:
         return space
 
     def launch(self, jobs: Sequence[Sequence[str]]) -> list[BaseException | None]:
-        """Run jobs, given by their overrides, through Hydra's launcher, and return their errors."""
+        """Run jobs, given by their overrides, through Hydra's launcher.
+
+        Returns each job's error, or None for one that completed.
+        """
         OmegaConf.update(self._config, "hydra.sweep.dir", escaped(self.launcher_folder))
         batch = [[*job, f"hydra.sweep.dir={quoted(self.launcher_folder)}"] for job in jobs]
         return [

@@ -11,9 +11,10 @@ from rankwise.errors import InputError, first_line
 
 
 def bind_target(key: str, node: dict[str, Any]) -> "partial[Any]":
-    """Import the `_target_` of the resolved config `node`, and bind the node's other keys to it.
+    """Import the `_target_` of a resolved config `node`, and return it as an uncalled `partial`.
 
-    Targets within those keys are built. `key` is the node's place in the config, for the message.
+    The node's other keys are bound to it, and targets within them are built. A failed import is an
+    `InputError` that names `key`, the node's place in the config.
     """
     try:
         return instantiate(_without_interpolations(node), _partial_=True, _convert_="all")

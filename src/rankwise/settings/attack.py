@@ -11,7 +11,10 @@ NORMS = {"inf": "inf", "linf": "inf", "2": "2", "2.0": "2", "l2": "2"}
 
 
 def parse_size(key: str, value: Any) -> float:
-    """Read the length of an attack's ball or step, which may be a fraction such as 8/255."""
+    """Read the length of an attack's ball or step, which may be a fraction such as 8/255.
+
+    Anything but a finite number of at least 0 is refused, in a message that names `key`.
+    """
     try:
         numerator, _, denominator = (
             value.partition("/") if isinstance(value, str) else (value, "", "")
@@ -51,7 +54,10 @@ class AttackSettings:
     )
 
     def normalise(self) -> None:
-        """Bring each value to one spelling, so that equal attacks have equal configs."""
+        """Turn ε and the step size into floats and the norm into `inf` or `2`, in place.
+
+        Equal attacks so have equal configs. A value that cannot be read is refused.
+        """
         self.epsilon = parse_size("attack.epsilon", self.epsilon)
         self.norm = parse_norm("attack.norm", self.norm)
         if self.step_size is not None:

@@ -7,7 +7,11 @@ from rankwise.errors import InputError
 
 
 def for_each_layer(key: str, value: Any, sizes: list[int]) -> list[Any]:
-    """Expand a setting to one value for each weight matrix. `sizes` are the layers', with input."""
+    """Return a setting as a list with one value for each weight matrix.
+
+    A single value is repeated, and a list of the wrong length is refused. `sizes` are the layers'
+    widths, the input's included.
+    """
     matrices = len(sizes) - 1
     if isinstance(value, list) and len(value) != matrices:
         raise InputError(

@@ -49,4 +49,7 @@ class ModelSettings:
         return ()
 
     def complete(self, run: RunSettings) -> None:
-        """Refuse what no single key's rule can see, and set what follows from other keys."""
+        """Check a run's settings against each other, and fill in those that follow from others.
+
+        This is a hook for each family. Here it does nothing.
+        """

@@ -76,12 +76,15 @@ class RunSettings:
 
     @property
     def loggers(self) -> dict[str, Any]:
-        """Lightning's loggers. The other keys of `logger` are W&B's."""
+        """The configs of the run's Lightning loggers, by name. W&B is not among them."""
         return {name: node for name, node in self.logger.items() if isinstance(node, dict)}
 
     @property
     def is_watched(self) -> bool:
-        """Whether anything needs Lightning's hooks at each step, validation and epoch."""
+        """Whether the run needs Lightning's hooks at each step, validation and epoch.
+
+        It does if it has callbacks, Lightning loggers, or keys that are passed to the Trainer.
+        """
         return bool(self.callbacks or self.loggers or self.trainer.passed)
 
 

@@ -159,5 +159,5 @@ class TrainerSettings(DeviceSettings):
 
     @property
     def passed(self) -> dict[str, Any]:
-        """The keys that are set and go to Lightning's Trainer as they are."""
+        """The `trainer.*` settings that are set and go unchanged to Lightning's Trainer."""
         return {key: value for key in PASSED if (value := getattr(self, key)) is not None}

@@ -68,7 +68,10 @@ def run_command(
 
 
 def _train_single_run(settings: RunSettings) -> Path | None:
-    """Train one run, print its closing lines and return its folder. Only the first node does."""
+    """Train one run, print its closing lines and return its folder.
+
+    Of several nodes that train one run, all but the first print nothing and return None.
+    """
     try:
         result = train(settings, partial(print, flush=True))
     except Interrupted:

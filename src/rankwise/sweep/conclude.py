@@ -30,7 +30,8 @@ def conclude_sweep(folder: RunFolder, job: RunSettings, report: Reporter) -> Non
 def publish_report(folder: Path, job: RunSettings) -> None:
     """Write a sweep's report page, and log its summary run to W&B if its jobs log there.
 
-    `job` is any of the sweep's, for its logger and its group.
+    It prints the page's path, and says how to upload any offline W&B runs. `job` is any of the
+    sweep's, for its logger and its group.
     """
     from rankwise.report.page.write import write_report
     from rankwise.runs.tracking import log_summary

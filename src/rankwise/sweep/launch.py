@@ -33,7 +33,11 @@ SLOW_TO_CHECK = 200
 
 
 def run_grid(sweep: Sweep, varied: Sequence[str], report: Reporter) -> None:
-    """Plan, train and summarise a grid's jobs. `run_command` describes `varied` and `report`."""
+    """Plan and train a grid's jobs, print their table, and raise an error if any failed.
+
+    `varied` are more keys to put in the names of job folders. `report` is called at the end, with
+    the sweep's folder and one job's settings.
+    """
     grid, path = sweep.grid(), sweep.folder.path
     if len(grid) > SLOW_TO_CHECK:
         log.info("Checking the settings of %s jobs.", f"{len(grid):,}")
@@ -46,7 +50,11 @@ def run_grid(sweep: Sweep, varied: Sequence[str], report: Reporter) -> None:
 
 
 def run_jobs(sweep: Sweep, jobs: list[PlannedJob]) -> Failures:
-    """Add the jobs to the sweep's plan, train those that are not complete, and return errors."""
+    """Store the jobs in the sweep's plan, and train those that are not complete.
+
+    They run locally or through Hydra's launcher. Returns the errors by job folder. A sweep under
+    torchrun, or a local one with several nodes, is refused.
+    """
     if is_under_torchrun():
         raise InputError("torchrun starts one run. Start a sweep without it.")
     if sweep.local and any(job.settings.trainer.nodes > 1 for job in jobs):
@@ -105,7 +113,10 @@ def _error_from_folder(folder: RunFolder, cause: str) -> RunFailed | None:
 
 
 def raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
-    """Raise one error that lists all of a sweep's failed jobs, if any, grouped by cause."""
+    """Raise one error that lists all of a sweep's failed jobs, if any, grouped by cause.
+
+    It is an `InputError` if all were refused for bad input, and otherwise a `RunFailed`.
+    """
     names_by_cause: dict[str, list[str]] = {}
     for job in jobs:
         if error := failures.get(job.settings.out):

@@ -98,7 +98,10 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
 
 
 def _usable_gpus(jobs: Sequence[RunSettings]) -> list[int]:
-    """List the GPUs that work. Another process tries them, or this one would keep hold of each."""
+    """List the indices of the GPUs that work, or none if any job asks for the CPU.
+
+    Another process tries them, or this one would keep hold of each.
+    """
     if any(job.trainer.accelerator == "cpu" for job in jobs) or version("torch").endswith("+cpu"):
         return []
     import torch

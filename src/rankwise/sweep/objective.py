@@ -14,7 +14,10 @@ NOT_FROM_THE_TEST_SPLIT = "validation|train|^bound|^rank|^dimension"
 
 
 def metric_value(folder: RunFolder, name: str) -> float:
-    """Read a run's final metric `name`, or that column of metrics.csv at its final weights."""
+    """Read a run's final metric `name`, or that column of metrics.csv at its final weights.
+
+    A null value gives NaN. A name that the run lacks is refused, with a list of those it has.
+    """
     final = _final_metrics(folder)
     last = final.get("best_step") or math.inf
     rows = [row for row in folder.read_history() if row["step"] <= last]
@@ -30,7 +33,7 @@ def metric_value(folder: RunFolder, name: str) -> float:
 
 
 def uses_test_data(folder: RunFolder, name: str) -> bool:
-    """Whether choosing among runs by this metric spoils their test split."""
+    """Whether a run's metric `name` comes from the test split, which choosing by it would spoil."""
     config = folder.read_result().config
     if family_of(config).settings.LABELLED:
         return chooses_by_test_data(config, name)

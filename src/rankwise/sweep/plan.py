@@ -43,10 +43,10 @@ def plan_jobs(
     settings_of: Callable[[list[str]], RunSettings],
     names: Sequence[str],
 ) -> list[PlannedJob]:
-    """Check every job of a grid before any starts, and give each distinct one a folder.
+    """Check the settings of every job in `grid`, and return a `PlannedJob` for each distinct one.
 
-    A job is known by its settings, so one that is already in `sweep` keeps its folder's name. New
-    folders get their job's entry in `names`.
+    A job is known by its settings, so one that is already in `sweep` keeps its folder, and is
+    marked if it is complete. A new one gets its entry in `names`. Nothing is written.
     """
     if sweep.holds_run():
         raise InputError(f"{sweep.path} holds a single run. Choose another out= for a sweep.")
@@ -106,5 +106,8 @@ def folder_name(swept: Sequence[str]) -> str:
 
 
 def _unused_path(path: Path, key: str, taken: set[Path]) -> Path:
-    """Add part of a job's fingerprint to its path if that is taken, as by both a/b and a-b."""
+    """Return `path`, or if it is `taken`, that path with the start of the job's `key` added.
+
+    `key` is the job's fingerprint. The values a/b and a-b, for example, give the same name.
+    """
     return path.with_name(f"{path.name}_{key[:6]}") if path in taken else path

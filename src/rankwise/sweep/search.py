@@ -61,7 +61,11 @@ class Search:
         self.warned = False
 
     def run(self, report: Reporter) -> None:
-        """Draw and train trials until `n_trials` or too many failures, and print the best."""
+        """Draw and train trials until `n_trials` or too many failures, and report on them.
+
+        It prints the sweep's table, calls `report`, prints the best trial, and then raises an error
+        if any job failed.
+        """
         total, batch_size = max(self.options.n_trials, len(self.trials)), self.options.n_jobs
         log.info("%d trials in %s", total, self.folder.path)
         for first in range(0, total, batch_size):
@@ -103,7 +107,10 @@ class Search:
             ) from None
 
     def _ask(self, number: int) -> optuna.Trial:
-        """Get trial `number` from the study: with its stored values, or else with new ones."""
+        """Start and return Optuna's trial `number`, with its stored values if it ran before.
+
+        Otherwise the sampler draws new values, which are added to `trials`.
+        """
         self.study.sampler = self._sampler(number)
         if number < len(self.trials):
             self.study.enqueue_trial(self.trials[number]["params"])
@@ -113,7 +120,10 @@ class Search:
         return trial
 
     def _run_together(self, trials: list[optuna.Trial]) -> None:
-        """Train the jobs of several trials at once, and tell the study each trial's mean value."""
+        """Train the jobs of several trials at once, and tell the study each trial's mean value.
+
+        A trial with a failed job is told as failed. search.json is saved before and after.
+        """
         earlier = len(self.jobs)
         jobs_by_trial = self._plan(trials)
         self._save()
@@ -131,7 +141,10 @@ class Search:
         self._save()
 
     def _plan(self, trials: list[optuna.Trial]) -> list[list[PlannedJob]]:
-        """Plan and return each trial's jobs. A trial that repeats another shares its folders."""
+        """Plan and return each trial's jobs, and record them in `jobs` and `trials`.
+
+        A trial that repeats another shares its folders.
+        """
         grids = [self.space.jobs(trial.params) for trial in trials]
         names = [
             folder_name([f"trial={t.number}", *seed]) for t in trials for seed in self.space.seeds
@@ -146,7 +159,11 @@ class Search:
         return jobs_by_trial
 
     def _objective_value(self, job: PlannedJob) -> float:
-        """Read a job's value of the optimised metric, or NaN if the job failed."""
+        """Read a job's value of the optimised metric, or NaN if the job failed.
+
+        A value that is not finite is recorded as the job's failure. If the metric comes from the
+        test split, this warns once, and removes a classifier's error bracket from its result.
+        """
         if job.settings.out in self.failures:
             return math.nan
         if not math.isfinite(value := metric_value(job.folder, self.metric)):

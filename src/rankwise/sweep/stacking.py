@@ -95,7 +95,8 @@ def group_into_stacks(
 ) -> list[list[RunSettings]]:
     """Group a sweep's jobs into stacks, some of one job, that keep `workers` workers busy.
 
-    This is given finished jobs too and looks at no folder, so a rerun forms the same stacks.
+    A stack is a list of at most `max_stack` jobs that train as one vectorised model. This is given
+    finished jobs too and looks at no folder, so a rerun forms the same stacks.
     """
     groups = defaultdict(list)
     for job in jobs:
