@@ -50,7 +50,10 @@ class Verdict:
 
 
 def judge(claim: Claim, runs: Sequence[RunRow], keys: Keys) -> Verdict:
-    """Tests a claim on finished `runs`, between which the settings `keys` differ."""
+    """Test a claim on finished `runs`, and return the verdict with its evidence.
+
+    `keys` are the settings that differ between the runs.
+    """
     relevant = [
         run
         for run in runs
@@ -62,7 +65,10 @@ def judge(claim: Claim, runs: Sequence[RunRow], keys: Keys) -> Verdict:
 
 
 def _equals(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:
-    """Judges whether most seeds give the published value. A seed agrees when all its runs do."""
+    """Return the verdict and evidence on whether most seeds give the claim's exact value.
+
+    A seed agrees when all its runs do.
+    """
     if not seeds:
         return UNRESOLVED, "it was not run"
     agrees = np.array(
@@ -76,12 +82,19 @@ def _equals(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, s
 
 
 def _moves(sign: int, claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:
-    """Judges whether the metric rises along the claim's values, or with `sign` −1, falls."""
+    """Return the verdict and evidence on whether the metric rises along the claim's values.
+
+    With `sign` −1, the claim is that it falls.
+    """
     return _signed(claim, _changes(claim, seeds, keys), sign)
 
 
 def _signed(claim: Claim, changes: list[float], sign: int, unit: str = "") -> tuple[str, str]:
-    """The verdict and evidence on whether the seeds' mean change has this `sign`."""
+    """The verdict and evidence on whether the seeds' mean change has this `sign`.
+
+    It rests on the 95% interval of the `changes`. One that holds 0 and lies within the claim's
+    margin is too small to matter. `unit` is text for the evidence.
+    """
     low, high, evidence = _mean_change(claim, changes)
     evidence += unit * bool(changes)
     if low > 0 or high < 0:
@@ -103,7 +116,10 @@ def _more_seeds(changes: list[float], distance: float) -> str:
 
 
 def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:
-    """Judges whether the metric rises with the logarithm of another, by each seed's slope."""
+    """Return the verdict and evidence on whether the metric rises with the log of another.
+
+    The other is the metric `claim.key`, and each seed gives one slope.
+    """
     slopes = []
     for runs in seeds:
         pairs = [
@@ -115,7 +131,10 @@ def _follows(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, 
 
 
 def _same(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:
-    """Judges whether the metric stays the same: the whole interval must lie within the margin."""
+    """Return the verdict and evidence on whether the metric stays the same along the claim's key.
+
+    It does if the whole 95% interval of its change lies within the claim's margin.
+    """
     low, high, evidence = _mean_change(claim, changes := _changes(claim, seeds, keys))
     evidence += f"; the margin is {claim.margin:g}"
     if -claim.margin < low and high < claim.margin:

@@ -16,7 +16,11 @@ LOCATIONS = (*FILES, "data.root", "data.cache", "evaluation.feature_weights")
 
 
 def repeat_command(run: RunRow) -> str:
-    """The shell command that repeats a run into a new folder: as typed, or else every setting."""
+    """Return the shell command that repeats a run into a new folder.
+
+    It is the stored command with its paths made absolute, or if none is stored, one that gives
+    every setting. For a run with the user's own code, it begins with a `cd`.
+    """
     words = run.config.get("command") or ["rankwise", "train", *_every_setting(run)]
     flat = flatten(run.config)
     command = shlex.join(_with_absolute_path(word, flat, run) for word in words)
@@ -57,7 +61,7 @@ def _every_setting(run: RunRow) -> list[str]:
 
 
 def _typed(value: Any) -> str:
-    """A setting's value as it must be typed in an override."""
+    """Spell a setting's value as the text of an override: a plain word as it is, else as JSON."""
     if isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w.]*", value):
         return value
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)

@@ -10,7 +10,7 @@ from rankwise.sharing.densities import MIN_ROWS, Density
 
 
 def traces(density: Density, first_colour: int = 0) -> list[plots.Trace]:
-    """A heat map for each group, in its colour. They are translucent, so overlaps show."""
+    """Return a translucent Plotly heat map for each group of a density, in its own colour."""
     most = max(int(counts.max()) for counts in density.counts.values())
     several = len(density.counts) > 1
     return [

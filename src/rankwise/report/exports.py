@@ -104,6 +104,7 @@ def spread_out(table: Table) -> list[list[Any]]:
     ]
 
     def parts(cell: Cell, span: bool) -> list[Any]:
+        """Return a cell's value, followed by its interval's ends if its column has a `span`."""
         if isinstance(cell, Estimate):
             return [cell.value, *(cell.interval or (None, None))]
         value = cell.value if isinstance(cell, Spelled) else cell
@@ -122,9 +123,10 @@ def spread_out(table: Table) -> list[list[Any]]:
 
 
 def to_csv(table: Table) -> Export:
-    """A table as CSV, in full precision, with text escaped that would run as a formula."""
+    """Export a table as CSV in full precision, escaping text that would run as a formula."""
 
     def line(cells: list[Any]) -> str:
+        """Return one row of cells as a line of CSV."""
         text = io.StringIO()
         csv.writer(text).writerow(escape_formula(c) if isinstance(c, str) else c for c in cells)
         return text.getvalue()
@@ -157,6 +159,7 @@ def to_latex(table: Table) -> Export:
     """A table as a LaTeX `table` with its caption, which needs booktabs and adjustbox."""
 
     def line(cells: list[str]) -> str:
+        """Return one row of cells as a line of a LaTeX `tabular`."""
         return "    " + " & ".join(map(latex_text, cells)) + " \\\\\n"
 
     align = "".join(

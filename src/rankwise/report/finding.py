@@ -65,7 +65,12 @@ class FoundRuns:
 
 
 def find_runs(root: Path, views: Views, show_data: bool | None = None) -> FoundRuns:
-    """Reads every run under `root` as it may be shared. `show_data` overrides its setting."""
+    """Find and read every run under `root`, damaged ones and jobs not yet started included.
+
+    A run that duplicates another is marked as a repeat, and a folder without runs is refused. What
+    may not be shared of the user's data is left out; `show_data` overrides each run's own setting
+    on that.
+    """
     found, remedy = FoundRuns(root), "Name a run, a sweep or a folder of them."
     if not root.is_dir():
         state = "is not a folder" if root.exists() else "does not exist"
@@ -87,7 +92,7 @@ def find_runs(root: Path, views: Views, show_data: bool | None = None) -> FoundR
 
 
 def read_run(path: Path, name: str, views: Views) -> RunRow:
-    """Reads the run in the folder `path`, as it may be shared."""
+    """Read the run at `path` as a `RunRow` called `name`, without what may not be shared."""
     return as_row(RunFolder(path).read_result(), path, name, views)
 
 
@@ -139,7 +144,10 @@ def as_row(
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder under `root`, with the runs directly inside it."""
+    """Yield each folder under `root`, with the run folders directly inside it.
+
+    A `root` that is a run yields only itself. Hidden folders and W&B's are skipped.
+    """
     if _is_run(root):
         yield root, [root]
         return
@@ -204,7 +212,7 @@ def _by_name(run: RunRow) -> list[tuple[float, str]]:
 
 
 def _with_one_name_a_file(runs: list[RunRow]) -> list[RunRow]:
-    """The runs, with files of equal content under one name, however their paths were typed."""
+    """Give input files of equal content one path in all runs' settings, and return the runs."""
     names: dict[str, str] = {}
     for run in runs:
         for key in FILES:
@@ -214,9 +222,10 @@ def _with_one_name_a_file(runs: list[RunRow]) -> list[RunRow]:
 
 
 def _with_repeats(runs: list[RunRow]) -> list[RunRow]:
-    """The runs, with each marked "repeat" whose settings and seed another in its folder has.
+    """Return the runs, with the status "repeat" for each duplicate of another in its folder.
 
-    Of such runs, the one with the most measurements counts.
+    Duplicates are finished, and have the same settings, seed and data. The one with the most
+    metrics counts. Runs that differ only in their data get its digest as a setting.
     """
     finished, repeats = [run for run in runs if run.status == "finished"], {}
     for alike in grouped(finished, [*varied_keys(finished), "seed"]):

@@ -28,7 +28,10 @@ def series(
     y: Sequence[Estimate | float | None],
     mode: str = "lines+markers",
 ) -> Trace:
-    """The `number`-th series of a plot, with error bars where `y` has intervals."""
+    """Return a Plotly trace of `y` against `x`, with error bars where `y` has intervals.
+
+    `number` chooses its colour and marker, and `mode` whether it has lines, markers or both.
+    """
     colour = COLOURS[number % len(COLOURS)]
     points = [
         each if isinstance(each, Estimate) or each is None else Estimate(each, None) for each in y
@@ -56,14 +59,14 @@ def series(
 
 
 def level(name: str, x: Sequence[Any], y: Sequence[Estimate | float | None]) -> Trace:
-    """A dotted grey line for reference in a plot, such as a cutoff or a floor."""
+    """Return a Plotly trace of a dotted grey reference line, such as a cutoff or a floor."""
     trace = series(name, 0, x, y, mode="lines")
     trace.pop("error_y", None)
     return {**trace, "line": {"color": GREY, "dash": "dot"}}
 
 
 def shade(number: int, opacity: float) -> str:
-    """The `number`-th series' colour, to fill an area with."""
+    """Return the colour of the `number`-th series at this `opacity`, as `rgba(...)` text."""
     red, green, blue = bytes.fromhex(COLOURS[number % len(COLOURS)][1:])
     return f"rgba({red},{green},{blue},{opacity})"
 
@@ -71,7 +74,10 @@ def shade(number: int, opacity: float) -> str:
 def band(
     name: str, number: int, x: Sequence[float], low: Sequence[float], high: Sequence[float]
 ) -> Trace:
-    """An area in the `number`-th series' colour. Its outline shows it at a lone x too."""
+    """Return a Plotly trace that shades from `low` to `high`, in the `number`-th series' colour.
+
+    It has an outline, so that it shows at a lone x too.
+    """
     return {
         "type": "scatter",
         "mode": "lines",
@@ -111,7 +117,10 @@ def cloud(
     names: Sequence[str],
     limits: Sequence[Sequence[float]],
 ) -> dict[str, Any]:
-    """A Plotly scatter plot of points in two or three coordinates. Three can be rotated."""
+    """A Plotly scatter plot of points in two or three coordinates. Three can be rotated.
+
+    `number` chooses the colour, and `names` and `limits` are the axes' titles and ranges.
+    """
     solid = len(names) == 3
     trace = {
         "type": "scatter3d" if solid else "scatter",

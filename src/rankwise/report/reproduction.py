@@ -88,7 +88,11 @@ def beside_published(experiment: Experiment, runs: list[RunRow]) -> Table:
 def compare(
     experiment: Experiment, folder: Path, views: Views, overrides: list[str], worked: list[Table]
 ) -> list[str]:
-    """Judges an experiment's claims by a sweep, writes `reproduction.json`, and gives the lines."""
+    """Judge an experiment's claims by the sweep in `folder`, and write `reproduction.json`.
+
+    Returns the lines to print: published beside measured figures, and the verdicts. `overrides` are
+    the user's changes to the experiment, and `worked` its tables that need no runs.
+    """
     found = sweep_in(folder, views)
     runs = judged_runs(found.runs)
     keys, table = varied_keys(runs), beside_published(experiment, runs)

@@ -75,9 +75,10 @@ def explained_lines(run: RunRow) -> list[str]:
 
 
 def _review(title: str, planned: list[RunRow]) -> Review:
-    """Reviews the runs of one kind in one folder.
+    """Build the `Review` of one family's runs in one folder: its answer, warnings and panels.
 
-    The keys are those of the whole design, and the figures those of the runs that finished.
+    Its figures come from the finished runs, and the settings that vary from all that were
+    `planned`.
     """
     runs, keys = [run for run in planned if run.status == "finished"], varied_keys(planned)
     review, view = Review(title, runs, main_settings(runs)), runs[0].view
@@ -102,7 +103,10 @@ def _review(title: str, planned: list[RunRow]) -> Review:
 
 
 def _unless_damaged(review: Review, make: Callable[..., T], *arguments: object) -> T | None:
-    """Calls `make`. If a damaged record breaks it, warns in the review and returns None."""
+    """Return `make(*arguments)`, or None if a damaged record breaks it.
+
+    In that case a warning is added to the `review`.
+    """
     try:
         return make(*arguments)
     except (OSError, *MALFORMED) as error:

@@ -102,7 +102,10 @@ UNKNOWN = View()
 
 @dataclass(frozen=True, eq=False)
 class RunRow:
-    """A run as it may be shared. Views read its texts, `preview` and `figures`, never its files."""
+    """One stored run as reports see it: its status, settings, metrics and shareable texts.
+
+    Views read those, `preview` and `figures`, and never the run's files.
+    """
 
     name: str
     status: str
@@ -129,18 +132,19 @@ class RunRow:
     """Whether it is on the user's own data, and they have not asked to show that."""
 
     def preview(self) -> dict[str, Any]:
-        """What may be shared of `preview.json`."""
+        """Read the run's `preview.json`, without real rows or images if those are withheld."""
         stored = self.folder.read_preview(self.metrics)
         return shared_preview(stored) if self.withholds_records else stored
 
     def figures(self) -> dict[str, Path]:
-        """The PNG files that may be shared, by name."""
+        """Map the name of each of the run's PNG figures that may be shared to its path."""
         found = {path.stem: path for path in sorted(self.folder.figures.glob("*.png"))}
         shared = SUMMARY_FIGURES if self.withholds_records else found
         return {name: path for name, path in found.items() if name in shared}
 
     @property
     def folder(self) -> RunFolder:
+        """The run's folder."""
         return RunFolder(self.path)
 
     def number(self, metric: str) -> float:
@@ -156,7 +160,7 @@ class RunRow:
         return None if value is None else spelled(value)
 
     def evaluations(self) -> list["RunRow"]:
-        """The run as each `rankwise evaluate` measured it, the oldest first."""
+        """Return a `RunRow` for each stored `rankwise evaluate` of this run, the oldest first."""
         return [
             replace(
                 self,
@@ -198,7 +202,7 @@ def varied_keys(runs: Sequence[RunRow]) -> list[str]:
 
 
 def by_view(runs: Iterable[RunRow]) -> dict[View, list[RunRow]]:
-    """The finished runs of each view."""
+    """Group the finished runs by the `View` that shows their family."""
     groups: dict[View, list[RunRow]] = {}
     for run in runs:
         if run.status == "finished":
@@ -222,7 +226,10 @@ def _short(key: str) -> str:
 
 
 def grouped(runs: Iterable[RunRow], keys: Sequence[str]) -> list[list[RunRow]]:
-    """Runs with equal values of `keys`, in order of those values and then of seed."""
+    """Split runs into lists with equal values of the settings `keys`.
+
+    The lists are in the order of those values, and each is in the order of seeds.
+    """
     groups: dict[tuple[Any, ...], list[RunRow]] = {}
     for run in sorted(runs, key=lambda run: run.settings["seed"]):
         groups.setdefault(tuple(_sortable(run.settings.get(key)) for key in keys), []).append(run)

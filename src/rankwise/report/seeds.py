@@ -36,7 +36,10 @@ def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
 
 
 def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
-    """A metric's mean and interval over seeds. A lone run has its held-out sample's interval."""
+    """Return a metric's mean over these seeds with its 95% interval, or None if none has it.
+
+    For a single run, the interval is the one that it stored for its held-out sample.
+    """
     own = runs[0].metrics.get(f"{metric}_interval") if len(runs) == 1 else None
     if own and None not in own:
         return Estimate(runs[0].number(metric), (own[0], own[1]))
@@ -44,9 +47,10 @@ def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
 
 
 def unaveraged(runs: Sequence[RunRow], metric: str) -> Cell:
-    """A metric's cell where a mean would say less: one run's proved limit, or a few whole numbers.
+    """Return a table cell that shows a metric without averaging it, or None if a mean suits it.
 
-    It is None for any other metric.
+    One run's proved limit is rounded outwards, so that it still holds. Up to ten whole numbers,
+    such as ranks, are listed seed by seed.
     """
     values = [run.metrics[metric] for run in runs if metric in run.metrics]
     if len(values) == 1 and (outwards := runs[0].view.outwards.get(metric)):
@@ -107,7 +111,10 @@ def against(
     metric: str,
     position: Callable[[RunRow], Any],
 ) -> list[plots.Trace]:
-    """Plot series of `metric` against `key`, one for each combination of the other keys."""
+    """Return Plotly traces of `metric`, as a mean over seeds, against the setting `key`.
+
+    There is one for each combination of the other `keys`. `position` gives a run's x.
+    """
     others = [other for other in keys if other != key]
     traces = []
     for number, alike in enumerate(grouped(runs, others)):

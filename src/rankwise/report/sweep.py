@@ -25,7 +25,10 @@ from rankwise.report.seeds import over_seeds, unaveraged
 
 
 def sweep_in(folder: Path, views: Views) -> FoundRuns:
-    """The runs directly in a sweep's folder. Their notes are whole, being for a terminal."""
+    """Read the runs directly in a sweep's folder, and refuse a folder that has none.
+
+    Nothing of the user's data is withheld, since these are for a terminal.
+    """
     found = find_runs(folder, views, show_data=True).directly_in("")
     if not found.runs or found.runs[0].path == folder:
         raise InputError(f"{folder} holds no runs. Name the folder of a sweep.")
@@ -33,7 +36,10 @@ def sweep_in(folder: Path, views: Views) -> FoundRuns:
 
 
 def summarize(folder: Path, views: Views) -> list[str]:
-    """Write the summary's files into `folder`, and return the lines to print."""
+    """Write a sweep's `summary.csv`, and return its table and closing lines for printing.
+
+    A family may write files of its own too, as LWGAN does `selection.json`.
+    """
     found = sweep_in(folder, views)
     runs = [run for run in found.runs if run.status != "repeat"]
     keys = varied_keys(runs)

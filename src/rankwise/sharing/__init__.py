@@ -25,11 +25,18 @@ SUMMARY_FIGURES = ("eigenvalues", "error_against_epsilon", "distance")
 
 
 def is_own_data(target: str | None, stand_in: bool) -> bool:
-    """Whether a `data._target_` gives the user's data. A `stand_in` for a public set does."""
+    """Whether a `data._target_` gives the user's private data, and not a built-in data set.
+
+    Files that only stand in for a public set (`stand_in`) count as the user's.
+    """
     return stand_in or target not in PUBLIC_SOURCES
 
 
 def withholds_records(result: Result, show_data: bool | None = None) -> bool:
-    """Whether a run's records stay out of shared files. `show_data` overrides its own setting."""
+    """Whether a run's real rows and images must stay out of reports and loggers.
+
+    They must if the data is the user's own, unless `show_data` is true. None means the run's own
+    setting.
+    """
     shown = result.config.get("show_data") if show_data is None else show_data
     return shown is not True and is_own_data(result.config["data"].get("_target_"), result.stand_in)

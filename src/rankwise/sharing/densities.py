@@ -39,10 +39,11 @@ class Density:
 
 
 def density(groups: Mapping[str, np.ndarray], real: np.ndarray | None = None) -> Density | None:
-    """The finest density of these (n, 2) arrays, or None if no cell would have enough rows.
+    """Count named groups of (n, 2) points on one grid, with the thin cells left blank.
 
-    Generated rows may crowd around one real row. Given the `real` rows, the grid has their limits,
-    and is no finer than theirs.
+    The grid is the finest that still shows most rows. Returns None if no cell has enough. Generated
+    rows may crowd around one real row, so given the `real` rows, the grid has their limits, and is
+    no finer than theirs.
     """
     frame = np.concatenate(list(groups.values())) if real is None else real
     frame = frame[np.isfinite(frame).all(1)]

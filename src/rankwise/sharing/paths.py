@@ -25,6 +25,7 @@ def without_paths(value: Any, settings: Any = None) -> Any:
     longest_first = sorted(replacements, key=len, reverse=True)
 
     def cut(item: Any) -> Any:
+        """Copy a text or nested containers, with the folders of each absolute path removed."""
         if isinstance(item, dict):
             return {cut(key): cut(each) for key, each in item.items()}
         if isinstance(item, list | tuple):

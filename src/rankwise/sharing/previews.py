@@ -45,7 +45,11 @@ class Plane:
 
 
 def shared_preview(preview: Preview) -> dict[str, Any]:
-    """Densities, counts and generated samples, in place of the records in `preview`."""
+    """Return a version of a run's `preview` that holds no real row or image.
+
+    It has densities, counts and screened generated samples in their place. Any key that is not
+    known here is dropped.
+    """
     shared: dict[str, Any] = {}
     if "images" in preview:
         shared["images"] = dict(preview["screened_images"])
@@ -115,9 +119,10 @@ def _columns(preview: Preview) -> dict[str, Any]:
 
 
 def _marginal(name: str, *figures: float | None) -> list[Any]:
-    """A column's row of moments, rounded to three digits of its spread.
+    """Return a column's name, means, standard deviations and KS distance as a shareable row.
 
-    In full, those of a sparse column would give its one value away.
+    The moments are rounded to three digits of the column's spread. In full, those of a sparse
+    column would give its one value away.
     """
     *moments, distance = figures
     spread = max(each or 0 for each in moments[2:])
@@ -168,7 +173,10 @@ def _large_classes(stored: Preview) -> dict[str, list[Any]]:
 
 
 def class_density(rows: Preview, classes: int) -> Density | None:
-    """The density of each class's points in the plane, from `points` and `labels` in `rows`."""
+    """Count each class's 2-D points on one grid, or return None if there are too few.
+
+    `rows` has their `points` and `labels`.
+    """
     points, labels = _array(rows["points"]), np.array(rows["labels"])
     return density({f"class {k}": points[labels == k] for k in range(classes)})
 

@@ -12,7 +12,7 @@ from rankwise.record.notes import Note
 
 
 def shared_notes(notes: Sequence[str]) -> list[str]:
-    """The notes as they may be shared, and then a count of those that are withheld."""
+    """Return the shareable text of each note that has one, and a line that counts the others."""
     shared = [note.shared for note in notes if isinstance(note, Note) and note.shared]
     if withheld := len(notes) - len(shared):
         shared.append(f"result.json has {withheld} more note{'s' * (withheld > 1)} on the data.")
@@ -20,7 +20,7 @@ def shared_notes(notes: Sequence[str]) -> list[str]:
 
 
 def shared_warning(warning: str) -> str:
-    """A warning without what it quotes of the data."""
+    """Return a warning as it may be shared: a `Note` without its quotes, or plain text whole."""
     if isinstance(warning, Note):
         return warning.shared or "A warning quotes the data, so it is only in result.json."
     return warning

@@ -106,7 +106,7 @@ class RunDetails:
         self._figure_bytes = 0
 
     def of(self, run: RunRow) -> tuple[dict[str, Any], list[Panel]]:
-        """A run's text, settings and curves for the page, and its panels."""
+        """Return what the page shows of one run: a dict of its text and curves, and its panels."""
         notes = [*run.warnings, *([status_note(run)] if run.status != "finished" else [])]
         curves: dict[str, list[float | None]] = {}
         panels: list[Panel] = []
@@ -137,7 +137,10 @@ class RunDetails:
         return content, panels
 
     def _panels(self, run: RunRow, notes: list[str]) -> list[Panel]:
-        """A run's plots and pictures, if the page's budget has room. If not, `notes` says so."""
+        """Return a run's plots and pictures, or none if the page has no room for them.
+
+        In that case it appends a line to `notes` that says how to see them.
+        """
         if run.name not in self._pictured:
             notes.append(f"For its pictures, run `rankwise report` on {run.name} alone.")
             return []

@@ -36,10 +36,11 @@ def write_report(
     tables: bool = False,
     show_data: bool | None = None,
 ) -> list[Path]:
-    """Writes the report of the runs under `folder`, and returns the paths that it wrote.
+    """Write the HTML report of the runs under `folder`, and return the paths written, page first.
 
-    With `tables`, each table also gets a CSV and a LaTeX file. `show_data` overrides each run's own
-    setting.
+    The page goes to `output`, by default `report.html` in the folder. With `tables`, each table
+    also gets a CSV and a LaTeX file. `show_data` overrides each run's own setting on showing the
+    user's rows.
     """
     found = find_runs(folder, views, show_data)
     page = _Page(folder.resolve().name, found)
@@ -85,15 +86,15 @@ class _Page:
         featured = [run for each in self.reviews for run in each.answer.runs or each.runs[:1]]
         reviewed = [
             {
-                "answer": each.answer.table and self._plain(each.answer.table, each.title),
-                "panels": [self._plain(panel, each.title) for panel in each.panels],
+                "answer": each.answer.table and self._script_data(each.answer.table, each.title),
+                "panels": [self._script_data(panel, each.title) for panel in each.panels],
             }
             for each in self.reviews
         ]
         details, described = RunDetails(runs, featured), []
         for run in runs:
             content, panels = details.of(run)
-            described.append({**content, "panels": [self._plain(p, run.name) for p in panels]})
+            described.append({**content, "panels": [self._script_data(p, run.name) for p in panels]})
         described += [
             {"name": name, "notes": [cause], "lines": [], "curves": {}, "panels": []}
             for name, cause in self.found.damaged.items()
@@ -101,7 +102,7 @@ class _Page:
         data = {
             "reviews": reviewed,
             "shared": details.shared,
-            "table": self._plain(runs_table(self.found)),
+            "table": self._script_data(runs_table(self.found)),
             "runs": described,
             "opened": runs.index(featured[0]) if featured else 0,
             "chosen": _first_chosen(described),
@@ -130,9 +131,10 @@ class _Page:
             plotly=Markup(get_plotlyjs()),
         )
 
-    def _plain(self, panel: Panel, owner: str = "") -> dict[str, Any]:
-        """A panel as plain containers for the page's script. A table is also added to `tables`.
+    def _script_data(self, panel: Panel, owner: str = "") -> dict[str, Any]:
+        """Return a panel as plain containers for the page's script, with a name for its files.
 
+        A table gets its CSV and LaTeX text, and is added to `tables` unless it shows real rows.
         `owner` is its sweep or run, which tells the files of two tables with one title apart.
         """
         name = _file_name(panel.title)
