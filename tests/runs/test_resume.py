@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 
+import numpy as np
 import pytest
 import torch
 
@@ -107,7 +108,23 @@ def test_a_changed_setting_is_refused_with_the_difference(train, cli):
     assert "model.lambda3: 0.1 → 0.5" in refusal
     assert "steps: 12 → 8" in refusal
     assert f"init_from={run}" in refusal
+    assert "must be typed too" not in refusal
     assert result(run) == before
+
+
+@pytest.mark.parametrize("typed", ["seed=3", "steps=5000"])
+def test_a_key_typed_without_the_runs_others_is_named_in_the_refusal(cli, tmp_path, typed):
+    rows = torch.rand(200, 3, generator=torch.Generator().manual_seed(0))
+    np.save(tmp_path / "rows.npy", rows.numpy())
+    command = ["data=file", "data.path=rows.npy", "model=lwgan_nested", "model.generate=false"]
+    cli("train", *command, "logger=none", "out=run")
+    before = result(tmp_path / "run")
+    refusal = cli("train", "out=run", typed, "threads=1", expect=2).err
+    key = typed.partition("=")[0]
+    assert f"You typed {key}, so the run's other keys must be typed too" in refusal
+    assert "rankwise train data=file" in refusal
+    assert "repeat=run" in refusal
+    assert result(tmp_path / "run") == before
 
 
 def test_a_run_resumes_on_moved_data_and_not_on_other_data(train, cli, tmp_path, monkeypatch):

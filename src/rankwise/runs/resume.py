@@ -1,13 +1,15 @@
 """Whether a config may continue the run that is already in its folder. Imports no torch."""
 
 import math
+import shlex
 from dataclasses import asdict, replace
 
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import EXTRAS, Config, differences
+from rankwise.record.identity import EXTRAS, Config, differences, is_incidental
 from rankwise.record.migrate import SPLIT_BY_ROW
 from rankwise.record.result import Result
+from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
 
 
@@ -29,11 +31,39 @@ def stored_run(folder: RunFolder, config: Config) -> Result | None:
         raise InputError(
             f"{folder.path} holds a run with other settings (stored → given):\n"
             + "".join(f"  {change}\n" for change in changes)
+            + _untyped_keys_note(folder, stored.config, config)
             + "For a new run, choose another out=. To resume, give out= alone. To train longer, "
             "repeat its command with more steps or epochs. To fine-tune, choose another out= and "
             f"add init_from={folder.path}"
         )
     return stored
+
+
+def _untyped_keys_note(folder: RunFolder, stored: Config, config: Config) -> str:
+    """Return lines that explain why keys which the user did not type differ from the stored run's.
+
+    `out=RUN` takes the stored command only if every typed key may change on a resume. The result
+    is empty unless the new command has another key, and lacks one of the stored command's.
+    """
+    before, now = _deciding_overrides(stored), _deciding_overrides(config)
+    if not now or before.keys() <= now.keys():
+        return ""
+    typed = [key for key in now if now[key] != before.get(key)] or list(now)
+    return (
+        f"You typed {', '.join(typed)}, so the run's other keys must be typed too, or they take "
+        f"their defaults. Its command was:\n  {shlex.join(stored['command'])}\n"
+        f"To run that again with changes, choose another out= and add repeat={folder.path}\n"
+    )
+
+
+def _deciding_overrides(config: Config) -> dict[str, str]:
+    """Return, by key, the overrides in a config's command that may not change on a resume."""
+    overrides = {override_key(text): text for text in (config.get("command") or ())[2:]}
+    return {
+        key: text
+        for key, text in overrides.items()
+        if not key.startswith("-") and (key == "init_from" or not is_incidental(key))
+    }
 
 
 def check_repeated_data(config: Config, digest: str) -> None:
