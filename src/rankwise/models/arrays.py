@@ -16,6 +16,9 @@ def as_batch(values: ArrayLike | Tensor, shape: Shape) -> Tensor:
     """Check a user's array, and convert it to an fp32 tensor of shape (n, *shape).
 
     Samples may be flat, and images may lack their single channel. Pixels come back in [0, 1].
+
+    It refuses values that are not real numbers, a wrong shape, missing or infinite values, and
+    pixels that are neither in [0, 1] nor bytes.
     """
     if isinstance(values, Tensor):
         values = values.detach().cpu().double().numpy()

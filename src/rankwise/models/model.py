@@ -40,7 +40,10 @@ class BaseModel(ABC):
             self.nets = self.build(data)
 
     def data_facts(self, data: Splits) -> Facts:
-        """What `build` needs to know of the data. The checkpoint stores these facts."""
+        """Return what `build` needs to know of the data: a sample's shape, and any file's layout.
+
+        The checkpoint stores these facts.
+        """
         return {"shape": list(data.shape), **({"layout": data.layout} if data.layout else {})}
 
     @abstractmethod
@@ -48,7 +51,10 @@ class BaseModel(ABC):
         """Build untrained networks, as one module. Sizes chosen from `data` go into `facts`."""
 
     def adapt_data(self, data: Splits) -> Splits:
-        """Adapt the data to the networks that were built, as in its channels and class order."""
+        """Return the data as the built networks need it, as in its channels and class order.
+
+        By default it is unchanged.
+        """
         return data
 
     @abstractmethod
@@ -68,7 +74,10 @@ class BaseModel(ABC):
         return algorithm
 
     def stack(self, members: list[Any], device: torch.device, compile: bool | None) -> Stack:
-        """Combine several jobs' algorithms into one. `compile=None` compiles where that pays."""
+        """Combine several jobs' algorithms into a `Stack` that trains them as one model.
+
+        A family may compile it for `device`, where `compile=None` means if that pays.
+        """
         return Stack(members)
 
     @abstractmethod
@@ -76,14 +85,17 @@ class BaseModel(ABC):
         """Measure the trained networks on `data`: the final metrics, and warnings about them."""
 
     def early_findings(self, data: Splits) -> list[str]:
-        """Any answer that need not wait for the training."""
+        """Return lines to print before training, with results that need no network. Here, none."""
         return []
 
     def export(self, data: Splits, folder: RunFolder) -> None:  # noqa: B027
-        """Write any file that the run has beside its checkpoint."""
+        """Write a family's extra files into the run's `folder`. By default there are none."""
 
     def write_verdicts(self, data: Splits, table: Path, counterexamples: Path) -> None:  # noqa: B027
-        """Write what `measure` has found for each held-out sample, if it judges them."""
+        """Write each held-out sample's verdict to `table`, and any `counterexamples`.
+
+        They are those that `measure` found. By default nothing is written.
+        """
 
     @abstractmethod
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:

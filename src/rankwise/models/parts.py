@@ -43,7 +43,11 @@ LEFTOVER_KEYS |= {"steps", "step_size", "restarts"}
 
 
 def resolve(key: str, spec: Config, run: RunSettings) -> "partial[Any]":
-    """Import the `_target_` of the config node at `key`, and bind the node's other keys to it."""
+    """Import the `_target_` of the config node `spec`, and return it as an uncalled `partial`.
+
+    The node's other keys are bound to it. For a user's target, the run's source folders are first
+    made importable. `key` is the node's place in the config, for messages.
+    """
     if not spec.get("_target_"):
         raise InputError(f"{key} has no _target_. Name the function or class that builds it.")
     if not spec["_target_"].startswith("rankwise."):  # so an untrusted run cannot add to the path
@@ -64,7 +68,13 @@ def parameter_names(function: Callable[..., Any]) -> tuple[set[str], bool]:
 def build(
     key: str, spec: Config, run: RunSettings, named_only: bool = False, **offered: Any
 ) -> Any:
-    """Call a `_target_` with its keys, and with those of the `offered` ones that it takes."""
+    """Call the `_target_` of the config node `spec` with its keys, and return what it builds.
+
+    It also gets those `offered` arguments that it takes; with `named_only`, `**kwargs` does not
+    count as taking them. Keys left over from a recipe are dropped if it does not take them, or
+    refused if the user typed them. A failure of the user's code is an `InputError` that names
+    `key`.
+    """
     bound = resolve(key, spec, run)
     named, takes_any = parameter_names(bound.func)
     optional = {*offered} if named_only or not takes_any else set()
@@ -118,6 +128,7 @@ class _ByNames(nn.Module):
         self.function, self.names = function, names
 
     def forward(self, **inputs: Any) -> Any:
+        """Call the function with only those `inputs` that are in `names`, and return its result."""
         return self.function(**{name: inputs[name] for name in self.names})
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
@@ -172,6 +183,9 @@ def build_data(
     `facts` are those of a stored run, whose file is read as it was then.
 
     `past` is what the network has met. The user's own data keeps the split that it records.
+
+    The splits are marked with any `data.augment`. For a quantized network without `data.n_train`,
+    most validation samples move into training.
     """
     past = past or Past()
     data = _augmented_data(run, facts, past)
@@ -182,7 +196,11 @@ def build_data(
 
 
 def _augmented_data(run: RunSettings, facts: dict[str, Any] | None, past: Past) -> Splits:
-    """Build the splits and mark them with `data.augment`, unless the source applies it itself."""
+    """Build the splits and mark them with `data.augment`, unless the source applies it itself.
+
+    No sample is changed here. An unknown augmentation, or any on data that is not images, is
+    refused.
+    """
     spec = {key: value for key, value in asdict(run.data).items() if key != "name"}
     spec |= (arguments := spec.pop("arguments", {}))
     if "augment" in arguments:
@@ -204,7 +222,11 @@ def _augmented_data(run: RunSettings, facts: dict[str, Any] | None, past: Past) 
 
 
 def _read_data(spec: Config, run: RunSettings, facts: dict[str, Any] | None, past: Past) -> Splits:
-    """Call the data's `_target_`: a user's function, a built-in set, or the reader of files."""
+    """Call the data's `_target_`, and return its `Splits`.
+
+    It is a user's function, a built-in set, or the reader of files. The user's own data keeps the
+    split in `past`, and a file is read as a stored run's `facts` say.
+    """
     labelled = run.model.LABELLED
     seed = past.split.seed if past.split else run.seed
     if spec["_target_"] not in OWN_TARGETS:
@@ -221,7 +243,11 @@ def _read_data(spec: Config, run: RunSettings, facts: dict[str, Any] | None, pas
 
 
 def build_network(role: str, run: RunSettings, in_shape: Shape, out_shape: Shape) -> nn.Module:
-    """Build a network, and try it on a batch so that a wrong shape is named before training."""
+    """Build and return the network `model.ROLE`, such as the encoder, in fp32 and training mode.
+
+    It is tried on a batch of `in_shape`, and refused if it fails, does not give `out_shape`, or
+    does not fit in memory.
+    """
     key, spec = f"model.{role}", getattr(run.model, role)
     with weights_within_memory():
         network = build(key, spec, run, in_shape=in_shape, out_shape=out_shape)
@@ -233,7 +259,11 @@ def build_network(role: str, run: RunSettings, in_shape: Shape, out_shape: Shape
 def output_shape(
     key: str, network: Any, in_shape: Shape, part: Callable[[Any], Any] = lambda output: output
 ) -> Shape:
-    """The shape of a network's output for one sample, or of that `part` of it, found on zeros."""
+    """The shape of a network's output for one sample, or of that `part` of it, found on zeros.
+
+    The network is left in eval mode. One that is no module, fails, or does not return one row for
+    each sample is refused, in a message that names `key`.
+    """
     if not isinstance(network, nn.Module):
         raise InputError(f"{key} must build an nn.Module, and built a {type(network).__name__}.")
     try:

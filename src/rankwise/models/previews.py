@@ -58,9 +58,11 @@ def _png(images: np.ndarray, columns: int | None) -> str:
 def point_previews(
     clouds: Mapping[str, Tensor], names: list[str] | None = None, project: bool = False
 ) -> dict[str, Any]:
-    """The preview's `axes` and `points` entries, for scatter plots of these point clouds.
+    """Return the preview's `axes` and `points` entries, for scatter plots of these point clouds.
 
-    Up to three features as they are. More are projected on the first cloud's principal axes.
+    Up to three features stay as they are, under their `names`. More, or with `project` even two,
+    are projected on the first cloud's principal axes. A single feature is drawn against its
+    empirical CDF.
     """
     flat = {title: points.flatten(1).double().numpy() for title, points in clouds.items()}
     real = next(iter(flat.values()))

@@ -29,7 +29,10 @@ def stored_settings(config: Config) -> RunSettings:
 
 
 def _data_class(stored: Config) -> type:
-    """The dataclass of the `data.*` keys. The keys tell which, as any `_target_` may be set."""
+    """Return the dataclass of `data.*` keys that has the most of the `stored` keys.
+
+    The `_target_` cannot tell which it is, since a user may set any.
+    """
     kinds: list[Any] = [DataSettings, *DataSettings.__subclasses__(), OwnDataSettings]
     return max(kinds, key=lambda kind: sum(item.name in stored for item in fields(kind)))
 

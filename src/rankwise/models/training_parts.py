@@ -29,7 +29,10 @@ def _built(key: str, spec: Config, run: RunSettings, kind: type, **usual: Any) -
 
 
 def attach_optimizer(algorithm: Algorithm) -> None:
-    """Give an algorithm its run's optimiser and scheduler, and try them before any writing."""
+    """Give an algorithm the functions that build its run's optimiser and scheduler.
+
+    They are tried at once, so that a bad setting is refused before anything is written.
+    """
     run = algorithm.run
     spec, schedule = (
         {key: value for key, value in (group or {}).items() if key not in OUR_KEYS}
@@ -39,12 +42,14 @@ def attach_optimizer(algorithm: Algorithm) -> None:
     def optimizer(
         groups: ParameterGroups, betas: Sequence[float] | None = None
     ) -> torch.optim.Optimizer:
+        """Build the run's optimiser for these `groups` of parameters and learning rates."""
         usual: Config = {"params": parameter_groups(groups), "lr": groups[0][1]}
         usual |= {"betas": tuple(betas)} if betas else {}
         usual |= {"fused": True} if "Adam" in spec["_target_"] else {}
         return _built("optimizer", spec, run, torch.optim.Optimizer, **usual)
 
     def scheduler(optimizer: torch.optim.Optimizer) -> Any:
+        """Build the run's scheduler for `optimizer`, with defaults that span the whole training."""
         pace, by_step = algorithm.pace, run.scheduler["interval"] == "step"
         total = pace.steps if by_step else pace.epochs
         usual = {"optimizer": optimizer, "T_max": total, "step_size": math.ceil(total / 3)}

@@ -106,7 +106,10 @@ class GenerativeAlgorithm(Algorithm):
         return [adam([(parameters, s.autoencoder_lr or s.lr)], (0.9, 0.99)), unrolling]
 
     def start(self, device: torch.device) -> None:
-        """Move the data and the λ to the device, and decide on compiling and CUDA graphs."""
+        """Prepare to train on `device`: move the data there if it fits, and the λ weights.
+
+        It also decides whether the losses are compiled, and may be captured as CUDA graphs.
+        """
         super().start(device)
         self.samples = devices.move_if_it_fits(self.samples, device)
         weights = {name: getattr(self.settings, name, None) for name in LAMBDAS}

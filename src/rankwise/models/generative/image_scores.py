@@ -41,6 +41,7 @@ def scores_of_images(
         network, rows = load_features(name, weights, size, model.device), torch.arange(n)
 
     def features(images: Any, rows: torch.Tensor) -> Any:
+        """Return the scoring network's features of the `images` at these `rows`, batch by batch."""
         return extract(network, (images[part] for part in rows.split(FEATURE_BATCH)))
 
     real, other = features(x, rows), features(data.train.x, torch.arange(n))
@@ -55,7 +56,10 @@ def scores_of_images(
 
 
 def _classifier(data: Splits, device: torch.device) -> "FeatureNetwork":
-    """Train a classifier on the labelled training images, to score images in its features."""
+    """Train a classifier on the labelled training images, to score images in its features.
+
+    Data that is not images of 2 to 100 classes is refused.
+    """
     from rankwise.metrics.images.classifier import trained_classifier
 
     names = training_classes(data) if is_image(data.shape) else None

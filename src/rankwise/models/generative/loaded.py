@@ -106,7 +106,10 @@ class GenerativeRun(Run):
     def _draw(
         self, n: int, seed: int, rank: int | None, label: object
     ) -> tuple[np.ndarray, Columns]:
-        """Draw `n` samples as an array and, for a table, also as typed columns by name."""
+        """Draw `n` samples as an array and, for a table, also as typed columns by name.
+
+        `label` chooses one class. A bad `n`, or one too large for the memory, is refused.
+        """
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"Cannot draw {n} samples. Ask for a whole number, at least 1.")
         model, stream = self._at(rank), torch_stream(int(seed), "sample")
@@ -191,7 +194,10 @@ class GenerativeRun(Run):
         return self._sampler_at(int(rank))
 
     def _encode_prepared(self, x: Any, rank: int | None) -> np.ndarray:
-        """Encode samples that have been through the file's preparation already."""
+        """Return the latent coordinates at `rank` of samples that are already prepared.
+
+        They have been through the file's preparation. A model without an encoder is refused.
+        """
         model = self._at(rank)
         if not model.has_encoder:
             raise InputError("WGAN has no encoder. Use a run of lwgan, iwgan or wae.")

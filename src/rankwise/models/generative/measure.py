@@ -103,7 +103,10 @@ def selection_metrics(model: LatentModel, data: Splits, run: RunSettings) -> Met
 def _check_copies(
     model: LatentModel, data: Splits, x: Tensor, run: RunSettings, metrics: Metrics
 ) -> list[str]:
-    """Add the shares of near-copies to `metrics`, and warn if generated samples have too many."""
+    """Add the shares of near-copies of training samples to `metrics`, and return any warning.
+
+    There is one if generated samples have far more of them than the held-out `x`.
+    """
     generated = model.sample(COPY_CHECKS, _stream(run, "copies"))
     found, usual = (near_copy_share(rows, data.train.x) for rows in (generated, x[:COPY_CHECKS]))
     metrics |= {"near_copies": found, "near_copies_held_out": usual}
@@ -136,6 +139,7 @@ def generalization_metrics(model: Autoencoder, data: Splits, run: RunSettings) -
     generated = model.decode(drawn, stream)
 
     def f(points: Tensor) -> Tensor:
+        """Return the critic's score for each of the `points`, with both in the data's own units."""
         return (
             unit * in_chunks(lambda batch: nets.critic(nets.scaling(batch)), device, points)[:, 0]
         )

@@ -54,6 +54,7 @@ class GenerativeModel(BaseModel):
         check_memory(6 * d * d, f"model.latent_dim={d}")  # A and its SVD, in double precision
 
         def network(role: str, in_shape: Shape, out_shape: Shape) -> nn.Module | None:
+            """Build the network for this `role`, or return None if the model has none."""
             absent = getattr(model, role, None) is None
             return None if absent else build_network(role, self.run, in_shape, out_shape)
 
@@ -65,7 +66,10 @@ class GenerativeModel(BaseModel):
         return Q, G, network("critic", shape, (1,)), scaling, d, noise_dim
 
     def algorithm(self, data: Splits) -> GenerativeAlgorithm:
-        """Create the training. A latent size too large for the unrolled start is refused."""
+        """Create the model's training algorithm for `data`.
+
+        A latent size that is too large for the unrolled start is refused.
+        """
         run = self.run
         algorithm = self.ALGORITHM(self.nets, data.train.x, run)
         algorithm.augment = data.augment
@@ -78,9 +82,10 @@ class GenerativeModel(BaseModel):
         return algorithm
 
     def ready_algorithm(self, data: Splits) -> Algorithm:
-        """Create the algorithm, which validates only if a callback or a `trainer` key asks.
+        """Create the algorithm with the run's optimiser, scheduler and penalties attached.
 
-        It does not otherwise, since its history's rows also decide the stopping rule.
+        It validates, by W₁, only if a callback or a `trainer` key asks. It does not otherwise,
+        since its history's rows also decide the stopping rule.
         """
         run = self.run
         algorithm: Any = super().ready_algorithm(data)
@@ -95,7 +100,10 @@ class GenerativeModel(BaseModel):
     def stack(
         self, members: list[GenerativeAlgorithm], device: torch.device, compile: bool | None
     ) -> TwinStack:
-        """Combine several jobs. Those that differ only in λ share the start of their warm-up."""
+        """Combine several jobs' algorithms into a stack that trains them as one model.
+
+        Jobs that differ only in λ share the start of their warm-up.
+        """
         configs = [asdict(member.run) for member in members]
         keys = [fingerprint(c | {"model": c["model"] | dict.fromkeys(LAMBDAS)}) for c in configs]
         return TwinStack(members, keys, members[0].last_step_without_lambdas)
@@ -136,7 +144,10 @@ class GenerativeModel(BaseModel):
         return Autoencoder(self.nets)
 
     def sampler(self, model: LatentModel, data: Splits | None = None) -> Sampler:
-        """Wrap `model` with its fitted prior and forms. Given `data`, a new run fits them."""
+        """Return a `Sampler` that draws from `model` with its fitted prior and column forms.
+
+        Given `data`, a new run first fits those, and keeps them in `facts["fitted"]`.
+        """
         layout = None
         if stored := self.facts.get("layout"):
             from rankwise.data.files import Layout
@@ -149,11 +160,14 @@ class GenerativeModel(BaseModel):
         return Sampler(model, self.facts.get("fitted", {}), layout)
 
     def sampler_at(self, metrics: Metrics, rank: int) -> Sampler:
-        """The finished model at one of `ranks`, with what was fitted for it."""
+        """Return the finished model's `Sampler` at `rank`, which must be one of `ranks`."""
         return self.sampler(self.latent_model(metrics, rank))
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """Measure the fit to the data and any generalization gap, and warn of a poor fit."""
+        """Return the metrics of the fit and any generalization gap, with warnings of a poor fit.
+
+        For a new run, this first fits the sampler's prior and forms.
+        """
         from rankwise.models.generative.measure import autoencoder_metrics, poor_fit_warnings
 
         model = Autoencoder(self.nets)

@@ -49,7 +49,10 @@ class GenerativeNets(nn.Module):
         return torch.eye(self.latent_dim, device=self.scaling.scale.device)
 
     def G(self, eta: Tensor | None) -> Network:
-        """The generator, or Corollary 5.1.1's G(η, ·) with a row of `eta` for each input."""
+        """Return the generator as a function of z, with any noise `eta` appended to its input.
+
+        That is Corollary 5.1.1's G(η, ·), and `eta` has a row for each input.
+        """
         if eta is None:
             return self.generator
         return lambda z: self.generator(torch.cat([z, eta.reshape(len(z), -1)], dim=1))

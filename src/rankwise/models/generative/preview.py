@@ -23,7 +23,11 @@ HISTOGRAMS, BINS = 6, 24
 def preview(
     model: LatentModel, data: Splits, run: RunSettings, stream: torch.Generator
 ) -> dict[str, Any]:
-    """A generative run's `preview.json`: real, generated and reconstructed samples, and codes."""
+    """A generative run's `preview.json`: real, generated and reconstructed samples, and codes.
+
+    For the user's own data it adds what a shared report shows instead: rows for densities, and
+    generated samples that were screened for copies.
+    """
     x, pictured = held_out(data, run), is_image(model.shape)
     count = previews.IMAGES if pictured else previews.POINTS
     real = x[torch.randperm(len(x), generator=stream)[:count]]
@@ -79,7 +83,7 @@ def interpolations(model: LatentModel, real: Tensor, count: int, frames: int) ->
 def _table_preview(
     model: LatentModel, data: Splits, x: Tensor, samples: dict[str, Tensor], stream: torch.Generator
 ) -> dict[str, Any]:
-    """The preview of a table in the user's own columns: point clouds, and `_compared`."""
+    """Return a table's part of `preview.json`: point clouds, and real against generated columns."""
     from rankwise.data.files import Layout
 
     layout = Layout.from_plain(data.layout or {})

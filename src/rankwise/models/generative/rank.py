@@ -35,9 +35,14 @@ def cheapest_rank(errors: Sequence[float], lambda3: float) -> int:
 
 
 def read_rank(eigenvalues: Sequence[float]) -> RankReading:
-    """Count the eigenvalues above the cutoff, and above a higher and a lower one."""
+    """Return the rank that these eigenvalues of AAᵀ give, with its range at other cutoffs.
+
+    It counts those of at least `CUTOFF` times the largest, and again at ten times and a tenth of
+    that.
+    """
 
     def count(cutoff: float) -> int:
+        """Count the positive eigenvalues that are at least `cutoff` times the largest."""
         return sum(value > 0 and value >= cutoff * max(eigenvalues) for value in eigenvalues)
 
     return RankReading(count(CUTOFF), count(CUTOFF * GUARD), count(CUTOFF / GUARD))

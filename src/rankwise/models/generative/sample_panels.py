@@ -72,7 +72,10 @@ def code_panels(preview: Mapping[str, Any]) -> list[Panel]:
 
 
 def table_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
-    """The report's comparison of real with generated columns: marginals and correlations."""
+    """Return the panels that compare a table's real and generated columns, if it has any.
+
+    They are histograms, a plot of correlations, and a table of means and spreads.
+    """
     if "marginals" not in preview:
         return []
     panels: list[Panel] = []

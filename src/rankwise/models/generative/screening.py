@@ -27,7 +27,9 @@ IMAGE_LIMITS = CopyLimits(20, 2 / 3, 0.25)
 
 
 def near_copy_mask(generated: Tensor, data: Splits) -> Tensor:
-    """A mask of the samples that single out one real sample of any split, or as good as equal one.
+    """Return a mask of the `generated` samples that are near-copies of a real one, in any split.
+
+    Such a sample is far closer to one real sample than to the next few, or all but equal to it.
 
     An image's mirror image counts too.
     """

@@ -69,7 +69,7 @@ class WithGenerator(ModelSettings):
     )
 
     def unused(self) -> tuple[str, ...]:
-        """A generative model ignores the group `loss`."""
+        """The keys that this model ignores, and so refuses: the group `loss`."""
         return ("loss",)
 
     def complete(self, run: RunSettings) -> None:

@@ -19,10 +19,11 @@ EASILY_DETECTED = 0.4
 def table_scores(
     model: Sampler, data: Splits, records: Records, split: str, stream: torch.Generator
 ) -> tuple[Metrics, list[str]]:
-    """Score a generated table, and a copula's, by detection and prediction, with warnings.
+    """Return the scores of a generated table and of a Gaussian copula's, with any warning.
 
-    Detection is how well generated rows are told from held-out ones. Prediction is how well a model
-    that was trained on them predicts the label.
+    Detection is how well generated rows are told from held-out ones of `split`. Prediction is how
+    well a model that was trained on them predicts the label. The metrics also have the table's
+    rules, and the copula's share of near-copies.
     """
     assert model.layout is not None
     train = _first(records.splits[0], TRAINED_ROWS)

@@ -23,7 +23,9 @@ CACHED = 4
 def unroll_loss(
     Q: Network | None, G: Network, x: Tensor, scores: Tensor, cuts: Tensor, z0: Tensor
 ) -> Tensor:
-    """Regress Q from x to its (m, d) `scores`, and G back again.
+    """Return the squared errors of Q from `x` to its (m, d) Isomap `scores`, and of G back, summed.
+
+    With `Q` None, only G's counts.
 
     G sees only the first `cuts[i]` scores of sample i, and noise `z0` in place of the rest, so it
     learns to lean on as few coordinates as it can.

@@ -186,6 +186,7 @@ def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     groups = grouped(runs, keys)
 
     def real(seeds: Sequence[RunRow], metric: str) -> Cell:
+        """Return a metric's estimate for real against real data, which is the best to expect."""
         return estimate(seeds, "w1_floor" if metric == "w1" else f"{metric}_real")
 
     data_keys = [key for key in keys if key.startswith("data")]

@@ -16,7 +16,9 @@ RAMP_STEPS = 50
 
 
 def autoencoder_loss(Q: Network, G: Network, x: Tensor, shown: Tensor, noise: Tensor) -> Tensor:
-    """Mean ‖x − G(Q(x))‖ through the coordinates that the (m, d) mask `shown` leaves.
+    """Return the warm-up's loss: the mean of ‖x − G(Q(x) + noise)‖, and a term on the codes.
+
+    G sees only the coordinates that the (m, d) mask `shown` leaves.
 
     A weak second term, the squared W₂ from each coordinate to N(0, 1), holds the codes' scale.
     """

@@ -14,7 +14,11 @@ LEEWAY = 2
 
 
 def rank_warnings(metrics: Mapping[str, Any], features: int) -> list[str]:
-    """Warn of each reason not to trust LWGAN's rank: its spectrum, λ₃, its size or its fit."""
+    """Return a warning for each reason not to take LWGAN's rank as the data's dimension.
+
+    The reasons: the spectrum has no clear gap, the rank changes with λ₃, it equals `latent_dim` or
+    exceeds the data's `features`, or W₁ or the reconstruction error is too large.
+    """
     eigenvalues = metrics["eigenvalues"]
     reading = read_rank(eigenvalues)
     warnings = []

@@ -68,7 +68,10 @@ class Lwgan(GenerativeAlgorithm):
         self.projecting = self.project_after is not None and bool(self.nets.projecting)
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        """One iteration of Algorithm 1: `inner_steps` updates of f, then of G, Q and A."""
+        """One iteration of Algorithm 1: `inner_steps` updates of f, then of G, Q and A.
+
+        After `model.project_after` of the steps, it turns on the projection of codes onto A's rank.
+        """
         s, decay = self.settings, self.decay(step)
         if self.project_after is not None and step > self.project_after * self.steps:
             self.projecting = True
@@ -86,9 +89,9 @@ class Lwgan(GenerativeAlgorithm):
             svd = self._lazy_svd()  # A has changed
 
     def _lazy_svd(self) -> Callable[[], Tensors]:
-        """A function that gives A's `Factors`, and computes them at its first call.
+        """Return a function that gives A's SVD `Factors` as a dict, computed at its first call.
 
-        On a CPU it gives nothing, and the objective takes its own SVD.
+        On a CPU, or with A fixed, the dict is empty, and the objective takes its own SVD.
         """
         nets = self.nets
         if not isinstance(nets, LwganNets) or self.device.type == "cpu":
@@ -117,7 +120,11 @@ class Lwgan(GenerativeAlgorithm):
         return super().updates(step, stream)
 
     def shown_coordinates(self, step: int, stream: torch.Generator) -> Tensor:
-        """The coordinates that G sees in the warm-up: of random ranks, then the chosen one."""
+        """Return the mask of the coordinates that G sees in the warm-up's autoencoding.
+
+        It has a random rank for each sample until the rank is chosen, and then that rank. With A
+        fixed, G sees all.
+        """
         if not isinstance(self.nets, LwganNets):
             return super().shown_coordinates(step, stream)
         if step < self.rank_chosen_at:

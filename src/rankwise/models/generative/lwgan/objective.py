@@ -63,7 +63,7 @@ def critic_gap(f: Network, out: Forward) -> Tensor:
 
 
 def risk(players: Players, x: Tensor, z0: Tensor) -> Tensor:
-    """R̂, the mean of Equation 5.9."""
+    """Return R̂ of Equation 5.9 on a batch: the reconstruction error plus the critic's gap."""
     out = forward(players, x, z0)
     return reconstruction(x, out) + critic_gap(players.f, out)
 
@@ -71,9 +71,10 @@ def risk(players: Players, x: Tensor, z0: Tensor) -> Tensor:
 def critic_loss(
     f: Network, out: Forward, anchor: Tensor, epsilon: Tensor, lambda1: Weight, one_sided: bool
 ) -> Loss:
-    """−R̂ + λ₁J₁, without the reconstruction error, which does not depend on f.
+    """Return the critic's loss, −R̂ + λ₁J₁, less the reconstruction error, which has no f in it.
 
-    J₁ is taken at εᵢ·anchorᵢ + (1 − εᵢ)·G(Az₀ᵢ). Algorithm 1 anchors at the real batch.
+    J₁ is the gradient penalty at εᵢ·anchorᵢ + (1 − εᵢ)·G(Az₀ᵢ). With `one_sided` it counts only
+    norms above 1. Algorithm 1 anchors at the real batch.
     """
     epsilon = epsilon.reshape(-1, *[1] * (anchor.ndim - 1))
     j1 = gradient_penalty(f, epsilon * anchor + (1 - epsilon) * out.generated, one_sided)
@@ -89,7 +90,12 @@ def generator_loss(
     bandwidth: float = 1.0,
     extra: Penalties = None,
 ) -> Loss:
-    """R̂ + λ₂J₂ + λ₃J₃, which G, Q and A minimise together. With A fixed there is no `lambda3`."""
+    """Return R̂ + λ₂J₂ + λ₃J₃, the loss that G, Q and A minimise together.
+
+    R̂ is the reconstruction error plus the critic's gap, J₂ the MMD from codes to prior, and J₃ the
+    nuclear norm of A. With A fixed, `lambda3` is None and J₃ is left out. The user's `extra`
+    penalties are added.
+    """
     out = forward(players, x, z0)
     error, gap = reconstruction(x, out), critic_gap(players.f, out)
     j2 = mmd(out.codes, out.latents, bandwidth)

@@ -57,9 +57,11 @@ def select_lambda3(runs: Sequence[RunRow]) -> Selection:
     by_value = {group[0].settings[KEY]: group for group in grouped(runs, [KEY])}
 
     def score(value: float, criterion: str) -> float:
+        """Return the median over seeds of a validation `criterion`, at λ₃ = `value`."""
         return median(run.metrics["validation"][criterion] for run in by_value[value])
 
     def rank(value: float) -> float:
+        """Return the median over seeds of the dimension that was found at λ₃ = `value`."""
         return median(run.metrics["intrinsic_dimension"] for run in by_value[value])
 
     # One criterion after another, so that some candidate is always left.

@@ -87,6 +87,7 @@ def _against_lambda3(runs: Sequence[RunRow], keys: Sequence[str], metric: str) -
     """Plot one metric against λ₃, with its interval over the seeds."""
 
     def position(run: RunRow) -> str:
+        """Return a run's λ₃ as text, which is its place on the x axis."""
         return spelled(run.settings[KEY])
 
     by_value = grouped(runs, [KEY])

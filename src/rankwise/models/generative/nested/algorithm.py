@@ -28,6 +28,7 @@ class Nested(GenerativeAlgorithm):
     shown = ("reconstruction", "denoising")
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
+        """Build the optimisers of the critic, of Q and G, of the denoiser and of the warm-up."""
         s, denoiser = self.settings, list(self.nets.denoiser.parameters())
         return [
             self.critic_optimizer(),
@@ -37,12 +38,15 @@ class Nested(GenerativeAlgorithm):
         ]
 
     def scaled(self, x: Tensor) -> Tensor:
+        """Return `x` unchanged, since the training data is in the networks' units already."""
         return x
 
     def to_unroll(self, points: Tensor) -> Tensor:
+        """Return the columns of `points` that Isomap lays flat: the denoiser's coordinates."""
         return self.nets.split_coordinates(points)[1]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
+        """Yield a step's updates: the critic's, Q and G's, and several of the denoiser's."""
         s, decay = self.settings, self.decay(step)
         batch = self._ranked_batch(stream) | {"epsilon": self.uniform(stream)}
         yield Update(CRITIC, batch, self.lambdas, self._critic_loss, decay)
@@ -89,6 +93,10 @@ class Nested(GenerativeAlgorithm):
         ).logged_as("loss")
 
     def unroll_loss(self, nets: Any, given: Tensors) -> Loss:
+        """Return the unrolled start's loss on one batch, with each sample at its own random rank.
+
+        Q is regressed onto the Isomap coordinates, and G from them back to the samples.
+        """
         mask = nets.masks(given["cuts"])
         loss = nested.unroll_loss(
             nets.Q, nets.G, nets.split_coordinates(given["x"])[0], given["scores"], mask

@@ -16,7 +16,7 @@ MAPPED_SAMPLES = 1000
 
 
 def estimate_for_run(data: "PreparedData | Splits", run: RunSettings) -> DatasetEstimate:
-    """The dimension of `data`, under the run's seeds and limits."""
+    """Estimate the intrinsic dimension of `data`, with the run's seeds, components and threads."""
     return estimate_dataset(data, run.seed, run.evaluation.seed, run.model.components, run.threads)
 
 
@@ -30,13 +30,16 @@ def refuse_augmentation(augment: object) -> None:
 
 
 def metrics_without_generator(found: DatasetEstimate) -> dict[str, Any]:
-    """A run's metrics, with those of the generator left empty."""
+    """Return a run's metrics from the dimension estimate `found`, with the generator's empty."""
     unknown = dict.fromkeys(("latent_dim", "latent_rank", "next_latent_dim"))
     return found.metrics() | unknown | {"rank_errors": [], "polish": [], "denoising_gains": []}
 
 
 def map_preview(found: DatasetEstimate, run: RunSettings, stand_in: bool) -> dict[str, Any]:
-    """The part of `preview.json` that maps the dimension from place to place."""
+    """Return the part of `preview.json` that has 2-D points with the local dimension at each.
+
+    Public data is cut to `MAPPED_SAMPLES` points.
+    """
     count = None if is_own_data(run.data._target_, stand_in) else MAPPED_SAMPLES
     points, dimensions = found.plane[:count].round(3), found.plane_dimensions[:count]
     return {"local_dimension": {"points": points.tolist(), "dimensions": dimensions.tolist()}}

@@ -11,7 +11,9 @@ from rankwise.ops.axes import PrincipalAxes
 
 
 class Frame(nn.Module):
-    """(n, *shape) ↔ (n, size), in units of the first axis's standard deviation.
+    """A fixed PCA projection of (n, *shape) samples onto `size` principal axes, and back.
+
+    Its unit is the first axis's standard deviation.
 
     So nothing that is learned in it depends on the data's position, orientation or overall scale.
     """
@@ -38,6 +40,7 @@ class Frame(nn.Module):
         self.stds.copy_(found.stds[:size] / found.stds[0])
 
     def forward(self, x: Tensor) -> Tensor:
+        """Project (n, *shape) samples onto the principal axes, giving (n, size) coordinates."""
         return (as_floats(x).flatten(1) - self.centre) / self.unit @ self.axes
 
     def undo(self, y: Tensor) -> Tensor:

@@ -16,7 +16,10 @@ PROBES = 96
 def local_rank(
     P: Callable[[Tensor, Tensor], Tensor], points: Tensor, sigma: float, stream: torch.Generator
 ) -> int:
-    """The directions that the denoiser `P` keeps at scale `sigma`, as a median over `points`."""
+    """Count the directions that the denoiser `P` keeps at noise scale `sigma`: a local dimension.
+
+    They are the eigenvalues of its Jacobian whose median over noisy `points` is above ½.
+    """
     points = points[torch.arange(PROBES) % len(points)]
     noisy = points + sigma * torch.randn(points.shape, generator=stream).to(points)
     scale = points.new_full((1, 1), sigma)

@@ -56,12 +56,17 @@ class Model(GenerativeModel):
     _estimated: tuple[Splits, DatasetEstimate] | None = None
 
     def estimate(self, data: Splits) -> DatasetEstimate:
-        """The dimension of `data`. It is estimated once for each data set."""
+        """Estimate the intrinsic dimension of `data`, and keep the result for later calls."""
         if self._estimated is None or self._estimated[0] is not data:
             self._estimated = data, estimate_for_run(data, self.run)
         return self._estimated[1]
 
     def build(self, data: Splits | None) -> torch.nn.Module:
+        """Build the untrained `NestedNets`, or an empty module under `model.generate=false`.
+
+        For a new run, their sizes and principal axes are chosen from `data`, and the sizes go into
+        `facts`.
+        """
         run, facts = self.run, self.facts
         if not run.model.generate:
             return torch.nn.Module()
@@ -86,10 +91,16 @@ class Model(GenerativeModel):
         )
 
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
+        """Return an example of each tensor that a user's penalty may ask for, and no networks."""
         x, z = self.nets.frame(data.train.x[:2]), torch.ones(2, self.nets.latent_dim)
         return {"x": x, "codes": z, "latents": z, "reconstructed": x, "generated": x}
 
     def algorithm(self, data: Splits) -> Nested:
+        """Create the training algorithm, on the training data in the networks' coordinates.
+
+        It refuses `data.augment`, and a batch size that cannot be divided between the ranks. Only
+        data of low dimension gets the unrolled start.
+        """
         nets, run = self.nets, self.run
         if run.batch_size % (block := 2 * RANKS_IN_A_BATCH * run.trainer.ranks):
             raise InputError(f"lwgan_nested needs a batch_size that is a multiple of {block}.")
@@ -99,6 +110,7 @@ class Model(GenerativeModel):
         return Nested(nets, train, run, unroll=curled)
 
     def early_findings(self, data: Splits) -> list[str]:
+        """Return a line that states the estimated dimension, to print before training."""
         found = self.estimate(data).whole
         doubts = ", with warnings below" * bool(found.warnings())
         later = "A generator is trained next, which model.generate=false leaves out."
@@ -112,18 +124,25 @@ class Model(GenerativeModel):
         return AtRank(self.nets, rank, metrics["polish"] if enough else ())
 
     def current_generator(self) -> AtRank:
+        """Return the networks as a generator at their highest rank, without the denoiser."""
         return AtRank(self.nets, self.nets.latent_dim)
 
     def ranks(self, metrics: Metrics) -> range:
+        """Return the ranks that the model works at: 1 to `latent_dim`, or none without networks."""
         return range(1, self.nets.latent_dim + 1) if metrics["latent_rank"] else range(0)
 
     def export(self, data: Splits, folder: RunFolder) -> None:
+        """Write the table of local dimensions into the run's `folder`."""
         from rankwise.data.files import write_table
 
         write_table(folder.local_dimension_file, self.estimate(data).table())
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """The dimension, the rank that validation data chooses, and the fit on test data."""
+        """Return the metrics of the dimension, the chosen rank and the fit, with warnings.
+
+        Validation data chooses the rank, and held-out data measures the fit. Under
+        `model.generate=false`, only the dimension is measured.
+        """
         found = self.estimate(data)
         metrics, warnings = metrics_without_generator(found), found.warnings()
         if not self.run.model.generate:
@@ -142,10 +161,12 @@ class Model(GenerativeModel):
         return metrics | fit, warnings + more + measure.poor_fit_warnings(fit)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
+        """Return the content of `preview.json`: samples, and a map of local dimensions."""
         mapped = map_preview(self.estimate(data), self.run, data.stand_in)
         return super().preview(data, metrics) | mapped
 
     def as_loaded_run(self, result: Result, path: Path) -> GenerativeRun:
+        """Return the `GenerativeRun` for `rankwise.load`, and drop the model's hold on the data."""
         self._estimated = None  # it holds the data, which a pickled estimator must not
         return super().as_loaded_run(result, path)
 

@@ -47,7 +47,10 @@ class NestedNets(nn.Module):
         self.lens = lens
 
     def coordinates(self, x: Tensor) -> Tensor:
-        """The coordinates of samples `x` in the frame and then in the lens, side by side."""
+        """Project samples `x` onto the principal axes of `frame` and of `lens`, side by side.
+
+        Q, G and f work in the first, and the denoiser in the second.
+        """
         return torch.cat([self.frame(x), self.lens(x)], dim=1)
 
     def split_coordinates(self, coordinates: Tensor) -> tuple[Tensor, ...]:
@@ -78,7 +81,10 @@ class NestedNets(nn.Module):
         return self.denoiser(y, sigma, self.lens.stds)
 
     def polished(self, y: Tensor, sigma: float) -> Tensor:
-        """P(y, σ), but points beyond its reach stay: there it is untrained, and can blow up."""
+        """Denoise the points `y` at scale `sigma`, but leave those that it would move too far.
+
+        That far from the data the denoiser is untrained, and can blow up.
+        """
         moved = self.P(y, y.new_full((len(y), 1), sigma))
         reach = REACH * sigma * y.shape[1] ** 0.5
         return torch.where((moved - y).norm(dim=1, keepdim=True) <= reach, moved, y)
@@ -95,13 +101,20 @@ class AtRank(LatentModel):
         self._mask = nets.masks(torch.tensor([rank], device=self.device))
 
     def encode(self, x: Tensor) -> Tensor:
+        """Map (n, ...) samples to their (n, rank) latent coordinates."""
         def codes(batch: Tensor) -> Tensor:
+            """Encode one batch into `latent_dim` codes, which are zero beyond the rank."""
             return self.nets.Q(self.nets.frame(batch), self._mask.expand(len(batch), -1))
 
         return in_chunks(codes, self.device, x)[:, : self.rank]
 
     def decode(self, coordinates: Tensor, stream: torch.Generator | None = None) -> Tensor:
+        """Map (n, rank) coordinates to samples, through G and then any denoising.
+
+        Images are clamped to [0, 1]. Nothing is random, so `stream` is not used.
+        """
         def samples(z: Tensor) -> Tensor:
+            """Generate a batch from the codes `z`, denoise it, and map it to the data's units."""
             y = self.nets.G(z, self._mask.expand(len(z), -1))
             for sigma in self._polish:
                 y = self.nets.polished(y, sigma)

@@ -20,7 +20,10 @@ RANKS_IN_A_BATCH = 4
 
 
 def at_ranks(network: Conditioned, mask: Tensor) -> Callable[[Tensor], Tensor]:
-    """The network at these ranks, for one batch or for several laid end to end."""
+    """Return `network` as a function of its rows alone, with the rank `mask` bound to it.
+
+    The mask is repeated if the rows are several batches laid end to end.
+    """
     return lambda rows: network(rows, mask.repeat(len(rows) // len(mask), 1))
 
 
@@ -35,7 +38,11 @@ def forward(Q: Conditioned, G: Conditioned, x: Tensor, z0: Tensor, mask: Tensor)
 def generator_loss(
     f: Conditioned, x: Tensor, out: lwgan.Forward, mask: Tensor, lambda2: Tensor, extra: Penalties
 ) -> Loss:
-    """R̂ + λ₂J₂ of Equation 5.8, averaged over ranks. J₂'s kernel has a bandwidth of √s."""
+    """Return the loss of Q and G: reconstruction error + critic gap + λ₂ MMD, over all ranks.
+
+    That is R̂ + λ₂J₂ of Equation 5.8, plus the user's `extra` penalties. At rank s, the MMD's
+    kernel has a bandwidth of √s.
+    """
     error, gap = lwgan.reconstruction(x, out), lwgan.critic_gap(at_ranks(f, mask), out)
     scale = mask.sum(1, keepdim=True).sqrt()
     blocks = [(z / scale).unflatten(0, (RANKS_IN_A_BATCH, -1)) for z in (out.codes, out.latents)]
@@ -59,6 +66,7 @@ def denoising_gain(P: Conditioned, x: Tensor, sigma: float, noise: Tensor, stds:
     """The share of the loss that P saves over the best denoiser for a Gaussian with `stds`."""
 
     def linear(y: Tensor, sigma: Tensor) -> Tensor:
+        """Denoise `y` at scale `sigma` as is best for Gaussian data: by shrinking each axis."""
         return y * stds.square() / (stds.square() + sigma.square())
 
     scale = x.new_full((len(x), 1), sigma)
@@ -68,6 +76,9 @@ def denoising_gain(P: Conditioned, x: Tensor, sigma: float, noise: Tensor, stds:
 
 
 def unroll_loss(Q: Conditioned, G: Conditioned, x: Tensor, scores: Tensor, mask: Tensor) -> Tensor:
-    """Regress Q onto the first s of the unrolled `scores`, and G from them back to x."""
+    """Return the squared errors of Q from `x` to its Isomap `scores`, and of G back, summed.
+
+    Only the scores that the rank `mask` keeps count.
+    """
     shown = scores * mask
     return (widen(Q(x, mask)) - shown).square().mean() + (widen(G(shown, mask)) - x).square().mean()

@@ -13,6 +13,7 @@ from rankwise.settings.fields import (
 
 @dataclass
 class Settings(WithCritic, WithEncoder):
+    """The `model.*` keys of the nested LWGAN."""
     STACKS: ClassVar = False
     SIZED: ClassVar = False
 
@@ -26,7 +27,9 @@ class Settings(WithCritic, WithEncoder):
 
     @property
     def dimension_only(self) -> bool:
+        """Whether the run only estimates the dimension, as under `model.generate=false`."""
         return not self.generate
 
     def unused(self) -> tuple[str, ...]:
+        """The keys that this model ignores: the group `loss`, and `trainer.compile`."""
         return (*super().unused(), "trainer.compile")  # these networks are too small to gain

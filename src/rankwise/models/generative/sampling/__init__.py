@@ -75,7 +75,10 @@ class Sampler(LatentModel):
         return dict(zip(self.layout.names, guides.T, strict=True))
 
     def guides_of(self, codes: Tensor, stream: torch.Generator) -> np.ndarray:
-        """G's raw rows for these codes and some noise, in the user's units: the columns' guides."""
+        """Decode `codes`, with any fitted noise on them, into raw rows in the user's units.
+
+        These are the guides from which a table's columns are then drawn.
+        """
         assert self.layout is not None
         if noise := self.fitted.get("code_noise"):
             codes = codes + noise * torch.randn(codes.shape, generator=stream)
@@ -84,9 +87,10 @@ class Sampler(LatentModel):
     def codes(
         self, n: int, stream: torch.Generator, label: str | None = None
     ) -> tuple[Tensor, np.ndarray | None]:
-        """Draw (n, rank) coordinates from the prior, and each one's class if classes are drawn.
+        """Draw (n, rank) coordinates from the prior, or from that of the class `label`.
 
-        Where the label is generated too, each sample's class is drawn before its code.
+        Also returns each one's class, or None if no classes were drawn. Where the label is
+        generated too, each sample's class is drawn before its code.
         """
         if label is None and not (self.prior and self.classes and self.fitted.get("label")):
             return (self.prior or self.model).draw(n, stream), None

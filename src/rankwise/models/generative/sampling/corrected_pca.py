@@ -71,12 +71,14 @@ class CorrectedPca(nn.Module, LatentModel):
         return self._rows(coordinates)
 
     def _codes(self, x: Tensor) -> Tensor:
+        """Encode rows into whitened PCA scores, plus the correction if it is for this rank."""
         scores = (x - self.centre) @ self.axes
         codes = nn.functional.pad(scores / self.stds, (0, self.rank - len(self.stds)))
         corrected = self.rank == self.corrected_rank
         return codes + self.encoder(scores / self.stds[0]) if corrected else codes
 
     def _rows(self, codes: Tensor) -> Tensor:
+        """Decode `codes` into rows by PCA, plus the correction if it is for this rank."""
         scores = nn.functional.pad(codes, (0, len(self.stds) - self.rank)) * self.stds
         if self.rank == self.corrected_rank:
             scores = scores + self.decoder(codes) * self.stds[0]
@@ -86,19 +88,23 @@ class CorrectedPca(nn.Module, LatentModel):
 def replacement_for(
     networks: LatentModel, train: Tensor, validation: Tensor, steps: int, seed: int
 ) -> CorrectedPca | None:
-    """A corrected PCA at the rank of the `networks`, or None if they should stay.
+    """Train and return a `CorrectedPca` to replace the `networks`, or None if they should stay.
 
     They stay if they clearly beat PCA on the `validation` rows, and tell those from the `train`
     rows hardly better than PCA does. The correction trains for at most `steps`, and is kept as it
-    was when it best met the same two conditions.
+    was when it best met the same two conditions. Networks with under half of its error stay too.
     """
     rows = train[:CHECKED_ROWS], validation[:CHECKED_ROWS]
 
     def errors(model: LatentModel) -> list[Tensor]:
+        """Return the model's reconstruction error on each training row, and each validation row."""
         return [reconstruction_errors(x, model.decode(model.encode(x))) for x in rows]
 
     def safe_error(model: LatentModel) -> float:
-        """The model's mean error on the validation rows, or infinity if it fails a condition."""
+        """Return the model's mean error on the validation rows, if it is fit to use.
+
+        It is infinity if the model does not clearly beat PCA, or gives training rows away.
+        """
         own, held_out = errors(model)
         gains = plain[1] - held_out
         better = gains.mean() > 2 * gains.std() / len(gains) ** 0.5
@@ -130,7 +136,10 @@ def _correction(inputs: int, outputs: int) -> nn.Sequential:
 def _train_correction(
     model: CorrectedPca, x: Tensor, steps: int, score: Callable[[LatentModel], float]
 ) -> None:
-    """Lower the reconstruction error of `x`, and leave the weights that had the lowest `score`."""
+    """Train `model` in place to reconstruct `x`, and keep the weights with the lowest `score`.
+
+    It takes at most `steps`, and stops early when the score no longer falls.
+    """
     optimizer = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True)
     best, best_step, weights = torch.inf, 0, deepcopy(model.state_dict())
     for step in range(1, steps + 1):

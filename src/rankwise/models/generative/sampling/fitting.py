@@ -27,7 +27,12 @@ TONE_PIXELS = 2_000_000
 
 
 def fit_sampler(sampler: Sampler, data: Splits, run: RunSettings) -> dict[str, Any]:
-    """Fit the priors, and a table's forms or images' tones, for a `sampler` that has none yet."""
+    """Fit and return all that a `Sampler` needs beside the trained networks, as a dict.
+
+    That is the mixture priors and, under `model.keep_forms`, a table's column forms or images' tone
+    curves. A table with categories always gets its forms. Under `model.validate`, a corrected PCA
+    may replace a table's networks.
+    """
     model, seed, records = run.model, run.seed, data.records
     fitted: dict[str, Any] = {}
     whole = bool(records and records.splits and len(records.splits[0]) > records.limits.shape[1])

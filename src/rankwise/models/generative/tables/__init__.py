@@ -36,7 +36,10 @@ def fit_table(
     label: str | None,
     rng: np.random.Generator,
 ) -> dict[str, Any]:
-    """All that `draw_table` needs, in a form that a checkpoint can hold.
+    """Fit how each column of a table is drawn, and find the rules that all its rows obey.
+
+    Returns all that `draw_table` needs, in a form that a checkpoint can hold. A guide is a row of
+    the generator's output.
 
     Args:
         real: The training rows, with their gaps. The networks' features come first.
@@ -47,7 +50,7 @@ def fit_table(
         rng: For the calibration.
     """
     names, streams = list(real), Streams(rng, rng.spawn(1)[0])
-    forms, cells = _describe(real, label)
+    forms, cells = _forms_and_cells(real, label)
     rules = find_rules(cells, forms)
     order = list(_drawing_order(rules, forms, cells, names.index(label) if label else None))
     features = list(range(guides.shape[1]))
@@ -72,7 +75,11 @@ def fit_table(
 def draw_table(
     stored: dict[str, Any], guides: np.ndarray, labels: np.ndarray | None, rng: np.random.Generator
 ) -> Columns:
-    """A row for each guide, but for the few that could not be completed within the rules."""
+    """Draw a table, column by column, with a row for each of the generator's raw rows, `guides`.
+
+    `stored` comes from `fit_table`, and `labels` may give each row's class. The few rows that
+    cannot be completed within the table's rules are dropped.
+    """
     fitted = tree_map_only(torch.Tensor, torch.Tensor.numpy, stored)
     forms, order, rules = fitted["forms"], fitted["order"], Rules.from_plain(fitted["rules"])
     streams, blocks = Streams(rng, rng.spawn(1)[0]), []
@@ -99,10 +106,11 @@ def with_whole_numbers(stored: dict[str, Any], rows: Columns) -> dict[str, Any]:
     return typed
 
 
-def _describe(real: Columns, label: str | None) -> tuple[list[Form], np.ndarray]:
-    """The 2p forms and the (n, 2p) cells of a table's columns and of their gaps.
+def _forms_and_cells(real: Columns, label: str | None) -> tuple[list[Form], np.ndarray]:
+    """Return the 2p forms and (n, 2p) cells of a table's p columns and of their gap indicators.
 
-    No label is a class like any other. A column with too few values to hide among is left empty.
+    In the column `label`, a missing value is a class like any other. A column with too few values
+    to hide among is left empty.
     """
     import pandas as pd
 
@@ -119,7 +127,11 @@ def _describe(real: Columns, label: str | None) -> tuple[list[Form], np.ndarray]
 def _drawing_order(
     rules: Rules, forms: list[Form], cells: np.ndarray, label: int | None
 ) -> Iterator[int]:
-    """The label, the free columns, those that another fixes, and totals; each after its gaps."""
+    """Yield the indices of a table's columns in the order in which they are drawn.
+
+    The label comes first, then the free columns, those that another fixes, and totals. A column
+    with gaps follows the indicator of its gaps.
+    """
     p, pairs = len(forms) // 2, {i[:2] for i in rules.implications if fixes_all_rows(i, forms)}
     fixed = {effect for cause, effect in pairs if (effect, cause) not in pairs or cause < effect}
     totals = {int(rule.columns[-1]) for rule in rules.sums}

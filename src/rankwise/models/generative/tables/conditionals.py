@@ -30,7 +30,10 @@ class Streams(NamedTuple):
 def fit(
     form: Form, x: np.ndarray, cells: np.ndarray, generated: np.ndarray, rng: np.random.Generator
 ) -> Form:
-    """A column's form, with its tree of donors and any linear prediction.
+    """Fit how a column follows from the predictors `x`, and return its form with that added.
+
+    That is a decision tree that finds similar training rows and, for a number, a ridge regression
+    with its errors.
 
     `x` and `cells` are the real rows', without gaps. `generated` are predictors of generated rows.
     """
@@ -92,7 +95,7 @@ def calibrate(
 
 
 def draw(form: Form, x: np.ndarray, streams: Streams) -> np.ndarray:
-    """A cell of the column for each row of `x`."""
+    """Draw a random cell of the column for each row of predictors `x`, by its fitted `form`."""
     if "levels" in form:
         codes, again = (
             form["codes"][draw_donors(form["tree"], x, streams.donors)],
@@ -147,9 +150,13 @@ def _pooled(
 
 
 def _with_level_shares(form: Form, x: np.ndarray, cells: np.ndarray, streams: Streams) -> Form:
-    """The category's form, with the chance that a draw of each level is `kept`."""
+    """Return a category's form, tuned so that its levels are drawn as often as in `cells`.
+
+    It sets `kept`, the chance for each level that a draw of it is not drawn again.
+    """
 
     def counts(codes: np.ndarray) -> np.ndarray:
+        """Count each level among `codes`, scaled to `len(x)` rows and smoothed by a prior count."""
         found = np.bincount(codes.astype(int), minlength=len(form["levels"]))
         return found * len(x) / max(len(codes), 1) + CALIBRATION_PRIOR
 
@@ -160,7 +167,10 @@ def _with_level_shares(form: Form, x: np.ndarray, cells: np.ndarray, streams: St
 
 
 def _draw_scores(form: Form, x: np.ndarray, streams: Streams) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's normal score, and which of the common values its donor holds, or −1 for none."""
+    """Draw a numeric column's normal score for each row of `x`: a prediction plus a donor's error.
+
+    Also returns which of the column's common values each donor holds, or −1 for none.
+    """
     predicted = x @ form["weights"][:-1] + form["weights"][-1]
     donors = draw_donors(form["tree"], np.column_stack([predicted, x]), streams.donors)
     noise = form["spreads"][donors] * streams.details.standard_normal(len(x))
@@ -168,7 +178,10 @@ def _draw_scores(form: Form, x: np.ndarray, streams: Streams) -> tuple[np.ndarra
 
 
 def _within_reach(form: Form, scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The `codes` of common values, after each has taken the scores that are within its reach."""
+    """Return `codes`, with each −1 set to a common value's index if the row's score is near it.
+
+    `form["reach"]` says how near, for each common value.
+    """
     for k, (centre,) in enumerate(as_predictors(form, form["common"])):
         codes = np.where((codes < 0) & (np.abs(scores - centre) < form["reach"][k]), k, codes)
     return codes

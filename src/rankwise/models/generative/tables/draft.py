@@ -18,7 +18,9 @@ def class_name(level: object) -> str:
 
 
 class Draft:
-    """The cells that are known of some rows, and the predictors that they give the next column.
+    """Rows of a table while they are drawn, one column after another.
+
+    It holds the cells so far, and the predictors that they give the next column.
 
     `guides` are (n, len(features)), in the units of the columns `features`.
     """
@@ -44,12 +46,15 @@ class Draft:
         return np.flatnonzero((column >= p) | (self.cells[:, p + column % p] != 1))
 
     def add(self, column: int, cells: np.ndarray) -> None:
-        """Take `cells` as the next column."""
+        """Fill `column` with these `cells`, mark it as known, and add it to the predictors."""
         self.cells[:, column], self.known[column] = cells, True
         self._append(as_predictors(self.forms[column], cells))
 
     def draw(self, column: int, labels: np.ndarray | None, streams: Streams) -> None:
-        """Draw the next column, or take the levels that the class names `labels` stand for."""
+        """Draw the cells of `column` within the table's rules, and add them to the draft.
+
+        Given `labels`, it takes the levels that those class names stand for instead.
+        """
         form, cells = self.forms[column], np.full(len(self.cells), np.nan)
         if labels is None:
             rows = self.present(column)
@@ -60,8 +65,10 @@ class Draft:
         self.add(column, cells)
 
     def _within_rules(self, column: int, rows: np.ndarray, streams: Streams) -> np.ndarray:
-        """A cell for each of `rows`. One that breaks a rule is drawn again, then moved within its
-        limits, and at last drawn as for other rows. A row for which all this fails is not `valid`.
+        """Draw and return a cell of `column` for each of `rows`, that obeys the table's rules.
+
+        One that breaks a rule is drawn again, then moved within its limits, and at last drawn as
+        for other rows. A row for which all this fails is marked as not `valid`.
         """
         form, limits = (
             self.forms[column],
@@ -88,5 +95,6 @@ class Draft:
         return cells
 
     def _append(self, predictors: np.ndarray) -> None:
+        """Add these (n, k) columns to the right of the predictors so far."""
         self._predictors[:, self._width : self._width + predictors.shape[1]] = predictors
         self._width += predictors.shape[1]

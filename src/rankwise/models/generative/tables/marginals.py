@@ -26,7 +26,11 @@ YES_AND_NO = {"false": 0, "0": 0, "0.0": 0, "true": 1, "1": 1, "1.0": 1}
 
 
 def describe(values: np.ndarray) -> Form | None:
-    """The form of a column's floats, or of a category's objects. None if too few are left."""
+    """Return a column's form: a dict that sums up which values it takes.
+
+    A category's has its repeated levels. A number's has quantiles, common values and decimals.
+    Returns None if the column has too few values for that.
+    """
     if values.dtype == object:
         levels = [level for level, count in Counter(values.tolist()).most_common() if count > 1]
         if is_binary({"levels": levels}):
@@ -67,7 +71,10 @@ def is_binary(form: Form) -> bool:
 
 
 def as_cells(form: Form, values: np.ndarray) -> np.ndarray:
-    """A column's cells. A level that the form lacks has no value."""
+    """Convert a column's values to floats: numbers as they are, and levels to their indices.
+
+    A level that the form lacks becomes NaN.
+    """
     if "levels" not in form:
         return values
     numbers = {level: i for i, level in enumerate(form["levels"])}
@@ -82,7 +89,10 @@ def as_values(form: Form, cells: np.ndarray) -> np.ndarray:
 
 
 def as_predictors(form: Form, cells: np.ndarray) -> np.ndarray:
-    """(n, k): a number's normal score, which undoes any skew, or a category's indicators."""
+    """Convert a column's cells to (n, k) features, from which later columns are predicted.
+
+    A number gives its normal score, which undoes any skew, and a category one-hot indicators.
+    """
     if "levels" in form:
         return cells[:, None] == np.arange(min(len(form["levels"]), SHOWN_LEVELS))
     return np.nan_to_num(np.interp(cells, form["knots"], form["scores"]))[:, None]
@@ -100,20 +110,26 @@ def extent(form: Form) -> np.ndarray:
 
 
 def resolution(form: Form) -> float:
-    """The unit of a column's last decimal, or a speck of its size if it is not rounded."""
+    """Return a column's smallest step: 0.01 for two decimals, and 1 for a category.
+
+    For a column that is not rounded, it is 10⁻⁹ of the largest value.
+    """
     decimals = form.get("decimals", 0)
     return 1e-9 * float(np.abs(form["knots"]).max()) if decimals is None else 10.0**-decimals
 
 
 def rounded(form: Form, cells: np.ndarray) -> np.ndarray:
-    """The nearest cells that a column can take."""
+    """Round each of `cells` to the nearest value that its column can take."""
     if (possible := possible_cells(form)) is not None:
         return possible[np.searchsorted((possible[1:] + possible[:-1]) / 2, cells)]
     return cells if form["decimals"] is None else cells.round(form["decimals"]) + 0.0
 
 
 def nearest_within(form: Form, cells: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The nearest cells that a column can take from `low` to `high`, where there are any."""
+    """Move each of `cells` to the nearest value that its column can take from `low` to `high`.
+
+    Where there is no such value, the result lies outside those limits.
+    """
     if (possible := possible_cells(form)) is not None:
         first, last = np.searchsorted(possible, low), np.searchsorted(possible, high, "right") - 1
         return possible[

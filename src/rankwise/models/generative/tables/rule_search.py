@@ -20,7 +20,10 @@ CHANCE = 0.01
 
 
 def find_rules(cells: np.ndarray, forms: Sequence[Form]) -> Rules:
-    """The rules of (n, 2p) `cells`. Repeated rows count once, as they are no further evidence."""
+    """Find the orders, sums and implications that every row of the (n, 2p) `cells` obeys.
+
+    Repeated rows count once, as they are no further evidence.
+    """
     _, first = np.unique(np.nan_to_num(cells, nan=np.inf), axis=0, return_index=True)
     cells = cells[np.sort(first)]
     p = len(forms) // 2
@@ -34,7 +37,9 @@ def find_rules(cells: np.ndarray, forms: Sequence[Form]) -> Rules:
 
 
 def _orders(cells: np.ndarray, numeric: np.ndarray) -> np.ndarray:
-    """The pairs of columns that are in one order in all rows, though their ranges meet.
+    """Find the pairs of `numeric` columns with a ≤ b in all rows, though their ranges meet.
+
+    Returns (k, 3): a, b, and 1 if they are never equal.
 
     Those come first that would be broken most often between the cells of different rows.
     """
@@ -42,6 +47,7 @@ def _orders(cells: np.ndarray, numeric: np.ndarray) -> np.ndarray:
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
 
     def some_rows(values: np.ndarray) -> np.ndarray:
+        """Return evenly spaced rows of `values`, a few dozen, for a quick first test."""
         return values[:: max(len(values) // SCREENED_ROWS, 1)]
 
     some = some_rows(x)
@@ -59,7 +65,9 @@ def _orders(cells: np.ndarray, numeric: np.ndarray) -> np.ndarray:
 
 
 def _sums(cells: np.ndarray, forms: Sequence[Form], numeric: list[int]) -> Iterator[Sum]:
-    """Each column that is a sum of whole multiples of others, and a constant.
+    """Yield a `Sum` rule for each column that is whole multiples of others plus a constant.
+
+    A total that is never below the sum of its parts gets one too.
 
     Gram–Schmidt takes the columns from the coarsest to the finest, so a total follows its parts.
     """
@@ -93,8 +101,10 @@ def _sums(cells: np.ndarray, forms: Sequence[Form], numeric: list[int]) -> Itera
 def _checked_sum(
     cells: np.ndarray, forms: Sequence[Form], columns: np.ndarray, weights: np.ndarray
 ) -> Sum | None:
-    """The rule for these weights, if their sum is the same in all rows but for rounding, or if the
-    last column is a total that is never below the sum of the others.
+    """Return the `Sum` rule for these `columns` and `weights` if all rows obey one, or None.
+
+    They do if the weighted sum is the same in all rows but for rounding, or if the last column is a
+    total that is never below the sum of the others.
     """
     columns, weights = columns[weights != 0], weights[weights != 0]
     terms = cells[:, columns] * weights
@@ -110,7 +120,10 @@ def _checked_sum(
 
 
 def _exclusive(cells: np.ndarray, binary: list[int], taken: set[int]) -> Iterator[Sum]:
-    """Runs of yes/no columns with at most one yes a row: one-hot columns that lack one level."""
+    """Yield a `Sum` rule for each run of adjacent yes/no columns with at most one yes a row.
+
+    Those are one-hot columns that lack one level. Columns in `taken` are skipped.
+    """
     runs: list[list[int]] = []
     for j in (j for j in binary if j not in taken):
         if runs and runs[-1][-1] == j - 1 and np.nansum(cells[:, [*runs[-1], j]], 1).max() <= 1:
@@ -123,7 +136,9 @@ def _exclusive(cells: np.ndarray, binary: list[int], taken: set[int]) -> Iterato
 def _implications(
     cells: np.ndarray, forms: Sequence[Form], varying: np.ndarray
 ) -> Iterator[Implication]:
-    """The values of one column that leave another just one value, beyond what chance explains.
+    """Yield an `Implication` for each pair of columns where values of one decide the other.
+
+    Only agreement that chance does not explain counts.
 
     m rows agree by chance on a value of share s with probability sᵐ⁻¹. Where all of a column's
     values leave one, their evidence adds up. Otherwise each value needs enough of its own.

@@ -32,6 +32,7 @@ def fixes_all_rows(rule: Implication, forms: Sequence[Form]) -> bool:
 
 
 def _sum_in_words(rule: Sum, forms: Sequence[Form], names: list[str]) -> str:
+    """Word a sum rule, as in `total = a + b`, `total ≥ a + b` or `Exactly one of a, b is set`."""
     if all(is_binary(forms[j]) for j in rule.columns) and (rule.weights == 1).all():
         how_many = {0: "At most one", 1: "Exactly one"}.get(round(rule.least))
         if how_many:
@@ -50,7 +51,10 @@ def _sum_in_words(rule: Sum, forms: Sequence[Form], names: list[str]) -> str:
 
 
 def _orders_in_words(orders: np.ndarray, names: list[str]) -> Iterator[str]:
-    """Leaves out a ≤ c where there are a ≤ b and b ≤ c, and the orders of equal columns."""
+    """Yield a line such as `a ≤ b` or `a < b` for each order between two columns.
+
+    It leaves out a ≤ c where there are a ≤ b and b ≤ c, and the orders of equal columns.
+    """
     direct = np.zeros((len(names), len(names)), np.float32)
     direct[orders[:, 0], orders[:, 1]] = 1
     direct *= 1 - direct.T
@@ -62,7 +66,11 @@ def _orders_in_words(orders: np.ndarray, names: list[str]) -> Iterator[str]:
 def _implications_in_words(
     rules: list[Implication], forms: Sequence[Form], labels: list[str], in_all_rows: bool
 ) -> Iterator[str]:
-    """A line for each cause. Of columns that fix each other, the first stands for all."""
+    """Yield a line such as `a fixes b, c` for each column whose value decides others.
+
+    With `in_all_rows` these are the rules that cover all its values, and without it the rest, as
+    `Some values of a fix b`. Of columns that fix each other, the first stands for all.
+    """
     whole = {(rule.cause, rule.effect) for rule in rules if fixes_all_rows(rule, forms)}
     twins = {max(pair) for pair in whole if pair[::-1] in whole}
     effects = defaultdict(list)

@@ -13,7 +13,10 @@ from rankwise.models.generative.tables.marginals import Form, extent, resolution
 
 
 class Sum(NamedTuple):
-    """least ≤ Σ weight × cell ≤ most, over `columns`. The last is drawn after the others."""
+    """The rule that least ≤ Σ weight × cell ≤ most over `columns`, in every row of a table.
+
+    The last column is drawn after the others.
+    """
 
     columns: np.ndarray
     weights: np.ndarray
@@ -22,7 +25,7 @@ class Sum(NamedTuple):
 
 
 class Implication(NamedTuple):
-    """Where the column `cause` holds `when[k]`, the column `effect` holds `then[k]`."""
+    """The rule that where column `cause` holds `when[k]`, column `effect` holds `then[k]`."""
 
     cause: int
     effect: int
@@ -49,6 +52,7 @@ class Rules(NamedTuple):
 
     @classmethod
     def from_plain(cls, plain: list) -> "Rules":
+        """Rebuild the rules from what `to_plain` returned."""
         orders, sums, implications = plain
         return cls(orders, [Sum(*s) for s in sums], [Implication(*i) for i in implications])
 
@@ -83,6 +87,7 @@ class Limits:
         return broken
 
     def _narrow(self, low: np.ndarray | float, high: np.ndarray | float) -> None:
+        """Tighten each row's allowed range to lie within `low` and `high`. A NaN sets no limit."""
         self.low, self.high = np.fmax(self.low, low), np.fmin(self.high, high)
 
 

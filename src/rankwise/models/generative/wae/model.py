@@ -23,7 +23,10 @@ def wae_loss(
     bandwidth: float,
     extra: Penalties,
 ) -> Loss:
-    """Equation 2.5: mean ‖x − G(Q(x))‖ + λ₂ MMD²(Q(x), z)."""
+    """Return WAE's loss (Equation 2.5), mean ‖x − G(Q(x))‖ + λ₂ MMD²(Q(x), z).
+
+    `z` is drawn from the prior, and the user's `extra` penalties are added.
+    """
     codes = widen(Q(x))
     reconstructed = widen(G(codes))
     error = torch.linalg.vector_norm((x - reconstructed).flatten(1), dim=1).mean()

@@ -28,7 +28,11 @@ def wgan_critic_loss(
     lambda1: float | Tensor | None,
     one_sided: bool,
 ) -> Loss:
-    """−(mean f(x) − mean f(G(z))) + λ₁J₁, for Equation 2.4. Weight clipping has no `lambda1`."""
+    """Return WGAN's critic loss (Equation 2.4), mean f(generated) − mean f(x) + λ₁J₁.
+
+    J₁ is the gradient penalty at points that `epsilon` mixes from both. With `one_sided` it counts
+    only norms above 1. With `lambda1` None, as under weight clipping, it is left out.
+    """
     real, fake = widen(f(torch.cat([x, generated]))).chunk(2)
     gap = real.mean() - fake.mean()
     if lambda1 is None:
@@ -68,7 +72,10 @@ class Wgan(GenerativeAlgorithm):
         yield Update(GENERATOR, self.batch(stream), self.lambdas, self._generator_loss, decay)
 
     def summarise(self, means: Row) -> Row:
-        """Fails a run whose critic has died, since neither player gets a gradient from then on."""
+        """Return a logged row's `means` unchanged, or fail the run if the critic has collapsed.
+
+        A constant critic gives neither player a gradient.
+        """
         if means["critic_gap"] == 0 and self._critic_is_constant():
             raise TrainingFailed(
                 "The critic has collapsed: it gives every sample the same score, so the generator "
