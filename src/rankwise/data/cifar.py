@@ -43,9 +43,10 @@ def cifar10(
     n_validation: int | None = None,
     n_test: int | None = None,
 ) -> Splits:
-    """CIFAR-10, from whichever training batches are there. Their last tenth is for validation.
+    """Load CIFAR-10 as `Splits`, and download it if it is missing.
 
-    The split is the same for every `seed`, and a count takes the first samples of its split.
+    It uses whichever training batches are there, and their last tenth is for validation. The split
+    is the same for every `seed`, and a count takes the first samples of its split.
     """
     place, files = _find(data_root(root))
     present = [name for name in TRAINING_FILES if name in files]
@@ -74,7 +75,10 @@ def cifar10(
 
 
 def _find(root: Path) -> tuple[Path, dict[str, bytes]]:
-    """Where CIFAR-10 is, and each batch file's bytes: from a folder, or else from the archive."""
+    """Return CIFAR-10's location and each batch file's bytes, from a folder or else the archive.
+
+    The archive is downloaded if neither is in `root`.
+    """
     for folder in (root / name for name in FOLDERS):
         if names := [name for name in FILES if (folder / name).is_file()]:
             try:

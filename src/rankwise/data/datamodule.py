@@ -22,9 +22,10 @@ def is_datamodule(given: Any) -> bool:
 
 
 def datasets_of(module: Any, seed: int) -> dict[str, Any]:
-    """The Dataset behind each of a DataModule's loaders, by split.
+    """Prepare and set up a DataModule, and return the Dataset behind each loader, by split.
 
-    A `random_split` in its `setup` follows from `seed`.
+    A `random_split` in its `setup` follows from `seed`. A module with batch hooks, or without a
+    training loader, is refused.
     """
     for hook in BATCH_HOOKS:
         if _defines(module, hook):
@@ -63,7 +64,11 @@ def _call(module: Any, hook: str, *arguments: str) -> Any:
 
 
 def _dataset(loader: Any, hook: str) -> Any:
-    """The Dataset that a DataLoader goes through. A loader that would change it is refused."""
+    """Return the Dataset that a DataLoader reads, or its subset under a `SubsetRandomSampler`.
+
+    No loader gives None. Several loaders, or one with its own `collate_fn` or another sampler, are
+    refused, in a message that names the `hook`.
+    """
     if isinstance(loader, list | tuple) and len(loader) < 2:
         loader = loader[0] if loader else None
     if loader is None:

@@ -40,9 +40,10 @@ def mnist(
     n_validation: int | None = None,
     n_test: int | None = None,
 ) -> Splits:
-    """MNIST: all digits, or one `digit`. The last sixth of the training file is for validation.
+    """Load MNIST as `Splits`, with all digits or one `digit`, and download it if it is missing.
 
-    The split is the same for every `seed`, and a count takes the first samples of its split.
+    The last sixth of the training file is for validation. The split is the same for every `seed`,
+    and a count takes the first samples of its split.
     """
     folder = data_root(root)
     digest = hashlib.sha256()
@@ -92,9 +93,13 @@ def _locate(root: Path, name: str) -> Path:
 
 
 def read_idx(path: Path, dimensions: int) -> np.ndarray:
-    """Reads an IDX file of unsigned bytes. Its content, not its name, says if it is gzipped."""
+    """Read an IDX file of unsigned bytes, gzipped or not, as an array with so many `dimensions`.
+
+    A file that is unreadable, of another kind or of the wrong length is refused.
+    """
 
     def damaged(cause: str) -> InputError:
+        """Return the `InputError` that says what is wrong with the file, and how to replace it."""
         return InputError(f"{path} {cause}. Replace it, or delete it to download it again.")
 
     try:

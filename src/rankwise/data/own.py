@@ -34,10 +34,11 @@ REPEATED_ITEMS = 16
 
 
 def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None) -> Splits:
-    """Checks and splits whatever a user's own data function returned.
+    """Check what a user's own data function returned, and turn it into `Splits`.
 
     That is x, (x, y) or a Dataset, which is shuffled and split 80/10/10; a dict of those by split;
-    or a LightningDataModule.
+    or a LightningDataModule. If `labelled`, it must have classes, and copies stay in one split. A
+    split that `past` records is kept.
     """
     if isinstance(returned, Splits):
         return returned
@@ -115,7 +116,9 @@ def as_splits(returned: Any, seed: int, labelled: bool, past: Past | None = None
 
 
 def _independent_draw(sources: dict[str, Split], seed: int) -> list[tuple[str, np.ndarray]]:
-    """For each split, its source and its rows there, were all samples independent.
+    """Return the source and the row numbers of the training, validation and test splits.
+
+    This draw takes no account of copies or groups.
 
     A split that is not given is a random tenth of the training samples.
     """
@@ -141,9 +144,10 @@ class _GivenSplits:
     def scanned(
         self, drawn: list[tuple[str, np.ndarray]], sketch: Sketcher | None
     ) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
-        """Reads and checks every sample once, for the data's digest and each sample's hash.
+        """Read and check every sample once, and return the digest, hashes, labels and sketches.
 
-        A classifier gives a `sketch`, and also gets each sample's label and its sketch.
+        The digest is of all the data, and the others have an entry for each sample. Without a
+        `sketch`, which only a classifier gives, the labels are 0 and the sketches empty.
         """
         digest, labelled = hashlib.sha256(), sketch is not None
         sketches = np.zeros((self.count, sketch.size if sketch else 0), np.float32)
@@ -200,7 +204,11 @@ def _split(given: Any, seed: int, labelled: bool) -> Split:
 
 
 def _streamed(dataset: Any, seed: int) -> Split:
-    """A Dataset as a `Split` that is read on demand, checked to give repeatable items."""
+    """Wrap a Dataset as a `Split` that is read on demand.
+
+    It is refused if it is iterable or has no length, is empty, or gives different items on two
+    reads with one seed.
+    """
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise InputError(
             "data needs a Dataset with __len__ and __getitem__, and not an IterableDataset: each "
@@ -222,7 +230,11 @@ def _streamed(dataset: Any, seed: int) -> Split:
 
 
 def _in_memory(given: Any, labelled: bool) -> Split:
-    """A user's x or (x, y) as a `Split` of tensors, after checking shapes, values and labels."""
+    """Convert a user's x or (x, y) to a `Split` of tensors.
+
+    x must be finite and of shape (n, ...), and images must lie in [0, 1]. If `labelled`, y must
+    hold class numbers from 0; if not, it is dropped.
+    """
     x, y = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
     try:
         x = torch.tensor(np.asarray(x, dtype=np.float32))

@@ -65,7 +65,9 @@ class Split:
 
 @dataclass(frozen=True)
 class Splits:
-    """Three disjoint samples. Images have shape (channels, rows, columns) and lie in [0, 1].
+    """A data set's training, validation and test splits, with what is known of their origin.
+
+    The three are disjoint. Images have shape (channels, rows, columns) and lie in [0, 1].
 
     `digest` identifies what was read from disk, so that a run cannot resume on other data.
     """
@@ -116,7 +118,10 @@ class Splits:
         return replace(self, fresh=None, origin=None, records=None, between=None, **parts)
 
     def with_little_validation(self) -> "Splits":
-        """The data with all but `LITTLE_VALIDATION` validation samples moved into training."""
+        """The data with all but `LITTLE_VALIDATION` validation samples moved into training.
+
+        The data is unchanged if it is streamed, or has no more than that.
+        """
         moved = self.validation[LITTLE_VALIDATION:]
         if not len(moved) or isinstance(self.train.x, Streamed):
             return self

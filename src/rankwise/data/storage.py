@@ -26,7 +26,10 @@ def data_root(root: str | None) -> Path:
 
 @contextmanager
 def only_reading(folders: Sequence[str]) -> Iterator[None]:
-    """Within this context, no download or cache goes into `folders`, but for the default root."""
+    """Within this context, forbid downloads and caches in `folders`.
+
+    The default folder of data sets stays writable.
+    """
     named = {Path(folder).expanduser().resolve() for folder in folders}
     _read_only[:] = named - {data_root(None).resolve()}
     try:
@@ -44,9 +47,10 @@ def may_write(path: Path) -> bool:
 
 
 def fetch(url: str, checksum: str, target: Path) -> str | None:
-    """Downloads `url` to `target`, and returns why that failed, or None if it did not.
+    """Download `url` to `target`. Return None on success, and otherwise the reason as text.
 
-    A file that fails its `checksum` is never left there.
+    A file that fails its `checksum` is never left there, and nothing goes into a folder that
+    `only_reading` protects.
     """
     if not may_write(target):
         return "only the stored run names that folder, so nothing is downloaded into it"
@@ -65,10 +69,10 @@ def fetch(url: str, checksum: str, target: Path) -> str | None:
 
 
 def read_download(path: Path, read: Callable[[Path], Content], url: str, md5: str) -> Content:
-    """Reads a data set's file with `read`, which raises `InputError` if it is damaged.
+    """Return `read(path)`, after downloading the file again if our own copy is damaged.
 
-    Our own download of `url` in the cache folder is then fetched again. A file anywhere else is
-    the user's, and is never replaced.
+    `read` raises `InputError` for a damaged file. Only a download of `url` in the cache folder is
+    ours. A file anywhere else is the user's, and is never replaced.
     """
     try:
         return read(path)

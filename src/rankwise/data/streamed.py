@@ -23,7 +23,7 @@ from rankwise.seeding import derive_seed
 
 @dataclass(frozen=True, eq=False)
 class Streamed:
-    """Stands in for a tensor of shape (n, ...). Indexing it reads those rows.
+    """A torch Dataset that stands in for a tensor of shape (n, ...). Indexing it reads those rows.
 
     A Dataset's random transforms follow from `seed` and the item's index, so a row is the same
     whenever it is indexed. Only `drawn` gives other versions of it.
@@ -39,13 +39,16 @@ class Streamed:
 
     @property
     def shape(self) -> torch.Size:
+        """The shape (n, ...) that all the samples would have as one tensor."""
         return torch.Size((len(self), *self.sample_shape))
 
     @property
     def nbytes(self) -> int:
+        """The bytes that all the samples would take as one fp32 tensor."""
         return self.numel() * self.dtype.itemsize
 
     def numel(self) -> int:
+        """Count the values in all the samples, without reading any."""
         return math.prod(self.shape)
 
     def __len__(self) -> int:
@@ -77,7 +80,11 @@ class Streamed:
         return self.only(rows).items([derive_seed(seed, k) for k in range(len(rows))])[0]
 
     def items(self, seeds: list[int] | None = None) -> tuple[Tensor, list[Any]]:
-        """Reads every sample into one tensor, and gives each one's label as the Dataset did."""
+        """Read every sample into one tensor, and return it with a list of the Dataset's labels.
+
+        `seeds` fix each item's random transforms, in place of its usual seed. An item of another
+        shape is refused.
+        """
         indices = self.indices.tolist()
         seeds = seeds or [derive_seed(self.seed, "item", index) for index in indices]
         x, labels = torch.empty(self.shape), []
@@ -135,6 +142,7 @@ def read_item(dataset: Any, index: int, seed: int) -> tuple[Tensor, Any]:
 
 
 def _all_numbers(item: tuple[Any, ...] | list[Any]) -> bool:
+    """Whether a Dataset's item holds only plain numbers, and so is one sample and not (x, y)."""
     return all(isinstance(value, int | float) for value in item)
 
 

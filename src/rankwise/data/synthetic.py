@@ -25,6 +25,7 @@ class Sampled:
         """Draws the three splits. `root` is ignored, so one can serve a sweep over data sets."""
 
         def split(name: str, n: int) -> Split:
+            """Draw the `n` points of the split `name`, from a random stream of its own."""
             points = self.draw(n, numpy_stream(seed, "data", name))
             return Split(torch.as_tensor(points, dtype=torch.float32))
 
@@ -50,13 +51,15 @@ def two_spirals(
     noise: float,
     root: str | None = None,
 ) -> Splits:
-    """The two spirals of §4.4, for which the dissertation gives no formula.
+    """Draw `Splits` of labelled points on two interleaved spirals in the plane, as in §4.4.
 
-    scale·(±(−t cos t, t sin t) + noise·N(0, I)), with t = angle·√U and the sign as the class.
-    `angle` is in degrees, and √U spreads the points evenly along each arm.
+    The dissertation gives no formula. Ours is scale·(±(−t cos t, t sin t) + noise·N(0, I)), with t
+    = angle·√U and the sign as the class. `angle` is in degrees, and √U spreads the points evenly
+    along each arm. `root` is ignored.
     """
 
     def draw(n: int, *purpose: str | int) -> Split:
+        """Draw `n` labelled points on the spirals, from the random stream for this `purpose`."""
         rng = numpy_stream(seed, "data", *purpose)
         labels = rng.integers(2, size=n)
         t = np.radians(angle) * np.sqrt(rng.random(n))

@@ -12,7 +12,10 @@ from rankwise.data.splits import Split, Splits
 
 
 def file(seed: int, path: Any, root: str | None = None, **options: Any) -> Splits:
-    """The table, array or images at `path`, as tensors. The arguments are `prepare_file`'s."""
+    """Read, prepare and split the table, array or images at `path`, and return `Splits` of tensors.
+
+    This is `data=file`. The arguments are `prepare_file`'s.
+    """
     return to_splits(files.prepare_file(seed, path, root, **options))
 
 
@@ -45,7 +48,10 @@ def to_splits(data: "files.PreparedData") -> Splits:
 
 
 def same_preparation(a: dict[str, Any], b: dict[str, Any]) -> bool:
-    """Whether two `Splits.layout`s give a column the same meaning. Fill values may differ."""
+    """Whether two `Splits.layout`s have the same columns, classes, transform, range and scaling.
+
+    The values that fill gaps may differ.
+    """
     if any(a[key] != b[key] for key in ("names", "class_names", "transform", "range", "span")):
         return False
     ours, theirs = (
@@ -63,4 +69,5 @@ def optional_tensor(values: np.ndarray | None) -> Tensor | None:
 
 
 def _to_split(part: Part) -> Split:
+    """Convert one split's NumPy arrays to a `Split` of tensors that share their memory."""
     return Split(torch.from_numpy(part.x), optional_tensor(part.y), optional_tensor(part.groups))

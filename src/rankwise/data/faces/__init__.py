@@ -31,8 +31,9 @@ def celeba(
     n_test: int | None = None,
     cache: str | None = None,
 ) -> Splits:
-    """Faces as uint8 of shape (n, 3, 64, 64), mapped from a cache that the first call prepares.
+    """Load the user's copy of CelebA as `Splits` of uint8 images of shape (n, 3, 64, 64).
 
+    They are memory-mapped from a cache, which the first call writes beside the data or in `cache`.
     The splits are the same for every `seed`, and a count takes the first images of its split.
     """
     found = find_images(data_root(root).absolute())

@@ -161,7 +161,7 @@ def _writable(folder: Path) -> bool:
 
 
 def _make_room(folder: Path, manifest: Manifest, total: int) -> None:
-    """Deletes stale cache files, and checks that the disk has room for the remaining images.
+    """Write the manifest, delete stale cache files, and refuse a disk too full for the images.
 
     Stale pixels are unlinked, not overwritten, because a running job may have them mapped.
     """

@@ -23,7 +23,11 @@ def has_official_names(names: Collection[str]) -> bool:
 
 
 def read_splits(found: FoundImages) -> tuple[list[list[str]], str]:
-    """The sorted file names of each split, and what they were taken from."""
+    """Return the sorted file names of each of CelebA's splits, and a phrase on their source.
+
+    That is the partition file, or else the official order of the names. It is an error if neither
+    applies, if a listed image is missing, or if a split is empty.
+    """
     present, where = found.source.stamps, found.source.path
     if (partition := _find_partition(found)) is None:
         if has_official_names(present):

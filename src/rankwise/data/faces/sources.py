@@ -52,10 +52,11 @@ class Folder:
                     self.stamps[entry.name] = (status.st_size, status.st_mtime_ns)
 
     def read(self, name: str) -> bytes:
+        """Return the bytes of the image file `name`."""
         return (self.path / name).read_bytes()
 
     def close(self) -> None:
-        pass
+        """Do nothing: unlike an `Archive`, a folder holds no file open."""
 
 
 class Archive:
@@ -79,10 +80,12 @@ class Archive:
         self.stamps = {name: (it.file_size, it.CRC) for name, it in self._members.items()}
 
     def read(self, name: str) -> bytes:
+        """Return the bytes of the image file `name` in the zip. Threads may call this at once."""
         with self._lock:
             return self._zip.read(self._members[name])
 
     def close(self) -> None:
+        """Close the zip file."""
         self._zip.close()
 
 
@@ -128,7 +131,10 @@ class FoundImages:
 
 
 def find_images(root: Path) -> FoundImages:
-    """The first readable copy of CelebA in `root`, which may be the zip or image folder itself."""
+    """Find and open the first readable copy of CelebA in `root`, or raise `InputError`.
+
+    `root` may be the zip or the folder of images itself.
+    """
     problems: list[str] = []
     for home, path in _candidates(root):
         try:

@@ -34,8 +34,10 @@ NO_HASHES = np.zeros(0, np.uint64)
 def divide_samples(
     samples: Samples, seed: int, past: Past, trained_on: np.ndarray | None = None
 ) -> tuple[StoredSplit, list[Note]]:
-    """The split of these samples, and notes on what it did.
+    """Divide samples into training, validation and test, and return that split with notes on it.
 
+    Copies and groups stay in one split, a series is split in time, and what the network met in its
+    `past` is kept out of the test split. A run's own stored split is reused for the same samples.
     `trained_on` is a mask of the samples that a network from elsewhere was trained on.
     """
     if past.split and past.is_own and _same_samples(samples, past.split):
@@ -60,7 +62,7 @@ def _same_samples(samples: Samples, split: StoredSplit) -> bool:
 
 
 class _Division:
-    """The groups among some samples, and what the network has met of them."""
+    """The work of splitting some samples: their groups, their earlier roles, and notes on both."""
 
     def __init__(self, samples: Samples, past: Past, trained_on: np.ndarray | None) -> None:
         self.samples, self.past, self.notes = samples, past, list[Note]()
@@ -90,6 +92,8 @@ class _Division:
         """Each sample's group: those that are copies or share an ID have one number.
 
         Every sample stands alone if there would be too few groups to hold any out.
+
+        That is recorded in `dependence`, and what was found is added to `notes`.
         """
         samples, copies, count = self.samples, self.copies, len(self.usable)
         groups = linked_groups(count, [1 + copies, *(ids * self.usable for ids in samples.ids)])
@@ -113,7 +117,11 @@ class _Division:
         return groups
 
     def drawn(self) -> np.ndarray:
-        """Each sample's role. Where two roles claim a group, a given test split has its way."""
+        """Assign each sample to training, validation, test or none, by whole groups.
+
+        A test split that the user gave is kept, without a few samples that the network has met, and
+        the rest of its groups leave training. This adds to `notes`, and may set `dependence`.
+        """
         given = np.where(self.usable, self.samples.given, UNUSED)
         has_test = (given == TEST).any()
         tested = (given == TEST) if has_test else self.usable & (self.earlier == TEST)
@@ -132,9 +140,10 @@ class _Division:
         return draw_groups(order, self.groups, given, self.by_group, self.samples.held)
 
     def _kept_apart(self, given: np.ndarray, role: int) -> np.ndarray:
-        """The roles, without the samples that share a group with the held-out split `role`.
+        """Return the roles, without the samples that share a group with the held-out `role`.
 
-        They are left as they are if under half of the training samples would stay.
+        Training samples, and for the test split also validation samples, become unused, and a note
+        says how many. Nothing changes if under half of the training samples would stay.
         """
         shared = (given < role) & np.isin(self.groups, self.groups[given == role])
         left = ((given == TRAIN) & ~shared).sum()
@@ -153,7 +162,10 @@ class _Division:
         return given
 
     def stored(self, roles: np.ndarray, seed: int) -> StoredSplit:
-        """The split that these `roles` make, as a run stores it, with all that was met before."""
+        """Build the `StoredSplit` that these `roles` make, with all that the network met before.
+
+        Its `dependence` says why the test samples are not independent, if they are not.
+        """
         samples, past = self.samples, self.past.split
         roles = np.where(self.usable, roles, UNUSED).astype(np.int8)
         parts = [samples.order[roles[samples.order] == role] for role in (TRAIN, VALIDATION, TEST)]

@@ -18,7 +18,10 @@ def lowest_by_group(groups: np.ndarray, roles: np.ndarray) -> np.ndarray:
 
 
 def shuffled_groups(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The groups of the samples in `order`. A large one is no more likely to come early."""
+    """Return the distinct groups of the samples in `order`, in the random order that it gives.
+
+    A large group is no more likely to come early.
+    """
     rows = np.sort(order)
     firsts = rows[np.unique(groups[rows], return_index=True)[1]]
     return groups[order[np.isin(order, firsts)]]

@@ -29,7 +29,9 @@ GAPS = (1 / 3, 1 / 30)
 
 
 def appearance(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Flat images `x` of this `shape`, without their brightness, contrast and orientation.
+    """Return features of flat images `x` that ignore brightness, contrast and orientation.
+
+    `shape` is that of one image.
 
     An image is standardised, and each pixel is sorted with those that mirroring or a quarter turn
     would put in its place. A trace of the original stays, so that such copies are near, not equal.
@@ -56,7 +58,7 @@ def sketch_units(sample: np.ndarray) -> np.ndarray:
 
 
 class Sketcher:
-    """Gives rows of shape (n, features) their sketches, of shape (n, `size`).
+    """Maps (n, features) rows to (n, `size`) sketches: random projections that keep distances.
 
     Samples whose `shape` is an image's get two side by side: the second is of their `appearance`.
     """
@@ -118,7 +120,10 @@ def near_copy_links(sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cell_size(sketches: np.ndarray) -> float:
-    """The side of cells that these independent samples hardly ever share, or 0 if there is none."""
+    """Return a side for grid cells so small that these distinct `sketches` hardly ever share one.
+
+    It is 0 if there is no such size.
+    """
     for size in float(sketches[:, :SIZE].std()) / 2.0 ** np.arange(20):
         if size and len(np.unique(cell_hashes(sketches, size)[:, 0])) >= 0.999 * len(sketches):
             return float(size / 4)

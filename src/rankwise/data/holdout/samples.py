@@ -62,9 +62,9 @@ class Samples:
         return joint_hashes(self.contents, self.labels)
 
     def identifiable(self, also: np.ndarray | None = None) -> np.ndarray:
-        """A mask of the samples that have an equal, and that chance would not have given one.
+        """Return a mask of the samples that have an exact duplicate which chance does not explain.
 
-        The equal is another sample, or among the hashes `also`.
+        The duplicate is another sample, or among the hashes `also`.
         """
         rows = np.sort(self.order)
         values, first, kind, counts = np.unique(
@@ -102,7 +102,10 @@ class Samples:
         return marks
 
     def counted_copies(self) -> np.ndarray:
-        """As `copies`, for samples that are equal but for `bookkeeping_columns`."""
+        """For each sample, a number shared by its copies that differ only in a counter, or else 0.
+
+        Such columns are those that `bookkeeping_columns` finds.
+        """
         none, read = np.zeros(len(self.contents), np.uint64), self.read
         if read is None or self.sketches.shape[1] > SIZE:  # an image has no such columns
             return none
@@ -134,10 +137,11 @@ class Samples:
         return marks
 
     def earlier_roles(self, past: StoredSplit) -> tuple[np.ndarray, bool]:
-        """Each sample's role in `past`, or `UNUSED`; and whether all of that data is here.
+        """Return each sample's role in the earlier split `past`, and whether all its data is here.
 
-        If it is, as in a file that has grown or been sorted, equal samples take its roles one for
-        one. If not, a sample is recognised only where chance does not explain the match.
+        A sample that `past` lacks is `UNUSED`. If all is here, as in a file that has grown or been
+        sorted, equal samples take its roles one for one. If not, a sample is recognised only where
+        chance does not explain the match.
         """
         old = joint_hashes(past.contents, past.labels)
         at = _positions(_numbered(self.keys), _numbered(old))
@@ -163,7 +167,7 @@ class Samples:
         return bool(past.cell_size) and np.array_equal(self.sketch_units, past.sketch_units)
 
     def met_ids(self, roles: np.ndarray) -> np.ndarray:
-        """The IDs of the samples that train or validate."""
+        """Return the distinct ID hashes of the samples whose `roles` are training or validation."""
         ids = np.concatenate([np.zeros(1, np.uint64), *(each[roles < TEST] for each in self.ids)])
         return np.unique(ids)[1:]
 
@@ -226,7 +230,7 @@ def _lowest_roles(wanted: np.ndarray, among: np.ndarray, roles: np.ndarray) -> n
 
 
 def _positions(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Where each hash `wanted` first occurs, or −1."""
+    """Return the index in `among` at which each hash `wanted` first occurs, or else −1."""
     values, first = np.unique(among, return_index=True)
     at = np.searchsorted(values, wanted).clip(max=len(values) - 1)
     return np.where(values[at] == wanted, first[at], -1)
