@@ -134,3 +134,11 @@ def write_mnist(folder, compress=True, seed=0):
         content = gzip.compress(idx_bytes(array)) if compress else idx_bytes(array)
         (folder / (f"{name}.gz" if compress else name)).write_bytes(content)
     return arrays
+
+
+def from_array(values, seed, labels=None, **options):
+    """An array or a DataFrame as `Splits` of tensors. The arguments are `prepare_array`'s."""
+    from rankwise.data.files import prepare_array
+    from rankwise.data.tensors import to_splits
+
+    return to_splits(prepare_array(values, seed, labels, **options))

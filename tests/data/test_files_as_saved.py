@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 
 from rankwise.data.files import Layout, read_rows
-from rankwise.data.tensors import file, from_array
+from rankwise.data.tensors import file
 from rankwise.errors import InputError
+from support import from_array
 
 RNG = np.random.default_rng(0)
 VALUES = (RNG.uniform(0.2, 1, (40, 4)) * [9, 90, 4000, 9]).round(2)

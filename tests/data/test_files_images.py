@@ -9,8 +9,9 @@ import torch
 from PIL import ExifTags, Image
 
 from rankwise.data.files import Layout
-from rankwise.data.tensors import file, from_array
+from rankwise.data.tensors import file
 from rankwise.errors import InputError
+from support import from_array
 
 GREY = np.random.default_rng(0).integers(0, 256, (24, 6, 8), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(0, 256, (24, 6, 8, 3), dtype=np.uint8)

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwise.data.files import Layout, write_table
-from rankwise.data.tensors import file, from_array
+from rankwise.data.tensors import file
 from rankwise.errors import InputError
+from support import from_array
 
 
 def normal(*shape, seed=0):

@@ -16,8 +16,9 @@ from rankwise.data.files import read_rows, write_table
 from rankwise.data.files.content import text_column
 from rankwise.data.files.reading import delimited, limits
 from rankwise.data.files.reading.spelling import parse_columns
-from rankwise.data.tensors import file, from_array
+from rankwise.data.tensors import file
 from rankwise.errors import InputError
+from support import from_array
 
 VALUES = (np.random.default_rng(0).normal(size=(40, 3)) * 2000).round(2)
 FRAME = pd.DataFrame(VALUES, columns=["a", "b", "c"])

@@ -12,8 +12,9 @@ from scipy.spatial.distance import cdist
 
 from rankwise.data.files import Layout, Options
 from rankwise.data.files.reading import read
-from rankwise.data.tensors import file, from_array
+from rankwise.data.tensors import file
 from rankwise.errors import InputError
+from support import from_array
 
 X = np.random.default_rng(0).poisson(2.0, (60, 7)).astype(float)
 Y = np.array(["b", "a", "c"] * 20, object)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from rankwise.data.files import prepare_array
-from rankwise.data.tensors import from_array
 from rankwise.errors import InputError
+from support import from_array
 
 SCRIPT = """
 import sys, numpy as np, pandas as pd

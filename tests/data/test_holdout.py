@@ -12,10 +12,11 @@ from torch.utils.data import TensorDataset
 
 from rankwise.data.files.facts import Fitted
 from rankwise.data.own import as_splits
-from rankwise.data.tensors import file, from_array
+from rankwise.data.tensors import file
 from rankwise.errors import InputError
 from rankwise.record.bracket import Dependence
 from rankwise.record.split import Past
+from support import from_array
 
 
 def rng(seed=0):

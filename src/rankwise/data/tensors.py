@@ -19,11 +19,6 @@ def file(seed: int, path: Any, root: str | None = None, **options: Any) -> Split
     return to_splits(files.prepare_file(seed, path, root, **options))
 
 
-def from_array(values: Any, seed: int, labels: Any = None, **options: Any) -> Splits:
-    """An array or a DataFrame, as tensors. The arguments are `prepare_array`'s."""
-    return to_splits(files.prepare_array(values, seed, labels, **options))
-
-
 def to_splits(data: "files.PreparedData") -> Splits:
     """Prepared data as tensors that share its memory, with a layout that a checkpoint can hold."""
     layout = data.layout.to_plain()

@@ -8,14 +8,13 @@ from torch import nn
 
 import rankwise
 from rankwise.data.files import Layout
-from rankwise.data.tensors import from_array
 from rankwise.models import views
 from rankwise.models.classifier.loaded import with_preparation
 from rankwise.models.classifier.threats import caption
 from rankwise.record.migrate import epsilon_unit
 from rankwise.record.units import unit_metrics
 from rankwise.report.finding import read_run
-from support import TINY_CLASSIFIER, without
+from support import TINY_CLASSIFIER, from_array, without
 
 RNG = np.random.default_rng(0)
 TABLE = RNG.uniform(1, 2, (120, 4)) * [1, 50, 0.02, 3]

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from rankwise.data.files import Layout
-from rankwise.data.tensors import from_array
 from rankwise.models.generative.measure import fit_metrics, poor_fit_warnings
 from rankwise.models.generative.settings import GenerativeEvaluation
 from rankwise.settings.run import RunSettings
+from support import from_array
 
 
 def patients(rng, count, each):

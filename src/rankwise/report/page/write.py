@@ -94,7 +94,9 @@ class _Page:
         details, described = RunDetails(runs, featured), []
         for run in runs:
             content, panels = details.of(run)
-            described.append({**content, "panels": [self._script_data(p, run.name) for p in panels]})
+            described.append(
+                {**content, "panels": [self._script_data(p, run.name) for p in panels]}
+            )
         described += [
             {"name": name, "notes": [cause], "lines": [], "curves": {}, "panels": []}
             for name, cause in self.found.damaged.items()

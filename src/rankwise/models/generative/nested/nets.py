@@ -102,6 +102,7 @@ class AtRank(LatentModel):
 
     def encode(self, x: Tensor) -> Tensor:
         """Map (n, ...) samples to their (n, rank) latent coordinates."""
+
         def codes(batch: Tensor) -> Tensor:
             """Encode one batch into `latent_dim` codes, which are zero beyond the rank."""
             return self.nets.Q(self.nets.frame(batch), self._mask.expand(len(batch), -1))
@@ -113,6 +114,7 @@ class AtRank(LatentModel):
 
         Images are clamped to [0, 1]. Nothing is random, so `stream` is not used.
         """
+
         def samples(z: Tensor) -> Tensor:
             """Generate a batch from the codes `z`, denoise it, and map it to the data's units."""
             y = self.nets.G(z, self._mask.expand(len(z), -1))

@@ -14,6 +14,7 @@ from rankwise.settings.fields import (
 @dataclass
 class Settings(WithCritic, WithEncoder):
     """The `model.*` keys of the nested LWGAN."""
+
     STACKS: ClassVar = False
     SIZED: ClassVar = False
 
