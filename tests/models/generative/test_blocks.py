@@ -25,6 +25,7 @@ def test_a_perfect_generator_gets_no_warning_from_a_few_held_out_patients():
     perfect = SimpleNamespace(
         rank=4,
         has_encoder=False,
+        fitted={},
         layout=Layout.from_plain(data.layout),
         draw=lambda n, stream: None,
         sample=lambda n, stream: torch.tensor(patients(rng, n, 1)).float(),
