@@ -14,7 +14,6 @@ import rankwise
 from pages import page_data, panel, rows
 from rankwise.dimension.classical import classical_estimates
 from rankwise.dimension.estimate import estimate_dimension
-from rankwise.dimension.randomness import RandomStream
 from support import result
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (evidence|data|estimate)")

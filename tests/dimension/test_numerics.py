@@ -11,7 +11,6 @@ from sklearn.neighbors import NearestNeighbors
 from rankwise.dimension.axes import principal_axes
 from rankwise.dimension.classical import classical_estimates
 from rankwise.dimension.neighbours import nearest
-from rankwise.dimension.randomness import RandomStream
 from rankwise.dimension.representations import BLUR, blurred
 from rankwise.ops import axes as torch_axes
 from rankwise.seeding import torch_stream

@@ -9,7 +9,6 @@ from sklearn.preprocessing import PolynomialFeatures
 from rankwise.dimension import curvature
 from rankwise.dimension.estimate import free_columns
 from rankwise.dimension.growth import growth, neighbour_distances, originals
-from rankwise.dimension.randomness import RandomStream
 from rankwise.dimension.representations import representations
 from rankwise.dimension.rule import GapProfile, Verdict, decide, with_pieces
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankwise.dimension.randomness import RandomStream
 
 PRECISION = 1e-3
 """A direction this much thinner than the widest holds only rounding."""
@@ -53,7 +52,7 @@ def _randomised_svd(x: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     This is algorithm 5.1 of Halko, Martinsson and Tropp, with two power iterations.
     """
     tall = x if len(x) >= x.shape[1] else x.T
-    basis = RandomStream(0, "axes").normal((tall.shape[1], rank))
+    basis = np.random.default_rng(0).normal(size=(tall.shape[1], rank)).astype(x.dtype)
     for matrix in (tall, tall.T, tall, tall.T, tall):
         basis = np.linalg.qr(matrix @ basis).Q
     left, values, right = np.linalg.svd(basis.T @ tall, full_matrices=False)

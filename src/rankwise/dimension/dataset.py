@@ -1,9 +1,11 @@
 """The dimension of a prepared data set: of all its splits together, of each class, and of each row.
 
-Nothing is fitted, so no sample need be held out.
+Nothing is fitted, so no sample need be held out. No seed has a part either: the samples' own values
+put them in order, and a table's units are fitted to all its rows.
 """
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,9 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from rankwise.data.files.facts import MEASURED_VALUES, Origin
 from rankwise.data.files.phrases import listing, natural
+from rankwise.data.holdout.copies import sample_hashes
 from rankwise.dimension.classical import MAX_POINTS, classical_estimates
 from rankwise.dimension.estimate import MAX_AXES, estimate_dimension
-from rankwise.dimension.randomness import RandomStream
 from rankwise.dimension.result import DimensionEstimate
 from rankwise.errors import InputError
 from rankwise.record.notes import quoting
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from rankwise.data.splits import Splits
 
 MAX_SAMPLES = 10_000
-"""The estimate rests on at most this many samples, drawn at random."""
+"""The estimate rests on at most this many samples: the first in their `content_order`."""
 MAX_CLASSES, LEAST_IN_A_CLASS, MOST_IN_A_CLASS = 100, 20, 1000
 
 
@@ -71,34 +73,32 @@ class DatasetEstimate:
 
 def estimate_dataset(
     data: "PreparedData | Splits",
-    seed: int,
-    evaluation_seed: int = 0,
     max_axes: int = MAX_AXES,
     threads: int | None = 1,
 ) -> DatasetEstimate:
     """Estimate the dimension of all the samples of `data`, of each class, and around each row.
 
-    The two seeds draw the samples and the probes. `threads` limits the linear algebra, whose
-    matrices are too small for a second thread to pay.
+    `threads` limits the linear algebra, whose matrices are too small for a second thread to pay.
     """
-    samples = _JoinedSplits(data)
-    origin = data.origin or samples.origin()
+    joined = _JoinedSplits(data)
+    origin = data.origin or joined.origin()
+    samples = origin.pooled() if origin.pooled else joined
     at_once = max(MEASURED_VALUES // math.prod(data.shape), LEAST_IN_A_CLASS)
-    seeds = seed, "reading", evaluation_seed
-    order = RandomStream(*seeds).permutation(len(samples))
+    step = min(MAX_SAMPLES, at_once)
+    chunks = np.split(np.arange(len(samples)), range(step, len(samples), step))
+    order = content_order(samples[chunk] for chunk in chunks)
     classes, by_class = _class_members(origin, order), {}
     with threadpool_limits(threads):
-        x = samples[order[: min(MAX_SAMPLES, at_once)]]
-        whole, local = estimate_dimension(x, RandomStream(*seeds), max_axes)
+        x = samples[order[:step]]
+        whole, local = estimate_dimension(x, max_axes)
         classical = classical_estimates(x.reshape(len(x), -1))
         plane = np.pad(local.axes.coordinates(x[:MAX_POINTS])[:, :2], ((0, 0), (0, 1)))[:, :2]
-        chunks = np.split(np.arange(len(order)), range(len(x), len(order), len(x)))
         by_sample = np.concatenate([local.at(samples[chunk]) for chunk in chunks])
         for name, members in classes.items():
             if len(members) >= LEAST_IN_A_CLASS:
                 with suppress(InputError):  # its samples are all alike
                     x = samples[members[: min(MOST_IN_A_CLASS, at_once)]]
-                    found, _ = estimate_dimension(x, RandomStream(*seeds), max_axes)
+                    found, _ = estimate_dimension(x, max_axes)
                     by_class[name] = found.dimension
     return DatasetEstimate(
         whole,
@@ -110,6 +110,18 @@ def estimate_dataset(
         plane=plane,
         plane_dimensions=by_sample[order[: len(plane)]],
     )
+
+
+def content_order(chunks: Iterable[np.ndarray]) -> np.ndarray:
+    """The positions of the samples in some `chunks`, in the order of their values' hashes.
+
+    That is as good as random, but the same however the samples were shuffled or split. Copies come
+    last, so that they do not crowd out other samples.
+    """
+    hashes = np.concatenate([sample_hashes(chunk) for chunk in chunks])
+    order = hashes.argsort(kind="stable")
+    first = np.searchsorted(hashes[order], hashes[order])
+    return order[(np.arange(len(order)) - first).argsort(kind="stable")]
 
 
 def _class_members(origin: Origin, order: np.ndarray) -> dict[str, np.ndarray]:

@@ -17,7 +17,6 @@ from rankwise.dimension.growth import (
     originals,
 )
 from rankwise.dimension.neighbours import distances, nearest
-from rankwise.dimension.randomness import RandomStream
 from rankwise.dimension.representations import POOL, Representation, representations
 from rankwise.dimension.result import DimensionEstimate, Scale
 from rankwise.errors import InputError
@@ -40,14 +39,13 @@ class LocalDimensions:
 
 
 def estimate_dimension(
-    x: np.ndarray, stream: RandomStream, max_axes: int = MAX_AXES
+    x: np.ndarray, max_axes: int = MAX_AXES
 ) -> tuple[DimensionEstimate, LocalDimensions]:
     """Estimate the dimension of some samples, in their first principal axes and without copies.
 
     Args:
         x: (n, features) vectors or (n, channels, rows, columns) images, as finite floats. They
             must be in random order, since the first are the probes.
-        stream: Shuffles the patches that show what chance gives.
         max_axes: The most principal axes to measure.
 
     Returns:
@@ -59,7 +57,7 @@ def estimate_dimension(
     Example:
         >>> angles = np.random.default_rng(0).uniform(0, 2 * np.pi, 200)
         >>> circle = np.column_stack([np.cos(angles), np.sin(angles)])
-        >>> estimate, local = estimate_dimension(circle, RandomStream(0))
+        >>> estimate, local = estimate_dimension(circle)
         >>> estimate.dimension, estimate.basis, local.at(circle[:3]).tolist()
         (1, 'plateau', [1, 1, 1])
     """
@@ -72,12 +70,12 @@ def estimate_dimension(
     if n <= FAR:
         raise InputError(f"Only {n} samples differ, which is too few to show a dimension.")
 
-    measured = list(representations(distinct, points, max_axes, stream))
+    measured = list(representations(distinct, points, max_axes))
     profiles = [each.profile(span) for each in measured]
     by_representation = np.stack([profile.evidence() for profile in profiles])
     evidence, grown = by_representation.max(0), min(profiles[0].growth, span)
     roomy = POINTS_A_DIRECTION * span < n  # else whitening leaves no shape to see
-    filled = filled_share(points, axes.directions, stream) if roomy else 0.0
+    filled = filled_share(points, axes.directions) if roomy else 0.0
     free = max(free_columns(distinct.reshape(n, -1)), 1)
     whole = rule.decide(evidence, grown, span, filled).capped(free)
 

@@ -60,12 +60,12 @@ class IntrinsicDimension(DimensionAttributesMixin, BaseEstimator):
     It looks for a gap between the wide and the thin directions of neighbourhoods of every size.
     Without one, it measures how fast neighbours multiply with distance. Nothing is trained, torch
     is not imported, and no file is written. The data is prepared as `rankwise dimension` prepares
-    a file, and with `random_state` as the seed the answer is that command's.
+    a file, and the answer is that command's. It depends on no seed.
 
     Args:
-        random_state: The seed, or None for a new one at each fit.
+        random_state: Only draws the rows, if `data.n_train` or its like asks for fewer than all.
         settings: Config keys, as in `{"data.transform": "log1p"}`. It takes the `data.*` keys that
-            prepare a file, `model.components`, `evaluation.seed` and `threads`.
+            prepare a file, `model.components` and `threads`.
 
     Attributes:
         dimension_ (int): The estimate.
@@ -113,9 +113,7 @@ class IntrinsicDimension(DimensionAttributesMixin, BaseEstimator):
         if isinstance(X, np.ndarray) and not (chosen.data.delay or X.dtype.names):
             _check_array(X)
         data = prepare_with_settings(X, y, seed, chosen.data)
-        found = estimate_dataset(
-            data, seed, chosen.evaluation.seed, chosen.model.components, chosen.threads
-        )
+        found = estimate_dataset(data, chosen.model.components, chosen.threads)
         self.estimate_, self._plane = found.whole, (found.plane, found.plane_dimensions)
         self._record(X, found, data.notes, (found.metrics(), found.warnings()))
         return self
@@ -180,17 +178,11 @@ class _ModelKeys:
 
 
 @dataclass
-class _EvaluationKeys:
-    seed: int = 0
-
-
-@dataclass
 class _Settings:
     """The part of a run's config that bears on the dimension."""
 
     data: FileSettings = field(default_factory=FileSettings)
     model: _ModelKeys = field(default_factory=_ModelKeys)
-    evaluation: _EvaluationKeys = field(default_factory=_EvaluationKeys)
     threads: int | None = setting(1, "Threads for linear algebra.", at_least(1))
 
 

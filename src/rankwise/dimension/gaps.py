@@ -13,7 +13,6 @@ import numpy as np
 
 from rankwise.dimension.axes import PRECISION
 from rankwise.dimension.curvature import unexplained_variances
-from rankwise.dimension.randomness import RandomStream
 
 POINTS_A_DIRECTION = 3
 """A patch needs this many points for each direction that it measures."""
@@ -39,7 +38,7 @@ def patches(points: np.ndarray, nearest: np.ndarray, size: int) -> np.ndarray:
     return points[nearest[:probes, : size : -(-size // POINTS_A_PATCH)]] - points[:probes, None]
 
 
-def measure_gaps(offsets: np.ndarray, stream: RandomStream) -> np.ndarray:
+def measure_gaps(offsets: np.ndarray) -> np.ndarray:
     """(5, probes, directions): the gaps of some `patches` at degree 1, 2 and 3, then those of their
     shuffled twins at degree 2 and 3.
 
@@ -52,7 +51,8 @@ def measure_gaps(offsets: np.ndarray, stream: RandomStream) -> np.ndarray:
     centred = offsets - offsets.mean(1, keepdims=True)
     flat, axes = np.linalg.eigh(centred.swapaxes(1, 2) @ centred)
     offsets = offsets @ axes
-    bent = [unexplained_variances(each) for each in (offsets, stream.shuffled_columns(offsets))]
+    twins = np.random.default_rng(0).permuted(offsets, axis=1)
+    bent = [unexplained_variances(each) for each in (offsets, twins)]
     widths = np.sqrt(np.concatenate([flat[None], *bent])[..., ::-1].clip(1e-300))
     logs = np.log(np.maximum(widths, PRECISION * widths[..., :1]))
     return -np.diff(logs)[..., : size // POINTS_A_DIRECTION]

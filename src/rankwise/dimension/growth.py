@@ -10,7 +10,6 @@ import numpy as np
 from scipy import special
 
 from rankwise.dimension.neighbours import nearest
-from rankwise.dimension.randomness import RandomStream
 
 COPY = 0.05
 """A sample is a copy of one that is nearer than this share of the distance to its 32nd neighbour.
@@ -48,7 +47,7 @@ def growth(distances: np.ndarray, n: int, near: int = NEAR, far: int = FAR) -> f
     return float(np.exp(np.interp(np.log(max(ratio, 1e-9)), *_gaussian_ratios(n, near, far))))
 
 
-def filled_share(points: np.ndarray, directions: np.ndarray, stream: RandomStream) -> float:
+def filled_share(points: np.ndarray, directions: np.ndarray) -> float:
     """The growth of the whitened data, over that with each column shuffled on its own.
 
     It is near 1 if no constraint ties the columns together. `points` are coordinates along the
@@ -57,7 +56,7 @@ def filled_share(points: np.ndarray, directions: np.ndarray, stream: RandomStrea
     white = points / points.std(0, ddof=1)
     if len(directions) == points.shape[1]:  # back in the data's columns, whose shapes do not count
         white = white @ directions.T
-    shuffled = stream.shuffled_columns(white)
+    shuffled = np.random.default_rng(0).permuted(white, axis=0)
     whole, apart = (growth(neighbour_distances(x), len(x)) for x in (white, shuffled))
     return whole / apart
 

@@ -16,7 +16,6 @@ from rankwise.dimension.axes import principal_axes
 from rankwise.dimension.gaps import PROBES, measure_gaps, patch_sizes, patches, pooled_gaps
 from rankwise.dimension.growth import growth, neighbour_distances
 from rankwise.dimension.neighbours import distances
-from rankwise.dimension.randomness import RandomStream
 from rankwise.dimension.rule import GapProfile
 
 LEADING = 8
@@ -36,7 +35,7 @@ class Representation:
     """
 
     def __init__(
-        self, name: str, points: np.ndarray, stream: RandomStream, limit: int | None = None
+        self, name: str, points: np.ndarray, limit: int | None = None
     ) -> None:
         self.name, self.n, self.stds = name, len(points), points.std(0, ddof=1)
         self.sizes = patch_sizes(self.n)
@@ -46,7 +45,7 @@ class Representation:
         self.probe_distances = np.take_along_axis(from_probes, nearest, 1)
         """(probes, n): from each probe to every point, rising."""
         self._gaps = [
-            measure_gaps(patches(points, nearest[:, 1:], size), stream)[..., :limit]
+            measure_gaps(patches(points, nearest[:, 1:], size))[..., :limit]
             for size in self.sizes
         ]
 
@@ -69,7 +68,7 @@ class Representation:
 
 
 def representations(
-    x: np.ndarray, plain: np.ndarray, max_axes: int, stream: RandomStream
+    x: np.ndarray, plain: np.ndarray, max_axes: int
 ) -> Iterator[Representation]:
     """Each representation that applies to the samples `x`, starting with their `plain` one."""
     coordinates = {"plain": plain}
@@ -78,10 +77,10 @@ def representations(
         coordinates[name] = principal_axes(changed, max_axes).coordinates(changed)
     for name, points in coordinates.items():
         if points.shape[1]:
-            yield Representation(name, points, stream)
+            yield Representation(name, points)
         if name != "blurred" and points.shape[1] > 1.5 * LEADING:
             leading = points[:, :LEADING]
-            yield Representation(f"{name}, leading", leading, stream, (LEADING - 1) // 2)
+            yield Representation(f"{name}, leading", leading, (LEADING - 1) // 2)
 
 
 def blurred(images: np.ndarray) -> np.ndarray:

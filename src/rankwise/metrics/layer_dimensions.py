@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from rankwise.attacks.modules import batch_size
 from rankwise.data.files.facts import MEASURED_VALUES
 from rankwise.dimension.estimate import estimate_dimension
-from rankwise.dimension.randomness import RandomStream
 from rankwise.errors import InputError
 from rankwise.ops.modes import evaluating
 from rankwise.seeding import torch_stream
@@ -94,6 +93,6 @@ def _dimension(name: str, y: Tensor, seed: int) -> int:
     try:
         samples = y.float() if y.ndim == 4 else y.float().reshape(len(y), -1)
         with threadpool_limits(1):
-            return estimate_dimension(samples.numpy(), RandomStream(seed, "reading"))[0].dimension
+            return estimate_dimension(samples.numpy())[0].dimension
     except InputError:
         return 0

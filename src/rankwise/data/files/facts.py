@@ -1,5 +1,6 @@
 """The typed facts of how a user's data was prepared. Importing them loads only NumPy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Any, TypeVar
@@ -31,6 +32,9 @@ class Origin:
     ids: tuple[str, np.ndarray] | None = None
     labels: np.ndarray | None = None
     """As text, also where the model takes none."""
+    pooled: Callable[[], np.ndarray] | None = None
+    """For a table: gives all the samples at those positions, in units that were fitted to all of
+    them, and so do not depend on the split. Nothing may train on these."""
 
 
 @dataclass(frozen=True)

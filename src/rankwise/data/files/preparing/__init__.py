@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -168,6 +169,8 @@ def _prepare(
         for x, part in zip(samples, parts, strict=True)
     )
     between = np.setdiff1d(chosen.rows, np.concatenate(split.parts)) if options.delay else None
+    used = parts if between is None else [*parts, between]
+    pooled = partial(prepared.pooled, np.concatenate(used)) if prepared.pooled else None
     return PreparedData(
         train,
         validation,
@@ -176,7 +179,7 @@ def _prepare(
         digest=chosen.digest.hexdigest(),
         layout=layout,
         notes=(shareable(f"{n:,} samples × {size}"), *chosen.notes),
-        origin=chosen.origin(parts if between is None else [*parts, between], rows),
+        origin=replace(chosen.origin(used, rows), pooled=pooled),
         records=chosen.records,
         stored=split,
         fitted=chosen.fitted | _fitted_steps(layout, split),

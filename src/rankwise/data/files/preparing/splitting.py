@@ -38,6 +38,8 @@ class Preparation:
     samples: Callable[[np.ndarray], np.ndarray]
     """Gives rows of the first file as the model takes them."""
     second: SecondFile | None
+    pooled: Callable[[np.ndarray], np.ndarray] | None = None
+    """Gives rows of both files in units that are fitted to just those rows."""
 
 
 def split_rows(

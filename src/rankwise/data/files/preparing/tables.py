@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rankwise.data.files.content import RawTable, blocks
 from rankwise.data.files.facts import Fitted
+from rankwise.data.files.options import Options
 from rankwise.data.files.preparing.cleaning import (
     RowSelection,
     clean_rows,
@@ -42,7 +43,7 @@ from rankwise.data.files.preparing.units import (
     with_angles,
 )
 from rankwise.errors import InputError
-from rankwise.record.notes import shareable
+from rankwise.record.notes import Note, shareable
 from rankwise.record.split import TRAIN
 from rankwise.seeding import derive_seed
 
@@ -144,7 +145,8 @@ def prepare_table(
             shareable("Prepared the columns as they were for the network's earlier training.")
         )
     else:
-        units = _units(x, parts[TRAIN], layout, angles, seed, chosen)
+        units, notes = _units(x, parts[TRAIN], layout, angles, seed, options)
+        chosen.notes += notes
     if len(names) > table.rows and not options.transpose:
         chosen.notes.append(
             shareable("There are more columns than rows: see data.transpose and data.pca.")
@@ -154,7 +156,17 @@ def prepare_table(
         own = with_ordinary_rows(parts[: 2 if second else 3], chosen, ids, seed)
         chosen.records = keep_records(x, names, others, predicted, own, options)
     layout = replace(layout, shape=[units.width], units=units)
-    return Preparation(layout, split, parts, partial(units.apply, x), second)
+    tables = [x, second.x] if second else [x]
+    pooled = None if options.needs_labels else partial(_pooled, tables, layout, angles, options)
+    return Preparation(layout, split, parts, partial(units.apply, x), second, pooled)
+
+
+def _pooled(
+    tables: list[np.ndarray], layout: Layout, angles: list[str], options: Options, rows: np.ndarray
+) -> np.ndarray:
+    """The `rows` of some tables laid end to end, in units that are fitted to all those rows."""
+    x = tables[0] if len(tables) == 1 else np.concatenate(tables)
+    return _units(x, np.sort(rows), layout, angles, 0, options)[0].apply(x, rows)
 
 
 def _gap_values(
@@ -218,16 +230,15 @@ def _units(
     layout: Layout,
     angles: list[str],
     seed: int,
-    chosen: RowSelection,
-) -> Units:
+    options: Options,
+) -> tuple[Units, list[Note]]:
     """Fits the scaling, the angles and any PCA on the rows `train` alone, with notes."""
     names, pca_seed = layout.names, derive_seed(seed, "pca")
-    units, notes = fit_units(x, train, names, all(layout.counts), chosen.options, pca_seed)
+    units, notes = fit_units(x, train, names, all(layout.counts), options, pca_seed)
     if angles:
         units, more = with_angles(units, x[train], names, angles)
         notes += more
-    chosen.notes += notes
-    return units
+    return units, notes
 
 
 def _refuse_distances(x: np.ndarray, source: str) -> None:

@@ -16,8 +16,8 @@ MAPPED_SAMPLES = 1000
 
 
 def estimate_for_run(data: "PreparedData | Splits", run: RunSettings) -> DatasetEstimate:
-    """Estimate the intrinsic dimension of `data`, with the run's seeds, components and threads."""
-    return estimate_dataset(data, run.seed, run.evaluation.seed, run.model.components, run.threads)
+    """Estimate the intrinsic dimension of `data`, with the run's components and threads."""
+    return estimate_dataset(data, run.model.components, run.threads)
 
 
 def refuse_augmentation(augment: object) -> None:
