@@ -131,9 +131,8 @@ def real(seed: int) -> Iterator[Case]:
     yield "shifted_flower", 2, partial(photograph, "flower.jpg", 180, 280)
     yield "shifted_temple", 2, partial(photograph, "china.jpg", 210, 230)
     for digit in (1, 2):
-        for each in range(seed, seed + 3):
-            command = ["train", "data=mnist", f"data.digit={digit}", *nested(each)]
-            yield f"digit_{digit}_seed_{each}", None, partial(by_command, *command)
+        command = ["train", "data=mnist", f"data.digit={digit}", *nested(seed)]
+        yield f"digit_{digit}", None, partial(by_command, *command)
 
 
 def scale(seed: int) -> Iterator[Case]:
@@ -175,7 +174,7 @@ def results(cases: Iterator[Case], folder: Path, seed: int) -> Iterator[dict]:
             low, high = found["metrics"]["dimension_range"]
             row = {"case": name, "truth": truth, "ours": found["metrics"]["intrinsic_dimension"]}
             row |= {"low": low, "high": high}
-            row["warned"] = bool(found["warnings"])
+            row["grade"] = found["metrics"]["dimension_grade"]
             yield row | {k: found[k] for k in (*OTHERS, "seconds", "GB") if k in found}
 
 
@@ -183,14 +182,13 @@ def score(table: pd.DataFrame) -> None:
     for method in table.columns.intersection(["ours", *OTHERS]):
         errors = (table[method].round() - table.truth).abs() / table.truth
         print(f"{method}: {sum(errors == 0)} of {len(table)} exact, mean error {fmean(errors):.1%}")
-    wrong, held = table.ours != table.truth, table.truth.between(table.low, table.high)
+    exact, held = table.ours == table.truth, table.truth.between(table.low, table.high)
     print(
         f"The range holds the truth in {sum(held)}, and its median width is "
-        f"{(table.high - table.low).median():g}. Warned: {sum(wrong & table.warned)} of "
-        f"{sum(wrong)} wrong answers, and {sum(~wrong & table.warned)} of {sum(~wrong)} right "
-        f"ones. Neither warned nor in range: {sum(~held & ~table.warned)}. "
-        f"Median time: {table.seconds.median():.1f} s."
+        f"{(table.high - table.low).median():g}. Median time: {table.seconds.median():.1f} s."
     )
+    for grade, graded in exact.groupby(table.grade):
+        print(f"Graded {grade}: {len(graded)}, of which {sum(graded)} are exact.")
 
 
 def main() -> None:

@@ -31,15 +31,17 @@ class LWGAN(
         rank: The number of coordinates that `transform` gives. By default, `latent_rank_`.
         latent_dim: The highest rank that is trained. By default, about twice the dimension.
         steps: The number of training steps. By default, 1,500.
-        random_state: The seed, or None for a new one at each fit.
+        random_state: The seed of the split and the training, or None for a new one at each fit.
         settings: Any other config keys, as in `{"data.transform": "log1p"}`.
         generate: Whether to train the networks. Without them, it finds only the dimension.
+        verbose: Whether `fit` shows its progress, on standard error.
 
     Attributes:
         latent_rank_ (int | None): The lowest rank, from the dimension up, that reconstructs about
             as well as any.
-        dimension_ (int): The estimate. It, `dimension_range_`, `dimension_pw_`,
-            `dimension_by_class_`, `warnings_` and `notes_` are as in `IntrinsicDimension`.
+        dimension_ (int): The estimate. It, `dimension_range_`, `dimension_grade_`,
+            `dimension_pw_`, `dimension_by_class_`, `warnings_` and `notes_` are as in
+            `IntrinsicDimension`.
         metrics_ (dict): The dimension's evidence and the generator's fit, as in `result.json`.
 
     Example:
@@ -59,6 +61,7 @@ class LWGAN(
         random_state: int | None = 0,
         settings: dict[str, Any] | None = None,
         generate: bool = True,
+        verbose: bool = False,
     ) -> None:
         self.rank = rank
         self.latent_dim = latent_dim
@@ -66,13 +69,14 @@ class LWGAN(
         self.random_state = random_state
         self.settings = settings
         self.generate = generate
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the dimension of `X`, and train on it. Doubts are raised as warnings.
 
         Args:
             X: An (n, features) array or DataFrame, or an array of images.
-            y: Any (n,) classes. They give `dimension_by_class_`, and change nothing else.
+            y: Any (n,) classes. They give `dimension_by_class_`, and the labels for `sample`.
 
         Returns:
             This estimator.
@@ -82,6 +86,7 @@ class LWGAN(
             **({} if self.steps is None else {"steps": int(self.steps)}),
             **({} if self.latent_dim is None else {"model.latent_dim": int(self.latent_dim)}),
             "model.generate": bool(self.generate),
+            "trainer.enable_progress_bar": bool(self.verbose),
             **(self.settings or {}),
         }
         settings = array_settings("nested", "lwgan_nested", changes)
@@ -124,33 +129,40 @@ class LWGAN(
         check_is_fitted(self)
         return self._with_constants(self._run.decode(X))
 
-    def sample(self, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
+    def sample(
+        self, n_samples: int = 1, random_state: int | None = 0, *, label: object = None
+    ) -> np.ndarray:
         """Generate new samples.
 
         Args:
             n_samples: How many.
-            random_state: The seed. The same one gives the same samples.
+            random_state: The seed. The same one gives the same samples, and None gives new ones.
+            label: The class to draw from, if `fit` was given classes.
 
         Returns:
-            An array of shape (n_samples, ...), in the units and numeric columns of the data.
+            An array of shape (n_samples, ...), in the units and numeric columns of the data. Where
+            the data has gaps, so have the samples, as NaN.
         """
         check_is_fitted(self)
-        return self._with_constants(
-            self._run.sample(n_samples, random_state, rank=self._n_features_out)
-        )
+        seed, rank = checked_seed(random_state), self._n_features_out
+        return self._with_constants(self._run.sample(n_samples, seed, rank=rank, label=label))
 
-    def sample_table(self, n_samples: int = 1, random_state: int = 0) -> Any:
+    def sample_table(
+        self, n_samples: int = 1, random_state: int | None = 0, *, label: object = None
+    ) -> Any:
         """Generate the rows of `sample` as a table.
 
         Args:
             n_samples: How many.
-            random_state: The seed.
+            random_state: The seed, or None for a new one.
+            label: The class to draw from.
 
         Returns:
             A DataFrame, which has the columns of `data.categorical` too.
         """
         check_is_fitted(self)
-        return self._run.sample_table(n_samples, random_state, rank=self._n_features_out)
+        seed, rank = checked_seed(random_state), self._n_features_out
+        return self._run.sample_table(n_samples, seed, rank=rank, label=label)
 
     def _with_constants(self, rows: np.ndarray) -> np.ndarray:
         """The rows with any constant columns put back, as an earlier step of a Pipeline expects."""

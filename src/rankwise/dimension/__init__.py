@@ -7,5 +7,6 @@ face is `rankwise.IntrinsicDimension`. In the order of the work:
 - `estimate` does so for one array, and returns a `result.DimensionEstimate`.
 - `representations` gives the coordinates in which the data is measured, from `axes`.
 - `gaps` and `growth` are the two measurements, on the distances of `neighbours`.
-- `rule` decides from them, and `classical` has three well-known estimators as a cross-check.
+- `rule` decides from them, and `grade` says how far to trust that.
+- `classical` has three well-known estimators as a cross-check.
 """

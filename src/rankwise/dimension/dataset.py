@@ -56,7 +56,7 @@ class DatasetEstimate:
         return self.whole.metrics() | {"classical": self.classical} | by_class
 
     def warnings(self) -> list[str]:
-        """Each reason to doubt the estimate, and any classes that got none."""
+        """Any limit that cut the estimate off, and any classes that got none."""
         few = f"Classes with under {LEAST_IN_A_CLASS} different samples get no dimension"
         left_out = [quoting(few, listing(self.small_classes))] if self.small_classes else []
         return [*self.whole.warnings(), *left_out]

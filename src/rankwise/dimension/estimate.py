@@ -7,6 +7,7 @@ import numpy as np
 from rankwise.dimension import rule
 from rankwise.dimension.axes import PRECISION, Axes, principal_axes
 from rankwise.dimension.gaps import POINTS_A_DIRECTION, PROBES
+from rankwise.dimension.grade import graded, open_dimensions
 from rankwise.dimension.growth import (
     FAR,
     NEIGHBOURS,
@@ -45,7 +46,7 @@ def estimate_dimension(
 
     Args:
         x: (n, features) vectors or (n, channels, rows, columns) images, as finite floats. They
-            must be in random order, since the first are the probes.
+            must be well mixed, as by `dataset.content_order`, since the first are the probes.
         max_axes: The most principal axes to measure.
 
     Returns:
@@ -87,13 +88,21 @@ def estimate_dimension(
     own = by_representation[:, :, verdict.dimension - 1]
     clear = (own >= rule.CLEAR) & (verdict.basis == "plateau")
     radii = [scales[i].radius for i in np.flatnonzero(clear.any(0))]
+    representation = measured[clear.any(1).argmax()].name
+    doubts = open_dimensions(whole, evidence, profiles[0], filled)
+    grading = graded(verdict, doubts, evidence, grown, n, representation == "blurred")
     estimate = DimensionEstimate(
-        *verdict,
+        dimension=verdict.dimension,
+        low=grading.low,
+        high=min(grading.high, span, free),
+        basis=verdict.basis,
+        grade=grading.grade,
+        doubts=grading.doubts,
         growth=grown,
         fractional=min(_wide_growth(with_copies, points), span) if radii else grown,
         gap=float(own.max()) if radii else None,
         gap_radii=(radii[0], radii[-1]) if radii else None,
-        representation=measured[clear.any(1).argmax()].name,
+        representation=representation,
         pieces=pieces,
         scales=scales,
         distinct_samples=n,

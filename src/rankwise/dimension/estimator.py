@@ -43,7 +43,7 @@ class DimensionAttributesMixin:
         """
         self.dimension_, self.dimension_pw_ = found.whole.dimension, found.by_row
         self.dimension_range_ = found.whole.low, found.whole.high
-        self.dimension_by_class_ = found.by_class
+        self.dimension_grade_, self.dimension_by_class_ = found.whole.grade, found.by_class
         self.metrics_, self.notes_ = outcome[0], list(notes)
         self.warnings_ = list(dict.fromkeys([*doubts_among(notes), *outcome[1]]))
         self.n_features_in_ = int(np.prod(np.shape(X)[1:]))
@@ -71,12 +71,14 @@ class IntrinsicDimension(DimensionAttributesMixin, BaseEstimator):
         dimension_ (int): The estimate.
         dimension_range_ (tuple[int, int]): The lowest and highest dimension that the evidence
             leaves open. It is not a confidence interval.
+        dimension_grade_ (str): "firm", "depends on scale" or "weak". A firm estimate can be quoted.
+            For another, `metrics_["dimension_doubts"]` gives the reasons.
         dimension_pw_ (numpy.ndarray): (n,): the dimension around each row, or NaN for a row that
             was removed.
         dimension_by_class_ (dict[str, int]): The dimension of each class, by its name.
         estimate_ (DimensionEstimate): The estimate with its evidence, as a frozen dataclass.
         metrics_ (dict): The estimate and its evidence, as in `result.json`.
-        warnings_ (list[str]): The reasons to doubt the estimate.
+        warnings_ (list[str]): Any limit that cut the estimate off, and classes that got none.
         notes_ (list[str]): What was set aside or changed in preparing the data.
 
     Example:
@@ -84,8 +86,8 @@ class IntrinsicDimension(DimensionAttributesMixin, BaseEstimator):
         >>> x = np.random.default_rng(0).normal(size=(300, 3))
         >>> sphere = x / np.linalg.norm(x, axis=1, keepdims=True)
         >>> model = rankwise.IntrinsicDimension().fit(sphere)
-        >>> model.dimension_, model.dimension_range_
-        (2, (2, 2))
+        >>> model.dimension_, model.dimension_range_, model.dimension_grade_
+        (2, (2, 2), 'firm')
     """
 
     def __init__(
@@ -95,7 +97,7 @@ class IntrinsicDimension(DimensionAttributesMixin, BaseEstimator):
         self.settings = settings
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Estimate the dimension of `X`. Doubts about the answer are raised as warnings.
+        """Estimate the dimension of `X`. Doubts about how it was read are raised as warnings.
 
         Args:
             X: At least 20 samples: an (n, features) array, sparse matrix or DataFrame, or an
@@ -128,7 +130,7 @@ class IntrinsicDimension(DimensionAttributesMixin, BaseEstimator):
         Example:
             >>> x = np.random.default_rng(0).normal(size=(200, 2))
             >>> IntrinsicDimension().fit(x).plot().axes[0].get_title()
-            'Intrinsic dimension: 2 (range 2 to 2)'
+            'Intrinsic dimension: 2 (range 2 to 2), firm'
         """
         from rankwise.dimension.plot import plot_estimate
 

@@ -16,7 +16,8 @@ def plot_estimate(estimate: DimensionEstimate, plane: np.ndarray, local: np.ndar
     left.plot([s.radius for s in scales], [s.growth for s in scales], ".-C1", label="growth")
     if clear := [(s.radius, s.rank) for s in scales if s.has_clear_gap]:
         left.plot(*zip(*clear, strict=True), "oC0", label="clear gap")
-    left.set(title=f"Intrinsic dimension: {estimate.dimension} ({span})", ylim=(0, None))
+    title = f"Intrinsic dimension: {estimate.dimension} ({span}), {estimate.grade}"
+    left.set(title=title, ylim=(0, None))
     left.set(xscale="log", xlabel="Scale, over the widest spread", ylabel="Dimension")
     left.xaxis.set(major_locator=ticker.LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
     left.xaxis.set_minor_formatter(ticker.NullFormatter())

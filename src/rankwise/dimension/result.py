@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from rankwise.dimension.grade import Grade
 from rankwise.dimension.representations import BLUR
-from rankwise.dimension.rule import DOUBT, Basis
+from rankwise.dimension.rule import Basis
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class DimensionEstimate:
     """`low` to `high` are the dimensions that the evidence leaves open: no confidence interval."""
     basis: Basis
     """A clear gap (`plateau`), no constraint (`full`), the growth (`slope`), or `pieces`."""
-    firm: bool
+    grade: Grade
+    doubts: tuple[str, ...]
+    """Why the grade is not `firm`, each as a clause."""
     growth: float
     """The dimension by how fast the nearest neighbours multiply with distance."""
     fractional: float
@@ -54,6 +57,8 @@ class DimensionEstimate:
         return {
             "intrinsic_dimension": self.dimension,
             "dimension_range": [self.low, self.high],
+            "dimension_grade": self.grade,
+            "dimension_doubts": list(self.doubts),
             "fractional_dimension": self.fractional,
             "dimension_basis": self.basis,
             "dimension_scales": list(self.gap_radii) if self.gap_radii else None,
@@ -69,38 +74,9 @@ class DimensionEstimate:
         }
 
     def warnings(self) -> list[str]:
-        """Each reason to doubt the estimate, in words for the user."""
-        n, warnings = self.distinct_samples, []
-        if self.basis == "pieces":
-            warnings.append(
-                f"The data has no one dimension: it is from {self.low} to {self.high} in different "
-                "places, and the estimate is the median over the samples."
-            )
-        elif self.basis == "slope":
-            warnings.append(
-                "The evidence is weak: no scale shows a clear gap between wide and thin "
-                "directions, so the data may have no one dimension. Noise and tight bends raise "
-                "this estimate, and directions of unequal width lower it."
-            )
-        elif not self.firm:
-            warnings.append(
-                "The evidence is weak: the gap that decides is narrow, shows only in the whole "
-                f"sample, or lies far above the {self.growth:.1f} that nearest neighbours give."
-            )
-        if self.basis == "plateau" and round(self.growth) >= min(DOUBT * self.dimension, self.span):
-            warnings.append(
-                f"The data also spreads in other directions, about {self.growth:.0f} in all among "
-                "nearest neighbours. Those are thinner, and are taken to be noise or detail; if "
-                "they are signal, the dimension is higher."
-            )
-        if self.representation == "blurred":
-            warnings.append("The estimate is of blurred images: finer variation is not counted.")
+        """A warning if a setting or the number of samples may have cut the estimate off."""
+        if self.high >= (n := self.distinct_samples) - 1:
+            return [f"{n} samples cannot show more than this, so it may be higher."]
         if self.truncated and self.high == self.span:
-            warnings.append("The estimate reaches model.components, so it may be higher. Raise it.")
-        if self.high >= n - 1:
-            warnings.append(f"{n} samples cannot show more than this, so it may be higher.")
-        if n < 20 * self.dimension + 100:
-            warnings.append(
-                f"The evidence is weak: {n:,} distinct samples are few for this estimate."
-            )
-        return warnings
+            return ["The estimate reaches model.components, so it may be higher. Raise it."]
+        return []

@@ -15,7 +15,8 @@ A gap is firm if it passes a bar `DOUBT` times higher, in a patch smaller than t
 lies at most `DOUBT` times above the growth.
 
 Each probe then applies the rule around itself (`local_dimension`). If they disagree, the basis is
-`pieces`: the estimate is the median over the samples, and the range holds every piece.
+`pieces`: the estimate is the median over the samples, and the range holds every piece. `grade`
+then widens the range, and grades the estimate.
 
 The constants were set on the data that docs/results.md names as used in development.
 """

@@ -53,6 +53,8 @@ def completed_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
     implied: dict[str, Any] = {}
     if "eval_epsilon" in metrics and "risk_upper" not in metrics:
         implied["no_bracket"] = NOT_MEASURED
+    if "dimension_basis" in metrics:  # formats 1 and 2 had warnings in place of a grade
+        implied |= {"dimension_grade": None, "dimension_doubts": []}
     if (basis := metrics.get("dimension_basis")) and "clear_gaps" not in metrics:
         dimension, scales = metrics["intrinsic_dimension"], metrics["dimension_scales"]
         polished = FORMAT_1_POLISH if basis == "plateau" and not metrics["blur"] else ()

@@ -111,10 +111,8 @@ class Model(GenerativeModel):
 
     def early_findings(self, data: Splits) -> list[str]:
         """Return a line that states the estimated dimension, to print before training."""
-        found = self.estimate(data).whole
-        doubts = ", with warnings below" * bool(found.warnings())
         later = "A generator is trained next, which model.generate=false leaves out."
-        return [f"{headline(found.dimension, found.low, found.high)}{doubts}. {later}"]
+        return [f"{headline(self.estimate(data).metrics())}. {later}"]
 
     def latent_model(self, metrics: Metrics, rank: int) -> AtRank:
         """The networks at one rank. Samples are polished from the dimension up, where the prior

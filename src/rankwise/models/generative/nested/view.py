@@ -29,9 +29,11 @@ VIEWS = {
 }
 
 
-def headline(dimension: int, low: int, high: int) -> str:
-    """The first line of the answer: the dimension and its range."""
-    return f"Intrinsic dimension: {dimension} (range {low} to {high})"
+def headline(metrics: Metrics) -> str:
+    """The first line of the answer: the dimension, its range, and its grade if it has one."""
+    (low, high), grade = metrics["dimension_range"], metrics["dimension_grade"]
+    answer = f"Intrinsic dimension: {metrics['intrinsic_dimension']} (range {low} to {high})"
+    return f"{answer}, {grade}" if grade else answer
 
 
 def lines(metrics: Metrics) -> list[str]:
@@ -43,7 +45,7 @@ def lines(metrics: Metrics) -> list[str]:
     blur = metrics["blur"] and f", in the images blurred by {metrics['blur']:.0%} of their side"
     marks = ["" if clear else "~" for clear in metrics["clear_gaps"]]
     found = [
-        headline(dimension, *metrics["dimension_range"]),
+        headline(metrics),
         f"  Because {basis}{blur or VIEWS.get(metrics['dimension_view'], '')}",
         f"  Local rank, at scales from {scales[0]:.2g} to {scales[-1]:.2g} of the widest spread: "
         + " ".join(f"{mark}{n}" for mark, n in zip(marks, metrics["local_ranks"], strict=True))
@@ -53,6 +55,8 @@ def lines(metrics: Metrics) -> list[str]:
         shares = ", ".join(f"{value} for {share:.0%}" for value, share in pieces.items())
         # In place of the local rank, which would be that of whichever piece has the most probes.
         found[-1] = f"  Pieces: the dimension is {shares} of the samples (see local_dimension.csv)"
+    if doubts := metrics["dimension_doubts"]:
+        found.insert(2, f"  Not firm: {'; '.join(doubts)}")
     if by_class := metrics.get("dimension_by_class"):
         found.append("  By class: " + ", ".join(f"{name}: {d}" for name, d in by_class.items()))
     if fraction := metrics.get("fractional_dimension"):
@@ -81,7 +85,14 @@ def _generator_lines(metrics: Metrics) -> list[str]:
 def finding(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     """The report's answer: a line with the dimension of each group of runs."""
     groups = grouped(runs, keys)
-    return Answer([dimension_line(g, keys) for g in groups], runs=[r for g in groups for r in g])
+    found = [dimension_line(group, keys) + _grades(group) for group in groups]
+    return Answer(found, runs=[run for group in groups for run in group])
+
+
+def _grades(runs: Sequence[RunRow]) -> str:
+    """The grades that these runs have, to follow their dimension, as in ": firm"."""
+    grades = sorted({grade for run in runs if (grade := run.metrics["dimension_grade"])})
+    return f": {' or '.join(grades)}" if grades else ""
 
 
 def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
@@ -139,6 +150,7 @@ def _cross_check(runs: Sequence[RunRow], named: Sequence[str]) -> Table:
             label(run, named) or run.name,
             run.metrics["intrinsic_dimension"],
             "{} to {}".format(*run.metrics["dimension_range"]),
+            run.metrics["dimension_grade"],
             run.metrics["latent_rank"],
             *(
                 Spelled(v, f"{v:.3g}") if (v := run.metrics["classical"].get(name)) else None
@@ -149,7 +161,7 @@ def _cross_check(runs: Sequence[RunRow], named: Sequence[str]) -> Table:
     ]
     return Table(
         "Cross-check",
-        ["Run", "Dimension", "Range", "Latent coordinates", *CLASSICAL],
+        ["Run", "Dimension", "Range", "Grade", "Latent coordinates", *CLASSICAL],
         rows,
         f"{RANGE} MLE and TwoNN read low above about 10 dimensions and high on noise. PCA counts "
         "the axes with over 5% of the first's variance, and so reads high on curved data.",
