@@ -166,6 +166,6 @@ def test_the_tutorials_commands_print_the_lines_that_it_shows(
 
     shown = {opening(line) for block in blocks(TUTORIAL, "") for line in block.splitlines()}
     assert shown - set(map(opening, printed.splitlines())) == set()
-    assert "Intrinsic dimension: 3 (range 3 to 3)" in printed.splitlines()
+    assert "Intrinsic dimension: 3 (range 3 to 3), firm" in printed.splitlines()
     assert (tmp_path / "codes.csv").read_text().startswith("pose,z1")
     assert len(page_data(tmp_path / "runs")["runs"]) == 3

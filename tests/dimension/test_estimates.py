@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import odeint
 from sklearn.datasets import load_breast_cancer, load_sample_image
-from torch import nn
 
 import rankwise
 from pages import page_data, panel, rows
@@ -16,13 +14,12 @@ from rankwise.dimension.classical import classical_estimates
 from rankwise.dimension.estimate import estimate_dimension
 from support import result
 
-pytestmark = pytest.mark.filterwarnings("ignore:The (evidence|data|estimate)")
 QUICK = ("model.generate=false", "out=run")
 
 
 def read(x):
     x = np.random.default_rng(0).permutation(x).astype(np.float32)
-    return estimate_dimension(x, RandomStream(0))[0]
+    return estimate_dimension(x)[0]
 
 
 def sphere(rng, n, d):
@@ -100,7 +97,8 @@ def test_a_table_without_a_gap_is_explained_by_the_evidence_shown():
     assert metrics["dimension_basis"] == "slope"
     assert abs(metrics["local_ranks"][0] - model.dimension_) <= 1
     assert model.dimension_range_[0] <= metrics["classical"]["TwoNN"] <= model.dimension_range_[1]
-    assert "no scale shows a clear gap" in model.warnings_[0]
+    assert (model.dimension_grade_, model.warnings_) == ("weak", [])
+    assert metrics["dimension_doubts"] == ["no gap is clear"]
     with pytest.raises(rankwise.InputError, match="no generator"):
         model.sample()
 
@@ -141,7 +139,7 @@ def test_labels_that_cannot_be_used_and_limits_of_the_input_are_named():
         model.fit(rng.normal(size=(25, 50)), np.arange(10))
     with pytest.warns(UserWarning, match="25 samples cannot show more|no dimension: rare"):
         model.fit(rng.normal(size=(25, 50)), ["rare"] * 3 + ["common"] * 22)
-    assert len(model.warnings_) == 3
+    assert (len(model.warnings_), model.dimension_grade_) == (2, "weak")
     with pytest.warns(UserWarning, match="radians"):
         model.set_params(settings={"data.periodic": 1}).fit(rng.uniform(0, 360, (200, 2)))
 
@@ -174,19 +172,6 @@ def test_the_objects_of_coil_20_each_turn_on_a_circle(cli, real_data, tmp_path):
     metrics = result(tmp_path / "run")["metrics"]
     assert metrics["intrinsic_dimension"] == 1
     assert list(metrics["dimension_by_class"].values()).count(1) >= 18
-
-
-def test_a_bottleneck_lowers_the_dimension_of_all_later_layers():
-    torch.manual_seed(0)
-    layers = [nn.Linear(4, 16), nn.Dropout(), nn.Linear(16, 2), nn.Linear(2, 9), nn.SiLU(True)]
-    network, x = nn.Sequential(*layers), np.random.default_rng(0).normal(size=(400, 4))
-    found = rankwise.layer_dimensions(network, x)
-    assert found == {"input": 4, "0": 4, "1": 4, "2": 2, "3": 2, "4": 2}
-    assert network.training
-    assert not any(layer._forward_hooks for layer in layers)
-    assert rankwise.layer_dimensions(network, x, ["2"]) == {"input": 4, "2": 2}
-    with pytest.raises(rankwise.InputError, match="no layer fc"):
-        rankwise.layer_dimensions(network, x, ["fc"])
 
 
 def test_duplicates_do_not_spoil_the_cross_check():

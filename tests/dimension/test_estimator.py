@@ -12,7 +12,7 @@ import rankwise
 from rankwise import IntrinsicDimension
 from support import result
 
-pytestmark = pytest.mark.filterwarnings("ignore:The (evidence|data|estimate)", "ignore:Classes")
+pytestmark = pytest.mark.filterwarnings("ignore:Classes")
 QUICK = ("model.generate=false", "out=run")
 
 
@@ -46,11 +46,11 @@ def run_alone(code, folder):
 
 
 def test_a_fit_imports_no_framework_and_shows_its_warnings(tmp_path):
-    fit = "rankwise.IntrinsicDimension().fit(numpy.random.default_rng(0).normal(size=(30, 2)))"
+    fit = "rankwise.IntrinsicDimension().fit(numpy.random.default_rng(0).normal(size=(20, 30)))"
     imported, errors = run_alone(f"import numpy, rankwise; {fit}", tmp_path)
     assert "sklearn" in imported
     assert not imported & {"torch", "pytorch_lightning", "lightning_fabric", "hydra", "omegaconf"}
-    assert "samples are few" in errors
+    assert "20 samples cannot show more" in errors
     assert not list(tmp_path.iterdir())
 
 
@@ -65,7 +65,7 @@ def test_the_command_without_a_generator_imports_no_torch_and_saves_no_network(t
 
 
 def test_the_answer_is_the_commands_under_the_same_settings(cli, table, tmp_path):
-    settings = {"data.transform": "log1p", "model.components": 3, "evaluation.seed": 2}
+    settings = {"data.transform": "log1p", "model.components": 3}
     cli("dimension", "x.csv", "seed=5", *(f"{k}={v}" for k, v in settings.items()), *QUICK)
     stored = result(tmp_path / "run")
     model = IntrinsicDimension(random_state=5, settings=settings).fit(table)

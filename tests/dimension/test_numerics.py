@@ -8,22 +8,11 @@ import torch
 from scipy.ndimage import gaussian_filter
 from sklearn.neighbors import NearestNeighbors
 
-from rankwise.dimension.axes import principal_axes
+from rankwise.dimension.axes import EXACT_FEATURES, principal_axes
 from rankwise.dimension.classical import classical_estimates
 from rankwise.dimension.neighbours import nearest
 from rankwise.dimension.representations import BLUR, blurred
 from rankwise.ops import axes as torch_axes
-from rankwise.seeding import torch_stream
-
-
-@pytest.mark.parametrize("n", [1, 2, 16, 37, 5000])
-def test_a_random_stream_is_torchs(n):
-    ours, theirs = RandomStream(n, "purpose", 3), torch_stream(n, "purpose", 3)
-    np.testing.assert_array_equal(ours.permutation(n), torch.randperm(n, generator=theirs))
-    np.testing.assert_array_equal(ours.uniform((n, 3)), torch.rand(n, 3, generator=theirs))
-    np.testing.assert_allclose(
-        ours.normal((n, 17)), torch.randn(n, 17, generator=theirs), atol=1e-5
-    )
 
 
 @pytest.mark.parametrize("shape", [(5000, 6), (30, 50), (80, 2100), (2100, 2010)])
@@ -32,7 +21,9 @@ def test_principal_axes_are_those_that_torch_finds(shape):
     x = (5 + rng.normal(size=shape) * 0.9 ** np.arange(shape[1]).clip(0, 30)).astype(np.float32)
     ours, theirs = principal_axes(x, 5), torch_axes.principal_axes(torch.from_numpy(x), 5)
     np.testing.assert_allclose(ours.stds, theirs.stds, rtol=1e-4)
-    np.testing.assert_allclose(ours.directions, theirs.axes, atol=1e-4)
+    # A wide table's axes come from a random projection, and each draws its own.
+    close = 1e-4 if shape[1] <= EXACT_FEATURES else 0.02
+    np.testing.assert_allclose(ours.directions, theirs.axes, atol=close)
 
 
 @pytest.mark.parametrize(("n", "k"), [(1500, 1), (1500, 33), (9, 33)])

@@ -92,7 +92,7 @@ def test_a_copy_lies_within_a_twentieth_of_the_neighbourhood(distance, kept):
 
 def test_leading_axes_show_up_to_three_dimensions():
     x = np.random.default_rng(0).normal(size=(200, 30))
-    _, leading = representations(x, x, 256, RandomStream(1))
+    _, leading = representations(x, x, 256)
     assert len(leading.stds) == 8
     assert np.isfinite(leading.profile(30).gaps).any(0).tolist() == [True] * 3 + [False] * 27
 
@@ -105,7 +105,7 @@ def test_a_range_holds_its_answer_within_the_span(values, grown, fill):
 
 @pytest.mark.parametrize(("d", "n"), [(1, 2000), (3, 500), (10, 2000), (40, 2000)])
 def test_the_growth_of_a_gaussian_is_its_dimension(d, n):
-    points = RandomStream(d).normal((n, d)).astype(float)
+    points = np.random.default_rng(d).normal(size=(n, d))
     assert growth(neighbour_distances(points), n) == pytest.approx(d, rel=0.07)
 
 

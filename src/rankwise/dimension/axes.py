@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-
 PRECISION = 1e-3
 """A direction this much thinner than the widest holds only rounding."""
 EXACT_FEATURES = 2000

@@ -34,9 +34,7 @@ class Representation:
     Only gaps after the first `limit` directions are kept.
     """
 
-    def __init__(
-        self, name: str, points: np.ndarray, limit: int | None = None
-    ) -> None:
+    def __init__(self, name: str, points: np.ndarray, limit: int | None = None) -> None:
         self.name, self.n, self.stds = name, len(points), points.std(0, ddof=1)
         self.sizes = patch_sizes(self.n)
         self._neighbour_distances = neighbour_distances(points)
@@ -45,8 +43,7 @@ class Representation:
         self.probe_distances = np.take_along_axis(from_probes, nearest, 1)
         """(probes, n): from each probe to every point, rising."""
         self._gaps = [
-            measure_gaps(patches(points, nearest[:, 1:], size))[..., :limit]
-            for size in self.sizes
+            measure_gaps(patches(points, nearest[:, 1:], size))[..., :limit] for size in self.sizes
         ]
 
     def profile(
@@ -67,9 +64,7 @@ class Representation:
         return GapProfile(table, growth(around, self.n), self.stds, self.name == "blurred")
 
 
-def representations(
-    x: np.ndarray, plain: np.ndarray, max_axes: int
-) -> Iterator[Representation]:
+def representations(x: np.ndarray, plain: np.ndarray, max_axes: int) -> Iterator[Representation]:
     """Each representation that applies to the samples `x`, starting with their `plain` one."""
     coordinates = {"plain": plain}
     if x.ndim == 4 or x.min() >= 0:

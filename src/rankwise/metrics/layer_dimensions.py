@@ -137,7 +137,9 @@ def _outputs(
             undo.enter_context(layer.register_forward_hook(partial(keep, name)))
         for rows in torch.arange(len(inputs[main])).split(batch_size(inputs[main])):
             part = {
-                name: values[rows].to(like.device, like.dtype if values.is_floating_point() else None)
+                name: values[rows].to(
+                    like.device, like.dtype if values.is_floating_point() else None
+                )
                 for name, values in inputs.items()
             }
             _ = network(**part) if main else network(part[main])

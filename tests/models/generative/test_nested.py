@@ -20,7 +20,7 @@ from rankwise.models.generative.nested.algorithm import Nested
 from rankwise.seeding import torch_stream
 from support import TINY_CLASSIFIER, assert_same_run, interrupting, overrides, result, without
 
-pytestmark = pytest.mark.filterwarnings("ignore:The (methods|evidence|data also)")
+pytestmark = pytest.mark.filterwarnings("ignore:The methods")
 
 QUICK = {
     "model.hidden": [16],
@@ -155,6 +155,21 @@ def test_the_estimator_works_in_a_pipeline(table):
         rankwise.LWGAN(settings={"model.nothing": 1}).fit(numbers)
 
 
+def test_the_estimator_is_silent_unless_asked_and_samples_a_class(capfd):
+    kinds = np.repeat(["low", "high"], 100)
+    x = np.random.default_rng(0).normal(size=(200, 2)) + 20 * (kinds == "high")[:, None]
+    model = rankwise.LWGAN(steps=8, settings=QUICK).fit(x, kinds)
+    assert capfd.readouterr() == ("", "")
+    assert model.sample(50, label="low").mean() < 5 < 15 < model.sample(50, label="high").mean()
+    np.testing.assert_array_equal(
+        model.sample_table(5, 1, label="low").iloc[:, :2], model.sample(5, 1, label="low")
+    )
+    assert (model.sample(5, None) != model.sample(5, None)).any()
+    assert not model.sample_table(5, None).equals(model.sample_table(5, None))
+    model.set_params(verbose=True).fit(x)
+    assert "step 8/8" in capfd.readouterr().err
+
+
 def test_files_train_every_kind_of_model(train, table, tmp_path):
     table.assign(**{"the kind": np.where(table["sum"] > 0, "high", "low")})[
         ["sum", "=width", "the kind"]
@@ -231,7 +246,8 @@ def test_a_small_wide_table_trains_and_is_doubted():
     )
     model = rankwise.LWGAN(steps=4, latent_dim=14, settings=QUICK).fit(np.tanh(x))
     assert np.isfinite(model.metrics_["mmd_data"])
-    assert any("samples are few" in text for text in model.warnings_)
+    assert model.dimension_grade_ == "weak"
+    assert "25 distinct samples are few" in model.metrics_["dimension_doubts"]
 
 
 def test_weights_do_not_start_a_run_on_a_file_that_is_prepared_otherwise(cli, table):
