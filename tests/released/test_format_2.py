@@ -120,6 +120,10 @@ def test_evaluate_measures_the_split_that_was_trained_with(cli, measured, name):
     if name == "blurred":
         # Its 255 principal axes are equally wide, so rounding chooses the 32 that this is along.
         del stored["fractional_dimension"]
+        # Its seed drew the probes over which the gap is a median, and today the samples' values do.
+        assert found["dimension_gap"] == pytest.approx(stored.pop("dimension_gap"), rel=0.15)
+        for key in ("dimension_range", "dimension_basis", "dimension_view"):
+            assert found[key] == stored[key]
     assert_same_numbers(found, stored)
     assert files(name) == before
 
