@@ -38,6 +38,7 @@ TABLES = {
     "comments, then names": "# one two three four\na b c d\n" + rows(" "),
     "names in the last comment": "# one two three four\n# a b c d\n" + rows(" "),
     "names in a comment": "# from a rig\n# a,b,c,d\n" + rows(),
+    "names in a comment, and a last comma": "# a,b,c,d\n" + rows(end=","),
     "a column called #": "#,a,b,c,d\n" + rows(start="{},"),
     "only rows end in a comma": "a,b,c,d\n" + rows(end=","),
     "rows end in several": "a;b;c;d\n" + rows(";", end=";;;"),

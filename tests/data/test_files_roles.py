@@ -193,6 +193,12 @@ def test_the_user_states_the_missing_values(tmp_path):
     assert np.allclose(data.layout.read(path).x[table["b"] == 7, 1], data.layout.units.fill[1])
 
 
+def test_data_missing_is_a_key_of_the_command(cli, tmp_path):
+    PLAIN.assign(c=with_value(PLAIN["c"], 7)).to_csv("t.csv", index=False)
+    cli("dimension", "t.csv", "model.generate=false", "data.missing=[7,refused]", "out=r")
+    assert "incomplete rows" in json.loads((tmp_path / "r/result.json").read_text())["notes"][1]
+
+
 def test_a_stored_run_finds_no_new_gaps():
     table = PLAIN.assign(c=with_value(PLAIN["c"], -999))
     then = prepare_array(table, 0, missing=[])

@@ -36,7 +36,7 @@ def find_gap_values(
         is_far, is_apart = ((mask & (ends == value)).any(0) for mask in (far, apart))
         cells = sample[:, is_far] == value
         if cells.any(1).sum() >= LEAST_ROWS and cells.sum() > (sample == value)[:, ~is_apart].sum():
-            for i in np.flatnonzero(is_apart):
+            for i in np.flatnonzero(is_apart).tolist():
                 found.setdefault(names[i], []).append(value)
     return found
 

@@ -208,7 +208,7 @@ def _are_dates(numbers: np.ndarray) -> bool:
         days = probed.astype(np.float64)
         timed = np.abs(days * 86_400 - np.round(days * 86_400)) < 0.01
         # Any number with two decimals is a whole number of seconds, so some must have more.
-        dates = int(timed.sum()) * (np.abs(days - days.round(2)) > 1e-6).any()
+        dates = int(timed.sum() * (np.abs(days - days.round(2)) > 1e-6).any())
     return dates >= MOST * len(probed)
 
 

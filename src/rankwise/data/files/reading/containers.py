@@ -30,7 +30,7 @@ def read_mat(path: Path, options: Options) -> RawTable | RawImages:
     with refusing_damage(path, UNREADABLE), path.open("rb") as file:
         if scipy.io.matlab.matfile_version(file)[0] == 2:
             return read_hdf5(path, options)
-        shapes, fields = {}, {}
+        shapes, fields = {}, dict[str, Any]()
 
         def variable(name: str) -> Any:
             return scipy.io.loadmat(file, variable_names=[name], simplify_cells=True)[name]

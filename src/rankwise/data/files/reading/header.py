@@ -52,7 +52,7 @@ def find_header(lines: list[Line], options: Options, separator: str) -> Header:
     # Samples may end in separators that the header lacks.
     spare = width - max((i + 1 for row in late for i, cell in enumerate(row) if cell), default=0)
     above = [(n, cells + [""] * min(spare, width - len(cells))) for n, cells in lines[:first]]
-    at = _best_names(above, width, separator, options.earlier_features)
+    at = _best_names(above, width, spare, separator, options.earlier_features)
     names = None if at is None else _as_names(above[at][1], width)
     notes = []
     if wanted is False:
@@ -143,7 +143,7 @@ def _as_names(cells: list[str], width: int) -> list[str]:
 
 
 def _best_names(
-    above: list[Line], width: int, separator: str = ",", known: Sequence[str] = ()
+    above: list[Line], width: int, spare: int = 0, separator: str = ",", known: Sequence[str] = ()
 ) -> int | None:
     """The position of the line `above` the samples that gives the column names, or None.
 
@@ -158,14 +158,14 @@ def _best_names(
         # A blank line ends a block, and so does a comment or a detail such as "Author:,Bo".
         block += number > end
         end = number + 1 + "".join(cells).count("\n")
-        if _has_a_name_for_each(cells, width, separator):
+        if _has_a_name_for_each(cells, width, spare, separator):
             scores[at] = len(names) - _is_units(cells) * width / 2, block, -at
         block += is_remark(cells) or (width <= 2 and bool(re.search(DETAIL, "".join(cells))))
     return max(scores, key=scores.__getitem__, default=None)
 
 
-def _has_a_name_for_each(cells: list[str], width: int, separator: str) -> bool:
-    """Whether a line has the cells to name `width` columns.
+def _has_a_name_for_each(cells: list[str], width: int, spare: int, separator: str) -> bool:
+    """Whether a line has the cells to name `width` columns, of which the last `spare` are empty.
 
     A header may leave out the first name, as R's does, and a comment may leave out none. A lone #
     is a column's name, unless spaces separate the cells.
@@ -173,11 +173,11 @@ def _has_a_name_for_each(cells: list[str], width: int, separator: str) -> bool:
     is_comment = cells[0].startswith("#")
     if not cells[0].strip("#") and is_comment and (separator == " " or len(cells) > width):
         cells = cells[1:]
-    present = sum(map(bool, cells))
     if is_comment:
-        return present == width and all(cells[:width])
-    fits = len(cells) >= max(width - 1, min(width, 2)) and not any(cells[width:])
-    return fits and (present > 1 or bool(cells[-1]))
+        fits = len(cells) >= width - spare and all(cells[: width - spare])
+    else:
+        fits = len(cells) >= max(width - 1, min(width, 2))
+    return fits and not any(cells[width:]) and (len(set(cells) - {""}) > 1 or any(cells[-1:]))
 
 
 def _is_heading(cells: list[str], numeric: list[int]) -> bool:
