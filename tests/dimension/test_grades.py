@@ -23,13 +23,25 @@ def grading(gaps, growth, fill=0.5, samples=1000, blurred=False, after=0.0):
 
 def test_a_firm_gap_must_be_wider_in_more_dimensions():
     assert grading([(2, 1.0)], 2) == (2, 2, "firm")
-    assert grading([(9, 1.7)], 9) == (8, 9, "weak")
-    assert grading([(9, 1.9)], 9) == (9, 9, "firm")
+    assert grading([(9, 1.65)], 9) == (8, 9, "weak")
+    assert grading([(9, 1.75)], 9) == (9, 9, "firm")
 
 
 def test_thin_directions_are_noise_only_if_they_are_about_equally_wide():
     assert grading([(1, 2)], 3, after=0.28) == (1, 1, "firm")
     assert grading([(1, 2)], 3, after=0.32) == (1, 4, "depends on scale")
+
+
+def test_two_scales_that_disagree_are_both_in_the_range():
+    assert grading([(7, 2), (4, 2)], 3.7) == (4, 7, "depends on scale")
+
+
+def test_a_direction_that_only_dominates_the_whole_sample_is_no_answer():
+    widths = np.r_[1, 0.3 * 0.7 ** np.arange(4)]
+    x = np.random.default_rng(0).normal(size=(500, 5)) * widths
+    model = IntrinsicDimension().fit(x)
+    assert model.dimension_ >= 4
+    assert model.dimension_range_[0] == 1
 
 
 def test_nearly_filled_data_may_have_all_its_axes():

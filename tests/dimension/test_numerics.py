@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from rankwise.dimension.axes import EXACT_FEATURES, principal_axes
 from rankwise.dimension.classical import classical_estimates
-from rankwise.dimension.neighbours import nearest
+from rankwise.dimension.neighbours import nearest, nearest_distances
 from rankwise.dimension.representations import BLUR, blurred
 from rankwise.ops import axes as torch_axes
 
@@ -33,6 +33,7 @@ def test_nearest_neighbours_are_scikit_learns(n, k):
     found = nearest(queries, points, k)
     np.testing.assert_allclose(found[0], distances)
     np.testing.assert_array_equal(found[1], indices)
+    np.testing.assert_array_equal(nearest_distances(queries, points, k), found[0])
 
 
 def test_the_blur_is_gaussian():

@@ -5,7 +5,7 @@ Each has the defaults of scikit-dimension, which the tests compare them with.
 
 import numpy as np
 
-from rankwise.dimension.neighbours import nearest
+from rankwise.dimension.neighbours import nearest_distances
 
 MAX_POINTS = 5000
 MLE_NEIGHBOURS = 20
@@ -25,7 +25,7 @@ def classical_estimates(points: np.ndarray) -> dict[str, float]:
     if points.shape[1] < 2 or len(points) < 3:
         return {}
     points -= points.mean(0)
-    distances = nearest(points, points, MLE_NEIGHBOURS + 1)[0][:, 1:]
+    distances = nearest_distances(points, points, MLE_NEIGHBOURS + 1)[:, 1:]
     with np.errstate(all="ignore"):
         found = {"MLE": _mle(distances), "TwoNN": _two_nn(distances), "PCA": _pca(points)}
     return {name: float(value) for name, value in found.items() if np.isfinite(value)}

@@ -74,7 +74,8 @@ def estimate_dimension(
     measured = list(representations(distinct, points, max_axes))
     profiles = [each.profile(span) for each in measured]
     by_representation = np.stack([profile.evidence() for profile in profiles])
-    evidence, grown = by_representation.max(0), min(profiles[0].growth, span)
+    evidence = rule.without_dominance(by_representation.max(0), profiles[0])
+    grown = min(profiles[0].growth, span)
     roomy = POINTS_A_DIRECTION * span < n  # else whitening leaves no shape to see
     filled = filled_share(points, axes.directions) if roomy else 0.0
     free = max(free_columns(distinct.reshape(n, -1)), 1)
@@ -84,8 +85,8 @@ def estimate_dimension(
     local = LocalDimensions(axes, points[:PROBES].copy(), np.minimum(at_probes, free))
     verdict, pieces = rule.with_pieces(whole, local.at(x))
 
-    scales = _scales(measured[0], evidence)
-    own = by_representation[:, :, verdict.dimension - 1]
+    scales = _scales(measured[0], evidence, whole.dimension)
+    own = np.minimum(by_representation, evidence)[:, :, verdict.dimension - 1]
     clear = (own >= rule.CLEAR) & (verdict.basis == "plateau")
     radii = [scales[i].radius for i in np.flatnonzero(clear.any(0))]
     representation = measured[clear.any(1).argmax()].name
@@ -146,7 +147,7 @@ def _probe_dimensions(
     return found
 
 
-def _scales(plain: Representation, evidence: np.ndarray) -> tuple[Scale, ...]:
+def _scales(plain: Representation, evidence: np.ndarray, dimension: int) -> tuple[Scale, ...]:
     """The radius, rank and growth at each size of patch, from the finest up."""
     scales = []
     for size, gaps in zip(plain.sizes, evidence, strict=True):
@@ -154,6 +155,7 @@ def _scales(plain: Representation, evidence: np.ndarray) -> tuple[Scale, ...]:
         grown = min(growth(plain.probe_distances, plain.n, max(size // 4, 2), size), len(gaps))
         clear = bool(gaps.max() >= rule.CLEAR)
         rank = int(gaps.argmax()) + 1 if clear else max(round(grown), 1)
+        rank = dimension if gaps[dimension - 1] >= rule.CLEAR else rank
         scales.append(Scale(radius, rank, clear, grown))
     return tuple(scales)
 

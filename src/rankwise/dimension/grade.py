@@ -3,11 +3,11 @@
 The range of `rule.decide` holds the answers under a lower and a higher bar. It is widened to what
 other rows of the same data, or another scale, could give:
 
-- A gap after d directions is narrow if it stays below `CLEAR`·√d. The more dimensions, the wider
-  even a small patch is, and the more a bend looks like a direction. The range then holds d − 1.
-- The directions after a gap are noise only if they are about equally wide. If the growth is `DOUBT`
-  times the estimate, and the widths up to it fall by another `CLEAR`, the range holds that growth
-  times `DOUBT`.
+- A gap after d directions is narrow if it stays below `CLEAR`·√(d − 1). The more dimensions, the
+  wider even a small patch is, and the more a bend looks like a direction. The range holds d − 1.
+- The range holds any clear gap at a finer scale that lies `DOUBT` times above the estimate.
+- The directions after a gap are noise only if they are about equally wide. If they are not
+  (`GapProfile.is_uneven`), the range holds the growth times `DOUBT`.
 - Under `slope`, data that is nearly filled (`FILLED`²) may have all its axes.
 - A range that is open at all holds the widest gap of each scale, if that passes the lower bar.
 
@@ -53,10 +53,12 @@ def open_dimensions(
     clear = np.flatnonzero(evidence[:, d - 1] >= CLEAR)
     if whole.basis == "full" or not len(clear):
         return doubts
-    if not whole.firm or evidence[:, d - 1].max() < CLEAR * math.sqrt(d):
+    if not whole.firm or evidence[:, d - 1].max() < CLEAR * math.sqrt(d - 1):
         doubts["the gap is narrow, or shows only in the whole sample"] = {max(d - 1, 1)}
-    thin = plain.gaps[clear[0], d : math.ceil(plain.growth)]
-    if plain.growth >= DOUBT * d and thin[np.isfinite(thin)].sum() >= CLEAR:
+    finer = [int(gaps.argmax()) + 1 for gaps in evidence[: clear[0]] if gaps.max() >= CLEAR]
+    if others := {count for count in finer if count >= DOUBT * d}:
+        doubts["a finer scale shows a clear gap elsewhere"] = others
+    if plain.is_uneven(clear[0], d):
         doubts["the thinner directions are too uneven to be noise"] = {round(DOUBT * plain.growth)}
     return doubts
 
@@ -79,8 +81,9 @@ def graded(
     shown = {int(gaps.argmax()) + 1 for gaps in evidence if gaps.max() >= CLEAR / DOUBT}
     if len(left_open) > 1:
         left_open |= shown
-    counts = shown | {d, max(round(growth), 1)}
-    by_scale = bool(reasons and shown) and max(counts) >= DOUBT * min(counts)
+    low, high = min(left_open), max(left_open)
+    counts = {min(max(count, low), high) for count in (*shown, d, round(growth))}
+    by_scale = bool(shown) and max(counts) >= DOUBT * min(counts)
     others = {
         f"the count is from {min(counts)} to {max(counts)} at different scales": by_scale,
         "the blur hides finer variation": blurred,
@@ -91,4 +94,4 @@ def graded(
     grade: Grade = "weak" if reasons else "firm"
     if (by_scale or blurred) and not (few or in_pieces):
         grade = "depends on scale"
-    return Grading(min(left_open), max(left_open), grade, tuple(reasons))
+    return Grading(low, high, grade, tuple(reasons))

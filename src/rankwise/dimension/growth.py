@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from rankwise.dimension.neighbours import nearest
+from rankwise.dimension.neighbours import nearest, nearest_distances
 
 COPY = 0.05
 """A sample is a copy of one that is nearer than this share of the distance to its 32nd neighbour.
@@ -23,7 +23,7 @@ NEAR, FAR = 2, 8
 
 def neighbour_distances(points: np.ndarray) -> np.ndarray:
     """(queries, 33): from each of the first `QUERIES` points to itself, then to its neighbours."""
-    return nearest(points[:QUERIES], points, NEIGHBOURS + 1)[0]
+    return nearest_distances(points[:QUERIES], points, NEIGHBOURS + 1)
 
 
 def originals(points: np.ndarray, rounding: float) -> np.ndarray:

@@ -13,10 +13,13 @@ def plot_estimate(estimate: DimensionEstimate, plane: np.ndarray, local: np.ndar
     scales, span = estimate.scales, f"range {estimate.low} to {estimate.high}"
     left.axhspan(estimate.low - 0.1, estimate.high + 0.1, color="0.9", label="range")
     left.axhline(estimate.dimension, color="0.3", linestyle="--", label="estimate")
-    left.plot([s.radius for s in scales], [s.growth for s in scales], ".-C1", label="growth")
+    left.plot([s.radius for s in scales], [s.growth for s in scales], ".-k", label="growth")
     if clear := [(s.radius, s.rank) for s in scales if s.has_clear_gap]:
-        left.plot(*zip(*clear, strict=True), "oC0", label="clear gap")
+        left.plot(*zip(*clear, strict=True), "sk", mfc="white", label="clear gap")
     title = f"Intrinsic dimension: {estimate.dimension} ({span}), {estimate.grade}"
+    if estimate.pieces:  # the gaps that are drawn are those of whichever piece has the most probes
+        shares = ", ".join(f"{d} for {share:.0%}" for d, share in estimate.pieces.items())
+        title += f"\nThe median of pieces: {shares}"
     left.set(title=title, ylim=(0, None))
     left.set(xscale="log", xlabel="Scale, over the widest spread", ylabel="Dimension")
     left.xaxis.set(major_locator=ticker.LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")

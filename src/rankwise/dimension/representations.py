@@ -45,6 +45,7 @@ class Representation:
         self._gaps = [
             measure_gaps(patches(points, nearest[:, 1:], size))[..., :limit] for size in self.sizes
         ]
+        self._pooled: dict[tuple[int, ...], np.ndarray] = {}
 
     def profile(
         self, directions: int, probes: np.ndarray | None = None, queries: np.ndarray | None = None
@@ -56,9 +57,11 @@ class Representation:
         """
         table = np.full((len(self.sizes), directions), -np.inf)
         for row, gaps, size in zip(table, self._gaps, self.sizes, strict=True):
-            if probes is not None:
-                gaps = gaps[:, probes[probes < gaps.shape[1]][:POOL]]
-            found = pooled_gaps(gaps, size)[:directions]
+            count = gaps.shape[1]
+            pool = range(count) if probes is None else probes[probes < count][:POOL].tolist()
+            if (key := (size, *sorted(pool))) not in self._pooled:  # near places share their pools
+                self._pooled[key] = pooled_gaps(gaps[:, pool], size)
+            found = self._pooled[key][:directions]
             row[: len(found)] = found
         around = self._neighbour_distances[slice(None) if queries is None else queries]
         return GapProfile(table, growth(around, self.n), self.stds, self.name == "blurred")

@@ -15,7 +15,7 @@ class Scale:
     radius: float
     """The median over the probes, in units of the data's widest standard deviation."""
     rank: int
-    """The direction after which the widest clear gap lies, or without one the rounded growth."""
+    """The estimate, if its gap is clear here. Else the widest clear gap's, or else the growth."""
     has_clear_gap: bool
     growth: float
 

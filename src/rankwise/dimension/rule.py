@@ -1,7 +1,8 @@
 """The rule that turns gaps and growth into a dimension, with a range and a basis.
 
 The evidence for d directions at a scale is the best gap there in any representation, less the
-penalties `EXCESS` and `THIN`. It is clear from `CLEAR` up. The first basis that applies decides:
+penalties `EXCESS` and `THIN`. It is clear from `CLEAR` up, but in the whole sample only if what
+follows it could be noise (`without_dominance`). The first basis that applies decides:
 
 - `plateau`: some gap is clear. The estimate is the widest gap at the finest such scale, or a lower
   clear one that is nearer the growth. The range also holds the answer with the bar `DOUBT` times
@@ -21,6 +22,7 @@ then widens the range, and grades the estimate.
 The constants were set on the data that docs/results.md names as used in development.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -69,6 +71,26 @@ class GapProfile:
         found = self.gaps - np.pad(flat, (0, len(d)))[: len(d)] - EXCESS * excess
         last = d[(found >= CLEAR).any(0)].max(initial=0)
         return np.where(self.blurred & (d < last), -np.inf, found)
+
+    def is_uneven(self, scale: int, d: int) -> bool:
+        """Whether the directions after the d-th are too unequal in width to be noise.
+
+        They are if the growth is `DOUBT` times d, and the widths up to it fall by another `CLEAR`.
+        """
+        thin = self.gaps[scale, d : math.ceil(self.growth)]
+        return bool(self.growth >= DOUBT * d and thin[np.isfinite(thin)].sum() >= CLEAR)
+
+
+def without_dominance(evidence: np.ndarray, plain: GapProfile) -> np.ndarray:
+    """The `evidence`, with a gap of the whole sample cut to the lower bar if no noise follows it.
+
+    The directions before such a gap are merely the widest of many in the `plain` data.
+    """
+    evidence = evidence.copy()
+    for d in np.flatnonzero(evidence[-1] >= CLEAR) + 1:
+        if plain.is_uneven(-1, d):
+            evidence[-1, d - 1] = CLEAR / DOUBT
+    return evidence
 
 
 class Verdict(NamedTuple):
