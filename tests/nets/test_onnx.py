@@ -30,7 +30,7 @@ def flat(g, x):
 
 
 def by_own_shape(g, x):
-    samples = g.Unsqueeze(g.Gather(g.Shape(x), 0), [0])
+    samples = g.Unsqueeze(g.Gather(g.Shape(x), g.Mod(-4, 4)), [0])
     return g.Reshape(x, g.Concat(samples, g.Div([-3], [2]), axis=0))
 
 
@@ -111,6 +111,7 @@ CERTIFIED = {
     "paths": lambda g, x: g.Mean(g.Sum(x, g.Relu(x), g.GlobalAveragePool(x)), g.Tanh(x)),
     "ends": lambda g, x: g.Min(g.Max(x, g.Neg(x), g.random(6)), 1.0),
     "swish": lambda g, x: g.Mul(x, g.Sigmoid(x)),
+    "hard swish": lambda g, x: g.Mul(x, g.HardSigmoid(x, alpha=1 / 6)),
     "prelu": lambda g, x: g.PRelu(x, g.random(4, 1, 1)),
     "9 clip": lambda g, x: g.Clip(x, min=-0.5, max=0.2),
     "clip": lambda g, x: g.Clip(g.Clip(x, -0.5), "", 0.3),
@@ -197,6 +198,13 @@ def test_free_sizes_and_other_fixed_batches_work(tmp_path, shape):
     path = write(tmp_path / "net.onnx", build(8 if shape[0] == 8 else 0), shape)
     wanted = reference(write(tmp_path / "one.onnx", build(1), SHAPE), samples())
     np.testing.assert_allclose(rankwise.load_network(path)(samples()), wanted, atol=1e-5)
+
+
+def test_a_network_of_free_sizes_is_certified_on_its_first_use(tmp_path):
+    path = write(tmp_path / "net.onnx", GRAPHS["conv"], ["n", 4, "rows", "columns"])
+    y = torch.tensor(reference(path, samples())).argmax(1)
+    certifier = Certifier(rankwise.load_network(path), samples(), Threat(1e-6))
+    assert (certifier.margins(samples(), y) > 0).all()
 
 
 def test_an_input_without_a_batch_axis_gets_one(tmp_path):

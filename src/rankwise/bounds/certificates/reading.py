@@ -12,8 +12,8 @@ from rankwise.bounds.failures import failure_reason
 from rankwise.errors import InputError
 from rankwise.ops.precision import no_autocast, no_tf32
 
-CHECKED = 16
-"""The samples on which a graph is compared with its model."""
+RECORDED, CHECKED = 3, 16
+"""The samples on which a model is recorded, and the most on which its graph is compared with it."""
 
 
 def read_graph(model: nn.Module, x: Tensor) -> OperationGraph:
@@ -25,16 +25,21 @@ def read_graph(model: nn.Module, x: Tensor) -> OperationGraph:
 
 
 def _checked_graph(model: nn.Module, x: Tensor) -> OperationGraph:
-    """Record `model` on three samples, and check that the graph gives its logits on others too."""
+    """Record `model` on a few samples, and check that the graph gives its logits on others too."""
+    most = max(batch_size(x), RECORDED + 1)
+    samples = _first(x, min(CHECKED, most))
+    expected = logits_of(model, samples)  # this also fills any cache that a first pass builds
     twin = _working_copy(model)
-    inputs = _first(x, 3).to(next(twin.parameters(), x[:0].float()))
+    inputs = samples[:RECORDED].to(next(twin.parameters(), x[:0].float()))
     with no_autocast(inputs), no_tf32():
         graph = OperationGraph(twin, inputs, frozen=True)
-    sizes = [CHECKED, *([1, batch_size(x)] if graph.counts_samples else [])]
-    if not all(_agrees(graph, model, _first(x, size)) for size in sizes):
+    others = [_first(x, 1), _first(x, most)] if graph.counts_samples else []
+    pairs = [(samples, expected), *((each, logits_of(model, each)) for each in others)]
+    if not all(_agrees(graph, *pair) for pair in pairs):
         raise InputError(
-            f"{type(model).__name__} does not compute the same on every batch, or its outputs are "
-            "not finite. Check for steps that mix samples, or depend on the size of the batch."
+            f"{type(model).__name__} does not compute the same each time, or its outputs are not "
+            "finite. Check for steps that mix samples or depend on the size of the batch, and for "
+            "a probability that is computed by hand."
         )
     return graph
 
@@ -44,9 +49,9 @@ def _first(x: Tensor, n: int) -> Tensor:
     return x[torch.arange(n) % len(x)]
 
 
-def _agrees(graph: OperationGraph, model: nn.Module, samples: Tensor) -> bool:
-    """Tell whether `graph` gives the model's logits on these samples, or their sigmoids."""
-    expected = logits_of(model, samples).cpu().double()
+def _agrees(graph: OperationGraph, samples: Tensor, logits: Tensor) -> bool:
+    """Tell whether `graph` gives these logits on these samples, or their sigmoids."""
+    expected = logits.cpu().double()
     found = two_or_more_logits(graph(samples.cpu().double()))
     forms = [found.log_softmax(1) - expected.log_softmax(1), found - expected.sigmoid()]
     return any(form.abs().max() <= 1e-3 * (1 + expected.abs().max()) for form in forms)

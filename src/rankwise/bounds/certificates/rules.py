@@ -19,6 +19,8 @@ from rankwise.bounds.certificates.recording import Call
 from rankwise.bounds.certificates.relaxations import MaxPooling
 
 Rule = Callable[[Builder, Call], int]
+GATED = {"sigmoid": nn.SiLU, "hardsigmoid": nn.Hardswish}
+"""The activation x·gate(x), for each gate."""
 COVERED = (
     "dense layers, convolutions, BatchNorm, pooling, padding, the standard activations, sums and "
     "concatenations of paths, reshapes, slices, casts, and arithmetic with constants"
@@ -48,16 +50,16 @@ def _read_sum(graph: Builder, call: Call) -> int:
 
 
 def _read_product(graph: Builder, call: Call) -> int:
-    """Read a product with a constant, or x·sigmoid(x), which is SiLU written out."""
+    """Read a product with a constant, or an activation that is written out as x·gate(x)."""
     a, b = call.arguments.values()
     for x, gate in ((a, b), (b, a)):
         if not isinstance(gate, Operand):
             return graph.rescaled(graph.value(x, call.shape), graph.broadcast(gate, _shape(call)))
     for x, gate in ((a, b), (b, a)):
         made = graph.calls.get(gate.sources[0])
-        is_sigmoid = made and made.name == "sigmoid" and made.operands[0].equals(x)
-        if is_sigmoid and gate.equals(Operand(gate.sources[:1], x.shape)):
-            return graph.activated(graph.value(x), nn.SiLU())
+        is_whole = gate.equals(Operand(gate.sources[:1], x.shape))
+        if made and made.name in GATED and is_whole and made.operands[0].equals(x):
+            return graph.activated(graph.value(x), GATED[made.name]())
     raise NotCovered
 
 

@@ -5,6 +5,7 @@ ships. So no code of the model's runs, and nothing is unpickled.
 """
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,12 @@ def _folder(name: str, *patterns: str) -> Path:
     """Return the folder `name`, or fetch these files of the Hub's repository into its cache."""
     if (folder := Path(name).expanduser()).is_dir():
         return folder
+    return _fetched(name, patterns)
+
+
+@cache
+def _fetched(name: str, patterns: tuple[str, ...]) -> Path:
+    """Fetch these files of a repository on the Hub, once, and return the folder that holds them."""
     _transformers()
     from huggingface_hub import snapshot_download
 

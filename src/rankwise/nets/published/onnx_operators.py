@@ -51,6 +51,12 @@ def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     return x if low is None and high is None else x.clamp(low, high)
 
 
+def _hard_sigmoid(x: Tensor, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    """Clamp alpha·x + beta to [0, 1], by torch's own function if that is the same."""
+    is_torchs = math.isclose(alpha, 1 / 6, rel_tol=1e-7) and beta == 0.5
+    return functional.hardsigmoid(x) if is_torchs else (alpha * x + beta).clamp(0, 1)
+
+
 def _batch_norm(
     x: Tensor,
     scale: Tensor,
@@ -176,6 +182,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Sub": torch.sub,
     "Mul": torch.mul,
     "Div": _divide,
+    "Mod": lambda a, b, fmod=0: a.fmod(b) if fmod else a.remainder(b),
     "Neg": torch.neg,
     "Pow": torch.pow,
     "Sqrt": torch.sqrt,
@@ -205,7 +212,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Sigmoid": torch.sigmoid,
     "Tanh": torch.tanh,
     "Softplus": functional.softplus,
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
+    "HardSigmoid": _hard_sigmoid,
     "HardSwish": functional.hardswish,
     "Mish": functional.mish,
     "Gelu": lambda x, approximate="none": functional.gelu(x, approximate=approximate),

@@ -321,13 +321,25 @@ def crop_and_resize(
     if planes.shape[1:] == size:
         return planes
     crop, resample = (_framing(options)[key] for key in ("crop", "resample"))
-    resized = [
-        ImageOps.fit(plane, size[::-1], resample, bleed=(1 - crop) / 2)
-        if crop
-        else plane.resize(size[::-1], resample)
-        for plane in (Image.fromarray(np.ascontiguousarray(plane)) for plane in planes)
-    ]
+    pictures = [Image.fromarray(np.ascontiguousarray(plane)) for plane in planes]
+    if crop == 1:
+        resized = [ImageOps.fit(plane, size[::-1], resample) for plane in pictures]
+    else:
+        box = _centre_box(planes.shape[1:], size, crop) if crop else None
+        resized = [plane.resize(size[::-1], resample, box) for plane in pictures]
     return _clipped(np.stack([np.asarray(plane) for plane in resized]), span)
+
+
+def _centre_box(shape: Size, size: Size, crop: float) -> tuple[float, float, float, float]:
+    """The part of an image that is left by a resize to cover `size` / `crop`, and a crop to `size`.
+
+    Both go by whole pixels, as a published network's own pipeline does.
+    """
+    old, kept = np.array(shape), np.array(size)
+    new = np.floor(old * (np.floor(kept / crop + 1e-9) / old).max() + 1e-9)
+    start = (new - kept) // 2
+    (top, left), (bottom, right) = start * old / new, (start + kept) * old / new
+    return left, top, right, bottom
 
 
 def on_white(planes: np.ndarray) -> np.ndarray:
