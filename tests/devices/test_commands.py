@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 import torch
 
+import rankwise
 import users_parts
+from onnx_graphs import write
 from rankwise import attacks, bounds
 from support import TINY, TINY_CLASSIFIER, overrides, result, without, write_mnist
 
@@ -163,3 +165,17 @@ def test_a_nan_gradient_and_a_plain_tensor_stop_neither_attack_nor_certificate(g
     assert ((kinked(moved)[:, 0] > 0) != y).equal(breakable)
     linear = users_parts.FirstFeature(lambda v: v, gpu)
     assert bounds.certified_error(linear, x, y, 0.3, norm=norm) == pytest.approx(0.3)
+
+
+def test_an_onnx_network_follows_to_the_device(gpu, tmp_path):
+    def build(g, x):
+        x = g.Conv(g.Pad(x, [0, 0, 1, 0, 0, 0, 0, 1], mode="edge"), g.random(2, 1, 2, 2))
+        x = g.Gather(g.Slice(g.Clip(x, -1.0, 1.0), [1], [4], [2]), [0, 2], axis=3)
+        x = g.AveragePool(x, kernel_shape=[2, 2], pads=[1, 0, 0, 0])
+        return g.Gemm(g.Reshape(x, [1, -1]), g.random(6, 3))
+
+    network = rankwise.load_network(write(tmp_path / "net.onnx", build, (1, 1, 4, 4)))
+    x = torch.rand(8, 1, 4, 4, generator=torch.Generator().manual_seed(0))
+    y = network(x).argmax(1)
+    wanted = rankwise.bounds.certified_error(network, x, y, 0.01)
+    assert rankwise.bounds.certified_error(network.to(gpu), x.to(gpu), y.to(gpu), 0.01) == wanted

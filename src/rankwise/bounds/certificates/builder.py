@@ -75,8 +75,8 @@ class Builder:
         if others:
             flat = [self.reshaped(each, (math.prod(self.shapes[each]),)) for each in parts]
             value = self.append(Concatenation(1), *flat)
-        if operand.index is not None:
-            index, fill = (each.view(operand.shape or 1) for each in (operand.index, operand.fill))
+        if operand.places is not None:
+            index, fill = (each.view(operand.shape or 1) for each in (operand.places, operand.fill))
             value = self.append(Selection(index, self.zeros(value), fill), value)
         if shape is None or shape == operand.shape:
             return self.reshaped(value, operand.shape)

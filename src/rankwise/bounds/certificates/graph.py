@@ -93,7 +93,7 @@ def _before_head(result: Operand, calls: dict[int, Call]) -> Operand:
     Several sigmoids can round to a tie where their logits do not, so those are kept.
     """
     call = calls.get(result.sources[0])
-    if not call or len(result.sources) > 1 or result.index is not None or result.shape is None:
+    if not call or len(result.sources) > 1 or result.places is not None or result.shape is None:
         return result
     if call.shape is None or call.dtype.itemsize < 4:
         return result

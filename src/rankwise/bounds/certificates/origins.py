@@ -24,10 +24,10 @@ class Operand(NamedTuple):
     """Those values' numbers. 0 is the input."""
     shape: Shape | None
     """Of one sample. None unless each row holds only its own sample's entries, arranged alike."""
-    index: Tensor | None = None
+    places: Tensor | None = None
     """Each entry's place in the sources, flattened and joined, or −1. None keeps their order."""
     fill: Tensor | None = None
-    """The constants that stand where `index` is −1."""
+    """The constants that stand where `places` is −1."""
 
     def equals(self, other: "Operand") -> bool:
         """Tell whether two operands arrange the same entries in the same way."""

@@ -50,8 +50,8 @@ def read_matmul(graph: Builder, call: Call) -> int:
     require(x.shape)
     if x is left and matrix().ndim <= 2:
         return _weighted(graph, value, lambda: torch.atleast_2d(matrix().t()), None)
-    require(len(x.shape) >= max(matrix().ndim - 1, 2))
-    matrices = graph.broadcast(other, x.shape)
+    require(len(graph.shapes[value]) >= max(matrix().ndim - 1, 2))
+    matrices = graph.broadcast(other, graph.shapes[value])
     equation = "...ij,...jk->...ik" if x is left else "...jk,...ij->...ik"
     product = Einsum(equation, lambda: torch.atleast_2d(matrices()), graph.zeros(value))
     return graph.append(product, value)

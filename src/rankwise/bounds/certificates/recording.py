@@ -186,8 +186,8 @@ class Recording(TorchDispatchMode):
         if x in self._live and not self.origins.follows(x):
             return self._live[x]
         with torch.inference_mode(False):
-            kind = ("cpu", torch.float64) if self._frozen and x.is_floating_point() else (x.dtype,)
-            copy = x.detach().to(*kind, copy=True)
+            x, is_widened = x.detach(), self._frozen and x.is_floating_point()
+            copy = x.to("cpu", torch.float64, copy=True) if is_widened else x.clone()
         return Constant(lambda: copy)
 
     def _run_on_samples(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:

@@ -145,7 +145,7 @@ def _limited(graph: Builder, x: int, limit: Any, sign: int, shape: Shape) -> int
     """Append max(x, limit) = limit + ReLU(x − limit), or with `sign` −1 the minimum."""
     if isinstance(limit, Operand):
         other = graph.value(limit, shape)
-        excess = graph.summed(*(x, other)[::sign], -1)
+        excess = graph.summed(x, other, -1) if sign == 1 else graph.summed(other, x, -1)
         return graph.summed(other, graph.activated(excess, nn.ReLU()), sign)
     end = graph.broadcast(limit, shape)
     if sign == 1 and not end().any() and not end().requires_grad:

@@ -203,7 +203,7 @@ def _take_dense_layers(
     Returns each layer's arguments for `nn.Linear`, and the state dict of their weights.
     """
     layers: list[tuple[int, int, bool]] = []
-    state = {}
+    state: dict[str, Tensor] = {}
     for node in nodes:
         given, (first, *others) = node["attributes"], node["inputs"]
         plain = (given.get("alpha", 1), given.get("beta", 1), given.get("transA", 0)) == (1, 1, 0)
