@@ -105,7 +105,8 @@ class Sampler(LatentModel):
 
     def _rows_within_rules(self, n: int, stream: torch.Generator, label: str | None) -> Columns:
         """Draw whole rows until `n` of them obey all the rules of the real ones."""
-        rounds, missing = [], n
+        rounds: list[Columns] = []
+        missing = n
         while missing > 0:
             if len(rounds) == MOST_ROUNDS:
                 raise InputError("Hardly any generated row obeys the table's rules. Train longer.")

@@ -86,7 +86,7 @@ class CorrectedPca(nn.Module, LatentModel):
 
 
 def replacement_for(
-    networks: LatentModel, train: Tensor, validation: Tensor, steps: int, seed: int
+    networks: LatentModel, train: Tensor, validation: Tensor, steps: int | None, seed: int
 ) -> CorrectedPca | None:
     """Train and return a `CorrectedPca` to replace the `networks`, or None if they should stay.
 
@@ -118,7 +118,7 @@ def replacement_for(
         plain_auc = membership_auc(*plain).value
         if safe_error(networks) < torch.inf:
             return None
-        _train_correction(model, train, min(steps, MOST_STEPS), safe_error)
+        _train_correction(model, train, min(steps or MOST_STEPS, MOST_STEPS), safe_error)
     return None if errors(networks)[1].mean() < FAR_BETTER * errors(model)[1].mean() else model
 
 

@@ -43,7 +43,8 @@ def _orders(cells: np.ndarray, numeric: np.ndarray) -> np.ndarray:
 
     Those come first that would be broken most often between the cells of different rows.
     """
-    x, found = cells[:, numeric], []
+    x = cells[:, numeric]
+    found: list[tuple[int, int, bool]] = []
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
 
     def some_rows(values: np.ndarray) -> np.ndarray:
@@ -167,5 +168,5 @@ def _implications(
         fixes = agree & (whole | (evidence >= needed))
         if closed is not None and cause < p:  # else the rule of the cause's gaps says the same
             fixes &= ~(fixes.all(0) & (low == low[0]).all(0))
-        for k in np.flatnonzero(fixes.any(0) & (varying % p != cause % p)):
+        for k in np.flatnonzero(fixes.any(0) & (varying % p != cause % p)).tolist():
             yield Implication(int(cause), int(varying[k]), values[fixes[:, k]], low[fixes[:, k], k])
