@@ -103,7 +103,7 @@ def solved(instances: list[Instance], seconds: float, store: Path) -> Iterator[d
             model, start = network(name), time.process_time()
             found = verify(model, x, y, epsilon, clip=(0, 1), seconds=seconds)
             result = {"instance": instance, "limit": seconds, "time": time.process_time() - start}
-            result |= {"verdict": found.verdicts[0], "method": found.methods[0]}
+            result |= {"verdict": found.verdicts.item(), "method": found.methods.item()}
             if found.broken and not is_counterexample(instance, found.counterexamples[0]):
                 sys.exit(f"onnxruntime does not confirm the counterexample to {instance}.")
             with store.open("a", encoding="utf-8") as file:

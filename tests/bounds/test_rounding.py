@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from rankwise.attacks.threat import Threat
-from rankwise.bounds import certified_error
+from rankwise.bounds import certified_error, verify
 from rankwise.bounds.certificates import Certifier
 from rankwise.bounds.certificates.operations import Box
 from rankwise.bounds.certificates.relaxations import RelaxedActivation, curve_of
@@ -87,3 +87,15 @@ def test_nothing_is_certified_where_a_value_may_overflow():
     assert not model(x + 1).isfinite()
     assert certified_error(model, x, y, 1.0) == 1
     assert certified_error(model, x / 3, y, 0.01) == 0
+
+
+def test_a_clamp_does_not_hide_an_overflow():
+    model = nn.Sequential(nn.Linear(8, 2), nn.Linear(2, 1), nn.Hardtanh(1, 2))
+    model[0].weight.data = 2.0**126 * torch.eye(1, 8).repeat(2, 1)
+    model[0].bias.data.zero_()
+    model[1].weight.data = torch.tensor([[1.0, -1]])
+    x, y = torch.full((1, 8), 3.0), torch.ones(1).long()
+    assert model(x) > 0
+    assert model(x + 1).isnan()
+    assert not verify(model, x, y, 1.0).safe
+    assert Certifier(model, x, Threat(1.0)).margins(x, y, layers=torch.inf) < 0

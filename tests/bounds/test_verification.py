@@ -194,7 +194,7 @@ def test_effort_and_seconds_limit_the_work(mixed):
         verify(model, x, y, 0.1, seconds=-1)
 
 
-@pytest.mark.parametrize("seed", [1, 3])
+@pytest.mark.parametrize("seed", [pytest.param(1, marks=pytest.mark.slow), 3])
 def test_the_certified_radius_is_just_below_the_true_one(seed):
     model, x, y = relu_problem(seed, SHAPES[seed])
     right, wrong = certified_radius(model, x.repeat(2, 1), torch.cat([y, (y + 1) % 3]))

@@ -179,3 +179,20 @@ def test_an_onnx_network_follows_to_the_device(gpu, tmp_path):
     y = network(x).argmax(1)
     wanted = rankwise.bounds.certified_error(network, x, y, 0.01)
     assert rankwise.bounds.certified_error(network.to(gpu), x.to(gpu), y.to(gpu), 0.01) == wanted
+
+
+@pytest.mark.parametrize("norm", ["inf", 2])
+def test_the_complete_search_gives_the_same_verdicts_on_a_gpu(gpu, norm):
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(*sizes) for sizes in ((10, 20), (20, 20), (20, 8), (8, 3))]
+    steps = zip(layers, (torch.nn.ReLU(), torch.nn.ReLU(), torch.nn.Tanh(), None), strict=True)
+    net, x = (
+        torch.nn.Sequential(*(each for pair in steps for each in pair if each)),
+        torch.rand(3, 10),
+    )
+    y = net(x).argmax(1)
+    radius = bounds.certified_radius(net, x, y, norm=norm, effort=0.01).max().item()
+    on_cpu = bounds.verify(net, x, y, 1.1 * radius, norm=norm)
+    assert {"slopes", "branching"} & set(on_cpu.methods)
+    found = bounds.verify(net.to(gpu), x.to(gpu), y.to(gpu), 1.1 * radius, norm=norm)
+    assert found.verdicts.tolist() == on_cpu.verdicts.tolist()

@@ -49,7 +49,9 @@ class Tree:
         return self.bounds.amin(1).minimum(self.dropped)
 
     def grow(self, width: int) -> bool:
-        """Split each question's `width` worst open leaves. Tell whether there were any."""
+        """Split up to `width` of each question's worst open leaves. Tell whether there were any."""
+        price = self.dual.cost(2 * len(self.rows), STEPS) - self.dual.cost(0, STEPS)
+        width = max(int(min(width, self.dual.budget.left / price)), 1)
         worst, slots = self.bounds.topk(min(width, self.bounds.shape[1]), largest=False)
         owners, ranks = ((worst <= 0) & (worst < self.dropped[:, None])).nonzero().T
         if len(owners) == 0:

@@ -213,7 +213,7 @@ class _Batch:
         crowded = [rows[:0]]
         for some in rows.split(1024) if len(rows) else ():
             problem = self.x[some], self.y[some], for_rows(self.threat, some), self.allowed
-            split = splitting.split_inputs(self.model, self.graph, self.certifier.metric, *problem)
+            split = splitting.split_inputs(self.model, self.graph, *problem)
             broken = ~split.counterexamples.flatten(1)[:, 0].isnan()
             self._raise(some, split.margins, "splitting")
             self._break(some[broken], split.counterexamples[broken], "splitting")

@@ -77,6 +77,11 @@ def lengths(x: Tensor) -> Tensor:
     return torch.linalg.vector_norm(x.flatten(1), dim=1)
 
 
+def stay_finite(regions: list[Region]) -> Tensor:
+    """Mark the samples for which no value can overflow. A later clamp would not undo a NaN."""
+    return torch.stack([each.reach for each in regions]).isfinite().all(0)
+
+
 class Propagation:
     """The regions of all of a graph's values, for a batch of regions of its input.
 
@@ -106,7 +111,8 @@ class Propagation:
         """
         start, end = self.regions[0], self.regions[-1]
         coefficients = self.graph.margins(y, start.clean)
-        if not end.reach.isfinite().any():
+        finite = stay_finite(self.regions)
+        if not finite.any():
             return end.reach.new_full(coefficients.shape[:2], -torch.inf)
         at_once = max(4 * VALUES_AT_ONCE // (len(y) * self.graph.widest), 1)
         parts = [self.lowest(some, layers=layers) for some in coefficients.split(at_once, 1)]
@@ -115,9 +121,7 @@ class Propagation:
             slopes = (coefficients @ metric * coefficients).sum(2).clamp_min(0).sqrt()
             moves = slopes * start.reach[:, None] + math.sqrt(2) * end.drift[:, None]
             lowest = lowest.fmax(dot(coefficients, end.clean) - moves)
-        # Where the reach is not finite, the logits may overflow.
-        valid = lowest.isfinite() & end.reach.isfinite()[:, None]
-        return (lowest - LEAST_MARGIN).where(valid, -torch.inf)
+        return (lowest - LEAST_MARGIN).where(lowest.isfinite() & finite[:, None], -torch.inf)
 
     def lowest(self, coefficients: Tensor, value: int = -1, layers: float = math.inf) -> Tensor:
         """Bound linear functions of a value from below by CROWN, at most `layers` layers back.
@@ -153,26 +157,32 @@ class Propagation:
         region, each = self.regions[value], pass_cost(self.graph, value)
         wanted = activation.bends_within(region.box).flatten(1)
         wanted &= (self.work + 2 * each * wanted.sum(1) <= allowed)[:, None]
-        high = -self._lowest_entries(value, wanted, -1)
-        self.work += each * wanted.sum(1)
-        # A ReLU that is now known to be off needs no lower end.
-        outputs = activation.interval(region.within(region.box.low, high).box)
-        wanted &= outputs.radius.flatten(1) != 0
-        self.regions[value] = region.within(self._lowest_entries(value, wanted, 1), high)
-        self.work += each * wanted.sum(1)
+        if activation.curve.bend:
+            self._tighten(value, wanted, (1, -1))
+            return
+        # The upper ends come first, because a ReLU that is off needs no lower end.
+        self._tighten(value, wanted, (-1,))
+        wanted &= activation.interval(self.regions[value].box).radius.flatten(1) != 0
+        self._tighten(value, wanted, (1,))
 
-    def _lowest_entries(self, value: int, wanted: Tensor, sign: int) -> Tensor:
-        """Bound `sign` times each `wanted` entry of a value from below. The others get −∞."""
-        clean = self.regions[value].clean
-        lowest = clean.new_full(wanted.shape, -torch.inf)
-        order = wanted.byte().argsort(dim=1, descending=True, stable=True)
-        most = int(wanted.sum(1).max())
-        at_once = max(VALUES_AT_ONCE // (len(clean) * self.graph.widest), 1)
-        for some in order[:, :most].split(at_once, 1) if most else ():
-            picks = clean.new_zeros(*some.shape, wanted.shape[1])
-            picks = picks.scatter_(2, some[:, :, None], sign).unflatten(2, clean.shape[1:])
-            lowest.scatter_(1, some, self.lowest(picks, value))
-        return lowest.where(wanted, -torch.inf).view(clean.shape)
+    def _tighten(self, value: int, wanted: Tensor, signs: tuple[int, ...]) -> None:
+        """Tighten the lower (sign 1) or upper (−1) ends of the `wanted` entries of a value."""
+        region, counts = self.regions[value], wanted.sum(1)
+        if (most := int(counts.max())) == 0:
+            return
+        self.work += len(signs) * counts * pass_cost(self.graph, value)
+        lowest = {sign: region.clean.new_full(wanted.shape, -torch.inf) for sign in (1, -1)}
+        order = wanted.byte().argsort(dim=1, descending=True, stable=True)[:, :most]
+        at_once = max(VALUES_AT_ONCE // (len(signs) * len(wanted) * self.graph.widest), 1)
+        for some in order.split(at_once, 1):
+            picks = region.clean.new_zeros(len(some), len(signs), some.shape[1], wanted.shape[1])
+            for i, sign in enumerate(signs):
+                picks[:, i].scatter_(2, some[:, :, None], sign)
+            found = self.lowest(picks.view(len(some), -1, *region.clean.shape[1:]), value)
+            for sign, part in zip(signs, found.chunk(len(signs), dim=1), strict=True):
+                lowest[sign].scatter_(1, some, part)
+        low, high = (lowest[i].where(wanted, -torch.inf).view(region.clean.shape) for i in (1, -1))
+        self.regions[value] = region.within(low, -high)
 
 
 def pass_cost(graph: OperationGraph, value: int | None = None) -> int:

@@ -15,6 +15,7 @@ from rankwise.bounds.certificates.propagation import (
     VALUES_AT_ONCE,
     Region,
     pass_cost,
+    stay_finite,
 )
 from rankwise.bounds.certificates.reduced import InputSet, ReducedNetwork
 from rankwise.bounds.certificates.relaxations import Lines, MaxPooling, RelaxedActivation
@@ -55,6 +56,8 @@ def reduce_network(
 
     The result is None if it would not fit in memory or in the budget, or if a value is unbounded.
     """
+    if not stay_finite(regions):
+        return None
     parts: dict[int, _Parts] = {}
     for value, operation in enumerate(graph.operations, 1):
         box = regions[operation.sources[0]].box
@@ -97,7 +100,7 @@ def reduce_network(
     bias, direct = bias + direct @ inputs.origin.flatten(), direct * inputs.scale.flatten()
     layers, matrices = tuple(each.layer for each in parts.values()), (direct, links, bias, error)
     ends = [end for layer in layers for end in (layer.low, layer.high)]
-    if not all(each.isfinite().all() for each in (*matrices, *ends, regions[-1].reach)):
+    if not all(each.isfinite().all() for each in (*matrices, *ends)):
         return None
     return ReducedNetwork(inputs, layers, *(each.to(device) for each in matrices))
 

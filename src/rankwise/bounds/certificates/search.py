@@ -47,7 +47,7 @@ class Search:
         self.method = "branching" if can_branch else "slopes"
         work = max(FIRST_ROUND, self.budget.spent / 2)
         while not self._branch_on_margins(work):
-            work, before = GROWTH * work, self.margins.min()
+            work, before = min(GROWTH * work, 1e18), self.margins.min()
             self._tighten(work)
             # With nothing to split, a round only optimises further, which soon stops paying.
             if self._optimise_margins() or not (can_branch or self.margins.min() > 0.7 * before):
@@ -107,7 +107,9 @@ class Search:
 
         What is left of the budget is shared out, since the margins gain only if all layers do.
         """
-        depths = [i for i, span in enumerate(self.network.spans) if 0 < span.start < span.stop]
+        # The first units' limits are exact already, but for a ball that a range has cut.
+        first = int(self.network.inputs.limits is None)
+        depths = [i for i, span in enumerate(self.network.spans) if first <= span.start < span.stop]
         for done, depth in enumerate(depths):
             network, span = self.network, self.network.spans[depth]
             spare = self.budget.left - 1.2 * self._dual().cost(len(self._open()), MARGIN_STEPS)
@@ -123,7 +125,7 @@ class Search:
             spare -= (ROOT_STEPS + OVERHEAD) * one_step
             tree = Tree(Dual(network, depth, self.budget), rows.repeat(2), signs, steps)
             until = self.budget.spent + min(work / len(depths), spare / (len(depths) - done + 1))
-            while self.budget.spent < until and self.budget.left > 0:
+            while span.start and self.budget.spent < until and self.budget.left > 0:
                 if not tree.grow(
                     max(tree.batch // len(signs), int(1.25 ** min(tree.rounds, 30) / 2), 1)
                 ):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.modules import logits_of
+from rankwise.attacks.heads import two_or_more_logits
 from rankwise.attacks.scores import is_wrong
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates.counterexamples import confirm, for_rows
@@ -21,8 +21,8 @@ from rankwise.bounds.certificates.propagation import (
 
 MAX_FEATURES, SPLITS, PIECES = 6, 14, 256
 """A ball in at most so many features is halved so often in each, with so many pieces open."""
-HALVINGS = 2
-"""Between two tries."""
+HALVINGS, EARLY = 3, 2
+"""So many lie between two tries. The first try leaves most samples open, so fewer follow it."""
 
 
 class Split(NamedTuple):
@@ -40,7 +40,6 @@ class Split(NamedTuple):
 def split_inputs(
     model: nn.Module,
     graph: OperationGraph,
-    metric: Tensor | None,
     x: Tensor,
     y: Tensor,
     threat: Threat,
@@ -48,7 +47,7 @@ def split_inputs(
 ) -> Split:
     """Halve each ball's box until CROWN proves every piece, or a piece's centre is wrong.
 
-    A sample is given up once it has used the work `allowed`. `metric` is the `lipschitz_matrix`.
+    A sample is given up once it has used the work `allowed`.
     """
     ball, features = Region.around(x.double(), threat), x[0].numel()
     box, owners = Box(*(part.flatten(1) for part in ball.box)), torch.arange(len(x))
@@ -58,7 +57,7 @@ def split_inputs(
     while len(owners):
         pieces = Box(*(part.view(-1, *x.shape[1:]) for part in box))
         points = for_rows(threat, owners).project(ball.clean[owners], pieces.centre)
-        if (suspect := is_wrong(logits_of(model, points), y[owners])).any():
+        if (suspect := is_wrong(two_or_more_logits(graph(points)), y[owners])).any():
             some = owners[suspect]
             points, wrong = confirm(
                 model, x[some], y[some], for_rows(threat, some), points[suspect]
@@ -74,8 +73,8 @@ def split_inputs(
             piece = Box(pieces.centre[rows], pieces.radius[rows])
             reach = lengths(piece.radius)
             start = Region(piece, piece.centre, reach, torch.zeros_like(reach))
-            regions = Propagation(graph, start, allowed)
-            bounds[rows] = regions.margins(y[owners[rows]], metric=metric).amin(1)
+            regions = Propagation(graph, start, allowed, norms=False)
+            bounds[rows] = regions.margins(y[owners[rows]]).amin(1)
             work.index_add_(0, owners[rows], regions.work + (4 + graph.outputs) * pass_cost(graph))
         counts = owners[bounds <= 0].bincount(minlength=len(x))
         crowded |= counts > PIECES
@@ -83,7 +82,7 @@ def split_inputs(
         left = (bounds <= 0) & goes_on[owners]
         margins.scatter_reduce_(0, owners[~left], bounds[~left], "amin")
         owners, box = owners[left], Box(box.centre[left], box.radius[left])
-        for _ in range(HALVINGS):
+        for _ in range(HALVINGS if depth else EARLY):
             centre, radius = box
             shift = radius / 2 * (torch.arange(features) == depth % features)
             box = Box(torch.cat([centre - shift, centre + shift]), (radius - shift).repeat(2, 1))
