@@ -90,7 +90,7 @@ def test_nothing_is_certified_where_a_value_may_overflow():
 
 
 def test_a_clamp_does_not_hide_an_overflow():
-    model = nn.Sequential(nn.Linear(8, 2), nn.Linear(2, 1), nn.Hardtanh(1, 2))
+    model = nn.Sequential(nn.Linear(8, 2), nn.Linear(2, 1), nn.Hardtanh(2, 3))
     model[0].weight.data = 2.0**126 * torch.eye(1, 8).repeat(2, 1)
     model[0].bias.data.zero_()
     model[1].weight.data = torch.tensor([[1.0, -1]])
