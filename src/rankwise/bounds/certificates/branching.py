@@ -28,6 +28,9 @@ class Tree:
     slot has the bound ∞.
     """
 
+    offsets: Tensor
+    """The inputs δ at which the last batch's worst bounds are reached."""
+
     def __init__(self, dual: Dual, rows: Tensor, signs: Tensor, steps: int = ROOT_STEPS) -> None:
         """Bound each question with optimised slopes, as its first leaf."""
         self.dual, self.rows, self.signs = dual, rows, signs
@@ -139,7 +142,6 @@ class Tree:
             solution = self.dual.optimise(branches, steps, rate)
             found.append((solution.bounds, solution.parameters.T, self._choose(branches, solution)))
         self.offsets = solution.offsets[:, solution.bounds.argsort(stable=True)[:16]]
-        """The inputs δ at which the last batch's worst bounds are reached."""
         bounds, parameters, choices = map(torch.cat, zip(*found, strict=True))
         return bounds, parameters, choices
 

@@ -162,8 +162,8 @@ class _Batch:
             rows = self._paid(0, always=True)
             self._try(rows, attacked.detach().cpu()[rows], "attack")
         for some in () if splits else chunks(self.graph, self._paid(crown)):
-            regions = Propagation(self.graph, self._region(some), 0, norms)
-            self._raise(some, regions.margins(y[some]).amin(1), "crown")
+            by_class = Propagation(self.graph, self._region(some), 0, norms).margins(y[some])
+            self._raise(some, by_class.amin(1), "crown")
         if attacked is None and len(rows := self._paid(FIRST_STEPS * self.pass_cost)):
             threat = for_rows(self.threat, rows)
             points = climb(self.model, x[rows], y[rows], threat, x[rows], FIRST_STEPS)
