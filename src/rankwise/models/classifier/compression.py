@@ -17,7 +17,7 @@ from rankwise.data.files.facts import Fitted
 from rankwise.data.splits import Split, Splits
 from rankwise.estimates import capped_sums, group_cap
 from rankwise.models.classifier.attack import build_attack
-from rankwise.models.classifier.proving import chunk_size
+from rankwise.models.classifier.proving import chunk_size, likely_work
 from rankwise.nets.coding import decode
 from rankwise.record.bracket import REASONS, Dependence
 from rankwise.record.jobs import read_jobs
@@ -101,7 +101,7 @@ def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> 
         # The bound is on the true training error, so any rule may choose what to prove.
         order = margins.argsort(descending=True, stable=True)
         order = order[((margins <= 0) & ~is_wrong(logits_of(network, x), y))[order]]
-        for rows in order.split(chunk_size(certifier.cost(EFFORT * effort))):
+        for rows in order.split(chunk_size(likely_work(certifier, EFFORT * effort))):
             if budget <= 0 or not len(rows):
                 break
             found = certifier.verify(x[rows], y[rows], EFFORT * effort, margins=margins[rows])

@@ -14,7 +14,7 @@ from rankwise.data.splits import Split, Splits
 from rankwise.metrics.risks import outcomes
 from rankwise.models.classifier.bracket import limits
 from rankwise.models.classifier.checking import Findings, RobustnessCheck
-from rankwise.models.classifier.proving import SUBSET
+from rankwise.models.classifier.proving import SUBSET, likely_work
 from rankwise.models.classifier.verdicts import Verdicts
 from rankwise.seeding import torch_stream
 
@@ -45,7 +45,7 @@ def error_curve(found: Findings, data: Splits) -> dict[str, Any]:
     passes = 3 * SIZES * evaluation.pgd_steps
     count = min(int(OPERATIONS / (passes * _operations(check.model, found.samples))), SAMPLES)
     if check.certifier:
-        count = min(count, max(int(WORK / max(check.certifier.cost(effort), 1e-9)), PROVED_SAMPLES))
+        count = min(count, max(int(WORK / likely_work(check.certifier, effort)), PROVED_SAMPLES))
     sizes, is_slow = sorted({0.0, own}), count < min(FEW_SAMPLES, len(order))
     if not is_slow:
         sizes, order = [2 * middle * (k / (SIZES - 1)) for k in range(SIZES)], order[:count]

@@ -3,7 +3,7 @@
 Each sample gets the same effort, however many there are. The plan counts work and not seconds, so
 it is the same on any machine and after a resume:
 
-1. If the samples that the quick methods left open cannot exceed `BUDGET`, all are verified.
+1. If the samples that the quick methods left open fit into `BUDGET`, all are verified.
 2. Otherwise the first `PROBE` of them are. If hardly any is settled, the work stops there.
 3. Then the rest of a random subset of `SUBSET` samples are.
 4. Then all the others are, if at the work seen so far they fit into `BUDGET`.
@@ -37,15 +37,22 @@ BUDGET = 90.0
 """In units of effort, each about a second. It grows with an `evaluation.effort` above 1."""
 PROBE, HOPELESS = 32, 0.1
 """The work stops if less than this share of the first samples is settled."""
-CHUNK_WORK, CHUNK_SAMPLES = 16.0, (16, 4096)
-"""A chunk may take this much work, and has between so many samples."""
+CHUNK_WORK, CHUNK_SAMPLES = 2.0, (16, 4096)
+"""A chunk takes about this much work, and has between so many samples."""
+TYPICAL = 1e-3
+"""In the plane, a sample's work has a limit at any effort. It takes about this share of that."""
 ALONE_SECONDS, SHARED_SECONDS = 3.0, 20.0
 """Workers take seconds to start. They join after the first time, if the second seems to remain."""
 
 
-def chunk_size(most_work: float) -> int:
-    """How many samples to verify in one call, if each can use so much work."""
-    return int(np.clip(CHUNK_WORK / max(most_work, 1e-9), *CHUNK_SAMPLES))
+def likely_work(certifier: Certifier, effort: float) -> float:
+    """The work to plan for a sample before any is tried: all of `effort`, or less in the plane."""
+    return max(min(certifier.cost(effort), certifier.cost(math.inf) * TYPICAL), 1e-12)
+
+
+def chunk_size(work: float) -> int:
+    """How many samples to verify in one call, if each takes about so much `work`."""
+    return int(np.clip(CHUNK_WORK / max(work, 1e-12), *CHUNK_SAMPLES))
 
 
 class SlowProofs:
@@ -62,16 +69,14 @@ class SlowProofs:
     ) -> None:
         self.certifier, self.name, self.data = certifier, name, data
         self.verdicts, self.effort, self.work = verdicts, effort, work
-        self.most_work = certifier.cost(effort)
-        """What one sample can use."""
         self.budget, self.spent = BUDGET * max(effort, 1), 0.0
 
     def run(self, order: np.ndarray, size: int | None) -> None:
         """Follow the plan, taking samples in `order`. A `size` is that of the user's subset."""
         verdicts, subset = self.verdicts, order[: size or SUBSET]
-        all_fit = size is None and len(order) * self.most_work <= self.budget
+        all_fit = size is None and len(order) * self._work_each() <= self.budget
         verdicts.may_use_subset = len(subset) < len(order) and not all_fit
-        if size is None and len(self._open(order)) * self.most_work > self.budget:
+        if size is None and not self._fits(order):
             self._verify(probe := self._open(order)[:PROBE])
             if (~verdicts.unknown[probe]).mean() < HOPELESS and not self._fits(order):
                 return
@@ -88,13 +93,16 @@ class SlowProofs:
 
     def _fits(self, rows: np.ndarray) -> bool:
         """Whether the open samples among `rows` fit into the budget, at the work seen so far."""
-        tried = self.verdicts.tried.sum()
-        each = self.spent / tried if tried else self.most_work
-        return len(self._open(rows)) * each <= self.budget
+        return len(self._open(rows)) * self._work_each() <= self.budget
+
+    def _work_each(self) -> float:
+        """The mean work of the samples so far, or else the `likely_work`."""
+        tried = int(self.verdicts.tried.sum())
+        return self.spent / tried if tried else likely_work(self.certifier, self.effort)
 
     def _verify(self, rows: np.ndarray) -> None:
         """Give the samples at `rows` the full effort, but for those that the journal holds."""
-        size = chunk_size(self.most_work)
+        size = chunk_size(self._work_each())
         journal, spent, queue = self.work.journal, [], deque[np.ndarray]()
         with self.work.progress(f"verifying the {self.name} samples", len(rows)) as advance:
 
