@@ -20,6 +20,7 @@ from rankwise.bounds.certificates.dual import Dual
 from rankwise.bounds.certificates.propagation import Propagation, Region
 from rankwise.bounds.certificates.reducing import reduce_network
 from rankwise.bounds.certificates.search import Search
+from rankwise.bounds.certificates.units import Kinks
 
 
 def exact_radius(model, x, clip=(-math.inf, math.inf), most=3.0):
@@ -138,6 +139,39 @@ def test_a_reduced_network_computes_the_margins_of_the_real_one(activation):
         logits = model(network.inputs.points(offsets).float()).double()
     wanted = (logits[:, 2:] - logits[:, :2]).T
     torch.testing.assert_close(z[network.units :], wanted, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("norm", ["inf", "2"])
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Hardtanh(), nn.Tanh(), nn.GELU()], ids=str)
+def test_tightened_limits_hold_every_point_of_a_fine_grid(activation, norm):
+    model, x = random_mlp(2, activation, (3, 8, 8, 8, 2)), torch.tensor([[0.2, 0.5, 0.9]])
+    threat, side = Threat(0.7, norm, (0.0, 2.0)), torch.linspace(-0.7, 0.7, 29).double()
+    points = threat.project(x.double(), x + torch.cartesian_prod(side, side, side))
+    with torch.no_grad():
+        loose = reduced(model, x, torch.tensor([0]), threat)
+        search = Search(loose, torch.tensor([-math.inf]), lambda *_: False, Budget())
+        search._tighten(1e9)
+        network, margins = search.network, -model.double()(points).diff()
+    z = network.direct @ ((points - network.inputs.origin) / network.inputs.scale).T
+    z += network.bias[:, None]
+    for layer, span in zip(network.layers, network.spans, strict=True):
+        assert (layer.low[:, None] <= z[span]).all()
+        assert (z[span] <= layer.high[:, None]).all()
+        z += network.links[:, span] @ (torch.relu if isinstance(layer, Kinks) else activation)(
+            z[span]
+        )
+    torch.testing.assert_close(z[-1:].T, margins, atol=1e-5, rtol=0)
+    before, after = (
+        (each.layers[-1].high - each.layers[-1].low).sum() for each in (loose, network)
+    )
+    assert after < before
+
+
+def test_a_network_that_is_too_large_for_the_search_is_still_attacked(mixed, monkeypatch):
+    model, x, y = mixed
+    monkeypatch.setattr("rankwise.bounds.certificates.reducing.MAX_ENTRIES", 0)
+    found = Certifier(model, x, Threat(0.1)).verify(x[:4], y[:4], attacked=x[:4])
+    assert set(found.methods) - {""} == {"clean", "attack"}
 
 
 def test_the_search_pays_for_rounding():

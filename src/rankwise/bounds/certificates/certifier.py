@@ -259,12 +259,18 @@ class _Batch:
             targets = (y + 1 + places[torch.arange(count) % len(places)]) % (len(margins) + 1)
             points = climb(self.model, x, y, threat, starts, SEARCH_STEPS, targets)
             best = lead(logits_of(self.model, points), y).argmax(0, keepdim=True)
-            self._try(row, points[best], "attack" if search.method == "slopes" else "branching")
+            self._try(
+                row,
+                points[best],
+                "branching" if search and search.method == "branching" else "attack",
+            )
             budget.spent += count * each + SEARCH_STEPS * 100 * CALL
             return bool(self.found.methods[int(row)])
 
-        if network is not None:
-            search = Search(network, margins, attack, budget)
+        search = network and Search(network, margins, attack, budget)
+        if search is None:  # the network is too large for the search, but not for an attack
+            attack(self.x[row], margins.argsort(stable=True), min(left, WORK) / 4)
+        else:
             search.run()
             self._raise(row, search.margins.amin(0, keepdim=True).cpu(), search.method)
         self.found.work[row] += budget.spent / WORK
