@@ -41,5 +41,5 @@ def _measurement_name(model: BaseModel, data: Splits) -> str:
     digest = hashlib.sha256(repr(facts).encode())
     for weights in model.nets.state_dict().values():
         if isinstance(weights, torch.Tensor):
-            digest.update(weights.cpu().contiguous().flatten().view(torch.uint8).numpy())
+            digest.update(weights.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()[:16]

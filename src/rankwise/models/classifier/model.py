@@ -167,7 +167,7 @@ class Model(BaseModel):
 
     def varies_epsilon(self) -> bool:
         """Whether the error is measured against ε too, which takes seconds."""
-        return self.run.figures
+        return bool(self.run.figures)
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
         """Write the figures: error against ε, and attacked images or the decision boundary."""
