@@ -7,7 +7,7 @@ mnistfc benchmark, ERAN's sigmoid network, and `mnistfc.csv`. That lists each in
 test_image, epsilon and the verdict that the entrants reached.
 
 Limits and times are CPU time on one thread. Each result is saved as it comes, so a second call
-continues the first. Delete the file to start again.
+continues the first. Delete the file, and the folder of its name, to start again.
 """
 
 import argparse
@@ -165,11 +165,23 @@ def dense_layers(name: str) -> list[tuple[Tensor, Tensor]]:
     return [(arrays[weight], arrays[bias]) for _, weight, bias in products]
 
 
+def whole_test_set(options: argparse.Namespace) -> None:
+    """Run `rankwise evaluate` with its defaults on all 10,000 test images, and on the first 400."""
+    keys = [f"model.weights={FOLDER / 'mnist-net_256x4.onnx'}", "data=mnist", "attack.epsilon=0.02"]
+    for images in (10_000, 400):
+        out, start = options.store.with_suffix("") / f"{images}_images", sum(os.times()[2:4])
+        own = [f"data.n_test={images}", "threads=1", "logger=none", f"out={out}"]
+        subprocess.run([sys.executable, "-m", "rankwise", "evaluate", *keys, *own], check=True)
+        seconds, upper = sum(os.times()[2:4]) - start, rankwise.load(out).metrics["risk_upper"]
+        print(f"{images:,} test images: risk_upper {upper:.2%}, in {seconds:.0f} s", flush=True)
+
+
 PARTS = {
     "speed": speed,
     "two_layers": lambda options: first_hundred("mnist-net_256x2.onnx", 0.03, options),
     "sigmoid": lambda options: first_hundred(SIGMOID, 0.012, options),
     "mnistfc": mnistfc,
+    "test_set": whole_test_set,
 }
 
 

@@ -106,6 +106,8 @@ def test_a_sample_of_the_subset_gets_the_verdict_that_it_gets_among_all(monkeypa
 
 def test_hopeless_proofs_stop_unless_the_user_names_their_number(monkeypatch):
     model, data = problem(600)
+    verified, costly = proving._verified, {"work": np.ones(1)}
+    monkeypatch.setattr(proving, "_verified", lambda *given: verified(*given) | costly)
     monkeypatch.setattr(proving, "BUDGET", 1e-9)
     assert judged(model, data, effort=1e-9).tried.sum() == proving.PROBE
     asked = judged(model, data, effort=1e-9, verified_samples=600)
