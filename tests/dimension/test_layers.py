@@ -77,6 +77,11 @@ def test_the_length_of_a_sequence_does_not_hide_its_content():
     assert torch.backends.mha.get_fastpath_enabled()
 
 
+def test_equal_tokens_have_no_dimension_however_many_they_are():
+    x = padded(torch.ones(30, 12, dtype=torch.long), torch.arange(30) % 12 + 1, 16)
+    assert rankwise.layer_dimensions(Encoder(), x, ["embed"]) == {"embed": 0}
+
+
 @pytest.mark.parametrize(
     ("x", "cause"),
     [

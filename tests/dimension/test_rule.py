@@ -65,6 +65,8 @@ def test_excess_over_the_growth_costs_a_gap_and_a_shortfall_does_only_in_a_blur(
     assert blurred[[0, 4]] == pytest.approx([-2.38, 0.5], abs=0.01)
     both = GapProfile(table((1, 3), (2, 1)), 1.7, level, blurred=True).evidence()
     assert decide(both, 9, 20, 0).dimension == 2
+    narrow = GapProfile(table((2, 3), (3, 0.8)), 2.4, level, blurred=True).evidence()
+    assert decide(narrow, 9, 20, 0).dimension == 2
 
 
 @pytest.mark.parametrize(

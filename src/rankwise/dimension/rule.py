@@ -66,10 +66,11 @@ class GapProfile:
         flat *= 2 / (np.arange(len(flat), 0, -1) + 1)  # the longer the tail, the more like noise
         above = np.log(d / self.growth)
         # A blur thins real directions too. There a gap must not lie below the growth either, and
-        # only the last clear one counts.
+        # none counts before the last that passes the higher bar, or else the last clear one.
         excess = np.maximum((np.abs(above) if self.blurred else above) - np.log(DOUBT) / 2, 0)
         found = self.gaps - np.pad(flat, (0, len(d)))[: len(d)] - EXCESS * excess
-        last = d[(found >= CLEAR).any(0)].max(initial=0)
+        wide, clear = (d[(found >= bar).any(0)].max(initial=0) for bar in (CLEAR * DOUBT, CLEAR))
+        last = wide or clear
         return np.where(self.blurred & (d < last), -np.inf, found)
 
     def is_uneven(self, scale: int, d: int) -> bool:

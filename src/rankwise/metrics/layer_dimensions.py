@@ -173,7 +173,10 @@ def _unpadded(y: Tensor, mask: Tensor | None, rows: Tensor | slice) -> Tensor:
     if mask is None or tokens is y:
         return y
     lengths, tokens = mask.cpu().count_nonzero(1), tokens.flatten(2)
-    return tokens if (lengths == lengths[0]).all() else tokens.sum(1) / lengths[rows, None]
+    if (lengths == lengths[0]).all():
+        return tokens
+    # In single precision, the mean of equal tokens would vary with their number.
+    return (tokens.sum(1, dtype=torch.float64) / lengths[rows, None]).float()
 
 
 def _dimension(name: str, y: Tensor) -> LayerDimension:
