@@ -57,7 +57,7 @@ def layer_dimensions(
         is read the first time. One whose output hardly varies gets 0.
 
     Example:
-        >>> x = torch.randn(200, 3, generator=torch.Generator().manual_seed(0))
+        >>> x = torch.randn(400, 3, generator=torch.Generator().manual_seed(0))
         >>> found = layer_dimensions(nn.Sequential(nn.Linear(3, 1), nn.Tanh()), x)
         >>> found, found["0"].range, found["0"].grade
         ({'input': 3, '0': 1, '1': 1}, (1, 1), 'firm')
