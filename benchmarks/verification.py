@@ -35,6 +35,7 @@ import rankwise
 from rankwise.bounds import verify
 from rankwise.bounds.certificates.budget import Budget
 from rankwise.data import mnist
+from rankwise.report.numbers import rounded_up
 
 FOLDER = Path(os.environ.get("RANKWISE_DATA", "."), "verification")
 SIGMOID = "ffnnSIGMOID__Point_6x200.onnx"
@@ -172,7 +173,8 @@ def whole_test_set(options: argparse.Namespace) -> None:
         out, start = options.store.with_suffix("") / f"{images}_images", sum(os.times()[2:4])
         own = [f"data.n_test={images}", "threads=1", "logger=none", f"out={out}"]
         subprocess.run([sys.executable, "-m", "rankwise", "evaluate", *keys, *own], check=True)
-        seconds, upper = sum(os.times()[2:4]) - start, rankwise.load(out).metrics["risk_upper"]
+        seconds = sum(os.times()[2:4]) - start
+        upper = rounded_up(rankwise.load(out).metrics["risk_upper"])
         print(f"{images:,} test images: risk_upper {upper:.2%}, in {seconds:.0f} s", flush=True)
 
 

@@ -220,6 +220,9 @@ def test_the_output_counts_the_verdicts_and_says_what_would_settle_more(cli):
     assert not (table["in_subset"] & (table["method"] == "not tried")).any()
     assert ((table["margin"] > 0) == (table["verdict"] == "safe")).all()
     assert (table["method"] == "clean").mean() == metrics["test_error"]
+    run = rankwise.load("run")
+    (x, _), (broken, points) = run.test_samples(), run.counterexamples()
+    assert 0.49 < (points.double() - x[broken].double()).abs().max() <= 0.5
 
 
 def write_rows(name, count, seed):

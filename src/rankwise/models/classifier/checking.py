@@ -12,8 +12,9 @@ from rankwise.attacks.ascent import Pgd
 from rankwise.attacks.base import Attack
 from rankwise.attacks.modules import logits_of, run_attack
 from rankwise.attacks.scores import is_wrong
-from rankwise.attacks.threat import Threat
+from rankwise.attacks.threat import Threat, choose
 from rankwise.bounds.certificates import Certifier
+from rankwise.bounds.certificates.counterexamples import confirm
 from rankwise.bounds.failures import failure_reason
 from rankwise.data.files.facts import Source
 from rankwise.data.splits import Split, Splits
@@ -86,8 +87,8 @@ class RobustnessCheck:
             found = logits_of(self.model, points)
             piece = {"logits": found.numpy()}
             if verdicts is not None:
-                wrong = is_wrong(found, batch.labels).numpy()
-                piece |= verdicts.attack_piece(rows.start, wrong, points.numpy())
+                wrong = is_wrong(found, batch.labels)
+                piece |= verdicts.attack_piece(rows.start, *self._inside(batch, points, wrong))
             return piece
 
         def keep(piece: Piece) -> None:
@@ -98,6 +99,20 @@ class RobustnessCheck:
 
         self.work.in_batches(f"attacking the {name} samples", data, stream, compute, keep)
         return Outcomes.of(torch.cat(logits), data.labels, data.groups)
+
+    def _inside(
+        self, batch: Split, points: torch.Tensor, wrong: torch.Tensor
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mask `wrong`, and its `points` moved strictly within ε if they stay wrong.
+
+        Rounding can leave an attack's point just outside the ball.
+        """
+        if len(points := points[wrong]):
+            size = torch.tensor(float(self.threat.epsilon), dtype=torch.float64)
+            x, y, threat = batch.x[wrong], batch.labels[wrong], self.threat._replace(epsilon=size)
+            inside, stays_wrong = confirm(self.model, x, y, threat, points)
+            points = choose(stays_wrong, inside, points)
+        return wrong.numpy(), points.numpy()
 
     def settle(self, name: str, data: Split, verdicts: Verdicts, stream: torch.Generator) -> None:
         """Complete the `verdicts` on the split `name`: by quick proofs, PGD, and slow proofs."""
@@ -115,8 +130,8 @@ class RobustnessCheck:
                     margins = self.certifier.margins(x, y)
             unbroken = torch.from_numpy(~verdicts.broken[rows])
             points = run_attack(self.pgd, self.model, x, y, stream, only=(margins <= 0) & unbroken)
-            wrong = (unbroken & is_wrong(logits_of(self.model, points), y)).numpy()
-            piece = verdicts.attack_piece(rows.start, wrong, points.numpy())
+            wrong = unbroken & is_wrong(logits_of(self.model, points), y)
+            piece = verdicts.attack_piece(rows.start, *self._inside(batch, points, wrong))
             return piece | {"rows": np.arange(rows.start, rows.stop), "margins": margins.numpy()}
 
         def keep(piece: Piece) -> None:

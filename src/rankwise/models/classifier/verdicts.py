@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -65,9 +66,9 @@ class Verdicts:
         }
 
     def attack_piece(self, start: int, wrong: np.ndarray, points: np.ndarray) -> Piece:
-        """What `add_attack` needs of an attack's `points` on the batch that begins at `start`."""
-        room = MEASURED_VALUES // points[0].size - len(self.counterexamples)
-        return {"broken": start + np.flatnonzero(wrong), "points": points[wrong][: max(room, 0)]}
+        """What `add_attack` needs of a batch that begins at `start`: its `wrong` ones' `points`."""
+        room = MEASURED_VALUES // math.prod(self._shape) - len(self.counterexamples)
+        return {"broken": start + np.flatnonzero(wrong), "points": points[: max(room, 0)]}
 
     def add_attack(self, piece: Piece) -> None:
         """Record the samples that an attack has broken, with their counterexamples."""
