@@ -196,7 +196,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (*scored, robustness, real, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--seed", type=int, default=6, help="seeds 0 to 5 served in development")
+    parser.add_argument("--seed", type=int, default=6, help="seeds 0 to 6 served in development")
     parser.add_argument("--out", type=Path, default=Path("runs/dimension_benchmark"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

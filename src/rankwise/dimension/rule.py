@@ -88,7 +88,7 @@ def without_dominance(evidence: np.ndarray, plain: GapProfile) -> np.ndarray:
     The directions before such a gap are merely the widest of many in the `plain` data.
     """
     evidence = evidence.copy()
-    for d in np.flatnonzero(evidence[-1] >= CLEAR) + 1:
+    for d in (np.flatnonzero(evidence[-1] >= CLEAR) + 1).tolist():
         if plain.is_uneven(-1, d):
             evidence[-1, d - 1] = CLEAR / DOUBT
     return evidence
