@@ -88,7 +88,11 @@ def layer_dimensions(
 
 
 def _checked_inputs(x: Any) -> dict[str, Tensor]:
-    """A mapping's entries as tensors with a row for each sample, or a lone one under ""."""
+    """Convert x to a dict of tensors with a row for each sample. A lone array's key is "".
+
+    Raises `InputError` unless it holds arrays of numbers with equally many rows, at least 20, and
+    any attention mask is two-dimensional and shows a token in each row.
+    """
     if not isinstance(x, Tensor | np.ndarray | Mapping):
         raise InputError(
             f"x is a {type(x).__name__}. Give all the samples as one tensor or array, or as a "
@@ -116,7 +120,10 @@ def _checked_inputs(x: Any) -> dict[str, Tensor]:
 def _outputs(
     network: nn.Module, inputs: dict[str, Tensor], main: str, layers: dict[str, nn.Module]
 ) -> dict[str, Tensor]:
-    """Each layer's unpadded output, on the CPU, for as many samples as fit `MEASURED_VALUES`."""
+    """Run the network on `inputs`, and return each of the `layers`' outputs by its name.
+
+    They are unpadded, on the CPU, and of as many samples as fit `MEASURED_VALUES`.
+    """
     like = next(network.parameters(), inputs[main])
     kept: dict[str, list[Tensor]] = {}
     batch: dict[str, Tensor] = {}
@@ -180,7 +187,10 @@ def _unpadded(y: Tensor, mask: Tensor | None, rows: Tensor | slice) -> Tensor:
 
 
 def _dimension(name: str, y: Tensor) -> LayerDimension:
-    """The dimension of the output `y` of the layer `name`, or 0 if it hardly varies."""
+    """The dimension of the output `y` of the layer `name`, or 0 if it hardly varies.
+
+    Values that are not finite raise `InputError`.
+    """
     if not y.isfinite().all():
         raise InputError(f"The values at {name} are not all finite. Check x and the weights.")
     try:

@@ -140,6 +140,7 @@ class RawTable:
 
     @property
     def names(self) -> list[str]:
+        """The columns' names, in order."""
         return [column.name for column in self.columns]
 
     def place(self, *rows: int) -> str:
@@ -163,7 +164,10 @@ class RawTable:
         return [exact.get(name, loose.get(_loose_name(name))) for name in names]
 
     def pick(self, wanted: Sequence[Name] | Name | None, key: str) -> list[int]:
-        """The positions of the columns that the user named or numbered in `data.KEY`."""
+        """The positions of the columns that the user named or numbered in `data.KEY`.
+
+        Positions count from 1, or back from −1. One that matches no column raises `InputError`.
+        """
         names = [] if wanted is None else [wanted] if isinstance(wanted, str | int) else wanted
         picked = []
         for name, at in zip(names, self.find([str(name) for name in names]), strict=True):
@@ -180,7 +184,10 @@ class RawTable:
         return list(dict.fromkeys(picked))
 
     def matrix(self, chosen: Sequence[int]) -> np.ndarray:
-        """The columns at `chosen` as a new float64 array, with NaN for gaps and infinities."""
+        """The columns at `chosen` as a new float64 array, with NaN for gaps and infinities.
+
+        A column of text, or one with a cell that is no number, raises `InputError`.
+        """
         parts = []
         for i in chosen:
             column = self.columns[i]

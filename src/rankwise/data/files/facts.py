@@ -75,7 +75,10 @@ Samples = TypeVar("Samples", bound=Any)
 
 
 def first_of(part: Samples, n: int | None, key: str, noun: str = "images") -> Samples:
-    """The first `data.KEY` = n samples of a split."""
+    """The first n samples of a split, or all for None. Too large an n raises `InputError`.
+
+    `key` and `noun` name the `data.*` key and the samples in that message.
+    """
     if n is not None and n > len(part):
         raise InputError(f"data.{key}={n}, but that split has {len(part):,} {noun}. Lower it.")
     return part[:n]

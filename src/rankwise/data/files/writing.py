@@ -69,6 +69,7 @@ def _write_workbook(file: BinaryIO, frame: pd.DataFrame) -> None:
     sheet = book.create_sheet("data")
 
     def cell(value: object) -> object:
+        """A value for a worksheet: None for a gap, and text in a cell that is never a formula."""
         if not isinstance(value, str):
             return None if pd.isna(value) else value
         text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", value))

@@ -102,7 +102,10 @@ class ClassifierTraining(Algorithm):
         return self._order
 
     def batch(self, rows: Tensor, stream: torch.Generator) -> Tensors:
-        """The training samples `rows`, with their labels, which are attacked, and any noise."""
+        """Gather the training samples `rows` as one batch, augmented if the data asks for that.
+
+        It holds `x`, the labels `y`, the mask `attacked`, and any dropout masks and attack starts.
+        """
         x = training_batch(self.samples.x, rows, self.augment, stream)
         batch = {"x": x, "y": self.samples.labels[rows], "attacked": self.attacked[rows]}
         return batch | self.noise(x, stream)
@@ -130,6 +133,7 @@ class ClassifierTraining(Algorithm):
         attack, last = self.attacker(net, layers, given, grad_fn), {"x": x}
 
         def remembered(points: Tensor, logits: Tensor) -> Tensor:
+            """Return `logits` unchanged, and keep a training pass's points and logits for later."""
             if net.training and len(points) == len(x):
                 last.update(x=points, logits=widen(logits))
             return logits
@@ -167,6 +171,7 @@ class ClassifierTraining(Algorithm):
 
         @contextmanager
         def frozen() -> Iterator[Network]:
+            """Yield the network as a function for an attack: fixed weights, and no dropout."""
             if isinstance(net, Layered):
                 fixed = [
                     (W.detach(), b if b is None else b.detach()) for W, b in layers or net.layers()
@@ -177,6 +182,7 @@ class ClassifierTraining(Algorithm):
                     yield f
 
         def noise(x: Tensor) -> Tensor | None:
+            """The attack's random starts for x: the batch's own, newly drawn ones, or None."""
             if layers is None:
                 return attack.noise(x, torch.default_generator) if attack else None
             return given["starts"].transpose(0, 1) if "starts" in given else None

@@ -36,8 +36,9 @@ def random_order(
 def bracket(verdicts: Verdicts, split: StoredSplit | None = None) -> dict[str, Any]:
     """The 95% limits on the true error under attack, as metrics.
 
-    It is the error per sample, as the test error is. Where samples belong together, it is that
-    in new groups, with the sizes that they have in `split`.
+    It is the error per sample, as the test error is. Where samples belong together, it is that in
+    new groups, with the sizes that they have in `split`. If a random subset was planned for the
+    proofs, the upper limit is the lower of the subset's and that of all the samples.
     """
     found = limits(verdicts, np.arange(len(verdicts)), split)
     if not verdicts.may_use_subset:
@@ -63,7 +64,11 @@ def certified_rows(verdicts: Verdicts, split: StoredSplit | None) -> np.ndarray:
 def limits(
     verdicts: Verdicts, rows: np.ndarray, split: StoredSplit | None, delta: float = DELTA
 ) -> dict[str, Any]:
-    """The limits from the samples at `rows` alone, as metrics. Each fails with probability δ/2."""
+    """Return the limits on the true error under attack from the samples at `rows`, as metrics.
+
+    The lower limit counts the broken samples, and the upper one all that are not proved safe. Each
+    fails with probability δ/2. Samples that belong together are counted by their groups.
+    """
     broken, unproved, samples = verdicts.broken[rows], ~verdicts.safe[rows], len(rows)
     counts = {"risk_samples": samples}
     low, high = risk_limits(int(broken.sum()), int(unproved.sum()), samples, delta)

@@ -78,11 +78,15 @@ class RobustnessCheck:
         stream: torch.Generator,
         verdicts: Verdicts | None = None,
     ) -> Outcomes:
-        """Judge the split `name` under `attack`, and record in any `verdicts` what that breaks."""
+        """Attack the samples `data`, and return the network's outcomes on the attacked points.
+
+        Any `verdicts` get the samples that it breaks, and their counterexamples. `name` is the
+        split's, for the progress bar and the journal.
+        """
         logits = []
 
         def compute(batch: Split, rows: slice) -> Piece:
-            """Attack one batch."""
+            """Attack one batch, and return its logits and, for `verdicts`, what was broken."""
             points = run_attack(attack, self.model, batch.x, batch.labels, stream)
             found = logits_of(self.model, points)
             piece = {"logits": found.numpy()}
@@ -92,7 +96,7 @@ class RobustnessCheck:
             return piece
 
         def keep(piece: Piece) -> None:
-            """Record one batch."""
+            """Collect one batch's logits, and add what was broken to any `verdicts`."""
             logits.append(torch.from_numpy(piece["logits"]))
             if verdicts is not None:
                 verdicts.add_attack(piece)
@@ -115,7 +119,11 @@ class RobustnessCheck:
         return wrong.numpy(), points.numpy()
 
     def settle(self, name: str, data: Split, verdicts: Verdicts, stream: torch.Generator) -> None:
-        """Complete the `verdicts` on the split `name`: by quick proofs, PGD, and slow proofs."""
+        """Complete the `verdicts` on the samples `data`, by quick proofs, PGD and slow proofs.
+
+        They are changed in place, and some samples may stay unknown. At ε = 0, every sample that is
+        not broken is safe. `name` is the split's, for the progress bar and the journal.
+        """
         if self.threat.epsilon == 0:
             # A correct sample is safe, even with no lead: the first of two tied classes wins.
             least = np.where(verdicts.broken, -np.inf, np.finfo(float).tiny)
@@ -135,7 +143,7 @@ class RobustnessCheck:
             return piece | {"rows": np.arange(rows.start, rows.stop), "margins": margins.numpy()}
 
         def keep(piece: Piece) -> None:
-            """Record one batch."""
+            """Add one batch's broken samples and proved margins to the `verdicts`."""
             verdicts.add_attack(piece)
             verdicts.margins[piece["rows"]] = piece["margins"]
 

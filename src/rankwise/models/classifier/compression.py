@@ -61,7 +61,7 @@ def run_tries(run: RunSettings, steps: int) -> int:
 def compression_metrics(
     content: bytes, data: Splits, run: RunSettings, tries: int
 ) -> tuple[dict[str, Any], list[str]]:
-    """The size and the training-set bound of the network that the file `content` holds.
+    """Return the size and training-set bound of the coded network `content`, and any warnings.
 
     Where the bound does not hold or cannot be computed, a warning says why.
     """
@@ -90,7 +90,11 @@ def compression_metrics(
 
 
 def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> np.ndarray:
-    """A mask of the samples that are not proved safe. It holds all that some attack breaks."""
+    """Try to prove each sample of `data` safe, and return the mask of those that are not.
+
+    `effort` limits the work, which goes to the nearest misses first. At ε = 0 the mask is of the
+    misclassified samples.
+    """
     parts = data.parts(batch_size(data.x))
     if threat.epsilon == 0:
         return np.concatenate([is_wrong(logits_of(network, p.x), p.labels).numpy() for p in parts])

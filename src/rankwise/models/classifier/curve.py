@@ -29,10 +29,12 @@ EFFORT, WORK, PROVED_SAMPLES = 0.03, 6.0, 200
 
 
 def error_curve(found: Findings, data: Splits) -> dict[str, Any]:
-    """The shares of a random subset that are `broken` and `unproved` at each ε of `sizes`.
+    """Measure the error against ε, by attacking and verifying a random subset at several sizes.
 
-    The run's own verdicts count: a sample is broken at any larger ε, and safe at any smaller one.
-    A network that is too slow to attack again gets only 0 and the run's own ε.
+    The run's own verdicts count: a sample is broken at any larger ε, and safe at any smaller one. A
+    network that is too slow to attack again gets only 0 and the run's own ε. The result has the
+    `sizes`, and at each the shares that are `broken` and `unproved`. Where they can be had, it also
+    has FGSM's error and the limits on the true error.
     """
     check, evaluation = found.check, found.check.evaluation
     own, order = float(check.threat.epsilon), check.order(found.samples)
@@ -96,7 +98,10 @@ def _judge(
     effort: float,
     stream: torch.Generator,
 ) -> None:
-    """Attack the samples that `verdicts` leave unknown at ε = `size`, and verify the `hopeful`."""
+    """At ε = `size`, attack the unknown samples, and try to prove those that are `hopeful`.
+
+    The results go into `verdicts`, in place.
+    """
     x, y, threat = samples.x, samples.labels, check.threat._replace(epsilon=size)
     for attack in (Fgsm(threat), Pgd(threat, check.evaluation.pgd_steps)):
         unknown = torch.from_numpy(verdicts.unknown)

@@ -69,6 +69,7 @@ def _verdict_lines(metrics: Metrics) -> list[str]:
     """The lines that count the safe, broken and unknown samples, and say what would settle more."""
 
     def counts(prefix: str) -> str:
+        """The numbers of safe, broken and unknown samples under this `prefix`, as text."""
         verdicts = ("safe", "broken", "unknown")
         return ", ".join(f"{metrics[f'{prefix}{name}_samples']:,} {name}" for name in verdicts)
 
@@ -122,6 +123,7 @@ def _bound_lines(metrics: Metrics) -> list[str]:
     bounds = metrics["bounds"]
 
     def shown(name: str) -> str:
+        """The bound `name` as text: its size, its title and any layer."""
         bound = bounds[name]
         where = f", layer {layer}" if (layer := bound["layer"]) else ""
         return f"{bound_size(bound)} ({bound['name']}{where})"

@@ -133,7 +133,10 @@ class ClassifierRun(Run):
 
 
 def in_own_units(x: Tensor, layout: "Layout | None") -> Tensor:
-    """Undo the layers that `with_preparation` adds, for prepared samples x. Nothing is rounded."""
+    """Convert prepared samples x back to the data's own units, without rounding them.
+
+    This undoes the layers that `with_preparation` adds. With no `layout`, it returns x.
+    """
     if layout is None:
         return x
     if layout.units is None:
@@ -147,9 +150,10 @@ def in_own_units(x: Tensor, layout: "Layout | None") -> Tensor:
 
 
 def with_preparation(network: nn.Module, layout: "Layout") -> nn.Module:
-    """Put a file's preparation before `network`, so that it takes the data's own units.
+    """Return `network` behind layers that prepare its input, so it takes the data's own units.
 
-    If the steps of `layout` change no value, this is `network` itself.
+    If the steps of `layout` change no value, this is `network` itself. If the file had constant
+    columns, the result gets a hook that drops them.
     """
     steps = _table_steps(layout) if layout.is_table else _pixel_steps(layout)
     if steps:
@@ -181,7 +185,10 @@ def _table_steps(layout: "Layout") -> list[nn.Module]:
 
 
 def _pixel_steps(layout: "Layout") -> list[Standardize]:
-    """The affine map that takes the file's black and white to the ends of `data.range`."""
+    """The layer that maps the file's black and white to the ends of `data.range`, in a list.
+
+    The list is empty if the pixels need no mapping.
+    """
     (black, white), (low, high) = layout.span or (0, 1), layout.range or (0, 1)
     if (black, white) == (low, high) or math.isinf(black):
         return []

@@ -31,13 +31,17 @@ class LongWork:
 
     @classmethod
     def of(cls, run: RunSettings, journal: Journal) -> "LongWork":
-        """The work of one run, shown as its settings ask."""
+        """Create a run's `LongWork`, with this `journal` and the progress that it asks for."""
         label = f"{Path(run.out).name}: " if run.sweep else ""
         return cls(journal, run.trainer.enable_progress_bar is not False, label)
 
     @contextmanager
     def progress(self, task: str, total: int) -> Iterator[Callable[[int], None]]:
-        """Show a `task` of `total` samples on standard error. Yields the call that advances it."""
+        """Show the progress of a `task` of `total` samples, and yield the call that advances it.
+
+        It draws a bar on a terminal, and otherwise prints a few lines, on standard error. Unless
+        `shown`, it shows nothing.
+        """
         if self.shown and not self.label and (console := Console(stderr=True)).is_terminal:
             columns = TextColumn(task), BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn()
             with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
@@ -65,9 +69,10 @@ class LongWork:
         compute: Callable[[Split, slice], Piece],
         keep: Callable[[Piece], None],
     ) -> None:
-        """Give `keep` what `compute` finds for each batch of `data` and its rows, in order.
+        """Call `compute` on each batch of `data` and its rows, and pass each result to `keep`.
 
-        A batch that the journal holds is not computed again, and `stream` is left as if it were.
+        It shows its progress, and saves each result in the journal. A batch that the journal holds
+        is not computed again, and `stream` is left as if it were.
         """
         size = batch_size(data.x)
         with self.progress(task, len(data)) as advance:

@@ -144,7 +144,10 @@ def measure_errors(
 
 
 def _verdict_metrics(verdicts: Verdicts, certified: np.ndarray, check: RobustnessCheck) -> Metrics:
-    """How many samples have each verdict, among all and among a `certified` subset."""
+    """How many samples have each verdict, among all and among a `certified` subset.
+
+    If the network can be certified, the metrics also give the effort and the untried samples.
+    """
     metrics: Metrics = {f"{name}_samples": count for name, count in verdicts.counts().items()}
     if check.refusal is None:
         untried = int((verdicts.unknown & ~verdicts.tried).sum())
@@ -193,7 +196,10 @@ def chain_metrics(
 
 
 def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> list[str]:
-    """Warn if the network is hardly better than guessing, or the attack much weaker than PGD."""
+    """List warnings for a network hardly better than guessing, or an attack far weaker than PGD.
+
+    `trained_here` chooses the advice: to train more, or else to check the inputs.
+    """
     warnings = []
     chance = 1 - labels.bincount().max().item() / len(labels)
     if chance > 0 and metrics["test_error"] >= CHANCE_SHARE * chance:
@@ -210,7 +216,7 @@ def _warnings(metrics: Metrics, labels: Tensor, trained_here: bool = True) -> li
 
 
 def _units_warnings(data: Splits, threat: Threat) -> list[str]:
-    """Warn if the features' spreads differ so much that one ε means little across them.
+    """List a warning if the features' spreads differ so much that one ε means little.
 
     Features that share a range, as pixels do, have the same units.
     """

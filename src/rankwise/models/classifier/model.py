@@ -84,7 +84,10 @@ class Model(BaseModel):
     def stack(
         self, members: list[Any], device: torch.device, compile: bool | None
     ) -> ClassifierStack:
-        """Combine several classifiers' trainings. `compile=None` compiles long, large stacks."""
+        """Combine several classifiers' trainings into one that trains them all at once.
+
+        `compile=None` compiles only long, large stacks, and False also turns the C kernel off.
+        """
         declined = compile is False
         if compile is None:
             # On a CPU the gain is in fusing tiny layers; wide ones spend their time in BLAS anyway.
@@ -95,7 +98,11 @@ class Model(BaseModel):
         return ClassifierStack(members, compile, declined)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """Measure the errors, the bounds, the size and any bound from compression."""
+        """Measure the errors, bounds and size, and return the metrics and the warnings.
+
+        A quantised network also gets its bound from compression. A bound that fails becomes a
+        warning. Each held-out sample's verdict is kept in `findings`.
+        """
         network, declined = standard_layers(self.network), self.run.trainer.compile is False
         shortcut = None if declined else partial(kernel_outcomes, self.network)
         metrics, warnings, stream = self.measure_errors(network, data, shortcut=shortcut)
@@ -109,7 +116,11 @@ class Model(BaseModel):
     def measure_errors(
         self, network: nn.Module, data: Splits, **options: Any
     ) -> tuple[Metrics, list[str], torch.Generator]:
-        """Call `measure.measure_errors` with these `options`, and keep its `findings`."""
+        """Measure the clean, attacked and certified errors, and store the `findings`.
+
+        Returns the metrics, the warnings, and the random stream for later measurements. `options`
+        go to `measure.measure_errors`.
+        """
         from rankwise.models.classifier.long_work import LongWork
         from rankwise.models.classifier.measure import measure_errors
 
@@ -133,7 +144,10 @@ class Model(BaseModel):
         return chain_metrics(network, data, self.run, stream)
 
     def compression(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """A quantised network's bits and training-set bound, with warnings. Else nothing."""
+        """Return a quantised network's bits and training-set bound as metrics, and warnings.
+
+        Both are empty for a network that is not quantised.
+        """
         if not isinstance(self.network, Quantized):
             return {}, []
         from rankwise.models.classifier.compression import compression_metrics
@@ -152,7 +166,10 @@ class Model(BaseModel):
         return {"parameters": sum(p.numel() for p in self.network.parameters())}
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
-        """The content of `preview.json`: the boundary or attacked images, and the verdicts."""
+        """The content of `preview.json`: the boundary or attacked images, and the verdicts.
+
+        Under `varies_epsilon` it also measures the error against ε, and keeps that as `curve`.
+        """
         from rankwise.models.classifier.sample_previews import class_counts, counterexample_preview
 
         found, run = self.findings, self.run

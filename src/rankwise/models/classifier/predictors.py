@@ -32,12 +32,12 @@ DIGITS = 5
 
 
 def _metric(metric: str) -> Measure:
-    """The measure that reads one stored metric of a run."""
+    """Return a function that reads this metric of a run, or None if the run lacks it."""
     return lambda run: run.number(metric) if metric in run.metrics else None
 
 
 def _limit_minus_error(limit: str, error: str) -> Measure:
-    """The measure of how far a run's metric `limit` lies above its metric `error`."""
+    """Return a function that gives a run's metric `limit` minus its `error`, or else None."""
     return lambda run: (
         run.number(limit) - run.number(error) if {limit, error} <= run.metrics.keys() else None
     )
@@ -86,6 +86,7 @@ def table(runs: Sequence[RunRow], keys: Sequence[str], gap: str) -> Table | None
     groups = {key: found for key in keys if (found := _groups(runs, keys, key))}
 
     def rows(measures: dict[str, Measure]) -> list[list[Cell]]:
+        """A row of Kendall's τ and counts for each of the `measures` that some run has."""
         return [
             [name, *_tau_cells(measure, gap, runs, groups)]
             for name, measure in measures.items()

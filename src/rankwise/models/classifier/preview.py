@@ -21,7 +21,10 @@ MAX_CLASSES = 7
 
 
 def preview(model: nn.Module, data: Splits, run: RunSettings) -> dict[str, Any]:
-    """A classifier's `preview.json`: its boundary if it has two features, or attacked images."""
+    """A classifier's `preview.json`: its boundary if it has two features, or attacked images.
+
+    It is empty for other data, and for images without an attack.
+    """
     held_out = getattr(data, run.evaluation.split)
     if data.shape == (2,) and data.classes <= MAX_CLASSES:
         shown = held_out[:POINTS]
@@ -41,9 +44,10 @@ def preview(model: nn.Module, data: Splits, run: RunSettings) -> dict[str, Any]:
 
 
 def _boundary(model: nn.Module, shown: Split, reach: Tensor) -> dict[str, Any]:
-    """Each class's lead over the others, on a grid around the points `reach`.
+    """Return a decision boundary's data: the grid's limits, the leads, and the points `shown`.
 
-    The lead's zero contour is smooth even on a coarse grid.
+    The grid lies around the points `reach`. Each class's lead over the others is scaled and rounded
+    there. Its zero contour is smooth even on a coarse grid.
     """
     margin = 0.08 * (reach.amax(0) - reach.amin(0))
     limits = torch.stack([reach.amin(0) - margin, reach.amax(0) + margin], dim=1).tolist()

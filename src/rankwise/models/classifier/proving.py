@@ -72,7 +72,12 @@ class SlowProofs:
         self.budget, self.spent = BUDGET * max(effort, 1), 0.0
 
     def run(self, order: np.ndarray, size: int | None) -> None:
-        """Follow the plan, taking samples in `order`. A `size` is that of the user's subset."""
+        """Give open samples the full proof, in `order`, and record the results in `verdicts`.
+
+        With a `size`, only that many of the first samples are taken. Without one, all are if they
+        fit the budget, and otherwise a subset. It stops early if the first few are hardly ever
+        settled.
+        """
         verdicts, subset = self.verdicts, order[: size or SUBSET]
         all_fit = size is None and len(order) * self._work_each() <= self.budget
         verdicts.may_use_subset = len(subset) < len(order) and not all_fit
@@ -101,13 +106,16 @@ class SlowProofs:
         return self.spent / tried if tried else likely_work(self.certifier, self.effort)
 
     def _verify(self, rows: np.ndarray) -> None:
-        """Give the samples at `rows` the full effort, but for those that the journal holds."""
+        """Give the samples at `rows` the full proof, and record the verdicts and the work.
+
+        It goes in chunks. Each is saved in the journal, and one that is there already is reused.
+        """
         size = chunk_size(self._work_each())
         journal, spent, queue = self.work.journal, [], deque[np.ndarray]()
         with self.work.progress(f"verifying the {self.name} samples", len(rows)) as advance:
 
             def keep(chunk: np.ndarray, piece: Piece) -> None:
-                """Record one chunk."""
+                """Record one chunk's verdicts and work, and advance the progress bar."""
                 self.verdicts.add_proofs(chunk, piece)
                 spent.append(piece["work"].sum())
                 advance(len(chunk))
@@ -128,7 +136,10 @@ class SlowProofs:
         return f"verifying {self.name} {chunk[0]} {chunk[-1]} {len(chunk)}"
 
     def _pieces(self, queue: deque[np.ndarray]) -> Iterator[tuple[np.ndarray, Piece]]:
-        """Verify each chunk of rows, here at first, and in workers if much remains."""
+        """Verify the chunks in `queue`, and yield each with its result.
+
+        It starts in this process, and moves to worker processes if much work remains.
+        """
         started, done, may_share = time.monotonic(), 0, True
         while queue:
             seconds = time.monotonic() - started
@@ -146,9 +157,10 @@ class SlowProofs:
         return batch.x.numpy(), batch.labels.numpy(), self.verdicts.margins[chunk]
 
     def _in_workers(self, queue: deque[np.ndarray]) -> Iterator[tuple[np.ndarray, Piece]]:
-        """Verify chunks in a worker for each of torch's threads, and take them out of `queue`.
+        """Verify the chunks in `queue` in worker processes, and yield each with its result.
 
-        They stay there for a network that is on a GPU, or that a worker cannot get or run.
+        There is a worker for each of torch's threads. Finished chunks leave `queue`. The others
+        stay there, as all do for a network that is on a GPU, or that a worker cannot get or run.
         """
         model = self.certifier.model
         workers = affordable_workers(min(torch.get_num_threads(), len(queue)))
@@ -170,7 +182,10 @@ class SlowProofs:
 
 
 def _verified(certifier: Certifier, effort: float, *arrays: np.ndarray) -> Piece:
-    """Verify samples that have survived PGD, given with their labels and quick margins."""
+    """Verify samples that have survived PGD, given with their labels and quick margins.
+
+    Returns the arrays of which are broken, their margins, methods, counterexamples and work.
+    """
     x, y, margins = map(torch.from_numpy, arrays)
     found = certifier.verify(x, y, effort, margins=margins, attacked=x)
     return {
@@ -184,7 +199,7 @@ def _verified(certifier: Certifier, effort: float, *arrays: np.ndarray) -> Piece
 
 @dataclass(frozen=True, eq=False)
 class _Task:
-    """A chunk that waits for a worker. Its samples are read only when it is sent."""
+    """A chunk of samples for a worker to verify. They are read only when it is sent."""
 
     problem: bytes
     effort: float

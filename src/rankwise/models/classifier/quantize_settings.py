@@ -10,10 +10,11 @@ BIT_PRICE = 5.0
 
 
 def complete_quantized(model: Any, evaluation: Any) -> None:
-    """Refuse what `model.quantize` cannot do, and put its network in place of the usual one.
+    """Check `model.quantize` and its keys, and if it is on, make `model.net` the quantised one.
 
     The `nn_*` models keep their layers. Under `model.spectral_norm`, a matrix's norm is within 1.6%
-    below `model.norm`. `model.rank` codes two factors in place of a matrix.
+    below `model.norm`. `model.rank` codes two factors in place of a matrix. If it is off, a key
+    that needs it raises `InputError`.
     """
     front = {key: getattr(model, key, None) for key in ("pool", "contrast", "last_rank")}
     if not model.quantize:

@@ -90,7 +90,7 @@ def plot_with_brackets(
 
 
 def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
-    """Give each run the settings "Attack" and "ε", and list the varied keys that these omit."""
+    """Return copies of the runs with the settings "Attack" and "ε", and the other varied keys."""
     others = [key for key in keys if key not in NAMED]
     return [
         replace(
@@ -124,7 +124,7 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 
 
 def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
-    """The plot of the error against ε, with a curve for each attack. None for a single run."""
+    """A list with the plot of the error against ε, a curve for each attack. Empty for one run."""
     runs, others = _by_attack(runs, keys)
     traces, series = [], grouped(runs, [*others, "Attack"])
     for number, alike in enumerate(series):

@@ -13,13 +13,16 @@ BROKEN, UNPROVED = "Broken by an attack", "Not proved safe"
 
 
 def sample_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
-    """The panels for whichever of its three entries on the verdicts a run's preview has."""
+    """Make a run's panels of errors by class, errors against ε, and counterexamples.
+
+    A panel is left out if the run's `preview` has no data for it.
+    """
     makers = {"by_class": _by_class, "curve": _against_epsilon, "counterexamples": _examples}
     return [make(run, preview[key]) for key, make in makers.items() if preview.get(key)]
 
 
 def _share_axis() -> dict[str, Any]:
-    """The axis of a share of the held-out samples."""
+    """Return a plot's axis titled "Error", in percent from zero."""
     return plots.axis("Error", tickformat=".1~%", rangemode="tozero")
 
 

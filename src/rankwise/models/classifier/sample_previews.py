@@ -75,7 +75,7 @@ def counterexample_preview(found: Findings, data: Splits) -> dict[str, Any]:
 
 
 def _picture(x: Tensor, moved: Tensor, data: Splits) -> str:
-    """A PNG with a row of originals, one of counterexamples, and one of stretched differences."""
+    """A PNG, as text, with rows of originals, counterexamples and stretched differences."""
     low, high = value_range(data) or (x.min().item(), x.max().item())
     change = (moved - x) / (moved - x).abs().max().clamp_min(1e-30)
     images = torch.cat([(torch.cat([x, moved]) - low) / (high - low or 1), (1 + change) / 2])

@@ -86,11 +86,11 @@ class AnyClassifier(ModelSettings):
     net: dict[str, Any] = setting({}, "The network: a `_target_` and its arguments.")
 
     def unused(self) -> tuple[str, ...]:
-        """A classifier ignores `trainer.compile`, unless it has the C kernel."""
+        """List the config keys that this model ignores: `trainer.compile`."""
         return ("trainer.compile",)
 
     def complete(self, run: RunSettings) -> None:
-        """Refuse data without classes, and leave a file's columns unscaled by default."""
+        """Refuse data with no labels or one digit, and by default leave a file unscaled."""
         data, ours = run.data, run.data._target_.startswith("rankwise.")
         if isinstance(data, SampledSettings | CelebaSettings) and ours:
             raise InputError(
@@ -124,7 +124,10 @@ class TrainedHere(AnyClassifier):
     )
 
     def complete(self, run: RunSettings) -> None:
-        """Refuse an attack, loss or norm that cannot train, and apply `model.quantize`."""
+        """Refuse an attack, loss or norm that cannot train, and apply `model.quantize`.
+
+        It also makes the checks of every classifier's data, and stores `model.norm` as floats.
+        """
         super().complete(run)
         if run.attack["name"] == "autoattack":
             raise InputError(
@@ -154,11 +157,14 @@ class Settings(TrainedHere):
     rank: Any = setting(None, "rⱼ: one limit, or one for each matrix; null is none.", RANK)
 
     def unused(self) -> tuple[str, ...]:
-        """No key is ignored."""
+        """List the config keys that this model ignores, which are none."""
         return ()  # trainer.compile turns the C kernel on or off
 
     def complete(self, run: RunSettings) -> None:
-        """Leave the slow measurements out of a sweep, and check each layer's norm and rank."""
+        """Check the settings, with each layer's norm and rank, and fill in the evaluation's.
+
+        By default, a sweep leaves out the Rademacher fit and the proofs on fresh samples.
+        """
         super().complete(run)
         evaluation = run.evaluation  # each of these costs seconds for each run
         if evaluation.rademacher_draws is None:

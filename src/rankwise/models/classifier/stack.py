@@ -74,7 +74,7 @@ class ClassifierStack(Stack):
         self.reach(last)
 
     def stacked_updates(self, step: int) -> Iterator[Update]:
-        """What `ClassifierTraining.updates` yields, with all members' rows gathered at once."""
+        """Yield the one update of this `step`, on a batch that stacks all the members' batches."""
         first = self.classifiers[0]
         epoch, (number,) = first.pace.batches(step)
         if epoch != self._epoch:
@@ -111,6 +111,7 @@ class ClassifierStack(Stack):
         """All members' validation samples and attack noise, stacked into one batch."""
 
         def given(member: KernelTraining) -> Tensors:
+            """One member's validation samples as a batch, all attacked, with any random starts."""
             x, stream = member.held_out.x, member.validation_stream()
             starts = member.attack.noise(x, stream) if member.attack else None
             batch = {"x": x, "y": member.held_out.labels, "attacked": x.new_ones(len(x)).bool()}

@@ -46,7 +46,10 @@ def caption(runs: Sequence[RunRow]) -> str:
 
 
 def limits_caption(runs: Sequence[RunRow]) -> str:
-    """`caption`, for a table that also has the limits on the true error."""
+    """A table's caption: the threat model, the samples, and what its error limits mean.
+
+    It also gives the reason for each run that has no limits on its true error.
+    """
     reasons = dict.fromkeys(
         run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics
     )

@@ -66,7 +66,11 @@ class Verdicts:
         }
 
     def attack_piece(self, start: int, wrong: np.ndarray, points: np.ndarray) -> Piece:
-        """What `add_attack` needs of a batch that begins at `start`: its `wrong` ones' `points`."""
+        """Pack an attack's result on the batch that begins at `start`, for `add_attack`.
+
+        It holds the positions of the `wrong` samples, and as many of their `points` as there is
+        room to keep. Nothing is recorded yet.
+        """
         room = MEASURED_VALUES // math.prod(self._shape) - len(self.counterexamples)
         return {"broken": start + np.flatnonzero(wrong), "points": points[: max(room, 0)]}
 

@@ -236,6 +236,7 @@ def _prepare_images(
         chosen.notes.append(shareable(f"Mapped the pixels from [0, 1] to {layout.range}."))
 
     def samples(rows: np.ndarray) -> np.ndarray:
+        """The images at `rows`, with their pixels mapped to any `data.range`."""
         return layout.in_range(images.pixels[rows])
 
     width = math.prod(layout.shape)

@@ -51,7 +51,10 @@ class RowSelection:
         return self.options.clean and (self.options.past.by_row or not self.options.needs_labels)
 
     def take_labels(self, column: Column | None) -> None:
-        """Stores the label column. For a classifier, it also drops the unlabelled rows."""
+        """Stores the labels. A classifier's unlabelled rows are dropped, and it must have labels.
+
+        For any other model, a note says that they are no feature.
+        """
         if self.options.needs_labels:
             self.labels = self._classes = label_texts(column, self.content.source, len(self.rows))
             self.drop(self.labels == "", "unlabelled sample")
@@ -68,7 +71,10 @@ class RowSelection:
         self.digest.update(b"" if labels is None else "\n".join(labels).encode())
 
     def drop(self, mask: np.ndarray, what: str) -> None:
-        """Stops using the rows under `mask`, with a note that calls each of them a `what`."""
+        """Stops using the rows under `mask`, with a note that calls each of them a `what`.
+
+        Raises `InputError` if too few rows are left.
+        """
         if mask.any():
             places = self.content.place(*self.rows[mask])
             self.dropped.append(quoting(f"Removed {counted(int(mask.sum()), what)}", places))
@@ -116,6 +122,7 @@ def clean_rows(x: np.ndarray, names: list[str], chosen: RowSelection) -> np.ndar
 
     If at most 10% of the rows have gaps, those rows go. Otherwise only those that are over half
     missing go, and other gaps later get the column's median, which can raise a dimension estimate.
+    Rows are dropped from `chosen`, and only if its `removes_rows` is true.
     """
     varies = varying_columns(x, chosen.rows, names, chosen.content.source)
     if not chosen.removes_rows:
@@ -132,7 +139,10 @@ def clean_rows(x: np.ndarray, names: list[str], chosen: RowSelection) -> np.ndar
 
 
 def varying_columns(x: np.ndarray, rows: np.ndarray, names: list[str], source: str) -> np.ndarray:
-    """A mask of the columns that are not constant in these rows."""
+    """A mask of the columns that are not constant in these rows.
+
+    Raises `InputError` if there is none.
+    """
     low, high = extremes(x, rows)
     varies = high - low > 2e-15 * np.abs(high)
     if not varies.any():
@@ -192,6 +202,7 @@ def far_outliers(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     spread = np.where(spread > 0, spread, np.where(high > low, high - low, 1.0))
 
     def offsets(chosen: np.ndarray) -> np.ndarray:
+        """These rows' offsets from the centre, in units of each column's spread. A gap is 0."""
         return np.nan_to_num((x[chosen] - centre) / spread).clip(-1e100, 1e100)
 
     distance = np.concatenate(

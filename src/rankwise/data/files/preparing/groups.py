@@ -36,7 +36,7 @@ class IdColumn:
 
 
 def id_columns(content: RawTable | RawImages, options: Options) -> list[IdColumn]:
-    """The columns that may group the rows: `data.group`, or for a classifier each likely ID.
+    """Finds the columns that may group the rows: `data.group`, or a classifier's likely IDs.
 
     Those that repeat are marked as IDs, so that they are no features. A network keeps the features
     that it was trained with. For one from elsewhere, those are taken to include such as `session`.

@@ -89,7 +89,7 @@ class Layout:
         return self.rows(read_values(values, self._options(transpose=False))).x
 
     def read(self, path: str | PathLike[str]) -> Rows:
-        """Every sample of a file, prepared and in order."""
+        """Reads a further file, and prepares all its samples like the training data, in order."""
         return self.rows(self.content(Path(path)))
 
     def content(self, path: Path) -> RawTable | RawImages:
@@ -201,7 +201,10 @@ class Layout:
         return Options(**reading | changes, image_size=size, follows=True, stored=vars(self))
 
     def match(self, table: RawTable) -> list[int]:
-        """Where `table` has each training column: by name if both have names, else by order."""
+        """Where `table` has each training column: by name if both have names, else by order.
+
+        Raises `InputError` if it lacks one.
+        """
         found = table.find(self.names)
         if table.named and None not in found:
             return [at for at in found if at is not None]

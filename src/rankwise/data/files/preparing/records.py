@@ -90,6 +90,7 @@ def keep_records(
     """
 
     def as_written(values: np.ndarray) -> np.ndarray:
+        """Undoes `data.transform` on some values, and rounds off the error that this leaves."""
         values = TRANSFORMS[options.transform][1](values)
         return _without_rounding_error(values) if options.transform else values
 

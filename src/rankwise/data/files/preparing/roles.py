@@ -71,7 +71,9 @@ def find_ids(table: RawTable, used: list[int]) -> tuple[str, np.ndarray] | None:
 def find_label(table: RawTable, options: Options) -> int | None:
     """The position of the label column: `data.label`, or one with an obvious name.
 
-    A column `y` beside an `x`, or one of fractions, is not a label.
+    A column `y` beside an `x`, or one of fractions, is not a label. It is None if there is no such
+    column, or the labels came beside the table. For a classifier, several candidates raise
+    `InputError`.
     """
     if table.labels is not None:
         return None
@@ -101,6 +103,7 @@ def choose_features(
     """The positions of the features, and notes that name the columns that nothing will use.
 
     They are those of `data.columns`, or else of a stored run, or else all that hold measurements.
+    Raises `InputError` if there is none.
     """
     excluded = set(table.pick(options.exclude, "exclude"))
     wanted = table.pick(options.columns, "columns")
@@ -154,7 +157,10 @@ def stored_features(table: RawTable, options: Options) -> set[int]:
 
 
 def set_aside_note(reason: str, names: list[str], may_keep: bool = False) -> Note:
-    """The note that names the columns which are set aside for one `reason`."""
+    """The note that names the columns which are set aside for one `reason`.
+
+    With `may_keep`, it also says how to keep one.
+    """
     remedy = " To keep one, list it with the other features in data.columns." * may_keep
     columns = counted(len(names), f"{reason} column")
     return shareable(f"Set aside {columns}: {listing(names)}.{remedy}")
@@ -213,6 +219,7 @@ def _are_dates(numbers: np.ndarray) -> bool:
 
 
 def _are_serial_days(numbers: np.ndarray) -> bool:
+    """Whether all the numbers could be a spreadsheet's dates from 2000 to 2039, in days."""
     return bool(
         SERIAL_DAYS[0] <= np.fmin.reduce(numbers) and np.fmax.reduce(numbers) < SERIAL_DAYS[1]
     )
@@ -243,7 +250,10 @@ def _are_serial_numbers(numbers: np.ndarray) -> bool:
 
 
 def label_texts(column: Column | None, source: str, rows: int) -> np.ndarray:
-    """Each sample's label as a string, which is empty if it has none. 3 and 3.0 are one label."""
+    """Each sample's label as a string, which is empty if it has none. 3 and 3.0 are one label.
+
+    Raises `InputError` if there is no column, it holds fractions, or it has not one label a row.
+    """
     if column is None:
         raise InputError(
             f"A classifier needs labels, and {source} has none. Name their column or array in "
@@ -274,7 +284,8 @@ def any_classes(column: Column | None, rows: int) -> np.ndarray | None:
 def class_names(texts: np.ndarray, source: str, options: Options) -> list[str]:
     """The names of the classes in the order of their numbers: as stated, or else sorted.
 
-    Without `data.clean`, the labels 0, 1 and 5 leave room for classes 2 to 4.
+    Without `data.clean`, the labels 0, 1 and 5 leave room for classes 2 to 4. A label outside the
+    stated classes, or too few or too many classes, raise `InputError`.
     """
     names = set(texts.tolist()) - {""}
     if stated := options.classes or (options.stored or {}).get("class_names"):

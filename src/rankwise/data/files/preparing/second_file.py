@@ -41,7 +41,10 @@ def given_roles(content: RawTable | RawImages, options: Options) -> np.ndarray |
 
 
 def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile:
-    """Reads `data.test_path`, in the columns or the image size that `layout` has so far."""
+    """Reads `data.test_path`, in the columns or the image size that `layout` has so far.
+
+    A classifier's file must have a label for every sample.
+    """
     as_read = replace(layout, reading={**layout.reading, "group": options.group}).content(path)
     content = layout.windowed(as_read)
     if isinstance(content, RawTable) and layout.is_table:

@@ -52,7 +52,8 @@ def split_rows(
     """Draws the training, validation and test splits of the rows in use, and of any test file.
 
     A tenth of the rows, from 4 to 10,000, goes to each held-out split. `read` gives the samples of
-    the first file, and `columns` are its IDs.
+    the first file, and `columns` are its IDs. Notes go into `chosen`, and a split with too few
+    samples raises `InputError`.
     """
     options, n = chosen.options, chosen.count
     order = numpy_stream(seed, "file split").permutation(chosen.rows)
@@ -136,9 +137,10 @@ def _joint_reader(read: Reader, n: int, more: np.ndarray) -> Reader:
 
 
 def _initial_roles(chosen: RowSelection, own_test: bool, held: int) -> np.ndarray:
-    """Each sample's role before any is drawn: that of its folder, or else `TRAIN`.
+    """The split that each sample starts in: the one that its folder names, or else `TRAIN`.
 
-    A lone held-out folder is the test split, and validation then comes out of training.
+    A lone held-out folder is the test split, and validation then comes out of training. With
+    `own_test`, there is a test file, and a test folder goes unused.
     """
     folders = given_roles(chosen.content, chosen.options)
     if folders is None:

@@ -56,7 +56,10 @@ def prepare_table(
     ids: list[IdColumn],
     series: dict[str, Any] | None,
 ) -> Preparation:
-    """Chooses a table's columns, cleans and splits its rows, and fits its units."""
+    """Chooses a table's columns, cleans and splits its rows, and fits its units.
+
+    Its notes go into `chosen`. `table` loses its columns, to free their memory.
+    """
     options, all_names = chosen.options, table.names
     if options.image_size is not None:
         raise InputError(f"data.image_size is for images, and {table.source} holds a table.")
@@ -172,9 +175,10 @@ def _pooled(
 def _gap_values(
     x: np.ndarray, rows: np.ndarray, names: list[str], chosen: RowSelection
 ) -> dict[str, list[float]]:
-    """The values that stand for gaps: a stored run's, or those that `rows` show. It notes them.
+    """Finds each column's values that mean a gap, such as −999, and notes them in `chosen`.
 
-    None is looked for under `data.missing`, nor for a network that was trained elsewhere.
+    They are a stored run's, or else those that `rows` show. None is looked for under
+    `data.missing`, nor for a network that was trained elsewhere.
     """
     options, gaps = chosen.options, {}
     if options.earlier:
@@ -188,9 +192,10 @@ def _gap_values(
 def _features_with_gaps(
     x: np.ndarray, names: list[str], gaps: dict[str, list[float]], chosen: RowSelection
 ) -> tuple[np.ndarray, list[str]]:
-    """The table with NaN for its gap values, and without the columns that they leave mostly empty.
+    """Sets the gap values in x to NaN, and drops the columns that this leaves mostly empty.
 
-    Columns that the user named stay, as do a stored run's, and never are all set aside.
+    Columns that the user named stay, as do a stored run's, and never are all set aside. Returns the
+    table and its columns' names.
     """
     if not gaps:
         return x, names

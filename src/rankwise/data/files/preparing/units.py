@@ -48,7 +48,11 @@ class Units:
         return len(self.centre) + (0 if self.angles is None else len(self.angles))
 
     def apply(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The `rows` of a transformed table as the fp32 samples that a model sees."""
+        """Fills, centres, scales and projects the `rows` of x, giving a model's fp32 samples.
+
+        Angles become a cosine and a sine. x has had any `data.transform` already. A sample that is
+        too large for fp32 raises `InputError`.
+        """
         result = np.empty((len(rows), self.width), np.float32)
         for block in blocks(len(rows), x.shape[1]):
             part = x[rows[block]]
@@ -74,9 +78,13 @@ class Units:
 def check_and_transform(
     x: np.ndarray, table: RawTable, names: list[str], name: str | None, bounds: Any
 ) -> None:
-    """Checks `x` against `data.range` and applies the `data.transform` of that name, in place."""
+    """Checks `x` against `data.range` and applies the `data.transform` of that name, in place.
+
+    A value outside the range, or one at which the transform is undefined, raises `InputError`.
+    """
 
     def where(row: int, column: int) -> str:
+        """Names a cell for a message, by its file, row and column."""
         return f"{table.source}, {table.place(row)}, column {names[column]}"
 
     if bounds is not None and (outside := (x < bounds[0]) | (x > bounds[1])).any():

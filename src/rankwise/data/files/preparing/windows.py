@@ -34,7 +34,10 @@ def windows(table: RawTable, used: list[int], names: list[str], length: int) -> 
 
 
 def windowed_table(table: RawTable, options: Options) -> tuple[RawTable, Options, list[str]]:
-    """The windows of the table's features, the options that choose them, and the features."""
+    """Turns a series into a table whose rows are windows of `data.delay` rows.
+
+    Returns that table, options that pick its lagged columns, and the original features' names.
+    """
     length, label = options.delay or 1, find_label(table, options)
     used, notes = choose_features(table, label, options)
     names = [table.names[i] for i in used]

@@ -83,7 +83,10 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def _read(path: Path, options: Options) -> RawTable | RawImages:
-    """Reads a path with the reader for its suffix."""
+    """Reads a folder of images, or a file with the reader for its suffix.
+
+    A file that is too large, or has an unknown suffix, raises `InputError`.
+    """
     if path.is_dir():
         return read_folder(path, options)
     suffix = path.suffix.lower()
@@ -97,7 +100,10 @@ def _read(path: Path, options: Options) -> RawTable | RawImages:
 
 
 def _oriented(content: RawTable | RawImages, options: Options) -> RawTable | RawImages:
-    """The content after `data.missing` and `data.transpose`. An empty table is refused."""
+    """Empties a table's `data.missing` cells, and transposes it if `data.transpose` is set.
+
+    Images are returned as they are. An empty table raises `InputError`.
+    """
     if isinstance(content, RawImages):
         return content
     if not (content.rows and content.columns):

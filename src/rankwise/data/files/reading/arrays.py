@@ -42,6 +42,7 @@ def read_npz(path: Path, options: Options) -> RawTable | RawImages:
         }
 
         def load(name: str) -> np.ndarray:
+            """Reads the array `name` from the open archive, after checking its size."""
             with archive.open(members[name]) as file:
                 return _load(file, f"{path} ({name})")
 
@@ -55,7 +56,10 @@ def read_npz(path: Path, options: Options) -> RawTable | RawImages:
 def from_named(
     path: Path, names: list[str], load: Callable[[str], np.ndarray], options: Options
 ) -> RawTable | RawImages:
-    """The samples and any labels among a file's several arrays."""
+    """Picks the samples and any labels among a file's arrays, and reads them with `load`.
+
+    The result is a table or images. Arrays that may hold IDs become its annotations.
+    """
     name, label = _choose(path, names, options)
     content = from_values(load(name), str(path), options)
     if label is not None:
@@ -90,7 +94,11 @@ def _id_arrays(
 
 
 def from_values(array: np.ndarray, source: str, options: Options) -> RawTable | RawImages:
-    """An array as a table if it has one or two axes, and as images if it has three or four."""
+    """An array as a table if it has one or two axes, and as images if it has three or four.
+
+    An array of records is a table too. Any other shape, or values that are not real, raise
+    `InputError`.
+    """
     if array.dtype.names and array.ndim == 1:
         return from_frame(pd.DataFrame(array), source, options)
     if array.dtype.kind in "OU" and array.ndim == 2:
@@ -130,7 +138,11 @@ def label_column(name: str, values: np.ndarray) -> Column:
 
 
 def _choose(path: Path, names: list[str], options: Options) -> tuple[str, str | None]:
-    """The names of the arrays that hold the samples and their labels, among a file's `names`."""
+    """The names of the arrays that hold the samples and their labels, among a file's `names`.
+
+    The second is None if there are no labels. If the samples' array is unclear, it raises
+    `InputError`.
+    """
     stated = _among(names, options.array)
     if options.array is not None and not (stated or options.follows):
         raise InputError(f"data.array={options.array} is none of {path}'s: {listing(names)}.")

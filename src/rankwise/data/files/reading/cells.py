@@ -56,7 +56,10 @@ def to_table(
 
 
 def _first_lines(source: str, lines: Iterator[Line]) -> list[Line]:
-    """Takes enough of the first lines to find the header in."""
+    """Takes enough of the first lines to find the header in.
+
+    Raises `InputError` if there are none.
+    """
     head: list[Line] = []
     for line in lines:
         head.append(line)
@@ -68,7 +71,10 @@ def _first_lines(source: str, lines: Iterator[Line]) -> list[Line]:
 
 
 def _gather(source: str, lines: Iterable[Line], header: Header) -> RawTable:
-    """A table of every line from the first sample on, as text, without remarks and footnotes."""
+    """A table of every line from the first sample on, as text, without remarks and footnotes.
+
+    Raises `InputError` for a row with the wrong number of cells.
+    """
     width = header.width
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     numbers: list[int] = []
@@ -77,6 +83,7 @@ def _gather(source: str, lines: Iterable[Line], header: Header) -> RawTable:
     footnote = None
 
     def flush() -> None:
+        """Moves the pending cells into their columns, after checking the table's size so far."""
         check_table(source, len(numbers), width)
         block = pa.array(pending, pa.string())
         for i, chunk in enumerate(chunks):

@@ -33,6 +33,7 @@ def read_mat(path: Path, options: Options) -> RawTable | RawImages:
         shapes, fields = {}, dict[str, Any]()
 
         def variable(name: str) -> Any:
+            """Loads one variable from the open MATLAB file."""
             return scipy.io.loadmat(file, variable_names=[name], simplify_cells=True)[name]
 
         for name, shape, kind in scipy.io.whosmat(file):
@@ -43,6 +44,7 @@ def read_mat(path: Path, options: Options) -> RawTable | RawImages:
         shapes |= {name: value.shape for name, value in fields.items()}
 
         def load(name: str) -> np.ndarray:
+            """Checks the size of the array `name`, and loads it dense, with its samples first."""
             check_shape(path, shapes[name])
             return _samples_first(
                 _dense(fields[name] if name in fields else variable(name)), options
@@ -75,12 +77,14 @@ def read_hdf5(path: Path, options: Options) -> RawTable | RawImages:
         loaded = []
 
         def visit(name: str, item: Any) -> None:
+            """Keeps an HDF5 item if it is a dense or sparse array, and no part of another."""
             is_array = isinstance(item, h5py.Dataset) and item.ndim > 0
             inside = name.startswith("#") or any(str(up) in found for up in Path(name).parents)
             if not inside and (is_array or _sparse_parts(item)):
                 found[name] = item
 
         def load(name: str) -> np.ndarray:
+            """Reads the array `name` dense, with its samples first, and notes that it was read."""
             loaded.append(item := found[name])
             array = _sparse(path, item) if _sparse_parts(item) else _whole(path, item)
             if "MATLAB_class" in item.attrs:
@@ -166,7 +170,11 @@ def read_h5ad(path: Path, options: Options) -> RawTable | RawImages:
 
 
 def _annotation(table: RawTable, cells: pd.DataFrame, options: Options) -> Column | None:
-    """The column of AnnData's `obs` that `data.label` names, if it names one."""
+    """The column of AnnData's `obs` that `data.label` names, or None.
+
+    A label that names none raises `InputError`. With no label, `table` gets a note that the
+    annotations were set aside.
+    """
     if options.label in cells:
         return typed_column(str(options.label), cells[options.label])
     if options.label is not None and not options.follows:
@@ -229,7 +237,7 @@ def _is_text(dataset: Any) -> bool:
 
 
 def _sparse_parts(item: Any) -> list[str]:
-    """The members of a group that holds a compressed sparse matrix, by either spelling."""
+    """The names of a sparse matrix's three arrays in an HDF5 group. Empty for any other item."""
     members = set(item) if hasattr(item, "keys") else set()
     spellings = (["data", "indices", "indptr"], ["data", "ir", "jc"])
     return next((parts for parts in spellings if members >= set(parts)), [])

@@ -63,7 +63,7 @@ def _open(path: Path) -> io.BufferedReader:
 
 
 def _count_lines(path: Path) -> int:
-    """Counts a file's lines, and stops at the size limit, which a gzipped file may hide."""
+    """Counts a file's lines. Raises `InputError` if, unpacked, it is over the size limit."""
     lines = size = 0
     with _open(path) as file:
         while block := file.read(1 << 22):
@@ -73,7 +73,10 @@ def _count_lines(path: Path) -> int:
 
 
 def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
-    """The number and the cells of each line of text. A quoted cell may span several lines."""
+    """Splits text at `separator`, and yields each line's number and its cells.
+
+    A quoted cell may span several lines. A quote that is never closed raises `csv.Error`.
+    """
     if separator == " ":
         text = (line.strip() + "\n" for line in text)
     lines, start = iter(text), 1
@@ -93,7 +96,8 @@ def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
 def _separator(source: str, head: list[str], options: Options) -> str:
     """The mark that separates a file's cells: the one that uncovers the most numbers in `head`.
 
-    Spaces separate only where nothing else does.
+    Spaces separate only where nothing else does. Raises `InputError` if a comma may as well be the
+    decimal mark of a single column.
     """
     lines = [line.strip("\n") for line in head if line.strip()]
     late = lines[len(lines) // 2 :][-30:]

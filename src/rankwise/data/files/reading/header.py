@@ -101,6 +101,7 @@ def _first_sample(lines: list[Line], width: int, numeric: list[int]) -> int:
     """
 
     def numbers(at: int) -> int:
+        """Counts a line's numbers in the numeric columns. A short line or a remark has 0."""
         cells = lines[at][1]
         full = len(cells) >= width and not is_remark(cells)
         return sum(is_number(cells[i]) for i in numeric) if full else 0

@@ -82,7 +82,7 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Ra
     """Decodes the images among the files `names`, in natural order, to one size and kind.
 
     They are grey unless any has colour, turned upright by EXIF, and put on white where they are
-    transparent. Colour files are read at 8 bits.
+    transparent. Colour files are read at 8 bits. The folders give any classes, groups and split.
     """
     files = sorted(filter(_is_image, names), key=natural)
     strays = sorted(set(names) - set(files), key=natural)
@@ -258,7 +258,11 @@ def _opened(source: str, name: str, opener: Opener) -> Iterator[Image.Image]:
 def _planes(
     image: Image.Image, size: Size, mode: str | None, ends: list[float], span: list[float] | None
 ) -> np.ndarray:
-    """An upright image as (channels, rows, columns), in Pillow's `mode` or else on white."""
+    """Decodes an image as upright (channels, rows, columns) floats, from black 0 to white 1.
+
+    It is in Pillow's `mode`, or else grey or RGB with any transparency put on white. In an image of
+    over 8 bits, `ends` are the values of black and white.
+    """
     image.draft(None, (8 * max(size), 8 * max(size)))  # a large JPEG is decoded smaller
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):

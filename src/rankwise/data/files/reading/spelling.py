@@ -61,7 +61,7 @@ def parse_columns(
     missing: Sequence[str] = (),
     point_is_safe: bool = True,
 ) -> list[Note]:
-    """Fills in `numbers` for each column of text that is at least half numbers; returns notes.
+    """Parses, in place, each text column that is at least half numbers, and returns notes.
 
     What 1,234 means is settled by its column, else by `decimal`, else by the other columns.
     Failing those, 1.234 has a decimal point and a doubt if `point_is_safe`; all else is a flaw.

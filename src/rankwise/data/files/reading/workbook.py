@@ -42,7 +42,11 @@ def read_workbook(path: Path, options: Options) -> RawTable:
 
 
 def _choose(path: Path, sheets: list[Any], options: Options) -> Any:
-    """The worksheet that `data.sheet` names, or else the only visible one with rows of numbers."""
+    """The worksheet that `data.sheet` names, or else the only visible one with rows of numbers.
+
+    If several have numbers, or `data.sheet` names none, it raises `InputError`. If none has, it is
+    the first.
+    """
     titles = [sheet.title for sheet in sheets]
     if options.sheet is not None:
         for spellings in (titles, [str(i + 1) for i in range(len(titles))]):

@@ -32,6 +32,7 @@ class WithInitialWeights(nn.Module):
         self.net, self.initial = net, deepcopy(net).requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Run the trained network on x. The copy of the initial weights takes no part."""
         return self.net(x)
 
 
@@ -50,7 +51,7 @@ class CnnTraining(ClassifierTraining):
         return self.run.model.lr_decay ** self.pace.batches(step)[0]
 
     def summarise(self, means: Row) -> Row:
-        """Add the training error, the gap and the distance from initialisation to a row."""
+        """Return a logged row with the training error, gap and distance from the start added."""
         row, seen = dict(means), self.samples[:CURVE_SAMPLES]
         row["train_error"] = error_rate(self.nets, seen)
         if self.validates:

@@ -82,9 +82,9 @@ class KernelTraining(ClassifierTraining):
         self.epsilon = float(self.attack.threat.epsilon) if self.attack else 0.0
 
     def take_step(self, step: int, engine: Any) -> None:
-        """In C, take every step up to the next logged one.
+        """Take one training step in torch or, with the C kernel, all up to the next logged one.
 
-        The state is torch's Adam's, so that the checkpoint is the same as without the kernel.
+        The kernel updates the state of torch's Adam, so that the checkpoint is the same either way.
         """
         if self.library is None:
             return super().take_step(step, engine)
@@ -120,10 +120,11 @@ class KernelTraining(ClassifierTraining):
         return last
 
     def train_in_c(self, steps: range, state: tuple[Tensor, ...], group: dict, taken: int) -> None:
-        """Take `steps`, in place on the `state`: parameters, and Adam's two moments.
+        """Take the training `steps` in C, and add their losses and errors to the history.
 
-        `group` has Adam's betas and eps, and `taken` counts its earlier steps. If the last step is
-        logged, the validation errors are measured too.
+        `state` is changed in place: the parameters, and Adam's two moments. `group` has Adam's
+        betas and eps, and `taken` counts its earlier steps. If the last step is logged, the
+        validation errors are measured too.
         """
         assert self.library is not None
         terms, network = torch.empty(len(steps), 2), (self.nets.norms, self.epsilon)

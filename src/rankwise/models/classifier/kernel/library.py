@@ -74,6 +74,7 @@ def call(function: Callable[..., object], *arguments: object) -> None:
     """Call a C function, passing tensors as pointers, floats as `float` and ints as `int64_t`."""
 
     def in_c(value: object) -> object:
+        """Convert a tensor, float or int to its ctypes argument. Others pass unchanged."""
         if isinstance(value, torch.Tensor):
             assert value.is_contiguous()
             return ctypes.c_void_p(value.data_ptr())

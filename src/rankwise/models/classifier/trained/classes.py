@@ -18,7 +18,8 @@ def match_classes_to_outputs(
     """Renumber a file's labels, so that each is the number of the network's output for it.
 
     `stated` means that `data.classes` has given the order already. `known` are the names that the
-    network gives its outputs.
+    network gives its outputs. Returns the new data, or raises `InputError` if the labels cannot be
+    matched.
     """
     assert data.layout is not None
     names, parts = data.layout["class_names"], (data.train, data.validation, data.test)
@@ -71,9 +72,10 @@ def _folder_names(data: Splits) -> dict[str, str]:
 def _order_by_names(
     present: list[str], outputs: int, folders: dict[str, str] | None, known: list[str] | None
 ) -> list[str] | None:
-    """The class of each output, by the network's `known` names where they fit, or else by `_order`.
+    """List the class of each output, by matching the labels to the network's `known` names.
 
-    A name may list synonyms, as ImageNet's "tabby, tabby cat" does.
+    A name may list synonyms, as ImageNet's "tabby, tabby cat" does. If the names do not settle it,
+    `_order` does, which may give None. An order that contradicts the names raises `InputError`.
     """
     if not known or all(re.fullmatch(r"LABEL_\d+", name) for name in known):
         return _order(present, outputs, folders)
@@ -96,9 +98,14 @@ def _order_by_names(
 
 
 def _output_named(label: str, known: list[str]) -> int | None:
-    """The one output that has this label as its whole name, its first synonym or any other."""
+    """The number of the one output that `label` names, or None if none or several match.
+
+    A whole name counts first, then a first synonym, and then any other. Case and spacing are
+    ignored.
+    """
 
     def plain(text: str) -> str:
+        """A name in lower case, with single spaces in place of underscores and hyphens."""
         return re.sub(r"[\s_-]+", " ", text).strip().casefold()
 
     synonyms = [[plain(each) for each in (name, *name.split(","))] for name in known]

@@ -30,6 +30,7 @@ class ChannelsLast(nn.Module):
     """Permutes images from (n, channels, rows, columns) to (n, rows, columns, channels)."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Move the channels of a batch of images from the second axis to the last."""
         return x.permute(0, 2, 3, 1)
 
 
@@ -68,7 +69,11 @@ def wants_channels_last(taken: Sequence[int] | None, shape: Shape) -> bool:
 
 
 def input_steps(model: Settings, shape: Shape, channels_last: bool) -> list[nn.Module]:
-    """The first layers, which apply `model.input_shape`, `model.mean` and `model.std`."""
+    """List the layers that reshape and normalise samples of this `shape` for the network.
+
+    They apply `model.input_shape`, `model.mean` and `model.std`. With `channels_last`, they move
+    the channels to the last axis and do not reshape. A shape that does not fit raises `InputError`.
+    """
     taken = tuple(model.input_shape or shape)
     if math.prod(taken) != math.prod(shape):
         raise InputError(
@@ -88,6 +93,7 @@ def _normalisation(model: Settings, shape: Shape) -> list[nn.Module]:
     """
 
     def for_channels(name: str, value: Any) -> Tensor:
+        """The setting `model.NAME` as a tensor of one value, or of one for each channel."""
         values = torch.tensor(value, dtype=torch.float32).reshape(-1, *[1] * (len(shape) - 1))
         if len(values) not in (1, shape[0]):
             raise InputError(f"model.{name} has {len(values)} values. Give 1, or {shape[0]}.")

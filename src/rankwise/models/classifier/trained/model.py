@@ -92,7 +92,10 @@ class Model(classifier.Model):
         return Algorithm(self.nets, self.run, samples=0)
 
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """Measure the errors and each kind of bound, and record why any kind does not apply."""
+        """Measure the errors and each kind of bound, and record why any kind does not apply.
+
+        Returns the metrics and the warnings. The reasons are the metric `bounds_refused`.
+        """
         nets, run = self.nets, self.run
         _move_plain_tensors(nets)
         metrics, warnings, stream = self.measure_errors(nets, data, with_gaps=False)
@@ -121,7 +124,7 @@ class Model(classifier.Model):
         return {**metrics, "bounds_refused": refusals}, loading_warnings(self.facts) + warnings
 
     def varies_epsilon(self) -> bool:
-        """A single run does, for its report, though it draws no figures."""
+        """Whether the error is measured against ε too: with figures, or outside a sweep."""
         return self.run.figures or not self.run.sweep
 
     def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
@@ -146,16 +149,22 @@ def _column_advice(layout: dict[str, Any]) -> str:
 
 
 class ClassScores(nn.Module):
-    """Takes the logits out of a network's tuple, dict or object."""
+    """A last layer that takes the logits out of a network's tuple, dict or object."""
 
     def forward(self, output: Any) -> Tensor:
+        """Return the tensor of logits within a network's `output`."""
         return class_scores(output)
 
 
 def _network(
     run: RunSettings, facts: Facts, network: nn.Module | None = None
 ) -> tuple[nn.Module, nn.Module]:
-    """Return the user's `network` both with and without the steps around it. None builds it."""
+    """Return the user's network wrapped in its input and output layers, and then bare.
+
+    The wrapping reshapes and normalises the samples, and takes out the logits. A `network` of None
+    is built from the settings. It raises `MisfitError` if the network does not take the samples,
+    and `InputError` if its outputs do not fit the classes.
+    """
     model, shape, classes = run.model, tuple(facts["shape"]), facts["classes"]
     last, published = facts.get("channels_last", False), facts.get("published")
     taken = tuple(model.input_shape or ((*shape[1:], shape[0]) if last else shape))
@@ -185,7 +194,10 @@ def _output(network: nn.Module, x: Tensor) -> Any:
 
 
 def _refuse_random_weights(first: nn.Module, second: nn.Module, shape: Shape) -> None:
-    """Refuse a `_target_` whose two calls gave different networks, since it loads no weights."""
+    """Raise `InputError` if two builds of `model.net` differ in their weights and outputs.
+
+    Such a network starts from random weights, and so has loaded no trained ones.
+    """
     x = torch.rand(2, *shape)
     pairs = zip(first.parameters(), second.parameters(), strict=True)
     if not all(a.equal(b) for a, b in pairs) and not _output(first, x).equal(_output(second, x)):

@@ -16,6 +16,7 @@ def _numbers(accepts: Any, wanted: str) -> Rule:
     """The rule for a key that takes one number that it `accepts`, or one for each channel."""
 
     def check(value: Any) -> bool:
+        """Whether `value` is an accepted number, or a list of such numbers."""
         values = value if isinstance(value, list) else [value]
         return all(type(each) in (int, float) and accepts(each) for each in values)
 
@@ -47,12 +48,16 @@ class Settings(AnyClassifier):
     input_shape: list[int] | None = setting(None, "Reshape each sample to this first.", SIZES)
 
     def unused(self) -> tuple[str, ...]:
-        """All keys of training are ignored."""
+        """List the config keys that this model ignores, which include all those of training."""
         training = ("steps", "epochs", "batch_size", "init_from", "attack.fraction")
         return (*super().unused(), *training, "loss", "optimizer", "scheduler", "callbacks")
 
     def complete(self, run: RunSettings) -> None:
-        """Require one network, and take a single file as the test set."""
+        """Check that the settings name exactly one network, and fill in the data's defaults.
+
+        A published network takes no keys that build or load another. A single data file becomes the
+        test set, and `data.clean` is off unless it is set.
+        """
         target = self.net.get("_target_")
         if not target and not is_published(self.weights):
             raise InputError(

@@ -36,9 +36,10 @@ class WeightsFile:
         self.path, self.tensors = path, _read(path)
 
     def load_into(self, network: nn.Module, key: str | None, only_if_several: bool = False) -> None:
-        """Load the set of weights that `key` names, or else the file's only set.
+        """Load into `network` the set of weights that `key` names, or else the file's only set.
 
-        With `only_if_several`, a file with a single set need not have it under `key`.
+        With `only_if_several`, a file with a single set need not have it under `key`. Raises
+        `InputError` if the choice is unclear, or the weights do not fit or are not finite.
         """
         wanted = network.state_dict()
         sets = self._candidate_sets(network)
@@ -89,6 +90,7 @@ class WeightsFile:
                     sets[place][own_names.get(inner, inner)] = tensor
 
         def fitting(place: str) -> int:
+            """Count the network's parameters that the set at `place` holds in the right shape."""
             found = sets[place]
             return sum(
                 name in found and found[name].shape == wanted[name].shape for name in parameters
@@ -101,7 +103,10 @@ class WeightsFile:
         return {place.rstrip(".") or ".": sets[place] for place in whole}
 
     def _choose(self, sets: dict[str, Weights], key: str | None) -> str:
-        """The name of the set that `key` picks. With no key, all sets must be equal."""
+        """The name of the set of weights that `key` picks, or `InputError` if that is unclear.
+
+        With no key, all the sets must be equal, and the first is taken.
+        """
         listing = ", ".join(f"`{label}`" for label in sets)
         if key is None:
             first, *others = sets
@@ -130,7 +135,10 @@ def _unwrapped_name(name: str, ignored: Collection[str]) -> str:
 
 
 def _ignorable_wrappers(*states: Collection[str]) -> Collection[str]:
-    """The `WRAPPERS` that no two weights need to be told apart. `module` may be a real name."""
+    """The `WRAPPERS` that can be dropped from weights' names without making two the same.
+
+    `module` may be a submodule's real name.
+    """
     for ignored in (WRAPPERS, WRAPPERS - {"module"}):
         if all(
             len({_unwrapped_name(name, ignored) for name in state}) == len(state)
