@@ -56,7 +56,7 @@ class DatasetEstimate:
         return self.whole.metrics() | {"classical": self.classical} | by_class
 
     def warnings(self) -> list[str]:
-        """Any limit that cut the estimate off, and any classes that got none."""
+        """List warnings of any limit that cut the estimate off, and of classes that got none."""
         few = f"Classes with under {LEAST_IN_A_CLASS} different samples get no dimension"
         left_out = [quoting(few, listing(self.small_classes))] if self.small_classes else []
         return [*self.whole.warnings(), *left_out]
@@ -159,7 +159,7 @@ class _JoinedSplits:
         return x
 
     def origin(self) -> Origin:
-        """The rows of data that is no user's file: the samples, split by split."""
+        """Make an `Origin` for data from no user's file: each sample is a row, with any label."""
         labels = [np.asarray(split.y) for split in self._splits if split.y is not None]
         names = np.concatenate(labels).astype(str) if len(labels) == len(self._splits) else None
         return Origin(np.arange(len(self)), labels=names)

@@ -176,6 +176,8 @@ def _check_array(X: np.ndarray) -> None:
 
 @dataclass
 class _ModelKeys:
+    """The `model.*` key that `IntrinsicDimension` takes: the most principal components."""
+
     components: int = setting(MAX_AXES, "Principal components, at most.", at_least(1))
 
 

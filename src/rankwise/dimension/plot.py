@@ -8,7 +8,10 @@ from rankwise.dimension.result import DimensionEstimate
 
 
 def plot_estimate(estimate: DimensionEstimate, plane: np.ndarray, local: np.ndarray) -> Figure:
-    """The evidence against scale, beside the (n, 2) points `plane` in the colours of `local`."""
+    """Draw a figure of two plots: the dimension against scale, and a map of local dimensions.
+
+    The map shows the (n, 2) points `plane`, coloured by their dimensions `local`.
+    """
     figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")
     scales, span = estimate.scales, f"range {estimate.low} to {estimate.high}"
     left.axhspan(estimate.low - 0.1, estimate.high + 0.1, color="0.9", label="range")

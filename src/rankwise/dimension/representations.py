@@ -85,6 +85,7 @@ def blurred(images: np.ndarray) -> np.ndarray:
     """The (..., rows, columns) `images` after a Gaussian blur of width `BLUR`."""
 
     def kernel(side: int) -> np.ndarray:
+        """The (side, side) matrix that applies the Gaussian blur along one axis of an image."""
         offsets = np.subtract.outer(np.arange(side), np.arange(side)) / (BLUR * side)
         return (np.exp(-(offsets**2) / 2) / (2.5 * BLUR * side)).astype(images.dtype)
 

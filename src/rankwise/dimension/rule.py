@@ -60,7 +60,10 @@ class GapProfile:
     blurred: bool = False
 
     def evidence(self) -> np.ndarray:
-        """(scales, directions): the gaps, less the penalties `THIN` and `EXCESS`."""
+        """(scales, directions): the gaps, less the penalties `THIN` and `EXCESS`.
+
+        In a blurred representation, the gaps before the last clear one are −∞.
+        """
         d = np.arange(1, self.gaps.shape[1] + 1)
         flat = np.minimum(-np.diff(np.log(self.stds)), THIN)
         flat *= 2 / (np.arange(len(flat), 0, -1) + 1)  # the longer the tail, the more like noise
@@ -111,9 +114,10 @@ class Verdict(NamedTuple):
 
 
 def decide(evidence: np.ndarray, growth: float, span: int, fill: float) -> Verdict:
-    """The dimension, from the best (scales, directions) `evidence` of all representations.
+    """Decide the dimension, its range and its basis, from the (scales, directions) `evidence`.
 
-    The data has `span` principal axes, and `fill` is its `growth.filled_share`.
+    The data has `span` principal axes, and `fill` is its `growth.filled_share`. The evidence is the
+    best of all representations.
     """
     basis: Basis
     lenient, found = (_first_gap(evidence, growth, bar) for bar in (CLEAR / DOUBT, CLEAR))

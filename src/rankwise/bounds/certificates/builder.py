@@ -53,7 +53,7 @@ class Builder:
         return self.like.new_zeros(1, *self.shapes[value])
 
     def append(self, operation: Operation, *sources: int) -> int:
-        """Append an operation on the values `sources`."""
+        """Append an operation on the values `sources`, and return the number of its own value."""
         is_affine = isinstance(operation, Affine)
         output = operation.offset() if is_affine else operation(*map(self.zeros, sources))  # type: ignore[attr-defined]
         operation.sources, operation.shape = list(sources), tuple(output.shape[1:])
@@ -69,7 +69,11 @@ class Builder:
         return self.append(Reshape(shape, self.zeros(value)), value)
 
     def value(self, operand: Any, shape: Shape | None = None) -> int:
-        """Assemble an `Operand` from its sources, broadcast to any `shape` of as many axes."""
+        """Append the steps that assemble an `Operand` from its sources, and return its number.
+
+        It is broadcast to any `shape` of as many axes. One that mixes the samples raises
+        `NotCovered`.
+        """
         require(isinstance(operand, Operand) and operand.shape is not None)
         value, *others = parts = [self.places[source] for source in operand.sources]
         if others:
@@ -85,7 +89,10 @@ class Builder:
         return self.append(Selection(index, self.zeros(value)), value)
 
     def fixed(self, constant: Any) -> Fixed:
-        """Take a `Constant` or a number in the graph's dtype. A sample's value is not covered."""
+        """Return a function that gives a `Constant` or a number as a tensor in the graph's dtype.
+
+        Anything that depends on the samples raises `NotCovered`.
+        """
         if isinstance(constant, Constant):
             return lambda: constant.read().to(self.like)
         require(isinstance(constant, int | float))
@@ -93,7 +100,10 @@ class Builder:
         return lambda: number
 
     def broadcast(self, constant: Any, shape: Shape) -> Fixed:
-        """Take a constant that is broadcast to samples of this shape. It must treat all alike."""
+        """Return a function that gives a constant, without any batch axis, for samples of `shape`.
+
+        Raises `NotCovered` if it depends on the samples, or differs from one sample to the next.
+        """
         read = self.fixed(constant)
         if read().ndim <= len(shape):
             return read
@@ -112,7 +122,10 @@ class Builder:
         return self.append(Rescale(lambda: (a(), b(), c()), self.zeros(value)), value)
 
     def activated(self, value: int, activation: nn.Module) -> int:
-        """Append one of torch's standard activations."""
+        """Append one of torch's standard activations.
+
+        Returns the number of its value, or raises `NotCovered` for any other module.
+        """
         if (curve := curve_of(activation)) is None:
             raise NotCovered
         return self.append(RelaxedActivation(activation, curve), value)

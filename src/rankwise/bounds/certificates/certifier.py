@@ -101,10 +101,11 @@ class Certifier:
         margins: Tensor | None = None,
         attacked: Tensor | None = None,
     ) -> Verification:
-        """Settle each sample with at most about this `effort`, or else within so many `seconds`.
+        """Try to prove each sample safe or to break it, and return the `Verification`.
 
         `epsilon` replaces the threat's, and may differ between the samples. `margins` may hold what
-        the method of that name gave. The points `attacked` replace the first attack.
+        the method of that name gave. The points `attacked` replace the first attack. Each sample
+        gets at most about this `effort`, or else so many `seconds`, and may stay unknown.
         """
         threat = self.threat_to(x, epsilon)
         batch = _Batch(self, widen(x.detach().cpu()), y.cpu().long(), threat, effort, seconds)
@@ -186,19 +187,22 @@ class _Batch:
             self._raise(rows, found, "intervals")
 
     def _paid(self, work: float, always: bool = False) -> Tensor:
-        """Charge `work` to the unknown samples that can afford it, and return their rows."""
+        """Charge `work` to the unknown samples that can afford it, and return their rows.
+
+        With `always`, every unknown sample is charged and returned, whatever it has left.
+        """
         affordable = self.found.work * WORK + work <= self.allowed
         (rows,) = (self.found.unknown & (affordable | always)).nonzero().T
         self.found.work[rows] += work / WORK
         return rows
 
     def _raise(self, rows: Tensor, margins: Tensor, method: str) -> None:
-        """Record proved `margins` for some unknown samples."""
+        """Raise the samples' proved margins to `margins`, and credit `method` with any above 0."""
         self.found.margins[rows] = self.found.margins[rows].fmax(margins)
         self.found.methods[rows[margins > 0].numpy()] = method
 
     def _break(self, rows: Tensor, points: Tensor, method: str) -> None:
-        """Record confirmed counterexamples."""
+        """Record `points` as the confirmed counterexamples of the samples `rows`, by `method`."""
         self.found.counterexamples[rows], self.found.methods[rows.numpy()] = points, method
 
     def _try(self, rows: Tensor, points: Tensor, method: str) -> None:
@@ -209,7 +213,11 @@ class _Batch:
             self._break(rows[wrong], points[wrong], method)
 
     def _split(self, rows: Tensor) -> Tensor:
-        """Split the inputs of these samples, and return the rows that the search should get."""
+        """Try to settle these samples by splitting their input sets, and record what that finds.
+
+        Returns the rows that had too many open pieces, and so go on to the complete search. In the
+        plane, none does.
+        """
         crowded = [rows[:0]]
         for some in rows.split(1024) if len(rows) else ():
             problem = self.x[some], self.y[some], for_rows(self.threat, some), self.allowed
@@ -236,7 +244,11 @@ class _Batch:
                 yield some[i], [each[i] for each in regions.regions], margins[i][0]
 
     def _search(self, row: Tensor, regions: list[Region], margins: Tensor) -> None:
-        """Give one sample the rest of its budget in the complete search."""
+        """Try to prove or break one sample by the complete search, and record what that finds.
+
+        It gets the rest of the sample's budget, and is skipped if that is too little. A network
+        that is too large for the search is only attacked.
+        """
         left = self.allowed - float(self.found.work[row]) * WORK
         budget = Budget(work=left) if self.seconds is None else Budget(seconds=left / WORK)
         if left < LEAST_SEARCH:
@@ -247,7 +259,11 @@ class _Batch:
         stream = torch_stream(0, "counterexamples")
 
         def attack(starts: Tensor, places: Tensor, work: float) -> bool:
-            """Attack from `starts` and from random points, aiming at the margins at `places`."""
+            """Attack from `starts` and from random points, aiming at the margins at `places`.
+
+            It uses about this much `work`, records any counterexample, and tells whether it found
+            one.
+            """
             each = SEARCH_STEPS * self.pass_cost
             count = min(math.ceil(work / each), int(budget.left / each), MAX_STARTS)
             if count <= 0:

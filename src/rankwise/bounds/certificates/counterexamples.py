@@ -61,6 +61,7 @@ def confirm(
     """Move `points` strictly into the threat's set, and tell which of them `model` gets wrong.
 
     The set is computed in double precision, and the points are rounded towards x, into its dtype.
+    Returns the moved points, and the mask of the wrong ones.
     """
     centres = x.double()
     offsets = threat.clipped(points.double().nan_to_num()) - centres

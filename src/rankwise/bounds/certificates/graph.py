@@ -73,7 +73,10 @@ class OperationGraph:
 
 
 def _read(builder: Builder, call: Call) -> int:
-    """Append the operations that a call computes, and return the number of the last one's value."""
+    """Append the operations that a call computes, and return the number of the last one's value.
+
+    A call that has no certificate raises `InputError`, which names it.
+    """
     try:
         require(call.name in RULES and call.shape is not None and call.dtype.is_floating_point)
         # Only fp32's rounding is allowed for in arithmetic.
@@ -90,7 +93,8 @@ def _read(builder: Builder, call: Call) -> int:
 def _before_head(result: Operand, calls: dict[int, Call]) -> Operand:
     """Return the input of a last softmax over the classes, or of the sigmoid of a single output.
 
-    Several sigmoids can round to a tie where their logits do not, so those are kept.
+    Several sigmoids can round to a tie where their logits do not, so those are kept. If the network
+    ends in neither, it returns `result` itself.
     """
     call = calls.get(result.sources[0])
     if not call or len(result.sources) > 1 or result.places is not None or result.shape is None:

@@ -36,10 +36,12 @@ class Box(NamedTuple):
 
     @property
     def low(self) -> Tensor:
+        """The lower end of each entry's interval."""
         return self.centre - self.radius
 
     @property
     def high(self) -> Tensor:
+        """The upper end of each entry's interval."""
         return self.centre + self.radius
 
     @property

@@ -25,7 +25,10 @@ def read_graph(model: nn.Module, x: Tensor) -> OperationGraph:
 
 
 def _checked_graph(model: nn.Module, x: Tensor) -> OperationGraph:
-    """Record `model` on a few samples, and check that the graph gives its logits on others too."""
+    """Record `model` on a few samples, and check that the graph gives its logits on others too.
+
+    Returns the frozen graph, or raises `InputError` if they differ.
+    """
     most = max(batch_size(x), RECORDED + 1)
     samples = _first(x, min(CHECKED, most))
     expected = logits_of(model, samples)  # this also fills any cache that a first pass builds

@@ -125,10 +125,12 @@ class Recording(TorchDispatchMode):
         names = {id(layer): name for name, layer in model.named_modules()}
 
         def enter(layer: nn.Module, *_: Any) -> None:
+            """Note the name of a layer that starts to run, as a hook before its forward pass."""
             name, kind = names.get(id(layer)), type(layer).__name__
             self._layers.append(f" in the layer `{name}` ({kind})" if name else f" in {kind}")
 
         def leave(*_: Any) -> None:
+            """Forget the layer that has just finished, as a hook after its forward pass."""
             self._layers.pop()
 
         with (
@@ -182,7 +184,7 @@ class Recording(TorchDispatchMode):
         return output
 
     def _constant(self, x: Tensor) -> Constant:
-        """Keep a tensor that no sample affects: a live weight, or else a copy."""
+        """Wrap a tensor that no sample affects as a `Constant`: a live weight, or else a copy."""
         if x in self._live and not self.origins.follows(x):
             return self._live[x]
         with torch.inference_mode(False):
@@ -191,7 +193,10 @@ class Recording(TorchDispatchMode):
         return Constant(lambda: copy)
 
     def _run_on_samples(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
-        """Run a call that involves the samples, and record what it does with them."""
+        """Run a call that involves the samples, and record what it does with them.
+
+        It refuses the pass if the call hands their values to Python, or its shape depends on them.
+        """
         if func.is_view or name == "_unsafe_view":
             return func(*args, **kwargs)
         formals = func._schema.arguments
@@ -244,7 +249,10 @@ class Recording(TorchDispatchMode):
     def _moved(
         self, name: str, func: Any, given: dict[str, Any], by_position: int, kwargs: Any
     ) -> Tensor:
-        """Run a call that only moves entries on their serial numbers."""
+        """Return the serial numbers of a call's output, for a call that only moves entries.
+
+        It runs the call on its inputs' serial numbers in place of their values.
+        """
         if name in COPIES:
             return self.origins.numbers(given["self"])
         numbers = tree_map_only(
@@ -295,6 +303,7 @@ def _watched(comparison: Callable[[Any, Any], bool]) -> Any:
     """Return a method of `_BatchSize` that compares, and refuses if batches could differ in it."""
 
     def compare(size: "_BatchSize", other: Any) -> bool:
+        """Compare the batch size with `other`, and refuse the pass if another size could differ."""
         if isinstance(other, _BatchSize):
             other = int(other)
         elif isinstance(other, int | float):

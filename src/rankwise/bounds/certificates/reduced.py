@@ -92,7 +92,7 @@ class ReducedNetwork:
 
     @property
     def _rows(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The tensors that have a row for each equation."""
+        """The four tensors with a row for each equation: `direct`, `links`, `bias` and `error`."""
         return self.direct, self.links, self.bias, self.error
 
     def tightened(self, index: int, low: Tensor, high: Tensor) -> "ReducedNetwork":

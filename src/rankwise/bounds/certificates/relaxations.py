@@ -209,7 +209,7 @@ class RelaxedActivation(Operation):
 
 
 class MaxPooling(Operation):
-    """Max pooling, over windows of any shape."""
+    """Max pooling as a step of a certificate. `apart` says that its windows do not overlap."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], apart: bool) -> None:
         self.function, self.apart = function, apart

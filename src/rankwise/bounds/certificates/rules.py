@@ -90,6 +90,7 @@ def _activation(module: Callable[..., nn.Module]) -> Rule:
     """Return the rule for an activation, whose `module` takes the call's other arguments."""
 
     def read(graph: Builder, call: Call) -> int:
+        """Append the activation to `graph` with the call's settings, and return its value."""
         x, *settings = call.arguments.values()
         return graph.activated(graph.value(x), module(*settings))
 
@@ -165,6 +166,7 @@ def _repeated(call: Call) -> Callable[[Tensor], Tensor]:
     settings = {key: each for key, each in call.arguments.items() if key not in ("self", "dtype")}
 
     def function(x: Tensor) -> Tensor:
+        """Run the recorded call on x, and return its first result, with at least two axes."""
         output = call.function(x, **settings)
         output = output if isinstance(output, Tensor) else output[0]
         return output[:, None] if output.ndim == 1 else output
@@ -173,7 +175,10 @@ def _repeated(call: Call) -> Callable[[Tensor], Tensor]:
 
 
 def _pooled(graph: Builder, call: Call) -> tuple[int, Shape]:
-    """Return the input of a pooling or a reduction within each sample, and its shape."""
+    """Return the number and the shape of the value that a pooling or a reduction takes.
+
+    Raises `NotCovered` unless the call stays within each sample.
+    """
     x = graph.value(call.arguments["self"])
     require(call.arguments["self"].shape and "out" not in call.function._overloadname)
     if "pool" not in call.name:

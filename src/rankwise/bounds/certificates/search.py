@@ -69,7 +69,11 @@ class Search:
         )
 
     def _optimise_margins(self, attack: bool = False) -> bool:
-        """Bound the open margins with optimised slopes. Tell whether the search is over."""
+        """Raise the open margins by optimising the slopes, and tell whether the search is over.
+
+        It is if all are proved, or the budget cannot pay for this step. With `attack`, it then
+        attacks from the worst points, and a counterexample ends the search too.
+        """
         places = self._open()
         if self._dual().cost(len(places), MARGIN_STEPS) > self.budget.left:
             return True
@@ -81,9 +85,10 @@ class Search:
         return attack and self.attack(starts, self._open().cpu(), FIRST_ROUND / 4)
 
     def _branch_on_margins(self, work: float) -> bool:
-        """Branch on each open margin in turn, until one needs more than `work`.
+        """Branch on each open margin in turn, and attack the first that `work` does not prove.
 
-        Tell whether the search is over.
+        Tell whether the search is over: all are proved, the sample is broken, or the budget is
+        spent.
         """
         for place in self._open().split(1):
             if self.budget.left <= 0:

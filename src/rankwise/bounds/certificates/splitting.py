@@ -45,9 +45,10 @@ def split_inputs(
     threat: Threat,
     allowed: float,
 ) -> Split:
-    """Halve each ball's box until CROWN proves every piece, or a piece's centre is wrong.
+    """Try to prove or break each sample by halving its input box, and return the `Split`.
 
-    A sample is given up once it has used the work `allowed`.
+    A sample is given up once it has used the work `allowed`. It is safe if CROWN proves every
+    piece, and broken if a piece's centre is wrong.
     """
     ball, features = Region.around(x.double(), threat), x[0].numel()
     box, owners = Box(*(part.flatten(1) for part in ball.box)), torch.arange(len(x))
