@@ -1,8 +1,10 @@
 """Casts and plain tensors in a forward pass are certified like the layers that they equal."""
 
+import random
 import threading
 import types
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -108,6 +110,23 @@ def test_a_cast_to_half_precision_pays_for_its_rounding(dtype):
     assert certified_error(model, x * torch.tensor([0.5, 1, 1, 1]), y, size) == 0
 
 
+@pytest.mark.parametrize(
+    ("head", "logits"),
+    [
+        (lambda z: z.sigmoid().clamp(1e-7, 1 - 1e-7), [0.5, 1, 2, 2000]),
+        (lambda z: z.sigmoid().mean(1), [0.66]),  # this logit is nearly its own sigmoid
+        (lambda z: 1 - (-z).sigmoid(), [0.66]),
+        (functional.hardsigmoid, [0.955]),
+    ],
+)
+def test_a_single_probability_is_not_proved_as_if_it_were_a_logit(head, logits):
+    model, x = Net(lambda m, x: head(x)), torch.tensor(logits)[:, None]
+    model.last = nn.Identity()
+    assert model(x - 2).min() < 0.5
+    with pytest.raises(rankwise.InputError, match=r"single output .* is a probability"):
+        certified_error(model, x, torch.ones(len(x)).long(), 2)
+
+
 def test_wrappers_are_looked_through():
     model, x = Net(STEPS["float"]), torch.randn(20, 4)
     y, exact = exact_margins(model, x, 0.1)
@@ -136,6 +155,13 @@ def test_wrappers_are_looked_through():
         (lambda m, x: x.roll(1, 0) * 1e-9 + x, "row for each sample"),
         (lambda m, x: x.view(torch.int32).clone().view(torch.float32), "bytes"),
         (lambda m, x: x.sort(1).values, "`sort`"),
+        (lambda m, x: x if torch.Tensor([x.max()]) < 50 else -x, "out of torch"),
+        (lambda m, x: x * torch.LongTensor([(x.max() < 50).long()]), "out of torch"),
+        (lambda m, x: x if x.new([x.max()]) < 50 else -x, "out of torch"),
+        (lambda m, x: x * SCALE[[(row[0] > 50).long() for row in x], None], "out of torch"),
+        (lambda m, x: x.detach().apply_(lambda value: min(value, 50)), "out of torch"),
+        (lambda m, x: x if random.random() > 1e-9 else -x, "draws numbers"),
+        (lambda m, x: x if np.random.rand() > 1e-9 else -x, "draws numbers"),
     ],
 )
 def test_other_casts_products_and_branches_are_refused_by_name(step, named):

@@ -63,18 +63,33 @@ def as_logits(model: Network, example: Tensor) -> Network:
         p = torch.cat([1 - p, p], dim=1) if p.shape[1] == 1 else p
         return p.clamp_min(torch.finfo(p.dtype).tiny).log()
 
+    def logits(x: Tensor) -> Tensor:
+        """Run the model on x, and return its outputs as logits."""
+        return two_or_more_logits(outputs(x))
+
+    readers = {"squashed": unsquashed, "probabilities": logarithms, "logits": logits}
+    return readers[_output_kind(model, example)]
+
+
+def returns_logits(model: Network, example: Tensor) -> bool:
+    """Tell whether `as_logits` takes the outputs of `model` as they are."""
+    return _output_kind(model, example) == "logits"
+
+
+def _output_kind(model: Network, example: Tensor) -> str:
+    """Tell whether `model` returns `"logits"`, `"squashed"` ones, or other `"probabilities"`."""
     with _HeadRecorder() as seen:
-        output = outputs(example)
+        output = _columns(model(example.clone()))
     if (z := seen.squashed) is not None and z.numel() == output.numel():
         z = z.reshape(output.shape)
         if output.allclose(z.sigmoid()) or (output.shape[1] > 1 and output.allclose(z.softmax(1))):
-            return unsquashed
+            return "squashed"
     is_linear = seen.linear is not None and seen.linear.flatten().equal(output.flatten())
     if not is_linear and _are_probabilities(output):  # computed in some way that was not seen
-        far = [outputs(sign * FAR * (example + 1)).nan_to_num(0.5) for sign in (1, -1)]
+        far = [_columns(model(sign * FAR * (example + 1))).nan_to_num(0.5) for sign in (1, -1)]
         if all(((each >= 0) & (each <= 1)).all() for each in far):
-            return logarithms
-    return lambda x: two_or_more_logits(outputs(x))
+            return "probabilities"
+    return "logits"
 
 
 def _are_probabilities(output: Tensor) -> bool:

@@ -34,6 +34,8 @@ class OperationGraph:
         like = torch.empty(0, dtype=torch.float64) if frozen else example.new_empty(0)
         builder = Builder(self.in_shape, like, recording.calls)
         logits = _before_head(recording.result, recording.calls)
+        self.skips_head = logits is not recording.result
+        """Whether the model's last softmax or sigmoid is left out."""
         for number in _needed(logits, recording.calls):
             builder.places[number] = _read(builder, recording.calls[number])
         if logits.shape is None:

@@ -5,8 +5,8 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from rankwise.attacks.heads import two_or_more_logits
-from rankwise.attacks.modules import batch_size, logits_of
+from rankwise.attacks.heads import returns_logits, two_or_more_logits
+from rankwise.attacks.modules import PROBES, batch_size, logits_of
 from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.failures import failure_reason
 from rankwise.errors import InputError
@@ -36,6 +36,13 @@ def _checked_graph(model: nn.Module, x: Tensor) -> OperationGraph:
     inputs = samples[:RECORDED].to(next(twin.parameters(), x[:0].float()))
     with no_autocast(inputs), no_tf32():
         graph = OperationGraph(twin, inputs, frozen=True)
+        # A probability would always seem to lie above a logit's threshold of 0.
+        is_raw = graph.outputs == 1 and not graph.skips_head
+        if is_raw and not returns_logits(twin, samples[:PROBES].to(inputs)):
+            raise InputError(
+                f"The single output of {type(model).__name__} is a probability that is computed by "
+                "hand. For a certificate, return its logit, or end in a sigmoid."
+            )
     others = [_first(x, 1), _first(x, most)] if graph.counts_samples else []
     pairs = [(samples, expected), *((each, logits_of(model, each)) for each in others)]
     if not all(_agrees(graph, *pair) for pair in pairs):

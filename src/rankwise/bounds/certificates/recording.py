@@ -9,11 +9,13 @@ sample's value that reaches Python, and a comparison of the size of the batch.
 """
 
 import operator
+import random
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as modules
@@ -44,9 +46,17 @@ FACTORIES = (
     *("new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full"),
 )
 """Calls that take only the shape, the dtype and the device from their tensor."""
-ESCAPES = ("tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "storage")
-"""Methods that hand a tensor's entries to Python without the dispatcher."""
-FROM_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor")
+ESCAPES = (
+    *("tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "storage"),
+    *("apply_", "map_", "map2_", "__float__", "__int__", "__index__", "__bool__"),
+)
+"""Methods that hand a tensor's entries to Python, where the dispatcher may not see it.
+
+`torch.Tensor([x])`, for one, hides its conversion of x to a number.
+"""
+INDEXING = ("__getitem__", "__setitem__")
+FROM_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor", "new", *INDEXING)
+"""Calls that turn a list of tensors into one tensor without the dispatcher."""
 ON_DATA = "it branches on its data, or takes it out of torch"
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -98,6 +108,7 @@ class Recording(TorchDispatchMode):
         self._live: WeakIdKeyDictionary = WeakIdKeyDictionary()
         for weight in () if frozen else (*model.parameters(), *model.buffers()):
             self._live[weight] = Constant(lambda weight=weight: weight)  # type: ignore[misc]
+        states = _random_states()
         try:
             # Without autograd, calls such as `linear` arrive whole.
             with torch.inference_mode(), self._naming_layers(model):
@@ -107,6 +118,8 @@ class Recording(TorchDispatchMode):
                 result = self.origins.operand(class_scores(output))
         except Exception as error:  # this runs the user's own forward
             self.refusal = self.refusal or first_line(error).rstrip(".")
+        if _random_states() != states:
+            self.refusal = self.refusal or "it draws numbers from `random` or `numpy.random`"
         if self.refusal or result is None:
             raise InputError(
                 f"The forward pass of {type(model).__name__} cannot be followed: "
@@ -265,6 +278,11 @@ class Recording(TorchDispatchMode):
         return func(*positional, **{key: numbers[key] for key in kwargs})
 
 
+def _random_states() -> tuple[Any, ...]:
+    """Return the states of Python's and NumPy's global generators, which no dispatcher sees."""
+    return random.getstate(), *(np.asarray(part).tolist() for part in np.random.get_state())
+
+
 class _PythonWatch(TorchFunctionMode):
     """Watches what a recorded pass asks of its tensors in Python, which no dispatcher sees."""
 
@@ -279,7 +297,8 @@ class _PythonWatch(TorchFunctionMode):
         name, follows = getattr(func, "__name__", ""), recording.origins.follows
         name = func.__self__.__name__ if name == "__get__" else name
         own = bool(args) and follows(args[0])
-        lists = [each for each in (*args, *kwargs.values()) if isinstance(each, list | tuple)]
+        given = args[1] if name in INDEXING and isinstance(args[1], tuple) else args
+        lists = [each for each in (*given, *kwargs.values()) if isinstance(each, list | tuple)]
         if (own and name in ESCAPES) or (
             name in FROM_LISTS and any(map(follows, tree_leaves(lists)))
         ):
