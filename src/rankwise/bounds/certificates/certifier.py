@@ -283,7 +283,7 @@ class _Batch:
             budget.spent += count * each + SEARCH_STEPS * 100 * CALL
             return bool(self.found.methods[int(row)])
 
-        search = network and Search(network, margins, attack, budget)
+        search = None if network is None else Search(network, margins, attack, budget)
         if search is None:  # the network is too large for the search, but not for an attack
             attack(self.x[row], margins.argsort(stable=True), min(left, WORK) / 4)
         else:
