@@ -95,7 +95,7 @@ def test_a_sweep_spreads_over_the_gpus_that_work_without_nvidia_smi(cards, cli, 
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
     monkeypatch.setattr(local, "version", lambda _: "2.13.0")
     monkeypatch.setattr(local, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor())
-    monkeypatch.setattr(local, "work_through", run_in_workers)
+    monkeypatch.setattr(local, "run_in_workers", run_in_workers)
     cli("train", "-m", *overrides("trainer.accelerator=auto", "batch_size=8,16,32"), expect=2)
     assert placed == [[0], [2]]
 

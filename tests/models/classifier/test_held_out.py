@@ -187,7 +187,7 @@ def test_a_sweep_trains_seeds_whose_groups_give_splits_of_other_sizes(cli):
 def test_the_headline_error_is_the_strongest_attacks():
     metrics = {"eval_attack": "fgsm", "eval_epsilon": 0.1, "eval_norm": "inf", "split": "test"}
     metrics |= {"test_error": 0.01, "adv_test_error": 0.05, "pgd_test_error": 0.6}
-    assert closing_lines(metrics)[:2] == [
+    assert closing_lines(metrics | {"no_bracket": "None is needed."})[1:3] == [
         "Test error under the strongest attack at ε = 0.1 (ℓ∞): 60.00%",
         "  Under FGSM alone: 5.00%",
     ]

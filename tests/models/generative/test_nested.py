@@ -221,7 +221,8 @@ def test_unusable_input_leaves_nothing_behind(cli, tmp_path, content, cause):
 
 
 def test_the_denoiser_finishes_near_samples_and_cannot_throw_far_ones_away(table):
-    nets = rankwise.LWGAN(steps=8, settings=QUICK).fit(table)._run._model.nets
+    settings = QUICK | {"model.validate": False}
+    nets = rankwise.LWGAN(steps=8, settings=settings).fit(table)._run._at(None).model.nets
     near = 0.1 * torch.randn(20, len(nets.lens.stds), generator=torch_stream(0))
     with torch.no_grad():
         assert torch.equal(nets.polished(near, 0.1), nets.P(near, torch.full((20, 1), 0.1)))

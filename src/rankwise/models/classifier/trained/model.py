@@ -179,7 +179,8 @@ def _network(
         found = output_shape(key, network, taken, class_scores)
     except InputError as refusal:
         advise = is_image(shape) and "layout" in facts and not model.input_shape
-        raise MisfitError(f"{str(refusal).rstrip('.')}.{IMAGE_ADVICE * advise}") from None
+        advice = IMAGE_ADVICE * advise + _column_advice(facts.get("layout") or {})
+        raise MisfitError(f"{str(refusal).rstrip('.')}.{advice}") from None
     if len(found) > 1 or (max((*found, 2)) < classes and "layout" not in facts):
         raise InputError(f"{key} returns shape {found}, and the data has {classes} classes.")
     is_plain = published or isinstance(_output(network, torch.zeros(2, *taken)), Tensor)
