@@ -87,7 +87,9 @@ def test_a_sweep_spreads_over_the_gpus_that_work_without_nvidia_smi(cards, cli, 
     placed = []
 
     def run_in_workers(tasks, workers):
-        placed.extend(tasks[k]._placed(tasks[k].jobs[0], k).trainer.devices for k in range(workers))
+        placed.extend(
+            tasks[k]._with_resources(tasks[k].jobs[0], k).trainer.devices for k in range(workers)
+        )
         raise InputError("The plan is all that is wanted.")
 
     cards([True, False, True])
