@@ -62,6 +62,8 @@ STEPS = {
     "addmm": lambda m, x: torch.addmm(m.scale, x, m.matrix),
     "alpha": lambda m, x: torch.add(x, x.flip(1), alpha=3) + torch.sub(m.scale, x, alpha=2),
     "by its length": lambda m, x: x.view(len(x), 2, 2).mT.reshape(x.shape[0], -1),
+    "by its size": lambda m, x: x.view(x.size(0), -1) + torch.ones(x.size(0), 4),
+    "squeezed": lambda m, x: x.view(x.size(0), 4, 1).squeeze() * 2,
     "through a view": lambda m, x: (y := x.clone(), y[:, 1].mul_(3), y[:, 2:].zero_())[0],
     "an earlier view": lambda m, x: (y := x.clone(), z := y.view(-1, 4), y.add_(1), z)[1],
     "filled in": lambda m, x: (y := x.new_ones(x.size(0), 4), y[:, :2].copy_(x[:, 2:]))[0],
@@ -72,6 +74,10 @@ STEPS = {
     "beside a dead end": lambda m, x: (x.exp(), x)[1],
     "filters": lambda m, x: functional.conv2d(x.view(-1, 1, 2, 2), m.filters, padding=1).flatten(1),
 }
+
+
+def bent(x):
+    return x - 9 * (x - 1.05).relu()
 
 
 def exact_margins(model, x, epsilon):
@@ -146,6 +152,15 @@ def test_wrappers_are_looked_through():
         (lambda m, x: x if x.size(0) == 64 else -x, "size of the batch"),
         (lambda m, x: x if len(x) < 100 else -x, "size of the batch"),
         (lambda m, x: x * x.shape[0], "size of the batch"),
+        # These agree on the samples, and differ only away from them.
+        (lambda m, x: bent(x) if len(x) == 1 else x, "size of the batch"),
+        (lambda m, x: bent(x) if x.size(0) // 64 else x, "size of the batch"),
+        (lambda m, x: bent(x) if x.shape[0] % 2 else x, "size of the batch"),
+        (lambda m, x: bent(x) if x.T.size(1) > 64 else x, "size of the batch"),
+        (lambda m, x: bent(x) if len(x.unbind()) > 64 else x, "size of the batch"),
+        (lambda m, x: bent(x) if torch.ones_like(x).sum() > 64 else x, "size of the batch"),
+        (lambda m, x: x.clamp_max(1 + x.numel()), "size of the batch"),
+        (lambda m, x: x.minimum(SCALE.abs() + len(x)), "size of the batch"),
         (lambda m, x: x if max(x[0].tolist()) < 50 else -x, "tolist"),
         (lambda m, x: torch.from_numpy(x.detach().numpy().clip(-50, 50)), "numpy"),
         (lambda m, x: x if len(x[x > 50]) == 0 else -x, "branches on its data"),
@@ -167,6 +182,30 @@ def test_wrappers_are_looked_through():
 def test_other_casts_products_and_branches_are_refused_by_name(step, named):
     with pytest.raises(rankwise.InputError, match=named):
         certified_error(Net(step), torch.rand(5, 4), torch.zeros(5).long(), 0.1)
+
+
+@pytest.mark.parametrize("make", [random.Random, np.random.default_rng, np.random.RandomState])
+def test_a_layer_that_draws_from_its_own_generator_is_refused(make):
+    model, x, y = Net(STEPS["float"]), torch.rand(5, 4), torch.zeros(5).long()
+    model.rng = make(0)
+    assert certified_error(model, x, y, 0.1) == certified_error(Net(STEPS["float"]), x, y, 0.1)
+    model.step = lambda m, x: x if m.rng.random() > 1e-9 else -x
+    with pytest.raises(rankwise.InputError, match="draws numbers"):
+        certified_error(model, x, y, 0.1)
+
+
+def test_only_a_pass_that_may_have_seen_the_batch_size_is_recorded_again():
+    layers = nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+    plain = nn.Sequential(*layers, nn.Dropout(), nn.Linear(2, 3)).eval()
+    assert not OperationGraph(plain, torch.rand(3, 1, 3, 3)).counts_samples
+    assert OperationGraph(Net(STEPS["by its size"]), torch.rand(3, 4)).counts_samples
+
+
+def test_a_single_output_may_be_squeezed_after_asking_for_the_batch_size():
+    model, x = Net(STEPS["by its size"]), torch.randn(20, 4)
+    y, exact = exact_margins(model, x, 0.1)
+    model.register_forward_hook(lambda module, inputs, z: (z[:, 1:] - z[:, :1]).squeeze())
+    assert certified_error(model, x, y, 0.1) == pytest.approx((exact <= 0).float().mean())
 
 
 def test_a_network_that_cannot_be_copied_is_refused_with_the_cause():

@@ -217,6 +217,19 @@ def test_only_training_rows_show_a_classifiers_gaps(transform):
     assert (len(data.test.x), data.layout.gaps, data.fitted) == (N // 10, {}, Fitted(0))
 
 
+@pytest.mark.parametrize(
+    "values", [with_value(PLAIN["a"], np.nan, 0.8), spelled("%Y%m%d"), RNG.permutation(N)]
+)
+def test_a_column_that_its_values_set_aside_is_a_fitted_step_unless_columns_are_named(values):
+    keys = {"labels": REPEATED % 2, "needs_labels": True, "scale": "none"}
+    table = PLAIN.assign(d=values)
+    assert prepare_array(table, 0, **keys).fitted == Fitted.SET_ASIDE_COLUMNS
+    for named in ({"columns": ["a", "b", "c"]}, {"exclude": ["d"]}):
+        assert prepare_array(table, 0, **keys, **named).fitted == Fitted(0)
+    by_name = PLAIN.assign(sample_id=np.arange(N), date=spelled("%Y%m%d"))
+    assert prepare_array(by_name, 0, **keys).fitted == Fitted(0)
+
+
 def test_counts_and_pixels_keep_their_units_and_values():
     genes = RNG.poisson(RNG.lognormal(1, 2, 40) * RNG.lognormal(0, 0.5, (N, 1)))
     ink = RNG.integers(0, 400, (N, 64)).clip(max=255) * (RNG.random((N, 64)) < 0.5)

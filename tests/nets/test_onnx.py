@@ -13,6 +13,7 @@ from rankwise.attacks import pgd
 from rankwise.attacks.scores import lead
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates import Certifier
+from rankwise.bounds.cnn_reading import read_pair
 from rankwise.nets.published.onnx_operators import OPERATORS
 
 SHAPE = (1, 4, 5, 6)
@@ -32,6 +33,15 @@ def flat(g, x):
 def by_own_shape(g, x):
     samples = g.Unsqueeze(g.Gather(g.Shape(x), g.Mod(-4, 4)), [0])
     return g.Reshape(x, g.Concat(samples, g.Div([-3], [2]), axis=0))
+
+
+def gelu(g, x, root=2**0.5, factor=None):
+    return g.Mul(g.Mul(factor or x, g.Add(g.Erf(g.Div(x, root)), 1.0)), 0.5)
+
+
+def tanh_gelu(g, x):
+    cubic = g.Add(x, g.Mul(0.044715, g.Mul(x, g.Mul(x, x))))
+    return g.Mul(0.5, g.Mul(x, g.Add(1.0, g.Tanh(g.Mul(math.sqrt(2 / math.pi), cubic)))))
 
 
 def pools(kind, **options):
@@ -111,6 +121,10 @@ CERTIFIED = {
     "paths": lambda g, x: g.Mean(g.Sum(x, g.Relu(x), g.GlobalAveragePool(x)), g.Tanh(x)),
     "ends": lambda g, x: g.Min(g.Max(x, g.Neg(x), g.random(6)), 1.0),
     "swish": lambda g, x: g.Mul(x, g.Sigmoid(x)),
+    "gelu": gelu,
+    "gelu by tanh": tanh_gelu,
+    "mish": lambda g, x: g.Mul(x, g.Tanh(g.Softplus(x))),
+    "mish and its gate": lambda g, x: g.Add(g.Mul(gate := g.Tanh(g.Softplus(x)), x), gate),
     "hard swish": lambda g, x: g.Mul(x, g.HardSigmoid(x, alpha=1 / 6)),
     "prelu": lambda g, x: g.PRelu(x, g.random(4, 1, 1)),
     "9 clip": lambda g, x: g.Clip(x, min=-0.5, max=0.2),
@@ -146,6 +160,8 @@ REFUSED = {
     "softmax": lambda g, x: g.Mul(g.Softmax(x, axis=1), g.Softmax(x, axis=0)),
     "exp": lambda g, x: g.Reciprocal(g.Sqrt(g.Pow(g.Log(g.Add(g.Exp(x), 2.0)), 3.0))),
     "erf": lambda g, x: g.Add(g.Erf(x), g.Add(g.Floor(x), g.Ceil(x))),
+    "nearly gelu, by erf": lambda g, x: gelu(g, x, root=1.4142),
+    "gelu of two values, by erf": lambda g, x: gelu(g, x, factor=g.Relu(x)),
     "gt": lambda g, x: g.Where(g.Greater(x, 0.5), x, g.Cast(g.Less(x, 0.0), to=1)),
 }
 GRAPHS = CERTIFIED | REFUSED
@@ -198,6 +214,23 @@ def test_free_sizes_and_other_fixed_batches_work(tmp_path, shape):
     path = write(tmp_path / "net.onnx", build(8 if shape[0] == 8 else 0), shape)
     wanted = reference(write(tmp_path / "one.onnx", build(1), SHAPE), samples())
     np.testing.assert_allclose(rankwise.load_network(path)(samples()), wanted, atol=1e-5)
+
+
+def test_a_plain_cnn_is_read_for_the_size_free_bounds_and_never_reads_the_batch_size(tmp_path):
+    def build(g, x):
+        pooled = g.MaxPool(g.Relu(conv(g, x)), kernel_shape=[2, 2], strides=[2, 2])
+        return g.Gemm(g.Flatten(pooled), g.random(3, 8), g.random(3), transB=1)
+
+    network = rankwise.load_network(write(tmp_path / "net.onnx", build, SHAPE))
+    cnn, _ = read_pair(network, network.state_dict(), samples())
+    assert [tuple(layer.weight.shape) for layer in cnn.layers] == [(4, 4, 3, 2), (3, 8)]
+    assert not Certifier(network, samples(), Threat(0.01)).graph.counts_samples
+
+
+def test_a_trace_that_fails_says_so_in_one_plain_sentence(tmp_path):
+    network = rankwise.load_network(saved(tmp_path, "conv, 1-D"))
+    with pytest.raises(rankwise.InputError, match=r"^[\w ]+ as a fixed sequence of layers\.$"):
+        read_pair(network, network, samples())
 
 
 def test_a_network_of_free_sizes_is_certified_on_its_first_use(tmp_path):

@@ -65,9 +65,10 @@ class Trace(fx.Interpreter):
             self._follow_changes_in_place()
             self.result = self.run(example.clone())
         except Exception as error:  # this runs the user's own forward
+            cause = f": {error}" if isinstance(error, _UnfixedError) else ""
             raise InputError(
-                f"The forward pass of {type(model).__name__} cannot be followed ({error}). "
-                "The bounds need a fixed sequence of layers, such as an nn.Sequential."
+                f"The forward pass of {type(model).__name__} cannot be followed as a fixed "
+                f"sequence of layers{cause}."
             ) from None
         self.first, *inner, self.last = self.graph.nodes
         self.steps: list[Step] = []
@@ -137,7 +138,7 @@ def _traced(root: nn.Module, example: Tensor) -> fx.Graph:
                 return tracer.trace(root)
         except _BranchError as branch:
             decisions.append(_decide(root, tracer.graph, branch.condition, example))
-    raise ValueError(f"it has over {MAX_BRANCHES} branches")
+    raise _UnfixedError(f"it has over {MAX_BRANCHES} branches")
 
 
 @contextmanager
@@ -153,6 +154,10 @@ def _attributes_kept(root: nn.Module) -> Iterator[None]:
             attributes.update(earlier)
 
 
+class _UnfixedError(Exception):
+    """Says in plain words why a forward pass has no fixed sequence of steps."""
+
+
 class _BranchError(Exception):
     """Raised where tracing meets an `if` whose `condition` has not been decided yet."""
 
@@ -161,7 +166,7 @@ class _BranchError(Exception):
 
 
 def _decide(root: nn.Module, graph: fx.Graph, condition: fx.Node, example: Tensor) -> bool:
-    """Evaluate a branch's condition, raising `ValueError` if it could differ between batches.
+    """Evaluate a branch's condition, raising `_UnfixedError` if batches could differ in it.
 
     It may depend only on dtypes, devices and a sample's shape.
     """
@@ -171,7 +176,7 @@ def _decide(root: nn.Module, graph: fx.Graph, condition: fx.Node, example: Tenso
         if _reads_no_values(node):
             facts.append(node)
         elif node.op == "placeholder":
-            raise ValueError("it branches on its data")
+            raise _UnfixedError("it branches on its data")
         else:
             pending += node.all_input_nodes
     graph.output((condition, facts))
@@ -180,7 +185,7 @@ def _decide(root: nn.Module, graph: fx.Graph, condition: fx.Node, example: Tenso
         interpreter.run(batch) for batch in (example.clone(), torch.cat([example, example]))
     )
     if found != again:
-        raise ValueError("it branches on the size of the batch")
+        raise _UnfixedError("it branches on the size of the batch")
     return bool(decision)
 
 

@@ -276,3 +276,17 @@ def test_one_run_reports_its_classes_its_curve_and_counterexamples(cli):
     assert (np.subtract(unproved["y"], broken["y"]) > -1e-12).all()
     cells = panel(panels, "Counterexamples")["cells"]
     assert all(row[2] != row[3] for row in cells[1::2])
+
+
+def test_a_point_that_is_wrong_only_outside_the_ball_breaks_no_sample():
+    model = nn.Linear(1, 2, bias=False)
+    model.weight.data = torch.tensor([[0.0], [1.0]])
+    # In fp32, 0.1 rounds up, and the attack's step from -0.1 ends just past the boundary at 0.
+    data = Split(torch.tensor([[-0.1], [-0.05], [1e-9]]), torch.zeros(3).long())
+    points = torch.tensor([[1e-9], [0.05], [0.05]])
+    check = RobustnessCheck(model, data.x, Threat(0.1), AttackedEvaluation())
+    broken, found = check._inside(data, points, torch.ones(3, dtype=torch.bool))
+    assert broken.tolist() == [False, True, True]
+    assert len(found) == 2
+    assert (found > 0).all()
+    assert (np.abs(found - data.x[1:].double().numpy()) <= 0.1).all()

@@ -36,7 +36,7 @@ class OperationGraph:
         logits = _before_head(recording.result, recording.calls)
         self.skips_head = logits is not recording.result
         """Whether the model's last softmax or sigmoid is left out."""
-        for number in _needed(logits, recording.calls):
+        for number in needed_values(logits, recording.calls):
             builder.places[number] = _read(builder, recording.calls[number])
         if logits.shape is None:
             raise InputError("The model must return logits with a row for each sample.")
@@ -111,7 +111,7 @@ def _before_head(result: Operand, calls: dict[int, Call]) -> Operand:
     return call.operands[0] if is_head else result
 
 
-def _needed(result: Operand, calls: dict[int, Call]) -> list[int]:
+def needed_values(result: Operand, calls: dict[int, Call]) -> list[int]:
     """List in order the recorded values, other than the input, on which `result` depends."""
     needed = set(result.sources)
     for number in reversed(calls):

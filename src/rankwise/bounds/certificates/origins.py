@@ -79,11 +79,20 @@ class Origins:
         """The serial numbers of a value's entries, in order."""
         return torch.arange(*self._starts[value : value + 2], dtype=torch.float64)
 
+    def sample_shape(self, x: Tensor) -> Shape | None:
+        """Return one sample's shape in x, or None if x has no row for each sample.
+
+        A single sample may have lost its axis, as by `squeeze()`.
+        """
+        if x.shape[:1] == (self.samples,):
+            return tuple(x.shape[1:])
+        return tuple(x.shape) if self.samples == 1 else None
+
     def operand(self, x: Tensor) -> Operand | None:
         """Describe x by the values that it comes from, or return None if it is all constants."""
         if not self.follows(x) or not (numbers := self.numbers(x).flatten()).any():
             return None
-        shape = tuple(x.shape[1:]) if x.shape[:1] == (self.samples,) else None
+        shape = self.sample_shape(x)
         first = bisect_right(self._starts, int(numbers[0])) - 1
         if first >= 0 and numbers.equal(self._numbers_of(first)):
             return Operand([first], shape)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rankwise.attacks.heads import returns_logits, two_or_more_logits
 from rankwise.attacks.modules import PROBES, batch_size, logits_of
+from rankwise.bounds.certificates.batch_sizes import require_same_calls
 from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.failures import failure_reason
 from rankwise.errors import InputError
@@ -27,7 +28,10 @@ def read_graph(model: nn.Module, x: Tensor) -> OperationGraph:
 def _checked_graph(model: nn.Module, x: Tensor) -> OperationGraph:
     """Record `model` on a few samples, and check that the graph gives its logits on others too.
 
-    Returns the frozen graph, or raises `InputError` if they differ.
+    Returns the frozen graph, or raises `InputError` if they differ. A pass that may have seen the
+    size of the batch must also make the same calls on 1 and 2 samples, and on the most that an
+    attack uses. A path that it takes only at another size is missed. So is a rare draw from a
+    generator that is neither global nor an attribute of a layer.
     """
     most = max(batch_size(x), RECORDED + 1)
     samples = _first(x, min(CHECKED, most))
@@ -43,8 +47,12 @@ def _checked_graph(model: nn.Module, x: Tensor) -> OperationGraph:
                 f"The single output of {type(model).__name__} is a probability that is computed by "
                 "hand. For a certificate, return its logit, or end in a sigmoid."
             )
-    others = [_first(x, 1), _first(x, most)] if graph.counts_samples else []
-    pairs = [(samples, expected), *((each, logits_of(model, each)) for each in others)]
+        pairs = [(samples, expected)]
+        if graph.counts_samples:
+            alone = _logits_of_one(model, x)
+            sizes = (RECORDED, 2, most) if alone is None else (RECORDED, 1, 2, most)
+            require_same_calls(twin, [_first(x, n).to(inputs) for n in sizes])
+            pairs += [] if alone is None else [(x[:1], alone)]
     if not all(_agrees(graph, *pair) for pair in pairs):
         raise InputError(
             f"{type(model).__name__} does not compute the same each time, or its outputs are not "
@@ -52,6 +60,14 @@ def _checked_graph(model: nn.Module, x: Tensor) -> OperationGraph:
             "a probability that is computed by hand."
         )
     return graph
+
+
+def _logits_of_one(model: nn.Module, x: Tensor) -> Tensor | None:
+    """Return the logits of the first sample alone, or None if `model` fails on a batch of one."""
+    try:
+        return logits_of(model, x[:1])
+    except (RuntimeError, IndexError, ValueError):  # as after `squeeze()`
+        return None
 
 
 def _first(x: Tensor, n: int) -> Tensor:

@@ -5,10 +5,12 @@ as modules, functions, hooks or TorchScript. Here they are recorded during one r
 takes milliseconds and needs none of torch's compiler.
 
 One pass shows one path through the code. So whatever could choose another path is refused: a
-sample's value that reaches Python, and a comparison of the size of the batch.
+sample's value that reaches Python, and a comparison of the size of the batch. A pass that may have
+seen that size in any other way is marked, so that it can be recorded at other sizes too.
 """
 
 import operator
+import pickle
 import random
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -57,6 +59,11 @@ ESCAPES = (
 INDEXING = ("__getitem__", "__setitem__")
 FROM_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor", "new", *INDEXING)
 """Calls that turn a list of tensors into one tensor without the dispatcher."""
+SAME_FOR_ANY_BATCH = (
+    *("dim", "ndim", "ndimension", "dtype", "device", "is_cuda", "is_nested"),
+    *("is_floating_point", "requires_grad"),
+)
+"""What a pass may ask of a tensor without learning anything of the size of the batch."""
 ON_DATA = "it branches on its data, or takes it out of torch"
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -91,7 +98,7 @@ class Recording(TorchDispatchMode):
     Attributes:
         calls: Each call, by the number of the value that it gives. Value 0 is the input.
         result: The model's class scores.
-        counts_samples: Whether the pass took the `len` of a batch, whose use cannot be watched.
+        counts_samples: Whether the pass may have seen the size of the batch.
     """
 
     def __init__(self, model: nn.Module, example: Tensor, whole: Collection[str], frozen: bool):
@@ -108,7 +115,7 @@ class Recording(TorchDispatchMode):
         self._live: WeakIdKeyDictionary = WeakIdKeyDictionary()
         for weight in () if frozen else (*model.parameters(), *model.buffers()):
             self._live[weight] = Constant(lambda weight=weight: weight)  # type: ignore[misc]
-        states = _random_states()
+        states = _random_states(model)
         try:
             # Without autograd, calls such as `linear` arrive whole.
             with torch.inference_mode(), self._naming_layers(model):
@@ -118,7 +125,7 @@ class Recording(TorchDispatchMode):
                 result = self.origins.operand(class_scores(output))
         except Exception as error:  # this runs the user's own forward
             self.refusal = self.refusal or first_line(error).rstrip(".")
-        if _random_states() != states:
+        if _random_states(model) != states:
             self.refusal = self.refusal or "it draws numbers from `random` or `numpy.random`"
         if self.refusal or result is None:
             raise InputError(
@@ -161,6 +168,7 @@ class Recording(TorchDispatchMode):
         was_busy, self.is_busy = self.is_busy, True
         try:
             varies = any(map(self.origins.follows, tree_leaves((args, kwargs))))
+            self.counts_samples |= varies and not self.function  # TorchScript cannot be watched
             is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), COMPOSITE)
             if func.namespace != "aten":
                 name = func.name()
@@ -238,7 +246,7 @@ class Recording(TorchDispatchMode):
             return output
         place = f"the operation `{self.function or name}`{self._layers[-1]}"
         for i, each in enumerate({id(each): each for each in results}.values()):
-            shape = tuple(each.shape[1:]) if each.shape[:1] == (self.origins.samples,) else None
+            shape = self.origins.sample_shape(each)
             call = Call("" if i else name, func, arguments, operands, shape, each.dtype, place)
             self.calls[self.origins.add_value(each)] = call
         return output
@@ -278,9 +286,14 @@ class Recording(TorchDispatchMode):
         return func(*positional, **{key: numbers[key] for key in kwargs})
 
 
-def _random_states() -> tuple[Any, ...]:
-    """Return the states of Python's and NumPy's global generators, which no dispatcher sees."""
-    return random.getstate(), *(np.asarray(part).tolist() for part in np.random.get_state())
+def _random_states(model: nn.Module) -> bytes:
+    """Return the states of Python's and NumPy's generators, which no dispatcher sees.
+
+    They are the global ones, and any that a layer of `model` holds as an attribute.
+    """
+    kinds = random.Random, np.random.Generator, np.random.RandomState
+    held = [each for m in model.modules() for each in vars(m).values() if type(each) in kinds]
+    return pickle.dumps((random.getstate(), np.random.get_state(), held))
 
 
 class _PythonWatch(TorchFunctionMode):
@@ -308,14 +321,24 @@ class _PythonWatch(TorchFunctionMode):
             output = func(*args, **kwargs)
         finally:
             recording.function = ""
-        if not own or args[0].shape[:1] != (recording.origins.samples,):
+        if name in SAME_FOR_ANY_BATCH or not any(map(follows, tree_leaves((args, kwargs)))):
             return output
-        recording.counts_samples |= name in ("__len__", "numel", "nelement")
-        if name in ("shape", "size") and isinstance(output, torch.Size):
-            return torch.Size([_BatchSize(output[0], recording), *output[1:]])
-        if name == "size" and (*args[1:], *kwargs.values())[0] % args[0].ndim == 0:
-            return _BatchSize(output, recording)
+        has_rows = own and self._has_rows(args[0])
+        if has_rows and name in ("shape", "size"):
+            if isinstance(output, torch.Size):
+                output = torch.Size([_BatchSize(output[0], recording), *output[1:]])
+            elif (*args[1:], *kwargs.values())[0] % args[0].ndim:
+                return output
+            else:
+                output = _BatchSize(output, recording)
+        # Any other answer may show the size: a number, a tuple of rows, or `ones_like(x)`.
+        recording.counts_samples |= not self._has_rows(output)
         return output
+
+    def _has_rows(self, x: Any) -> bool:
+        """Tell whether x is a tensor that depends on the samples, with a row for each."""
+        origins = self.recording.origins
+        return origins.follows(x) and x.shape[:1] == (origins.samples,)
 
 
 def _watched(comparison: Callable[[Any, Any], bool]) -> Any:

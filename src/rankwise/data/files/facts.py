@@ -69,6 +69,7 @@ class Fitted(Flag):
     FILLED_GAPS = auto()
     PIXEL_RANGE = auto()
     GAP_VALUES = auto()
+    SET_ASIDE_COLUMNS = auto()
 
 
 Samples = TypeVar("Samples", bound=Any)

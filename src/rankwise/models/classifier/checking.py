@@ -107,16 +107,22 @@ class RobustnessCheck:
     def _inside(
         self, batch: Split, points: torch.Tensor, wrong: torch.Tensor
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mask `wrong`, and its `points` moved strictly within ε if they stay wrong.
+        """Return the mask of the broken samples, and a counterexample strictly within ε for each.
 
-        Rounding can leave an attack's point just outside the ball.
+        Rounding can leave an attack's point just outside the ball. So the `points` that are `wrong`
+        are moved into it, and one that is then right breaks its sample only if that is wrong as is.
         """
+        broken = wrong.clone()
         if len(points := points[wrong]):
             size = torch.tensor(float(self.threat.epsilon), dtype=torch.float64)
             x, y, threat = batch.x[wrong], batch.labels[wrong], self.threat._replace(epsilon=size)
             inside, stays_wrong = confirm(self.model, x, y, threat, points)
-            points = choose(stays_wrong, inside, points)
-        return wrong.numpy(), points.numpy()
+            stays_wrong |= (inside == points).flatten(1).all(1)
+            broken[wrong] = stays_wrong
+            if not stays_wrong.all():
+                broken[wrong] |= is_wrong(logits_of(self.model, x), y)
+            points = choose(stays_wrong, inside, x).to(points.dtype)[broken[wrong]]
+        return broken.numpy(), points.numpy()
 
     def settle(self, name: str, data: Split, verdicts: Verdicts, stream: torch.Generator) -> None:
         """Complete the `verdicts` on the samples `data`, by quick proofs, PGD and slow proofs.

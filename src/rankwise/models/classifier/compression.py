@@ -43,6 +43,8 @@ FITTED = {
     Fitted.FILLED_GAPS: f"Missing cells were filled with medians measured {UNPAID} Fill them with "
     "constants.",
     Fitted.CONSTANT_COLUMNS: f"The choice of columns depends {UNPAID} Set data.clean=false.",
+    Fitted.SET_ASIDE_COLUMNS: f"The columns that were set aside depend {UNPAID} Name the features "
+    "in data.columns, or the others in data.exclude.",
     Fitted.PIXEL_RANGE: f"Black and white were measured {UNPAID} State them with data.range.",
 }
 

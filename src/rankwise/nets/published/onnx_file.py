@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from rankwise.errors import InputError, first_line
-from rankwise.nets.published.onnx_network import DENSE, Description, OnnxNetwork
+from rankwise.nets.published.onnx_activations import with_whole_activations
+from rankwise.nets.published.onnx_network import CONV2D, DENSE, Description, OnnxNetwork
 from rankwise.nets.published.onnx_operators import DTYPES, OPERATORS, WITH_SETTINGS, operator
 
 OLDEST_OPSET = 7
@@ -102,7 +103,10 @@ def _described(model: Any, folder: Path) -> tuple[Description, dict[str, Tensor]
     description = {"kind": "onnx", "opset": opset, "output": output, **_input(graph)}
     constants = {tensor.name: _tensor(tensor, folder) for tensor in graph.initializer}
     nodes = _without_constant_nodes([_node(each, folder) for each in needed], constants, opset)
+    nodes = with_whole_activations(nodes, constants, output)
     layers, state = _take_dense_layers(nodes, constants)
+    description["convolutions"], filters = _take_convolutions(nodes, constants)
+    state |= filters
     weights, literals = {}, {}
     for node in nodes:
         for i, name in enumerate(node["inputs"]):
@@ -217,4 +221,40 @@ def _take_dense_layers(
         state |= dict(zip(names, (matrix, *bias), strict=False))
         node.update(op=DENSE, inputs=[first], layer=len(layers))
         layers.append((matrix.shape[1], len(matrix), bool(bias)))
+    return layers, state
+
+
+def _take_convolutions(
+    nodes: list[Description], constants: dict[str, Tensor]
+) -> tuple[list[Description], dict[str, Tensor]]:
+    """Rewrite each 2-D Conv node with constant weights and even padding, in place, as a layer.
+
+    Returns each layer's arguments for `nn.Conv2d`, and the state dict of their weights.
+    """
+    layers: list[Description] = []
+    state: dict[str, Tensor] = {}
+    known = {"kernel_shape", "strides", "dilations", "pads", "group", "auto_pad"}
+    for node in nodes:
+        given, (first, *others) = node["attributes"], node["inputs"]
+        if node["op"] != "Conv" or given.keys() - known or not constants.keys() >= {*others}:
+            continue
+        weight, *bias = (constants[name] for name in others)
+        pads, groups = given.get("pads") or [0] * 4, given.get("group", 1)
+        if weight.ndim != 4 or pads[:2] != pads[2:] or "SAME" in given.get("auto_pad", ""):
+            continue
+        names = (f"convolutions.{len(layers)}.{part}" for part in ("weight", "bias"))
+        state |= dict(zip(names, (weight, *bias), strict=False))
+        node.update(op=CONV2D, inputs=[first], layer=len(layers))
+        layers.append(
+            {
+                "in_channels": weight.shape[1] * groups,
+                "out_channels": len(weight),
+                "kernel_size": list(weight.shape[2:]),
+                "stride": given.get("strides") or 1,
+                "padding": pads[:2],
+                "dilation": given.get("dilations") or 1,
+                "groups": groups,
+                "bias": bool(bias),
+            }
+        )
     return layers, state

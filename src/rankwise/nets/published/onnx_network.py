@@ -6,6 +6,7 @@ other shape s as (n, *s). A node runs on the whole batch where it treats the row
 all do, and otherwise under `torch.vmap`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ Description = dict[str, Any]
 """A network without its weights, in plain lists and dicts that a checkpoint can hold."""
 DENSE = "Dense"
 """The operator of a Gemm node that is held as an `nn.Linear`, which the papers' bounds read."""
+CONV2D = "Conv2d"
+"""The operator of a Conv node that is held as an `nn.Conv2d`, for the same reason."""
 
 
 class Step(NamedTuple):
@@ -67,6 +70,10 @@ class OnnxNetwork(nn.Module):
             nn.utils.skip_init(nn.Linear, *sizes, dtype=self._dtype)
             for sizes in description["layers"]
         )
+        self.convolutions = nn.ModuleList(
+            nn.utils.skip_init(nn.Conv2d, **settings, dtype=self._dtype)
+            for settings in description.get("convolutions", ())
+        )
         for parameter in self.requires_grad_(False).parameters():
             parameter.zero_()
         self._places = {name: i for i, name in enumerate(description["weights"])}
@@ -77,8 +84,8 @@ class OnnxNetwork(nn.Module):
 
         Raises `InputError` if the samples' shape does not fit the network.
         """
-        shape = self.input_shape or tuple(x.shape[1:])
-        if isinstance(x, Tensor) and not same_order(tuple(x.shape[1:]), shape):
+        shape = self.input_shape or _sample_shape(x)
+        if isinstance(x, Tensor) and not same_order(_sample_shape(x), shape):
             raise InputError(
                 f"The network takes samples of shape {shape}, and these have {tuple(x.shape[1:])}."
             )
@@ -93,8 +100,14 @@ class OnnxNetwork(nn.Module):
                 function = self._function(step.node)
                 found = function(*inputs) if step.is_batched else _mapped(function, inputs, step)
             values.update(zip(step.node["outputs"], found, strict=False))
-        output = values[self.description["output"]]
-        return output.reshape(output.shape[0], -1)
+        name = self.description["output"]
+        shapes = (
+            size
+            for step in plan.steps
+            for output, size in zip(step.node["outputs"], step.out_shapes, strict=False)
+            if output == name
+        )
+        return values[name].reshape(-1, math.prod(next(shapes, shape)))
 
     def plan(self, shape: Shape) -> Plan:
         """Return the cached `Plan` for running the graph on samples of this shape, or make it.
@@ -183,6 +196,8 @@ class OnnxNetwork(nn.Module):
         """The function from a node's inputs to the sequence of its outputs."""
         if node["op"] == DENSE:
             return lambda x: (self.layers[node["layer"]](x),)
+        if node["op"] == CONV2D:
+            return lambda x: (self.convolutions[node["layer"]](x),)
         function = partial(operator(node["op"], self.description["opset"]), **node["attributes"])
         return function if node["op"] == "Split" else lambda *inputs: (function(*inputs),)
 
@@ -194,6 +209,11 @@ def same_order(given: Shape, taken: Shape) -> bool:
     """
     a, b = ([size for size in shape if size != 1] for shape in (given, taken))
     return a == b or (min(len(a), len(b)) == 1 and torch.Size(a).numel() == torch.Size(b).numel())
+
+
+def _sample_shape(x: Tensor) -> Shape:
+    """Return one sample's shape without reading the batch's size, which slows a certificate."""
+    return tuple(x.size(axis) for axis in range(1, x.dim()))
 
 
 def _held(shape: Shape) -> Shape:

@@ -38,7 +38,7 @@ class Windows:
         pads = list(pads or [0] * 2 * self.axes)
         self.before, self.after, self.overhang = pads[: self.axes], pads[self.axes :], []
         for i, (span, stride) in enumerate(zip(self.spans, self.strides, strict=True)):
-            size = x.shape[2 + i]
+            size = x.size(2 + i)
             if auto_pad.startswith("SAME"):
                 total = max((math.ceil(size / stride) - 1) * stride + span - size, 0)
                 self.before[i], self.after[i] = _halves(total, auto_pad)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from rankwise.data.files.content import (
     CLERICAL_NAME,
     COUNTER_NAME,
+    ID_NAME,
     NUMBERED_NAME,
     Column,
     RawTable,
@@ -144,6 +145,23 @@ def choose_features(
             )
         )
     return [i for i in wanted or range(len(table.columns)) if i in kept], notes
+
+
+def values_chose_columns(table: RawTable, used: Sequence[int | None], options: Options) -> bool:
+    """Whether a column of numbers that is not `used` was set aside because of its values.
+
+    It was not if the user named the columns, or if its name or its place shows what it is.
+    """
+    if options.columns:
+        return False
+    settled = {*used, *table.pick(options.exclude, "exclude")}
+    return any(
+        column.numbers is not None
+        and not (column.is_index or column.is_group)
+        and not any(name.fullmatch(column.name) for name in (ID_NAME, NUMBERED_NAME, DATE_NAME))
+        for i, column in enumerate(table.columns)
+        if i not in settled
+    )
 
 
 def stored_features(table: RawTable, options: Options) -> set[int]:

@@ -32,6 +32,7 @@ from rankwise.data.files.preparing.roles import (
     find_ids,
     find_label,
     set_aside_note,
+    values_chose_columns,
 )
 from rankwise.data.files.preparing.second_file import read_second_file
 from rankwise.data.files.preparing.splitting import Preparation, capped_parts, hashes_of, split_rows
@@ -69,6 +70,8 @@ def prepare_table(
     categories = categorical_columns(table, label, options)
     used, notes = choose_features(table, label, options, categories)
     chosen.notes += [] if options.delay else notes  # a series' were noted before its windows
+    if values_chose_columns(table, [*used, *categories, label], options):
+        chosen.fitted |= Fitted.SET_ASIDE_COLUMNS
     others, notes = written_columns(table, categories, label, options)
     chosen.notes += notes
     names, x = [all_names[i] for i in used], table.matrix(used)
