@@ -12,7 +12,7 @@ OFFICIAL_COUNTS = (162_770, 19_867, 19_962)
 
 
 def official_splits() -> list[list[str]]:
-    """The file names in each of CelebA's official splits, which follow the names' order."""
+    """Three lists: the file names of CelebA's official training, validation and test splits."""
     edges = accumulate(OFFICIAL_COUNTS, initial=1)
     return [[f"{number:06}.jpg" for number in range(*ends)] for ends in pairwise(edges)]
 

@@ -61,6 +61,7 @@ def draw_groups(
 def draw_in_time(order: np.ndarray, given: np.ndarray, held: int, window: int) -> np.ndarray:
     """The `given` roles, with the last windows of a series held out, and test after validation.
 
+    Only a held-out split that `given` lacks is drawn, from the training windows.
     The windows that overlap two splits are unused, unless those are half of the training windows.
     """
     rows = np.sort(order[given[order] == TRAIN])

@@ -61,7 +61,7 @@ def read_folder(path: Path, options: Options) -> RawImages:
 
 
 def read_zip(path: Path, options: Options) -> RawImages:
-    """Reads every image in a zip, without unpacking it to disk."""
+    """Reads every image in a zip, without unpacking it to disk. A zip past `limits` is refused."""
     with zipfile.ZipFile(path) as archive:
         members = {m.filename.replace("\\", "/"): m for m in archive.infolist() if not m.is_dir()}
         check_limit(path, len(members), limits.MAX_IMAGES, "files")
