@@ -154,6 +154,7 @@ def test_wrappers_are_looked_through():
         (lambda m, x: x * x.shape[0], "size of the batch"),
         # These agree on the samples, and differ only away from them.
         (lambda m, x: bent(x) if len(x) == 1 else x, "size of the batch"),
+        (lambda m, x: (bent(x) if len(x) == 1 else x).squeeze(), "size of the batch"),
         (lambda m, x: bent(x) if x.size(0) // 64 else x, "size of the batch"),
         (lambda m, x: bent(x) if x.shape[0] % 2 else x, "size of the batch"),
         (lambda m, x: bent(x) if x.T.size(1) > 64 else x, "size of the batch"),

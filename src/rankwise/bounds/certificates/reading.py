@@ -1,6 +1,7 @@
 """From a user's module to a `OperationGraph` that is checked to compute the same logits."""
 
 import copy
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
@@ -49,10 +50,10 @@ def _checked_graph(model: nn.Module, x: Tensor) -> OperationGraph:
             )
         pairs = [(samples, expected)]
         if graph.counts_samples:
-            alone = _logits_of_one(model, x)
-            sizes = (RECORDED, 2, most) if alone is None else (RECORDED, 1, 2, most)
+            sizes = (RECORDED, 1, 2, most) if _runs_on(twin, inputs[:1]) else (RECORDED, 2, most)
             require_same_calls(twin, [_first(x, n).to(inputs) for n in sizes])
-            pairs += [] if alone is None else [(x[:1], alone)]
+            with suppress(RuntimeError, IndexError, ValueError):  # as after `squeeze()`
+                pairs.append((x[:1], logits_of(model, x[:1])))
     if not all(_agrees(graph, *pair) for pair in pairs):
         raise InputError(
             f"{type(model).__name__} does not compute the same each time, or its outputs are not "
@@ -62,12 +63,12 @@ def _checked_graph(model: nn.Module, x: Tensor) -> OperationGraph:
     return graph
 
 
-def _logits_of_one(model: nn.Module, x: Tensor) -> Tensor | None:
-    """Return the logits of the first sample alone, or None if `model` fails on a batch of one."""
-    try:
-        return logits_of(model, x[:1])
-    except (RuntimeError, IndexError, ValueError):  # as after `squeeze()`
-        return None
+def _runs_on(model: nn.Module, x: Tensor) -> bool:
+    """Tell whether `model` gives any output for x. After `squeeze()`, some fail on one sample."""
+    with suppress(RuntimeError, IndexError, ValueError):
+        model(x.clone())
+        return True
+    return False
 
 
 def _first(x: Tensor, n: int) -> Tensor:
