@@ -43,6 +43,27 @@ def test_an_onnx_file_needs_nothing_else_and_its_run_outlives_it(cli, shape):
     assert "error: 0.00%" in cli("evaluate", "run", "attack.epsilon=0").out
 
 
+def test_an_onnx_cnn_gets_the_size_free_bounds_from_its_initial_file(cli):
+    def cnn(scale):
+        def build(g, x):
+            features = g.Flatten(g.Relu(g.Conv(x, g.random(2, 3, 3, 3) / 10)))
+            return g.Softmax(g.Gemm(features, scale * g.random(96, 3) / 10))
+
+        return build
+
+    write(Path("net.onnx"), cnn(1), (1, 3, 8, 10))
+    write(Path("start.onnx"), cnn(0.5), (1, 3, 8, 10))
+    save_photos(PIXELS, np.arange(12) % 3)
+    Path("photos").rename("train")
+    save_photos(255 - PIXELS, np.arange(12) % 3)
+    given = ["model.initial=start.onnx", "data.path=train", "data.test_path=photos"]
+    cli("evaluate", "model.weights=net.onnx", *given, *QUICK)
+    run = rankwise.load("run")
+    assert "Size-free bounds" not in run.metrics["bounds_refused"]
+    moved = torch.linalg.matrix_norm(rankwise.load_network("start.onnx").layers[0].weight, 2)
+    assert run.metrics["distance_from_init"] == pytest.approx(moved.item(), rel=1e-4)
+
+
 def test_photos_of_any_size_get_the_size_of_an_onnx_file(cli):
     write(Path("net.onnx"), dense, (1, 3, 8, 10))
     save_photos([np.zeros((n, 30, 3), np.uint8) + n for n in (20, 30, 40, 20)], [0, 1, 2, 0])

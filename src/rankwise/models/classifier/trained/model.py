@@ -111,10 +111,7 @@ class Model(classifier.Model):
             refusals["Spectral-norm bounds"] = failure_reason(error)
         try:
             initial = run.model.initial
-            start, network = _network(run, self.facts) if initial else (nets, nets)
-            if initial:
-                file = WeightsFile(Path(initial).expanduser())
-                file.load_into(network, run.model.weights_key, only_if_several=True)
+            start = _initial_network(run, self.facts) if initial else nets
             found = cnn_metrics(nets, start, data.train[: None if initial else 2], run.evaluation)
             if not (initial and has_train):
                 raise InputError("They need model.initial, and the training set as data.path.")
@@ -186,6 +183,19 @@ def _network(
     is_plain = published or isinstance(_output(network, torch.zeros(2, *taken)), Tensor)
     layers = [*before, network] if is_plain else [*before, network, ClassScores()]
     return (nn.Sequential(*layers) if len(layers) > 1 else network).eval(), network
+
+
+def _initial_network(run: RunSettings, facts: Facts) -> nn.Module:
+    """Return the wrapped network with the weights of `model.initial`.
+
+    That is a state dict of `model.net`, or for an ONNX network another ONNX file.
+    """
+    if facts.get("published"):
+        return _network(run, facts, load_network(run.model.initial))[0]
+    wrapped, network = _network(run, facts)
+    file = WeightsFile(Path(run.model.initial).expanduser())
+    file.load_into(network, run.model.weights_key, only_if_several=True)
+    return wrapped
 
 
 @torch.no_grad()

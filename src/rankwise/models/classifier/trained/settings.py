@@ -42,7 +42,7 @@ class Settings(AnyClassifier):
         None, "An `.onnx` file, `hf:OWNER/NAME`, or a state dict of `net`."
     )
     weights_key: str | None = setting(None, "Which set, where that file has several: `ema`, say.")
-    initial: str | None = setting(None, "Its state dict before training, for the size-free bounds.")
+    initial: str | None = setting(None, "Its weights before training, for the size-free bounds.")
     mean: Any = setting(None, "Subtracted from its inputs.", _numbers(lambda _: True, "a number"))
     std: Any = setting(None, "Divides its inputs.", _numbers(POSITIVE.accepts, "a number above 0"))
     input_shape: list[int] | None = setting(None, "Reshape each sample to this first.", SIZES)
@@ -65,9 +65,9 @@ class Settings(AnyClassifier):
                 "model.net._target_=my_module.Net model.weights=net.pt"
             )
         if is_published(self.weights):
-            given = {"net": self.net, "weights_key": self.weights_key, "initial": self.initial}
+            given = {"net": self.net, "weights_key": self.weights_key}
             if self.weights and self.weights.startswith(HUB):
-                given |= {"mean": self.mean, "std": self.std}
+                given |= {"mean": self.mean, "std": self.std, "initial": self.initial}
             if extra := [key for key, value in given.items() if value not in (None, {})]:
                 raise InputError(
                     f"model.weights={self.weights} is a whole network, which takes no "
