@@ -148,7 +148,8 @@ def test_the_library_follows_a_model_to_its_device(gpu, norm):
         threat = {"epsilon": 0.003, "norm": norm, "clip": (0, 1)}
         moved = [attack(net, x, y, **threat) for attack in (attacks.fgsm, attacks.pgd)]
         assert {each.device for each in moved} == {x.device}
-        return [each.cpu() for each in moved], float(bounds.certified_error(net, x, y, **threat))
+        certified = bounds.certified_error(net, x, y, **threat, effort=0.05)
+        return [each.cpu() for each in moved], float(certified)
 
     on_cpu = answers(net, x, y)
     net.to(gpu)

@@ -65,6 +65,7 @@ def test_it_trains_under_attack_at_the_true_spectral_norm(train, base):
     assert run.metrics["adv_test_loss"] > run.metrics["test_loss"]
 
 
+@pytest.mark.slow
 def test_the_experiment_gives_figures_correlations_and_verdicts(cli, base, tmp_path):
     grid = ["model.width=2,3", "seed=0,1", "epochs=1", "hydra.launcher.workers=1", "out=sweep"]
     printed = cli("reproduce", "cnn_bounds", *overrides(*grid, base=base)).out

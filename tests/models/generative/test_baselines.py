@@ -159,6 +159,7 @@ def test_table_5_1_runs_on_faces_and_never_calls_them_celeba(cli, tmp_path, layo
     assert "not results on celeba" in own_text(tmp_path / "table")
 
 
+@pytest.mark.slow
 def test_the_mnist_comparison_trains_all_four_at_one_budget(cli, tmp_path):
     write_mnist(tmp_path / "mnist")
     unscored = ["evaluation.features=null", "hydra.launcher.workers=1", "seed=0", "out=out"]
