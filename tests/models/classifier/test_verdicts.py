@@ -3,6 +3,8 @@
 import csv
 import json
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +25,7 @@ from rankwise.models.classifier.checking import RobustnessCheck
 from rankwise.models.classifier.settings import AttackedEvaluation
 from rankwise.models.classifier.verdicts import Verdicts
 from rankwise.record import journal
-from support import TINY_CLASSIFIER, overrides, result, spawn, wait_until
+from support import TINY_CLASSIFIER, overrides, result, wait_until
 
 ATTACKED = overrides("attack=fgsm", "attack.epsilon=0.5", base=TINY_CLASSIFIER)
 
@@ -198,7 +200,11 @@ def test_another_measurement_or_a_damaged_file_gives_no_pieces(tmp_path, monkeyp
 def test_a_killed_evaluation_resumes(cli, tmp_path):
     cli("train", *ATTACKED, "out=run")
     words = ["evaluate", "run", "evaluation.fresh_samples=300000", "evaluation.pgd_steps=100"]
-    process = spawn(*words, cwd=tmp_path)
+    saving_at_once = (
+        "from rankwise.cli.main import main; from rankwise.record import journal; "
+        f"journal.SAVE_SECONDS = 0; main({words})"
+    )
+    process = subprocess.Popen([sys.executable, "-c", saving_at_once], cwd=tmp_path)
     wait_until(process, lambda: list(tmp_path.glob("run/unfinished/*/*.npz")))
     process.kill()
     process.communicate()

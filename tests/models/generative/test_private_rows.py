@@ -70,6 +70,14 @@ def test_the_correction_learns_a_curve_that_validation_rows_confirm():
     assert errors(model, validation).mean() < 0.3 * straight
 
 
+def test_a_modest_gain_needs_enough_validation_rows_to_show_that_it_is_discreet():
+    t, noise = torch.randn(2, 1500, 1, generator=torch.Generator().manual_seed(0))
+    train, validation = torch.cat([3 * t, t**2 + 0.6 * noise], dim=1).split([1200, 300])
+    for rows, corrected in ((300, True), (20, False)):
+        model = replacement_for(ByHeart(train[:2], 1), train, validation[:rows], 200, seed=0)
+        assert bool(model.decoder[-1].weight.any()) == corrected
+
+
 def test_networks_that_follow_a_manifold_stay():
     x = torch.tensor(make_swiss_roll(6000, random_state=0)[0]).float()
     assert replacement_for(ByHeart(x[800:], 2), x[:600], x[600:800], 50, seed=0) is None
@@ -112,6 +120,7 @@ def test_half_of_a_real_table_reveals_nobody(train, real_data, name, model):
     assert run.metrics["reconstruction_error"] <= run.metrics["reconstruction_error_pca"] + 1e-4
     if name == "pbc":
         single = table["age"].drop_duplicates(keep=False)
+        single = single[single % 1 > 0]  # a whole number may be there as a count
         assert not np.isin(single, stored_numbers(folder)).any()
 
 

@@ -25,6 +25,8 @@ EXCESS_AUC = 0.03
 """How far a model's `membership_auc` may lie above PCA's, on the same rows."""
 FAR_BETTER = 0.5
 """Networks with at most this share of the other's error follow a curved manifold, and stay."""
+FEWEST_JUDGES = 50
+"""Fewer validation rows leave `membership_auc` with a standard error of over 0.04."""
 
 
 class CorrectedPca(nn.Module, LatentModel):
@@ -93,8 +95,12 @@ def replacement_for(
     They stay if they clearly beat PCA on the `validation` rows, and tell those from the `train`
     rows hardly better than PCA does. The correction trains for at most `steps`, and is kept as it
     was when it best met the same two conditions. Networks with under half of its error stay too.
+
+    Few validation rows cannot show that a model is discreet. It then has to beat PCA by a factor
+    of four, as only a curved manifold allows.
     """
     rows = train[:CHECKED_ROWS], validation[:CHECKED_ROWS]
+    allowed_share = 1.0 if len(validation) >= FEWEST_JUDGES else FAR_BETTER**2
 
     def errors(model: LatentModel) -> list[Tensor]:
         """Return the model's reconstruction error on each training row, and each validation row."""
@@ -106,7 +112,7 @@ def replacement_for(
         It is infinity if the model does not clearly beat PCA, or gives training rows away.
         """
         own, held_out = errors(model)
-        gains = plain[1] - held_out
+        gains = allowed_share * plain[1] - held_out
         better = gains.mean() > 2 * gains.std() / len(gains) ** 0.5
         discreet = membership_auc(own, held_out).value <= plain_auc + EXCESS_AUC
         return held_out.mean().item() if better and discreet else torch.inf
@@ -119,7 +125,8 @@ def replacement_for(
         if safe_error(networks) < torch.inf:
             return None
         _train_correction(model, train, min(steps or MOST_STEPS, MOST_STEPS), safe_error)
-    return None if errors(networks)[1].mean() < FAR_BETTER * errors(model)[1].mean() else model
+    limit = min(FAR_BETTER * errors(model)[1].mean(), allowed_share * plain[1].mean())
+    return None if errors(networks)[1].mean() < limit else model
 
 
 def _correction(inputs: int, outputs: int) -> nn.Sequential:
