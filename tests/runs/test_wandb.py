@@ -306,7 +306,7 @@ def test_sync_writes_an_older_queue_again_before_it_uploads(
         older.setattr(tracking, "LOCAL_KEYS", ())
         older.setattr(tracking, "without_paths", lambda value, *_: value)
         older.setattr(tracking, "SCREENED", "older")
-        older.setattr("rankwise.report.runs.withholds_records", lambda *_: False)
+        older.setattr("rankwise.report.finding.withholds_records", lambda *_: False)
         words = on_file(f"data.path='{own_file}'", "figures=true", "hydra.launcher.workers=1")
         cli("train", "-m", *words, "seed=0,1", "out=run")
     assert {HOST, USER, "samples_"} <= traces_of_the_machine(queued(tmp_path / "run"), tmp_path)
