@@ -42,37 +42,40 @@ def fit_sampler(sampler: Sampler, data: Splits, run: RunSettings) -> dict[str, A
         rows = first_samples(data.train.x), first_samples(data.validation.x)
         if replacement := replacement_for(sampler, *rows, run.steps, seed):
             fitted["corrected_pca"] = replacement.to_plain()
+    tables = records.splits[:2] if records else []
+    filled = [without_gaps(rows, sampler.layout) for rows in tables] if sampler.layout else []
     if sampler.has_encoder:
         sampler = Sampler(sampler.model, fitted, sampler.layout)
-        fitted |= _fit_priors(sampler, data, model.prior == "fitted", seed)
+        fitted |= _fit_priors(sampler, data, filled, model.prior == "fitted", seed)
     sampler, stream = Sampler(sampler.model, fitted, sampler.layout), torch_stream(seed, "forms")
     if records and (model.keep_forms or whole):
-        return fitted | fit_table_forms(sampler, records, stream)
+        return fitted | fit_table_forms(sampler, records, filled, stream)
     if model.keep_forms and is_image(data.shape):
         real = as_floats(data.train.x[: max(TONE_PIXELS // math.prod(data.shape), 2)])
         return fitted | {"tones": fit_tones(sampler.sample(len(real), stream), real)}
     return fitted
 
 
-def _fit_priors(sampler: Sampler, data: Splits, for_all: bool, seed: int) -> dict[str, Any]:
+def _fit_priors(
+    sampler: Sampler, data: Splits, filled: list[Tensor], for_all: bool, seed: int
+) -> dict[str, Any]:
     """Fit a Gaussian mixture to all training codes, and one to each class's codes.
 
-    The first sees no label, and is kept only if `for_all`. A table's codes are those of its rows as
-    they came, also of those that the networks did not train on. A class of one row gets none.
+    The first sees no label, and is kept only if `for_all`. A table's codes are those of `filled`:
+    its training and validation rows, also those that the networks did not train on. A class of one
+    row gets no mixture.
     """
     labels, records = training_classes(data), data.records
     if not for_all and labels is None:
         return {}
     codes = labelled = _encoded(sampler, data.train.x, FITTED_CODES)
-    held_out = _encoded(sampler, data.validation.x, VALIDATION_CODES)
-    if records and records.splits and sampler.layout:
-        tables = (without_gaps(rows, sampler.layout) for rows in records.splits[:2])
-        codes, held_out = map(sampler.encode, tables)
+    if records and filled:
+        codes, held_out = map(sampler.encode, filled)
         if labels is not None and (column := sampler.fitted.get("label")):
-            labelled, labels = (
-                codes,
-                np.array([*map(class_name, records.splits[0][column])], object),
-            )
+            labelled = codes
+            labels = np.array([class_name(level) for level in records.splits[0][column]], object)
+    else:
+        held_out = _encoded(sampler, data.validation.x, VALIDATION_CODES)
     prior = best_mixture(codes, held_out, torch_stream(seed, "prior"))
     classes, stream = {}, torch_stream(seed, "class priors")
     scatter = torch.atleast_2d(codes.T.cov()).double()

@@ -37,8 +37,12 @@ def without_gaps(rows: Columns, layout: Layout) -> Tensor:
     return torch.from_numpy(layout.from_numbers(x))
 
 
-def fit_table_forms(sampler: Sampler, records: Records, stream: torch.Generator) -> dict[str, Any]:
+def fit_table_forms(
+    sampler: Sampler, records: Records, filled: list[Tensor], stream: torch.Generator
+) -> dict[str, Any]:
     """Fit how a table's columns are drawn. A very wide table gets only their limits.
+
+    `filled` holds the training and validation rows of `records`, as `without_gaps` gives them.
 
     Rows of common values, such as counts, lie on a lattice that no prior follows closely. Noise on
     the codes, in proportion to the share of such cells, makes real and generated guides alike.
@@ -49,7 +53,7 @@ def fit_table_forms(sampler: Sampler, records: Records, stream: torch.Generator)
     layout, real = sampler.layout, records.splits[0]
     assert layout is not None
     features = np.column_stack([real[name] for name in layout.names])
-    x = without_gaps(real, layout)
+    x = filled[0]
     if sampler.has_encoder:  # else G's rows are taken as they come
         common = np.mean([np.isin(column, common_values(column)) for column in features.T])
         fitted["code_noise"] = CODE_NOISE * float(common)
