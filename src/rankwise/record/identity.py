@@ -101,3 +101,8 @@ def differences(stored: Config, given: Config) -> list[str]:
 def is_published(weights: str | None) -> bool:
     """Whether `model.weights` names a whole network: an ONNX file, or a Hugging Face model."""
     return weights is not None and (weights.startswith(HUB) or weights.lower().endswith(".onnx"))
+
+
+def is_user_data(data: Config) -> bool:
+    """Whether these `data.*` keys name a user's file or function, and not a built-in set."""
+    return "path" in data or "arguments" in data

@@ -13,7 +13,7 @@ from typing import Any
 
 from rankwise.record import units
 from rankwise.record.bracket import Dependence, chooses_by_test_data, without_bracket
-from rankwise.record.identity import Config
+from rankwise.record.identity import Config, is_user_data
 from rankwise.record.result import ADAM, CROSS_ENTROPY
 
 SPLIT_BY_ROW = "by row"
@@ -37,7 +37,7 @@ def migrated_result(content: dict[str, Any]) -> dict[str, Any]:
     config, content = migrated_config(content["config"]), _with_shared_forms(content)
     if content.get("format", 1) > 2:
         return content
-    users_data = bool({"path", "arguments"} & config["data"].keys())
+    users_data = is_user_data(config["data"])
     content = content | ({"split": SPLIT_BY_ROW} if users_data else {})
     if "pgd_steps" in config["evaluation"] and (cause := _dependence(content, users_data)):
         metrics = content.get("metrics") and without_bracket(content["metrics"], cause)

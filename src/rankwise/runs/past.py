@@ -12,7 +12,7 @@ from rankwise.errors import InputError
 from rankwise.models.stored import stored_settings
 from rankwise.record.bracket import Dependence
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import Config
+from rankwise.record.identity import Config, is_user_data
 from rankwise.record.migrate import SPLIT_BY_ROW
 from rankwise.record.result import Result
 from rankwise.record.split import TEST, VALIDATION, Past, StoredSplit, read_split
@@ -80,11 +80,6 @@ def past_for_other_data(
             split = replace(split, roles=np.where(split.roles == TEST, VALIDATION, split.roles))
         cause = None
     return Past(split, layout=facts.get("layout"), dependence=cause)
-
-
-def is_user_data(data: Config) -> bool:
-    """Whether these `data.*` keys name a user's file or function, and not a built-in set."""
-    return "path" in data or "arguments" in data
 
 
 def recorded_split(
