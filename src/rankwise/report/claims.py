@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import NormalDist, fmean, linear_regression, stdev
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from rankwise.estimates import mean_estimate, share_estimate
 from rankwise.report.runs import Keys, RunRow, grouped
+from rankwise.report.sections import divided
 
 MIN_EQUAL_SEEDS = 4
 
@@ -54,14 +55,34 @@ def judge(claim: Claim, runs: Sequence[RunRow], keys: Keys) -> Verdict:
 
     `keys` are the settings that differ between the runs.
     """
-    relevant = [
+    verdict, evidence = TESTS[claim.test](claim, grouped(_relevant(claim, runs), ["seed"]), keys)
+    return Verdict(claim.text, verdict, evidence)
+
+
+def verdicts(claim: Claim, runs: Sequence[RunRow]) -> list[Verdict]:
+    """Judge a claim on each data set and kind of model among the finished runs that it is about.
+
+    If there are several, each verdict names its own. Only a claim on the effect of a `data.*` key
+    compares data sets.
+    """
+    found = [
+        replace(
+            judge(claim, each.finished, each.keys),
+            claim=claim.text + f" ({each.title})" * bool(each.title),
+        )
+        for each in divided(_relevant(claim, runs), claim.key)
+    ]
+    return found or [judge(claim, [], [])]
+
+
+def _relevant(claim: Claim, runs: Sequence[RunRow]) -> list[RunRow]:
+    """The runs that have the claim's metric and the settings that it is about."""
+    return [
         run
         for run in runs
         if claim.metric in run.metrics
         and all(run.settings.get(key) == value for key, value in claim.where.items())
     ]
-    verdict, evidence = TESTS[claim.test](claim, grouped(relevant, ["seed"]), keys)
-    return Verdict(claim.text, verdict, evidence)
 
 
 def _equals(claim: Claim, seeds: list[list[RunRow]], keys: Keys) -> tuple[str, str]:

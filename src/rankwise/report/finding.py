@@ -17,7 +17,6 @@ from rankwise.record.migrate import completed_metrics, epsilon_unit
 from rankwise.record.result import Result, Status, data_label
 from rankwise.report.runs import (
     CHOICES,
-    FILES,
     MALFORMED,
     UNKNOWN,
     RunRow,
@@ -26,6 +25,7 @@ from rankwise.report.runs import (
     readable_warnings,
     varied_keys,
 )
+from rankwise.report.versions import with_named_inputs
 from rankwise.sharing import withholds_records
 from rankwise.sharing.text import shared_error, shared_notes
 
@@ -87,7 +87,7 @@ def find_runs(root: Path, views: Views, show_data: bool | None = None) -> FoundR
                 found.runs.append(replace(row, status="not started"))
     if not found.runs and not found.damaged:
         raise InputError(f"{root} holds no runs. {remedy}")
-    found.runs = _with_repeats(_with_one_name_a_file(sorted(found.runs, key=_by_name)))
+    found.runs = _with_repeats(with_named_inputs(sorted(found.runs, key=_by_name)))
     return found
 
 
@@ -211,21 +211,11 @@ def _by_name(run: RunRow) -> list[tuple[float, str]]:
     return [(float(n or -1), text) for n, text in re.findall(r"(\d+(?:\.\d+)?)|(\D+)", run.name)]
 
 
-def _with_one_name_a_file(runs: list[RunRow]) -> list[RunRow]:
-    """Give input files of equal content one path in all runs' settings, and return the runs."""
-    names: dict[str, str] = {}
-    for run in runs:
-        for key in FILES:
-            if digest := run.settings.get(f"source.{key}"):
-                run.settings[key] = names.setdefault(digest, run.settings[key])
-    return runs
-
-
 def _with_repeats(runs: list[RunRow]) -> list[RunRow]:
     """Return the runs, with the status "repeat" for each duplicate of another in its folder.
 
     Duplicates are finished, and have the same settings, seed and data. The one with the most
-    metrics counts. Runs that differ only in their data get its digest as a setting.
+    metrics counts.
     """
     finished, repeats = [run for run in runs if run.status == "finished"], {}
     for alike in grouped(finished, [*varied_keys(finished), "seed"]):
@@ -233,8 +223,4 @@ def _with_repeats(runs: list[RunRow]) -> list[RunRow]:
         for run in sorted(alike, key=lambda run: -len(run.metrics)):
             if (first := firsts.setdefault((run.path.parent, run.data_digest), run)) is not run:
                 repeats[run] = replace(run, status="repeat", repeats=first.name)
-        folders = Counter(folder for folder, _ in firsts)
-        for (folder, digest), run in firsts.items():
-            if folders[folder] > 1:  # the same settings found other files, as under data.root
-                run.settings["data_digest"] = digest[:8]
     return [repeats.get(run, run) for run in runs]

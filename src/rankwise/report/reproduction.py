@@ -1,6 +1,6 @@
 """The experiments in experiments/, and their published values beside a sweep's measured ones."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,11 @@ import yaml
 
 from rankwise.record.files import has_keys, safe_output_path, write_json
 from rankwise.record.result import FORMAT
-from rankwise.report.claims import Claim, judge
+from rankwise.report.claims import Claim, verdicts
 from rankwise.report.exports import as_text, printed
 from rankwise.report.panels import Cell, Spelled, Table
-from rankwise.report.runs import RunRow, Views, aligned, by_view, grouped, spelled, varied_keys
+from rankwise.report.runs import RunRow, Views, by_view, grouped, spelled, varied_keys
+from rankwise.report.sections import divided
 from rankwise.report.seeds import over_seeds, unaveraged
 from rankwise.report.sweep import left_out_lines, sweep_in
 
@@ -59,8 +60,12 @@ def reproduction_file(folder: Path) -> Path:
 
 def judged_runs(runs: list[RunRow]) -> list[RunRow]:
     """The finished runs by which an experiment's claims are judged, as each view chooses them."""
-    swept = varied_keys(runs)
-    return [run for view, own in by_view(runs).items() for run in view.judged(own, swept)]
+    return [
+        run
+        for section in divided(runs)
+        for view, own in by_view(section.runs).items()
+        for run in view.judged(own, section.keys)
+    ]
 
 
 def beside_published(experiment: Experiment, runs: list[RunRow]) -> Table:
@@ -95,13 +100,16 @@ def compare(
     """
     found = sweep_in(folder, views)
     runs = judged_runs(found.runs)
-    keys, table = varied_keys(runs), beside_published(experiment, runs)
+    table = beside_published(experiment, runs)
     rows = [table.columns, *([*map(as_text, row)] for row in table.rows)]
     ran = {
         key: sorted({run.settings[key] for run in runs})
         for key in ("data", "model", "size", "seed")
     }
-    verdicts = [judge(Claim(**claim), runs, keys) for claim in experiment.claims]
+    judged = [each for claim in experiment.claims for each in verdicts(Claim(**claim), runs)]
+    by_section = [
+        replace(beside_published(experiment, each.runs), title=each.title) for each in divided(runs)
+    ]
     write_json(
         reproduction_file(folder),
         {
@@ -112,7 +120,7 @@ def compare(
             "overrides": overrides,
             "unfinished": found.unfinished(),
             "table": rows,
-            "verdicts": [asdict(verdict) for verdict in verdicts],
+            "verdicts": [asdict(verdict) for verdict in judged],
             "worked": [asdict(table) for table in worked],
         },
     )
@@ -121,8 +129,7 @@ def compare(
         "Run with "
         + " ".join(f"{key}={','.join(map(str, values))}" for key, values in ran.items()),
         *([f"Changed from the experiment: {' '.join(overrides)}"] if overrides else []),
-        *aligned(rows),
-        *(line for table in worked for line in printed(table)),
-        *(f"{each.verdict.capitalize()}: {each.claim} ({each.evidence})" for each in verdicts),
+        *(line for table in (*by_section, *worked) for line in printed(table) if line),
+        *(f"{each.verdict.capitalize()}: {each.claim} ({each.evidence})" for each in judged),
         *left_out_lines(found),
     ]

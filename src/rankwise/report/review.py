@@ -1,10 +1,10 @@
-"""The answer and the panels of each sweep in a folder."""
+"""The answer and the panels of each section of a folder's runs."""
 
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rankwise.report.finding import FoundRuns
 from rankwise.report.panels import Panel, Table
@@ -14,20 +14,24 @@ from rankwise.report.reproduction import (
     judged_runs,
     reproduction_file,
 )
-from rankwise.report.runs import MALFORMED, STATED, Answer, RunRow, spelled, varied_keys
+from rankwise.report.runs import MALFORMED, STATED, Answer, RunRow, grouped, spelled, varied_keys
+from rankwise.report.sections import Section, sections
 from rankwise.report.seeds import seed_table
 
 T = TypeVar("T")
+P = TypeVar("P", bound=Panel)
 
 
 @dataclass
 class Review:
-    """The answer, warnings and panels for the finished runs of one family in one folder."""
+    """The answer, warnings and panels for the finished runs of one `Section`."""
 
     title: str
     runs: list[RunRow]
     about: str = ""
     """The data, the model and the attack."""
+    data_set: str = ""
+    """Its name, if the folder has several."""
     answer: Answer = field(default_factory=Answer)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -40,29 +44,34 @@ class Review:
 
 
 def reviews(everything: FoundRuns) -> list[Review]:
-    """A review for each kind of model in each folder that has finished runs."""
+    """A review of each section that has finished runs: by folder, data set and kind of model.
+
+    A reproduced experiment with several sections has one more before them, for its verdicts.
+    """
+    folders: dict[str, list[Section]] = {}
+    for section in sections(everything.runs):
+        if section.finished and section.finished[0].view.kind:
+            folders.setdefault(section.folder, []).append(section)
     found: list[Review] = []
-    for folder in dict.fromkeys(run.name.rpartition("/")[0] for run in everything.runs):
+    for folder, own in folders.items():
         sweep = everything.directly_in(folder)
-        kinds = dict.fromkeys(run.view.kind for run in sweep.runs if run.status == "finished")
-        for number, kind in enumerate(filter(None, kinds)):
-            planned = [run for run in sweep.runs if run.view.kind == kind]
-            models = ", ".join(sorted({run.settings["model"] for run in planned}))
-            review = _review(": ".join(filter(None, [folder, models * (len(kinds) > 1)])), planned)
-            if sweep.unfinished():
-                lines = [f"Provisional: {sweep.shortfall()}", *review.answer.lines]
-                review.answer = replace(review.answer, lines=lines)
-            if number == 0:
-                _unless_damaged(review, _add_reproduction, review, sweep)
-            found.append(review)
+        parts = [_review(section, replace(sweep, runs=section.runs)) for section in own]
+        found += _unless_damaged(parts[0], _with_reproduction, parts, sweep) or parts
     return found
 
 
-def main_settings(runs: Sequence[RunRow]) -> str:
-    """A line that states the runs' main settings, such as "data: file · model: lwgan_nested"."""
+def main_settings(runs: Sequence[RunRow], more: Sequence[str] = ()) -> str:
+    """A line that states the runs' main settings, such as "data: file · model: lwgan_nested".
+
+    `more` are other keys to state.
+    """
     parts = []
-    for key in STATED:
-        values = dict.fromkeys(spelled(run.settings[key]) for run in runs if key in run.settings)
+    for key in dict.fromkeys([*STATED, *more]):
+        values = dict.fromkeys(
+            spelled(alike[0].settings[key])
+            for alike in grouped(runs, [key])
+            if key in alike[0].settings
+        )
         if values.keys() - {"none"}:
             parts.append(f"{key}: {', '.join(values)}")
     return " · ".join(parts)
@@ -74,21 +83,22 @@ def explained_lines(run: RunRow) -> list[str]:
     return [*lines[:1], *([f"  {run.view.legend}"] if run.view.legend else []), *lines[1:]]
 
 
-def _review(title: str, planned: list[RunRow]) -> Review:
-    """Build the `Review` of one family's runs in one folder: its answer, warnings and panels.
+def _review(section: Section, planned: FoundRuns) -> Review:
+    """Build a section's `Review` from its finished runs: its answer, warnings and panels.
 
-    Its figures come from the finished runs, and the settings that vary from all that were
-    `planned`.
+    `planned` has all the section's runs. If any did not finish, the answer is provisional.
     """
-    runs, keys = [run for run in planned if run.status == "finished"], varied_keys(planned)
-    review, view = Review(title, runs, main_settings(runs)), runs[0].view
-    review.answer = _unless_damaged(review, view.answer, runs, keys) or Answer()
+    runs, keys, view = section.finished, section.keys, section.finished[0].view
+    review = Review(
+        section.title, runs, main_settings(runs, _yet_to_vary(section)), section.data_set
+    )
+    answer = _unless_damaged(review, view.answer, runs, keys) or Answer()
     if len(runs) == 1:
-        review.answer = Answer(explained_lines(runs[0]), review.answer.table)
+        answer = Answer(explained_lines(runs[0]), answer.table)
+    provisional = [f"Provisional: {planned.shortfall()}"] if planned.unfinished() else []
     review.notes = list(dict.fromkeys(note for run in runs for note in run.notes))
-    resting = review.answer.runs or runs
-    review.warnings += _merged_warnings(resting)
-    review.panels = _unless_damaged(review, view.panels, runs, keys) or []
+    review.warnings += _merged_warnings(answer.runs or runs)
+    panels = _unless_damaged(review, view.panels, runs, keys) or []
     if (
         len(runs) > 1
         and view.summarised
@@ -97,9 +107,28 @@ def _review(title: str, planned: list[RunRow]) -> Review:
         table = _unless_damaged(
             review, seed_table, "Summary over seeds", runs, keys, view.shown, caption
         )
-        if table and not (review.answer.table and review.answer.table.rows == table.rows):
-            review.panels.append(table)
+        if table and not (answer.table and answer.table.rows == table.rows):
+            panels.append(table)
+    review.answer = replace(
+        answer,
+        lines=[*provisional, *answer.lines],
+        table=answer.table and _naming_data(answer.table, review),
+    )
+    review.panels = [_naming_data(panel, review) for panel in panels]
     return review
+
+
+def _yet_to_vary(section: Section) -> list[str]:
+    """The keys that the finished runs share, and in which runs that are still to come differ."""
+    alive = [run for run in section.runs if run.status in ("finished", "running", "not started")]
+    return [key for key in varied_keys(alive) if key not in section.keys]
+
+
+def _naming_data(panel: P, review: Review) -> P:
+    """Return a panel whose caption names its data set if there are several, as an export must."""
+    if not review.data_set:
+        return panel
+    return replace(panel, caption=f"Data: {review.data_set}. {panel.caption}".strip())
 
 
 def _unless_damaged(review: Review, make: Callable[..., T], *arguments: object) -> T | None:
@@ -130,25 +159,38 @@ def _merged_warnings(runs: Sequence[RunRow]) -> list[str]:
     ]
 
 
-def _add_reproduction(review: Review, sweep: FoundRuns) -> None:
-    """Adds a reproduced experiment's verdicts and tables to a review, if the sweep is one."""
+def _with_reproduction(parts: list[Review], sweep: FoundRuns) -> list[Review]:
+    """The reviews of a sweep's sections, with the verdicts and tables of any experiment it is."""
     if not (path := reproduction_file(sweep.root)).is_file():
-        return
+        return parts
     stored = json.loads(path.read_bytes())
-    review.verdicts = [
+    whole = parts[0] if len(parts) == 1 else Review("", [r for each in parts for r in each.runs])
+    whole.verdicts = [
         {key: str(each[key]) for key in ("claim", "verdict", "evidence")}
         for each in stored["verdicts"]
     ]
-    review.title = stored.get("title") or review.title or stored["experiment"]
-    changes = f" Changed from the experiment: {' '.join(stored['overrides'])}."
-    caption = review.runs[0].view.caption(review.runs)
-    method = "Means over seeds with 95% Student intervals; whole numbers are listed by seed."
-    head, *rows = stored["table"]
-    table = Table("Published beside measured", head, rows)
-    if experiment := experiments().get(stored["experiment"]):  # the stored figures are rounded
-        table = beside_published(experiment, judged_runs(sweep.runs))
-    text = f"{caption} {method}{changes if stored['overrides'] else ''}"
-    first_table = sum(not isinstance(panel, Table) for panel in review.panels)
-    if any(name.startswith("published") for name in head):
-        review.panels.insert(first_table, replace(table, caption=text))
-    review.panels += [Table(**table) for table in stored.get("worked", [])]
+    whole.title = stored.get("title") or whole.title or stored["experiment"]
+    if any(name.startswith("published") for name in stored["table"][0]):
+        _add_published(stored, whole, parts)
+    whole.panels += [Table(**table) for table in stored.get("worked", [])]
+    return parts if len(parts) == 1 else [whole, *parts]
+
+
+def _add_published(stored: dict[str, Any], whole: Review, parts: list[Review]) -> None:
+    """Give each of `parts` its table of published beside measured figures.
+
+    `stored` is the content of `reproduction.json`. Its own table is rounded, so it is shown only
+    for an experiment that rankwise no longer has, in the review of the `whole`.
+    """
+    text = "Means over seeds with 95% Student intervals; whole numbers are listed by seed."
+    if stored["overrides"]:
+        text += f" Changed from the experiment: {' '.join(stored['overrides'])}."
+    if not (experiment := experiments().get(stored["experiment"])):
+        head, *rows = stored["table"]
+        whole.panels.append(Table("Published beside measured", head, rows, text))
+        return
+    for review in parts:
+        table = beside_published(experiment, judged_runs(review.runs))
+        table = replace(table, caption=f"{review.runs[0].view.caption(review.runs)} {text}")
+        first_table = sum(not isinstance(panel, Table) for panel in review.panels)
+        review.panels.insert(first_table, _naming_data(table, review))

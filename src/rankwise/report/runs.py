@@ -27,6 +27,7 @@ FILES = (*PATHS, "init_from")
 """Settings that name a file. Each has its digest under `source.`."""
 STATED = (*CHOICES, "attack.epsilon", *FILES)
 """A reader must be told these, even where nobody typed them."""
+SYMBOLS = {"attack.epsilon": "ε", "model.lambda3": "λ₃"}
 
 
 Runs = Sequence["RunRow"]
@@ -74,8 +75,12 @@ class View:
     finding: Callable[[Runs, Keys], Answer] = lambda *_: Answer()
     evidence: Callable[[Runs, Keys], list[Panel]] = lambda *_: []
     """These two are the family's own part of an `answer` and `panels` that it shares."""
-    conclude: Callable[[Runs, Keys, SweepFolder], list[str]] = lambda *_: []
-    """What a sweep prints after its table. It may also write into the sweep's folder."""
+    conclude: Callable[[Runs, Keys], list[str]] = lambda *_: []
+    """What a sweep prints under the table of one data set's runs."""
+    store: Callable[[Runs, Keys, SweepFolder], None] = lambda *_: None
+    """Writes the family's own files into a sweep's folder, from its runs on all data sets."""
+    subject: str = ""
+    """What a heading calls the family's runs, such as "classifiers"."""
     judged: Callable[[Runs, Keys], Runs] = lambda runs, _: runs
     """Those of an experiment's runs by which its claims are judged."""
     legend: str = ""
@@ -141,6 +146,11 @@ class RunRow:
         found = {path.stem: path for path in sorted(self.folder.figures.glob("*.png"))}
         shared = SUMMARY_FIGURES if self.withholds_records else found
         return {name: path for name, path in found.items() if name in shared}
+
+    @property
+    def sweep(self) -> str:
+        """The path of the folder that the run lies in, within the report's, or "" for that one."""
+        return self.name.rpartition("/")[0]
 
     @property
     def folder(self) -> RunFolder:
@@ -211,13 +221,23 @@ def by_view(runs: Iterable[RunRow]) -> dict[View, list[RunRow]]:
 
 
 def label(run: RunRow, keys: Sequence[str]) -> str:
-    """A run's name by its values of `keys`, such as "nn_5_10_2, spectral_norm=true"."""
+    """A run's name by its values of `keys`, such as "nn_5_10_2, spectral_norm=true, ε=0.5".
+
+    Keys that the run lacks are left out, unless it lacks all.
+    """
     return ", ".join(
         spelled(run.settings[key])
         if key in ("data", "model", "data.path") and key in run.settings
-        else f"{_short(key)}={spelled(run.settings.get(key))}"
-        for key in keys
+        else f"{_key_name(key, [*keys, *run.config])}={spelled(run.settings.get(key))}"
+        for key in [key for key in keys if key in run.settings] or keys
     )
+
+
+def _key_name(key: str, others: Sequence[str]) -> str:
+    """A key's symbol or short form, or the whole key if one of `others` has that short form."""
+    if any(other != key and _short(other) == _short(key) for other in others):
+        return key
+    return SYMBOLS.get(key, _short(key))
 
 
 def _short(key: str) -> str:

@@ -21,6 +21,7 @@ from rankwise.report.runs import (
     spelled,
     varied_keys,
 )
+from rankwise.report.sections import Section, sections
 from rankwise.report.seeds import over_seeds, unaveraged
 
 
@@ -36,25 +37,33 @@ def sweep_in(folder: Path, views: Views) -> FoundRuns:
 
 
 def summarize(folder: Path, views: Views) -> list[str]:
-    """Write a sweep's `summary.csv`, and return its table and closing lines for printing.
+    """Write a sweep's `summary.csv`, and return the lines to print, section by section.
 
     A family may write files of its own too, as LWGAN does `selection.json`.
     """
     found = sweep_in(folder, views)
     runs = [run for run in found.runs if run.status != "repeat"]
     keys = varied_keys(runs)
-    groups = grouped(runs, keys)
-    lines = [*dict.fromkeys(note for run in runs for note in run.notes), *_table(groups, keys)]
-    reasons = (run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics)
-    lines += [f"Where there is no bracket: {reason}" for reason in dict.fromkeys(reasons)]
     try:
         path = safe_output_path(folder / "summary.csv", _is_summary)
-        write_text(path, _csv(groups, keys))
+        write_text(path, _csv(grouped(runs, keys), keys))
         for view, own in by_view(runs).items():
-            lines += view.conclude(own, keys, SweepFolder(found.root, found.unfinished()))
+            view.store(own, keys, SweepFolder(found.root, found.unfinished()))
     except OSError as error:
         raise write_error(folder, error, "Use a copy of it.") from None
+    lines = [line for each in sections(runs) if each.finished for line in _section_lines(each)]
     return [*lines, *left_out_lines(found), f"Summary: {path}"]
+
+
+def _section_lines(section: Section) -> list[str]:
+    """What is printed of one section: its notes on the data, its table, and its conclusion."""
+    runs, keys = section.finished, section.keys
+    lines = [*dict.fromkeys(note for run in runs for note in run.notes)]
+    lines += _table(grouped(runs, keys), keys)
+    reasons = (run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics)
+    lines += [f"Where there is no bracket: {reason}" for reason in dict.fromkeys(reasons)]
+    lines += [line for view, own in by_view(runs).items() for line in view.conclude(own, keys)]
+    return [f"== {section.title} ==", *lines, ""] if section.title else lines
 
 
 def left_out_lines(found: FoundRuns) -> list[str]:
@@ -87,18 +96,17 @@ def summary_cell(runs: Sequence[RunRow], metric: str) -> str:
 
 
 def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
-    """The lines of a sweep's printed table, with a row for each setting."""
+    """The lines of a printed table, with a row for each group of finished seeds."""
     wanted = dict.fromkeys(metric for group in groups for metric in group[0].view.shown)
     metrics = [metric for metric in wanted if any(over_seeds(group, metric) for group in groups)]
     rows = [[*keys, "seeds", *metrics, "warned"]]
     for group in groups:
-        finished = [run for run in group if run.status == "finished"]
         rows.append(
             [
                 *(spelled(group[0].settings.get(key)) for key in keys),
-                str(len(finished)),
-                *(summary_cell(finished, metric) for metric in metrics),
-                str(sum(bool(run.warnings) for run in finished)),
+                str(len(group)),
+                *(summary_cell(group, metric) for metric in metrics),
+                str(sum(bool(run.warnings) for run in group)),
             ]
         )
     lines = aligned(rows)

@@ -157,6 +157,7 @@ VIEW = View(
     panels,
     run_panels,
     limits_caption,
+    subject="classifiers",
     limits=robustness.LIMITS,
     outwards=robustness.OUTWARDS,
 )

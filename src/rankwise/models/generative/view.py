@@ -170,12 +170,18 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     return Answer(headlines, runs=[run for each in found for run in each.runs or ()])
 
 
-def dimension_line(seeds: Sequence[RunRow], keys: Sequence[str]) -> str:
-    """The headline that gives the commonest dimension among seeds, and how many found it."""
+def dimension_line(seeds: Sequence[RunRow], keys: Sequence[str], ranged: bool = False) -> str:
+    """The headline that gives the commonest dimension among seeds, and how many found it.
+
+    Its range covers every seed's. One of a single number is given only if `ranged`.
+    """
     found = Counter(sorted(run.metrics["intrinsic_dimension"] for run in seeds))
     ((dimension, agreeing),) = found.most_common(1)
+    ends = [end for run in seeds for end in run.metrics["dimension_range"]]
+    span = f" (range {min(ends)} to {max(ends)})" if ranged or len(set(ends)) > 1 else ""
     where = f" for {label(seeds[0], keys)}" if keys else ""
-    return f"Dimension {dimension}{where}, in {agreeing} of {len(seeds)} seeds"
+    share = f", in {agreeing} of {len(seeds)} seeds" if len(seeds) > 1 else ""
+    return f"Dimension {dimension}{span}{where}{share}"
 
 
 def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
@@ -280,5 +286,14 @@ def _features(metrics: Mapping[str, Any], name: str) -> str:
 
 
 VIEW = View(
-    "generative", SHOWN, "reconstruction", lines, answer, panels, run_panels, caption, limits=LIMITS
+    "generative",
+    SHOWN,
+    "reconstruction",
+    lines,
+    answer,
+    panels,
+    run_panels,
+    caption,
+    subject="generative models",
+    limits=LIMITS,
 )

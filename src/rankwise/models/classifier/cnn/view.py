@@ -16,7 +16,7 @@ from rankwise.models.classifier.threats import caption, limits_caption
 from rankwise.report import plots
 from rankwise.report.exports import printed
 from rankwise.report.panels import Cell, Panel, Plot, Table
-from rankwise.report.runs import Answer, RunRow, SweepFolder, grouped, label
+from rankwise.report.runs import Answer, RunRow, grouped, label
 from rankwise.report.seeds import against, interval_method, seed_table, spans
 
 WIDTH = "model.width"
@@ -134,7 +134,7 @@ def _medians(runs: Sequence[RunRow], size_axis: dict[str, Any]) -> Plot:
     return Plot("Figure 3b: median ‖K − K₀‖σ against W", figure, text)
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
+def conclude(runs: Sequence[RunRow], keys: Sequence[str]) -> list[str]:
     """The closing lines of a sweep of CNNs: the table of rank correlations with the gap."""
     table = correlations(runs, keys)
     return printed(table) if table else []
@@ -143,6 +143,7 @@ def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) ->
 VIEW = replace(
     classifier.VIEW,
     kind="cnn",
+    subject="all-convolutional networks",
     shown=SHOWN,
     curve="distance",
     answer=answer,

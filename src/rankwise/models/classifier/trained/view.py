@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rankwise.models.classifier import robustness
 from rankwise.models.classifier.lines import closing_lines, refusal_lines
 from rankwise.models.classifier.threats import limits_caption
-from rankwise.report.runs import Answer, RunRow, SweepFolder, View
+from rankwise.report.runs import Answer, RunRow, View
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
@@ -14,7 +14,7 @@ def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     return Answer(list(refusals), robustness.table(runs, keys))
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
+def conclude(runs: Sequence[RunRow], keys: Sequence[str]) -> list[str]:
     """The closing lines of a sweep: the reasons why bounds do not apply."""
     return [line.strip() for line in answer(runs, keys).lines]
 
@@ -28,6 +28,7 @@ VIEW = View(
     run_panels=robustness.run_panels,
     caption=limits_caption,
     conclude=conclude,
+    subject="networks trained elsewhere",
     limits=robustness.LIMITS,
     outwards=robustness.OUTWARDS,
     summarised=False,

@@ -103,14 +103,18 @@ def selected_runs(runs: Sequence[RunRow], keys: Sequence[str]) -> Sequence[RunRo
     return [run for selection in selections(runs, keys) for run in selection.runs] or runs
 
 
-def conclude(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> list[str]:
-    """Choose λ₃ at the end of a sweep, write `selection.json`, and return the lines to print."""
-    lines = []
+def store(runs: Sequence[RunRow], keys: Sequence[str], sweep: SweepFolder) -> None:
+    """Write a sweep's choices of λ₃ into its `selection.json`, if λ₃ was swept."""
     if chosen := selections(runs, keys):
         content = [_selection_json(selection, keys) for selection in chosen]
         path = safe_output_path(sweep.root / "selection.json", has_keys("format", "selections"))
         write_json(path, {"format": FORMAT, "selections": content, "unfinished": sweep.unfinished})
-    for each in chosen:
+
+
+def conclude(runs: Sequence[RunRow], keys: Sequence[str]) -> list[str]:
+    """The lines that end a sweep: each choice of λ₃, with any warning of its runs."""
+    lines = []
+    for each in selections(runs, keys):
         lines += selection_lines(each, keys)
         if warned := [run for run in each.runs if run.warnings]:
             lines.append(f"  Warning, in {len(warned)} of those runs: {warned[0].warnings[0]}")

@@ -12,6 +12,7 @@ from rankwise.models.generative.lwgan.selection import (
     selected_runs,
     selection_lines,
     selections,
+    store,
 )
 from rankwise.models.generative.rank import CUTOFF
 from rankwise.models.generative.view import SHOWN, dimension_line, fit_lines
@@ -70,7 +71,7 @@ def _spectra(runs: Sequence[RunRow], keys: Sequence[str], where: str) -> Plot:
     for number, seeds in enumerate(grouped(runs, keys)):
         spectra = np.array([run.metrics["eigenvalues"] for run in seeds])
         shares = np.median(spectra / spectra[:, :1], axis=0).clip(min=SMALLEST_SHOWN)
-        name = label(seeds[0], keys).replace("lambda3=", "λ₃ = ") or "eigenvalues"
+        name = label(seeds[0], keys) or "eigenvalues"
         traces.append(plots.series(name, number, range(1, len(shares) + 1), shares.tolist()))
         longest = max(longest, len(shares))
     traces.append(plots.level("cutoff", [1, longest], [CUTOFF, CUTOFF]))
@@ -110,5 +111,6 @@ VIEW = replace(
     finding=finding,
     evidence=evidence,
     conclude=conclude,
+    store=store,
     judged=selected_runs,
 )

@@ -82,11 +82,17 @@ def _generator_lines(metrics: Metrics) -> list[str]:
     ]
 
 
+def dimension_lines(runs: Sequence[RunRow], keys: Sequence[str]) -> list[str]:
+    """A line with the dimension, the range and the grade of each setting, and what a range is."""
+    found = [
+        dimension_line(each, keys, ranged=True) + _grades(each) for each in grouped(runs, keys)
+    ]
+    return [*found, f"  {RANGE}"]
+
+
 def finding(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
-    """The report's answer: a line with the dimension of each group of runs."""
-    groups = grouped(runs, keys)
-    found = [dimension_line(group, keys) + _grades(group) for group in groups]
-    return Answer(found, runs=[run for group in groups for run in group])
+    """The report's answer: the dimension of each setting."""
+    return Answer(dimension_lines(runs, keys), runs=list(runs))
 
 
 def _grades(runs: Sequence[RunRow]) -> str:
@@ -205,6 +211,8 @@ VIEW = replace(
     finding=finding,
     evidence=evidence,
     run_panels=run_panels,
+    conclude=dimension_lines,
+    subject="dimension",
     legend=RANGE,
     optional=("latent_dim", "latent_rank", "next_latent_dim", "dimension_gap", "dimension_scales"),
 )
