@@ -1,11 +1,34 @@
 """Means with their uncertainty."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaincinv, ndtri, rel_entr, stdtrit
+
+RANGES = {
+    r"reconstruction_error.*|relative_error|spread|w1(_floor|_bound)?|gap_bound": (0, math.inf),
+    r"fid.*|fd_.*|kid.*|mmd_.*|rademacher_.*|lipschitz_.*|bound_.*|.*distance.*": (0, math.inf),
+    r".*loss|.*epsilon|.*radius|kappa|blur|effort|dimension_gap": (0, math.inf),
+    r".*(dimension|_dim|_rank|_samples|_groups|_rows|_repeats|_size)|bits|parameters": (
+        0,
+        math.inf,
+    ),
+    r"inception_score.*": (1, math.inf),
+    r".*error|risk_(lower|upper.*)|near_copies.*|confident_share.*": (0, 1),
+    r"(precision|recall|detection_auc|membership_auc).*": (0, 1),
+    r"(adv_)?(fresh_)?gap": (-1, 1),
+    r"prediction_score.*": (-math.inf, 1),
+}
+"""The values that a metric can take, by a pattern for its name. The first that matches counts."""
+
+
+def metric_range(name: str) -> tuple[float, float]:
+    """The least and the greatest value of what a metric measures, which may be infinite."""
+    found = (ends for pattern, ends in RANGES.items() if re.fullmatch(pattern, name))
+    return next(found, (-math.inf, math.inf))
 
 
 @dataclass(frozen=True)
@@ -35,10 +58,24 @@ class Estimate:
         above = math.hypot(self.interval[1] - self.value, other.value - other.interval[0])
         return Estimate(value, (value - below, value + above))
 
+    def clipped(self, name: str) -> "Estimate":
+        """Return this estimate with its interval cut to the possible values of the metric `name`.
+
+        An unbiased estimate, as of the MMD, can itself lie outside them. It keeps its interval.
+        """
+        least, most = metric_range(name)
+        if not (self.interval and least <= self.value <= most):
+            return self
+        low, high = max(self.interval[0], float(least)), min(self.interval[1], float(most))
+        return Estimate(self.value, (low, high))
+
     def as_metrics(self, name: str) -> dict[str, float | list[float]]:
-        """Return a dict with the value under `name`, and any interval under `NAME_interval`."""
-        interval = {f"{name}_interval": list(self.interval)} if self.interval else {}
-        return {name: self.value, **interval}
+        """Return a dict with the value under `name`, and any interval under `NAME_interval`.
+
+        The interval ends where the metric's possible values do.
+        """
+        interval = self.clipped(name).interval
+        return {name: self.value, **({f"{name}_interval": list(interval)} if interval else {})}
 
 
 def mean_estimate(

@@ -4,14 +4,20 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rankwise.estimates import Estimate
+
 Metrics = Mapping[str, Any]
 
 
 def with_interval(metrics: Metrics, name: str) -> str:
-    """A metric as text, followed by ± half of its interval if it has one."""
-    interval = metrics.get(f"{name}_interval")
-    margin = f" ± {(interval[1] - interval[0]) / 2:.2g}" if interval else ""
-    return f"{metrics[name]:.3g}{margin}"
+    """A metric as text, followed by ± its margin, or by its interval if that is uneven."""
+    value, stored = metrics[name], metrics.get(f"{name}_interval")
+    if not (interval := Estimate(value, stored and tuple(stored)).clipped(name).interval):
+        return f"{value:.3g}"
+    low, high = interval
+    if math.isclose(value - low, high - value, rel_tol=0.02, abs_tol=1e-12):
+        return f"{value:.3g} ± {(high - low) / 2:.2g}"
+    return f"{value:.3g} [{low:.3g}, {high:.3g}]"
 
 
 def abridged(values: Sequence[float]) -> str:

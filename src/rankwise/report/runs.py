@@ -85,8 +85,6 @@ class View:
     """Those of an experiment's runs by which its claims are judged."""
     legend: str = ""
     """What the page adds to `lines`, for a reader who has not seen the manual."""
-    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """The values that metrics can take, by a pattern for their names. Intervals are cut there."""
     outwards: Mapping[str, Callable[[float], float]] = field(default_factory=dict)
     """How to round each metric that is a proved limit, so that the shown figure holds too."""
     optional: tuple[str, ...] = ()

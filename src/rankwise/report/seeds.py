@@ -1,7 +1,6 @@
 """Metrics over the seeds of each setting, as estimates, tables and plots."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -28,11 +27,7 @@ def over_seeds(runs: Sequence[RunRow], metric: str) -> Estimate | None:
         return None
     if not all(map(math.isfinite, values)):
         return Estimate(math.inf, None)
-    mean = mean_estimate(values)
-    for pattern, (least, most) in runs[0].view.limits.items():
-        if mean.interval and re.fullmatch(pattern, metric):
-            return Estimate(mean.value, (max(mean.interval[0], least), min(mean.interval[1], most)))
-    return mean
+    return mean_estimate(values).clipped(metric)
 
 
 def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
@@ -42,7 +37,7 @@ def estimate(runs: Sequence[RunRow], metric: str) -> Estimate | None:
     """
     own = runs[0].metrics.get(f"{metric}_interval") if len(runs) == 1 else None
     if own and None not in own:
-        return Estimate(runs[0].number(metric), (own[0], own[1]))
+        return Estimate(runs[0].number(metric), (own[0], own[1])).clipped(metric)
     return over_seeds(runs, metric)
 
 

@@ -119,13 +119,9 @@ def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
 
 def _csv(groups: list[list[RunRow]], keys: list[str]) -> str:
     """The text of `summary.csv`: for each setting, every numeric metric's mean and interval."""
-    metrics = dict.fromkeys(
-        name
-        for group in groups
-        for run in group
-        for name, value in run.metrics.items()
-        if value is None or isinstance(value, int | float)
-    )
+    measured = [item for group in groups for run in group for item in run.metrics.items()]
+    others = {name for name, value in measured if not isinstance(value, int | float | None)}
+    metrics = dict.fromkeys(name for name, _ in measured if name not in others)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     columns = [f"{metric}_{part}" for metric in metrics for part in ("mean", "low", "high")]

@@ -6,7 +6,6 @@ is weak, and on either side if the bracket uses fresh samples. A run without a b
 cells and is in no band. One run's limits are rounded outwards.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -35,11 +34,6 @@ NAMED = tuple(
 BOUNDS = {
     "bound_theorem_4_2_2": "Theorem 4.2.2",
     "bound_theorem_3_1_root": "Size-free bound",
-}
-LIMITS = {
-    r".*error|risk_(lower|upper.*)": (0, 1),
-    r".*loss|bits": (0, math.inf),
-    r"(adv_)?(fresh_)?gap": (-1, 1),
 }
 OUTWARDS = {"risk_lower": rounded_down, "risk_upper": rounded_up, "risk_upper_train": rounded_up}
 ONE_BAND = (

@@ -158,6 +158,5 @@ VIEW = View(
     run_panels,
     limits_caption,
     subject="classifiers",
-    limits=robustness.LIMITS,
     outwards=robustness.OUTWARDS,
 )

@@ -1,6 +1,5 @@
 """Generative models: the dimension if they find one, and how they compare."""
 
-import math
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -57,10 +56,6 @@ TERMS = {
     "epsilon": "ε",
     "gap_bound": "Bound on the gap",
     "w1_bound": "Bound on W₁",
-}
-LIMITS = {
-    r"(precision|recall|detection_auc|membership_auc|confident_share).*": (0, 1),
-    r"intrinsic_dimension|latent_rank|reconstruction_error.*|w1(_floor)?|fid|fd_.*": (0, math.inf),
 }
 MAX_SIDE_BY_SIDE = 12
 SHOWN_RULES, RULE_WIDTH = 6, 80
@@ -295,5 +290,4 @@ VIEW = View(
     run_panels,
     caption,
     subject="generative models",
-    limits=LIMITS,
 )

@@ -29,7 +29,6 @@ VIEW = View(
     caption=limits_caption,
     conclude=conclude,
     subject="networks trained elsewhere",
-    limits=robustness.LIMITS,
     outwards=robustness.OUTWARDS,
     summarised=False,
 )
