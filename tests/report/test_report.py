@@ -61,9 +61,8 @@ def test_a_reproduction_shows_gaps_bounds_boundaries_and_verdicts(cli, tmp_path)
     (review,) = data["reviews"]
     gaps = [result(run)["metrics"]["adv_fresh_gap"] for run in folder.glob("*-0.5_seed-*")]
     margin = stats.t.ppf(0.975, 1) * stats.sem(gaps)
-    assert rows(review["answer"])[0]["ε = 0.5"] == f"{np.mean(gaps):.4f} ± {margin:.4f}".replace(
-        "-", "−"
-    )
+    shown = "{:.4f} [{:.4f}, {:.4f}]".format(*(np.mean(gaps) + np.array([0, -margin, margin])))
+    assert rows(review["answer"])[0]["ε = 0.5"] == shown.replace("-", "−")
     caption = review["answer"]["tex"]["head"]
     for part in (r"FGSM in $\ell_\infty$", "120 train, 100 test, 500 fresh", "Student intervals"):
         assert part in caption
@@ -204,5 +203,5 @@ def test_latex_leaves_pdflatex_no_character_that_it_lacks():
 
 
 def test_an_uneven_interval_is_not_shown_as_an_even_one():
-    assert as_text(Estimate(0.5, (0.4, 0.6))) == "0.5000 ± 0.1000"
+    assert as_text(Estimate(0.5, (0.4, 0.6))) == "0.5000 [0.4000, 0.6000]"
     assert as_text(Estimate(0.0, (0.0, 0.0038))) == "0.0000 [0.0000, 0.0038]"

@@ -170,11 +170,12 @@ def test_what_a_new_model_draws_is_withheld_until_it_is_listed(cli, monkeypatch,
     def preview(self, data, metrics):
         return previews.image_previews({"Nearest real images": data.train.x[:9]})
 
-    def draw(self, data, metrics, folder):
+    def draw(result, folder):
+        folder.figures.mkdir()
         shutil.copy(next(tmp_path.glob("faces/*/*.png")), folder.figures / "neighbours.png")
 
     monkeypatch.setattr(GenerativeModel, "preview", preview)
-    monkeypatch.setattr(GenerativeModel, "draw", draw)
+    monkeypatch.setattr("rankwise.runs.job.write_figures", draw)
     cli(*command("wae", "zip", "out=run", "logger=wandb"))
     cli("report", "run")
     assert planted.leaks(tmp_path / "run") == set()

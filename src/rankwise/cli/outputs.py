@@ -104,12 +104,15 @@ def _write_picture(file: BinaryIO, samples: "np.ndarray") -> None:
     The plot draws a missing value at its column's median.
     """
     import numpy as np
+    import torch
     from PIL import Image
 
-    from rankwise.report.figures import image_grid, point_panels
+    from rankwise.models.generative.sample_panels import sample_panels
+    from rankwise.models.previews import image_grid, point_previews
+    from rankwise.report.figures import write_png
 
     if samples.ndim == 4:
         Image.fromarray(image_grid(samples)).save(file, format="png")
     else:
         samples = np.where(np.isnan(samples), np.nan_to_num(np.nanmedian(samples, 0)), samples)
-        point_panels({"Generated": samples}).savefig(file, format="png")
+        write_png(file, [sample_panels(point_previews({"Generated": torch.tensor(samples)}))])

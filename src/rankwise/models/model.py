@@ -25,7 +25,7 @@ Metrics = dict[str, Any]
 class BaseModel(ABC):
     """The networks of one run, and all that is done with them.
 
-    SciPy, POT and matplotlib are imported where they are used, to keep `rankwise.load` quick.
+    SciPy and POT are imported where they are used, to keep `rankwise.load` quick.
     """
 
     def __init__(self, run: RunSettings, data: Splits | None, facts: Facts | None = None) -> None:
@@ -100,10 +100,6 @@ class BaseModel(ABC):
     @abstractmethod
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         """The content of `preview.json`, which the family's view draws."""
-
-    @abstractmethod
-    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
-        """Write the run's figures into `folder.figures`."""
 
     @abstractmethod
     def as_loaded_run(self, result: Result, path: Path) -> Run:

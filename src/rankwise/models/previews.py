@@ -15,7 +15,6 @@ from PIL import Image
 from torch import Tensor
 
 from rankwise.data.splits import Split, Splits
-from rankwise.report.figures import image_grid
 
 POINTS = 500
 IMAGES = 36
@@ -42,15 +41,34 @@ def rounded(values: Tensor | np.ndarray) -> Any:
     return array.round(digits).tolist()
 
 
-def image_previews(grids: Mapping[str, Tensor], columns: int | None = None) -> dict[str, Any]:
-    """The preview's `images` entry: each batch of images as a PNG grid, by its title."""
-    return {"images": {title: _png(images.numpy(), columns) for title, images in grids.items()}}
+def image_grid(images: np.ndarray, columns: int | None = None) -> np.ndarray:
+    """Tile (n, channels, h, w) images in [0, 1] into one (rows·h, columns·w, 3) array of bytes."""
+    n, _, height, width = images.shape
+    columns = columns or math.ceil(math.sqrt(n))
+    rows = math.ceil(n / columns)
+    tiles = np.zeros((rows * columns, 3, height, width), dtype=np.uint8)
+    tiles[:n] = (images.clip(0, 1) * 255).round()
+    grid = tiles.reshape(rows, columns, 3, height, width).transpose(0, 3, 1, 4, 2)
+    return grid.reshape(rows * height, columns * width, 3)
 
 
-def _png(images: np.ndarray, columns: int | None) -> str:
-    """Encode a batch of images as one grid, in base64 PNG. Colours are reduced to a palette."""
+def image_previews(
+    grids: Mapping[str, Tensor], columns: int | None = None, exact: bool | None = False
+) -> dict[str, Any]:
+    """The preview's `images` entry: each batch of images as a PNG grid, by its title.
+
+    Colours are reduced to a palette, which keeps a sweep's page small, unless they must be `exact`.
+    """
+    return {"images": {title: _png(x.numpy(), columns, exact) for title, x in grids.items()}}
+
+
+def _png(images: np.ndarray, columns: int | None, exact: bool | None) -> str:
+    """Encode a batch of images as one grid, in base64 PNG."""
     picture, content = Image.fromarray(image_grid(images, columns)), io.BytesIO()
-    picture = picture.convert("L") if images.shape[1] == 1 else picture.quantize()
+    if images.shape[1] == 1:
+        picture = picture.convert("L")
+    elif not exact:
+        picture = picture.quantize()
     picture.save(content, format="png")
     return base64.b64encode(content.getvalue()).decode()
 

@@ -4,33 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rankwise.report import plots
 from rankwise.report.panels import Plot
+from rankwise.report.plots import Axis, Cells
 from rankwise.sharing.densities import MIN_ROWS, Density
 
 
-def traces(density: Density, first_colour: int = 0) -> list[plots.Trace]:
-    """Return a translucent Plotly heat map for each group of a density, in its own colour."""
+def cells(density: Density, first_colour: int = 0) -> list[Cells]:
+    """Each group of a density as a mark in its own colour. Several are translucent, and named."""
     most = max(int(counts.max()) for counts in density.counts.values())
     several = len(density.counts) > 1
+    x, y, opacity = _tidy(density.x), _tidy(density.y), (0.3, 0.85) if several else (0.1, 1)
     return [
-        {
-            "type": "heatmap",
-            "name": plots.plain(name),
-            "x": _tidy(density.x),
-            "y": _tidy(density.y),
-            "z": [[count or None for count in row] for row in counts.tolist()],
-            "zmin": 0,
-            "zmax": most,
-            "colorscale": [
-                [0, plots.shade(number, 0.3 if several else 0.1)],
-                [1, plots.shade(number, 0.85 if several else 1)],
-            ],
-            "showscale": False,
-            "showlegend": several,
-            "hoverongaps": False,
-            "hovertemplate": "%{z} rows",
-        }
+        Cells(name * several, number, x, y, counts.tolist(), most, opacity)
         for number, (name, counts) in enumerate(density.counts.items(), first_colour)
         if counts.any()
     ]
@@ -58,6 +43,5 @@ def plot(
     title: str, density: Density, names: Sequence[str], text: str = "", colour: int = 0
 ) -> Plot:
     """A density as a plot of heat maps. `names` label the axes, and `text` opens the caption."""
-    x, y = (plots.axis(name, range=ends) for name, ends in zip(names, limits(density), strict=True))
-    figure = plots.figure(traces(density, colour), x, y, showlegend=len(density.counts) > 1)
-    return Plot(title, figure, f"{text} {caption(density)}".strip())
+    x, y = map(Axis, names, limits(density))
+    return Plot(title, cells(density, colour), x, y, f"{text} {caption(density)}".strip())

@@ -6,12 +6,13 @@ import math
 import re
 import unicodedata
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 from rankwise.estimates import Estimate
 from rankwise.record.files import escape_formula
-from rankwise.report.panels import Cell, Spelled, Table
+from rankwise.report.panels import Bracketed, Cell, Spelled, Table
 from rankwise.report.runs import aligned
 
 GREEK = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma
@@ -66,7 +67,7 @@ class Export:
 
 
 def as_text(cell: Cell) -> str:
-    """A table's cell as it is shown, with any interval."""
+    """A table's cell as it is shown. An interval follows its value as "[low, high]"."""
     if cell is None:
         return "–"
     if isinstance(cell, Spelled):
@@ -75,12 +76,16 @@ def as_text(cell: Cell) -> str:
         return str(cell)
     if isinstance(cell, float):
         return _number(cell, abs(cell))
+    if isinstance(cell, Bracketed):
+        error = f"{cell.value:.1%}"
+        if cell.interval is None:
+            return error
+        low, high = (1000 * Fraction(str(end)) for end in cell.interval)
+        return f"{error} [{math.floor(low) / 10:.1f}, {math.ceil(high) / 10:.1f}]"
     if cell.interval is None or cell.margin == 0:  # as when every seed scores the same samples
         return as_text(float(cell.value))
     low, high = cell.interval
     size = max(abs(cell.value), high - cell.value)
-    if math.isclose(cell.value - low, high - cell.value, rel_tol=0.02):
-        return f"{_number(cell.value, size)} ± {_number(high - cell.value, size)}"
     return f"{_number(cell.value, size)} [{_number(low, size)}, {_number(high, size)}]"
 
 

@@ -1,9 +1,10 @@
-"""Tables, plots and pictures. The page and W&B both draw these, and know no model family."""
+"""Tables, plots and pictures. The page, the files and W&B draw these, and know no model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from rankwise.estimates import Estimate
+from rankwise.report.plots import Axis, Mark
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,11 @@ class Spelled:
 
     value: float
     text: str
+
+
+@dataclass(frozen=True)
+class Bracketed(Estimate):
+    """An error rate whose interval is a pair of proved limits, which are shown rounded outwards."""
 
 
 Cell = str | int | float | Estimate | Spelled | None
@@ -32,12 +38,17 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    """An interactive plot in a report."""
+    """A plot as plain data: its marks, in the order in which they are drawn, and its axes."""
 
     title: str
-    figure: dict[str, Any]
-    """Plotly's `data` and `layout` as plain containers, which are far quicker than its classes."""
+    marks: Sequence[Mark]
+    x: Axis
+    y: Axis
     caption: str = ""
+    z: Axis | None = None
+    """The third axis of a cloud in space."""
+    same_scale: bool = False
+    """Whether a unit is as long on both axes, which must then have limits."""
 
 
 @dataclass(frozen=True)
@@ -51,3 +62,5 @@ class Picture:
 
 
 Panel = Table | Plot | Picture
+Sheet = Sequence[Sequence[Plot | Picture]]
+"""The rows of plots or pictures that make one file in a run's `figures/`."""

@@ -1,146 +1,176 @@
-"""Plotly figures as plain containers, in one style."""
+"""What a plot is made of, as plain data: its axes, and the marks that are drawn on them.
 
-import html
-from collections.abc import Mapping, Sequence
-from typing import Any
+`report.interactive` draws them for the page and W&B, and `report.figures` for PDF and PNG files.
+Every name and title is plain text, which neither of them reads as markup.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from rankwise.estimates import Estimate
-
-Trace = dict[str, Any]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers and dashes repeat
 # the distinction for print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "cross", "triangle-down", "star")
 DASHES = ("solid", "dash", "dot", "dashdot")
 GREY = "#777777"
+INTERVAL = "95% interval"
+"""The legend's entry for error bars."""
+RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def plain(text: str) -> str:
-    """Text escaped for a Plotly label, in which tags would otherwise be read."""
-    return html.escape(text, quote=False)
+@dataclass(frozen=True)
+class Axis:
+    """One axis of a plot. Its limits and ticks follow from the marks, unless they are given."""
+
+    title: str
+    limits: Sequence[float] | None = None
+    ticks: Mapping[float, str] | None = None
+    """The text of each tick, by its position."""
+    log: bool = False
+    percent: bool = False
+    from_zero: bool = False
 
 
-def series(
-    name: str,
-    number: int,
-    x: Sequence[Any],
-    y: Sequence[Estimate | float | None],
-    mode: str = "lines+markers",
-) -> Trace:
-    """Return a Plotly trace of `y` against `x`, with error bars where `y` has intervals.
+@dataclass(frozen=True)
+class Series:
+    """Values `y` against `x`. An `Estimate` gets an error bar, and None leaves a gap."""
 
-    `number` chooses its colour and marker, and `mode` whether it has lines, markers or both.
+    name: str
+    """Its entry in the legend, if it is not empty."""
+    number: int
+    """It chooses the colour, marker and dashes."""
+    x: Sequence[float]
+    y: Sequence[Estimate | float | None]
+    style: Literal["curve", "line", "steps", "points", "cloud", "bars", "level"] = "curve"
+    """A curve is a line with points, a cloud has small points, and a level is a grey guide."""
+    z: Sequence[float] | None = None
+    """A cloud's third coordinate."""
+    notes: Sequence[str] | None = None
+    """A text for each point, which the page shows under the pointer."""
+
+    @property
+    def values(self) -> list[float | None]:
+        """The values of `y`, without their intervals."""
+        return [each.value if isinstance(each, Estimate) else each for each in self.y]
+
+    @property
+    def error_bars(self) -> list[list[float]] | None:
+        """How far each interval reaches below its value, and above it. None if there are none."""
+        reaches = [
+            [abs(end - each.value) for end in each.interval]
+            if isinstance(each, Estimate) and each.interval
+            else [0.0, 0.0]
+            for each in self.y
+        ]
+        drawn = self.style != "level" and any(map(any, reaches))
+        return [list(side) for side in zip(*reaches, strict=True)] if drawn else None
+
+
+@dataclass(frozen=True)
+class Band:
+    """The shaded range from `low` to `high`, in the colour of the series with its `number`."""
+
+    name: str
+    """What the range means. Bands of one name share an entry in the legend."""
+    number: int
+    x: Sequence[float]
+    low: Sequence[float]
+    high: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Counts on an even grid with the edges `x` and `y`. Darker is more, and 0 is blank."""
+
+    name: str
+    number: int
+    x: Sequence[float]
+    y: Sequence[float]
+    counts: Sequence[Sequence[int]]
+    """A list for each step along `y`."""
+    most: int
+    opacity: tuple[float, float]
+    """That of a count of 0, and of `most`."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """The shaded part of the plane where `values`, on an even square grid, exceed 0."""
+
+    number: int
+    limits: Sequence[Sequence[float]]
+    """The grid's ends along x, and along y."""
+    values: Sequence[Sequence[float]]
+
+
+Mark = Series | Band | Cells | Region
+
+
+def colour(number: int) -> str:
+    """The colour of the `number`-th series."""
+    return COLOURS[number % len(COLOURS)]
+
+
+def dashes(number: int) -> int:
+    """Which of `DASHES` the `number`-th series has. They change when the colours run out."""
+    return number // len(COLOURS) % len(DASHES)
+
+
+def band_colours(marks: Iterable[Mark]) -> dict[str, str]:
+    """The colour of each band's entry in the legend, by name: grey if it stands for several."""
+    found: dict[str, str] = {}
+    for band in (mark for mark in marks if isinstance(mark, Band)):
+        own = colour(band.number)
+        found[band.name] = own if found.get(band.name, own) == own else GREY
+    return found
+
+
+def side_by_side(marks: Sequence[Mark], x: Axis) -> list[Series]:
+    """The series that are shifted apart along `x`, so that their bars do not hide each other.
+
+    None are shifted beside a band, which stays at its own x, or on a logarithmic axis.
     """
-    colour = COLOURS[number % len(COLOURS)]
-    points = [
-        each if isinstance(each, Estimate) or each is None else Estimate(each, None) for each in y
-    ]
-    trace: Trace = {
-        "type": "scatter",
-        "mode": mode,
-        "name": plain(name),
-        "x": [plain(value) if isinstance(value, str) else value for value in x],
-        "y": [each and each.value for each in points],
-        "line": {"color": colour, "dash": DASHES[number // len(COLOURS) % len(DASHES)]},
-        "marker": {"color": colour, "symbol": SYMBOLS[number % len(SYMBOLS)], "size": 7},
-    }
-    if any(each and each.interval for each in points):
-        below, above = (
-            [
-                abs(each.interval[end] - each.value) if each and each.interval else 0
-                for each in points
-            ]
-            for end in (0, 1)
-        )
-        bars = {"array": above, "arrayminus": below, "symmetric": False}
-        trace["error_y"] = {**bars, "color": colour, "thickness": 1.2, "width": 3}
-    return trace
-
-
-def level(name: str, x: Sequence[Any], y: Sequence[Estimate | float | None]) -> Trace:
-    """Return a Plotly trace of a dotted grey reference line, such as a cutoff or a floor."""
-    trace = series(name, 0, x, y, mode="lines")
-    trace.pop("error_y", None)
-    return {**trace, "line": {"color": GREY, "dash": "dot"}}
-
-
-def shade(number: int, opacity: float) -> str:
-    """Return the colour of the `number`-th series at this `opacity`, as `rgba(...)` text."""
-    red, green, blue = bytes.fromhex(COLOURS[number % len(COLOURS)][1:])
-    return f"rgba({red},{green},{blue},{opacity})"
-
-
-def band(
-    name: str, number: int, x: Sequence[float], low: Sequence[float], high: Sequence[float]
-) -> Trace:
-    """Return a Plotly trace that shades from `low` to `high`, in the `number`-th series' colour.
-
-    It has an outline, so that it shows at a lone x too.
-    """
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "name": plain(name),
-        "x": [*x, *reversed(x)],
-        "y": [*low, *reversed(high)],
-        "fill": "toself",
-        "fillcolor": shade(number, 0.14),
-        "line": {"color": shade(number, 0.35), "width": 1},
-        "hoveron": "points",
-        "showlegend": False,
-    }
-
-
-def axis(title: str, kind: str = "linear", **options: Any) -> dict[str, Any]:
-    """The settings of a Plotly axis with this title, of a `kind` such as "linear" or "log"."""
-    powers = {"exponentformat": "power", "minorloglabels": "none"} if kind == "log" else {}
-    return {"title": {"text": plain(title)}, "type": kind, **powers, **options}
-
-
-def figure(
-    traces: Sequence[Trace], x: Mapping[str, Any], y: Mapping[str, Any], **layout: Any
-) -> dict[str, Any]:
-    """A Plotly figure of these traces on the axes `x` and `y`, with a legend if it needs one."""
-    if sum("error_y" in trace for trace in traces) > 1:  # side by side, so bars do not hide bars
-        layout = {"scattermode": "group", "scattergap": 0.7} | layout
-    legend = sum(trace.get("showlegend", True) for trace in traces) > 1
-    return {
-        "data": list(traces),
-        "layout": {"xaxis": x, "yaxis": y, "showlegend": legend, **layout},
-    }
+    if x.log or any(isinstance(mark, Band) for mark in marks):
+        return []
+    return [m for m in marks if isinstance(m, Series) and (m.style == "bars" or m.error_bars)]
 
 
 def cloud(
-    points: Sequence[Sequence[float]],
-    number: int,
-    names: Sequence[str],
-    limits: Sequence[Sequence[float]],
-) -> dict[str, Any]:
-    """A Plotly scatter plot of points in two or three coordinates. Three can be rotated.
+    name: str, number: int, points: Iterable[Sequence[float]], notes: Sequence[str] | None = None
+) -> Series:
+    """A scatter of points with two or three coordinates."""
+    x, y, *z = [list(each) for each in zip(*points, strict=True)] or [[], []]
+    return Series(name, number, x, y, "cloud", z[0] if z else None, notes)
 
-    `number` chooses the colour, and `names` and `limits` are the axes' titles and ranges.
-    """
-    solid = len(names) == 3
-    trace = {
-        "type": "scatter3d" if solid else "scatter",
-        "mode": "markers",
-        "marker": {"color": COLOURS[number], "size": 2 if solid else 4, "opacity": 0.8},
-        **{letter: [point[i] for point in points] for i, letter in enumerate("xyz"[: len(names)])},
-    }
-    axes = [axis(name, range=list(ends)) for name, ends in zip(names, limits, strict=True)]
-    if not solid:
-        return figure([trace], axes[0], axes[1])
-    scene = {
-        f"{letter}axis": {**each, "nticks": 4, "tickangle": 0}
-        for letter, each in zip("xyz", axes, strict=True)
-    }
-    camera = {"eye": {"x": 0.9, "y": -2.1, "z": 0.6}, "center": {"x": 0, "y": 0, "z": -0.15}}
-    return {
-        "data": [trace],
-        "layout": {
-            "scene": {**scene, "camera": camera, "aspectmode": "cube"},
-            "margin": dict.fromkeys("lrtb", 0),
-            "showlegend": False,
-        },
-    }
+
+def named_axis(title: str, names: Sequence[str]) -> Axis:
+    """An axis with these names at 0, 1, 2 and so on."""
+    return Axis(title, (-0.6, len(names) - 0.4), dict(enumerate(names)))
+
+
+def count_axis(title: str, most: int) -> Axis:
+    """An axis with a few ticks at whole numbers from 1 to `most`."""
+    return Axis(title, ticks={k: str(k) for k in range(1, most + 1, most // 9 + 1)})
+
+
+def log_axis(title: str, values: Iterable[float]) -> Axis:
+    """A logarithmic axis with a few round ticks among these `values`."""
+    shown = [value for value in values if 0 < value < math.inf] or [1.0]
+    low, high = min(shown), max(shown)
+    first, last = math.floor(math.log10(low)), math.floor(math.log10(high))
+    factors = (1,) if high > 300 * low else (1, 2, 5)
+    powers = range(last, first - 1, -((last - first) // 6 + 1))
+    ticks = [v for k in powers for f in factors if low <= (v := float(f"{f}e{k}")) <= high]
+    ticks = sorted(ticks) if len(ticks) > 1 else [low, high]
+    return Axis(title, ticks={tick: tick_text(tick, len(factors) == 1) for tick in ticks}, log=True)
+
+
+def tick_text(value: float, as_power: bool = False) -> str:
+    """A positive number as a tick's short text, such as "0.05", "2×10⁴" or "10⁻⁶"."""
+    factor, power = f"{value:.2e}".split("e")
+    if value == 1 or (-3 <= int(power) < 4 and not as_power):
+        return f"{float(f'{value:.3g}'):g}"
+    return f"{float(factor):g}×10{str(int(power)).translate(RAISED)}".removeprefix("1×")

@@ -13,7 +13,7 @@ from rankwise.record.identity import PATHS, Config
 from rankwise.record.migrate import completed_metrics
 from rankwise.record.units import OWN_UNITS
 from rankwise.report.numbers import in_255ths
-from rankwise.report.panels import Cell, Panel, Spelled, Table
+from rankwise.report.panels import Cell, Panel, Sheet, Spelled, Table
 from rankwise.settings.fields import override_key
 from rankwise.sharing import SUMMARY_FIGURES
 from rankwise.sharing.previews import shared_preview
@@ -72,6 +72,8 @@ class View:
     """For one run, from its `RunRow.preview`."""
     caption: Callable[[Runs], str] = lambda _: ""
     """What a reader of a table of these runs must know, such as the threat model."""
+    figures: Callable[["RunRow", Mapping[str, Any]], dict[str, Sheet]] = lambda *_: {}
+    """The PNG files in a run's `figures/`, by name, from its whole `preview.json`."""
     finding: Callable[[Runs, Keys], Answer] = lambda *_: Answer()
     evidence: Callable[[Runs, Keys], list[Panel]] = lambda *_: []
     """These two are the family's own part of an `answer` and `panels` that it shares."""

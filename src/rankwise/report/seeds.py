@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 from rankwise.estimates import Estimate, mean_estimate
-from rankwise.report import plots
 from rankwise.report.panels import Cell, Spelled, Table
+from rankwise.report.plots import Series
 from rankwise.report.runs import RunRow, grouped, label
 
 MAX_LISTED = 10
@@ -104,16 +103,16 @@ def against(
     keys: Sequence[str],
     key: str,
     metric: str,
-    position: Callable[[RunRow], Any],
-) -> list[plots.Trace]:
-    """Return Plotly traces of `metric`, as a mean over seeds, against the setting `key`.
+    position: Callable[[RunRow], float],
+) -> list[Series]:
+    """Return series of `metric`, as a mean over seeds, against the setting `key`.
 
     There is one for each combination of the other `keys`. `position` gives a run's x.
     """
     others = [other for other in keys if other != key]
-    traces = []
+    series = []
     for number, alike in enumerate(grouped(runs, others)):
         points = grouped(alike, [key])
         x, y = [position(p[0]) for p in points], [estimate(p, metric) for p in points]
-        traces.append(plots.series(label(alike[0], others) or "mean", number, x, y))
-    return traces
+        series.append(Series(label(alike[0], others) or "mean", number, x, y))
+    return series

@@ -9,15 +9,16 @@ from typing import Any
 from rankwise.data.splits import Splits
 from rankwise.data.tensors import same_preparation
 from rankwise.errors import InputError, RunFailed
-from rankwise.models import family_of
+from rankwise.models import family_of, views
 from rankwise.models.parts import build_data
 from rankwise.models.training_parts import build_watchers
 from rankwise.ops.precision import no_tf32
 from rankwise.record.bracket import Dependence, chooses_by_test_data
-from rankwise.record.files import make_subfolder
+from rankwise.record.files import atomic_write, make_subfolder
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result, data_label
 from rankwise.record.split import Past
+from rankwise.report.finding import as_row
 from rankwise.runs import checkpoint, machine
 from rankwise.runs.base_job import BaseJob
 from rankwise.runs.measuring import resumable
@@ -186,11 +187,21 @@ class Job(BaseJob):
         try:
             self.folder.write_preview(model.preview(self.data, result.metrics))
             if self.settings.figures:
-                make_subfolder(self.folder.figures)
-                model.draw(self.data, result.metrics, self.folder)
+                write_figures(result, self.folder)
         except Exception as error:  # the result is worth more than its pictures
             log.warning("The figures could not be drawn: %s", error)
         self._record_outcome(result.metrics, result.warnings)
+
+
+def write_figures(result: Result, folder: RunFolder) -> None:
+    """Write the PNG files that a measured run's view lists. They are private, and show its data."""
+    from rankwise.report.figures import write_png  # Matplotlib is slow to import
+
+    make_subfolder(folder.figures)
+    run = as_row(replace(result, status="finished"), folder.path, "", views(), show_data=True)
+    for name, sheet in run.view.figures(run, run.preview()).items():
+        with atomic_write(folder.figures / f"{name}.png") as file:
+            write_png(file, sheet)
 
 
 def follower_job(settings: RunSettings) -> Job:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from rankwise.record.files import nonfinite_to_none
 from rankwise.report.exports import spread_out
+from rankwise.report.interactive import plotly_figure
 from rankwise.report.panels import Picture, Plot
 from rankwise.report.review import Review
 from rankwise.report.runs import RunRow
@@ -23,7 +24,7 @@ def run_figures(run: RunRow) -> dict[str, Any]:
     if run.withholds_records and run.config.get("figures"):
         for panel in run.view.run_panels(run, run.preview()):
             if isinstance(panel, Plot):
-                items[_key(panel.title)] = _plot(without_paths(panel.figure, run.config))
+                items[_key(panel.title)] = _plot(panel, run.config)
             elif isinstance(panel, Picture):
                 picture = Image.open(io.BytesIO(base64.b64decode(panel.png)))
                 items[_key(panel.title)] = wandb.Image(picture.convert("RGB"))
@@ -42,16 +43,17 @@ def as_wandb(review: Review) -> dict[str, Any]:
         items[table.title] = wandb.Table(head, nonfinite_to_none(rows), allow_mixed_types=True)
     for panel in review.panels:
         if isinstance(panel, Plot):
-            items[panel.title] = _plot(shared(panel.figure))
+            items[panel.title] = _plot(panel, settings)
     section = _key(shared(review.title)) or "sweep"
     return {f"{section}/{_key(shared(title))}": item for title, item in items.items()}
 
 
-def _plot(figure: dict[str, Any]) -> wandb.Plotly:
-    """Wrap a Plotly figure, given as a dict, for W&B."""
+def _plot(plot: Plot, settings: Any) -> wandb.Plotly:
+    """A plot as W&B media, without the folders of the paths among `settings`."""
     from plotly.graph_objects import Figure  # slow, and most runs have only PNG files
 
-    return wandb.Plotly(Figure(nonfinite_to_none(figure)).update_layout(template="simple_white"))
+    figure = nonfinite_to_none(without_paths(plotly_figure(plot), settings))
+    return wandb.Plotly(Figure(figure).update_layout(template="simple_white"))
 
 
 def keep_tables_inside(run: Any, items: dict[str, Any]) -> None:

@@ -273,7 +273,7 @@ def test_one_run_reports_its_classes_its_curve_and_counterexamples(cli):
     by_class = panel(panels, "Errors by class")["figure"]["data"]
     shares = (table["verdict"] == "broken").groupby(table["class"]).mean()
     assert by_class[1]["y"] == pytest.approx(shares.tolist())
-    broken, unproved, _ = panel(panels, "Proved and attacked error against ε")["figure"]["data"]
+    broken, unproved, *_ = panel(panels, "Proved and attacked error against ε")["figure"]["data"]
     metrics = result("run")["metrics"]
     assert broken["x"][4] == 0.5
     assert broken["y"][0] == pytest.approx(unproved["y"][0]) == metrics["test_error"]

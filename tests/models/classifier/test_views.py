@@ -6,7 +6,6 @@ import math
 from itertools import product
 
 import pytest
-from plotly.graph_objects import Figure
 
 from pages import copy_run, page_data, panel, rows
 from rankwise.models.classifier import predictors, robustness, view
@@ -93,15 +92,15 @@ def test_the_band_covers_every_seeds_bracket(panels):
         for (size, seed), (low, high) in brackets.items()
     ]
     plot = panels(runs, ["attack.epsilon"])[0]
-    _, band = Figure(plot.figure).data
-    assert (band.x, band.y) == ((0, 1, 1, 0), (0.1, 0.2, 0.9, 0.4))
+    _, band = plot.marks
+    assert (band.x, band.low, band.high) == ([0, 1], [0.1, 0.2], [0.4, 0.9])
     assert "no interval for their mean" in plot.caption
     assert "The band is the bracket" in panels(runs[::2], ["attack.epsilon"])[0].caption
 
     old = [run({"attack.epsilon": size, "seed": 2}) for size in (0, 1)]
     assert "without a bracket" in panels(runs + old, ["attack.epsilon"])[0].caption
     plot = panels(old, ["attack.epsilon"])[0]
-    assert len(plot.figure["data"]) == 1
+    assert len(plot.marks) == 1
     assert "band" not in plot.caption
 
 
@@ -117,8 +116,8 @@ def test_figure_3b_takes_medians_over_all_other_settings():
         for (width, lr), distance in distances.items()
     ]
     (plot,) = [each for each in cnn.panels(runs, ["model.width", "lr"]) if "3b" in each.title]
-    (line,) = Figure(plot.figure).data
-    assert (line.x, line.y) == ((100, 200), (6, 3))
+    (line,) = plot.marks
+    assert (line.x, line.y) == ([100, 200], [6, 3])
 
 
 def test_the_limits_and_the_ranking_reach_the_page_and_the_exports(cli, train, tmp_path):

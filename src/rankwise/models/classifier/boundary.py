@@ -5,56 +5,51 @@ from typing import Any
 
 import numpy as np
 
-from rankwise.report import densities, plots
-from rankwise.report.panels import Panel, Plot
+from rankwise.report import densities
+from rankwise.report.panels import Plot
+from rankwise.report.plots import Axis, Mark, Region, cloud
+
+TITLE = "Decision boundary"
 
 
-def boundary_panels(preview: Mapping[str, Any]) -> list[Panel]:
-    """The plot of a two-feature classifier's decision boundary, if its preview has one.
+def boundary_panels(preview: Mapping[str, Any]) -> list[Plot]:
+    """The plots of a two-feature classifier's decision boundary, if its preview has one.
 
-    Over it lie the held-out points, or else each class's density.
+    Over it lie the held-out points, and in a second plot any attacked ones; or else each class's
+    density.
     """
-    if stored := preview.get("boundary"):
-        points, labels = np.array(stored["points"]), np.array(stored["labels"])
-        traces = []
-        for number in range(len(stored["margins"])):
-            x, y = points[labels == number].T.tolist()
-            traces.append(plots.series(f"class {number}", number, x, y, "markers"))
-            traces[-1]["marker"]["size"] = 5
-        text = "Held-out points over the predicted class."
-        return [_plot(stored["margins"], stored["limits"], traces, text)]
     if shared := preview.get("class_densities"):
         found = shared["density"]
         text = f"Each class's rows over the predicted class. {densities.caption(found)}"
-        return [_plot(shared["margins"], densities.limits(found), densities.traces(found), text)]
-    return []
+        limits = densities.limits(found)
+        return [_plot(TITLE, shared["margins"], limits, densities.cells(found), text)]
+    if not (stored := preview.get("boundary")):
+        return []
+    margins, labels, plots = stored["margins"], np.array(stored["labels"]), []
+    for key, title, text in (
+        ("points", TITLE, "Held-out points over the predicted class."),
+        ("attacked", f"{TITLE} under attack", f"The same points under {preview.get('attack')}."),
+    ):
+        if key in stored:
+            points, classes = np.array(stored[key]), range(len(margins))
+            clouds = [cloud(f"class {k}", k, points[labels == k].tolist()) for k in classes]
+            plots.append(_plot(title, margins, stored["limits"], clouds, text))
+    return plots
 
 
 def _plot(
-    margins: Sequence[Any], limits: Sequence[Sequence[float]], data: list[plots.Trace], text: str
+    title: str,
+    margins: Sequence[Any],
+    limits: Sequence[Sequence[float]],
+    marks: Sequence[Mark],
+    text: str,
 ) -> Plot:
-    """Shade each class's region of the plane, under the traces `data`.
+    """Shade each class's region of the plane, under these `marks`.
 
     `margins` holds, for each class, its logit's lead over the others on a grid.
     """
+    regions = [Region(number, limits, lead) for number, lead in enumerate(margins)]
     (x0, x1), (y0, y1) = limits
-    steps = len(margins[0]) - 1
-    regions = [
-        {
-            "type": "contour",
-            "z": lead,
-            **{"x0": x0, "dx": (x1 - x0) / steps, "y0": y0, "dy": (y1 - y0) / steps},
-            "contours": {"type": "constraint", "operation": "<", "value": 0},
-            "fillcolor": plots.shade(number, 0.16),
-            "line": {"color": plots.GREY, "width": 1},
-            "hoverinfo": "skip",
-            "showlegend": False,
-        }
-        for number, lead in enumerate(margins)
-    ]
-    x_axis = plots.axis("x₁", range=[x0, x1], constrain="domain")
-    y_axis = plots.axis("x₂", range=[y0, y1], constrain="domain")
-    if 1 / 5 < (x1 - x0) / (y1 - y0) < 5:  # columns in unlike units would leave only a line
-        y_axis["scaleanchor"] = "x"
-    figure = plots.figure([*regions, *data], x_axis, y_axis, height=420)
-    return Plot("Decision boundary", figure, text)
+    alike = 1 / 5 < (x1 - x0) / (y1 - y0) < 5  # columns in unlike units would leave only a line
+    x, y = map(Axis, ("x₁", "x₂"), limits)
+    return Plot(title, [*regions, *marks], x, y, text, same_scale=alike)

@@ -44,7 +44,6 @@ class Model(BaseModel):
 
     findings: "Findings"
     """What the latest `measure` has found for each held-out sample."""
-    curve: dict[str, Any]
     """The error against ε, from the latest `preview`."""
 
     @property
@@ -168,7 +167,7 @@ class Model(BaseModel):
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         """The content of `preview.json`: the boundary or attacked images, and the verdicts.
 
-        Under `varies_epsilon` it also measures the error against ε, and keeps that as `curve`.
+        Under `varies_epsilon` it also measures the error against ε, as the entry `curve`.
         """
         from rankwise.models.classifier.sample_previews import class_counts, counterexample_preview
 
@@ -179,18 +178,12 @@ class Model(BaseModel):
         if self.varies_epsilon():
             from rankwise.models.classifier.curve import error_curve
 
-            content["curve"] = self.curve = error_curve(found, data)
+            content["curve"] = error_curve(found, data)
         return content
 
     def varies_epsilon(self) -> bool:
         """Whether the error is measured against ε too, which takes seconds."""
         return bool(self.run.figures)
-
-    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
-        """Write the figures: error against ε, and attacked images or the decision boundary."""
-        from rankwise.models.classifier.figures import draw_figures
-
-        draw_figures(standard_layers(self.network), data, self.run, self.curve, folder.figures)
 
     def as_loaded_run(self, result: Result, path: Path) -> ClassifierRun:
         """The `ClassifierRun` that `rankwise.load` returns. A quantised one reads its file."""

@@ -10,11 +10,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rankwise.models.classifier.sample_panels import sample_panels
+from rankwise.models.classifier.sample_panels import TRUE_ERROR, attacked_images, sample_panels
 from rankwise.models.classifier.threats import attack_name, caption, limits_caption
-from rankwise.report import plots
 from rankwise.report.numbers import rounded_down, rounded_up, spelled_size
-from rankwise.report.panels import Cell, Panel, Picture, Plot, Table
+from rankwise.report.panels import Cell, Panel, Plot, Table
+from rankwise.report.plots import Axis, Band, Series
 from rankwise.report.runs import RunRow, grouped, label
 from rankwise.report.seeds import estimate, interval_method, metric_cell
 
@@ -47,18 +47,18 @@ SEEDS_BAND = (
 )
 
 
-def epsilon_axis(runs: Sequence[RunRow]) -> dict[str, Any]:
+def epsilon_axis(runs: Sequence[RunRow]) -> Axis:
     """A plot's axis of ε, with a tick at each value that the runs were measured at."""
     sizes = sorted({run.metrics["eval_epsilon"] for run in runs})
-    return plots.axis("ε", tickvals=sizes, ticktext=list(map(spelled_size, sizes)))
+    return Axis("ε", ticks={size: spelled_size(size) for size in sizes})
 
 
 def plot_with_brackets(
-    title: str, traces: list[plots.Trace], series: list[list[RunRow]], y: dict[str, Any], text: str
+    title: str, curves: list[Series], series: list[list[RunRow]], y: Axis, text: str
 ) -> Plot:
-    """A plot against ε in which each trace lies in the bracket of its runs, if they have one."""
+    """A plot against ε in which each curve lies in the bracket of its runs, if they have one."""
     bands, counts = [], set()
-    for number, (trace, runs) in enumerate(zip(traces, series, strict=True)):
+    for number, runs in enumerate(series):
         by_size: dict[float, list[Mapping[str, Any]]] = {}
         for run in runs:
             if "risk_upper" in run.metrics:
@@ -66,21 +66,18 @@ def plot_with_brackets(
         if sizes := sorted(by_size):
             low = [min(metrics["risk_lower"] for metrics in by_size[size]) for size in sizes]
             high = [max(metrics["risk_upper"] for metrics in by_size[size]) for size in sizes]
-            trace["legendgroup"] = group = str(number)  # one click hides both
-            bands.append(
-                plots.band("true error", number, sizes, low, high) | {"legendgroup": group}
-            )
+            bands.append(Band(TRUE_ERROR, number, sizes, low, high))
             counts |= set(map(len, by_size.values()))
     everyone = [run for runs in series for run in runs]
-    layout = {"scattermode": "overlay"} if bands else {}  # a band must stay at its own ε
-    figure = plots.figure([*traces, *bands], epsilon_axis(everyone), y, **layout)
     notes = [text]
     if bands:
         notes.append(ONE_BAND if counts == {1} else SEEDS_BAND)
         notes += ["Runs without a bracket are not in it."] * any(
             "risk_upper" not in run.metrics for run in everyone
         )
-    return Plot(title, figure, " ".join(notes))
+    if counts - {1}:
+        bands = [replace(band, name=f"{TRUE_ERROR}, spanning all seeds") for band in bands]
+    return Plot(title, [*curves, *bands], epsilon_axis(everyone), y, " ".join(notes))
 
 
 def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
@@ -120,14 +117,14 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
 def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     """A list with the plot of the error against ε, a curve for each attack. Empty for one run."""
     runs, others = _by_attack(runs, keys)
-    traces, series = [], grouped(runs, [*others, "Attack"])
+    curves, series = [], grouped(runs, [*others, "Attack"])
     for number, alike in enumerate(series):
         points = grouped(alike, ["ε"])
         name = ", ".join(filter(None, [label(alike[0], others), alike[0].settings["Attack"]]))
         x, y = [p[0].settings["ε"] for p in points], [estimate(p, "adv_test_error") for p in points]
-        traces.append(plots.series(name, number, x, y))
-    y_axis = plots.axis("Error under attack", tickformat=".1~%", rangemode="tozero")
-    plot = plot_with_brackets("Error against ε", traces, series, y_axis, caption(runs))
+        curves.append(Series(name, number, x, y))
+    y_axis = Axis("Error under attack", percent=True, from_zero=True)
+    plot = plot_with_brackets("Error against ε", curves, series, y_axis, caption(runs))
     return [plot] if len(runs) > 1 else []
 
 
@@ -152,7 +149,6 @@ def evaluation_table(run: RunRow) -> Table:
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
     """One run's panels: its verdicts, attacked images, and the table and plot of evaluations."""
-    panels = sample_panels(run, preview)
-    panels += [Picture(title, png) for title, png in preview.get("images", {}).items()]
+    panels = [*sample_panels(run, preview), *attacked_images(preview)]
     found, keys = _evaluations(run)
     return [*panels, table(found, keys), *error_plots(found, keys)] if found else panels

@@ -1,15 +1,21 @@
 """One run's panels on its verdicts: errors by class, errors against ε, and counterexamples."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from rankwise.report import plots
+from rankwise.models.classifier.boundary import boundary_panels
+from rankwise.record.units import unit_suffix
 from rankwise.report.numbers import spelled_size
-from rankwise.report.panels import Cell, Panel, Picture, Plot, Spelled, Table
+from rankwise.report.panels import Cell, Panel, Picture, Plot, Sheet, Spelled, Table
+from rankwise.report.plots import Axis, Band, Mark, Series, named_axis
 from rankwise.report.runs import RunRow
 
 MOST_CLASSES = 30
 BROKEN, UNPROVED = "Broken by an attack", "Not proved safe"
+CURVES = {"broken": BROKEN, "unproved": UNPROVED, "fgsm": "Broken by FGSM"}
+TRUE_ERROR = "95% limits on the true error under any attack"
+ERROR = Axis("Error", percent=True, from_zero=True)
 
 
 def sample_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
@@ -21,9 +27,25 @@ def sample_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
     return [make(run, preview[key]) for key, make in makers.items() if preview.get(key)]
 
 
-def _share_axis() -> dict[str, Any]:
-    """Return a plot's axis titled "Error", in percent from zero."""
-    return plots.axis("Error", tickformat=".1~%", rangemode="tozero")
+def attacked_images(preview: Mapping[str, Any]) -> list[Picture]:
+    """The pictures of clean and attacked images, if the run's `preview` has them."""
+    return [
+        Picture(title, png, preview.get("attack", "") * (title == "Attacked"))
+        for title, png in preview.get("images", {}).items()
+    ]
+
+
+def figures(run: RunRow, preview: Mapping[str, Any]) -> dict[str, Sheet]:
+    """A classifier's PNG figures: error against ε, and attacked images or Figure 4.1."""
+    curve = _against_epsilon(run, preview["curve"])
+    title = f"{preview['curve']['samples']:,} held-out samples"
+    found: dict[str, Sheet] = {"error_against_epsilon": [[replace(curve, title=title)]]}
+    pairs = {"attacked": attacked_images(preview), "decision_boundary": boundary_panels(preview)}
+    for name, pair in pairs.items():
+        if pair:
+            titles = "Clean", preview["attack"]
+            found[name] = [[replace(each, title=t) for each, t in zip(pair, titles, strict=True)]]
+    return found
 
 
 def _by_class(run: RunRow, counts: Mapping[str, list[Any]]) -> Plot:
@@ -42,36 +64,34 @@ def _by_class(run: RunRow, counts: Mapping[str, list[Any]]) -> Plot:
         notes.append(f"The last bar is of a random {subset:,} samples, verified in full.")
     if run.withholds_records:
         notes.append("Classes with few samples are pooled or left out.")
-    traces = [
-        {
-            "type": "bar",
-            "name": name,
-            "x": [plots.plain(f"{each['names']} ({each['samples']:,})") for each in classes],
-            "y": [each[part] / each[whole] if each[whole] else None for each in classes],
-            "marker": {"color": plots.COLOURS[number]},
-        }
-        for number, (name, (part, whole)) in enumerate(bars.items())
-    ]
-    figure = plots.figure(traces, plots.axis("Class", "category"), _share_axis())
-    return Plot("Errors by class", figure, " ".join(notes))
+    marks = []
+    for number, (name, (part, whole)) in enumerate(bars.items()):
+        shares = [each[part] / each[whole] if each[whole] else None for each in classes]
+        marks.append(Series(name, number, range(len(classes)), shares, "bars"))
+    x = named_axis("Class", [f"{each['names']} ({each['samples']:,})" for each in classes])
+    return Plot("Errors by class", marks, x, ERROR, " ".join(notes))
 
 
 def _against_epsilon(run: RunRow, curve: Mapping[str, Any]) -> Plot:
     """Plot the shares that are broken and that are not proved safe, in their bracket."""
     sizes, own = curve["sizes"], run.metrics["eval_epsilon"]
-    traces = [plots.series(BROKEN, 1, sizes, curve["broken"])]
-    traces.append(plots.series(UNPROVED, 2, sizes, curve["unproved"]))
+    marks: list[Mark] = [
+        Series(name, number, sizes, curve[key])
+        for number, (key, name) in enumerate(CURVES.items(), 1)
+        if key in curve
+    ]
     text = f"Of {curve['samples']:,} held-out samples. Their error under the best attack lies "
-    text += "between the lines."
+    text += "between those broken by an attack and those not proved safe."
     if "risk_upper" in curve and "risk_upper" in run.metrics:
-        traces.append(plots.band("true error", 0, sizes, curve["risk_lower"], curve["risk_upper"]))
+        marks.append(Band(TRUE_ERROR, 0, sizes, curve["risk_lower"], curve["risk_upper"]))
         text += " At each ε, the band holds the true error with 95% confidence."
     if own > 0 and len(sizes) > 2:
         text += f" Only the run's own ε, {spelled_size(own)}, had the full effort of a proof."
-    ticks = sizes[:: 2 if len(sizes) > 2 else 1]
-    x_axis = plots.axis("ε", tickvals=ticks, ticktext=list(map(spelled_size, ticks)))
-    figure = plots.figure(traces, x_axis, _share_axis())
-    return Plot("Proved and attacked error against ε", figure, text)
+        marks.append(Series("The run's own ε", 0, [own, own], [0, max(curve["unproved"])], "level"))
+    ticks = {size: spelled_size(size) for size in sizes[:: 2 if len(sizes) > 2 else 1]}
+    ball = "ℓ∞" if run.config["attack"].get("norm", "inf") == "inf" else "ℓ₂"
+    x = Axis(f"ε ({ball}{unit_suffix(run.metrics)})", ticks=ticks)
+    return Plot("Proved and attacked error against ε", marks, x, ERROR, text)
 
 
 def _examples(run: RunRow, shown: Mapping[str, Any]) -> Panel:

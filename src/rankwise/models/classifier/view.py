@@ -8,10 +8,11 @@ from typing import Any
 from rankwise.models.classifier import predictors, robustness
 from rankwise.models.classifier.boundary import boundary_panels
 from rankwise.models.classifier.lines import closing_lines
+from rankwise.models.classifier.sample_panels import figures
 from rankwise.models.classifier.threats import caption, limits_caption
-from rankwise.report import plots
 from rankwise.report.numbers import spelled_size
 from rankwise.report.panels import Cell, Panel, Plot, Table
+from rankwise.report.plots import Axis, Series, log_axis
 from rankwise.report.runs import Answer, RunRow, View, grouped, label
 from rankwise.report.seeds import against, estimate, interval_method, seed_table
 
@@ -85,14 +86,13 @@ def _against_epsilon(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Plot]:
     """Plot the adversarial error, with its bracket, and the gap against ε."""
     error, gap, method = "pgd_test_error", _best_gap(runs), interval_method(grouped(runs, keys))
     errors, gaps = (against(runs, keys, EPSILON, metric, _epsilon) for metric in (error, gap))
-    error_axis, gap_axis = (plots.axis(SHOWN[metric], tickformat=".2~%") for metric in (error, gap))
+    error_axis, gap_axis = (Axis(SHOWN[metric], percent=True) for metric in (error, gap))
     series = grouped(runs, [key for key in keys if key != EPSILON])
-    gap_figure = plots.figure(gaps, robustness.epsilon_axis(runs), gap_axis)
     return [
         robustness.plot_with_brackets(
             f"{SHOWN[error]} against ε", errors, series, error_axis, method
         ),
-        Plot(f"{SHOWN[gap]} against ε", gap_figure, method),
+        Plot(f"{SHOWN[gap]} against ε", gaps, robustness.epsilon_axis(runs), gap_axis, method),
     ]
 
 
@@ -104,7 +104,7 @@ def _bound(seeds: Sequence[RunRow], name: str) -> float:
 def _bounds_plot(runs: Sequence[RunRow], keys: Sequence[str]) -> Plot:
     """Plot each setting's measured gap against its bound from Theorem 4.2.2."""
     others, gap = [key for key in keys if key != EPSILON], _best_gap(runs)
-    traces = []
+    marks = []
     for number, model in enumerate(grouped(runs, others)):
         points = [
             (bound, estimate(seeds, gap))
@@ -112,15 +112,14 @@ def _bounds_plot(runs: Sequence[RunRow], keys: Sequence[str]) -> Plot:
             if math.isfinite(bound := _bound(seeds, "theorem_4_2_2"))
         ]
         x, y = [point[0] for point in points], [point[1] for point in points]
-        traces.append(plots.series(label(model[0], others), number, x, y, "markers"))
-    figure = plots.figure(
-        traces,
-        plots.axis("Bound of Theorem 4.2.2", "log"),
-        plots.axis(SHOWN[gap], tickformat=".2~%"),
+        marks.append(Series(label(model[0], others), number, x, y, "points"))
+    return Plot(
+        "Measured gap against its bound",
+        marks,
+        log_axis("Bound of Theorem 4.2.2", (bound for each in marks for bound in each.x)),
+        Axis(SHOWN[gap], percent=True),
+        f"A point for each setting with a finite bound. {UNKNOWN_CONSTANTS}",
     )
-    figure["layout"]["scattermode"] = "overlay"
-    text = "A point for each setting with a finite bound."
-    return Plot("Measured gap against its bound", figure, f"{text} {UNKNOWN_CONSTANTS}")
 
 
 def _bounds_table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
@@ -157,6 +156,7 @@ VIEW = View(
     panels,
     run_panels,
     limits_caption,
+    figures=figures,
     subject="classifiers",
     outwards=robustness.OUTWARDS,
 )

@@ -22,7 +22,6 @@ from rankwise.nets.layers import Shape
 from rankwise.nets.scaling import Scaling
 from rankwise.ops.modes import evaluating
 from rankwise.processes import check_memory
-from rankwise.record.folder import RunFolder
 from rankwise.record.identity import fingerprint
 from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
@@ -180,15 +179,6 @@ class GenerativeModel(BaseModel):
 
         model = self.sampler_at(metrics, metrics["latent_rank"])
         return preview(model, data, self.run, torch_stream(self.run.seed, "preview"))
-
-    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
-        """Write the figures: the spectrum, the codes, samples and interpolations."""
-        from rankwise.models.generative.figures import draw_figures
-        from rankwise.models.generative.measure import held_out
-
-        model = self.sampler_at(metrics, metrics["latent_rank"])
-        x, stream = held_out(data, self.run), torch_stream(self.run.seed, "figures")
-        draw_figures(model, x, metrics, stream, folder.figures)
 
     def as_loaded_run(self, result: Result, path: Path) -> GenerativeRun:
         """The `GenerativeRun` that `rankwise.load` returns."""

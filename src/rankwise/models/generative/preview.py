@@ -12,12 +12,14 @@ from rankwise.metrics.latent import LatentModel
 from rankwise.models import previews
 from rankwise.models.generative.measure import held_out
 from rankwise.models.generative.screening import near_copy_mask
+from rankwise.seeding import torch_stream
 from rankwise.settings.run import RunSettings
 from rankwise.sharing import is_own_data
 
 STRIPS, FRAMES = 6, 6
 COMPARED_ROWS, COMPARED_COLUMNS, CORRELATED_COLUMNS = 2000, 200, 30
 HISTOGRAMS, BINS = 6, 24
+PAIRED_COORDINATES = 5
 
 
 def preview(
@@ -34,12 +36,14 @@ def preview(
     samples = {"Real": real, "Generated": model.sample(len(real), stream)}
     if model.has_encoder:
         samples["Reconstructed"] = model.decode(model.encode(real))
-    own = is_own_data(run.data._target_, data.stand_in)
+    own, pairs = is_own_data(run.data._target_, data.stand_in), {}
+    if run.figures and model.has_encoder:
+        pairs = {"latent_pairs": _latent_pairs(model, x, torch_stream(run.seed, "figures"))}
     if pictured:
-        content = previews.image_previews(samples)
+        content = previews.image_previews(samples, exact=run.figures) | pairs
         if model.has_encoder:
             strips = interpolations(model, real, STRIPS, FRAMES).flatten(0, 1)
-            more = previews.image_previews({"Interpolated": strips}, columns=FRAMES + 2)
+            more = previews.image_previews({"Interpolated": strips}, FRAMES + 2, run.figures)
             content["images"] |= more["images"]
         return content | ({"screened_images": _screened_images(model, data, stream)} if own else {})
     if own:
@@ -57,7 +61,16 @@ def preview(
         }
     if model.has_encoder and model.rank > 1:
         content["codes"] = previews.rounded(model.encode(real)[:, :3])
-    return content
+    return content | pairs
+
+
+def _latent_pairs(model: LatentModel, x: Tensor, stream: torch.Generator) -> dict[str, Any]:
+    """Codes of `x` and draws from the prior, in the latent coordinates of largest variance."""
+    real = x[torch.randperm(len(x), generator=stream)[: previews.POINTS]]
+    codes, prior = model.latents(model.encode(real)), model.latents(model.draw(len(real), stream))
+    shown = np.sort(np.argsort(-prior.numpy().var(0), kind="stable")[:PAIRED_COORDINATES]).tolist()
+    clouds = {"prior": prior[:, shown], "codes": codes[:, shown]}
+    return {"coordinates": shown, **{name: previews.rounded(z) for name, z in clouds.items()}}
 
 
 def _screened_images(model: LatentModel, data: Splits, stream: torch.Generator) -> dict[str, str]:

@@ -1,15 +1,21 @@
 """Real, generated and reconstructed data, for any generative model."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rankwise.report import densities, plots
-from rankwise.report.panels import Panel, Picture, Plot, Table
+from rankwise.report import densities
+from rankwise.report.panels import Panel, Picture, Plot, Sheet, Table
+from rankwise.report.plots import Axis, Series, cloud
 from rankwise.report.runs import RunRow
 from rankwise.sharing.densities import MIN_ROWS, Density
 from rankwise.sharing.previews import Plane
+
+LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+PAIRED = {"prior": "prior", "codes": "codes Q(x)"}
+BINS = 24
 
 
 def _limits(points: np.ndarray) -> list[list[float]]:
@@ -19,31 +25,36 @@ def _limits(points: np.ndarray) -> list[list[float]]:
     return np.column_stack([low - margin, high + margin]).tolist()
 
 
-def sample_panels(preview: Mapping[str, Any], flat: bool = False) -> list[Panel]:
+def _scatter(
+    title: str, points: Any, number: int, names: Sequence[str], limits: Any, text: str = ""
+) -> Plot:
+    """A scatter plot on two or three axes with these `names` and `limits`, in one colour."""
+    x, y, *z = map(Axis, names, limits)
+    return Plot(title, [cloud("", number, points)], x, y, text, z[0] if z else None)
+
+
+def sample_panels(preview: Mapping[str, Any], flat: bool = False) -> list[Plot | Picture]:
     """The report's pictures or scatter plots of real, generated and reconstructed samples.
 
     `flat` gives an oblique view in place of 3-D, of which a browser can show only a few.
     """
-    panels: list[Panel] = [Picture(title, png) for title, png in preview.get("images", {}).items()]
+    panels: list[Plot | Picture] = [Picture(*each) for each in preview.get("images", {}).items()]
     clouds = {title: np.array(points, float) for title, points in preview.get("points", {}).items()}
     if not clouds:
-        return panels + _plane_panels(preview.get("planes", [])[: 1 if flat else None])
+        return [*panels, *_plane_panels(preview.get("planes", [])[: 1 if flat else None])]
     axes = preview["axes"]
     if flat and len(axes) == 3:
         clouds = {title: x[:, [0, 2]] + x[:, [1]] * [0.75, 0.25] for title, x in clouds.items()}
         axes = [f"{axes[0]} + ¾ {axes[1]}", f"{axes[2]} + ¼ {axes[1]}"]
     limits = _limits(np.concatenate(list(clouds.values())))
-    hint = "Drag to rotate." if len(axes) == 3 else ""
-    return panels + [
-        Plot(title, plots.cloud(points.round(10).tolist(), number, axes, limits), hint)
-        for number, (title, points) in enumerate(clouds.items())
-    ]
+    for number, (title, points) in enumerate(clouds.items()):
+        panels.append(_scatter(title, points.round(10).tolist(), number, axes, limits))
+    return panels
 
 
-def _plane_panels(planes: Sequence[Plane]) -> list[Panel]:
+def _plane_panels(planes: Sequence[Plane]) -> list[Plot]:
     """Plot the density of the user's own rows on each pair of axes, and then generated rows."""
-    real: list[Panel] = []
-    generated: list[Panel] = []
+    real, generated = [], []
     for number, plane in enumerate(planes):
         pair = ", {} and {}".format(*plane.axes) if number else ""
         real.append(densities.plot(f"Real{pair}", plane.real, plane.axes))
@@ -53,9 +64,9 @@ def _plane_panels(planes: Sequence[Plane]) -> list[Panel]:
             generated.append(densities.plot(title, drawn, plane.axes, text, colour=1))
         elif drawn is not None:
             points = [[float(f"{value:.9g}") for value in row] for row in drawn]
-            figure = plots.cloud(points, 1, plane.axes, densities.limits(plane.real))
+            limits = densities.limits(plane.real)
             text = f"{len(points):,} rows. Left out: those beyond the axes, and near-copies."
-            generated.append(Plot(title, figure, text))
+            generated.append(_scatter(title, points, 1, plane.axes, limits, text))
     return real + generated
 
 
@@ -67,8 +78,39 @@ def code_panels(preview: Mapping[str, Any]) -> list[Panel]:
     if "codes" not in preview:
         return []
     names = ["z₁", "z₂", "z₃"][: len(preview["codes"][0])]
-    figure = plots.cloud(preview["codes"], 2, names, [[-3.5, 3.5]] * len(names))
-    return [Plot("Codes", figure, text)]
+    return [_scatter("Codes", preview["codes"], 2, names, [[-3.5, 3.5]] * len(names), text)]
+
+
+def figures(run: RunRow, preview: Mapping[str, Any]) -> dict[str, Sheet]:
+    """A generative run's PNG figures, after Figures 5.4 to 5.8: its samples and codes."""
+    panels = {panel.title: panel for panel in sample_panels(preview)}
+    found: dict[str, Sheet] = {}
+    if strips := panels.pop("Interpolated", None):
+        title = "Straight lines between the codes of the first and last column"
+        found["interpolations"] = [[replace(strips, title=title)]]
+    if "latent_pairs" in preview:
+        found["latent_pairs"] = _latent_pairs(preview["latent_pairs"])
+    return found | {"samples": [list(panels.values())]}
+
+
+def _latent_pairs(stored: Mapping[str, Any]) -> Sheet:
+    """Plot the codes over the prior for each pair of coordinates. A histogram ends each row."""
+    clouds = list(enumerate((name, np.array(stored[key], float)) for key, name in PAIRED.items()))
+    names = [f"z{j + 1}".translate(LOWERED) for j in stored["coordinates"]]
+    (limits,) = _limits(np.concatenate([z.reshape(-1, 1) for _, (_, z) in clouds]))
+    axes = [Axis(name, limits) for name in names]
+    rows = []
+    for i, axis in enumerate(axes):
+        row = [
+            Plot("", [cloud(name, k, z[:, [j, i]]) for k, (name, z) in clouds], axes[j], axis)
+            for j in range(i)
+        ]
+        steps = []
+        for k, (name, z) in clouds:
+            counts, edges = np.histogram(z[:, i], BINS, (limits[0], limits[1]))
+            steps.append(Series(name, k, (edges[1:] + edges[:-1]) / 2, counts.tolist(), "steps"))
+        rows.append([*row, Plot("", steps, axis, Axis("Count"))])
+    return rows
 
 
 def table_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
@@ -80,27 +122,21 @@ def table_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
         return []
     panels: list[Panel] = []
     for name, (centres, *shares) in preview["histograms"].items():
-        traces = [
-            plots.series(side, i, centres, shares[i], "lines")
+        steps = [
+            Series(side, i, centres, shares[i], "steps")
             for i, side in enumerate(("real", "generated"))
         ]
-        for trace in traces:
-            trace["line"]["shape"] = "hvh"
-        figure = plots.figure(traces, plots.axis(name), plots.axis("Share of rows"), height=240)
         gaps = f"A gap is a bin with fewer than {MIN_ROWS} real rows." * (None in shares[0])
-        panels.append(Plot(f"Marginal of {name}", figure, gaps))
+        panels.append(Plot(f"Marginal of {name}", steps, Axis(name), Axis("Share of rows"), gaps))
     real, generated = preview["correlations"]
     if real:
-        traces = [
-            plots.level("equal", [-1, 1], [-1, 1]),
-            plots.series("a pair of columns", 0, real, generated, "markers"),
+        marks = [
+            Series("equal", 1, [-1, 1], [-1, 1], "level"),
+            Series("a pair of columns", 0, real, generated, "points"),
         ]
-        figure = plots.figure(
-            traces, plots.axis("Real correlation"), plots.axis("Generated correlation")
-        )
-        panels.append(
-            Plot("Correlations", figure, "Pearson's, among the first 30 columns of the table.")
-        )
+        x, y = Axis("Real correlation"), Axis("Generated correlation")
+        text = "Pearson's, among the first 30 columns of the table."
+        panels.append(Plot("Correlations", marks, x, y, text))
     text = (
         "{:,} held-out against {:,} generated rows".format(*preview["compared_rows"])
         + ", in at most 200 columns; the plots show those that differ most. KS is the largest gap "

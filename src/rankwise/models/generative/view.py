@@ -7,7 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from rankwise.models.generative.sample_panels import code_panels, sample_panels, table_panels
+from rankwise.models.generative.sample_panels import (
+    code_panels,
+    figures,
+    sample_panels,
+    table_panels,
+)
 from rankwise.report.numbers import Metrics, with_interval
 from rankwise.report.panels import Cell, Panel, Table
 from rankwise.report.runs import MALFORMED, Answer, RunRow, View, by_view, grouped, label
@@ -289,5 +294,6 @@ VIEW = View(
     panels,
     run_panels,
     caption,
+    figures=figures,
     subject="generative models",
 )

@@ -20,8 +20,9 @@ from rankwise.record.files import make_subfolder, nonfinite_to_none, safe_output
 from rankwise.report import plots
 from rankwise.report.exports import as_text, is_csv_export, is_latex_export, to_csv, to_latex
 from rankwise.report.finding import FoundRuns, find_runs
+from rankwise.report.interactive import plotly_figure
 from rankwise.report.page.runs_table import RunDetails, runs_table, status_note
-from rankwise.report.panels import Panel, Spelled, Table
+from rankwise.report.panels import Panel, Picture, Plot, Spelled, Table
 from rankwise.report.review import Review, reviews
 from rankwise.report.runs import Views
 
@@ -140,7 +141,10 @@ class _Page:
         `owner` is its sweep or run, which tells the files of two tables with one title apart.
         """
         name = _file_name(panel.title)
-        if not isinstance(panel, Table):
+        if isinstance(panel, Plot):
+            words = {"title": panel.title, "caption": panel.caption, "file": name}
+            return {**words, "figure": plotly_figure(panel)}
+        if isinstance(panel, Picture):
             return {**vars(panel), "file": name}
         if owner and (len(self.reviews) > 1 or name in self.tables):
             name = f"{name}_{_file_name(owner)}"

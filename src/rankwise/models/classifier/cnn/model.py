@@ -16,8 +16,7 @@ from rankwise.models.classifier.algorithm import ClassifierTraining, error_rate,
 from rankwise.models.classifier.cnn.settings import CnnEvaluation
 from rankwise.models.model import Metrics
 from rankwise.ops.modes import evaluating
-from rankwise.record.folder import Row, RunFolder
-from rankwise.report.figures import BLUE, new_figure, save
+from rankwise.record.folder import Row
 from rankwise.training.algorithm import CURVE_SAMPLES
 
 
@@ -86,17 +85,6 @@ class Model(classifier.Model):
         """The distance from initialisation and the size-free bounds, as metrics."""
         initial = standard_layers(self.nets.initial)
         return cnn_metrics(network, initial, data.train, self.run.evaluation)
-
-    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
-        """Write `distance.png`: the distance from initialisation and the gap, against the step."""
-        history = folder.read_history()
-        figure = new_figure(9, 3.4)
-        columns = {"distance": r"$\|K - K_0\|_\sigma$", "gap": "validation minus training error"}
-        for axes, (name, title) in zip(figure.subplots(1, 2), columns.items(), strict=True):
-            rows = [row for row in history if name in row]
-            axes.plot([row["step"] for row in rows], [row[name] for row in rows], "o-", color=BLUE)
-            axes.set(xlabel="step", ylabel=title)
-        save(figure, folder.figures / "distance.png")
 
 
 def cnn_metrics(

@@ -1,7 +1,7 @@
 """CNNs: the gap against size and distance from initialisation (Figures 1 to 3 of that paper)."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -13,9 +13,10 @@ from rankwise.estimates import Estimate
 from rankwise.models.classifier import robustness
 from rankwise.models.classifier import view as classifier
 from rankwise.models.classifier.threats import caption, limits_caption
-from rankwise.report import plots
+from rankwise.report.curves import training_curves
 from rankwise.report.exports import printed
-from rankwise.report.panels import Cell, Panel, Plot, Table
+from rankwise.report.panels import Cell, Panel, Plot, Sheet, Table
+from rankwise.report.plots import Axis, Series, log_axis, tick_text
 from rankwise.report.runs import Answer, RunRow, grouped, label
 from rankwise.report.seeds import against, interval_method, seed_table, spans
 
@@ -43,7 +44,6 @@ BOUNDS = {
     "bound_bartlett": "Bartlett et al.",
 }
 RESAMPLES = 2000
-EVERY_TICK = {"minorloglabels": "complete", "tickformat": "~s"}
 
 
 def correlations(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
@@ -81,33 +81,33 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     found = classifier.panels(runs, keys)
     if not (runs := [run for run in runs if "distance_from_init" in run.metrics]):
         return found
-    gap = plots.axis("Test minus training error", tickformat=".1~%", rangemode="tozero")
+    gap = Axis("Test minus training error", percent=True, from_zero=True)
     if len(runs) > 1:
-        traces = [
-            plots.series(
+        product = "parameters_times_distance"
+        marks = [
+            Series(
                 label(own[0], [WIDTH]),
                 number,
-                [run.metrics["parameters_times_distance"] for run in own],
+                [run.metrics[product] for run in own],
                 [run.metrics["adv_gap"] for run in own],
-                "markers",
+                "points",
             )
             for number, own in enumerate(grouped(runs, [WIDTH]))
         ]
-        figure = plots.figure(
-            traces, plots.axis(PREDICTORS["parameters_times_distance"], "log", **EVERY_TICK), gap
+        x = log_axis(PREDICTORS[product], (run.number(product) for run in runs))
+        found.append(
+            Plot("Figure 1: gap against W·‖K − K₀‖σ", marks, x, gap, "A point for each run.")
         )
-        found.append(Plot("Figure 1: gap against W·‖K − K₀‖σ", figure, "A point for each run."))
     if WIDTH in keys:
         sizes = sorted({run.metrics["parameters"] for run in runs})
-        size = plots.axis("Parameters, W", "log", tickvals=sizes, tickformat=".2s")
-        distance = plots.axis("‖K − K₀‖σ", rangemode="tozero")
+        size = Axis("Parameters, W", ticks={each: tick_text(each) for each in sizes}, log=True)
+        distance = Axis("‖K − K₀‖σ", from_zero=True)
         for title, metric, y in (
             ("Figure 2: gap against W", "adv_gap", gap),
             ("Figure 3a: ‖K − K₀‖σ against W", "distance_from_init", distance),
         ):
-            traces = against(runs, keys, WIDTH, metric, lambda run: run.metrics["parameters"])
-            figure = plots.figure(traces, size, y, scattermode="overlay")
-            found.append(Plot(title, figure, interval_method(grouped(runs, keys))))
+            marks = against(runs, keys, WIDTH, metric, lambda run: run.metrics["parameters"])
+            found.append(Plot(title, marks, size, y, interval_method(grouped(runs, keys))))
         found.append(_medians(runs, size))
     text = (
         "Bounds on the gap in the margin loss, with unknown constants taken as 1. Any above the "
@@ -121,17 +121,24 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     return sorted(found, key=lambda panel: isinstance(panel, Table))  # the plots come first
 
 
-def _medians(runs: Sequence[RunRow], size_axis: dict[str, Any]) -> Plot:
+def _medians(runs: Sequence[RunRow], size_axis: Axis) -> Plot:
     """Plot the median distance from initialisation against the number of parameters."""
     by_size: dict[int, list[float]] = {}
     for run in runs:
         by_size.setdefault(run.metrics["parameters"], []).append(run.metrics["distance_from_init"])
     sizes = sorted(by_size)
-    trace = plots.series("median", 0, sizes, [median(by_size[size]) for size in sizes])
-    figure = plots.figure([trace], size_axis, plots.axis("Median ‖K − K₀‖σ", rangemode="tozero"))
+    curve = Series("", 0, sizes, [median(by_size[size]) for size in sizes])
+    y = Axis("Median ‖K − K₀‖σ", from_zero=True)
     counts = spans(map(len, by_size.values()))
     text = f"The median over all runs of each size ({counts}), whatever their other settings."
-    return Plot("Figure 3b: median ‖K − K₀‖σ against W", figure, text)
+    return Plot("Figure 3b: median ‖K − K₀‖σ against W", [curve], size_axis, y, text)
+
+
+def figures(run: RunRow, preview: Mapping[str, Any]) -> dict[str, Sheet]:
+    """A CNN's PNG figure: its distance from initialisation and its gap, against the step."""
+    columns = {"distance": "‖K − K₀‖σ", "gap": "Validation minus training error"}
+    curves = (training_curves([run], [], *each) for each in columns.items())
+    return {"distance": [[replace(curve, title="") for curve in curves]]}
 
 
 def conclude(runs: Sequence[RunRow], keys: Sequence[str]) -> list[str]:
@@ -148,5 +155,6 @@ VIEW = replace(
     curve="distance",
     answer=answer,
     panels=panels,
+    figures=figures,
     conclude=conclude,
 )

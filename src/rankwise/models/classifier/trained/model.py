@@ -27,7 +27,6 @@ from rankwise.models.model import Facts, Metrics
 from rankwise.models.parts import build, output_shape
 from rankwise.nets.layers import Shape
 from rankwise.nets.published import load_network, without_weights
-from rankwise.record.folder import RunFolder
 from rankwise.record.identity import is_published
 from rankwise.record.migrate import loading_warnings
 from rankwise.settings.run import RunSettings
@@ -123,9 +122,6 @@ class Model(classifier.Model):
     def varies_epsilon(self) -> bool:
         """Whether the error is measured against ε too: with figures, or outside a sweep."""
         return self.run.figures or not self.run.sweep
-
-    def draw(self, data: Splits, metrics: Metrics, folder: RunFolder) -> None:
-        """Draw nothing: the report has all that there is to show."""
 
 
 class MisfitError(InputError):

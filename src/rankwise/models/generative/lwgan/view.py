@@ -1,7 +1,8 @@
 """LWGAN: the dimension, the chosen λ₃, and the spectra and errors behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from rankwise.models.generative.lwgan.selection import (
 )
 from rankwise.models.generative.rank import CUTOFF
 from rankwise.models.generative.view import SHOWN, dimension_line, fit_lines
-from rankwise.report import plots
 from rankwise.report.numbers import Metrics, abridged
-from rankwise.report.panels import Panel, Plot
+from rankwise.report.panels import Panel, Plot, Sheet
+from rankwise.report.plots import Axis, Series, count_axis, log_axis, named_axis
 from rankwise.report.runs import Answer, RunRow, grouped, label, spelled
 from rankwise.report.seeds import against, estimate, interval_method
 
@@ -67,18 +68,18 @@ def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 def _spectra(runs: Sequence[RunRow], keys: Sequence[str], where: str) -> Plot:
     """Plot the eigenvalues of AAᵀ over the largest, for each setting, with the cutoff."""
-    traces, longest = [], 1
+    marks, longest, least = [], 1, CUTOFF
     for number, seeds in enumerate(grouped(runs, keys)):
         spectra = np.array([run.metrics["eigenvalues"] for run in seeds])
         shares = np.median(spectra / spectra[:, :1], axis=0).clip(min=SMALLEST_SHOWN)
         name = label(seeds[0], keys) or "eigenvalues"
-        traces.append(plots.series(name, number, range(1, len(shares) + 1), shares.tolist()))
-        longest = max(longest, len(shares))
-    traces.append(plots.level("cutoff", [1, longest], [CUTOFF, CUTOFF]))
-    index = plots.axis("Index", dtick=max(longest // 8, 1))
+        marks.append(Series(name, number, range(1, len(shares) + 1), shares.tolist()))
+        longest, least = max(longest, len(shares)), min(least, shares.min())
     return Plot(
         f"Spectrum of AAᵀ{f' for {where}' if where else ''}",
-        plots.figure(traces, index, plots.axis("Eigenvalue over the largest", "log", dtick=2)),
+        [*marks, Series("cutoff", len(marks), [1, longest], [CUTOFF, CUTOFF], "level")],
+        count_axis("Index", longest),
+        log_axis("Eigenvalue over the largest", [least, 1]),
         "The rank is the count above the cutoff. Medians over seeds; values below "
         f"{SMALLEST_SHOWN:g} are drawn there.",
     )
@@ -86,23 +87,25 @@ def _spectra(runs: Sequence[RunRow], keys: Sequence[str], where: str) -> Plot:
 
 def _against_lambda3(runs: Sequence[RunRow], keys: Sequence[str], metric: str) -> Plot:
     """Plot one metric against λ₃, with its interval over the seeds."""
-
-    def position(run: RunRow) -> str:
-        """Return a run's λ₃ as text, which is its place on the x axis."""
-        return spelled(run.settings[KEY])
-
     by_value = grouped(runs, [KEY])
-    values = [position(group[0]) for group in by_value]
-    traces = against(runs, keys, KEY, metric, position)
-    if metric == "w1" and len(traces) == 1:
+    values = [spelled(group[0].settings[KEY]) for group in by_value]
+    marks = against(runs, keys, KEY, metric, lambda run: values.index(spelled(run.settings[KEY])))
+    if metric == "w1" and len(marks) == 1:
         floors = [estimate(group, "w1_floor") for group in by_value]
-        traces.append(plots.level("floor: real against real", values, floors))
-    x = plots.axis("λ₃", "category", categoryarray=values)
+        marks.append(Series("floor: real against real", 1, range(len(values)), floors, "level"))
     return Plot(
         f"{SHOWN[metric]} against λ₃",
-        plots.figure(traces, x, plots.axis(SHOWN[metric], rangemode="tozero")),
+        marks,
+        named_axis("λ₃", values),
+        Axis(SHOWN[metric], from_zero=True),
         interval_method(grouped(runs, keys)),
     )
+
+
+def figures(run: RunRow, preview: Mapping[str, Any]) -> dict[str, Sheet]:
+    """An LWGAN run's PNG figures: those of any generative model, and its spectrum."""
+    spectrum = replace(_spectra([run], [], ""), title=f"Rank {run.metrics['latent_rank']}")
+    return generative.VIEW.figures(run, preview) | {"eigenvalues": [[spectrum]]}
 
 
 VIEW = replace(
@@ -110,6 +113,7 @@ VIEW = replace(
     lines=lines,
     finding=finding,
     evidence=evidence,
+    figures=figures,
     conclude=conclude,
     store=store,
     judged=selected_runs,

@@ -6,9 +6,10 @@ from typing import Any
 
 from rankwise.models.generative import view as generative
 from rankwise.models.generative.view import dimension_line, fit_lines
-from rankwise.report import densities, plots
+from rankwise.report import densities
 from rankwise.report.numbers import Metrics
 from rankwise.report.panels import Cell, Panel, Plot, Spelled, Table
+from rankwise.report.plots import Axis, Series, cloud, count_axis, log_axis
 from rankwise.report.runs import Answer, RunRow, grouped, label
 
 MAX_CURVES = 14
@@ -114,37 +115,35 @@ def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
 
 def _against_scale(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
     """The plot of each run's local rank against scale."""
-    traces = []
+    marks = []
     for number, run in enumerate(runs):
         name, m = label(run, named) or "local rank", run.metrics
-        traces.append(plots.series(name, number, m["scales"], m["local_ranks"]))
+        marks.append(Series(name, number, m["scales"], m["local_ranks"]))
     if len(runs) == 1:
         ends = [m["scales"][0], m["scales"][-1]]
-        traces += [plots.series("growth", 1, m["scales"], m["growths"])] if "growths" in m else []
-        traces.append(plots.level("estimate", ends, [m["intrinsic_dimension"]] * 2))
-    ticks = [0.01, 0.03, 0.1, 0.3, 1, 3, 10]
-    scale = plots.axis("Scale, over the widest spread", "log", tickvals=ticks, tickformat="~g")
+        marks += [Series("growth", 1, m["scales"], m["growths"])] if "growths" in m else []
+        marks.append(Series("estimate", 2, ends, [m["intrinsic_dimension"]] * 2, "level"))
     return Plot(
         "Local rank against scale",
-        plots.figure(traces, scale, plots.axis("Dimension", rangemode="tozero")),
+        marks,
+        log_axis("Scale, over the widest spread", (x for each in marks for x in each.x)),
+        Axis("Dimension", from_zero=True),
         "Noise raises the count at fine scales, and thin directions drop out at coarse ones.",
     )
 
 
 def _against_rank(runs: Sequence[RunRow], named: Sequence[str]) -> Plot:
     """The plot of each run's reconstruction error against rank."""
-    traces = [
-        plots.series(label(run, named), number, range(1, len(errors) + 1), errors)
+    marks = [
+        Series(label(run, named), number, range(1, len(errors) + 1), errors)
         for number, run in enumerate(runs)
         for errors in [run.metrics["rank_errors"]]
     ]
     return Plot(
         "Reconstruction error against rank",
-        plots.figure(
-            traces,
-            plots.axis("Rank", dtick=max(len(trace["x"]) for trace in traces) // 8 + 1),
-            plots.axis("Share of the spread", tickformat=".0%", rangemode="tozero"),
-        ),
+        marks,
+        count_axis("Rank", max(len(each.x) for each in marks)),
+        Axis("Share of the spread", percent=True, from_zero=True),
         "On validation data. The model keeps the lowest rank that does about as well as any.",
     )
 
@@ -191,18 +190,13 @@ def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
 
 def _map(points: list[list[float]], dimensions: list[int]) -> Plot:
     """The scatter plot of `points`, coloured by the dimension around each."""
-    traces = []
+    marks = []
     for number, value in enumerate(sorted(set(dimensions))):
         own = (point for point, each in zip(points, dimensions, strict=True) if each == value)
-        across, up = zip(*own, strict=True)
-        traces.append(plots.series(f"dimension {value}", number, across, up, mode="markers"))
-        traces[-1]["marker"]["size"] = 4
-    axes = map(plots.axis, MAP_AXES)
-    return Plot(
-        "Local dimension",
-        plots.figure(traces, *axes, showlegend=True),
-        f"{len(points):,} samples. local_dimension.csv has them all.",
-    )
+        marks.append(cloud(f"dimension {value}", number, own))
+    x, y = map(Axis, MAP_AXES)
+    text = f"{len(points):,} samples. local_dimension.csv has them all."
+    return Plot("Local dimension", marks, x, y, text)
 
 
 VIEW = replace(
