@@ -49,6 +49,8 @@ class DatasetEstimate:
     """(at most 5,000, 2): random samples along the two widest axes."""
     plane_dimensions: np.ndarray
     """The dimension around each of those."""
+    plane_rows: np.ndarray
+    """The first row of the input that holds each of those, or −1 for a sample of a test file."""
 
     def metrics(self) -> dict[str, Any]:
         """The estimates under the names that they have in `result.json`."""
@@ -100,6 +102,9 @@ def estimate_dataset(
                     x = samples[members[: min(MOST_IN_A_CLASS, at_once)]]
                     found, _ = estimate_dimension(x, max_axes)
                     by_class[name] = found.dimension
+    held, first_rows = np.unique(origin.samples, return_index=True)
+    row_of = np.full(len(samples), -1)
+    row_of[held[held >= 0]] = first_rows[held >= 0]
     return DatasetEstimate(
         whole,
         classical,
@@ -109,6 +114,7 @@ def estimate_dataset(
         origin=origin,
         plane=plane,
         plane_dimensions=by_sample[order[: len(plane)]],
+        plane_rows=row_of[order[: len(plane)]],
     )
 
 

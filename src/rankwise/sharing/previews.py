@@ -10,6 +10,7 @@ are left, their density is shown instead.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -32,6 +33,7 @@ CURVE = ("samples", "sizes", "broken", "unproved", "risk_lower", "risk_upper")
 CLASS_COUNTS = ("samples", "wrong", "broken", "verified", "unproved")
 NAMED_CLASS = 2 * MIN_ROWS
 """The label of a class with fewer test samples may stand for one person."""
+MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,32 @@ def shared_preview(preview: Preview) -> dict[str, Any]:
         shared["curve"] = {key: each for key, each in preview["curve"].items() if key in CURVE}
     if "local_dimension" in preview:
         stored = preview["local_dimension"]
-        points, local = _array(stored["points"]), np.array(stored["dimensions"])
-        groups = {f"dimension {value}": points[local == value] for value in np.unique(local)}
-        shared["dimension_densities"] = density(groups)
+        points, groups = _array(stored["points"]), dimension_groups(stored)
+        shared["dimension_densities"] = density({name: points[at] for name, at in groups.items()})
     return {key: value for key, value in shared.items() if value}
 
 
 def _array(points: Any) -> np.ndarray:
     """A preview's list as an array of floats, with NaN where JSON has null."""
     return np.array(points, float)
+
+
+def dimension_groups(mapped: Preview) -> dict[str, np.ndarray]:
+    """The positions of a map's points that have each dimension, under a name that may be shared.
+
+    The name gives the group's commonest classes, as in "dimension 2 (sheet, disc)". Those are
+    classes that got their own dimension, and that make up 10 points and a tenth of the group.
+    """
+    local, groups = np.array(mapped["dimensions"]), {}
+    for value in np.unique(local):
+        at = np.flatnonzero(local == value)
+        counts = Counter(mapped["classes"][i] for i in at if "classes" in mapped)
+        large = [name for name, n in counts.most_common() if n >= max(NAMED_CLASS, len(at) / 10)]
+        named = [name for name in large if name in mapped["measured_classes"]][:MOST_NAMED]
+        others = len(at) - sum(counts[name] for name in named) >= max(NAMED_CLASS, len(at) / 10)
+        classes = f" ({', '.join(named)}{' and others' * others})" if named else ""
+        groups[f"dimension {value}{classes}"] = at
+    return groups
 
 
 def _planes(preview: Preview) -> list[Plane]:

@@ -38,8 +38,20 @@ def metrics_without_generator(found: DatasetEstimate) -> dict[str, Any]:
 def map_preview(found: DatasetEstimate, run: RunSettings, stand_in: bool) -> dict[str, Any]:
     """Return the part of `preview.json` that has 2-D points with the local dimension at each.
 
-    Public data is cut to `MAPPED_SAMPLES` points.
+    Each point has its class, if there are labels. Public data is cut to `MAPPED_SAMPLES` points,
+    and a point of the user's own has the ID or else the number of its row.
     """
-    count = None if is_own_data(run.data._target_, stand_in) else MAPPED_SAMPLES
-    points, dimensions = found.plane[:count].round(3), found.plane_dimensions[:count]
-    return {"local_dimension": {"points": points.tolist(), "dimensions": dimensions.tolist()}}
+    own, origin = is_own_data(run.data._target_, stand_in), found.origin
+    count = None if own else MAPPED_SAMPLES
+    rows = found.plane_rows[:count].tolist()
+    mapped: dict[str, Any] = {
+        "points": found.plane[:count].round(3).tolist(),
+        "dimensions": found.plane_dimensions[:count].tolist(),
+    }
+    if origin.labels is not None:
+        mapped["classes"] = [str(origin.labels[row]) if row >= 0 else "" for row in rows]
+        mapped["measured_classes"] = list(found.by_class)
+    if own:
+        column, ids = origin.ids or ("row", range(1, len(origin.samples) + 1))
+        mapped["ids"] = [f"{column} {ids[row]}" if 0 <= row < len(ids) else "" for row in rows]
+    return {"local_dimension": mapped}
