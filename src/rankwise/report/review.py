@@ -1,13 +1,16 @@
 """The answer and the panels of each section of a folder's runs."""
 
 import json
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, TypeVar
 
 from rankwise.report.finding import FoundRuns
-from rankwise.report.panels import Panel, Table
+from rankwise.report.panels import Panel, Plot, Table
+from rankwise.report.plots import Mark, Series
 from rankwise.report.reproduction import (
     beside_published,
     experiments,
@@ -77,6 +80,28 @@ def main_settings(runs: Sequence[RunRow], more: Sequence[str] = ()) -> str:
     return " · ".join(parts)
 
 
+def filled(panels: Iterable[Panel]) -> list[Panel]:
+    """Return the panels that show anything, and the tables among them without blank columns."""
+    found: list[Panel] = []
+    for panel in panels:
+        if isinstance(panel, Table):
+            kept = [any(c is not None for c in column) for column in zip(*panel.rows, strict=True)]
+            rows = [list(compress(row, kept)) for row in panel.rows]
+            if any(kept):
+                found.append(replace(panel, columns=list(compress(panel.columns, kept)), rows=rows))
+        elif not isinstance(panel, Plot) or any(map(_draws_data, panel.marks)):
+            found.append(panel)
+    return found
+
+
+def _draws_data(mark: Mark) -> bool:
+    """Whether a mark puts anything on its plot, other than a guide line."""
+    if not isinstance(mark, Series):
+        return True
+    drawn = any(value is not None and math.isfinite(value) for value in mark.values)
+    return drawn and mark.style != "level"
+
+
 def explained_lines(run: RunRow) -> list[str]:
     """A run's summary lines, with its view's legend under the first."""
     lines = run.view.lines(run.metrics)
@@ -114,7 +139,7 @@ def _review(section: Section, planned: FoundRuns) -> Review:
         lines=[*provisional, *answer.lines],
         table=answer.table and _naming_data(answer.table, review),
     )
-    review.panels = [_naming_data(panel, review) for panel in panels]
+    review.panels = [_naming_data(panel, review) for panel in filled(panels)]
     return review
 
 

@@ -2,8 +2,6 @@
 
 import csv
 import io
-import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -80,21 +78,6 @@ def _is_summary(path: Path) -> bool:
     return count == "count" and all(n.endswith(("_mean", "_low", "_high")) for n in metrics[1:])
 
 
-def summary_cell(runs: Sequence[RunRow], metric: str) -> str:
-    """A metric over seeds as text: a mean ± its margin, or whole numbers, such as ranks, listed."""
-    estimate = over_seeds(runs, metric)
-    if estimate is None:
-        return "–"
-    if values := unaveraged(runs, metric):
-        return as_text(values)
-    low, high = estimate.interval or (0, 0)
-    symmetric = math.isclose(estimate.value - low, high - estimate.value, abs_tol=5e-5)
-    if low < high and not symmetric:  # it was cut
-        return as_text(estimate)
-    margin = f" ± {estimate.margin:.4f}" if 0 < estimate.margin < math.inf else ""
-    return f"{estimate.value:.4f}{margin}"
-
-
 def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
     """The lines of a printed table, with a row for each group of finished seeds."""
     wanted = dict.fromkeys(metric for group in groups for metric in group[0].view.shown)
@@ -105,13 +88,16 @@ def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
             [
                 *(spelled(group[0].settings.get(key)) for key in keys),
                 str(len(group)),
-                *(summary_cell(group, metric) for metric in metrics),
+                *(
+                    as_text(unaveraged(group, metric) or over_seeds(group, metric))
+                    for metric in metrics
+                ),
                 str(sum(bool(run.warnings) for run in group)),
             ]
         )
     lines = aligned(rows)
     if any(len(group) > 1 for group in groups):
-        lines.append("Means over seeds, ± their 95% Student intervals.")
+        lines.append("Means over seeds, with their 95% Student intervals.")
     if any(run.warnings for group in groups for run in group):
         lines.append("The warnings are in the report, and in each run's result.json.")
     return lines

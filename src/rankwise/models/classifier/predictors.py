@@ -79,7 +79,7 @@ YARDSTICK = (
 def table(runs: Sequence[RunRow], keys: Sequence[str], gap: str) -> Table | None:
     """The table that ranks the measures by how well they predict `gap`.
 
-    It is None unless some setting varies. Seeds are not a setting.
+    It is None unless some setting varies, and some measure has a τ. Seeds are not a setting.
     """
     if len(grouped(runs, keys)) < 2:
         return None
@@ -94,6 +94,8 @@ def table(runs: Sequence[RunRow], keys: Sequence[str], gap: str) -> Table | None
         ]
 
     ranked, yardsticks = sorted(rows(MEASURES), key=_best_first), rows(HELD_OUT)
+    if all(row[1] is None for row in ranked):
+        return None
     columns = ["Measure", "τ, all runs", "Runs", "τ, one at a time", "Groups", "Runs in groups"]
     if len(groups) > 1:
         columns += [heading for key in groups for heading in (f"τ, {key}", f"Groups, {key}")]

@@ -6,17 +6,19 @@ is weak, and on either side if the bracket uses fresh samples. A run without a b
 cells and is in no band. One run's limits are rounded outwards.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from rankwise.models.classifier.sample_panels import TRUE_ERROR, attacked_images, sample_panels
-from rankwise.models.classifier.threats import attack_name, caption, limits_caption
+from rankwise.models.classifier.threats import attack_name, bracket_basis, caption, limits_caption
+from rankwise.report.exports import printed
 from rankwise.report.numbers import rounded_down, rounded_up, spelled_size
-from rankwise.report.panels import Cell, Panel, Plot, Table
+from rankwise.report.panels import Bracketed, Cell, Panel, Plot, Table
 from rankwise.report.plots import Axis, Band, Series
 from rankwise.report.runs import RunRow, grouped, label
-from rankwise.report.seeds import estimate, interval_method, metric_cell
+from rankwise.report.seeds import estimate, interval_method, metric_cell, spans
 
 BRACKET = {"risk_lower": "True error, at least", "risk_upper": "True error, at most"}
 CODED = {"bits": "Bits", "risk_upper_train": "At most, from the training set"}
@@ -24,8 +26,8 @@ ERRORS = {
     "test_error": "Clean error",
     "adv_test_error": "Error under attack",
     "pgd_test_error": "With the PGD check",
-    "certified_test_error": "Certified error",
     **BRACKET,
+    "certified_test_error": "Certified error",
 }
 NAMED = tuple(
     f"attack{key}" for key in ("", ".epsilon", ".norm", ".steps", ".restarts", ".targets")
@@ -59,14 +61,10 @@ def plot_with_brackets(
     """A plot against ε in which each curve lies in the bracket of its runs, if they have one."""
     bands, counts = [], set()
     for number, runs in enumerate(series):
-        by_size: dict[float, list[Mapping[str, Any]]] = {}
-        for run in runs:
-            if "risk_upper" in run.metrics:
-                by_size.setdefault(run.metrics["eval_epsilon"], []).append(run.metrics)
-        if sizes := sorted(by_size):
-            low = [min(metrics["risk_lower"] for metrics in by_size[size]) for size in sizes]
-            high = [max(metrics["risk_upper"] for metrics in by_size[size]) for size in sizes]
-            bands.append(Band(TRUE_ERROR, number, sizes, low, high))
+        by_size = _by_epsilon([run for run in runs if "risk_upper" in run.metrics])
+        if by_size:
+            low, high = zip(*map(_bracket, by_size.values()), strict=True)
+            bands.append(Band(TRUE_ERROR, number, list(by_size), low, high))
             counts |= set(map(len, by_size.values()))
     everyone = [run for runs in series for run in runs]
     notes = [text]
@@ -78,6 +76,84 @@ def plot_with_brackets(
     if counts - {1}:
         bands = [replace(band, name=f"{TRUE_ERROR}, spanning all seeds") for band in bands]
     return Plot(title, [*curves, *bands], epsilon_axis(everyone), y, " ".join(notes))
+
+
+def _by_epsilon(runs: Sequence[RunRow]) -> dict[float, list[RunRow]]:
+    """The runs that were measured at each ε, from the smallest."""
+    found: dict[float, list[RunRow]] = {}
+    for run in sorted(runs, key=lambda run: run.metrics["eval_epsilon"]):
+        found.setdefault(run.metrics["eval_epsilon"], []).append(run)
+    return found
+
+
+def _bracket(seeds: Sequence[RunRow]) -> tuple[float, float]:
+    """The lowest lower limit and the highest upper limit on these runs' true errors."""
+    return (
+        min(run.metrics["risk_lower"] for run in seeds),
+        max(run.metrics["risk_upper"] for run in seeds),
+    )
+
+
+def across_epsilon(
+    title: str,
+    runs: Sequence[RunRow],
+    others: Sequence[str],
+    cell: Callable[[Sequence[RunRow]], Cell],
+    text: str,
+) -> Table | None:
+    """A table with a column for each ε, or None if no setting was measured at two.
+
+    It has a row for each value of the `others`, which are the keys that vary besides ε. `cell`
+    sums up the seeds of one setting at one ε, and `text` is the caption. No column spans several ε,
+    since a row that lacks the larger ones would look best in it.
+    """
+    models = [(model[0], _by_epsilon(model)) for model in grouped(runs, others)]
+    if all(len(by_size) == 1 for _, by_size in models):
+        return None
+    sizes, named = list(_by_epsilon(runs)), others or ["model"]
+    rows = [
+        [*map(run.cell, named), *(cell(own[size]) if size in own else None for size in sizes)]
+        for run, own in models
+    ]
+    if any(len(by_size) < len(sizes) for _, by_size in models):
+        text += " A dash stands where no run has finished."
+    return Table(title, [*named, *(f"ε = {spelled_size(size)}" for size in sizes)], rows, text)
+
+
+def robust_errors(runs: Sequence[RunRow], others: Sequence[str]) -> Table | None:
+    """The table of the error under attack and its bracket, as `across_epsilon` lays it out."""
+
+    def cell(seeds: Sequence[RunRow]) -> Cell:
+        """The seeds' mean error, with a bracket that covers those of all that have one."""
+        limited = [run for run in seeds if "risk_upper" in run.metrics]
+        error = fmean(run.metrics["pgd_test_error"] for run in seeds)
+        return Bracketed(error, _bracket(limited) if limited else None)
+
+    counts = {len(seeds) for own in grouped(runs, others) for seeds in _by_epsilon(own).values()}
+    text = f"{_cells_meaning(runs, counts)} {caption(runs)}{bracket_basis(runs)}"
+    return across_epsilon("Robust error", runs, others, cell, text)
+
+
+def _cells_meaning(runs: Sequence[RunRow], counts: set[int]) -> str:
+    """What the cells of `robust_errors` say, if they have these `counts` of seeds."""
+    text = "Test error under the strongest attack"
+    text += "." if counts == {1} else f", as a mean over {spans(counts)} seeds."
+    if not (limited := sum("risk_upper" in run.metrics for run in runs)):
+        return text
+    whose = "the" if counts == {1} else "any one seed's"
+    text += f" The brackets hold {whose} true error under any attack of that size"
+    return text + ", with 95% confidence." + " Some runs have none." * (limited < len(runs))
+
+
+def printed_errors(errors: Table | None) -> list[str]:
+    """A table of `robust_errors` as lines for the terminal, or none if there is no table."""
+    return ["", *printed(errors), errors.caption] if errors else []
+
+
+def errors_by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
+    """The table of `robust_errors` for networks that were only attacked: a row for each attack."""
+    runs, others = _by_attack(runs, keys)
+    return robust_errors(runs, [*others, "Attack"])
 
 
 def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
@@ -148,7 +224,10 @@ def evaluation_table(run: RunRow) -> Table:
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
-    """One run's panels: its verdicts, attacked images, and the table and plot of evaluations."""
+    """One run's panels: its verdicts, attacked images, and the plot and tables of evaluations."""
     panels = [*sample_panels(run, preview), *attacked_images(preview)]
     found, keys = _evaluations(run)
-    return [*panels, table(found, keys), *error_plots(found, keys)] if found else panels
+    if not found:
+        return panels
+    tables = filter(None, [errors_by_attack(found, keys), table(found, keys)])
+    return [*panels, *error_plots(found, keys), *tables]

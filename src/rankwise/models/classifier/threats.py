@@ -45,27 +45,32 @@ def caption(runs: Sequence[RunRow]) -> str:
     return text
 
 
+def bracket_basis(runs: Sequence[RunRow]) -> str:
+    """Sentences that go after a caption: what the runs' brackets rest on, and why any has none."""
+    text = ""
+    if counts := [run.metrics["risk_samples"] for run in runs if "risk_upper" in run.metrics]:
+        groups = [run.metrics["risk_groups"] for run in runs if "risk_groups" in run.metrics]
+        grouped = f" in {spans(groups)} groups" if groups else ""
+        text = f" The bracket rests on {spans(counts)} held-out samples{grouped}."
+    if subsets := [n for run in runs if (n := run.metrics.get("certified_samples"))]:
+        text += (
+            " Where verifying all would take too long, the certified error and the upper limit are "
+            f"those of a random {spans(subsets)}."
+        )
+    reasons = (run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics)
+    return text + "".join(f" Where there is no bracket: {why}" for why in dict.fromkeys(reasons))
+
+
 def limits_caption(runs: Sequence[RunRow]) -> str:
     """A table's caption: the threat model, the samples, and what its error limits mean.
 
     It also gives the reason for each run that has no limits on its true error.
     """
-    reasons = dict.fromkeys(
-        run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics
-    )
-    why = "".join(f" Where there is no bracket: {reason}" for reason in reasons)
-    if not (counts := [run.metrics["risk_samples"] for run in runs if "risk_upper" in run.metrics]):
-        return caption(runs) + why
-    partly = " that have them" * (len(counts) < len(runs))
-    groups = [run.metrics["risk_groups"] for run in runs if "risk_groups" in run.metrics]
-    grouped = f" in {spans(groups)} groups" if groups else ""
-    if subsets := [n for run in runs if (n := run.metrics.get("certified_samples"))]:
-        why += (
-            " Where verifying all would take too long, the certified error and the upper limit are "
-            f"those of a random {spans(subsets)}."
+    meaning = ""
+    if limited := sum("risk_upper" in run.metrics for run in runs):
+        meaning = (
+            " Each run's limits on its true error, under any attack of that size, hold with 95% "
+            f"confidence. A mean of limits over the seeds{' that have them' * (limited < len(runs))}"
+            " is no such limit."
         )
-    return (
-        f"{caption(runs)} Each run's limits on its true error, under any attack of that size, hold "
-        f"with 95% confidence; the bracket rests on {spans(counts)} held-out samples{grouped}. A "
-        f"mean of limits over the seeds{partly} is no such limit.{why}"
-    )
+    return caption(runs) + meaning + bracket_basis(runs)

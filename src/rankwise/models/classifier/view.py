@@ -1,8 +1,9 @@
-"""Adversarial training: gaps and errors against ε, the bounds, and decision boundaries."""
+"""Adversarial training: errors and gaps against ε, the bounds, and decision boundaries."""
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import fmean, median
+from functools import partial
+from statistics import median
 from typing import Any
 
 from rankwise.models.classifier import predictors, robustness
@@ -10,7 +11,6 @@ from rankwise.models.classifier.boundary import boundary_panels
 from rankwise.models.classifier.lines import closing_lines
 from rankwise.models.classifier.sample_panels import figures
 from rankwise.models.classifier.threats import caption, limits_caption
-from rankwise.report.numbers import spelled_size
 from rankwise.report.panels import Cell, Panel, Plot, Table
 from rankwise.report.plots import Axis, Series, log_axis
 from rankwise.report.runs import Answer, RunRow, View, grouped, label
@@ -21,11 +21,11 @@ EPSILON = "attack.epsilon"
 SHOWN = {
     "test_error": "Clean test error",
     "pgd_test_error": "Adversarial test error",
+    **robustness.BRACKET,
     "adv_test_error": "Under the run's attack alone",
     "adv_gap": "Gap on the test set",
     "adv_fresh_gap": "Gap on fresh samples",
     "certified_test_error": "Certified test error",
-    **robustness.BRACKET,
     **robustness.CODED,
 }
 BOUNDS = {"theorem_4_2_1": "Theorem 4.2.1", "theorem_4_2_2": "Theorem 4.2.2"}
@@ -46,40 +46,40 @@ def _epsilon(run: RunRow) -> float:
     return run.metrics["eval_epsilon"]
 
 
+def _robust_errors(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
+    """The table of the error and its bracket at each ε, or None if no setting was run at two."""
+    return robustness.robust_errors(runs, [key for key in keys if key != EPSILON])
+
+
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
-    """The report's main table for classifiers: errors and gaps, or gaps by ε where that varies."""
+    """The report's main table for classifiers: the errors at each ε, or else errors and gaps."""
+    return Answer(
+        table=_robust_errors(runs, keys)
+        or seed_table("Errors and gaps", runs, keys, SHOWN, limits_caption(runs))
+    )
+
+
+def conclude(runs: Sequence[RunRow], keys: Sequence[str]) -> list[str]:
+    """The closing lines of a sweep over ε: the error and its bracket at each."""
+    return robustness.printed_errors(_robust_errors(runs, keys))
+
+
+def _gaps(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
+    """The table of the gap at each ε, or None if no setting was run at two."""
     others, gap = [key for key in keys if key != EPSILON], _best_gap(runs)
-    if len(grouped(runs, others)) == len(grouped(runs, keys)):  # no setting was run at two ε
-        return Answer(table=seed_table("Errors and gaps", runs, keys, SHOWN, limits_caption(runs)))
-    sizes = sorted({_epsilon(run) for run in runs})
-    rows: list[list[Cell]] = []
-    for model in grouped(runs, others):
-        by_size = {_epsilon(seeds[0]): seeds for seeds in grouped(model, [EPSILON])}
-        errors = [fmean(r.metrics["pgd_test_error"] for r in seeds) for seeds in by_size.values()]
-        rows.append(
-            [
-                *map(model[0].cell, others),
-                *(estimate(by_size[size], gap) if size in by_size else None for size in sizes),
-                f"{min(errors):.1%} to {max(errors):.1%}",
-            ]
-        )
-    columns = [
-        *others,
-        *(f"ε = {spelled_size(size)}" for size in sizes),
-        "Adversarial error over these ε",
-    ]
-    method = interval_method(grouped(runs, keys))
-    return Answer(table=Table(SHOWN[gap], columns, rows, f"{GAP} {caption(runs)} {method}"))
+    text = f"{GAP} {caption(runs)} {interval_method(grouped(runs, keys))}"
+    return robustness.across_epsilon(SHOWN[gap], runs, others, partial(estimate, metric=gap), text)
 
 
 def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     """The report's plots and tables for classifiers: against ε, the bounds, and their ranking."""
     found: list[Panel] = [*_against_epsilon(runs, keys)] if EPSILON in keys else []
+    tables = [_gaps(runs, keys)]
     if bounded := [run for run in runs if "bounds" in run.metrics]:
         found += [_bounds_plot(bounded, keys)] if len(grouped(bounded, keys)) > 1 else []
-        found.append(_bounds_table(bounded, keys))
-    ranking = predictors.table(runs, keys, _best_gap(runs))
-    return [*found, ranking] if ranking else found
+        tables.append(_bounds_table(bounded, keys))
+    tables.append(predictors.table(runs, keys, _best_gap(runs)))
+    return [*found, *filter(None, tables)]
 
 
 def _against_epsilon(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Plot]:
@@ -157,6 +157,7 @@ VIEW = View(
     run_panels,
     limits_caption,
     figures=figures,
+    conclude=conclude,
     subject="classifiers",
     outwards=robustness.OUTWARDS,
 )

@@ -27,8 +27,8 @@ SHOWN = {
     "adv_gap": "Gap",
     "parameters": "W",
     "distance_from_init": "‖K − K₀‖σ",
-    "certified_test_error": "Certified error",
     **robustness.BRACKET,
+    "certified_test_error": "Certified error",
     **robustness.CODED,
 }
 PREDICTORS = {
@@ -69,7 +69,7 @@ def correlations(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
 
 
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
-    """The report's main table for CNN runs: gap, size and distance, or gaps by ε if that varies."""
+    """The report's main table for CNN runs: gap, size and distance, or errors if ε varies."""
     if classifier.EPSILON in keys:
         return classifier.answer(runs, keys)
     text = limits_caption(runs)
@@ -142,9 +142,9 @@ def figures(run: RunRow, preview: Mapping[str, Any]) -> dict[str, Sheet]:
 
 
 def conclude(runs: Sequence[RunRow], keys: Sequence[str]) -> list[str]:
-    """The closing lines of a sweep of CNNs: the table of rank correlations with the gap."""
+    """The closing lines of a sweep of CNNs: rank correlations with the gap, and errors by ε."""
     table = correlations(runs, keys)
-    return printed(table) if table else []
+    return [*(printed(table) if table else []), *classifier.conclude(runs, keys)]
 
 
 VIEW = replace(

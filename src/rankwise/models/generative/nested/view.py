@@ -11,6 +11,7 @@ from rankwise.report.numbers import Metrics
 from rankwise.report.panels import Cell, Panel, Plot, Spelled, Table
 from rankwise.report.plots import Axis, Series, cloud, count_axis, log_axis
 from rankwise.report.runs import Answer, RunRow, grouped, label
+from rankwise.sharing.previews import dimension_groups
 
 MAX_CURVES = 14
 MAP_AXES = ("First principal axis", "Second principal axis")
@@ -175,9 +176,7 @@ def _cross_check(runs: Sequence[RunRow], named: Sequence[str]) -> Table:
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
     """One run's panels: its map of the dimension, its classes, and any samples."""
-    found: list[Panel] = (
-        [_map(**preview["local_dimension"])] if "local_dimension" in preview else []
-    )
+    found: list[Panel] = [_map(preview["local_dimension"])] if "local_dimension" in preview else []
     if counted := preview.get("dimension_densities"):
         text = "local_dimension.csv has each row's."
         if len(counted.counts) == 1:  # so there is no legend
@@ -188,14 +187,23 @@ def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
     return found + (generative.run_panels(run, preview) if run.metrics["latent_rank"] else [])
 
 
-def _map(points: list[list[float]], dimensions: list[int]) -> Plot:
-    """The scatter plot of `points`, coloured by the dimension around each."""
-    marks = []
-    for number, value in enumerate(sorted(set(dimensions))):
-        own = (point for point, each in zip(points, dimensions, strict=True) if each == value)
-        marks.append(cloud(f"dimension {value}", number, own))
+def _map(mapped: Mapping[str, Any]) -> Plot:
+    """The scatter plot of a preview's `mapped` points, coloured by the dimension around each.
+
+    Each point has a note with its ID and its class, where those are known.
+    """
+    points, marks = mapped["points"], []
+    ids, classes = (mapped.get(key, [""] * len(points)) for key in ("ids", "classes"))
+    notes = [
+        ", ".join(filter(None, [row, name and f"class {name}"]))
+        for row, name in zip(ids, classes, strict=True)
+    ]
+    for number, (name, at) in enumerate(dimension_groups(mapped).items()):
+        own = [notes[i] for i in at] if any(notes) else None
+        marks.append(cloud(name, number, (points[i] for i in at), own))
     x, y = map(Axis, MAP_AXES)
-    text = f"{len(points):,} samples. local_dimension.csv has them all."
+    hint = " Point at one to see which it is." * any(notes)
+    text = f"{len(points):,} samples.{hint} local_dimension.csv has them all."
     return Plot("Local dimension", marks, x, y, text)
 
 
