@@ -65,8 +65,11 @@ def divided(runs: Sequence[RunRow], compared: str = "") -> list[Section]:
             # Each kind prepares a file in its own way by default, which is no news to a reader.
             alike = [run for run in source if run.view.kind == kind]
             keys = [key for key in unequal_keys(alike) if _is_data_key(key) and key != compared]
-            for own in sorted(grouped(alike, keys), key=lambda own: len(own[0].settings)):
-                chosen = label(own[0], [key for key in keys if key in own[0].settings])
+            variants = [
+                (label(own[0], [key for key in keys if key in own[0].settings]), own)
+                for own in grouped(alike, keys)
+            ]
+            for chosen, own in sorted(variants, key=lambda each: bool(each[0])):  # the plain first
                 data_set = ", ".join(filter(None, [name, chosen]))
                 subjects = ", ".join(sorted({run.view.subject or run.family for run in own}))
                 found.append(

@@ -68,9 +68,9 @@ def limits_caption(runs: Sequence[RunRow]) -> str:
     """
     meaning = ""
     if limited := sum("risk_upper" in run.metrics for run in runs):
+        partly = " that have them" * (limited < len(runs))
         meaning = (
             " Each run's limits on its true error, under any attack of that size, hold with 95% "
-            f"confidence. A mean of limits over the seeds{' that have them' * (limited < len(runs))}"
-            " is no such limit."
+            f"confidence. A mean of limits over the seeds{partly} is no such limit."
         )
     return caption(runs) + meaning + bracket_basis(runs)
