@@ -5,8 +5,8 @@ defaults:
   - _self_
   - /recipe: small_cnn_${domain@_global_}_${size}
 
-epochs: ${if_quantized:${if_attacked:10,32},13}
-batch_size: ${if_quantized:128,64}
+epochs: ${if_picked:100,${if_quantized:${if_attacked:10,32},13}} # an epoch of model.pick is a round
+batch_size: ${if_picked:32,${if_quantized:128,64}}
 log_every: 1000
 trainer:
   gradient_clip_val: ${if_quantized:0,1}

@@ -1,5 +1,5 @@
 # §4 of the CNN paper.
-epochs: 8
+epochs: ${if_picked:50,8} # under model.pick, an epoch is a round
 batch_size: 64
 log_every: 250
 model:

@@ -1,8 +1,9 @@
 # §4.4's classifiers and schedule.
-epochs: 150
+epochs: ${if_picked:50,150} # under model.pick, an epoch is a round
 batch_size: 50
 log_every: 500
 model:
+  lr: ${if_picked:1e-2,1e-3}
   net:
     _target_: rankwise.nets.ConstrainedMlp
     hidden: ${model.hidden}
@@ -19,4 +20,4 @@ points: # the published schedule takes about a minute
 
 digits, images:
   small:
-    epochs: 15 # an epoch of MNIST is ten of the spirals, so this takes as many steps as §4.4
+    epochs: ${if_picked:100,15} # an epoch of MNIST is ten of the spirals, so this takes as many steps as §4.4

@@ -7,6 +7,7 @@
 - `cnn_bounds` and `distance_from_init` follow Long and Sedghi's *Size-free generalization bounds
   for convolutional neural networks*.
 - `conv_operator_norm`, `conv_norm_bound` and `conv_singular_values` measure one convolution.
+- `compression_bound` turns the size of a compression set into a limit on the true error.
 
 The papers' bounds have unknown constants, which are taken as 1: their values compare models and
 certify nothing. A network that a function does not cover is refused with `rankwise.InputError`,
@@ -28,6 +29,7 @@ from rankwise.bounds.cnn import cnn_bounds
 from rankwise.bounds.convolutions import conv_norm_bound, conv_operator_norm, conv_singular_values
 from rankwise.bounds.distance import Distance, distance_from_init
 from rankwise.bounds.generalization import chain_bounds
+from rankwise.bounds.pick_to_learn import compression_bound
 from rankwise.bounds.rademacher import FIT_STEPS, RademacherEstimate, estimate_rademacher
 from rankwise.bounds.results import Bound, Bounds, CnnBound, CnnBounds
 from rankwise.errors import InputError
@@ -46,6 +48,7 @@ __all__ = [
     "certified_error",
     "certified_radius",
     "cnn_bounds",
+    "compression_bound",
     "conv_norm_bound",
     "conv_operator_norm",
     "conv_singular_values",

@@ -105,7 +105,7 @@ class GeneratedConfigs(ConfigSource):
 
 def register_resolvers() -> None:
     """Tell OmegaConf the functions that the files in conf/ call as `${NAME:...}`."""
-    for resolver in (rankwise_choices, if_quantized, if_attacked, if_contrast):
+    for resolver in (rankwise_choices, if_quantized, if_picked, if_attacked, if_contrast):
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 
 
@@ -131,6 +131,12 @@ def if_quantized(value: Any, *otherwise: Any, _root_: Any, _parent_: Any, _node_
         schema: Any = OmegaConf.get_type(_parent_)
         value = otherwise[0] if otherwise else getattr(schema(), _node_._key())
     return OmegaConf.create(value) if isinstance(value, list) else value
+
+
+def if_picked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
+    """Choose `value` if `model.pick` is set, and `otherwise` if not."""
+    chosen = value if _root_.model.get("pick") else otherwise
+    return OmegaConf.create(chosen) if isinstance(chosen, list) else chosen
 
 
 def if_attacked(value: Any, otherwise: Any, *, _root_: Any) -> Any:

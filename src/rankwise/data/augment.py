@@ -1,13 +1,20 @@
-"""`data.augment`: random crops and flips of training images."""
+"""`data.augment`: random crops, flips and warps of training images."""
 
 from collections.abc import Collection
+from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import affine_grid, grid_sample, interpolate, pad
 
 from rankwise.data.streamed import Streamed
+from rankwise.ops.precision import no_autocast
 from rankwise.seeding import derive_seed, torch_stream
+
+WARP_LIMITS = (0.25, 0.15, 0.15, 0.2, 0.12, 0.12)
+"""Of a warp's turn in radians, two log stretches, shear, and two shifts in half sides."""
+KNOTS, BEND = 5, 0.06
+"""A warp bends through a square of so many knots, each moved by this spread, in half sides."""
 
 
 def training_batch(
@@ -21,6 +28,8 @@ def training_batch(
         return x[rows]
     seed = derive_seed(stream.initial_seed(), "batch", *rows.tolist())
     batch = x.drawn(rows, seed) if isinstance(x, Streamed) else x[rows]
+    if "warp" in augment:
+        batch = warp(batch, torch_stream(seed, "warp"))
     if "crop" in augment:
         batch = crop(batch, torch_stream(seed, "crop"))
     return flip(batch, torch_stream(seed, "flip")) if "flip" in augment else batch
@@ -38,6 +47,29 @@ def crop(images: Tensor, stream: torch.Generator) -> Tensor:
     padded = pad(images, (beside, beside, above, above))
     strips = padded.gather(2, rows.expand(n, channels, height, padded.shape[3]))
     return strips.gather(3, columns.expand(images.shape))
+
+
+def warp(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Turn, stretch, shear, shift and smoothly bend each image, as handwriting varies."""
+    n, _, height, width = images.shape
+    draws = (2 * torch.rand(n, len(WARP_LIMITS), generator=stream) - 1) * torch.tensor(WARP_LIMITS)
+    turn, across, down, shear, right, lower = draws.T
+    cos, sin, across, down = turn.cos(), turn.sin(), across.exp(), down.exp()
+    rows = across * cos, shear - across * sin, right, down * sin, down * cos, lower
+    bends = BEND * torch.randn(n, 2, KNOTS**2, generator=stream)
+    weights = torch.cat([torch.stack(rows, 1).reshape(n, 2, 3), bends], 2)
+    with no_autocast(weights):
+        grid = (weights @ _warp_basis(height, width)).transpose(1, 2).reshape(n, height, width, 2)
+    return grid_sample(images, grid.to(images), padding_mode="border", align_corners=False)
+
+
+@cache
+def _warp_basis(height: int, width: int) -> Tensor:
+    """Rows that hold for each pixel its two coordinates, 1, and the weight of each knot."""
+    places = affine_grid(torch.eye(2, 3)[None], [1, 1, height, width], align_corners=False)
+    knots = torch.eye(KNOTS**2).reshape(-1, 1, KNOTS, KNOTS)
+    weights = interpolate(knots, (height, width), mode="bicubic", align_corners=True)
+    return torch.cat([places.reshape(-1, 2).T, torch.ones(1, height * width), weights.flatten(1)])
 
 
 def flip(images: Tensor, stream: torch.Generator) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from rankwise.record.split import StoredSplit
 
 LITTLE_VALIDATION = 1000
 """Enough for a training curve."""
+PROBED_ITEMS = 64
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,31 @@ class Split:
 
     def __getitem__(self, rows: slice | Tensor) -> "Split":
         """The samples at `rows`. Streamed ones are read now, if they are few enough to measure."""
+        part = self.only(rows)
+        few = isinstance(part.x, Streamed) and part.x.numel() <= MEASURED_VALUES
+        return part.in_memory() if few else part
+
+    def only(self, rows: slice | Tensor) -> "Split":
+        """The samples at `rows`. Streamed ones stay unread."""
         y = None if self.y is None else self.y[rows]
         groups = None if self.groups is None else self.groups[rows]
-        if isinstance(self.x, Streamed) and self.x.only(rows).numel() > MEASURED_VALUES:
-            return Split(self.x.only(rows), y, groups)
-        return Split(self.x[rows], y, groups)
+        return Split(self.x.only(rows) if isinstance(self.x, Streamed) else self.x[rows], y, groups)
+
+    def read_alike(self, rows: Tensor, seed: int) -> Tensor:
+        """Read the samples at `rows`, all with one `seed` for any random transforms.
+
+        A sample then does not depend on its position in a Dataset.
+        """
+        if isinstance(self.x, Streamed):
+            return self.x.only(rows).items([seed] * len(rows))[0]
+        return self.x[rows]
+
+    def varies(self, rows: Tensor | slice = slice(None)) -> bool:
+        """Whether a Dataset has random transforms, judged by the first few of these `rows`."""
+        if not isinstance(self.x, Streamed):
+            return False
+        some = self.x.only(rows).only(slice(PROBED_ITEMS))
+        return not some.drawn(torch.arange(len(some)), 0).equal(some.items([0] * len(some))[0])
 
     def in_memory(self) -> "Split":
         """This split with any streamed samples read into a tensor."""
@@ -98,6 +120,8 @@ class Splits:
     """The windows of a series that overlap two splits, and so are in none."""
     sources: dict[str, Source] = field(default_factory=dict)
     """For the user's own data, by the name of each held-out split."""
+    first_picks: np.ndarray | None = None
+    """Under `model.pick`, the training rows that a table's preparation was fitted on."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -115,27 +139,28 @@ class Splits:
     def first(self, n: int) -> "Splits":
         """The data cut to the first `n` samples of each split."""
         parts: Any = {name: getattr(self, name)[:n] for name in ("train", "validation", "test")}
-        return replace(self, fresh=None, origin=None, records=None, between=None, **parts)
+        parts |= dict.fromkeys(("fresh", "origin", "records", "between", "first_picks"))
+        return replace(self, **parts)
 
-    def with_little_validation(self) -> "Splits":
-        """The data with all but `LITTLE_VALIDATION` validation samples moved into training.
+    def with_little_validation(self, kept: int = LITTLE_VALIDATION) -> "Splits":
+        """The data with all but the first `kept` validation samples moved into training.
 
-        The data is unchanged if it is streamed, or has no more than that.
+        The data is unchanged if it has no more than that. So it is if just one of the two splits is
+        streamed or has random transforms, since they are then not alike.
         """
-        moved = self.validation[LITTLE_VALIDATION:]
-        if not len(moved) or isinstance(self.train.x, Streamed):
+        ours, moved = self.train, self.validation.only(slice(kept, None))
+        if not len(moved) or type(ours.x) is not type(moved.x) or ours.varies() != moved.varies():
             return self
-        ours, theirs = self.train.groups, moved.groups
         train = Split(
-            torch.cat([self.train.x, moved.x]),
-            torch.cat([self.train.labels, moved.labels]),
-            None if ours is None or theirs is None else torch.cat([ours, theirs]),
+            ours.x.then(moved.x) if isinstance(ours.x, Streamed) else torch.cat([ours.x, moved.x]),
+            torch.cat([ours.labels, moved.labels]),
+            None if ours.groups is None else torch.cat([ours.groups, moved.groups]),  # type: ignore[list-item]
         )
         note = f"Moved {len(moved):,} validation samples into training (data.n_train keeps them)."
         return replace(
             self,
             train=train,
-            validation=self.validation[:LITTLE_VALIDATION],
+            validation=self.validation[:kept],
             notes=(*self.notes, shareable(note)),
         )
 

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.utils.data import ConcatDataset
 
 from rankwise.errors import InputError, first_line
 from rankwise.seeding import derive_seed
@@ -62,6 +63,13 @@ class Streamed:
     def only(self, rows: slice | Tensor) -> "Streamed":
         """The samples at `rows`, still unread."""
         return replace(self, indices=self.indices[rows.cpu() if isinstance(rows, Tensor) else rows])
+
+    def then(self, other: "Streamed") -> "Streamed":
+        """These samples followed by those of `other`, still unread."""
+        if other.dataset is self.dataset:
+            return replace(self, indices=torch.cat([self.indices, other.indices]))
+        indices = torch.cat([self.indices, len(self.dataset) + other.indices])
+        return replace(self, dataset=ConcatDataset([self.dataset, other.dataset]), indices=indices)
 
     def split(self, size: int) -> Iterator[Tensor]:
         """Reads the samples in order, as tensors of `size` rows."""

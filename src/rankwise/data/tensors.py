@@ -38,6 +38,7 @@ def to_splits(data: "files.PreparedData") -> Splits:
         stored=data.stored,
         dependence=data.stored.dependence,
         fitted=data.fitted,
+        first_picks=data.first_picks,
         between=_to_split(data.between) if data.between else None,
     )
 

@@ -33,6 +33,8 @@ class BaseModel(ABC):
         self.run = run
         self.recorded: Metrics = {}
         """The metrics of a finished run that was opened."""
+        self.earlier_evaluations = 0
+        """How many times `rankwise evaluate` has measured that run before."""
         self.journal = Journal()
         """Where `measure` keeps the finished pieces of long work."""
         self.facts = self.data_facts(data) if data and not facts else facts or {}
@@ -90,6 +92,9 @@ class BaseModel(ABC):
 
     def export(self, data: Splits, folder: RunFolder) -> None:  # noqa: B027
         """Write a family's extra files into the run's `folder`. By default there are none."""
+
+    def write_evidence(self, data: Splits, folder: RunFolder) -> None:  # noqa: B027
+        """Write the files that the run's own `measure` rests on. By default there are none."""
 
     def write_verdicts(self, data: Splits, table: Path, counterexamples: Path) -> None:  # noqa: B027
         """Write each held-out sample's verdict to `table`, and any `counterexamples`.

@@ -184,15 +184,23 @@ def build_data(
 
     `past` is what the network has met. The user's own data keeps the split that it records.
 
-    The splits are marked with any `data.augment`. For a quantized network without `data.n_train`,
-    most validation samples move into training.
+    The splits are marked with any `data.augment`. Without `data.n_train`, validation samples move
+    into training: most under `model.quantize`, and all under `model.pick`.
     """
     past = past or Past()
     data = _augmented_data(run, facts, past)
     data = replace(data, dependence=past.dependence or data.dependence)
-    # Its bound needs no validation data, and falls with every training sample.
+    # Their bounds need no validation data, and fall with every training sample.
+    if getattr(run.model, "pick", None) and getattr(run.data, "n_train", None) is None:
+        if run.evaluation.split == "validation":
+            raise InputError(
+                "model.pick=true trains on the validation samples too. Set data.n_train to keep "
+                "them, or remove evaluation.split=validation."
+            )
+        return data.with_little_validation(0)
     takes_all = getattr(run.model, "quantize", None) and getattr(run.data, "n_train", 0) is None
-    return data.with_little_validation() if takes_all else data
+    in_memory = isinstance(data.train.x, torch.Tensor)
+    return data.with_little_validation() if takes_all and in_memory else data
 
 
 def _augmented_data(run: RunSettings, facts: dict[str, Any] | None, past: Past) -> Splits:
@@ -215,7 +223,7 @@ def _augmented_data(run: RunSettings, facts: dict[str, Any] | None, past: Past) 
     data = _read_data(spec, run, facts, past)
     if given and not is_image(data.shape):
         raise InputError(
-            f"data.augment crops and flips images, and these samples have shape {data.shape}, not "
+            f"data.augment is for images, and these samples have shape {data.shape}, not "
             "(channels, rows, columns). Remove it."
         )
     return replace(data, augment=augmentations(given)) if given else data
@@ -237,6 +245,7 @@ def _read_data(spec: Config, run: RunSettings, facts: dict[str, Any] | None, pas
     elsewhere, weights = hasattr(run.model, "weights"), getattr(run.model, "weights", "")
     pretrained = stored["reading"].get("pretrained") if stored else elsewhere
     offered: Config = {"needs_labels": labelled, "stored": stored, "pretrained": bool(pretrained)}
+    offered["first_picks"] = getattr(run.model, "first_picks", None)
     if is_published(weights):
         offered["framing"] = stored["reading"].get("framing") if stored else framing(weights)
     return build("data", spec, run, seed=seed, past=replace(past, elsewhere=elsewhere), **offered)

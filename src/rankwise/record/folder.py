@@ -83,6 +83,7 @@ class RunFolder:
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.preview_file = self.path / "preview.json"
         self.network_file = self.path / "network.bin"
+        self.compression_set_file = self.path / "compression_set.csv"
         self.local_dimension_file = self.path / "local_dimension.csv"
         self.split_file = self.path / "split.npz"
         self.facts_file = self.path / "facts.npz"
@@ -100,7 +101,7 @@ class RunFolder:
         """The paths of all the files and folders that a run writes, with `result.json` last."""
         files = [self.config_file, self.history_file, self.checkpoint_file, self.preview_file]
         files += [self.network_file, self.local_dimension_file, self.split_file, self.facts_file]
-        files += [self.verdicts_file, self.counterexamples_file]
+        files += [self.verdicts_file, self.counterexamples_file, self.compression_set_file]
         folders = [self.figures, self.evaluations, self.evaluated_verdicts, self.unfinished]
         return [*files, *folders, self.path / "wandb", self.result_file]
 

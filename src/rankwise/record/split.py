@@ -82,6 +82,8 @@ class Past:
     """The network was trained elsewhere, on the training data if any is given."""
     by_row: bool = False
     """The run has no stored split. `record.migrate` says how it was drawn."""
+    refusal: str | None = None
+    """Where the run may not train on a sample that the network has met, the message for one."""
     dependence: Dependence | None = None
     """What is known from the run's record alone."""
 

@@ -55,6 +55,7 @@ def evaluate(
         typed = set(map(override_key, overrides))
         config = evaluation_config(request, result.config, typed)
         model.run = stored_settings(config)
+        model.earlier_evaluations = len(list(folder.evaluations.glob("*.json")))
         device, data = (
             choose_device(request.trainer),
             _evaluation_data(folder, result, model, config, typed),

@@ -23,7 +23,7 @@ from rankwise.runs import checkpoint, machine
 from rankwise.runs.base_job import BaseJob
 from rankwise.runs.measuring import resumable
 from rankwise.runs.nodes import Meeting
-from rankwise.runs.past import inherited_past, own_past
+from rankwise.runs.past import check_unmet, inherited_past, own_past
 from rankwise.runs.ranks import local_ranks
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Watchers
@@ -86,7 +86,10 @@ class Job(BaseJob):
         """Load the weights of the `init_from` run, and record that run as this one's parent.
 
         Raises `InputError` if that run's file was prepared differently, or its weights do not fit.
+        Under `model.pick` they must not have met this run's samples.
         """
+        if getattr(self.settings.model, "pick", None):
+            check_unmet(parent, origin, asdict(self.settings), self.data.stored)
         ours, theirs = self.model.facts.get("layout"), saved["facts"].get("layout")
         if ours and theirs and not same_preparation(ours, theirs):
             raise InputError(
@@ -183,6 +186,7 @@ class Job(BaseJob):
             saved = checkpoint.read_checkpoint(self.folder)
             checkpoint.write_checkpoint(self.folder, saved | {"facts": model.facts})
         result.metrics |= self.algorithm.outcome()
+        model.write_evidence(self.data, self.folder)
         model.write_verdicts(self.data, self.folder.verdicts_file, self.folder.counterexamples_file)
         try:
             self.folder.write_preview(model.preview(self.data, result.metrics))

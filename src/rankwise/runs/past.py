@@ -22,6 +22,11 @@ PREPARATION = ("scale", "pca", "transform", "range", "periodic", "clean")
 PLACES = ("path", "test_path", "root")
 INHERITED = (Dependence.UNKNOWN_PAST, Dependence.CHOSEN)
 """These are true of the weights, and so of any run that starts from them."""
+MAY_HAVE_MET = (
+    "The weights of init_from may have met these samples, and under model.pick=true only picked "
+    "ones may shape the network. Remove init_from, or name a run that began from random weights on "
+    "other data of your own."
+)
 
 
 def own_past(folder: RunFolder, result: Result, facts: dict[str, Any] | None) -> Past:
@@ -55,9 +60,29 @@ def inherited_past(parent: RunFolder, facts: dict[str, Any], config: Config) -> 
         cause = Dependence.UNKNOWN_PAST
     alike = all(theirs.get(key) == ours.get(key) for key in PREPARATION)
     classifies = "classes" in facts  # a generator must follow its own file's units
-    return Past(
-        split, layout=facts.get("layout") if alike and classifies else None, dependence=cause
-    )
+    layout = facts.get("layout") if alike and classifies else None
+    refusal = MAY_HAVE_MET if config["model"].get("pick") else None
+    return Past(split, layout=layout, refusal=refusal, dependence=cause)
+
+
+def check_unmet(
+    parent: RunFolder, origin: Result, config: Config, split: StoredSplit | None
+) -> None:
+    """Refuse `init_from` under `model.pick`, unless its weights never met this run's samples.
+
+    That is known only of a run that began from random weights: on synthetic data of another seed,
+    or on the user's own data that shares no sample with this `split`. Drawing the split has refused
+    rounded copies and shared IDs already.
+    """
+    theirs, unmet = origin.config, False
+    if split and origin.split and origin.split != SPLIT_BY_ROW:
+        earlier = read_split(parent, origin.split)
+        ours = split.contents[np.concatenate(split.parts[:2])]
+        unmet = not np.isin(ours, earlier.contents[earlier.roles < TEST]).any()
+    elif theirs["data"]["_target_"] == config["data"]["_target_"] == "rankwise.data.two_spirals":
+        unmet = theirs["seed"] != config["seed"]
+    if not unmet or origin.parent or "weights" in theirs["model"]:
+        raise InputError(MAY_HAVE_MET)
 
 
 def past_for_other_data(

@@ -49,6 +49,12 @@ class Search:
                 "A search needs optimized_metric, such as validation.relative_error for LWGAN or "
                 "validation_error for a classifier."
             )
+        random = options.sampler.get("_target_") == "optuna.samplers.RandomSampler"
+        if not random and any(getattr(each.model, "pick", None) for each in checked):
+            raise InputError(
+                "This sampler chooses settings by earlier results, and so by all the samples, "
+                "which the bound of model.pick cannot pay for. Add hydra/sweeper/sampler=random."
+            )
         self.metric = metric
         self.trials = self._stored_trials()
         optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -52,6 +52,8 @@ def reason_not_stacked(settings: RunSettings, on_gpu: bool) -> str | None:
     model = asdict(settings.model)
     if not settings.model.STACKS:
         return f"model={model['name']} does not stack"
+    if model.get("pick"):
+        return "each picks its own samples"
     if model.pop("penalties"):
         return "they have penalties of their own"
     if settings.data._target_.partition(".")[0] != "rankwise":

@@ -227,6 +227,8 @@ class RawImages:
     """Columns that may group the images, such as the subfolders within their classes."""
     top_folders: bool = True
     """An image's top folder names its class, and not the folder that it lies in."""
+    usual_size: bool = False
+    """The images' sizes differed, and the commonest one chose the proportions of them all."""
 
     def place(self, *rows: int) -> str:
         """These images as a message names them: by file, or else by number."""

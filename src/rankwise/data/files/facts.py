@@ -70,6 +70,7 @@ class Fitted(Flag):
     PIXEL_RANGE = auto()
     GAP_VALUES = auto()
     SET_ASIDE_COLUMNS = auto()
+    IMAGE_SIZE = auto()
 
 
 Samples = TypeVar("Samples", bound=Any)

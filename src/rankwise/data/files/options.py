@@ -46,6 +46,8 @@ class Options:
     image_size: int | Sequence[int] | None = None
     range: Sequence[float] | None = None
     needs_labels: bool = False
+    first_picks: int | None = None
+    """Under `model.pick`: a table's preparation is fitted on only so many rows, or groups."""
     pretrained: bool = False
     """The samples are for a network trained elsewhere: images keep their size and channels."""
     framing: dict[str, Any] | None = None

@@ -21,6 +21,7 @@ from rankwise.data.holdout.drawing import (
 )
 from rankwise.data.holdout.near_copies import cell_hashes, cell_size
 from rankwise.data.holdout.samples import MIN_GROUPS, Samples, joint_hashes, linked_groups
+from rankwise.errors import InputError
 from rankwise.record.bracket import Dependence
 from rankwise.record.notes import Note, shareable
 from rankwise.record.split import TEST, TRAIN, UNUSED, VALIDATION, Past, StoredSplit
@@ -87,6 +88,8 @@ class _Division:
             known = np.isin(ids, past.split.met_ids if past.split else NO_HASHES)
             met = lowest_by_group(self.groups, np.where(known, TRAIN, UNUSED)) == TRAIN
             self.by_group[met & (self.by_group >= TEST)] = TRAIN
+        if past.refusal and (self.by_group[self.usable & (samples.given < TEST)] < TEST).any():
+            raise InputError(past.refusal)
 
     def _groups(self) -> np.ndarray:
         """Each sample's group: those that are copies or share an ID have one number.

@@ -34,18 +34,21 @@ The nearest misses go first. Training on intervals leaves little to gain.
 NO_BOUND = "There is no bound from the training set alone."
 WITHIN_TRAINING = (Dependence.SERIES, Dependence.FEW_GROUPS)
 """These make the training samples depend on each other."""
-UNPAID = "on the data, which the network's file does not hold."
+UNPAID = "on all the data, which the bound does not pay for."
 FITTED = {
     Fitted.REMOVED_ROWS: REASONS[Dependence.CLEANED],
     Fitted.SCALES: f"The columns' scales were fitted {UNPAID} Set data.scale=none, and no "
     "data.pca.",
-    Fitted.GAP_VALUES: f"The values that mean a gap were found {UNPAID} Set data.missing=[].",
+    Fitted.GAP_VALUES: f"The values that mean a gap were found {UNPAID} Name them in "
+    "data.missing, or set data.missing=[].",
     Fitted.FILLED_GAPS: f"Missing cells were filled with medians measured {UNPAID} Fill them with "
     "constants.",
     Fitted.CONSTANT_COLUMNS: f"The choice of columns depends {UNPAID} Set data.clean=false.",
     Fitted.SET_ASIDE_COLUMNS: f"The columns that were set aside depend {UNPAID} Name the features "
     "in data.columns, or the others in data.exclude.",
     Fitted.PIXEL_RANGE: f"Black and white were measured {UNPAID} State them with data.range.",
+    Fitted.IMAGE_SIZE: f"The images' size was chosen {UNPAID} Give it as "
+    "data.image_size=[rows,columns].",
 }
 
 
@@ -116,13 +119,14 @@ def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> 
     return np.concatenate(masks)
 
 
-def broken_assumption(data: Splits) -> str | None:
+def broken_assumption(data: Splits, paid: Fitted = Fitted.IMAGE_SIZE) -> str | None:
     """Why the training-set bound does not hold for this data, or None if it does.
 
-    The samples must be independent, and prepared in a way that they did not choose.
+    The samples must be independent, and prepared in a way that they did not choose, apart from the
+    steps that are `paid` for. A network's file holds its images' size.
     """
     if data.stand_in:
         return "The data is a stand-in, whose samples may repeat."
     if data.stored and (cause := data.stored.dependence) in WITHIN_TRAINING:
         return REASONS[cause]
-    return next((reason for step, reason in FITTED.items() if step in data.fitted), None)
+    return next((reason for step, reason in FITTED.items() if step in data.fitted & ~paid), None)

@@ -92,10 +92,21 @@ def _compression_lines(metrics: Metrics) -> list[str]:
     if "risk_upper_train" not in metrics:
         return []
     high = rounded_up(metrics["risk_upper_train"])
-    kind = "certified training" if metrics["eval_epsilon"] > 0 else "training"
+    attacked, where = metrics["eval_epsilon"] > 0, ""
+    if "bits" in metrics:
+        kind = "certified training" if attacked else "training"
+        basis = f"{metrics['bits']:,} bits, {kind} error {metrics['certified_train_error']:.2%}"
+    else:
+        groups, others = (
+            metrics.get("train_groups"),
+            metrics["compression_size"] - metrics["picked"],
+        )
+        among = f"{groups:,} groups" if groups else f"{metrics['train_samples']:,} samples"
+        kind = "not certified" if attacked else "wrong"
+        basis = f"of {among}, {metrics['picked']:,} picked and {others:,} more {kind}"
+        where = " under the Dataset's random transforms" * ("train_transformed" in metrics)
     return [
-        f"  From the training set alone: at most {high:.2%}, with 95% confidence "
-        f"({metrics['bits']:,} bits, {kind} error {metrics['certified_train_error']:.2%})"
+        f"  From the training set alone: at most {high:.2%}{where}, with 95% confidence ({basis})"
     ]
 
 

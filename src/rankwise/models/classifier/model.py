@@ -4,10 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from rankwise.attacks.auto_pgd import Apgd
+from rankwise.attacks.base import Attack
 from rankwise.bounds.failures import failure_reason
 from rankwise.data.splits import Splits
 from rankwise.losses import OFFERED
@@ -45,6 +47,8 @@ class Model(BaseModel):
     findings: "Findings"
     """What the latest `measure` has found for each held-out sample."""
     """The error against ε, from the latest `preview`."""
+    still_wrong: np.ndarray | None = None
+    """Under `model.pick`, the rows beside the picked ones in the latest compression set."""
 
     @property
     def network(self) -> nn.Module:
@@ -65,7 +69,10 @@ class Model(BaseModel):
         run = self.run
         attack = build_attack(run.attack, data, run) if run.attack["name"] != "none" else None
         quantized = isinstance(self.network, Quantized)
-        algorithm = (self.QUANTIZING if quantized else self.ALGORITHM)(self.nets, data, run, attack)
+        kind = self.QUANTIZING if quantized else self.ALGORITHM
+        algorithm = (
+            self._picking(data, attack) if self.picks else kind(self.nets, data, run, attack)
+        )
         if quantized:
             from rankwise.models.classifier.compression import run_tries
 
@@ -75,9 +82,27 @@ class Model(BaseModel):
             algorithm.objective = by_names("loss", spec, self.run, OFFERED)
         return algorithm
 
+    @property
+    def picks(self) -> bool:
+        """Whether the network is trained by Pick-to-Learn."""
+        return bool(getattr(self.run.model, "pick", None))
+
+    def _picking(self, data: Splits, attack: Attack | None) -> ClassifierTraining:
+        """Create the training of `model.pick`, or refuse data on which its bound cannot hold."""
+        from rankwise.models.classifier.compression import RECIPE_TRIES, run_tries
+        from rankwise.models.classifier.pick_bound import check_data
+        from rankwise.models.classifier.picking import PickTraining
+
+        check_data(data)
+        tries = self.facts.setdefault("tries", RECIPE_TRIES * run_tries(self.run, steps=1))
+        tries *= self.run.evaluation.tries or 1
+        return PickTraining(self.nets, self.network, data, self.run, attack, self.facts, tries)
+
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         """What a penalty may ask for: the network, and example samples, labels and logits."""
-        x, y = data.train.x[:2], data.train.labels[:2]
+        picked = self.facts["pick"]["rows"] if self.picks else [0, 1]
+        rows = torch.tensor([picked[0], picked[-1]])
+        x, y = data.train.read_alike(rows, 0), data.train.labels[rows]
         return {"x": x, "y": y, "logits": torch.zeros(2, data.classes), "network": self.network}
 
     def stack(
@@ -99,8 +124,8 @@ class Model(BaseModel):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """Measure the errors, bounds and size, and return the metrics and the warnings.
 
-        A quantised network also gets its bound from compression. A bound that fails becomes a
-        warning. Each held-out sample's verdict is kept in `findings`.
+        A picked or quantised network also gets its bound from compression. A bound that fails
+        becomes a warning. Each held-out sample's verdict is kept in `findings`.
         """
         network, declined = standard_layers(self.network), self.run.trainer.compile is False
         shortcut = None if declined else partial(kernel_outcomes, self.network)
@@ -143,16 +168,43 @@ class Model(BaseModel):
         return chain_metrics(network, data, self.run, stream)
 
     def compression(self, data: Splits) -> tuple[Metrics, list[str]]:
-        """Return a quantised network's bits and training-set bound as metrics, and warnings.
+        """Return the training-set bound and what it rests on as metrics, and any warnings.
 
-        Both are empty for a network that is not quantised.
+        Both are empty for a network that is neither picked nor quantised.
         """
+        if self.picks:
+            from rankwise.models.classifier.pick_bound import pick_metrics
+
+            network, record = standard_layers(self.network), self.facts["pick"]
+            metrics, warnings, self.still_wrong = pick_metrics(
+                network, data, self.run, record, self._pick_tries(data)
+            )
+            return metrics, warnings
         if not isinstance(self.network, Quantized):
             return {}, []
         from rankwise.models.classifier.compression import compression_metrics
 
         content = encode(self.network.integers())
         return compression_metrics(content, data, self.run, self.facts["tries"])
+
+    def _pick_tries(self, data: Splits) -> int:
+        """The tries that a picked network's bound pays for.
+
+        Another threat than the run's own is another question. As the run's j-th evaluation, it pays
+        j(j + 1) times as much, so that all of them together cost no more than the run.
+        """
+        run, j = self.run, self.earlier_evaluations + 1
+        own, asked = (build_attack(a, data, run).threat for a in (run.attack, run.measured_attack))
+        chosen = 1 if asked == own else j * (j + 1)
+        return self.facts["tries"] * (run.evaluation.tries or 1) * chosen
+
+    def write_evidence(self, data: Splits, folder: RunFolder) -> None:
+        """Write a picked network's `compression_set.csv`, if `measure` has found its bound."""
+        if self.still_wrong is not None:
+            from rankwise.models.classifier.pick_bound import write_compression_set
+
+            record = self.facts["pick"]
+            write_compression_set(folder.compression_set_file, data, record, self.still_wrong)
 
     def export(self, data: Splits, folder: RunFolder) -> None:
         """Write a quantised network's file, `network.bin`."""

@@ -20,7 +20,9 @@ def complete_quantized(model: Any, evaluation: Any) -> None:
     if not model.quantize:
         model.quantize = None
         own = {f"model.{key}": front[key] for key in ("pool", "last_rank")}
-        own |= {"model.bit_price": model.bit_price, "evaluation.tries": evaluation.tries}
+        own["model.bit_price"] = model.bit_price
+        if evaluation.tries is not None and not model.pick:
+            raise InputError("evaluation.tries has no effect without model.quantize or model.pick.")
         for key, value in own.items():
             if value is not None:
                 raise InputError(f"{key} has no effect without model.quantize=true.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rankwise.errors import InputError
+from rankwise.models.classifier.pick_settings import FIRST_PICKS, PICK_RATE, complete_pick
 from rankwise.models.classifier.quantize_settings import BIT_PRICE, complete_quantized
 from rankwise.settings.data import CelebaSettings, FileSettings, SampledSettings
 from rankwise.settings.fields import (
@@ -51,7 +52,9 @@ class AttackedEvaluation(EvaluationSettings):
         None, "Training samples that are attacked to measure the gap; null is all.", at_least(2)
     )
     tries: int | None = setting(
-        None, "With `model.quantize`: how many commands you chose this one from.", at_least(1)
+        None,
+        "With `model.pick` or `quantize`: how many commands you chose this one from.",
+        at_least(1),
     )
     effort: float | None = setting(
         None, "Work on each sample's proof; null is 1, about a second at most.", at_least(0)
@@ -122,12 +125,23 @@ class TrainedHere(AnyClassifier):
     bit_price: float | None = setting(
         None, f"With `quantize`: the weight of the file's length. Null: {BIT_PRICE:g}.", at_least(0)
     )
+    pick: bool | None = setting(
+        None,
+        "Train on a few picked samples, and [bound the error](compression.md) by their number.",
+    )
+    first_picks: int | None = setting(
+        None, f"With `pick`: the random samples to start from. Null: {FIRST_PICKS}.", at_least(2)
+    )
+    pick_rate: float | None = setting(
+        None, f"With `pick`: how often each sample is tried. Null: {PICK_RATE}.", at_least(0)
+    )
 
     def complete(self, run: RunSettings) -> None:
-        """Refuse an attack, loss or norm that cannot train, and apply `model.quantize`.
+        """Refuse an attack, loss or norm that cannot train, and apply `quantize` and `pick`.
 
         It also makes the checks of every classifier's data, and stores `model.norm` as floats.
         """
+        complete_pick(self, run)
         super().complete(run)
         if run.attack["name"] == "autoattack":
             raise InputError(

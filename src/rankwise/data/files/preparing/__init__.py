@@ -53,6 +53,10 @@ class PreparedData:
     fitted: Fitted
     sources: dict[str, Source]
     """By the name of each held-out split."""
+    first_picks: np.ndarray | None
+    """Under `model.pick`, the rows that a table's preparation was fitted on. They count through the
+    training split and then the validation split.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -184,6 +188,7 @@ def _prepare(
         stored=split,
         fitted=chosen.fitted | _fitted_steps(layout, split),
         sources=sources,
+        first_picks=chosen.first_picks,
     )
 
 
@@ -221,6 +226,8 @@ def _prepare_images(
     if chosen.removes_rows:
         chosen.drop_repeats(images.pixels, "duplicate")
     chosen.ids = file_ids(images)
+    if images.usual_size:
+        chosen.fitted |= Fitted.IMAGE_SIZE
     given = given_roles(images, options)
     if given is not None:
         chosen.drop(given[chosen.rows] < 0, "unassigned image")

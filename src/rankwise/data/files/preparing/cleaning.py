@@ -36,6 +36,7 @@ class RowSelection:
         self.labels: np.ndarray | None = None
         self.ids: tuple[str, np.ndarray] | None = None
         self.records: Records | None = None
+        self.first_picks: np.ndarray | None = None
         self.fitted, self.cleaned = Fitted(0), False
         self.digest = hashlib.sha256()
         self._classes: np.ndarray | None = None

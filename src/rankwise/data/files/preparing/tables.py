@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rankwise.data.files.content import RawTable, blocks
-from rankwise.data.files.facts import Fitted
+from rankwise.data.files.facts import Fitted, groups_of
 from rankwise.data.files.options import Options
 from rankwise.data.files.preparing.cleaning import (
     RowSelection,
@@ -43,9 +43,10 @@ from rankwise.data.files.preparing.units import (
     fit_units,
     with_angles,
 )
+from rankwise.data.pool import Pool, content_hashes
 from rankwise.errors import InputError
 from rankwise.record.notes import Note, shareable
-from rankwise.record.split import TRAIN
+from rankwise.record.split import TRAIN, StoredSplit
 from rankwise.seeding import derive_seed
 
 
@@ -114,14 +115,15 @@ def prepare_table(
     keeps_columns = bool(
         options.needs_labels and earlier and {*earlier.names, *earlier.constants} == {*names}
     )
-    if options.clean:
+    drops_constants = options.clean and not options.first_picks  # all rows would choose them
+    if drops_constants:
         varies = clean_rows(x, names, chosen)
         if earlier and keeps_columns:
             varies = np.isin(names, earlier.names)
         x, layout = _without_constants(x, layout, varies, chosen.rows)
     second = read_second_file(layout, test, options) if test else None
     split = split_rows(chosen, x.__getitem__, seed, ids, second)
-    if options.clean and not (chosen.removes_rows or keeps_columns):
+    if drops_constants and not (chosen.removes_rows or keeps_columns):
         # A column that only held-out rows vary must not shape the network.
         varies = varying_columns(x, split.train, layout.names, table.source)
         if not varies.all():
@@ -145,13 +147,17 @@ def prepare_table(
     chosen.notes += filled_note(gaps := np.isnan(x)[chosen.rows].sum(0), names)
     if gaps.any() or (second and np.isnan(second.x).any()):
         chosen.fitted |= Fitted.FILLED_GAPS
+    fitted_on, fitted_layout = parts[TRAIN], layout
+    if options.first_picks:
+        fitted_on = _first_picks(x, parts, split, chosen)
+        fitted_layout = replace(layout, counts=_counts(x[fitted_on]).tolist())
     if earlier and earlier.units and earlier.names == names:
         units = earlier.units
         chosen.notes.append(
             shareable("Prepared the columns as they were for the network's earlier training.")
         )
     else:
-        units, notes = _units(x, parts[TRAIN], layout, angles, seed, options)
+        units, notes = _units(x, fitted_on, fitted_layout, angles, seed, options)
         chosen.notes += notes
     if len(names) > table.rows and not options.transpose:
         chosen.notes.append(
@@ -165,6 +171,24 @@ def prepare_table(
     tables = [x, second.x] if second else [x]
     pooled = None if options.needs_labels else partial(_pooled, tables, layout, angles, options)
     return Preparation(layout, split, parts, partial(units.apply, x), second, pooled)
+
+
+def _first_picks(
+    x: np.ndarray, parts: list[np.ndarray], split: StoredSplit, chosen: RowSelection
+) -> np.ndarray:
+    """Makes the first picks of `model.pick` by the unscaled rows, and returns their positions in x.
+
+    `chosen` keeps them as rows of the training split, which the validation split joins unless
+    `data.n_train` is set.
+    """
+    options = chosen.options
+    rows = parts[TRAIN] if options.n_train else np.concatenate(parts[:2])
+    assert chosen.labels is not None
+    assert options.first_picks
+    labels = chosen.labels[rows]
+    pool = Pool(content_hashes(x[rows], labels), groups_of(split, rows), split.seed)
+    chosen.first_picks = pool.first_picks(labels, options.first_picks)
+    return rows[chosen.first_picks]
 
 
 def _pooled(

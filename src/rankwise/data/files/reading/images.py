@@ -141,7 +141,10 @@ def _read(source: str, names: list[str], opener: Opener, options: Options) -> Ra
     # An image without a subfolder stands alone. One name throughout, such as `images`, is no ID.
     ids = [group or name for group, name in zip(groups, files, strict=True)]
     annotations = [text_column("subfolder_id", ids)] if len(set(groups)) > 1 else []
-    return RawImages(source, pixels, notes + depth, files, labels, span, split, annotations, top)
+    usual = len(sizes) > 1 and not isinstance(options.image_size, Sequence)
+    return RawImages(
+        source, pixels, notes + depth, files, labels, span, split, annotations, top, usual
+    )
 
 
 def class_and_group_folders(files: Sequence[str], top: bool) -> tuple[list[str], list[str]]:

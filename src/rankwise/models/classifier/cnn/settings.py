@@ -40,3 +40,7 @@ class Settings(TrainedHere):
         "Multiplies the learning rate after each epoch.",
         Rule(lambda r: 0 < r <= 1, "above 0 and at most 1"),
     )
+
+    def unused(self) -> tuple[str, ...]:
+        """List the config keys that this model ignores. `model.pick` has its own schedule."""
+        return (*super().unused(), *["model.lr_decay"] * bool(self.pick))
