@@ -36,5 +36,6 @@ def browse(browser):
 
     yield open_report
     page.close()
-    assert {url for url in requests if not url.startswith(("blob:", "data:"))} == set(opened)
+    files = {url.partition("?")[0] for url in requests if not url.startswith(("blob:", "data:"))}
+    assert files == set(opened)  # a page reads its own file again, to follow it
     assert faults == []

@@ -116,7 +116,7 @@ def test_damaged_and_unfinished_runs_are_listed_and_spoil_nothing(cli, train, tm
     (folder / "sweep/good2/preview.json").write_text('{"points": {"Real": [[1], "x"]}}')
     (folder / "sweep/good3/preview.json").unlink()
     copy_run(source, folder / "sweep/failed", status="failed", error="The term `mmd` became nan.")
-    copy_run(source, folder / "sweep/going", status="running", step=8, seed=9)
+    copy_run(source, folder / "sweep/going", status="running", step=8, planned_steps=20, seed=9)
     copy_run(source, folder / "sweep/hollow", metrics={"eigenvalues": None})
     copy_run(source, folder / "sweep/newer", format=99)
     (copy_run(source, folder / "cut") / "result.json").write_text('{"format": 1, "sta')
@@ -129,7 +129,7 @@ def test_damaged_and_unfinished_runs_are_listed_and_spoil_nothing(cli, train, tm
     assert len(notes) == 10
     for name, status, reason in [
         ("sweep/failed", "failed", "`mmd` became nan"),
-        ("sweep/going", "running", "at step 8"),
+        ("sweep/going", "running", "at step 12 of 20"),
         ("sweep/hollow", "unreadable", "incomplete"),
         ("sweep/newer", "unreadable", "format 99"),
         ("cut", "unreadable", "cannot be read"),
@@ -138,7 +138,7 @@ def test_damaged_and_unfinished_runs_are_listed_and_spoil_nothing(cli, train, tm
         assert notes[name][0] == status
         assert reason in notes[name][1]
     assert "in 4 of 4 seeds" in own_text(folder)
-    assert "6 of 10 runs did not finish" in own_text(folder)
+    assert "6 of 10 runs have not finished yet" in own_text(folder)
     runs = {run["name"]: run for run in data["runs"]}
     assert runs["sweep/going"]["curves"]["step"] == [4, 8, 12]
     assert "metrics.csv is damaged" in runs["sweep/good1"]["notes"][-1]

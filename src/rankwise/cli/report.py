@@ -12,7 +12,8 @@ SHOW_DATA = {"show_data=true": True, "show_data=false": False}
 def main(arguments: list[str]) -> None:
     """Run `rankwise report`: write the HTML page of the runs in a folder, and print its path.
 
-    With `--tables`, each table is also written as CSV and LaTeX.
+    With `--tables`, each table is also written as CSV and LaTeX. With `--watch`, the page is first
+    kept current until Ctrl-C.
     """
     parser = argparse.ArgumentParser(
         prog="rankwise report",
@@ -24,6 +25,9 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument(
         "--tables", action="store_true", help="also write each table as CSV and LaTeX, in tables/"
+    )
+    parser.add_argument(
+        "--watch", action="store_true", help="keep the page current as runs arrive, until Ctrl-C"
     )
     parser.add_argument(
         "show_data",
@@ -38,13 +42,12 @@ def main(arguments: list[str]) -> None:
         check_output(options.output, (".html",))
     from rankwise.report.page.write import write_report
 
-    page, *tables = write_report(
-        options.folder.expanduser(),
-        views(),
-        options.output,
-        options.tables,
-        SHOW_DATA.get(options.show_data),
-    )
+    folder, show_data = options.folder.expanduser(), SHOW_DATA.get(options.show_data)
+    if options.watch:
+        from rankwise.report.page.live import watch
+
+        watch(folder, views(), options.output, show_data)
+    page, *tables = write_report(folder, views(), options.output, options.tables, show_data)
     print(f"Report: {page}")
     if tables:
         print(f"Tables: {tables[0].parent}")

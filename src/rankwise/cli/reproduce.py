@@ -2,11 +2,11 @@
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from rankwise.config.command import Command
+from rankwise.config.grid import count_jobs
 from rankwise.errors import InputError, RunFailed
 from rankwise.models import views
 from rankwise.record.folder import RunFolder, unique_name
@@ -15,9 +15,8 @@ from rankwise.record.jobs import stored_configs
 from rankwise.report.panels import Table
 from rankwise.report.reproduction import compare, experiments
 from rankwise.report.runs import aligned, spelled
-from rankwise.settings.run import RunSettings
 from rankwise.sweep.command import run_command
-from rankwise.sweep.conclude import publish_report
+from rankwise.sweep.conclude import Reporter
 
 Grid = dict[str, list[Any]]
 """The values that an experiment gives each key."""
@@ -68,19 +67,21 @@ def main(arguments: list[str]) -> None:
     if typed.out:
         grid = _without_keys_added_since(grid, RunFolder(typed.out))
     commands = _sweep_commands(typed, grid, experiment.by_model)
-    trained: dict[Path, RunSettings] = {}  # their reports wait for the comparison
-    failure = None
-    for command in commands:
-        try:
-            run_command(command, ["model"] * (len(commands) > 1), report=trained.__setitem__)
-        except RunFailed as error:  # the jobs that finished are still worth comparing
-            failure = error
     changes = [text for text in options.overrides if not text.startswith("out=")]
-    for folder, job in trained.items():
-        tables = resolve_name(experiment.worked)() if experiment.worked else []
-        worked = [Table(**table) for table in tables]
-        print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)
-        publish_report(folder, job)
+    failure = None
+    with Reporter(deferred=True) as reporter:  # the report waits for the comparison
+        if len(commands) > 1:
+            reporter.expected = sum(count_jobs(command.overrides) for command in commands)
+        for command in commands:
+            try:
+                run_command(command, ["model"] * (len(commands) > 1), reporter)
+            except RunFailed as error:  # the jobs that finished are still worth comparing
+                failure = error
+        for folder, job in reporter.ended.items():
+            tables = resolve_name(experiment.worked)() if experiment.worked else []
+            worked = [Table(**table) for table in tables]
+            print("", *compare(experiment, folder, views(), changes, worked), sep="\n", flush=True)
+            reporter.publish(folder, job)
     if failure:
         raise failure
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from itertools import islice, product
 
 from hydra.core.override_parser.types import Override, RangeSweep
+from hydra.errors import HydraException
 
+from rankwise.config.overrides import normalise_overrides, parse_overrides
 from rankwise.errors import InputError
 
 MAX_JOBS = 10_000
@@ -21,6 +23,14 @@ def expand_grid(overrides: Sequence[Override]) -> list[list[str]]:
     check_job_count({key: count_values(override) for key, override in last.items()})
     axes = [[f"{key}={value}" for value in distinct_values(each)] for key, each in last.items()]
     return list(map(list, product(*axes)))
+
+
+def count_jobs(texts: Sequence[str]) -> int:
+    """Count the jobs of a grid from its KEY=VALUE texts alone, or return 0 if those cannot tell."""
+    try:
+        return len(expand_grid(parse_overrides(normalise_overrides(texts, multirun=True))))
+    except (InputError, HydraException):  # as for a glob, or what the command itself will refuse
+        return 0
 
 
 def check_job_count(counts: dict[str, int]) -> None:

@@ -243,6 +243,13 @@ class RunFolder:
                 for row in csv.DictReader(file)
             ]
 
+    def last_logged_step(self) -> int:
+        """The step of the last row of `metrics.csv`, or 0 if there is none."""
+        try:
+            return int(self.history_file.read_bytes().rstrip().rpartition(b"\n")[2].split(b",")[0])
+        except (OSError, ValueError):
+            return 0
+
     def write_preview(self, content: dict[str, Any]) -> None:
         """Replace `preview.json`, which holds the data behind the report's pictures."""
         compact = json.dumps(

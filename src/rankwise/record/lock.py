@@ -32,7 +32,8 @@ def lock_folder(folder: Path) -> filelock.AcquireReturnProxy:
     try:
         if leased:
             return _take_lease(folder)
-        return filelock.FileLock(folder / LOCK).acquire(timeout=0.2)  # outlasts an `is_unlocked`
+        # The wait outlasts an `is_unlocked`. Any thread may release the lock.
+        return filelock.FileLock(folder / LOCK, thread_local=False).acquire(timeout=0.2)
     except filelock.Timeout:
         killed = (
             f", or was killed there just now. Its lock, {folder / LEASE}, expires "
@@ -79,7 +80,10 @@ def _take_lease(folder: Path) -> filelock.AcquireReturnProxy:
     """
     lease, turn = (
         filelock.SoftFileLease(
-            folder / name, lease_duration=EXPIRY_SECONDS, heartbeat_interval=RENEW_SECONDS
+            folder / name,
+            lease_duration=EXPIRY_SECONDS,
+            heartbeat_interval=RENEW_SECONDS,
+            thread_local=False,
         )
         for name in (LEASE, f"{LEASE}.turn")
     )

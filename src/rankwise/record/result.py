@@ -40,6 +40,8 @@ class Result:
     """For the user's own data, the digest of the run's `split.npz`."""
     dependence: Dependence | None = None
     """Why a classifier gets no bracket from its test split, where the split alone does not show."""
+    planned_steps: int | None = None
+    """The steps that it takes unless it stops early, whether `steps` or `epochs` set them."""
 
     def to_json(self) -> dict[str, Any]:
         """This result as the content of `result.json`."""

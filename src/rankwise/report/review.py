@@ -120,7 +120,7 @@ def _review(section: Section, planned: FoundRuns) -> Review:
     answer = _unless_damaged(review, view.answer, runs, keys) or Answer()
     if len(runs) == 1:
         answer = Answer(explained_lines(runs[0]), answer.table)
-    provisional = [f"Provisional: {planned.shortfall()}"] if planned.unfinished() else []
+    provisional = [f"Provisional: {planned.shortfall()}"] if planned.shortfall() else []
     review.notes = list(dict.fromkeys(note for run in runs for note in run.notes))
     review.warnings += _merged_warnings(answer.runs or runs)
     panels = _unless_damaged(review, view.panels, runs, keys) or []

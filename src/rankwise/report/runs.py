@@ -114,7 +114,7 @@ class RunRow:
 
     name: str
     status: str
-    """A `Status`, or "killed", "not started" or "repeat". Only "finished" counts as a seed."""
+    """A `Status`, or "killed", "waiting", "not started" or "repeat". Only "finished" counts."""
     family: str
     settings: dict[str, Any]
     """By the keys of the command line, so "model" and not "model.name"."""
@@ -135,6 +135,7 @@ class RunRow:
     """The unit of the ε that the run was trained and first measured with."""
     withholds_records: bool = True
     """Whether it is on the user's own data, and they have not asked to show that."""
+    planned_steps: int | None = None
 
     def preview(self) -> dict[str, Any]:
         """Read the run's `preview.json`, without real rows or images if those are withheld."""

@@ -67,7 +67,7 @@ def _section_lines(section: Section) -> list[str]:
 def left_out_lines(found: FoundRuns) -> list[str]:
     """The lines that name a sweep's uncounted runs, and say if its answer is provisional."""
     names = [f"{name} ({state})" for name, state in found.states().items() if state != "finished"]
-    lines = [f"Provisional: {found.shortfall()}."] if found.unfinished() else []
+    lines = [f"Provisional: {found.shortfall()}."] if found.shortfall() else []
     return lines + [f"Left out: {', '.join(names)}"] * bool(names)
 
 

@@ -75,6 +75,7 @@ class Job(BaseJob):
             result.notes = list(self.data.notes)
         result.stand_in = self.data.stand_in
         self.algorithm = self.model.ready_algorithm(self.data)
+        result.planned_steps = self.algorithm.steps
         if saved:
             self.algorithm.restore(saved)
             result.training_seconds = saved["training_seconds"]
@@ -130,6 +131,10 @@ class Job(BaseJob):
             self.tracker.log_row(row)
             self._rows_logged += 1
 
+    def save_history(self) -> None:
+        """Write the training curves so far, which a page shows before the next checkpoint."""
+        self.folder.write_history(self.algorithm.history.rows)
+
     def save(self, snapshot: dict[str, Any]) -> None:
         """Write `snapshot` as the run's checkpoint, and bring its history and result up to it."""
         seconds = round(time.monotonic() - self._started, 2)
@@ -156,7 +161,7 @@ class Job(BaseJob):
                 log.info("Resuming at step %d of %d.", max(algorithm.step, 0), algorithm.steps)
             engine, seconds = Engine(algorithm, self.watchers), settings.checkpoint_seconds
             checkpointer = Checkpointer(
-                lambda: self.save(engine.snapshot()), self.log_rows, seconds
+                lambda: self.save(engine.snapshot()), self.log_rows, seconds, self.save_history
             )
             if meeting:
                 meeting.start_followers(str(self.folder.path.resolve()))

@@ -103,7 +103,8 @@ class _StackedJobs:
         again.
         """
         first = self.jobs[0]
-        checkpointer = Checkpointer(self._save, self._log_rows, first.settings.checkpoint_seconds)
+        seconds = first.settings.checkpoint_seconds
+        checkpointer = Checkpointer(self._save, self._log_rows, seconds, self._save_histories)
         try:
             for k in sorted(self.stack.waiting):
                 self.open.append(self.jobs[k])
@@ -122,6 +123,11 @@ class _StackedJobs:
         if self.stack.is_logged(self.stack.step):
             for job in self.open:
                 job.log_rows()
+
+    def _save_histories(self) -> None:
+        """Write the training curves of each member in training."""
+        for k in self.stack.active:
+            self.jobs[k].save_history()
 
     def _save(self) -> None:
         """Save a checkpoint for each member in training, and retire any that is not finite."""

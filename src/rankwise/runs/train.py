@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rankwise.record.folder import RunFolder
@@ -17,29 +19,39 @@ if TYPE_CHECKING:  # it imports torch
 
 log = logging.getLogger(__name__)
 
+Following = Callable[[Path], AbstractContextManager[object]]
+"""Given a run's folder, a context that lasts while the run is at work."""
 
-def train(settings: RunSettings, show_note: Callable[[str], None] = log.debug) -> Result | None:
+
+def train(
+    settings: RunSettings,
+    show_note: Callable[[str], None] = log.debug,
+    following: Following = nullcontext,
+) -> Result | None:
     """Start, resume or skip the run in `settings.out`, and return its result.
 
     `show_note` is given each note on the data, as soon as it is known. Where several copies of the
-    command train one run, only the first has a result.
+    command train one run, only the first has a result, and enters `following`.
     """
     if (placement := find_placement(settings.trainer)) is None:
         with handling_preemption():
-            return _lead(settings, show_note)
+            return _lead(settings, show_note, following)
     from rankwise.runs.following import follow_as_node
     from rankwise.runs.nodes import leading
 
     if placement.index == 0:
         with handling_preemption(), leading(settings, placement) as meeting:
-            return _lead(settings, show_note, meeting)
+            return _lead(settings, show_note, following, meeting)
     with ignoring_preemption():
         follow_as_node(settings, placement)
     return None
 
 
 def _lead(
-    settings: RunSettings, show_note: Callable[[str], None], meeting: "Meeting | None" = None
+    settings: RunSettings,
+    show_note: Callable[[str], None],
+    following: Following,
+    meeting: "Meeting | None" = None,
 ) -> Result:
     """Claim the run's folder, run its job unless it is complete already, and return the result.
 
@@ -70,4 +82,5 @@ def _lead(
             job = Job(settings, stored)
             for note in [*job.result.notes, *job.model.early_findings(job.data)]:
                 show_note(note)
-            return job.run(meeting)
+            with following(folder.path):
+                return job.run(meeting)

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -11,13 +12,13 @@ from rankwise.config.command import Command
 from rankwise.config.stored_commands import expand_command
 from rankwise.config.sweeps import Sweep
 from rankwise.errors import Interrupted, RunFailed
-from rankwise.models import family_of
+from rankwise.models import family_of, views
 from rankwise.processes import prepare_output
 from rankwise.record.folder import RunFolder
 from rankwise.record.migrate import completed_metrics
 from rankwise.runs.train import train
 from rankwise.settings.run import RunSettings
-from rankwise.sweep.conclude import Reporter, publish_report
+from rankwise.sweep.conclude import Reporter
 from rankwise.sweep.launch import run_grid
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 def run_command(
     command: Command,
     varied: Sequence[str] = (),
-    report: Reporter = publish_report,
+    reporter: Reporter | None = None,
 ) -> list[Path]:
     """Train what a command asks for, and print the results. This is `rankwise train`.
 
@@ -34,8 +35,7 @@ def run_command(
         command: The settings and flags. It may continue or repeat a stored run or sweep.
         varied: Keys that go into the names of a grid's job folders although it does not sweep
             them, because other commands into the same folder give them other values.
-        report: Called at a sweep's end, even if jobs failed, with its folder and the settings of
-            one of its jobs.
+        reporter: What keeps a sweep's page and reports on it, if several commands share that.
 
     Returns:
         The folder of each single run or sweep that was trained.
@@ -43,13 +43,14 @@ def run_command(
 
     def run_sweep(sweep: Sweep) -> Path:
         """Run a search or a grid, and return its folder."""
-        if sweep.search:
-            space = sweep.search_space(sweep.search.n_trials)  # first, since it looks for Optuna
-            from rankwise.sweep.search import Search
+        with nullcontext(reporter) if reporter else Reporter() as reporting:
+            if sweep.search:
+                space = sweep.search_space(sweep.search.n_trials)  # first: it looks for Optuna
+                from rankwise.sweep.search import Search
 
-            Search(sweep, space, sweep.search).run(report)
-        else:
-            run_grid(sweep, varied, report)
+                Search(sweep, space, sweep.search).run(reporting)
+            else:
+                run_grid(sweep, varied, reporting)
         return sweep.folder.path
 
     folders, failure = [], None
@@ -73,7 +74,7 @@ def _train_single_run(settings: RunSettings) -> Path | None:
     Of several nodes that train one run, all but the first print nothing and return None.
     """
     try:
-        result = train(settings, partial(print, flush=True))
+        result = train(settings, partial(print, flush=True), _with_page)
     except Interrupted:
         log.warning("To resume, repeat the command with out=%s", shlex.quote(settings.out))
         raise
@@ -86,6 +87,13 @@ def _train_single_run(settings: RunSettings) -> Path | None:
     lines += [f"Verdicts: {verdicts}"] * verdicts.exists()
     print(*lines, f"Run: {settings.out}", sep="\n", flush=True)
     return RunFolder(settings.out).path
+
+
+def _with_page(folder: Path) -> AbstractContextManager[None]:
+    """A context that keeps a single run's page current. Its imports wait until the run is built."""
+    from rankwise.report.page.live import following_run
+
+    return following_run(folder, views())
 
 
 def _train_launched_job(settings: RunSettings) -> None:

@@ -1,43 +1,106 @@
-"""The end of a sweep: its table, its page, and its summary run in W&B.
+"""What a sweep shows: its page while the jobs run, and at the end its table and its W&B summary.
 
-What these need is slow to import, so it is loaded only once a sweep has ended.
+What these need is slow to import, so it is loaded only once the jobs have been checked.
 """
 
 import logging
 import shlex
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 from rankwise.models import views
 from rankwise.record.folder import RunFolder
+from rankwise.record.queue import QueueWriter
 from rankwise.settings.run import RunSettings
+
+if TYPE_CHECKING:
+    from rankwise.report.page.live import LivePage
 
 log = logging.getLogger(__name__)
 
-Reporter = Callable[[Path, RunSettings], None]
-"""Reports on a sweep that has ended, given its folder and the settings of any of its jobs."""
 
+class Reporter:
+    """Keeps a sweep's page current while its jobs run, and reports on the sweep when it has ended.
 
-def conclude_sweep(folder: RunFolder, job: RunSettings, report: Reporter) -> None:
-    """If a sweep has any runs, print their table, write summary.csv, and call `report`."""
-    from rankwise.report.sweep import summarize
+    It is a context. Leaving it before `publish` leaves a page that says that the sweep has stopped.
 
-    if folder.runs_inside():
-        print(*summarize(folder.path, views()), sep="\n", flush=True)
-        report(folder.path, job)
-
-
-def publish_report(folder: Path, job: RunSettings) -> None:
-    """Write a sweep's report page, and log its summary run to W&B if its jobs log there.
-
-    It prints the page's path, and says how to upload any offline W&B runs. `job` is any of the
-    sweep's, for its logger and its group.
+    Attributes:
+        deferred: Whether `conclude` leaves the call of `publish` to the caller.
+        ended: The sweeps that wait for that call: the settings of one job of each, by its folder.
+        expected: How many jobs the sweep will have, if they are not all planned at once.
     """
-    from rankwise.report.page.write import write_report
-    from rankwise.runs.tracking import log_summary
 
-    print(f"Report: {write_report(folder, views())[0]}", flush=True)
-    if job.logger["name"] == "wandb":
-        log_summary(folder, job.logger, job.sweep)
-    if any(folder.glob("*/wandb/offline-run-*")):
-        log.info("W&B ran offline. To upload: rankwise sync %s", shlex.quote(str(folder)))
+    def __init__(self, deferred: bool = False) -> None:
+        self.deferred, self.ended, self.expected = deferred, dict[Path, RunSettings](), 0
+        self._queue: QueueWriter | None = None
+        self._page: LivePage | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if page := self._release(stopped=error is not None):
+            page.close()
+
+    @contextmanager
+    def announcing(self, folder: Path, jobs: Sequence[RunFolder]) -> Iterator[None]:
+        """Queue `jobs`, and follow the sweep in `folder`. The block stores them in its plan.
+
+        An earlier page is marked as incomplete before the block, and the page is written after it.
+        """
+        from rankwise.report.page.live import LivePage
+
+        if new := LivePage(folder, views()) if jobs and not self._page else None:
+            self._page = new
+            new.mark_incomplete()
+        self._queue = self._queue or QueueWriter(folder)
+        self._queue.add(jobs, self.expected)
+        yield
+        if new:
+            new.start()
+
+    def dequeue(self, errors: Mapping[str, BaseException | None]) -> None:
+        """Note that these jobs no longer wait. `errors` has each one's error or None, by `out`."""
+        if self._queue and errors:
+            self._queue.remove(errors)
+
+    def conclude(self, folder: RunFolder, job: RunSettings) -> None:
+        """If a sweep has any runs, print their table, write summary.csv, and publish the report."""
+        from rankwise.report.sweep import summarize
+
+        if folder.runs_inside():
+            print(*summarize(folder.path, views()), sep="\n", flush=True)
+            if self.deferred:
+                self.ended[folder.path] = job
+            else:
+                self.publish(folder.path, job)
+        elif page := self._release(stopped=False):
+            page.close()
+
+    def publish(self, folder: Path, job: RunSettings) -> None:
+        """Write a sweep's final page, and log its summary run to W&B if its jobs log there.
+
+        It prints the page's path, and says how to upload any offline W&B runs. `job` is any of the
+        sweep's, for its logger and its group.
+        """
+        from rankwise.report.page.write import PageWriter
+        from rankwise.runs.tracking import log_summary
+
+        if page := self._release(stopped=False):
+            page.stop()
+        writer = page.writer if page else PageWriter(folder, views())
+        writer.write_once()
+        print(f"Report: {writer.path}", flush=True)
+        if job.logger["name"] == "wandb":
+            log_summary(folder, job.logger, job.sweep)
+        if any(folder.glob("*/wandb/offline-run-*")):
+            log.info("W&B ran offline. To upload: rankwise sync %s", shlex.quote(str(folder)))
+
+    def _release(self, stopped: bool) -> "LivePage | None":
+        """Close the followed sweep's queue, and return its page. None if no sweep is followed."""
+        if self._queue:
+            self._queue.close(stopped)
+        page, self._queue, self._page = self._page, None, None
+        return page

@@ -22,7 +22,7 @@ from rankwise.errors import (
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
 from rankwise.runs.cluster import is_under_torchrun
-from rankwise.sweep.conclude import Reporter, conclude_sweep
+from rankwise.sweep.conclude import Reporter
 from rankwise.sweep.local import run_locally
 from rankwise.sweep.plan import PlannedJob, folder_names, plan_jobs
 
@@ -32,11 +32,11 @@ SLOW_TO_CHECK = 200
 """Checking more jobs than this takes seconds, so it is announced."""
 
 
-def run_grid(sweep: Sweep, varied: Sequence[str], report: Reporter) -> None:
+def run_grid(sweep: Sweep, varied: Sequence[str], reporter: Reporter) -> None:
     """Plan and train a grid's jobs, print their table, and raise an error if any failed.
 
-    `varied` are more keys to put in the names of job folders. `report` is called at the end, with
-    the sweep's folder and one job's settings.
+    `varied` are more keys to put in the names of job folders. The `reporter` keeps the sweep's
+    page, and concludes the sweep.
     """
     grid, path = sweep.grid(), sweep.folder.path
     if len(grid) > SLOW_TO_CHECK:
@@ -44,12 +44,12 @@ def run_grid(sweep: Sweep, varied: Sequence[str], report: Reporter) -> None:
     jobs = plan_jobs(sweep.folder, grid, sweep.settings_of, folder_names(grid, varied))
     done = sum(job.complete for job in jobs)
     log.info("%d jobs in %s%s", len(jobs), path, f"; {done} finished already" if done else "")
-    failures = run_jobs(sweep, jobs)
-    conclude_sweep(sweep.folder, jobs[0].settings, report)
+    failures = run_jobs(sweep, jobs, reporter)
+    reporter.conclude(sweep.folder, jobs[0].settings)
     raise_failures(jobs, failures)
 
 
-def run_jobs(sweep: Sweep, jobs: list[PlannedJob]) -> Failures:
+def run_jobs(sweep: Sweep, jobs: list[PlannedJob], reporter: Reporter) -> Failures:
     """Store the jobs in the sweep's plan, and train those that are not complete.
 
     They run locally or through Hydra's launcher. Returns the errors by job folder. A sweep under
@@ -62,19 +62,29 @@ def run_jobs(sweep: Sweep, jobs: list[PlannedJob]) -> Failures:
             "A sweep with trainer.num_nodes needs hydra/launcher=submitit_slurm, and as many "
             "hydra.launcher.nodes."
         )
-    _store_plan(path := sweep.folder.path, jobs, sweep.arguments)
+    remaining = [job for job in jobs if not job.complete]
+    make_folder(path := sweep.folder.path)
+    with reporter.announcing(path, [job.folder for job in remaining]):
+        _store_plan(path, jobs, sweep.arguments)
+    failures: Failures = {}
     try:
         if sweep.local:
-            return run_locally(jobs, sweep.local)
-        return _run_through_hydra(sweep, [job for job in jobs if not job.complete])
+            for errors in run_locally(jobs, sweep.local):
+                reporter.dequeue(errors)
+                failures |= errors
+        else:
+            failures = _run_through_hydra(sweep, remaining)
     except Interrupted:
         log.warning("To resume, repeat the command with out=%s", shlex.quote(str(path)))
         raise
+    # Of a job without a folder, only a refusal is known: a scheduler may yet start any other.
+    refused = {out: error for out, error in failures.items() if isinstance(error, InputError)}
+    reporter.dequeue({job.settings.out: refused.get(job.settings.out) for job in remaining})
+    return failures
 
 
 def _store_plan(sweep: Path, jobs: list[PlannedJob], command: list[str]) -> None:
     """Store a sweep's planned jobs and command, and set aside the files of damaged jobs."""
-    make_folder(sweep)
     try:
         add_jobs(sweep, {job.folder.path.name: asdict(job.settings) for job in jobs}, command)
     except OSError as error:

@@ -4,7 +4,7 @@ import logging
 import multiprocessing
 import traceback
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -57,17 +57,17 @@ class Task:
         )
 
 
-def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Failures:
-    """Train the incomplete jobs on this machine, stacked where possible, and return their errors.
+def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Iterator[Failures]:
+    """Train the incomplete jobs on this machine, stacked where possible, and yield their errors.
 
-    There is one worker process for each usable GPU, or else for each core, and they share the
-    threads. On CPUs each worker is allowed `WORKER_BYTES` of memory, within any container's or
-    Slurm job's limit.
+    The errors come as each stack or single job ends. There is one worker process for each usable
+    GPU, or else for each core, and they share the threads. On CPUs each worker is allowed
+    `WORKER_BYTES` of memory, within any container's or Slurm job's limit.
     """
     jobs = [job.settings for job in planned]
     remaining = {job.settings.out for job in planned if not job.complete}
     if not remaining:
-        return {}
+        return
     gpus = _usable_gpus(jobs)
     placed_by_user = any(
         job.trainer.ranks > 1 or isinstance(job.trainer.devices, list) for job in jobs
@@ -84,17 +84,16 @@ def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Fai
         for group in groups
         if any(job.out in remaining for job in group)
     ]
-    failures: Failures = {}
     ended = len(jobs) - len(remaining)
     for done, outcome in run_in_workers(deque(tasks), workers):
         if isinstance(outcome, WorkerDied):
             outcome = dict.fromkeys((job.out for job in done.jobs), RunFailed(str(outcome)))
-        failures |= {out: error for out, error in outcome.items() if out in remaining}
+        failures = {out: error for out, error in outcome.items() if out in remaining}
         for job in (job for job in done.jobs if job.out in remaining):
             ended += 1
             state = "failed" if job.out in failures else "finished"
             log.info("[%d/%d] %s %s", ended, len(jobs), job.out, state)
-    return failures
+        yield failures
 
 
 def _usable_gpus(jobs: Sequence[RunSettings]) -> list[int]:

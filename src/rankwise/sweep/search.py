@@ -29,7 +29,7 @@ from rankwise.record.identity import Config, fingerprint
 from rankwise.record.trials import read_search, write_search
 from rankwise.settings.fields import override_key
 from rankwise.settings.search import SearchSettings
-from rankwise.sweep.conclude import Reporter, conclude_sweep
+from rankwise.sweep.conclude import Reporter
 from rankwise.sweep.launch import raise_failures, run_jobs
 from rankwise.sweep.objective import metric_value, uses_test_data, withdraw_bracket
 from rankwise.sweep.plan import PlannedJob, folder_name, plan_jobs
@@ -66,16 +66,17 @@ class Search:
         self.failures: Failures = {}
         self.warned = False
 
-    def run(self, report: Reporter) -> None:
+    def run(self, reporter: Reporter) -> None:
         """Draw and train trials until `n_trials` or too many failures, and report on them.
 
-        It prints the sweep's table, calls `report`, prints the best trial, and then raises an error
-        if any job failed.
+        The `reporter` keeps the page and concludes the sweep. Then the best trial is printed, and
+        an error is raised if any job failed.
         """
         total, batch_size = max(self.options.n_trials, len(self.trials)), self.options.n_jobs
         log.info("%d trials in %s", total, self.folder.path)
         for first in range(0, total, batch_size):
-            self._run_together([self._ask(n) for n in range(first, min(first + batch_size, total))])
+            last = min(first + batch_size, total)
+            self._run_together([self._ask(n) for n in range(first, last)], total - last, reporter)
             failed = len(self.study.get_trials(deepcopy=False, states=[TrialState.FAIL]))
             refused = any(isinstance(error, InputError) for error in self.failures.values())
             too_many_failed = failed > self.options.max_failure_rate * total
@@ -84,7 +85,7 @@ class Search:
             if any(isinstance(error, OutOfTime) for error in self.failures.values()):
                 break  # the next trials must not be drawn as if this one had failed
         jobs = list(self.jobs.values())
-        conclude_sweep(self.folder, jobs[0].settings, report)
+        reporter.conclude(self.folder, jobs[0].settings)
         if self._count_scored():
             self._show_best()
         raise_failures(jobs, self.failures)
@@ -125,16 +126,18 @@ class Search:
             self.trials.append({"params": trial.params})
         return trial
 
-    def _run_together(self, trials: list[optuna.Trial]) -> None:
+    def _run_together(self, trials: list[optuna.Trial], later: int, reporter: Reporter) -> None:
         """Train the jobs of several trials at once, and tell the study each trial's mean value.
 
-        A trial with a failed job is told as failed. search.json is saved before and after.
+        A trial with a failed job is told as failed. search.json is saved before and after. `later`
+        is the number of trials that will follow these.
         """
         earlier = len(self.jobs)
         jobs_by_trial = self._plan(trials)
         self._save()
+        reporter.expected = len(self.jobs) + later * len(self.space.seeds)
         if new := list(self.jobs.values())[earlier:]:
-            self.failures |= run_jobs(self.sweep, new)
+            self.failures |= run_jobs(self.sweep, new, reporter)
         for trial, jobs in zip(trials, jobs_by_trial, strict=True):
             value = self.trials[trial.number]["value"] = fmean(map(self._objective_value, jobs))
             if math.isfinite(value):

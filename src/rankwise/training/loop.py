@@ -25,6 +25,9 @@ from rankwise.training.devices import choose_device, choose_precision
 from rankwise.training.engine import Engine
 from rankwise.training.progress import StepProgress
 
+HISTORY_SECONDS, HISTORY_SHARE = 5.0, 0.005
+"""Between checkpoints the curves are written this often, or as this share of the time allows."""
+
 
 class Checkpointer(pl.Callback):
     """Saves a checkpoint between steps: when one is due, and before a signal takes effect.
@@ -37,16 +40,23 @@ class Checkpointer(pl.Callback):
         save: Callable[[], None] = lambda: None,
         after_step: Callable[[], None] = lambda: None,
         every_seconds: float = math.inf,
+        save_history: Callable[[], None] = lambda: None,
     ) -> None:
         self.after_step, self.every_seconds = after_step, every_seconds
         self.signals = DeferredSignals()
         # So that even a run that fails at once has a last good checkpoint, the first is due now.
         self._save, self._due = save, 0.0
+        self._save_history, self._history_wait, self._history_due = (
+            save_history,
+            HISTORY_SECONDS,
+            0.0,
+        )
 
     def save(self) -> None:
         """Save a checkpoint now, and restart the wait for the next."""
         self._save()
         self._due = time.monotonic() + self.every_seconds
+        self._history_due = time.monotonic() + self._history_wait
 
     def on_train_start(self, *_: Any) -> None:
         """Take the signal handlers back from Lightning."""
@@ -56,8 +66,12 @@ class Checkpointer(pl.Callback):
         """Call `after_step`, save if it is time or a signal has come, and let that signal act."""
         self.after_step()
         signalled = bool(self.signals.held)
-        if signalled or time.monotonic() >= self._due:
+        if (now := time.monotonic()) >= self._due or signalled:
             self.save()
+        elif now >= self._history_due:
+            self._save_history()
+            self._history_wait = max(HISTORY_SECONDS, (time.monotonic() - now) / HISTORY_SHARE)
+            self._history_due = now + self._history_wait
         if signalled:
             self.signals.release()
 

@@ -1,6 +1,6 @@
 // Tables, plots and pictures. Text only ever enters the page as text nodes.
 
-const DATA = JSON.parse(document.getElementById("data").textContent);
+let DATA = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 
 function element(tag, properties = {}, ...children) {
@@ -17,9 +17,49 @@ function download(name, text, type) {
   setTimeout(() => URL.revokeObjectURL(href), 10000);
 }
 
+// Gives `parent` these children, and moves only those that are out of place: a moved node loses
+// its focus and its scroll position.
+function arrange(parent, children) {
+  const kept = new Set(children);
+  for (const child of [...parent.children]) if (!kept.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
+// Makes the children of `old` like those of `fresh`, and touches only what differs.
+function morph(old, fresh) {
+  const [ours, theirs] = [old, fresh].map((node) => [...node.childNodes]);
+  ours.slice(theirs.length).forEach((node) => node.remove());
+  theirs.forEach((node, i) => {
+    const own = ours[i];
+    if (!own) old.append(node);
+    else if (own.nodeName !== node.nodeName || own.id !== node.id) own.replaceWith(node);
+    else if (own.nodeType === Node.ELEMENT_NODE) morphElement(own, node);
+    else if (own.data !== node.data) own.data = node.data;
+  });
+}
+
+function morphElement(old, fresh) {
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;  // the reader opens <details>
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  old.onclick = fresh.onclick;
+  if (!old.hasAttribute("data-panels")) morph(old, fresh);
+}
+
 function framed(panel, className, buttons, body) {
   const bar = element("div", { className: "bar" }, element("h3", {}, panel.title), ...buttons);
   return element("figure", { className }, bar, body, element("figcaption", {}, panel.caption));
+}
+
+function setCaption(node, panel) {
+  morph(node.querySelector("figcaption"), element("p", {}, panel.caption ?? ""));
 }
 
 // 0.2, 20% or 8/255 as a number, and NaN for anything else.
@@ -31,55 +71,79 @@ function toNumber(value) {
 
 const collator = new Intl.Collator("en", { numeric: true });
 
-// `options.row` may add to each row, and `options.lead` heads a column that it puts first.
+// A table that can be sorted, filtered, and updated with a newer `panel`. `options.row` may add to
+// each row, `options.lead` heads a column that it puts first, and `options.key` names each row.
 function table(panel, options = {}) {
-  const isNumber = panel.columns.map((_, j) => panel.values.some((row) => typeof row[j] === "number"));
-  const rows = panel.cells.map((cells, i) => {
-    const row = element("tr", {}, ...cells.map((text, j) => {
-      const className = isNumber[j] ? "number" : text.length > 50 ? "long" : "";
-      return element("td", { className }, text);
-    }));
-    options.row?.(row, i);
-    return row;
-  });
-  const body = element("tbody");
-  let order = rows.map((_, i) => i);
+  const [head, body] = [element("tr"), element("tbody")];
+  let rows = new Map();
+  let order = [];
+  let sorts = [];  // [column, sign], in the order that they were clicked
   let accepts = () => true;
+  const keyOf = (i) => options.key?.(i) ?? i;
   const shown = () => order.filter(accepts);
-  const draw = () => body.replaceChildren(...shown().map((i) => rows[i]));
+  const draw = () => arrange(body, shown().map((i) => rows.get(keyOf(i)).node));
 
-  function sort(j) {
-    const sign = heads[j].ariaSort === "ascending" ? -1 : 1;
-    heads.forEach((head) => head.removeAttribute("aria-sort"));
-    heads[j].ariaSort = sign > 0 ? "ascending" : "descending";
-    const value = (i) => (panel.cells[i][j] === "∞" ? Infinity : panel.values[i][j]);
-    order.sort((first, second) => {
-      const [a, b] = [value(first), value(second)];
-      if (a === null || b === null) return (a === null) - (b === null);
-      const [x, y] = [a, b].map((each) => toNumber(String(each).split(" ")[0]));  // "2 to 3" sorts by 2
-      return sign * (Number.isNaN(x) - Number.isNaN(y) || x - y || collator.compare(a, b));
-    });
+  function sortAndDraw() {
+    order = panel.cells.map((_, i) => i);
+    for (const [name, sign] of sorts.filter(([name]) => panel.columns.includes(name))) {
+      const j = panel.columns.indexOf(name);
+      const value = (i) => (panel.cells[i][j] === "∞" ? Infinity : panel.values[i][j]);
+      order.sort((first, second) => {
+        const [a, b] = [value(first), value(second)];
+        if (a === null || b === null) return (a === null) - (b === null);
+        const [x, y] = [a, b].map((each) => toNumber(String(each).split(" ")[0]));  // "2 to 3" sorts by 2
+        return sign * (Number.isNaN(x) - Number.isNaN(y) || x - y || collator.compare(a, b));
+      });
+    }
+    const [sorted, sign] = sorts.at(-1) ?? [];
+    const heads = panel.columns.map((name, j) => element(
+      "th",
+      { className: isNumber(j) ? "number" : "", ariaSort: name !== sorted ? null : sign > 0 ? "ascending" : "descending" },
+      button(name, () => {
+        sorts = [...sorts.filter(([other]) => other !== name), [name, name === sorted ? -sign : 1]];
+        sortAndDraw();
+      }),
+    ));
+    morph(head, element("tr", {}, ...(options.lead ? [element("th", {}, options.lead)] : []), ...heads));
     draw();
   }
 
-  const heads = panel.columns.map((name, j) =>
-    element("th", { className: isNumber[j] ? "number" : "" }, button(name, () => sort(j))));
-  const lead = options.lead ? [element("th", {}, options.lead)] : [];
+  const isNumber = (j) => panel.values.some((row) => typeof row[j] === "number");
+
+  function update(newer) {
+    panel = newer;
+    const numeric = panel.columns.map((_, j) => isNumber(j));
+    rows = new Map(panel.cells.map((cells, i) => {
+      const [old, content] = [rows.get(keyOf(i)), JSON.stringify([cells, numeric])];
+      if (old?.content === content) return [keyOf(i), old];
+      const row = element("tr", {}, ...cells.map((text, j) =>
+        element("td", { className: numeric[j] ? "number" : text.length > 50 ? "long" : "" }, text)));
+      options.row?.(row, i);
+      if (old) morph(old.node, row);
+      return [keyOf(i), { node: old?.node ?? row, content }];
+    }));
+    setCaption(node, panel);
+    sortAndDraw();
+  }
+
   const save = (kind, start, type) => () => {
     const parts = panel[kind];
     const text = start + parts.head + shown().map((i) => parts.rows[i]).join("") + parts.tail;
     download(`${panel.file}.${kind}`, text, type);
   };
-  draw();
-  const head = element("thead", {}, element("tr", {}, ...lead, ...heads));
   const node = framed(
     panel,
     "table",
     // The byte-order mark tells Excel that the file is UTF-8.
     [button("CSV", save("csv", "\ufeff", "text/csv")), button("LaTeX", save("tex", "", "text/x-tex"))],
-    element("div", { className: "scroll" }, element("table", {}, head, body)),
+    element("div", { className: "scroll" }, element("table", {}, element("thead", {}, head), body)),
   );
-  return { node, shown, filter(test) { accepts = test; draw(); } };
+  update(panel);
+  return {
+    node, shown,
+    update(newer, test = accepts) { accepts = test; update(newer); },
+    filter(test) { accepts = test; draw(); },
+  };
 }
 
 const AXIS = {
@@ -97,6 +161,7 @@ function drawPlot(target, figure) {
   const legendRows = Math.ceil(names.length / Math.max(1, Math.floor((target.clientWidth - 20) / widest)));
   const legendHeight = figure.layout.showlegend ? Math.min(20 * legendRows + 16, 220) : 0;
   const layout = {
+    uirevision: "kept",  // the reader's zoom and rotation outlast new data
     margin: { l: 10, r: 12, t: 12, b: 52 + legendHeight },
     ...structuredClone(figure.layout),
     height: (figure.layout.height ?? 320) + legendHeight,
@@ -124,26 +189,67 @@ const approaching = new IntersectionObserver((entries) => {
 function plot(panel) {
   const target = element("div", { className: "plot" });
   target.style.minHeight = "320px";
-  if (panel.figure) {
-    waiting.set(target, panel.figure);
-    approaching.observe(target);
-  }
   const save = async () => {
     const size = { width: target.clientWidth, height: target.clientHeight };
     const url = await Plotly.toImage(target, { format: "svg", ...size });
     download(`${panel.file}.svg`, decodeURIComponent(url.slice(url.indexOf(",") + 1)), "image/svg+xml");
   };
-  return framed(panel, "", [button("SVG", save)], target);
+  const node = framed(panel, "", [button("SVG", save)], target);
+  function update(newer) {
+    panel = newer;
+    setCaption(node, panel);
+    if (!panel.figure) return;
+    waiting.set(target, panel.figure);
+    approaching.observe(target);
+  }
+  update(panel);
+  return { node, update };
 }
 
-function panelNode(panel) {
-  if (panel.columns) return table(panel).node;
-  if (panel.figure) return plot(panel);
-  const image = element("img", { src: `data:image/png;base64,${panel.png}`, alt: panel.title });
-  return framed(panel, "picture", [], image);
+function picture(panel) {
+  const image = element("img", { alt: panel.title });
+  const update = (newer) => { image.src = `data:image/png;base64,${newer.png}`; };
+  update(panel);
+  return { node: framed(panel, "picture", [], image), update };
 }
 
-DATA.reviews.forEach((review, i) => {
-  if (review.answer) byId(`answer-${i}`).append(panelNode(review.answer));
-  byId(`panels-${i}`).append(...review.panels.map(panelNode));
-});
+// The panels on the page: for each owner, such as a review, a map from each one's key to it.
+const owners = new Map();
+
+// Shows an owner's panels in `container`. One that was there before keeps its node, sort and zoom.
+function showPanels(owner, container, panels) {
+  const [before, now] = [owners.get(owner) ?? new Map(), new Map()];
+  for (const panel of panels) {
+    const kind = panel.columns ? table : panel.figure ? plot : picture;
+    let key = `${kind.name} ${panel.title}`;
+    while (now.has(key)) key += "'";
+    const [old, content] = [before.get(key), JSON.stringify(panel)];
+    if (old && old.content !== content) old.update(panel);
+    now.set(key, { ...(old ?? kind(panel)), content });
+  }
+  for (const [key, { node }] of before) {
+    const target = !now.has(key) && node.querySelector(".plot");
+    if (!target) continue;
+    approaching.unobserve(target);
+    waiting.delete(target);
+    Plotly.purge(target);
+  }
+  owners.set(owner, now);
+  if (container) arrange(container, [...now.values()].map(({ node }) => node));
+}
+
+function showReviews() {
+  const present = new Set();
+  DATA.reviews.forEach((review, i) => {
+    for (const [part, panels] of [["answer", review.answer ? [review.answer] : []], ["panels", review.panels]]) {
+      // A lone review keeps its panels when it gains a title.
+      let owner = `review's ${part} ${DATA.reviews.length > 1 ? review.title : ""}`;
+      while (present.has(owner)) owner += "'";
+      present.add(owner);
+      showPanels(owner, byId(`${part}-${i}`), panels);
+    }
+  });
+  for (const owner of owners.keys()) {
+    if (owner.startsWith("review") && !present.has(owner)) showPanels(owner, null, []);
+  }
+}

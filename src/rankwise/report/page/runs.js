@@ -1,87 +1,53 @@
 // The table of runs, the curves of the chosen ones, and the one that is opened.
 
-const chosen = new Set(DATA.chosen);
-const boxes = [];
+// Runs are known by name, since their places change as others arrive. Until the reader has set one
+// of these, it follows what the newest data suggests.
+const reader = { chosen: null, opened: null, curve: null };
+const chosenNames = () => reader.chosen ?? new Set(DATA.chosen.map((i) => DATA.runs[i].name));
 
 const runsTable = table({ ...DATA.table, title: "" }, {
   lead: "curves",
+  key: (i) => DATA.runs[i].name,
   row(row, i) {
-    const [name, state] = row.children;
-    name.title = name.textContent;
-    name.replaceChildren(button(name.textContent, () => { openRun(i); byId("run").scrollIntoView(); }));
+    const { name } = DATA.runs[i];
+    const [first, state] = row.children;
+    const open = () => { reader.opened = name; showRun(); byId("run").scrollIntoView(); };
+    // A long name wraps, if it can before one of its settings.
+    const parts = name.split(/(?<=\/)|(?<=-[^_]*_|_\d+_)(?=[a-z])/).flatMap((part) => [element("span", {}, part), element("wbr")]);
+    first.className = "";
+    first.replaceChildren(element("button", { onclick: open }, ...parts));
     state.replaceChildren(element("span", { className: `state ${state.textContent}` }, state.textContent));
-    boxes[i] = element("input", { type: "checkbox", autocomplete: "off", ariaLabel: `Draw the curves of ${DATA.runs[i].name}` });
-    boxes[i].onchange = () => { chosen[boxes[i].checked ? "add" : "delete"](i); drawCurves(); };
-    row.prepend(element("td", {}, boxes[i]));
+    const box = element("input", { type: "checkbox", autocomplete: "off", value: name, ariaLabel: `Draw the curves of ${name}` });
+    row.prepend(element("td", {}, box));
   },
 });
 byId("runs-table").append(runsTable.node);
 
-const settingsOf = (run) => (run.settings ? { ...DATA.shared, ...run.settings } : {});
-
-// What each run has under a name: a column of the table, or any setting. "lr" finds "model.lr".
-function lookUp(name) {
-  const { columns, values, cells } = DATA.table;
-  const known = [...columns, ...Object.keys(settingsOf(DATA.runs[0]))];
-  const depth = (key) => key.split(".").length;
-  const found = [...new Set(known)].filter((key) => `.${key}`.toLowerCase().endsWith(`.${name.toLowerCase()}`));
-  const [key, rival] = found.sort((a, b) => depth(a) - depth(b));
-  if (!key) throw new Error(`there is no column or setting "${name}"`);
-  if (rival && depth(rival) === depth(key)) throw new Error(`"${name}" could be ${key} or ${rival}`);
-  const j = columns.indexOf(key);
-  if (j >= 0) return values.map((row, i) => (cells[i][j] === "∞" ? Infinity : row[j]));
-  return DATA.runs.map((run) => settingsOf(run)[key] ?? null);
-}
-
-const lowered = (value) => (typeof value === "string" ? value : JSON.stringify(value)).toLowerCase();
-
-// A term is a word that the row must hold, or a comparison, as in seed=0.
-function termTest(term) {
-  const unquoted = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
-  if (!/^[^"']*[<>=]/.test(term)) return (i) => lowered(DATA.table.cells[i].join(" ")).includes(lowered(unquoted(term)));
-  const [, name, sign, text] = term.match(/^([^<>=!]+)(<=|>=|!=|==|<|>|=)([^<>=]+)$/) ?? [];
-  if (!name) throw new Error(`write "${term}" as a name, one of = != < <= > >=, and a value`);
-  const values = lookUp(name);
-  const wanted = toNumber(unquoted(text));
-  const isNumeric = values.every((value) => value === null || !Number.isNaN(toNumber(value)));
-  if (/[<>]/.test(sign) && !isNumeric) throw new Error(`${name} is not a number`);
-  if (isNumeric && Number.isNaN(wanted) && !(text === "null" && !/[<>]/.test(sign))) throw new Error(`"${text}" is not a number`);
-  return (i) => {
-    const value = toNumber(values[i]);
-    const near = Math.abs(value - wanted) <= 1e-9 * Math.abs(wanted);
-    if (near || lowered(values[i]) === lowered(unquoted(text)).replaceAll(", ", ",")) return sign !== "!=" && sign.includes("=");
-    return sign === "!=" || (value < wanted && sign.includes("<")) || (value > wanted && sign.includes(">"));
-  };
-}
-
-function terms(text) {
-  const tight = text.replaceAll("≤", "<=").replaceAll("≥", ">=").replace(/\s*([<>=/]|!=)\s*/g, "$1").replace(/\s+%/g, "%");
-  return tight.match(/(?:"[^"]*"|'[^']*'|\[[^\]]*\]|\d,\d|[^\s,])+/g) ?? [];
-}
-
-function count() {
+// Ticks the boxes of the chosen runs, and says how many are shown and chosen.
+function showChoice() {
+  const chosen = chosenNames();
+  for (const box of runsTable.node.querySelectorAll("input")) box.checked = chosen.has(box.value);
   byId("count").textContent = `${runsTable.shown().length} of ${DATA.runs.length} shown, ${chosen.size} chosen`;
 }
 
-byId("filter").oninput = (event) => {
-  const fault = Object.assign(byId("filter-fault"), { hidden: true });
-  try {
-    const tests = terms(event.target.value).map(termTest);
-    runsTable.filter((i) => tests.every((test) => test(i)));
-  } catch (error) {
-    Object.assign(fault, { hidden: false, textContent: `The filter is not understood: ${error.message}.` });
-    runsTable.filter(() => false);
-  }
-  count();
-};
+// The test of the filter's text for the rows of today's data. It also shows why none passes.
+function currentFilter() {
+  const { test, reason } = readFilter(byId("filter").value);
+  Object.assign(byId("filter-fault"), { hidden: !reason, textContent: reason });
+  return test;
+}
 
-function choose(indices) {
-  chosen.clear();
-  indices.forEach((i) => chosen.add(i));
+byId("filter").oninput = () => { runsTable.filter(currentFilter()); showChoice(); };
+
+function choose(names) {
+  reader.chosen = new Set(names);
+  showChoice();
   drawCurves();
 }
-byId("choose-shown").onclick = () => choose(runsTable.shown());
+byId("choose-shown").onclick = () => choose(runsTable.shown().map((i) => DATA.runs[i].name));
 byId("choose-none").onclick = () => choose([]);
+runsTable.node.onchange = ({ target }) =>
+  choose(target.checked ? [...chosenNames(), target.value] : [...chosenNames()].filter((name) => name !== target.value));
 
 const escaped = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
@@ -115,15 +81,13 @@ function curveTraces(setting, runs, column, number) {
 const curvePanel = plot({
   title: "", file: "curves",
   caption: "The runs chosen in the table. A line is the mean over a setting's finished seeds, and its band runs from the lowest to the highest.",
-});
+}).node;
 byId("curve-plot").append(curvePanel);
 
 function drawCurves() {
-  boxes.forEach((box, i) => { box.checked = chosen.has(i); });
-  count();
-  const column = byId("curve").value;
+  const [column, chosen] = [byId("curve").value, chosenNames()];
   const settings = new Map();
-  for (const run of DATA.runs.filter((run, i) => chosen.has(i) && run.curves[column])) {
+  for (const run of DATA.runs.filter((run) => chosen.has(run.name) && run.curves[column])) {
     const seeds = settings.get(run.setting) ?? [];
     if (seeds.every((other) => other.settings.seed !== run.settings.seed)) settings.set(run.setting, [...seeds, run]);
   }
@@ -135,19 +99,25 @@ function drawCurves() {
       yaxis: { title: { text: escaped(column) }, type: byId("logarithmic").checked ? "log" : "linear" },
       annotations: settings.size ? [] : [empty],
       showlegend: true,
+      uirevision: `${column} ${byId("logarithmic").checked}`,
     },
   });
 }
 
-const columns = new Set(DATA.runs.flatMap((run) => Object.keys(run.curves)));
-columns.delete("step");
-byId("curve").append(...[...columns].map((name) => element("option", { value: name, selected: name === DATA.curve }, name)));
-byId("curve").onchange = byId("logarithmic").onchange = drawCurves;
+// Gives a <select> these [value, text] options, and selects the first of the `wanted` that it has.
+function setOptions(select, options, ...wanted) {
+  morph(select, element("select", {}, ...options.map(([value, text]) => element("option", { value }, text))));
+  const value = [...wanted, options[0]?.[0]].find((each) => options.some(([known]) => known === each));
+  if (select.value !== String(value)) select.value = value;
+}
+
+byId("curve").onchange = (event) => { reader.curve = event.target.value; drawCurves(); };
+byId("logarithmic").onchange = drawCurves;
 
 function commandNodes(command) {
   const text = element("pre", { id: "command" }, command);
-  const copy = () => {
-    getSelection().selectAllChildren(text);
+  const copy = (event) => {
+    getSelection().selectAllChildren(event.target.parentNode.nextSibling);
     navigator.clipboard?.writeText(command).catch(() => {});  // it stays selected for copying by hand
   };
   return [element("div", { className: "bar" }, element("h3", {}, "To repeat it"), button("Copy", copy)), text];
@@ -159,23 +129,40 @@ function settingsNode(run) {
   return element("details", {}, element("summary", {}, "All its settings"), element("pre", {}, lines.sort().join("\n")));
 }
 
-function openRun(i) {
-  const run = DATA.runs[i];
-  byId("opened").value = i;
-  byId("run-details").querySelectorAll(".js-plotly-plot").forEach((old) => Plotly.purge(old));
+let openedBefore = null;
+
+function showRun() {
+  const names = DATA.runs.map((run) => run.name);
+  setOptions(byId("opened"), names.map((name, i) => [i, name]), names.indexOf(reader.opened), DATA.opened);
+  const run = DATA.runs[byId("opened").value];
   const notes = run.notes.map((text) => element("li", {}, text));
-  byId("run-details").replaceChildren(
+  morph(byId("run-text"), element(
+    "div",
+    {},
     element("p", { className: "detail about" }, run.about ?? ""),
-    ...(notes.length ? [element("ul", { className: "warnings" }, ...notes)] : []),
-    ...(run.lines.length ? [element("pre", {}, run.lines.join("\n"))] : []),
-    ...(run.command ? [...commandNodes(run.command), settingsNode(run)] : []),
+    element("div", {}, ...(notes.length ? [element("ul", { className: "warnings" }, ...notes)] : [])),
+    element("div", {}, ...(run.lines.length ? [element("pre", {}, run.lines.join("\n"))] : [])),
+    element("div", {}, ...(run.command ? commandNodes(run.command) : [])),
+    ...(run.settings ? [settingsNode(run)] : []),
     ...(run.withheld ? [element("p", { className: "detail", id: "withheld" }, run.withheld)] : []),
-    element("div", { className: "panels" }, ...run.panels.map(panelNode)),
-  );
+  ));
+  if (run.name !== openedBefore) showPanels("run", null, []);
+  showPanels("run", byId("run-panels"), run.panels);
+  openedBefore = run.name;
 }
 
-byId("opened").append(...DATA.runs.map((run, i) => element("option", { value: i }, run.name)));
-byId("opened").onchange = (event) => openRun(Number(event.target.value));
+byId("opened").onchange = (event) => { reader.opened = DATA.runs[event.target.value].name; showRun(); };
 
-drawCurves();
-openRun(DATA.opened);
+// Shows all of DATA, and keeps what the reader has typed, sorted, chosen and opened.
+function showData() {
+  showReviews();
+  runsTable.update({ ...DATA.table, title: "" }, currentFilter());
+  showChoice();
+  const columns = new Set(DATA.runs.flatMap((run) => Object.keys(run.curves)));
+  columns.delete("step");
+  setOptions(byId("curve"), [...columns].map((name) => [name, name]), reader.curve, DATA.curve);
+  drawCurves();
+  showRun();
+}
+
+showData();

@@ -2,12 +2,14 @@
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from rankwise.report.command import repeat_command
 from rankwise.report.finding import FoundRuns
+from rankwise.report.page.reuse import Encoded, Reused, encoded
 from rankwise.report.panels import Cell, Panel, Picture, Table
 from rankwise.report.review import explained_lines, main_settings
 from rankwise.report.runs import (
@@ -20,6 +22,8 @@ from rankwise.report.runs import (
     varied_keys,
 )
 from rankwise.report.seeds import spans, unaveraged
+
+T = TypeVar("T")
 
 MEASURED = ("finished", "repeat")
 CURVE_POINTS = 120
@@ -80,10 +84,13 @@ def status_note(run: RunRow) -> str:
     if run.status == "finished":
         return f"{len(run.warnings)} warning{'s' * (len(run.warnings) > 1)}" if run.warnings else ""
     step = f"step {spans([max(run.step, 0)])}"
+    trained = run.step == run.planned_steps
+    planned = f" of {run.planned_steps:,}" if run.planned_steps else ""
     return run.error or {
         "repeat": f"It has the settings and the seed of {run.repeats}, so only that one counts.",
         "not started": "It was planned, and has not started. The sweep's command runs it.",
-        "running": f"Still running, at {step}.",
+        "waiting": "It waits for its turn.",
+        "running": "Trained, and being measured." if trained else f"Running, at {step}{planned}.",
         "killed": f"Killed, and last saved at {step}. The same command resumes it.",
     }.get(run.status, f"Stopped at {step}. The same command resumes it.")
 
@@ -93,9 +100,11 @@ class RunDetails:
 
     Samples and boundaries are included for at most 150 runs: first the `featured` ones, then each
     setting's first seed. A run without `preview.json` shows the PNG figures that may be shared.
+    What comes from a run's files is `reused` for as long as they do not change.
     """
 
-    def __init__(self, runs: Sequence[RunRow], featured: Sequence[RunRow]) -> None:
+    def __init__(self, found: FoundRuns, featured: Sequence[RunRow], reused: Reused) -> None:
+        runs, self._stamps, self._reused = found.runs, found.stamps, reused
         self._keys = varied_keys(runs)
         self._own = ["seed", *unequal_keys(runs)]
         self.shared = {k: v for r in runs[:1] for k, v in r.settings.items() if k not in self._own}
@@ -108,12 +117,9 @@ class RunDetails:
     def of(self, run: RunRow) -> tuple[dict[str, Any], list[Panel]]:
         """Return what the page shows of one run: a dict of its text and curves, and its panels."""
         notes = [*run.warnings, *([status_note(run)] if run.status != "finished" else [])]
-        curves: dict[str, list[float | None]] = {}
-        panels: list[Panel] = []
+        curves, panels = Encoded("{}"), list[Panel]()
         try:
-            curves = _curves(run)
-        except FileNotFoundError:
-            pass  # it has not saved yet
+            curves = self._from_files(run, _curves)
         except (OSError, *MALFORMED):
             notes.append("metrics.csv is damaged, so there are no training curves.")
         finished = run.status in MEASURED
@@ -144,23 +150,33 @@ class RunDetails:
         if run.name not in self._pictured:
             notes.append(f"For its pictures, run `rankwise report` on {run.name} alone.")
             return []
-        preview = run.preview()
-        panels = run.view.run_panels(run, preview)
-        figures = {} if preview else run.figures()  # a run without a preview may have figures
+        own, figures = self._from_files(run, _own_panels)
+        panels = list(own)
         for path in filter(None, map(figures.get, STORED_FIGURES)):
             if self._figure_bytes < STORED_FIGURE_BYTES:
                 self._figure_bytes += path.stat().st_size
                 panels.append(Picture(path.name, base64.b64encode(path.read_bytes()).decode()))
         return panels
 
+    def _from_files(self, run: RunRow, read: Callable[[RunRow], T]) -> T:
+        """Return `read(run)`, and call it only if the run's files have changed since last time."""
+        return self._reused.get((read, run.name, self._stamps[run.name]), lambda: read(run))
 
-def _curves(run: RunRow) -> dict[str, list[float | None]]:
+
+def _own_panels(run: RunRow) -> tuple[list[Panel], dict[str, Path]]:
+    """The panels that a run's view draws of it, and if it has no preview, its PNG figures."""
+    preview = run.preview()
+    return run.view.run_panels(run, preview), {} if preview else run.figures()
+
+
+def _curves(run: RunRow) -> Encoded:
     """A run's training curves by column, thinned to about 120 points that include the last."""
-    rows = run.folder.read_history()
+    try:
+        rows = run.folder.read_history()
+    except FileNotFoundError:  # it has not saved yet
+        return Encoded("{}")
     stride = math.ceil(len(rows) / CURVE_POINTS) or 1
     rows = rows[stride - 1 : -1 : stride] + rows[-1:]
     names = dict.fromkeys(name for row in rows for name in row if name != "step")
-    return {
-        "step": [row["step"] for row in rows],
-        **{name: [float(f"{r[name]:.4g}") if name in r else None for r in rows] for name in names},
-    }
+    columns = {n: [float(f"{r[n]:.4g}") if n in r else None for r in rows] for n in names}
+    return encoded({"step": [row["step"] for row in rows], **columns})

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections import Counter
-from dataclasses import asdict
+import time
+import uuid
+from dataclasses import replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,18 +17,26 @@ from plotly.offline import get_plotlyjs
 
 from rankwise.errors import write_error
 from rankwise.estimates import Estimate
-from rankwise.record.files import make_subfolder, nonfinite_to_none, safe_output_path, write_text
+from rankwise.record.files import atomic_write, make_subfolder, safe_output_path, write_text
 from rankwise.report import plots
 from rankwise.report.exports import as_text, is_csv_export, is_latex_export, to_csv, to_latex
-from rankwise.report.finding import FoundRuns, find_runs
+from rankwise.report.finding import UNDER_WAY, FoundRuns, RunReader, compared
 from rankwise.report.interactive import plotly_figure
+from rankwise.report.page.reuse import Encoded, Reused, encoded
 from rankwise.report.page.runs_table import RunDetails, runs_table, status_note
 from rankwise.report.panels import Panel, Picture, Plot, Spelled, Table
+from rankwise.report.progress import Progress, TimeLeft, progress_of
 from rankwise.report.review import Review, reviews
 from rankwise.report.runs import Views
 
 FIRST_CURVES = 20
 """Runs whose curves are drawn before the reader chooses any, at most."""
+PROGRESS_START, PROGRESS_END = "<!--progress-->", "<!--end of progress-->"
+"""They enclose the part of the page that can be replaced without rendering the rest."""
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."), autoescape=True, auto_reload=False
+)
 
 
 def write_report(
@@ -43,24 +52,128 @@ def write_report(
     also gets a CSV and a LaTeX file. `show_data` overrides each run's own setting on showing the
     user's rows.
     """
-    found = find_runs(folder, views, show_data)
-    page = _Page(folder.resolve().name, found)
-    output = output or safe_output_path(folder / "report.html", _is_report)
-    files = {output: page.render()}
-    for name, table in page.tables.items() if tables else ():
-        path = output.parent / "tables" / f"{name}.csv"
+    writer = PageWriter(folder, views, output, show_data)
+    writer.write_once()
+    files = {}
+    for name, table in writer.tables.items() if tables else ():
+        path = writer.path.parent / "tables" / f"{name}.csv"
         files[safe_output_path(path, partial(is_csv_export, table=table))] = str(to_csv(table))
         files[safe_output_path(path.with_suffix(".tex"), is_latex_export)] = str(to_latex(table))
-    path = output
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        for path, text in files.items():
-            if path != output:
-                make_subfolder(path.parent)
+    for path, text in files.items():
+        try:
+            make_subfolder(path.parent)
             write_text(path, text)
-    except OSError as error:
-        raise write_error(path, error, "Choose another -o.") from None
-    return list(files)
+        except OSError as error:
+            raise write_error(path, error, "Choose another -o.") from None
+    return [writer.path, *files]
+
+
+class PageWriter:
+    """Writes the page of one folder, as often as asked, and reuses the work for unchanged runs.
+
+    Attributes:
+        path: The page's file: `output`, or by default `report.html` in the folder.
+        reader: What reads the folder's runs.
+        tables: The tables of the page that was rendered last, by the names of their files.
+    """
+
+    def __init__(
+        self, folder: Path, views: Views, output: Path | None = None, show_data: bool | None = None
+    ) -> None:
+        self.path = output or safe_output_path(folder / "report.html", _is_report)
+        self.reader, self.tables = RunReader(folder, views, show_data), dict[str, Table]()
+        self._reused, self._repeats = Reused(), set[str]()
+        self._rendered: object = None
+        self._parts, self._version = [b"", b""], ""
+        _plotly()  # now, since `render` may run in a thread beside others that import
+
+    def write_once(self) -> None:
+        """Write the page of the runs as they are now, with no promise to keep it current."""
+        if self.is_outdated(found := self.reader.look()):
+            self.render(found)
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.write(progress_of(self.with_known_repeats(found)))
+        except OSError as error:
+            raise write_error(self.path, error, "Choose another -o.") from None
+
+    def is_outdated(self, found: FoundRuns) -> bool:
+        """Whether these runs differ from those that were rendered last."""
+        return _signature(found) != self._rendered
+
+    def render(self, found: FoundRuns) -> None:
+        """Make all of the page but its progress, from a `RunReader.look`, and keep it."""
+        page = _Page(found.root.resolve().name, compared(found), self._reused)
+        self._parts = [_as_bytes(part) for part in page.render().split(PROGRESS_START, 1)]
+        self._reused.forget_unused()
+        self._rendered, self._version, self.tables = (
+            _signature(found),
+            uuid.uuid4().hex,
+            page.tables,
+        )
+        self._repeats = {run.name for run in page.found.runs if run.status == "repeat"}
+
+    def with_known_repeats(self, found: FoundRuns) -> FoundRuns:
+        """The runs of a `RunReader.look`, with those marked that were repeats when rendered."""
+        runs = [
+            replace(run, status="repeat")
+            if run.name in self._repeats and run.status == "finished"
+            else run
+            for run in found.runs
+        ]
+        return replace(found, runs=runs)
+
+    def write(
+        self, progress: Progress, left: TimeLeft | None = None, followed: bool = False
+    ) -> None:
+        """Replace the file by the page that was rendered last, with this `progress` at its top.
+
+        `followed` promises an open page that the file will be kept current.
+        """
+        block = _as_bytes(progress_html(progress, self._version, followed, left))
+        with atomic_write(self.path) as file:
+            file.writelines([self._parts[0], block, self._parts[1]])
+
+
+def progress_html(
+    progress: Progress, content: str, followed: bool, left: TimeLeft | None = None
+) -> str:
+    """The top of the page, which says how far the jobs are, between its two marks.
+
+    `content` names the version of the rest, so an open page reads that only if it has changed.
+    """
+    about = {"content": content, "followed": followed, "written": time.time()}
+    about |= {"underWay": progress.under_way, "left": left and left.seconds}
+    block = _TEMPLATES.get_template("progress.html").render(
+        progress=progress,
+        left=left,
+        followed=followed,
+        about=json.dumps(about),
+        made=f"{datetime.now():%Y-%m-%d %H:%M}, rankwise {_release()}",
+    )
+    return f"{PROGRESS_START}{block}{PROGRESS_END}"
+
+
+def _signature(found: FoundRuns) -> object:
+    """A value that is equal for two looks at a folder whose pages would be the same."""
+    return found.stamps, found.states(), found.damaged, found.unplanned, found.has_live_command
+
+
+def _as_bytes(text: str) -> bytes:
+    """Text as UTF-8, with an escape for each byte of a file's name that is not."""
+    return text.encode(errors="backslashreplace")
+
+
+@cache
+def _plotly() -> Markup:
+    """Plotly's script."""
+    return Markup(get_plotlyjs())
+
+
+@cache
+def _release() -> str:
+    """The version of rankwise."""
+    return version("rankwise")
 
 
 def _is_report(path: Path) -> bool:
@@ -77,22 +190,24 @@ def _file_name(title: str) -> str:
 class _Page:
     """The report of some runs. Rendering it also collects its `tables` by file name."""
 
-    def __init__(self, title: str, found: FoundRuns) -> None:
+    def __init__(self, title: str, found: FoundRuns, reused: Reused) -> None:
         self.title, self.found, self.tables = title, found, dict[str, Table]()
+        self._reused = reused
         self.reviews: list[Review] = reviews(found)
 
     def render(self) -> str:
-        """The whole page as HTML, with its data and Plotly inside."""
+        """The whole page as HTML, with its data and Plotly inside, and a mark for its progress."""
         runs = self.found.runs
         featured = [run for each in self.reviews for run in each.answer.runs or each.runs[:1]]
         reviewed = [
             {
+                "title": each.title,
                 "answer": each.answer.table and self._script_data(each.answer.table, each.title),
                 "panels": [self._script_data(panel, each.title) for panel in each.panels],
             }
             for each in self.reviews
         ]
-        details, described = RunDetails(runs, featured), []
+        details, described = RunDetails(self.found, featured, self._reused), []
         for run in runs:
             content, panels = details.of(run)
             described.append(
@@ -117,52 +232,56 @@ class _Page:
         for name, cause in (
             {run.name: status_note(run) for run in runs} | self.found.damaged
         ).items():
-            if name in unfinished:
+            if name in unfinished and unfinished[name] not in UNDER_WAY:
                 reasons.setdefault(cause, []).append(name)
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, "."), autoescape=True
-        )
-        text = json.dumps(nonfinite_to_none(data), separators=(",", ":"))
-        return templates.get_template("page.html").render(
+        return _TEMPLATES.get_template("page.html").render(
             title=self.title,
-            states=Counter(self.found.states().values()),
+            progress=Markup(PROGRESS_START),
+            under_way=self.found.has_live_command,
             shortfall=self.found.shortfall(),
             reasons=reasons,
             reviews=self.reviews,
-            made=f"{datetime.now():%Y-%m-%d %H:%M}, rankwise {version('rankwise')}",
-            data=Markup(text.replace("<", "\\u003c")),  # no text can end its script element
-            plotly=Markup(get_plotlyjs()),
+            data=Markup(encoded(data).text),
+            plotly=_plotly(),
         )
 
-    def _script_data(self, panel: Panel, owner: str = "") -> dict[str, Any]:
-        """Return a panel as plain containers for the page's script, with a name for its files.
+    def _script_data(self, panel: Panel, owner: str = "") -> Encoded:
+        """Return a panel as JSON for the page's script, with a name for its files.
 
-        A table gets its CSV and LaTeX text, and is added to `tables` unless it shows real rows.
-        `owner` is its sweep or run, which tells the files of two tables with one title apart.
+        A table is added to `tables` unless it shows real rows. `owner` is its sweep or run, which
+        tells the files of two tables with one title apart.
         """
         name = _file_name(panel.title)
-        if isinstance(panel, Plot):
-            words = {"title": panel.title, "caption": panel.caption, "file": name}
-            return {**words, "figure": plotly_figure(panel)}
-        if isinstance(panel, Picture):
-            return {**vars(panel), "file": name}
-        if owner and (len(self.reviews) > 1 or name in self.tables):
-            name = f"{name}_{_file_name(owner)}"
-        if name in self.tables:
-            name = f"{name}_{len(self.tables)}"
-        if not panel.holds_records:
-            self.tables[name] = panel
-        content = {"title": panel.title, "caption": panel.caption, "file": name}
-        return {
-            **content,
-            "columns": panel.columns,
-            "cells": [list(map(as_text, row)) for row in panel.rows],
-            "values": [
-                [c.value if isinstance(c, Estimate | Spelled) else c for c in r] for r in panel.rows
-            ],
-            "csv": asdict(to_csv(panel)),
-            "tex": asdict(to_latex(panel)),
-        }
+        if isinstance(panel, Table):
+            if owner and (len(self.reviews) > 1 or name in self.tables):
+                name = f"{name}_{_file_name(owner)}"
+            if name in self.tables:
+                name = f"{name}_{len(self.tables)}"
+            if not panel.holds_records:
+                self.tables[name] = panel
+        # The panel is kept with its text, so that no other takes its id.
+        return self._reused.get(
+            (id(panel), name), lambda: (encoded({**_plain(panel), "file": name}), panel)
+        )[0]
+
+
+def _plain(panel: Panel) -> dict[str, Any]:
+    """A panel as plain containers. A table gets its CSV and LaTeX text too."""
+    if isinstance(panel, Plot):
+        return {"title": panel.title, "caption": panel.caption, "figure": plotly_figure(panel)}
+    if isinstance(panel, Picture):
+        return vars(panel)
+    return {
+        "title": panel.title,
+        "caption": panel.caption,
+        "columns": panel.columns,
+        "cells": [list(map(as_text, row)) for row in panel.rows],
+        "values": [
+            [c.value if isinstance(c, Estimate | Spelled) else c for c in r] for r in panel.rows
+        ],
+        "csv": vars(to_csv(panel)),
+        "tex": vars(to_latex(panel)),
+    }
 
 
 def _first_chosen(runs: list[dict[str, Any]]) -> list[int]:
