@@ -21,7 +21,8 @@ from rankwise.estimates import Estimate
 from rankwise.models import FAMILIES
 from rankwise.models.generative.lwgan.view import SMALLEST_SHOWN
 from rankwise.record.folder import RunFolder
-from rankwise.report.exports import as_text, latex_text, to_csv
+from rankwise.report.exports import as_text, to_csv
+from rankwise.report.latex import latex_text
 from rankwise.report.panels import Table
 from rankwise.report.runs import Answer, View
 from support import TINY, TINY_CLASSIFIER, assert_same_run, overrides, result

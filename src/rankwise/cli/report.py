@@ -12,8 +12,8 @@ SHOW_DATA = {"show_data=true": True, "show_data=false": False}
 def main(arguments: list[str]) -> None:
     """Run `rankwise report`: write the HTML page of the runs in a folder, and print its path.
 
-    With `--tables`, each table is also written as CSV and LaTeX. With `--watch`, the page is first
-    kept current until Ctrl-C.
+    With `--tables`, each table is also written as CSV and LaTeX, and with `--figures` each plot
+    as a PDF. With `--watch`, the page is first kept current until Ctrl-C.
     """
     parser = argparse.ArgumentParser(
         prog="rankwise report",
@@ -25,6 +25,9 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument(
         "--tables", action="store_true", help="also write each table as CSV and LaTeX, in tables/"
+    )
+    parser.add_argument(
+        "--figures", action="store_true", help="also write each plot as a PDF, in figures/"
     )
     parser.add_argument(
         "--watch", action="store_true", help="keep the page current as runs arrive, until Ctrl-C"
@@ -51,3 +54,9 @@ def main(arguments: list[str]) -> None:
     print(f"Report: {page}")
     if tables:
         print(f"Tables: {tables[0].parent}")
+    if options.figures:
+        from rankwise.report.finding import find_runs
+        from rankwise.report.paper import write_figures
+
+        found = find_runs(folder, views(), show_data)
+        print(f"Figures: {write_figures(found, page.parent, show_data)[0].parent}")

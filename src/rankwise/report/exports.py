@@ -1,13 +1,13 @@
-"""A table as text, CSV and LaTeX. A user's text stays text in each."""
+"""A table as text and CSV. A user's text stays text in each."""
 
 import csv
 import io
 import math
 import re
-import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
+from itertools import chain, count
 from typing import Any
 
 from rankwise.estimates import Estimate
@@ -15,43 +15,7 @@ from rankwise.record.files import escape_formula
 from rankwise.report.panels import Bracketed, Cell, Spelled, Table
 from rankwise.report.runs import aligned
 
-GREEK = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma
-varsigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
-UNKNOWN_TO_PDFLATEX = re.compile("[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ–—‘’“”…]")
-LATEX_START = "% Needs \\usepackage{booktabs,adjustbox}\n"
-LATEX = str.maketrans(
-    {
-        **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        '"': r"\texttt{\char34}",
-        "`": r"\`{}",
-        # After the line break that ends a row, these two would be read as its options.
-        "[": "{[}",
-        "*": "{*}",
-        **dict.fromkeys("\n\r\t", " "),
-        **{mark: f"${mark}$" for mark in "<>|"},
-        **{chr(ord("₀") + digit): f"$_{digit}$" for digit in range(10)},
-        **{
-            symbol: f"${command}$"
-            for symbol, command in {
-                "±": r"\pm", "−": "-", "×": r"\times", "·": r"\cdot", "∞": r"\infty",
-                "≤": r"\leq", "≥": r"\geq", "≈": r"\approx", "→": r"\to", "‖": r"\|", "ℓ": r"\ell",
-                "ᵀ": r"^\top", "∘": r"\circ", "°": r"^\circ", "²": "^2", "³": "^3", "µ": r"\mu",
-                **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),
-                **{
-                    letter: "\\" + name
-                    for letter, name in zip(
-                        "αβγδεζηθικλμνξπρσςτυφχψωΓΔΘΛΞΠΣΥΦΨΩ",
-                        re.findall(r"\w+", GREEK),
-                        strict=True,
-                    )
-                },
-            }.items()
-        },
-    }
-)  # fmt: skip
+LONGEST_NAME = 120
 
 
 @dataclass(frozen=True)
@@ -140,61 +104,12 @@ def to_csv(table: Table) -> Export:
     return Export(head, rows)
 
 
-def latex_text(text: str) -> str:
-    """Text escaped for LaTeX, with Greek letters and symbols as formulas."""
-    escaped = (
-        unicodedata.normalize("NFC", text)
-        .translate(LATEX)
-        .replace("W\u0304", r"$\bar{W}$")
-        .replace(r"$\ell$$\infty$", r"$\ell_\infty$")
-    )
-    # XeLaTeX and LuaLaTeX take any other character, and pdfLaTeX gets its number.
-    escaped = UNKNOWN_TO_PDFLATEX.sub(
-        lambda found: (
-            rf"\ifdefined\Umathchar {found[0]}\else(U+{ord(found[0]):04X})\fi{{}}"
-            if found[0].isprintable()
-            else " "
-        ),
-        escaped,
-    )
-    return re.sub(r"(?<!\\)\$\$", "{}", escaped)  # two symbols in a row share one formula
-
-
-def to_latex(table: Table) -> Export:
-    """A table as a LaTeX `table` with its caption, which needs booktabs and adjustbox."""
-
-    def line(cells: list[str]) -> str:
-        """Return one row of cells as a line of a LaTeX `tabular`."""
-        return "    " + " & ".join(map(latex_text, cells)) + " \\\\\n"
-
-    align = "".join(
-        "l" if any(isinstance(row[j], str) for row in table.rows) else "r"
-        for j in range(len(table.columns))
-    )
-    head = (
-        f"{LATEX_START}\\begin{{table}}\n  \\centering\n"
-        f"  \\caption{{{latex_text(f'{table.title}. {table.caption}'.strip())}}}\n"
-        "  \\medskip\n"
-        "  \\begin{adjustbox}{max width=\\linewidth, max totalheight=0.85\\textheight}\n"
-        f"  \\begin{{tabular}}{{{align}}}\n    \\toprule\n{line(table.columns)}    \\midrule\n"
-    )
-    tail = "    \\bottomrule\n  \\end{tabular}\n  \\end{adjustbox}\n\\end{table}\n"
-    return Export(head, [line(list(map(as_text, row))) for row in table.rows], tail)
-
-
-def is_latex_export(path: Path) -> bool:
-    """Whether a file is a LaTeX table that rankwise wrote, and so may be replaced."""
-    return path.read_text(encoding="utf-8").startswith(LATEX_START)
-
-
-def is_csv_export(path: Path, table: Table) -> bool:
-    """Whether a file is a CSV that rankwise wrote, and so may be replaced.
-
-    A CSV has no room for a mark. Ours has the headings of `table`, or of our LaTeX beside it.
-    """
-    head = next(csv.reader(io.StringIO(path.read_text(encoding="utf-8"))), [])
-    if head == list(map(escape_formula, spread_out(table)[0])):
-        return True
-    names = " & ".join(latex_text(name) for name in head if not name.endswith((" low", " high")))
-    twin = path.with_suffix(".tex")
-    return is_latex_export(twin) and f"\\toprule\n    {names} \\\\" in twin.read_text("utf-8")
+def distinct_names(titles: Iterable[str]) -> list[str]:
+    """Titles as names for files or W&B keys, in small ASCII letters. Repeats are numbered."""
+    names: dict[str, None] = {}
+    for title in titles:
+        spelled = title.replace("λ₃", "lambda3").replace("ε", "epsilon").replace("₁", "1")
+        stem = re.sub(r"[^a-z0-9]+", "_", spelled.lower()).strip("_")[:LONGEST_NAME] or "untitled"
+        numbered = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        names[next(name for name in numbered if name not in names)] = None
+    return list(names)

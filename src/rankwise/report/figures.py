@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -53,6 +54,11 @@ def write_pdf(file: BinaryIO, panel: Plot | Picture) -> None:
     with style.context(["default", STYLE]):  # whatever the user's matplotlibrc says
         metadata = {"Title": panel.title, "Creator": CREATOR, "CreationDate": None}
         draw([[panel]], titled=False).savefig(file, format="pdf", metadata=metadata)
+
+
+def is_pdf_export(path: Path) -> bool:
+    """Whether a file is a PDF that rankwise wrote, and so may be replaced."""
+    return f"/Creator ({CREATOR})".encode() in path.read_bytes()
 
 
 def write_png(file: BinaryIO, sheet: Sheet) -> None:
@@ -178,7 +184,7 @@ def _frame(axes: Any, plot: Plot, width: float) -> float:
         axes.set_axisbelow(True)
     for letter, axis, room in (("x", plot.x, inner), ("y", plot.y, height), ("z", plot.z, height)):
         if axis:
-            _axis(axes, letter, axis, max(room, inner / 2), 3 if plot.z else 5)
+            _axis(axes, letter, axis, max(room, inner / 2), 3 if plot.z else 6)
     title = 1.2 * TITLE * len(axes.get_xlabel().splitlines())
     return max(height, inner / 2) + title + _uncrowd(axes, plot.x, inner) + 16
 

@@ -34,6 +34,8 @@ class Table:
     """It goes into the LaTeX export too, so it has to stand on its own."""
     holds_records: bool = False
     """It shows real rows, so it gets no file in `tables/`, which would outlast `show_data`."""
+    row_captions: Sequence[str] = ()
+    """The caption of each row on its own, from which that of a filtered table is made."""
 
 
 @dataclass(frozen=True)

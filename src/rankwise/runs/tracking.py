@@ -185,7 +185,7 @@ class Tracker:
         with self._guard():
             from rankwise.runs.wandb_views import as_wandb, keep_tables_inside
 
-            items = {key: item for each in reviews for key, item in as_wandb(each).items()}
+            items = as_wandb(reviews)
             if self._run.offline:
                 keep_tables_inside(self._run, items)
             self._run.log(items)

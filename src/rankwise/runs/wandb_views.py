@@ -2,7 +2,7 @@
 
 import base64
 import io
-import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import wandb
 from PIL import Image
 
 from rankwise.record.files import nonfinite_to_none
-from rankwise.report.exports import spread_out
+from rankwise.report.exports import distinct_names, spread_out
 from rankwise.report.interactive import plotly_figure
 from rankwise.report.panels import Picture, Plot
 from rankwise.report.review import Review
@@ -22,30 +22,33 @@ def run_figures(run: RunRow) -> dict[str, Any]:
     """A run's figures as W&B media, by key. The report's plots replace any that are withheld."""
     items: dict[str, Any] = {name: wandb.Image(str(path)) for name, path in run.figures().items()}
     if run.withholds_records and run.config.get("figures"):
-        for panel in run.view.run_panels(run, run.preview()):
+        panels = run.view.run_panels(run, run.preview())
+        for key, panel in zip(distinct_names(each.title for each in panels), panels, strict=True):
             if isinstance(panel, Plot):
-                items[_key(panel.title)] = _plot(panel, run.config)
+                items[key] = _plot(panel, run.config)
             elif isinstance(panel, Picture):
                 picture = Image.open(io.BytesIO(base64.b64decode(panel.png)))
-                items[_key(panel.title)] = wandb.Image(picture.convert("RGB"))
+                items[key] = wandb.Image(picture.convert("RGB"))
     return {f"figures/{name}": item for name, item in items.items()}
 
 
-def as_wandb(review: Review) -> dict[str, Any]:
-    """A review's answer, tables and plots as W&B media, by key, with no local path in them."""
-    settings = [[run.config, run.settings] for run in review.runs]
+def as_wandb(reviews: Sequence[Review]) -> dict[str, Any]:
+    """The answers, tables and plots of reviews as W&B media, by key, with no local path in them."""
+    settings = [[run.config, run.settings] for review in reviews for run in review.runs]
     shared = partial(without_paths, settings=settings)
-    items: dict[str, Any] = {}
-    if lines := shared([*review.answer.lines, *review.warnings]):
-        items["Answer"] = wandb.Table(["answer"], [[line.strip()] for line in lines])
-    for table in review.tables():
-        head, *rows = shared(spread_out(table))
-        items[table.title] = wandb.Table(head, nonfinite_to_none(rows), allow_mixed_types=True)
-    for panel in review.panels:
-        if isinstance(panel, Plot):
-            items[panel.title] = _plot(panel, settings)
-    section = _key(shared(review.title)) or "sweep"
-    return {f"{section}/{_key(shared(title))}": item for title, item in items.items()}
+    found = {}
+    sections = distinct_names(shared([review.title or "sweep" for review in reviews]))
+    for section, review in zip(sections, reviews, strict=True):
+        items: list[tuple[str, Any]] = []
+        if lines := shared([*review.answer.lines, *review.warnings]):
+            items.append(("Answer", wandb.Table(["answer"], [[line.strip()] for line in lines])))
+        for table in review.tables():
+            head, *rows = nonfinite_to_none(shared(spread_out(table)))
+            items.append((table.title, wandb.Table(head, rows, allow_mixed_types=True)))
+        items += [(p.title, _plot(p, settings)) for p in review.panels if isinstance(p, Plot)]
+        keys = distinct_names(shared([title for title, _ in items]))
+        found |= {f"{section}/{key}": item for key, (_, item) in zip(keys, items, strict=True)}
+    return found
 
 
 def _plot(plot: Plot, settings: Any) -> wandb.Plotly:
@@ -65,9 +68,3 @@ def keep_tables_inside(run: Any, items: dict[str, Any]) -> None:
     for key, item in items.items():
         if isinstance(item, wandb.Table):
             item.bind_to_run(run, key, run.step)
-
-
-def _key(title: str) -> str:
-    """Turn a title into a W&B key that is safe as the name of a file or an artifact."""
-    spelled = title.replace("λ₃", "lambda3").replace("ε", "epsilon").replace("₁", "1")
-    return re.sub(r"[^a-z0-9]+", "_", spelled.lower()).strip("_")[:60]

@@ -19,9 +19,10 @@ from rankwise.errors import write_error
 from rankwise.estimates import Estimate
 from rankwise.record.files import atomic_write, make_subfolder, safe_output_path, write_text
 from rankwise.report import plots
-from rankwise.report.exports import as_text, is_csv_export, is_latex_export, to_csv, to_latex
+from rankwise.report.exports import as_text, to_csv
 from rankwise.report.finding import UNDER_WAY, FoundRuns, RunReader, compared
 from rankwise.report.interactive import plotly_figure
+from rankwise.report.latex import is_csv_export, is_latex_export, to_latex
 from rankwise.report.page.reuse import Encoded, Reused, encoded
 from rankwise.report.page.runs_table import RunDetails, runs_table, status_note
 from rankwise.report.panels import Panel, Picture, Plot, Spelled, Table
