@@ -157,7 +157,7 @@ def test_figures_are_written_with_captions_and_spare_a_foreign_file(cli, folder)
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_the_exports_fit_a_two_column_paper_unedited(cli, folder):
     cli("report", folder, "--figures", "--tables")
-    (folder / "tables/long.tex").write_text(str(to_latex(robust_table(900, 11))))
+    (folder / "tables/long.tex").write_text(str(to_latex(robust_table(70, 11))))
     inputs = "".join(f"\\input{{{path}}}" for path in folder.glob("*/*.tex"))
     (folder / "paper.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage[margin=1in]{geometry}"

@@ -228,7 +228,7 @@ def _uncrowd(axes: Any, x: Axis, room: float) -> float:
         kept.append(text if fits else "")
         reached = place + width / 2 if fits else reached
     if not all(kept) and np.ptp(np.diff(places)) < 0.01:
-        axes.tick_params("x", labelrotation=90, labelsize=min(SMALL, np.diff(places)[0]))
+        axes.tick_params("x", labelrotation=90, labelsize=min(SMALL, 0.85 * np.diff(places)[0]))
         return max(widths)
     axes.xaxis.set_major_locator(ticker.FixedLocator(list(texts)))
     axes.xaxis.set_major_formatter(ticker.FixedFormatter(kept))

@@ -141,7 +141,7 @@ def to_latex(table: Table) -> LatexExport:
         f"{begin}  \\caption{{{latex_text(caption)}}}\n",
         blocks,
         max(int(free / tallest), 1),
-        f"\\end{{{kind}}}\n\\extrafloats{{1}}\n{begin}  \\addtocounter{{table}}{{-1}}\n"
+        f"\\end{{{kind}}}\n\\clearpage\n{begin}  \\addtocounter{{table}}{{-1}}\n"
         f"  \\caption[]{{{latex_text(table.title)}, continued.}}\n",
         f"\\end{{{kind}}}\n",
     )

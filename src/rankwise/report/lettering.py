@@ -21,7 +21,7 @@ def _family_with(letter: str) -> str | None:
         if font.name == FONT or "mpl-data" not in font.fname
     }
     for *_, name in sorted(fonts):
-        path = font_manager.findfont(font_manager.FontProperties([name]))
+        path = font_manager.findfont(font_manager.FontProperties(family=[name]))
         if font_manager.get_font(path).get_char_index(ord(letter)):
             return name
     return None

@@ -16,6 +16,8 @@ from rankwise.report.panels import Panel, Picture, Plot
 from rankwise.report.review import Review, reviews
 from rankwise.report.runs import MALFORMED, grouped, label, varied_keys
 
+WAITING_FIGURES = 16
+"""LaTeX keeps only so many floats waiting, so after these it is told to place them."""
 CAPTIONS_START = "% Needs \\usepackage{graphicx}. Each PDF of rankwise report, with its caption.\n"
 
 
@@ -41,6 +43,7 @@ def write_figures(found: FoundRuns, beside: Path, show_data: bool | None = None)
                 write_pdf(file, panel)
             written.append(path)
             captions.append(_latex_figure(path.relative_to(beside), panel))
+            captions += ["\\clearpage\n"] * (len(written) % WAITING_FIGURES == 0)
         path = safe_output_path(folders[-1] / "captions.tex", _is_captions)
         write_text(path, "\n".join(captions))
     except OSError as error:
@@ -72,7 +75,7 @@ def _panels(review: Review, section: str) -> Iterator[Plot | Picture]:
 def _latex_figure(path: Path, panel: Plot | Picture) -> str:
     """A LaTeX `figure` that shows the PDF at `path` over the panel's title and caption."""
     return (
-        "\\extrafloats{1}\n\\begin{figure}[tp]\n  \\centering\n"
+        "\\begin{figure}[tp]\n  \\centering\n"
         "  \\includegraphics[width=\\columnwidth,height=0.75\\textheight,keepaspectratio]"
         f"{{{path.as_posix()}}}\n"
         f"  \\caption{{{latex_text(f'{panel.title}. {panel.caption}'.strip())}}}\n\\end{{figure}}\n"
