@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from itertools import product
 from xml.etree import ElementTree
 
 import pytest
@@ -80,3 +82,37 @@ def test_a_users_text_stays_text(browse, cli, train, tmp_path):
     ]
     assert r"5\% \$a\_b\$ \& \textbackslash{}input\{x\}" in exported(page, ".answer", "LaTeX")
     assert HOSTILE in ElementTree.fromstring(exported(page, "#panels-0", "SVG")).itertext()
+
+
+def test_an_svg_has_its_whole_legend_and_a_filtered_table_its_own_caption(browse, cli, train):
+    source = train("source", "attack=fgsm", base=TINY_CLASSIFIER)
+    folder = source.with_name("sweep")
+    for k, size in product(range(1, 21), (0.1, 0.2)):
+        changes = {"model.lr": k, "model.name": "a long name " * 9, "attack.epsilon": size}
+        changes["model.name"] += str(k % 2)
+        copy_run(source, folder / f"{k}-{size}", {"eval_epsilon": size}, **changes)
+    cli("report", folder, "--tables")
+    page = browse(folder)
+    plot = page.locator("#panels-0 .plot").first
+    expect(plot.locator(".legendtext")).to_have_count(22, timeout=120_000)
+    right = "plot => [plot, ...plot.querySelectorAll('.legendtext')].map(e => e.getBoundingClientRect().right)"  # noqa: E501
+    edge, *ends = plot.evaluate(right)
+    assert max(ends) <= edge
+
+    svg = exported(page, "#panels-0", "SVG")
+    whole = (folder / "tables/runs.tex").read_text(encoding="utf-8")
+    assert exported(page, "#runs-table", "LaTeX") == whole
+    page.fill("#filter", "epsilon=0.2 lr<3")
+    (caption,) = re.findall(r"\\caption.*", exported(page, "#runs-table", "LaTeX"))
+    for text in (caption, page.locator("#runs-table figcaption").text_content()):
+        assert "2 of 40 rows" in text
+        assert re.findall(r"= ([\d., ]+) in", text) == ["0.2"]
+
+    page.set_content(svg)
+    seen = """() => [...document.querySelectorAll('.legendtext')].map((text) => {
+        const box = text.getBoundingClientRect(), svg = text.closest('svg').getBoundingClientRect();
+        const title = document.querySelector('.xtitle').getBoundingClientRect();
+        const legend = text.closest('.legend').querySelector('.bg').getBoundingClientRect();
+        return box.right <= svg.right && box.top >= title.bottom && box.bottom <= legend.bottom;
+    })"""
+    assert page.evaluate(seen) == [True] * 22

@@ -7,6 +7,7 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from rankwise.record.files import escape_formula
@@ -59,6 +60,7 @@ LATEX = str.maketrans(
 )  # fmt: skip
 
 
+@lru_cache(maxsize=50_000)  # a page that follows a sweep exports the same cells again and again
 def latex_text(text: str) -> str:
     """Text escaped for LaTeX, with Greek letters and symbols as formulas."""
     escaped = (

@@ -81,7 +81,20 @@ function table(panel, options = {}) {
   let accepts = () => true;
   const keyOf = (i) => options.key?.(i) ?? i;
   const shown = () => order.filter(accepts);
-  const draw = () => arrange(body, shown().map((i) => rows.get(keyOf(i)).node));
+
+  function draw() {
+    arrange(body, shown().map((i) => rows.get(keyOf(i)).node));
+    setCaption(node, { caption: filteredCaption(0) ?? panel.caption });
+  }
+
+  // What holds for the shown rows alone, as text (`form` 0) or LaTeX (1). Null if all are shown.
+  function filteredCaption(form) {
+    const kept = shown();
+    if (kept.length === order.length) return null;
+    const wanted = new Set(kept.flatMap((i) => panel.sentencesOf[i] ?? []));
+    const sentences = panel.sentences.filter((_, k) => wanted.has(k)).map((forms) => forms[form]);
+    return [`Filtered to ${kept.length} of ${order.length} rows.`, ...sentences].join(" ");
+  }
 
   function sortAndDraw() {
     order = panel.cells.map((_, i) => i);
@@ -122,20 +135,27 @@ function table(panel, options = {}) {
       if (old) morph(old.node, row);
       return [keyOf(i), { node: old?.node ?? row, content }];
     }));
-    setCaption(node, panel);
     sortAndDraw();
   }
 
-  const save = (kind, start, type) => () => {
-    const parts = panel[kind];
-    const text = start + parts.head + shown().map((i) => parts.rows[i]).join("") + parts.tail;
-    download(`${panel.file}.${kind}`, text, type);
-  };
+  const joined = ({ head, rows, tail }, kept) => head + kept.map((i) => rows[i]).join("") + tail;
+  // The byte-order mark tells Excel that the file is UTF-8.
+  const saveCsv = () => download(`${panel.file}.csv`, `\ufeff${joined(panel.csv, shown())}`, "text/csv");
+
+  function saveLatex() {
+    const [{ head, blocks, rows_per_page: step, page_break, tail }, kept, pages] = [panel.tex, shown(), []];
+    for (let first = 0; first < (kept.length || 1); first += step) {
+      pages.push(blocks.map((block) => joined(block, kept.slice(first, first + step))).join(""));
+    }
+    const caption = filteredCaption(1);
+    const start = caption ? head.replace(/^ {2}\\caption.*/m, () => `  \\caption{${caption}}`) : head;
+    download(`${panel.file}.tex`, start + pages.join(page_break) + tail, "text/x-tex");
+  }
+
   const node = framed(
     panel,
     "table",
-    // The byte-order mark tells Excel that the file is UTF-8.
-    [button("CSV", save("csv", "\ufeff", "text/csv")), button("LaTeX", save("tex", "", "text/x-tex"))],
+    [button("CSV", saveCsv), button("LaTeX", saveLatex)],
     element("div", { className: "scroll" }, element("table", {}, element("thead", {}, head), body)),
   );
   update(panel);
@@ -153,27 +173,62 @@ const AXIS = {
 
 const ruler = element("canvas").getContext("2d");
 
-function drawPlot(target, figure) {
-  const names = figure.data.filter((trace) => trace.showlegend !== false).map((trace) => trace.name ?? "");
-  const family = getComputedStyle(target).fontFamily;
-  ruler.font = `12px ${family}`;
-  const widest = 50 + Math.max(0, ...names.map((name) => ruler.measureText(name).width));
-  const legendRows = Math.ceil(names.length / Math.max(1, Math.floor((target.clientWidth - 20) / widest)));
-  const legendHeight = figure.layout.showlegend ? Math.min(20 * legendRows + 16, 220) : 0;
-  const layout = {
-    uirevision: "kept",  // the reader's zoom and rotation outlast new data
-    margin: { l: 10, r: 12, t: 12, b: 52 + legendHeight },
-    ...structuredClone(figure.layout),
-    height: (figure.layout.height ?? 320) + legendHeight,
-    font: { family, size: 13, color: "#1c2430" },
-    hoverlabel: { namelength: -1 },
+const [LEGEND_KEY, AXIS_ROOM, LEGEND_LIMIT] = [50, 100, 220];  // in pixels
+
+const legendNames = (data) => data.filter((trace) => trace.showlegend !== false).map((trace) => trace.name ?? "");
+const widestLine = (names) => Math.max(0, ...names.flatMap((name) => name.split("<br>")).map((line) => ruler.measureText(line).width));
+
+// An escaped name in lines of about `width` pixels at most, broken at spaces where it has any.
+function wrapped(name, width) {
+  const letters = Math.max(8, Math.floor((0.9 * name.length * width) / widestLine([name])));
+  const line = `(?:&\\w+;|.){1,${letters}}`;
+  return widestLine([name]) <= width ? name : name.match(new RegExp(`${line}(?: |$)|${line}`, "gu")).join("<br>");
+}
+
+// The layout that puts the legend under a plot. One that is higher than `limit` scrolls.
+function withLegend({ data, layout }, width, limit) {
+  const names = layout.showlegend ? legendNames(data) : [];
+  const across = Math.max(1, Math.floor((width - AXIS_ROOM) / (LEGEND_KEY + widestLine(names))));
+  const heights = names.map((name) => 4 + 16 * name.split("<br>").length);
+  const tallest = heights.map((_, i) => (i % across ? 0 : Math.max(...heights.slice(i, i + across))));
+  const height = names.length ? Math.min(tallest.reduce((a, b) => a + b, 16), limit) : 0;
+  return {
+    margin: layout.margin ?? { l: 10, r: 12, t: 12, b: 52 + height },
+    height: (layout.height ?? 320) + height,
     legend: {
       orientation: "h", xref: "container", yref: "container", x: 0.01, y: 0, yanchor: "bottom",
-      maxheight: Math.max(legendHeight, 2), font: { size: 12 }, tracegroupgap: 0,
+      maxheight: Math.max(height, 2), font: { size: 12 }, traceorder: "normal",
     },
+  };
+}
+
+const drawn = new WeakMap();  // the figure that each plot shows
+
+function drawPlot(target, figure) {
+  drawn.set(target, figure);
+  const family = getComputedStyle(target).fontFamily;
+  ruler.font = `12px ${family}`;
+  const room = target.clientWidth - LEGEND_KEY - 20;
+  const data = figure.data.map((trace) => (trace.name ? { ...trace, name: wrapped(trace.name, room) } : trace));
+  const layout = {
+    uirevision: "kept",  // the reader's zoom and rotation outlast new data
+    ...structuredClone(figure.layout),
+    ...withLegend({ ...figure, data }, target.clientWidth, LEGEND_LIMIT),
+    font: { family, size: 13, color: "#1c2430" },
+    hoverlabel: { namelength: -1 },
     template: { layout: { xaxis: AXIS, yaxis: AXIS } },
   };
-  return Plotly.react(target, figure.data, layout, { responsive: true, displayModeBar: false });
+  return Plotly.react(target, data, layout, { responsive: true, displayModeBar: false });
+}
+
+// A plot as SVG, zoomed as it is on the page, and large enough for its whole legend.
+async function asSvg(target) {
+  const figure = drawn.get(target);
+  const data = target.data.map((trace, i) => ({ ...trace, name: figure.data[i].name }));
+  const width = Math.max(target.clientWidth, widestLine(legendNames(data)) + LEGEND_KEY + AXIS_ROOM);
+  const layout = { ...target.layout, ...withLegend(figure, width, Infinity) };
+  const url = await Plotly.toImage({ data, layout }, { format: "svg", width, height: layout.height });
+  return decodeURIComponent(url.slice(url.indexOf(",") + 1));
 }
 
 // A plot is drawn when it comes near the screen, so a long page opens at once.
@@ -189,12 +244,9 @@ const approaching = new IntersectionObserver((entries) => {
 function plot(panel) {
   const target = element("div", { className: "plot" });
   target.style.minHeight = "320px";
-  const save = async () => {
-    const size = { width: target.clientWidth, height: target.clientHeight };
-    const url = await Plotly.toImage(target, { format: "svg", ...size });
-    download(`${panel.file}.svg`, decodeURIComponent(url.slice(url.indexOf(",") + 1)), "image/svg+xml");
-  };
-  const node = framed(panel, "", [button("SVG", save)], target);
+  const save = async () => download(`${panel.file}.svg`, await asSvg(target), "image/svg+xml");
+  const hint = panel.figure?.layout.scene ? [element("span", { className: "detail" }, "Drag to rotate")] : [];
+  const node = framed(panel, "", [...hint, button("SVG", save)], target);
   function update(newer) {
     panel = newer;
     setCaption(node, panel);

@@ -92,8 +92,10 @@ function drawCurves() {
     if (seeds.every((other) => other.settings.seed !== run.settings.seed)) settings.set(run.setting, [...seeds, run]);
   }
   const empty = { text: "Choose runs that have this column.", showarrow: false, xref: "paper", yref: "paper" };
+  const data = [...settings].flatMap(([setting, runs], number) => curveTraces(setting, runs, column, number));
+  Object.assign(data.find((trace) => trace.fill) ?? {}, { name: "lowest to highest seed", showlegend: true, legendrank: 2000 });
   drawPlot(curvePanel.querySelector(".plot"), {
-    data: [...settings].flatMap(([setting, runs], number) => curveTraces(setting, runs, column, number)),
+    data,
     layout: {
       xaxis: { title: { text: "Step" } },
       yaxis: { title: { text: escaped(column) }, type: byId("logarithmic").checked ? "log" : "linear" },

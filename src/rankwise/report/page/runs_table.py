@@ -58,7 +58,9 @@ def runs_table(found: FoundRuns) -> Table:
     ]
     blanks = [None] * (len(keys) + len(metrics))
     rows += [[name, "unreadable", *blanks, cause] for name, cause in found.damaged.items()]
-    return Table("Runs", ["run", "status", *keys, *metrics, "note"], rows, _caption(runs))
+    columns = ["run", "status", *keys, *metrics, "note"]
+    own = [*(_caption([run]) for run in runs), *[_caption([])] * len(found.damaged)]
+    return Table("Runs", columns, rows, _caption(runs), row_captions=own)
 
 
 def _metric_cell(run: RunRow, metric: str) -> Cell:

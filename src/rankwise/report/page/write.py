@@ -22,7 +22,7 @@ from rankwise.report import plots
 from rankwise.report.exports import as_text, to_csv
 from rankwise.report.finding import UNDER_WAY, FoundRuns, RunReader, compared
 from rankwise.report.interactive import plotly_figure
-from rankwise.report.latex import is_csv_export, is_latex_export, to_latex
+from rankwise.report.latex import is_csv_export, is_latex_export, latex_text, to_latex
 from rankwise.report.page.reuse import Encoded, Reused, encoded
 from rankwise.report.page.runs_table import RunDetails, runs_table, status_note
 from rankwise.report.panels import Panel, Picture, Plot, Spelled, Table
@@ -272,6 +272,7 @@ def _plain(panel: Panel) -> dict[str, Any]:
         return {"title": panel.title, "caption": panel.caption, "figure": plotly_figure(panel)}
     if isinstance(panel, Picture):
         return vars(panel)
+    latex = to_latex(panel)
     return {
         "title": panel.title,
         "caption": panel.caption,
@@ -281,7 +282,22 @@ def _plain(panel: Panel) -> dict[str, Any]:
             [c.value if isinstance(c, Estimate | Spelled) else c for c in r] for r in panel.rows
         ],
         "csv": vars(to_csv(panel)),
-        "tex": vars(to_latex(panel)),
+        "tex": vars(latex) | {"blocks": list(map(vars, latex.blocks))},
+        **_row_sentences(panel),
+    }
+
+
+def _row_sentences(table: Table) -> dict[str, Any]:
+    """The sentences of a table's row captions, as text and LaTeX, and which of them each row has.
+
+    They are ordered by their place in a caption, so that like ones stand together.
+    """
+    split = {text: re.split(r"(?<=\.) (?=[A-Z])", text) for text in set(table.row_captions)}
+    places = sorted((i, each) for own in split.values() for i, each in enumerate(own) if each)
+    numbers = {each: k for k, each in enumerate(dict.fromkeys(each for _, each in places))}
+    return {
+        "sentences": [[each, latex_text(each)] for each in numbers],
+        "sentencesOf": [[numbers[s] for s in split[text] if s] for text in table.row_captions],
     }
 
 
