@@ -100,10 +100,16 @@ digits:
       mmd_bandwidth: 5.7 # √(d/2), untuned
 
 images:
-  model: # as many stages as it takes to reach about 4 × 4
-    encoder: {stages: null}
+  model:
+    refine: true
+    encoder: {stages: null} # as many stages as it takes to reach about 4 × 4
     generator: {stages: null}
     critic: {stages: null}
+  small:
+    evaluation:
+      repeats: 2 # a refined sample takes a hundred times as long as a plain one
+    model:
+      autoencoder_steps: 3000 # the refiner makes better use of the time
   paper: # Appendix A.3. The dissertation gives no budget or rates; this is about 80 epochs.
     steps: 100000
     batch_size: 128
@@ -111,6 +117,15 @@ images:
     checkpoint_seconds: 300
     model:
       latent_dim: 128
+      # Karras et al.'s (2022) widths and dropout for FFHQ at 64 × 64. One GPU sees a sixteenth of
+      # their images, so it has half their blocks, and Muon in place of Adam.
+      refine_widths: [1, 2, 2, 2]
+      refine_blocks: 2
+      refine_patch: 1
+      refine_dropout: 0.05
+      refine_lr: 1e-3
+      refine_updates: 1
+      refine_levels: 24
       activation: leaky_relu
       mmd_bandwidth: 8
       encoder:

@@ -13,6 +13,7 @@ class LatentModel(ABC):
     shape: tuple[int, ...]
     device: torch.device
     has_encoder = True
+    refines = False
 
     @abstractmethod
     def encode(self, x: Tensor) -> Tensor:
@@ -29,10 +30,17 @@ class LatentModel(ABC):
         """Return the latent points that the generator receives for these coordinates."""
         return coordinates
 
+    def refined(self, x: Tensor, stream: torch.Generator, same_noise: bool = False) -> Tensor:
+        """Add detail to the decoded samples `x`, if the model `refines`.
+
+        With `same_noise` all get the same draw of noise, as the frames of an interpolation do.
+        """
+        return x
+
     def draw(self, n: int, stream: torch.Generator) -> Tensor:
         """Draw n coordinates from the normal prior that the model was trained with."""
         return torch.randn(n, self.rank, generator=stream)
 
     def sample(self, n: int, stream: torch.Generator) -> Tensor:
         """Generate (n, *shape) new samples, as users get them."""
-        return self.decode(self.draw(n, stream), stream)
+        return self.refined(self.decode(self.draw(n, stream), stream), stream)

@@ -52,6 +52,10 @@ class BaseModel(ABC):
     def build(self, data: Splits | None) -> Any:
         """Build untrained networks, as one module. Sizes chosen from `data` go into `facts`."""
 
+    def inherited_weights(self, weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """The weights that `init_from` starts with, given that run's. By default they are those."""
+        return weights
+
     def adapt_data(self, data: Splits) -> Splits:
         """Return the data as the built networks need it, as in its channels and class order.
 

@@ -98,7 +98,9 @@ class Job(BaseJob):
                 "classes, scales or principal components differ, so those weights do not fit it. "
                 "Use that run's file and data keys, or data.scale=none and no data.pca for both."
             )
-        checkpoint.load_weights(self.model.nets, saved["weights"], parent)
+        checkpoint.load_weights(
+            self.model.nets, self.model.inherited_weights(saved["weights"]), parent
+        )
         self.result.parent = {
             "path": str(parent.path.resolve()),
             "id": origin.id,

@@ -11,6 +11,7 @@ from rankwise.data.augment import training_batch
 from rankwise.data.splits import as_floats, is_image
 from rankwise.models.generative import warm_up
 from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.generative.refine.training import RefinerTraining
 from rankwise.models.generative.settings import WARM_UP_RATIO
 from rankwise.models.generative.unroll import unroll_loss, unrolled_scores
 from rankwise.processes import check_memory
@@ -29,7 +30,7 @@ COMPILE_STEPS = 5000
 """Compiling takes a minute or two, which a shorter run does not win back."""
 
 AUTOENCODER, UNROLL = -2, -1
-"""The warm-up's optimisers come last."""
+"""The warm-up's optimisers come last, and any refiner's just before them."""
 
 
 class GenerativeAlgorithm(Algorithm):
@@ -55,6 +56,13 @@ class GenerativeAlgorithm(Algorithm):
         self.settings, self.batch_size = run.model, run.batch_size
         self.augment: tuple[str, ...] = ()
         self.validation_loss: Callable[[], float] | None = None
+        self.held_out = train[:0]
+        """The validation samples, which only a refiner's training looks at."""
+        before_warm_up = (AUTOENCODER if self.autoencoder_steps else UNROLL) - 1
+        self.refining = (
+            RefinerTraining(self, before_warm_up) if getattr(nets, "refiner", None) else None
+        )
+        self.shown += ("refine_loss",)
         units = train[0].numel() + sum(
             len(weight) for weight in nets.parameters() if weight.ndim > 1
         )
@@ -73,7 +81,7 @@ class GenerativeAlgorithm(Algorithm):
         raise NotImplementedError
 
     def updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
-        """The updates of one step: the warm-up's up to step 0, and then `main_updates`."""
+        """The updates of one step: the warm-up's up to 0, then the main ones and any refiner's."""
         if step <= 0:
             phase = self._autoencode if -step < self.autoencoder_steps else self._unroll
             yield phase(step, stream)
@@ -81,6 +89,8 @@ class GenerativeAlgorithm(Algorithm):
         rounds = [self.main_updates(step, stream) for _ in range(self.pace.batches_in_step)]
         for updates in zip(*rounds, strict=True):
             yield from self.accumulating(updates)
+        if self.refining:
+            yield from self.refining.updates(step)
 
     def validation(self) -> Row:
         """The `validation_loss`, if the run was given a way to measure it."""
@@ -97,13 +107,13 @@ class GenerativeAlgorithm(Algorithm):
             [(list(self.nets.critic.parameters()), s.critic_lr)], s.critic_betas
         )
 
-    def warm_up_optimizers(self) -> list[torch.optim.Optimizer]:
-        """Build Adam for the autoencoding, if there is any, and for the unrolled start."""
+    def shared_optimizers(self) -> list[torch.optim.Optimizer]:
+        """Build the optimisers of any refiner, of any autoencoding, and of the unrolled start."""
         s, parameters = self.settings, self.autoencoder_parameters()
-        unrolling = adam([(parameters, s.unroll_lr)])
-        if not self.autoencoder_steps:
-            return [unrolling]
-        return [adam([(parameters, s.autoencoder_lr or s.lr)], (0.9, 0.99)), unrolling]
+        optimizers = [self.refining.build_optimizer()] if self.refining else []
+        if self.autoencoder_steps:
+            optimizers.append(adam([(parameters, s.autoencoder_lr or s.lr)], (0.9, 0.99)))
+        return [*optimizers, adam([(parameters, s.unroll_lr)])]
 
     def start(self, device: torch.device) -> None:
         """Prepare to train on `device`: move the data there if it fits, and the λ weights.

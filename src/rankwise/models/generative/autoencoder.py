@@ -1,5 +1,6 @@
 """A trained generative model as a map between the data and its latent coordinates."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -13,6 +14,8 @@ from rankwise.ops.chunks import joined
 from rankwise.seeding import torch_stream
 
 CHUNK = 256
+REFINED_PIXELS = {"cpu": 2**16, "other": 2**20}
+"""How many pixels are refined at once. A CPU is fastest on what fits in its cache."""
 
 
 @torch.no_grad()
@@ -33,6 +36,7 @@ class Autoencoder(LatentModel):
     def __init__(self, nets: GenerativeNets) -> None:
         self.nets, self.device = nets.eval(), nets.scaling.scale.device
         self.shape, self.has_encoder = tuple(nets.scaling.centre.shape), nets.has_encoder
+        self.refines = nets.refiner is not None
         U, S, _ = torch.linalg.svd(nets.A.detach().cpu().double())
         self.eigenvalues: list[float] = S.square().tolist()
         self.rank = read_rank(self.eigenvalues).rank
@@ -60,3 +64,17 @@ class Autoencoder(LatentModel):
             z = torch.cat([z, eta], dim=1)
         x = in_chunks(lambda batch: nets.scaling.undo(nets.generator(batch)), self.device, z)
         return x.clamp_(0, 1) if is_image(self.shape) else x
+
+    def refined(self, x: Tensor, stream: torch.Generator, same_noise: bool = False) -> Tensor:
+        """Add the refiner's detail to the decoded images `x`, if there is a refiner."""
+        scaling, refiner = self.nets.scaling, self.nets.refiner
+        if refiner is None:
+            return x
+        noise = torch.randn(1 if same_noise else len(x), *self.shape, generator=stream).expand_as(x)
+        pixels = REFINED_PIXELS["cpu" if self.device.type == "cpu" else "other"]
+        size = max(pixels // math.prod(self.shape[1:]), 1)
+        chunks = (
+            scaling.undo(refiner(scaling(guides.to(self.device)), drawn.to(self.device))).cpu()
+            for guides, drawn in zip(x.split(size), noise.split(size), strict=True)
+        )
+        return joined(chunks, len(x)).clamp_(0, 1)

@@ -49,7 +49,8 @@ def fit_metrics(model: Sampler, data: Splits, run: RunSettings) -> tuple[Metrics
     blocks, stream = (evaluation.samples, evaluation.repeats), _stream(run, "evaluation")
     metrics |= generative.distribution_metrics(model, x, *blocks, stream, others)
     few_images = is_image(data.shape) and data.train.x.numel() <= MEASURED_VALUES
-    warnings = _check_copies(model, data, x, run, metrics) if data.layout or few_images else []
+    may_copy = data.layout or few_images or model.refines
+    warnings = _check_copies(model, data, x, run, metrics) if may_copy else []
     if "corrected_pca" in model.fitted:
         metrics["autoencoder"] = "corrected PCA"
     if data.records and metrics.get("membership_auc_interval", [0])[0] > MAX_MEMBERSHIP_AUC:

@@ -15,6 +15,7 @@ from rankwise.models.generative.algorithm import UNROLL_POINTS, GenerativeAlgori
 from rankwise.models.generative.autoencoder import Autoencoder
 from rankwise.models.generative.loaded import GenerativeRun
 from rankwise.models.generative.nets import GenerativeNets
+from rankwise.models.generative.refine.refiner import build_refiner
 from rankwise.models.generative.sampling import Sampler
 from rankwise.models.model import BaseModel, Metrics
 from rankwise.models.parts import build_network
@@ -44,7 +45,7 @@ class GenerativeModel(BaseModel):
         return GenerativeNets(*self.build_parts(data))
 
     def build_parts(self, data: Splits | None) -> tuple[Any, ...]:
-        """Build the arguments of `GenerativeNets`: Q, G and f, the scaling, and the sizes.
+        """Build the arguments of `GenerativeNets`: Q, G and f, the scaling, sizes and refiner.
 
         A network that the settings do not name is None.
         """
@@ -62,7 +63,18 @@ class GenerativeModel(BaseModel):
         if data and model.standardize and not is_image(shape):
             scaling.fit(for_statistics(data.train.x))
         Q, G = network("encoder", shape, (d,)), network("generator", (d + noise_dim,), shape)
-        return Q, G, network("critic", shape, (1,)), scaling, d, noise_dim
+        f = network("critic", shape, (1,))
+        refiner = build_refiner(model, shape) if getattr(model, "refine", None) else None
+        return Q, G, f, scaling, d, noise_dim, refiner
+
+    def inherited_weights(self, weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Another run's `weights`, without a refiner that this run lacks, or with a new one."""
+        ours = self.nets.state_dict()
+        own, theirs = ([name for name in w if name.startswith("refiner.")] for w in (ours, weights))
+        if own and theirs:
+            return weights
+        kept = {name: weight for name, weight in weights.items() if name not in theirs}
+        return kept | {name: ours[name] for name in own}
 
     def algorithm(self, data: Splits) -> GenerativeAlgorithm:
         """Create the model's training algorithm for `data`.
@@ -71,7 +83,7 @@ class GenerativeModel(BaseModel):
         """
         run = self.run
         algorithm = self.ALGORITHM(self.nets, data.train.x, run)
-        algorithm.augment = data.augment
+        algorithm.augment, algorithm.held_out = data.augment, data.validation.x
         points = min(len(data.train), UNROLL_POINTS)
         if algorithm.unroll_steps and run.model.latent_dim >= points:
             raise InputError(

@@ -17,6 +17,7 @@ ours:
 import torch
 from torch import Tensor, nn
 
+from rankwise.models.generative.refine.refiner import Refiner
 from rankwise.nets.scaling import Scaling
 from rankwise.ops.penalties import Network
 
@@ -24,7 +25,7 @@ from rankwise.ops.penalties import Network
 class GenerativeNets(nn.Module):
     """Q, G and f, with the prior N(0, I). WGAN has no Q, and WAE no f.
 
-    The networks work in the units that `scaling` maps the data to.
+    The networks work in the units that `scaling` maps the data to. Images may have a `refiner`.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class GenerativeNets(nn.Module):
         scaling: Scaling,
         latent_dim: int,
         noise_dim: int = 0,
+        refiner: Refiner | None = None,
     ) -> None:
         super().__init__()
         self.has_encoder, self.has_critic = encoder is not None, critic is not None
@@ -42,11 +44,16 @@ class GenerativeNets(nn.Module):
         self.generator = generator
         self.critic = nn.Identity() if critic is None else critic
         self.scaling, self.latent_dim, self.noise_dim = scaling, latent_dim, noise_dim
+        self.refiner = refiner
 
     @property
     def A(self) -> Tensor:
         """The matrix of the prior N(0, AAᵀ), which here is the identity."""
         return torch.eye(self.latent_dim, device=self.scaling.scale.device)
+
+    def within_rank(self, codes: Tensor) -> Tensor:
+        """Project codes on the directions that the prior keeps, which here are all."""
+        return codes
 
     def G(self, eta: Tensor | None) -> Network:
         """Return the generator as a function of z, with any noise `eta` appended to its input.

@@ -42,7 +42,7 @@ def preview(
     if pictured:
         content = previews.image_previews(samples, exact=run.figures) | pairs
         if model.has_encoder:
-            strips = interpolations(model, real, STRIPS, FRAMES).flatten(0, 1)
+            strips = interpolations(model, real, STRIPS, FRAMES, stream).flatten(0, 1)
             more = previews.image_previews({"Interpolated": strips}, FRAMES + 2, run.figures)
             content["images"] |= more["images"]
         return content | ({"screened_images": _screened_images(model, data, stream)} if own else {})
@@ -80,16 +80,21 @@ def _screened_images(model: LatentModel, data: Splits, stream: torch.Generator) 
     return previews.image_previews({"Generated": kept})["images"] if len(kept) else {}
 
 
-def interpolations(model: LatentModel, real: Tensor, count: int, frames: int) -> Tensor:
+def interpolations(
+    model: LatentModel, real: Tensor, count: int, frames: int, stream: torch.Generator
+) -> Tensor:
     """Decode straight lines between the codes of pairs of real images.
 
-    The result is (pairs, frames + 2, ...), with the two real images at the ends of each row.
+    The result is (pairs, frames + 2, ...), with the two real images at the ends of each row. A
+    refiner gives a row's frames the same noise, so that only the code changes along it.
     """
     pairs = min(count, len(real) // 2)
     ends = real[: 2 * pairs].unflatten(0, (2, pairs, 1))
     start, end = model.encode(real[: 2 * pairs]).unflatten(0, (2, pairs, 1))
     path = torch.lerp(start, end, torch.linspace(0, 1, frames)[:, None])
     between = model.decode(path.flatten(0, 1)).unflatten(0, (pairs, frames))
+    for row in between:
+        row.copy_(model.refined(row, stream, same_noise=True))
     return torch.cat([ends[0], between, ends[1]], dim=1)
 
 

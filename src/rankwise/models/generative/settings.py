@@ -1,6 +1,6 @@
 """The keys that generative models share, in parts that each model combines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 from rankwise.errors import InputError
@@ -21,6 +21,10 @@ from rankwise.settings.run import RunSettings
 BETAS = Rule(
     lambda betas: len(betas) == 2 and all(0 <= beta < 1 for beta in betas),
     "two numbers from 0 to below 1, such as [0.5,0.9]",
+)
+LEVELS = Rule(
+    lambda sizes: 1 <= len(sizes) <= 8 and SIZES.accepts(sizes),
+    "a list of one to eight whole numbers of at least 1, such as [3,4,6]",
 )
 
 WARM_UP_RATIO = 20
@@ -127,6 +131,30 @@ class WithWarmUp(WithEncoder):
     )
     autoencoder_lr: float | None = setting(None, "Adam's learning rate for those.", POSITIVE)
     code_noise: float | None = setting(None, "The noise on the codes in those.", at_least(0))
+
+
+@dataclass
+class WithRefiner(WithWarmUp, OnRawData):
+    """The keys of an autoencoder whose images a refiner can give their detail."""
+
+    refine: bool | None = setting(None, "A denoiser adds detail to samples. On for photographs.")
+    refine_widths: list[int] = setting(
+        [3, 4, 6], "Its channels at each resolution, in multiples of `width`.", LEVELS
+    )
+    refine_blocks: int = setting(1, "Its blocks at each, down and again up.", between(1, 100))
+    refine_patch: int | None = setting(
+        None, "It reads squares of this side as one position. Null: by size.", between(1, 16)
+    )
+    refine_dropout: float = setting(0.0, "Its dropout.", between(0, 0.9))
+    refine_lr: float = setting(1e-2, "Muon's learning rate for it.", POSITIVE)
+    refine_updates: int = setting(6, "Its updates in each step.", between(1, 10_000))
+    refine_passes: float = setting(150.0, "Its passes over the images, at most.", POSITIVE)
+    refine_levels: int = setting(12, "Its noise levels in drawing a sample.", between(2, 1000))
+
+    def unused(self) -> tuple[str, ...]:
+        """Without a refiner, its keys are ignored too."""
+        keys = (f"model.{item.name}" for item in fields(self) if item.name.startswith("refine_"))
+        return (*super().unused(), *(() if self.refine else keys))
 
 
 @dataclass

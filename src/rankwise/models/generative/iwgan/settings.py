@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from rankwise.errors import InputError
-from rankwise.models.generative.settings import OnRawData, WithCritic, WithWarmUp
+from rankwise.models.generative.settings import WithCritic, WithRefiner
 from rankwise.settings.fields import POSITIVE, at_least, one_of, setting
 from rankwise.settings.run import RunSettings
 
 
 @dataclass
-class Settings(WithCritic, WithWarmUp, OnRawData):
+class Settings(WithCritic, WithRefiner):
     """The `model.*` keys of iWGAN, which LWGAN has too."""
 
     inner_steps: int = setting(1, "T: critic updates, then as many of G, Q and A.", at_least(1))

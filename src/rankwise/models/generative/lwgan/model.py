@@ -58,7 +58,7 @@ class Lwgan(GenerativeAlgorithm):
         return [
             self.critic_optimizer(),
             self.configured_optimizer(groups, s.betas),
-            *self.warm_up_optimizers(),
+            *self.shared_optimizers(),
         ]
 
     def start(self, device: torch.device) -> None:

@@ -89,6 +89,11 @@ class LwganNets(GenerativeNets):
         """The prior's (d, d) matrix A: lower triangular, and of norm 1 under `fix_scale`."""
         return prior_matrix(self.prior, self.fix_scale)
 
+    def within_rank(self, codes: Tensor) -> Tensor:
+        """Project (n, d) codes on the eigenvectors of AAᵀ that count towards its rank."""
+        with no_autocast(codes):
+            return codes @ factorise(self.prior).support
+
     def rank(self) -> int:
         """The number of eigenvalues of AAᵀ above the cutoff."""
         return read_rank(singular_values(self.A.detach()).square().tolist()).rank

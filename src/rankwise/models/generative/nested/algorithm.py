@@ -34,7 +34,7 @@ class Nested(GenerativeAlgorithm):
             self.critic_optimizer(),
             self.configured_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
             adam([(denoiser, s.denoiser_lr)], (0.9, 0.98), DENOISER_WEIGHT_DECAY),
-            *self.warm_up_optimizers(),
+            *self.shared_optimizers(),
         ]
 
     def scaled(self, x: Tensor) -> Tensor:

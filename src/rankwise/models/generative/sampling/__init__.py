@@ -38,7 +38,7 @@ class Sampler(LatentModel):
             model = CorrectedPca.from_plain(fitted["corrected_pca"], model.rank)
         self.model, self.fitted, self.layout = model, fitted, layout
         self.rank, self.shape, self.device = model.rank, model.shape, model.device
-        self.has_encoder = model.has_encoder
+        self.has_encoder, self.refines = model.has_encoder, model.refines
         at_its_rank = fitted.get("rank") == model.rank
         self.prior = Mixture(*fitted["prior"]) if at_its_rank and fitted.get("prior") else None
         self.classes: dict[str, Any] = fitted.get("classes", {}) if at_its_rank else {}
@@ -55,13 +55,17 @@ class Sampler(LatentModel):
         """Map coordinates to the networks' own latent codes, as the wrapped model does."""
         return self.model.latents(coordinates)
 
+    def refined(self, x: Tensor, stream: torch.Generator, same_noise: bool = False) -> Tensor:
+        """Add detail to decoded samples, as the wrapped model does."""
+        return self.model.refined(x, stream, same_noise)
+
     def sample(self, n: int, stream: torch.Generator, label: str | None = None) -> Tensor:
         """Draw `n` samples in the networks' prepared units, of the class `label` if given."""
         if self.layout and "limits" in self.fitted:
             rows = self.rows(n, stream, label)
             features = np.column_stack([rows[name] for name in self.layout.names])
             return torch.from_numpy(self.layout.from_numbers(features))
-        x = self.decode(self.codes(n, stream, label)[0], stream)
+        x = self.refined(self.decode(self.codes(n, stream, label)[0], stream), stream)
         return apply_tones(x, self.fitted["tones"]) if "tones" in self.fitted else x
 
     def rows(self, n: int, stream: torch.Generator, label: str | None = None) -> Columns:

@@ -43,7 +43,7 @@ class Wae(GenerativeAlgorithm):
         s = self.settings
         return [
             self.configured_optimizer([(self.autoencoder_parameters(), s.lr)], s.betas),
-            *self.warm_up_optimizers(),
+            *self.shared_optimizers(),
         ]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:

@@ -58,7 +58,7 @@ class Wgan(GenerativeAlgorithm):
         generator = self.configured_optimizer(
             [(self.autoencoder_parameters(), self.settings.lr)], self.settings.betas
         )
-        return [self.critic_optimizer(), generator, *self.warm_up_optimizers()]
+        return [self.critic_optimizer(), generator, *self.shared_optimizers()]
 
     def main_updates(self, step: int, stream: torch.Generator) -> Iterator[Update]:
         """`inner_steps` updates of the critic, with any weight clipping, then one of G."""

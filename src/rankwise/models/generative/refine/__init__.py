@@ -1,0 +1,1 @@
+"""`model.refine`: the code fixes what is in a picture, and noise supplies its detail."""
