@@ -86,7 +86,10 @@ def verifier(options: argparse.Namespace, scratch: Path) -> Iterator[str]:
 
 
 def images(options: argparse.Namespace, scratch: Path) -> Iterator[str]:
-    """A short trial gives the speed, so that the schedule can end when the time does."""
+    """A short trial gives the speed, so that the schedule can end when the time does.
+
+    Each step also trains the refiner, so the time covers it.
+    """
     keys = [*cifar_keys(options.batch, scratch), "model=lwgan", "size=paper"]
     train(scratch / "trial", *keys, f"steps={TRIAL_STEPS}", "model.unroll_steps=0", "figures=false")
     steps = round(options.seconds * TRIAL_STEPS / result(scratch / "trial")["training_seconds"])
@@ -94,7 +97,8 @@ def images(options: argparse.Namespace, scratch: Path) -> Iterator[str]:
     shutil.copytree(scratch / "run/figures", options.out / "images", dirs_exist_ok=True)
     record = result(scratch / "run")
     yield f"LWGAN at size=paper took {steps:,} steps in {record['training_seconds']:.0f} s."
-    for name in ("latent_rank", "reconstruction_error", "fd_classifier", "fd_classifier_real"):
+    distances = (f"fd_classifier{ending}" for ending in ("", "_unrefined", "_real"))
+    for name in ("latent_rank", "reconstruction_error", "near_copies", *distances):
         yield f"{name}: {record['metrics'][name]:.3g}"
 
 

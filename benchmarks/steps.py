@@ -112,7 +112,7 @@ def main() -> None:
     data = Splits(images, images, images)
     for model in ("lwgan", "wgan_gp", "wae"):
         keys = ["data=celeba", f"model={model}", "model.unroll_steps=0", "logger=none"]
-        keys += ["model.autoencoder_steps=0"] * (model != "wgan_gp")
+        keys += ["model.autoencoder_steps=0", "model.refine=false"] * (model != "wgan_gp")
         keys += ["model.project_after=0"] * (model == "lwgan")  # as in most of a run's steps
         keys += ["size=paper", "steps=210"] if gpu else ["steps=35"]
         s = compose_settings(keys)

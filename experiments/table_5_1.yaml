@@ -7,7 +7,7 @@ grid:
   seed: [0, 1, 2]
   evaluation.features: [inception]
   figures: [true]
-measured: [inception_score, fid, fid_real, reconstruction_error, mmd_codes, latent_rank]
+measured: [inception_score, fid, fid_unrefined, fid_real, reconstruction_error, mmd_codes, latent_rank]
 published: # real against real images is published as IS 1.91 and FID 25.52
   keys: [model]
   metrics: [IS, FID, RE, MMD]
@@ -16,7 +16,10 @@ published: # real against real images is published as IS 1.91 and FID 25.52
     - [iwgan, 1.56, 45.60, 12.06, 0.0041]
     - [wae, 1.43, 54.35, 7.09, 0.0023]
     - [wgan_gp, 1.64, 39.93, null, null]
-claims:
-  - {text: WGAN generates better than LWGAN, test: rises, metric: fid, key: model, values: [wgan_gp, lwgan]}
-  - {text: LWGAN generates better than WAE, test: rises, metric: fid, key: model, values: [lwgan, wae]}
-  - {text: LWGAN generates better than iWGAN, test: rises, metric: fid, key: model, values: [lwgan, iwgan]}
+claims: # for the dissertation's models, and then with the refiner that all but WGAN have
+  - {text: WGAN generates better than LWGAN, test: rises, metric: fid_unrefined, otherwise: fid, key: model, values: [wgan_gp, lwgan]}
+  - {text: LWGAN generates better than WAE, test: rises, metric: fid_unrefined, otherwise: fid, key: model, values: [lwgan, wae]}
+  - {text: LWGAN generates better than iWGAN, test: rises, metric: fid_unrefined, otherwise: fid, key: model, values: [lwgan, iwgan]}
+  - {text: WGAN generates better than refined LWGAN, test: rises, metric: fid, key: model, values: [wgan_gp, lwgan]}
+  - {text: Refined LWGAN generates better than refined WAE, test: rises, metric: fid, key: model, values: [lwgan, wae]}
+  - {text: Refined LWGAN generates better than refined iWGAN, test: rises, metric: fid, key: model, values: [lwgan, iwgan]}

@@ -5,6 +5,9 @@ gave, whatever the precision that trained it.
 """
 
 import json
+import re
+import runpy
+import shlex
 
 import numpy as np
 import pytest
@@ -14,13 +17,14 @@ import rankwise
 import users_parts
 from onnx_graphs import write
 from rankwise import attacks, bounds
-from support import TINY, TINY_CLASSIFIER, overrides, result, without, write_mnist
+from support import ROOT, TINY, TINY_CLASSIFIER, overrides, result, without, write_mnist
 
 OWN = users_parts.__name__
 QUICK = ["steps=4", "log_every=2", "evaluation.samples=40", "evaluation.repeats=2"]
 POINTS = [*TINY, *QUICK, "model.unroll_steps=2"]
 DIGITS = ["data=mnist", "data.root=.", "data.n_train=64", "data.n_validation=16", "data.n_test=16"]
 IMAGES = [*without("model.hidden", base=POINTS), *DIGITS, "model.width=2", "model.latent_dim=3"]
+REFINED = ["model.refine=true", "model.refine_updates=1", "model.refine_levels=2"]
 FEW_CHECKS = ["epochs=1", "evaluation.pgd_steps=2", "evaluation.effort=1e-5"]
 SPIRALS = [*TINY_CLASSIFIER, *FEW_CHECKS, "evaluation.fresh_samples=100"]
 CNN = [*DIGITS, *FEW_CHECKS, "batch_size=32", "logger=none", "figures=false"]
@@ -44,6 +48,8 @@ GENERATIVE = {
     ],
     "recurrent_critic": [*POINTS, f"model.critic._target_={OWN}.Recurrent"],
     "lwgan_on_images": [*IMAGES, "data.augment=[crop,flip]"],
+    "lwgan_refined": [*IMAGES, *REFINED, "model.noise_dim=1"],
+    "wae_refined": [*IMAGES, *REFINED, "model=wae", "model.refine_dropout=0.1"],
     "wgan_gp_on_images": [*IMAGES, "model=wgan_gp"],
 }
 CLASSIFIERS = {
@@ -125,6 +131,34 @@ def test_a_table_is_measured_sampled_and_encoded_after_a_gpu(cli, on_gpu, tmp_pa
     cli("encode", "run", "sheet.csv", "-o", "codes.npy")
     assert np.load("new.npy").shape == (5, 3)
     assert np.load("codes.npy").shape == (300, result("run")["metrics"]["latent_rank"])
+
+
+def readme_commands():
+    """The README's `rankwise` commands as lists of arguments, and that of `make run`."""
+    text = (ROOT / "README.md").read_text() + (ROOT / "Makefile").read_text()
+    found = re.findall(r"^(?:\t\$\(BIN\)/)?rankwise ([a-z]+ .*)", text, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in found]
+
+
+def test_the_readmes_commands_run_in_bf16(cli, gpu, tmp_path, monkeypatch):
+    write_mnist(tmp_path / "mnist")
+    monkeypatch.setattr("sys.argv", ["arm.py", "arm.csv"])
+    runpy.run_path(str(ROOT / "examples/arm.py"))
+    commands = readme_commands()
+    for command, *keys in commands:
+        if "data=mnist" in keys:
+            reduced = DIGITS[1:]
+        elif "data=two_spirals" in keys:
+            reduced = [*FEW_CHECKS, "evaluation.fresh_samples=100", "evaluation.rademacher_draws=0"]
+            reduced += ["data.n_train=120", "data.n_test=100"]
+        else:
+            reduced = [*QUICK, "model.unroll_steps=2"]
+            reduced += ["model.autoencoder_steps=6"] * (command == "train")
+        cli(command, *keys, *reduced, "trainer.precision=bf16-mixed", "logger=none")
+    runs = [file.parent for file in (tmp_path / "runs").glob("*/result.json")]
+    assert len(runs) == len(commands) >= 4
+    assert all(ran_on_gpu(run) for run in runs)
+    assert {result(run)["environment"]["precision"] for run in runs} == {"bf16-mixed"}
 
 
 def test_weights_from_elsewhere_are_evaluated_alike_on_both_devices(cli, gpu, tmp_path):

@@ -39,6 +39,8 @@ class Claim:
     """The largest difference that still counts as none. `same` needs one."""
     apart_from: list[str] = field(default_factory=list)
     """Settings that may differ between the runs that are compared."""
+    otherwise: str = ""
+    """A metric that stands for `metric` in the runs that lack it."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,13 @@ def verdicts(claim: Claim, runs: Sequence[RunRow]) -> list[Verdict]:
 
 
 def _relevant(claim: Claim, runs: Sequence[RunRow]) -> list[RunRow]:
-    """The runs that have the claim's metric and the settings that it is about."""
+    """The runs that have the claim's metric, or its stand-in, and the settings that it is about."""
+    runs = [
+        replace(run, metrics={claim.metric: run.metrics[claim.otherwise], **run.metrics})
+        if claim.otherwise in run.metrics
+        else run
+        for run in runs
+    ]
     return [
         run
         for run in runs

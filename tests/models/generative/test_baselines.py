@@ -116,6 +116,15 @@ def test_a_run_whose_critic_has_died_fails_alone(train, sweep):
     assert states == ["finished", "failed"]
 
 
+@pytest.mark.parametrize("model", ["lwgan", "wgan_gp"])
+def test_a_run_whose_generator_has_collapsed_fails(train, model):
+    """Of so many single ReLUs in a row, one is always off."""
+    narrow = ["model.generator.activation=relu", "model.generator.hidden=[1,1,1,1,1,1,1,1]"]
+    died = result(train("run", f"model={model}", *narrow, "steps=100", expect=1))
+    assert (died["status"], died["metrics"]) == ("failed", {})
+    assert died["error"].startswith("The generator has collapsed")
+
+
 def test_a_stochastic_generator_varies_at_one_code(train):
     run = rankwise.load(train("run", "model.noise_dim=1"))
     assert run.decode(np.zeros((5, run.latent_rank))).std(0).min() > 0

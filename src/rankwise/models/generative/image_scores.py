@@ -8,7 +8,7 @@ import torch
 from rankwise.data.classes import training_classes
 from rankwise.data.splits import Splits, is_image
 from rankwise.errors import InputError
-from rankwise.metrics.latent import LatentModel
+from rankwise.models.generative.sampling import Sampler
 from rankwise.models.generative.settings import GenerativeEvaluation
 from rankwise.models.model import Metrics
 
@@ -21,12 +21,12 @@ CLASSIFIER_VALUES = 200_000_000
 
 
 def scores_of_images(
-    model: LatentModel, data: Splits, evaluation: GenerativeEvaluation, stream: torch.Generator
+    model: Sampler, data: Splits, evaluation: GenerativeEvaluation, stream: torch.Generator
 ) -> tuple[Metrics, list[str]]:
     """Score generated against held-out images in a network's features, with any warnings.
 
     The scores that end in `_real` are of training against held-out images, as in Table 5.1's first
-    row.
+    row. Those that end in `_unrefined` are what the run would score with `model.refine=false`.
     """
     from rankwise.metrics.images import extract, image_scores, load_features
 
@@ -45,14 +45,26 @@ def scores_of_images(
         return extract(network, (images[part] for part in rows.split(FEATURE_BATCH)))
 
     real, other = features(x, rows), features(data.train.x, torch.arange(n))
-    sizes = map(len, rows.split(FEATURE_BATCH))
-    generated = extract(network, (model.sample(size, stream) for size in sizes))
-    floors = image_scores(real, other, stream)
-    # Scores are floats, and the record of how they were measured is text and counts.
-    scores = image_scores(real, generated, stream) | {
-        f"{key}_real": value for key, value in floors.items() if isinstance(value, float)
-    }
+    after_rows = stream.get_state()
+
+    def scored(sampler: Sampler) -> tuple[Metrics, Metrics]:
+        """Return the scores of the sampler's images, and those of training images."""
+        stream.set_state(after_rows)
+        sizes = map(len, rows.split(FEATURE_BATCH))
+        generated = extract(network, (sampler.sample(size, stream) for size in sizes))
+        floors = image_scores(real, other, stream)
+        return image_scores(real, generated, stream), floors
+
+    scores, floors = scored(model)
+    scores |= _twins(floors, "real")
+    if model.refines:
+        scores |= _twins(scored(model.without_refiner())[0], "unrefined")
     return scores, list(network.provenance.warnings)
+
+
+def _twins(scores: Metrics, ending: str) -> Metrics:
+    """The scores under names with this `ending`, without the text and counts of their record."""
+    return {f"{key}_{ending}": value for key, value in scores.items() if isinstance(value, float)}
 
 
 def _classifier(data: Splits, device: torch.device) -> "FeatureNetwork":

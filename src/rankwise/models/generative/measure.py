@@ -5,7 +5,7 @@ from torch import Tensor
 
 from rankwise.data.files.facts import MEASURED_VALUES
 from rankwise.data.splits import Splits, as_floats, first_samples, is_image
-from rankwise.errors import InputError
+from rankwise.errors import InputError, TrainingFailed
 from rankwise.metrics import generalization, generative
 from rankwise.metrics.copies import COPY_CHECKS, near_copy_share
 from rankwise.metrics.latent import LatentModel
@@ -23,6 +23,9 @@ MAX_MEMBERSHIP_AUC = 0.6
 
 EXCESS_COPIES = 0.1
 """A warning is due when near-copies are this much commoner than in held-out data."""
+
+LEAST_VARIETY, VARIETY_SAMPLES = 0.1, 256
+"""A generator has collapsed if its samples have less than this share of the real ones' spread."""
 
 
 def held_out(data: Splits, run: RunSettings) -> Tensor:
@@ -83,6 +86,32 @@ def autoencoder_metrics(
     if model.has_encoder and model.nets.has_critic:
         metrics |= generalization_metrics(model, data, run)
     return metrics, warnings
+
+
+def refuse_collapsed(model: Sampler, data: Splits, run: RunSettings) -> None:
+    """Raise `TrainingFailed` if the generator gives about the same sample for every code.
+
+    W₁ does not show this in many dimensions, where the mean is as near to a real sample as another
+    real one is. Spreads are taken along each set's widest direction, since a single coordinate can
+    give no more than that. A refiner's noise does not count.
+    """
+    real, stream = as_floats(data.train.x[:VARIETY_SAMPLES]), _stream(run, "variety")
+    generated = model.decode(model.codes(len(real), stream)[0], stream)
+    ours = _along_widest(generated).std().item()
+    positions = _along_widest(real)
+    theirs = (positions - positions.median()).abs().median().item()  # which no outlier inflates
+    if ours < LEAST_VARIETY * theirs:
+        raise TrainingFailed(
+            f"The generator has collapsed: its samples have {ours / theirs:.1%} of the spread of "
+            "real ones."
+        )
+
+
+def _along_widest(x: Tensor) -> Tensor:
+    """The (n,) positions of the samples `x` along their first principal axis."""
+    centred = (x - x.mean(0)).flatten(1).nan_to_num().double()
+    values, vectors = torch.linalg.eigh(centred @ centred.T)
+    return vectors[:, -1] * values[-1].abs().sqrt()
 
 
 def poor_fit_warnings(metrics: Metrics) -> list[str]:

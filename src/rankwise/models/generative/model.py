@@ -28,9 +28,12 @@ from rankwise.record.result import Result
 from rankwise.seeding import torch_stream
 from rankwise.settings.model import LAMBDAS
 from rankwise.training.algorithm import Algorithm
+from rankwise.training.pace import Pace
 from rankwise.training.stacks.twins import TwinStack
 
 VALIDATION_POINTS = 500
+TRIAL_STEPS = 100
+"""A run of fewer steps is a trial."""
 
 
 class GenerativeModel(BaseModel):
@@ -179,11 +182,23 @@ class GenerativeModel(BaseModel):
 
         For a new run, this first fits the sampler's prior and forms.
         """
-        from rankwise.models.generative.measure import autoencoder_metrics, poor_fit_warnings
+        from rankwise.models.generative.measure import poor_fit_warnings
 
-        model = Autoencoder(self.nets)
-        metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.run)
+        metrics, warnings = self.measure_fit(Autoencoder(self.nets), data)
         return metrics, warnings + poor_fit_warnings(metrics)
+
+    def measure_fit(self, model: Autoencoder, data: Splits) -> tuple[Metrics, list[str]]:
+        """Return `autoencoder_metrics`, or fail a new run whose generator has collapsed.
+
+        A short trial is spared, since an untrained generator has as little variety.
+        """
+        from rankwise.models.generative.measure import autoencoder_metrics, refuse_collapsed
+
+        is_new = not self.recorded and "fitted" not in self.facts
+        sampler = self.sampler(model, data)
+        if is_new and Pace(self.run, len(data.train)).steps >= TRIAL_STEPS:
+            refuse_collapsed(sampler, data, self.run)
+        return autoencoder_metrics(model, sampler, data, self.run)
 
     def preview(self, data: Splits, metrics: Metrics) -> dict[str, Any]:
         """The content of `preview.json`: real, generated and reconstructed samples."""

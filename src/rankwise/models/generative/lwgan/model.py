@@ -210,10 +210,10 @@ class Model(GenerativeModel):
     def measure(self, data: Splits) -> tuple[Metrics, list[str]]:
         """Measure the rank, the fit and the scores that choose λ₃, and warn of a doubtful rank."""
         from rankwise.models.generative.lwgan.doubts import rank_metrics, rank_warnings
-        from rankwise.models.generative.measure import autoencoder_metrics, selection_metrics
+        from rankwise.models.generative.measure import selection_metrics
 
         model = Autoencoder(self.nets)
-        metrics, warnings = autoencoder_metrics(model, self.sampler(model, data), data, self.run)
+        metrics, warnings = self.measure_fit(model, data)
         errors, lambda3 = self.nets.rank_errors.tolist(), self.run.model.lambda3
         metrics = {**rank_metrics(model.eigenvalues, errors, lambda3), **metrics}
         metrics["validation"] = selection_metrics(model, data, self.run)

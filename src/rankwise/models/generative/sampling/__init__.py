@@ -8,6 +8,7 @@ rank. Each class gets a mixture of its own.
 All of it is fitted once, when training ends, and stored in the checkpoint as `facts["fitted"]`.
 """
 
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,7 +58,13 @@ class Sampler(LatentModel):
 
     def refined(self, x: Tensor, stream: torch.Generator, same_noise: bool = False) -> Tensor:
         """Add detail to decoded samples, as the wrapped model does."""
-        return self.model.refined(x, stream, same_noise)
+        return self.model.refined(x, stream, same_noise) if self.refines else x
+
+    def without_refiner(self) -> "Sampler":
+        """The sampler that the same run would have with `model.refine=false`."""
+        plain = copy(self)
+        plain.refines = False
+        return plain
 
     def sample(self, n: int, stream: torch.Generator, label: str | None = None) -> Tensor:
         """Draw `n` samples in the networks' prepared units, of the class `label` if given."""
@@ -66,7 +73,8 @@ class Sampler(LatentModel):
             features = np.column_stack([rows[name] for name in self.layout.names])
             return torch.from_numpy(self.layout.from_numbers(features))
         x = self.refined(self.decode(self.codes(n, stream, label)[0], stream), stream)
-        return apply_tones(x, self.fitted["tones"]) if "tones" in self.fitted else x
+        toned = "tones" in self.fitted and not self.refines
+        return apply_tones(x, self.fitted["tones"]) if toned else x
 
     def rows(self, n: int, stream: torch.Generator, label: str | None = None) -> Columns:
         """Draw `n` rows of a table, as columns by name and in the user's units."""

@@ -29,9 +29,9 @@ TONE_PIXELS = 2_000_000
 def fit_sampler(sampler: Sampler, data: Splits, run: RunSettings) -> dict[str, Any]:
     """Fit and return all that a `Sampler` needs beside the trained networks, as a dict.
 
-    That is the mixture priors and, under `model.keep_forms`, a table's column forms or the tone
-    curves of images that have no refiner. A table with categories always gets its forms. Under
-    `model.validate`, a corrected PCA may replace a table's networks.
+    That is the mixture priors and, under `model.keep_forms`, a table's column forms or images' tone
+    curves. A table with categories always gets its forms. Under `model.validate`, a corrected PCA
+    may replace a table's networks.
     """
     model, seed, records = run.model, run.seed, data.records
     fitted: dict[str, Any] = {}
@@ -50,9 +50,10 @@ def fit_sampler(sampler: Sampler, data: Splits, run: RunSettings) -> dict[str, A
     sampler, stream = Sampler(sampler.model, fitted, sampler.layout), torch_stream(seed, "forms")
     if records and (model.keep_forms or whole):
         return fitted | fit_table_forms(sampler, records, filled, stream)
-    if model.keep_forms and is_image(data.shape) and not sampler.refines:
+    if model.keep_forms and is_image(data.shape):
         real = as_floats(data.train.x[: max(TONE_PIXELS // math.prod(data.shape), 2)])
-        return fitted | {"tones": fit_tones(sampler.sample(len(real), stream), real)}
+        generated = sampler.without_refiner().sample(len(real), stream)
+        return fitted | {"tones": fit_tones(generated, real)}
     return fitted
 
 

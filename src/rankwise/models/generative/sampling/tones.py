@@ -1,4 +1,4 @@
-"""A tone curve for generated images.
+"""A tone curve for generated images that no refiner has given their detail.
 
 A generator that is unsure of a pixel makes it grey, so its images are flatter than real ones and
 its backgrounds are hazy. The curve gives each channel the real images' histogram.
