@@ -136,7 +136,7 @@ def test_a_table_is_measured_sampled_and_encoded_after_a_gpu(cli, on_gpu, tmp_pa
 def readme_commands():
     """The README's `rankwise` commands as lists of arguments, and that of `make run`."""
     text = (ROOT / "README.md").read_text() + (ROOT / "Makefile").read_text()
-    found = re.findall(r"^(?:\t\$\(BIN\)/)?rankwise ([a-z]+ .*)", text, re.MULTILINE)
+    found = re.findall(r"^(?:\t\$\(BIN\)/)?rankwise (\w+ .*=.*)", text, re.MULTILINE)
     return [shlex.split(line, comments=True) for line in found]
 
 
