@@ -61,6 +61,7 @@ CLASSIFIERS = {
     "trades": [*SPIRALS, *PGD, "loss=trades", "optimizer=sgd", "scheduler=one_cycle"],
     "interval": [*SPIRALS, *PGD, "loss=interval"],
     "quantised": [*SPIRALS, "model.quantize=true", "attack=fgsm"],
+    "picked": [*SPIRALS, "model.pick=true", "attack=fgsm", "trainer.limit_train_batches=2"],
     "lstm": [*SPIRALS, *PGD, f"model.net._target_={OWN}.Recurrent"],
     "gru": [*SPIRALS, "attack=fgsm", f"model.net._target_={OWN}.Recurrent", "model.net.cell=GRU"],
     "small_cnn": [*SMALL_CNN, "model.dropout=0.1"],
@@ -68,6 +69,7 @@ CLASSIFIERS = {
     "small_cnn_quantised": [*SMALL_CNN, *PGD, "model.quantize=true", "loss=interval"],
     "all_conv": [*CNN, "model=all_conv", "model.width=2", "model.dropout=0", "attack=fgsm"],
     "own_cnn_trades": [*OWN_CNN, *PGD, "loss=trades", "data.augment=[crop]", "figures=true"],
+    "own_cnn_picked": [*OWN_CNN, "model.pick=true"],
     "own_cnn_interval": [*OWN_CNN, *PGD, "loss=interval"],
     "own_dataset": [
         *without("data", "data.root", "data.n_train", "data.n_validation", "data.n_test", base=CNN),

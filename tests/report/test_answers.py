@@ -150,8 +150,11 @@ SMALL = {
         "model.width=2",
         "model.latent_dim=3",
     ],
+    "training_set_bounds": [
+        *("data.root=.", "data.n_train=100,null", "steps=3", "model.channels=[2,2]", "logger=none"),
+    ],
 }
-LONG = ("mnist_dimensions", "table_4_1_small_sample")
+LONG = ("mnist_dimensions", "table_4_1_small_sample", "training_set_bounds")
 
 
 # test_cnn_runs.py and test_baselines.py run the others, which need images.

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from itertools import chain
 from pkgutil import resolve_name
 from typing import Any
 
@@ -66,7 +67,10 @@ def main(arguments: list[str]) -> None:
     typed = typed.with_defaults({"out": f"runs/{experiment.name}_{unique_name()}"})
     if typed.out:
         grid = _without_keys_added_since(grid, RunFolder(typed.out))
-    commands = _sweep_commands(typed, grid, experiment.by_model)
+    variants = experiment.variants or [{}]
+    sweeps = [_sweep_commands(typed, grid | each, experiment.by_model) for each in variants]
+    commands = list(chain(*sweeps))
+    naming = ["model"] * (len(sweeps[0]) > 1) + list(chain(*variants))
     changes = [text for text in options.overrides if not text.startswith("out=")]
     failure = None
     with Reporter(deferred=True) as reporter:  # the report waits for the comparison
@@ -74,7 +78,7 @@ def main(arguments: list[str]) -> None:
             reporter.expected = sum(count_jobs(command.overrides) for command in commands)
         for command in commands:
             try:
-                run_command(command, ["model"] * (len(commands) > 1), reporter)
+                run_command(command, naming, reporter)
             except RunFailed as error:  # the jobs that finished are still worth comparing
                 failure = error
         for folder, job in reporter.ended.items():

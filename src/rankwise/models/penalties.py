@@ -24,6 +24,7 @@ OUR_COLUMNS = frozenset(
         "validation_loss",
         "train_error",
         "gap",
+        *("round", "picked", "picked_error", "estimated_bound"),
         "distance",
         "reconstruction",
         "critic_gap",

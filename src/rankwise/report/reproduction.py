@@ -37,6 +37,8 @@ class Experiment:
     """What `size=paper` changes in the grid."""
     by_model: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     """What a model changes in it."""
+    variants: list[dict[str, list[Any]]] = field(default_factory=list)
+    """The grid is run once with each of these changes, for keys that cannot be combined."""
     worked: str | None = None
     """A function that gives tables which need no runs."""
 

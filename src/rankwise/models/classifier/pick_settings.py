@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from rankwise.errors import InputError
+from rankwise.record.result import ADAM
 from rankwise.settings.data import FileSettings
 from rankwise.settings.run import RunSettings
 
 FIRST_PICKS = 24
 PICK_RATE = 1.2
+PICK_DECAY = 0.1
 PASSIVE_CALLBACKS = ("LearningRateMonitor", "ModelCheckpoint")
 """Those of Lightning's callbacks that cannot change the weights or end the run."""
 REFUSAL = "Under model.pick=true nothing but the picked samples may shape the network."
@@ -22,7 +24,7 @@ def complete_pick(model: Any, run: RunSettings) -> None:
     """
     if not model.pick:
         model.pick = None
-        for key in ("first_picks", "pick_rate"):
+        for key in ("first_picks", "pick_rate", "pick_decay"):
             if getattr(model, key) is not None:
                 raise InputError(f"model.{key} has no effect without model.pick=true.")
         return
@@ -33,6 +35,10 @@ def complete_pick(model: Any, run: RunSettings) -> None:
     components = getattr(run.data, "pca", None) or 0
     model.first_picks = model.first_picks or max(FIRST_PICKS, 2 * components)
     model.pick_rate = PICK_RATE if model.pick_rate is None else model.pick_rate
+    if run.optimizer in (None, ADAM):
+        model.pick_decay = PICK_DECAY if model.pick_decay is None else model.pick_decay
+    elif model.pick_decay is not None:
+        raise InputError("model.pick_decay is for plain Adam. Use optimizer.weight_decay alone.")
     if isinstance(run.data, FileSettings) and run.attack["name"] == "none":
         run.data.scale = run.data.scale or "auto"  # there is no ε to keep in the data's own units
 
@@ -43,6 +49,8 @@ def _broken_by(run: RunSettings) -> Iterator[str]:
         package, _, kind = spec["_target_"].rpartition(".")
         if not (package.startswith("pytorch_lightning.") and kind in PASSIVE_CALLBACKS):
             yield f"callbacks.{name} can read the others. Set callbacks.{name}=null."
+    if (run.scheduler or {}).get("_target_", "").endswith("ReduceLROnPlateau"):
+        yield "The scheduler follows the validation error. Choose another, such as cosine."
     if run.trainer.max_time:
         yield "trainer.max_time ends it by the clock, which the others advance. Give steps."
     if run.trainer.overfit_batches:

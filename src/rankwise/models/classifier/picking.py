@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,16 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.attacks.base import Attack
-from rankwise.data.splits import Splits, is_image
+from rankwise.data.splits import Split, Splits, is_image
 from rankwise.errors import InputError
-from rankwise.models.classifier.algorithm import ClassifierTraining, standard_layers
+from rankwise.models.classifier.algorithm import ClassifierTraining, error_rate, standard_layers
 from rankwise.models.classifier.attack import build_attack
 from rankwise.models.classifier.pick_bound import PickRecord, error_limit, pool_digest, pool_of
 from rankwise.models.classifier.pick_scores import Scorer
 from rankwise.record.folder import Row
 from rankwise.seeding import numpy_stream
 from rankwise.settings.run import RunSettings
-from rankwise.training.algorithm import Update
+from rankwise.training.algorithm import Update, adam
 from rankwise.training.pace import Pace
 
 ROUND_STEPS, ROUNDS = 200, 50
@@ -43,6 +44,11 @@ picked set by only a fixed share, which over all rounds comes to this factor.
 """
 AVERAGED_STEPS, AVERAGE_EVERY = 50, 4
 """Picks follow a running mean of the weights, whose errors are fewer and more lasting."""
+NOISY = 0.2
+"""A network that gets more than this share of its picked samples wrong is learning from noise, and
+more wrong samples would make it worse. Such a round picks blindly, and far fewer: over the run,
+about n^⅔ of n samples, which balances their number against an error that falls as its root.
+"""
 SCREENED = 256
 """Members that are scored at once."""
 
@@ -121,6 +127,12 @@ class PickTraining(ClassifierTraining):
         """The module within `nets` that classifies and is trained."""
         return self._network
 
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        """The run's optimiser. Plain Adam gets `model.pick_decay`, as so few samples need it."""
+        if decay := self.run.model.pick_decay:
+            self.build_optimizer = partial(adam, weight_decay=decay)
+        return super().optimizers()
+
     def start(self, device: torch.device) -> None:
         """Move the picked samples and the mean of the weights to the device. The others stay."""
         super().start(device)
@@ -191,33 +203,45 @@ class PickTraining(ClassifierTraining):
         rest = np.setdiff1d(np.arange(len(pool)), picked)
         rounds = max(self.picking_rounds, 1)
         most = max(int(len(picked) * (GROWTH ** (1 / rounds) - 1)), FEWEST_PICKS)
-        new, wrong = self._scan(number, rest, self.run.model.pick_rate / rounds, most)
+        share, (order, draws) = self.run.model.pick_rate / rounds, pool.shuffled(number, rest)
+        unfitted = self._unfitted(number)
+        if blind := unfitted > NOISY:
+            share /= math.sqrt(len(picked))
+        wrong = self._scan(number, order, int((draws < share).sum()), most)
         if number <= self.picking_rounds:
-            rows = self.broadcast({"rows": pool.rows_of(new).tolist()})["rows"]  # type: ignore[dict-item]
-            record["rows"] += rows  # type: ignore[arg-type]
-            record["rounds"] += [number] * (len(record["rows"]) - len(record["rounds"]))
+            chosen = np.flatnonzero((wrong | blind) & (draws[: len(wrong)] < share))[:most]
+            message: dict[str, Any] = {"rows": pool.rows_of(order[chosen]).tolist()}
+            message = self.broadcast(message)
+            record["rows"] += message["rows"]
+            record["rounds"] += [number] * len(message["rows"])
             self._take_picked()
-        estimate = error_limit(len(picked) + round(wrong * len(rest)), pool, self.tries)
-        return {"round": number, "picked": len(picked), "estimated_bound": estimate}
+        size = len(picked) + round(wrong.sum() / max(len(wrong), 1) * len(rest))
+        estimate = {
+            "picked_error": unfitted,
+            "estimated_bound": error_limit(size, pool, self.tries),
+        }
+        return {"round": number, "picked": len(picked), **estimate}
 
-    def _scan(
-        self, number: int, rest: np.ndarray, share: float, most: int
-    ) -> tuple[np.ndarray, float]:
-        """Find the first wrong members of `rest` in a round's order, and the share that is wrong.
+    def _unfitted(self, number: int) -> float:
+        """The clean error of the mean weights on some of the picked samples."""
+        rows = numpy_stream(self.run.seed, "fit", number).permutation(self.record["rows"])
+        x, y = self._read(rows[:SCREENED], number)
+        return error_rate(deepcopy(self.average), Split(x, y))
 
-        It returns at `most` so many, whose draws are below `share`. It scores no more members than
-        that takes, so the share is an estimate. A group is wrong if any of its rows is.
+    def _scan(self, number: int, order: np.ndarray, eligible: int, most: int) -> np.ndarray:
+        """A mask of the wrong members, from the start of round `number`'s `order`.
+
+        It ends soon after the `eligible` members, or once it has the `most` that can be picked. A
+        group is wrong if any of its rows is.
         """
-        order, draws = self.pool.shuffled(number, rest)
         scorer, wrong = self._scorer(), np.zeros(0, bool)
         while len(members := order[len(wrong) :][:SCREENED]):
             rows = self.pool.rows_of(members)
             found = self.pool.member_of[rows[scorer.wrong(*self._read(rows, number))]]
             wrong = np.concatenate([wrong, np.isin(members, found)])
-            if wrong.sum() >= most or draws[len(wrong) - 1] >= share:
+            if wrong.sum() >= most or len(wrong) >= eligible:
                 break
-        chosen = np.flatnonzero(wrong & (draws[: len(wrong)] < share))[:most]
-        return order[chosen], wrong.sum() / max(len(wrong), 1)
+        return wrong
 
     def _read(self, rows: np.ndarray, number: int) -> tuple[Tensor, Tensor]:
         """The training samples and labels at `rows`, as round `number` scores them."""

@@ -1,8 +1,9 @@
 """Which measure predicts the gap? Kendall's τ over a sweep, as in Jiang et al. (2020).
 
-The measures are the papers' bounds, the distance from initialisation, `bits`, `risk_upper_train`
-minus `certified_train_error`, and the number of parameters. The gap is that in error, on fresh
-samples if there are any. The last row, `risk_upper` minus the training error, is a yardstick.
+The measures are the papers' bounds, the distance from initialisation, `bits`, `compression_size`,
+`risk_upper_train` minus the (certified) training error, and the number of parameters. The gap is
+that in error, on fresh samples if there are any. The last row, `risk_upper` minus the training
+error, is a yardstick.
 
 In a group, one setting varies and the others are fixed. Each value of the setting gives one point:
 the median measure and the mean gap over its seeds. τ is averaged over each setting's groups, and
@@ -36,11 +37,18 @@ def _metric(metric: str) -> Measure:
     return lambda run: run.number(metric) if metric in run.metrics else None
 
 
-def _limit_minus_error(limit: str, error: str) -> Measure:
-    """Return a function that gives a run's metric `limit` minus its `error`, or else None."""
-    return lambda run: (
-        run.number(limit) - run.number(error) if {limit, error} <= run.metrics.keys() else None
-    )
+def _limit_minus_error(limit: str, *errors: str) -> Measure:
+    """Return a function that gives a run's `limit` minus the first of these `errors` that it has.
+
+    It gives None for a run without them.
+    """
+
+    def measure(run: RunRow) -> float | None:
+        """The difference for one run."""
+        error = next((name for name in errors if name in run.metrics), None)
+        return run.number(limit) - run.number(error) if error and limit in run.metrics else None
+
+    return measure
 
 
 MEASURES = {
@@ -56,8 +64,9 @@ MEASURES = {
     "Distance from initialisation": _metric("distance_from_init"),
     "Parameters × distance": _metric("parameters_times_distance"),
     "bits": _metric("bits"),
+    "compression_size": _metric("compression_size"),
     "risk_upper_train − training error": _limit_minus_error(
-        "risk_upper_train", "certified_train_error"
+        "risk_upper_train", "certified_train_error", "adv_train_error"
     ),
     "Parameters": _metric("parameters"),
 }

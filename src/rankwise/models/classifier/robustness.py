@@ -21,7 +21,11 @@ from rankwise.report.runs import RunRow, grouped, label
 from rankwise.report.seeds import estimate, interval_method, metric_cell, spans
 
 BRACKET = {"risk_lower": "True error, at least", "risk_upper": "True error, at most"}
-CODED = {"bits": "Bits", "risk_upper_train": "At most, from the training set"}
+CODED = {
+    "bits": "Bits",
+    "compression_size": "Compression set",
+    "risk_upper_train": "At most, from the training set",
+}
 ERRORS = {
     "test_error": "Clean error",
     "adv_test_error": "Error under attack",

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rankwise.errors import InputError
-from rankwise.models.classifier.pick_settings import FIRST_PICKS, PICK_RATE, complete_pick
+from rankwise.models.classifier.pick_settings import (
+    FIRST_PICKS,
+    PICK_DECAY,
+    PICK_RATE,
+    complete_pick,
+)
 from rankwise.models.classifier.quantize_settings import BIT_PRICE, complete_quantized
 from rankwise.settings.data import CelebaSettings, FileSettings, SampledSettings
 from rankwise.settings.fields import (
@@ -134,6 +139,9 @@ class TrainedHere(AnyClassifier):
     )
     pick_rate: float | None = setting(
         None, f"With `pick`: how often each sample is tried. Null: {PICK_RATE}.", at_least(0)
+    )
+    pick_decay: float | None = setting(
+        None, f"With `pick` and plain Adam: AdamW's weight decay. Null: {PICK_DECAY}.", at_least(0)
     )
 
     def complete(self, run: RunSettings) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-from rankwise.models.classifier import predictors, robustness
+from rankwise.models.classifier import predictors, robustness, train_bounds
 from rankwise.models.classifier.boundary import boundary_panels
 from rankwise.models.classifier.lines import closing_lines
 from rankwise.models.classifier.sample_panels import figures
@@ -74,6 +74,7 @@ def _gaps(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
 def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     """The report's plots and tables for classifiers: against ε, the bounds, and their ranking."""
     found: list[Panel] = [*_against_epsilon(runs, keys)] if EPSILON in keys else []
+    found += train_bounds.against_size(runs, keys) + train_bounds.against_round(runs, keys)
     tables = [_gaps(runs, keys)]
     if bounded := [run for run in runs if "bounds" in run.metrics]:
         found += [_bounds_plot(bounded, keys)] if len(grouped(bounded, keys)) > 1 else []
