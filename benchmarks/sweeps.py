@@ -1,8 +1,10 @@
 """Times whole commands against stated baselines, in one run, on the CPU and with W&B offline.
 
     python benchmarks/sweeps.py [single] [table] [large] [lwgan] [release] [--out FOLDER]
+    python benchmarks/sweeps.py page large_page
 
-Run it on an idle machine. `release` needs the repository's history.
+Run it on an idle machine. `release` needs the repository's history. `page` and `large_page` give
+the CPU time of keeping the page current, as a share of that of Table 4.1's 120 and 1,200 jobs.
 """
 
 import argparse
@@ -11,10 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import NamedTuple
+from unittest import mock
 
 import psutil
 from memory import peak_bytes
@@ -105,6 +110,50 @@ def large(out: Path) -> None:
     against_bare("Table 4.1 with 50 seeds", 50 * JOBS_PER_SEED, found)
 
 
+def page(out: Path, seeds: int = 5) -> None:
+    """Runs the sweep in this process, where the page's writer counts its own CPU time."""
+    from rankwise.cli.main import main as rankwise
+    from rankwise.processes import collect_garbage_seldom
+    from rankwise.report.page.live import LivePage
+    from rankwise.report.page.write import PageWriter
+
+    def timed(method):
+        def call(self, *arguments, **options):
+            method(self, *arguments, **options)
+            calls.setdefault(method.__name__, []).append((time.monotonic(), self))
+
+        return call
+
+    calls: dict[str, list] = {}
+    collect_garbage_seldom()
+    cpu, started = sum(os.times()[:4]), time.monotonic()
+    with (
+        mock.patch.dict(os.environ, ENVIRONMENT),
+        mock.patch.object(LivePage, "stop", timed(LivePage.stop)),
+        mock.patch.object(PageWriter, "render", timed(PageWriter.render)),
+        mock.patch.object(PageWriter, "write", timed(PageWriter.write)),
+        tempfile.TemporaryFile("w+") as output,
+        redirect_stdout(output),
+        redirect_stderr(output),
+    ):
+        if rankwise(["reproduce", "table_4_1", f"seed=range({seeds})", f"out={out}"]):
+            output.seek(0)
+            sys.exit(output.read())
+    cpu, spent = sum(os.times()[:4]) - cpu, calls["stop"][0][1].budget.spent
+    print(
+        f"Table 4.1, {seeds * JOBS_PER_SEED:,} jobs: {time.monotonic() - started:.0f} s, and "
+        f"{cpu:.0f} s of CPU time\n  Keeping the page current took {spent:.2f} s of that, or "
+        f"{spent / cpu:.1%}"
+    )
+    for name, part in (("write", "The progress"), ("render", "The whole page")):
+        gaps = sorted(later[0] - earlier[0] for earlier, later in pairwise(calls[name]))
+        print(f"  {part} changed {len(gaps)} times, typically after {median(gaps):.1f} s")
+
+
+def large_page(out: Path) -> None:
+    page(out, seeds=50)
+
+
 def lwgan(out: Path) -> None:
     grid = "train -m model.lambda3=0,0.001,0.01,0.1 seed=0,1,2"
     serial = cost(f"{grid} hydra/launcher=basic threads=1", out / "serial", out / "cache")
@@ -128,7 +177,9 @@ def release(out: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (single, table, large, lwgan, release)}
+    parts = {
+        part.__name__: part for part in (single, table, large, page, large_page, lwgan, release)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--out", type=Path, help="a new folder in which to keep the runs")

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -190,9 +191,13 @@ def readable_warnings(stored: Iterable[str], withheld: bool) -> list[str]:
 
 def unequal_keys(runs: Sequence[RunRow]) -> list[str]:
     """Every setting but the seed that differs between runs: shallowest first, then by name."""
-    keys = dict.fromkeys(key for run in runs for key in run.settings if key != "seed")
-    first = runs[0].settings if runs else {}
-    unequal = [key for key in keys if any(r.settings.get(key) != first.get(key) for r in runs)]
+    keys = dict.fromkeys(chain.from_iterable(run.settings for run in runs))
+    equal = {key: runs[0].settings.get(key) for key in keys if key != "seed"}
+    for run in runs:  # most add no key, and comparing whole lists shows that quickly
+        if list(map(run.settings.get, equal)) != list(equal.values()):
+            equal = {key: value for key, value in equal.items() if run.settings.get(key) == value}
+    if not (unequal := [key for key in keys if key not in equal and key != "seed"]):
+        return []
     groups = [key.partition(".")[0] for key in keys]
     return sorted(unequal, key=lambda k: (k.count("."), groups.index(k.partition(".")[0]), k))
 

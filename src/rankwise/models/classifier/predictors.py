@@ -15,6 +15,7 @@ A measure that is constant throughout is blank, and one that is constant in only
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from statistics import fmean, median
 
 from scipy import stats
@@ -163,9 +164,15 @@ def _rounded(value: float) -> float:
 
 def _tau(points: Sequence[Point]) -> float | None:
     """Kendall's τ-b between the measures and the gaps, or None if either is constant."""
-    values, gaps = ([*map(_rounded, column)] for column in zip(*points, strict=True))
+    values, gaps = (tuple(map(_rounded, column)) for column in zip(*points, strict=True))
     if len(set(values)) < 2 or len(set(gaps)) < 2:
         return None
+    return _kendall(values, gaps)
+
+
+@lru_cache(maxsize=4096)
+def _kendall(values: tuple[float, ...], gaps: tuple[float, ...]) -> float:
+    """Kendall's τ-b. It is cached, as a page that follows a sweep asks for most again."""
     return float(stats.kendalltau(values, gaps).statistic)
 
 

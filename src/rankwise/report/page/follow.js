@@ -2,9 +2,9 @@
 //
 // A page on disk may not fetch anything, but it may frame a file. So it loads itself in a hidden frame,
 // where the script at the top of page.html posts back what has changed. The writer also touches the
-// file every two seconds, and a file that stands still means that the writer has died.
+// file every second or two, and a file that stands still means that the writer has died.
 
-const LOOK_SECONDS = 1.5;
+const LOOK_SECONDS = 1;
 const IDLE_LOOK_SECONDS = 5;
 const QUIET_SECONDS = 20;
 
@@ -79,8 +79,10 @@ let lastLook = Date.now();
 function look() {
   const { followed } = about();
   const waited = (Date.now() - lastLook) / 1000;
-  if (document.hidden || !(location.protocol === "file:" || (followed && location.protocol.startsWith("http")))) return;
-  if (frame ? waited < QUIET_SECONDS / 2 : waited < (followed ? LOOK_SECONDS : IDLE_LOOK_SECONDS)) return;
+  const isAlive = followed && !document.body.classList.contains("quiet");
+  if (!(location.protocol === "file:" || (followed && location.protocol.startsWith("http")))) return;
+  if (document.hidden && !isAlive) return;
+  if (waited < (frame ? QUIET_SECONDS / 2 : isAlive ? LOOK_SECONDS : IDLE_LOOK_SECONDS)) return;
   if (frame) showLife();  // the file did not answer
   frame?.remove();
   lastLook = Date.now();
@@ -89,4 +91,4 @@ function look() {
 }
 
 showLife();
-setInterval(look, 500);
+setInterval(look, 250);

@@ -7,27 +7,25 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from rankwise.errors import InputError, Interrupted, first_line
-from rankwise.processes import usable_cores
 from rankwise.record.files import atomic_write, is_partial
 from rankwise.record.lock import lock_folder
+from rankwise.report.page.budget import Budget
 from rankwise.report.page.write import PROGRESS_END, PROGRESS_START, PageWriter, progress_html
 from rankwise.report.progress import Forecast, Progress, progress_of
 from rankwise.report.runs import Views
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2.0
+LOOK_SECONDS = 1.5
 """The folder is looked at this often at most, and the page's time stamp is renewed this often."""
 LONG_RUN_SECONDS = 5.0
 """A single run gets a page once it has taken this long."""
-SHARE_OF_A_CORE, LARGEST_SHARE = 0.03, 0.25
-LOOKING = 0.3
-"""Of the share, this part goes to the progress, and the rest to the whole page."""
 
 
 class LivePage:
@@ -39,18 +37,17 @@ class LivePage:
 
     Attributes:
         writer: What reads the runs and writes the page. It keeps what it has read.
-        cpu_seconds: The CPU time that following has taken so far.
+        budget: The CPU time that following may take, and has taken.
     """
 
     def __init__(
         self, folder: Path, views: Views, output: Path | None = None, show_data: bool | None = None
     ) -> None:
-        self.writer, self.cpu_seconds = PageWriter(folder, views, output, show_data), 0.0
+        self.writer, self.budget = PageWriter(folder, views, output, show_data), Budget()
         self._lock_folder = self.writer.path.with_name(f".{self.writer.path.name[:50]}.writer")
         self._lock: ExitStack | None = None
         self._forecast, self._stopping = Forecast(), threading.Event()
         self._threads: list[threading.Thread] = []
-        self._credit = {"looking": 0.0, "rendering": 0.0}
         self._shown: Progress | None = None
         self._inode: int | None = None
         """That of the file which this process wrote last, while its updates succeed."""
@@ -67,18 +64,15 @@ class LivePage:
                 return
             with atomic_write(path) as file:
                 file.write(page)
+            self._inode = path.stat().st_ino
 
     def start(self, delay: float = 0.0) -> None:
         """Begin to follow the folder. With no `delay`, the page is written before this returns."""
+        self._start_thread(self._keep_touching)
         if not delay:
             self._update()
-            self._credit = dict.fromkeys(self._credit, 0.0)
-        self._threads = [
-            threading.Thread(target=self._follow, args=(delay or LOOK_SECONDS,), daemon=True),
-            threading.Thread(target=self._keep_touching, daemon=True),
-        ]
-        for thread in self._threads:
-            thread.start()
+            self.budget.forgive()
+        self._start_thread(partial(self._follow, delay or LOOK_SECONDS))
 
     def stop(self) -> None:
         """Stop following. The page then still says that it is followed, until it is rewritten."""
@@ -95,20 +89,18 @@ class LivePage:
             with self._harmless():
                 self.writer.write_once()
 
-    def _follow(self, delay: float) -> None:
-        """Earn CPU time as time passes, and update the page when it suffices, until `stop`.
+    def _start_thread(self, work: Callable[[], None]) -> None:
+        """Start a thread that `stop` waits for."""
+        (thread := threading.Thread(target=work, daemon=True)).start()
+        self._threads.append(thread)
 
-        Python runs one thread at a time, so while this process trains, one core's share is earned.
-        """
-        before = _clocks()
+    def _follow(self, delay: float) -> None:
+        """After `delay` seconds, update the page as often as the budget allows, until `stop`."""
         while not self._stopping.wait(delay):
-            now, delay = _clocks(), LOOK_SECONDS
-            passed, others = now[0] - before[0], now[1] - before[1]
-            cores, before = 1 if others > 0.1 * passed else usable_cores(), now
-            earned = passed * min(SHARE_OF_A_CORE * cores, LARGEST_SHARE)
-            self._credit["looking"] += LOOKING * earned
-            self._credit["rendering"] += (1 - LOOKING) * earned
-            if self._credit["looking"] >= 0:
+            delay = LOOK_SECONDS
+            with self._harmless():
+                self.budget.earn()
+            if self.budget.allows("looking"):
                 self._update()
 
     def _update(self) -> None:
@@ -119,12 +111,12 @@ class LivePage:
         """
         writer = self.writer
         with self._harmless():
-            with self._charging("looking"):
+            with self.budget.spending("looking"):
                 if not self._holds_lock():
                     return
                 found = writer.reader.look()
-            renders = writer.is_outdated(found) and self._credit["rendering"] >= 0
-            with self._charging("rendering" if renders else "looking"):
+            renders = writer.is_outdated(found) and self.budget.allows("rendering")
+            with self.budget.spending("rendering" if renders else "looking"):
                 if renders:
                     writer.render(found)
                 progress = progress_of(writer.with_known_repeats(found))
@@ -167,16 +159,6 @@ class LivePage:
                     os.utime(self.writer.path)
 
     @contextmanager
-    def _charging(self, account: str) -> Iterator[None]:
-        """Take the CPU time that this thread uses in the block from an account's credit."""
-        started = time.thread_time()
-        try:
-            yield
-        finally:
-            self._credit[account] -= (used := time.thread_time() - started)
-            self.cpu_seconds += used
-
-    @contextmanager
     def _harmless(self) -> Iterator[None]:
         """Keep any error in the block from the jobs. The first gets a warning."""
         try:
@@ -186,11 +168,6 @@ class LivePage:
             if not self._warned:
                 log.warning("%s could not be updated: %s", self.writer.path, first_line(error))
             self._warned = True
-
-
-def _clocks() -> tuple[float, float]:
-    """The time in seconds, and the CPU time of this process's other threads."""
-    return time.monotonic(), time.process_time() - time.thread_time()
 
 
 @contextmanager
