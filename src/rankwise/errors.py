@@ -52,6 +52,13 @@ def first_line(error: BaseException) -> str:
     return (str(error).splitlines() or [type(error).__name__])[0]
 
 
+def exit_status(error: BaseException) -> int:
+    """The status of a command that ends so: 2 for bad input, 128 plus a signal's number, or 1."""
+    if isinstance(error, Interrupted):
+        return 128 + error.signum
+    return 2 if isinstance(error, InputError) else 1
+
+
 def write_error(
     path: str | os.PathLike[str], error: OSError, remedy: str
 ) -> InputError | RunFailed:

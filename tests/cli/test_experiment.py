@@ -48,6 +48,7 @@ def settings_of(cli, monkeypatch):
     def run(*arguments):
         cli("train", *arguments, "out=run")
         seen[-1].command = seen[-1].source_folders = seen[-1].file_keys = None
+        seen[-1].config_files = None
         return seen[-1]
 
     seen = []

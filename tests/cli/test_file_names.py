@@ -144,3 +144,15 @@ def test_an_experiment_is_judged_where_it_ran(cli):
 def test_a_name_that_cannot_be_filled_in_is_refused(cli, arguments, message):
     assert message in cli("train", *arguments.split(), expect=2).err
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("name", ["a${seed}.csv", "a${oc.env:HOME}.csv"])
+def test_a_missing_file_is_named_as_it_was_typed(cli, name):
+    for command in (
+        ["train", "data=file", f"data.path={name}"],
+        ["train", "-m", "data=file", f"data.path={name}", "seed=0,1"],
+        ["train", "data=file", "data.path=" + name.replace("$", "\\$")],
+        ["dimension", name, "data.root=."],
+        ["evaluate", "data=mnist", "model.net._target_=torch.nn.Identity", f"model.weights={name}"],
+    ):
+        assert name in cli(*command, "logger=none", expect=2).err.partition("Error")[2]

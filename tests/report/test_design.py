@@ -117,9 +117,7 @@ def test_files_are_named_and_the_command_works_anywhere(browse, cli, stored, tmp
     assert "for steps=1500, other.csv," in both
     for part in ("inputs/table.csv", "lwgan_nested", "The range is the dimensions that"):
         assert part in one
-    assert f"data.path={tmp_path / 'inputs/table.csv'}" in shlex.split(
-        page.locator("#command").text_content()
-    )
+    assert f"repeat={tmp_path}/both/" in page.locator("#command").text_content()
     names = {path.stem for path in (tmp_path / "tables").iterdir()}
     assert {"cross_check_both", "cross_check_one", "runs"} <= names
 
@@ -132,7 +130,10 @@ def test_a_command_finds_its_file_after_the_run_has_moved(cli, stored, tmp_path,
     cli("train", *quick, f"out={elsewhere}")
     monkeypatch.chdir(elsewhere)
     cli("report", ".")
-    cli(*shlex.split(page_data(elsewhere)["runs"][0]["command"])[1:], f"out={tmp_path / 'again'}")
+    cli(
+        *shlex.split(page_data(elsewhere)["runs"][0]["commands"][0]["text"])[1:],
+        f"out={tmp_path / 'again'}",
+    )
     assert result(tmp_path / "again")["metrics"] == result(elsewhere)["metrics"]
 
 

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import shlex
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -25,7 +24,7 @@ from rankwise.report.exports import as_text, to_csv
 from rankwise.report.latex import latex_text
 from rankwise.report.panels import Table
 from rankwise.report.runs import Answer, View
-from support import TINY, TINY_CLASSIFIER, assert_same_run, overrides, result
+from support import TINY_CLASSIFIER, overrides, result
 
 
 def assert_valid_plots(data):
@@ -86,27 +85,6 @@ def test_the_stored_boundary_is_the_networks(train):
     decided = leads.ravel() != 0
     assert set(predicted) == {0, 1}
     assert ((leads.ravel() > 0) == predicted)[decided].all()
-
-
-@pytest.mark.parametrize("base", [TINY, TINY_CLASSIFIER])
-@pytest.mark.parametrize("on_record", [True, False])
-def test_the_command_repeats_the_run(cli, sweep, tmp_path, base, on_record):
-    folder = sweep("sweep", "seed=3", base=base)
-    record = result(folder / "run")
-    if not on_record:
-        del record["config"]["command"]
-        (folder / "run/result.json").write_text(json.dumps(record))
-    cli("report", folder)
-    program, *arguments = shlex.split(page_data(folder)["runs"][0]["command"])
-    assert program == "rankwise"
-    cli(*arguments, "out=again", "logger=none", "figures=false")
-    record["metrics"] |= {  # the extras of a run on its own
-        name: value
-        for name, value in result(tmp_path / "again")["metrics"].items()
-        if name.startswith("risk_") or (name.startswith("rademacher") and not on_record)
-    }
-    (folder / "run/result.json").write_text(json.dumps(record))
-    assert_same_run(folder / "run", tmp_path / "again")
 
 
 def test_damaged_and_unfinished_runs_are_listed_and_spoil_nothing(cli, train, tmp_path):

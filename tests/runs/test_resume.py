@@ -123,7 +123,7 @@ def test_a_key_typed_without_the_runs_others_is_named_in_the_refusal(cli, tmp_pa
     key = typed.partition("=")[0]
     assert f"You typed {key}, so the run's other keys must be typed too" in refusal
     assert "rankwise train data=file" in refusal
-    assert "repeat=run" in refusal
+    assert f"repeat={tmp_path}/run" in refusal
     assert result(tmp_path / "run") == before
 
 

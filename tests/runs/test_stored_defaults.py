@@ -136,24 +136,20 @@ def test_a_sweep_and_each_of_its_jobs_go_on_from_their_folders_alone(cli, stoppe
 def test_an_edited_experiment_file_is_a_difference(cli, stopped, release):
     Path("conf/experiment").mkdir(parents=True)
     file, header = Path("conf/experiment/mine.yaml"), "# @package _global_\n"
-    file.write_text(
-        original := header + "model: {lambda2: 3}\ndefaults: [override /optimizer: sgd]"
-    )
+    file.write_text(header + "model: {lambda2: 3}\ndefaults: [override /optimizer: sgd]")
     command = ["--config-dir", "conf", "experiment=mine", *WAE, "out=run"]
     stopped(*command)
     release({"model.lr": 0.05})
     for again, edited, difference in [
         (command, "model: {lambda2: 4}\ndefaults: [override /optimizer: sgd]", "3.0 → 4.0"),
         (command, "model: {lambda2: 3}", "optimizer.name: sgd → adam"),
-        (["out=run", "--trust-code"], "defaults: [override /optimizer: sgd]", "3.0 → 10.0"),
-        (["repeat=run", "--config-dir", "conf"], "model: {lambda2: 3}", "sgd → adam"),
+        (command, "defaults: [override /optimizer: sgd]", "3.0 → 10.0"),
     ]:
         file.write_text(header + edited)
         message = cli("train", *again, expect=2).err
         assert difference in message
         assert "model.lr:" not in message
-    file.write_text(original)
-    assert "Resuming at step 4" in cli("train", "out=run", "--trust-code").err
+    assert "Resuming at step 4" in cli("train", "out=run").err
 
 
 def test_repeat_finds_its_file_from_another_folder_and_refuses_a_changed_one(cli, monkeypatch):

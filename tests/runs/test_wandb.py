@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import psutil
@@ -16,6 +15,7 @@ import wandb
 from rankwise.models.generative.lwgan.model import Lwgan
 from rankwise.runs import tracking, wandb_helper
 from support import interrupting, overrides, result, spawn, wandb_files, without
+from wandb_server import logged_in, stand_in
 
 
 def assert_history_is_whole(run):
@@ -37,7 +37,7 @@ def first_record(run):
 def test_a_sweep_gives_each_job_its_own_wandb_run_and_adds_a_summary(cli, serve, tmp_path):
     sweep = overrides("model.lambda3=0,0.001,0.01,0.1", "logger=wandb", "logger.tags=[a]")
     outcome = cli("train", "-m", *sweep, "hydra.launcher.workers=1", "out=sweep")
-    assert outcome.err.count("rankwise sync sweep") == 1
+    assert outcome.err.count(f"rankwise sync {tmp_path}/sweep") == 1
     ids = set()
     for value in (0, 0.001, 0.01, 0.1):
         run = tmp_path / f"sweep/lambda3-{value}"
@@ -112,12 +112,6 @@ def test_asking_for_online_without_a_login_does_not_prompt(cli):
     assert "rankwise sync" in outcome.err
 
 
-def logged_in(url):
-    environment = {**os.environ, "WANDB_BASE_URL": url, "WANDB_API_KEY": "0" * 40}
-    environment.pop("WANDB_SERVICE", None)  # this process's own W&B helper
-    return environment
-
-
 def train_logged_in(tmp_path, url):
     process = spawn(
         "train", *overrides("logger=wandb", "out=run"), cwd=tmp_path, env=logged_in(url)
@@ -128,35 +122,6 @@ def train_logged_in(tmp_path, url):
         process.kill()
     assert process.returncode == 0, err
     return err
-
-
-def stand_in(status, bodies):
-    """Enough of W&B's server for the client to open a run and stream its history."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
-            project = {"name": "rankwise", "entity": {"name": "team"}}
-            bucket = {"id": "1", "name": "run", "displayName": "run", "project": project}
-            artifact = {"id": "1", "state": "COMMITTED", "artifactSequence": {}}
-            answer = json.dumps(
-                {
-                    "data": {
-                        "upsertBucket": {"bucket": bucket, "inserted": True},
-                        "createRunFiles": {"files": []},
-                        "createArtifact": {"artifact": artifact},
-                    }
-                }
-            )
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(answer.encode())
-
-        def log_message(self, *_):
-            pass
-
-    return Handler
 
 
 def test_a_user_who_is_logged_in_goes_online(serve, tmp_path):
@@ -230,7 +195,7 @@ def test_an_online_run_that_times_out_says_so_and_is_synced(cli, serve, monkeypa
             err = cli("train", *overrides("logger=wandb", "out=run")).err
         finally:
             wandb.teardown()
-    assert "timed out, and lacks the end of this run. To upload: rankwise sync run" in err
+    assert f"lacks the end of this run. To upload: rankwise sync {tmp_path}/run" in err
     assert result(tmp_path / "run")["status"] == "finished"
     bodies = []
     status, err = sync(tmp_path, serve(stand_in(200, bodies)))
@@ -273,7 +238,10 @@ def traces_of_the_machine(content, tmp_path):
 
 
 def test_wandb_gets_no_host_user_path_command_or_packages(cli, own_file, tmp_path):
-    cli("train", *on_file(f"data.path='{own_file}'", f"out={tmp_path / 'run'}"))
+    (experiment := own_file.parent / "experiment/mine.yaml").parent.mkdir()
+    experiment.write_text(f"# @package _global_\n# by {USER}\nseed: 1")
+    keys = on_file(f"data.path='{own_file}'", "experiment=mine", f"out={tmp_path / 'run'}")
+    cli("train", "--config-dir", own_file.parent, *keys)
     assert traces_of_the_machine(queued(tmp_path / "run"), tmp_path) == set()
     assert b'"path":"a.csv"' in queued(tmp_path / "run")
 

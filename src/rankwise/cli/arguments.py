@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import rankwise
 from rankwise.cli.outputs import check_replaceable
 from rankwise.errors import InputError
-from rankwise.record.folder import RunFolder
+from rankwise.record.folder import RunFolder, unique_name
 from rankwise.settings.fields import expand_whole_numbers
 
 if TYPE_CHECKING:
@@ -23,9 +23,17 @@ def run_parser(command: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def default_logger(keys: set[str]) -> str:
-    """Return "wandb" if the typed `keys` include a `logger.*` key, and otherwise "none"."""
-    return "wandb" if any(key.startswith("logger.") for key in keys) else "none"
+def run_defaults(keys: set[str]) -> dict[str, str]:
+    """Return the `logger` and `out` of a run of `dimension` or `evaluate` that has these `keys`.
+
+    It logs to W&B only under `wandb agent`, which also names its folder, or with a `logger.*` key.
+    """
+    from rankwise.runs.wandb_agent import agent_run
+
+    if agent_run():
+        return {}
+    logs = any(key.startswith("logger.") for key in keys)
+    return {"logger": "wandb" if logs else "none", "out": f"runs/{unique_name()}"}
 
 
 def whole_number(text: str) -> int:

@@ -3,10 +3,10 @@
 import argparse
 import os
 
-from rankwise.cli.arguments import default_logger
+from rankwise.cli.arguments import run_defaults
 from rankwise.errors import InputError
 from rankwise.models import views
-from rankwise.record.folder import RunFolder, unique_name
+from rankwise.record.folder import RunFolder
 
 
 def main(arguments: list[str]) -> None:
@@ -44,7 +44,7 @@ def main(arguments: list[str]) -> None:
     exists = os.path.lexists(os.path.expanduser(options.path))  # noqa: PTH111
     if not exists and "data.root" not in command.keys:
         raise InputError(f"{options.path} does not exist. Check the path.")
-    defaults |= {"logger": default_logger(command.keys), "out": f"runs/{unique_name()}"}
+    defaults |= run_defaults(command.keys)
     # A stored run may have raised its latent size by itself, which its command does not show.
     if command.out and (stored := RunFolder(command.out)).holds_run():
         size = stored.read_result().config["model"].get("latent_dim")

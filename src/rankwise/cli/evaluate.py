@@ -1,12 +1,12 @@
 """`rankwise evaluate`."""
 
-from rankwise.cli.arguments import default_logger, run_parser
+from rankwise.cli.arguments import run_defaults, run_parser
 from rankwise.config.grid import expand_grid
 from rankwise.config.messages import explaining_errors
 from rankwise.config.overrides import normalise_overrides, parse_overrides
 from rankwise.errors import InputError
 from rankwise.models import family_of, views
-from rankwise.record.folder import RunFolder, unique_name
+from rankwise.record.folder import RunFolder
 from rankwise.runs.evaluate import evaluate
 from rankwise.settings.fields import override_key
 
@@ -69,7 +69,7 @@ def _evaluate_own_network(arguments: list[str]) -> None:
     if not {"data", "data.path", "data.test_path"} & command.keys:
         raise InputError("Name the test data, as in data=mnist or data.test_path=test.csv.")
     defaults = {"model": "trained", "data": "file", "attack": "pgd"}
-    defaults |= {"logger": default_logger(command.keys), "out": f"runs/{unique_name()}"}
+    defaults |= run_defaults(command.keys)
     for folder in run_or_show(command.with_defaults(defaults), options):
         _write_report(RunFolder(folder), announce=not command.multirun)
 

@@ -1,11 +1,12 @@
 """The `rankwise` command: choose a subcommand, and turn its outcome into an exit status."""
 
 import argparse
+import os
 import sys
 from importlib import import_module
 from importlib.metadata import version
 
-from rankwise.errors import InputError, Interrupted, RunFailed, as_known_error
+from rankwise.errors import InputError, Interrupted, RunFailed, as_known_error, exit_status
 from rankwise.processes import collect_garbage_seldom, prepare_output
 from rankwise.signals import stopping_on_signals
 from rankwise.streams import lost_output
@@ -21,6 +22,8 @@ COMMANDS = {
     "sample": "draw new data from a finished run",
     "encode": "map data to a finished run's latent coordinates",
 }
+TRAINING = ("train", "dimension", "evaluate")
+"""The commands that `wandb agent` can start, since they make a run."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -48,18 +51,37 @@ def main(argv: list[str] | None = None) -> int:
         collect_garbage_seldom()
     prepare_output()
     command = _parser().parse_args(argv[:1] or ["--help"]).command
+    if command not in TRAINING or "WANDB_SWEEP_ID" not in os.environ or "logger=none" in argv:
+        return _run(command, argv[1:])
+    from rankwise.runs.tracking import tell_agent_of_failure
+
+    status = 1
+    try:
+        status = _run(command, argv[1:])
+    except SystemExit as stop:  # argparse has printed the help, or refused an argument
+        status = int(stop.code or 0)
+    finally:
+        tell_agent_of_failure(status)
+    return status
+
+
+def _run(command: str, arguments: list[str]) -> int:
+    """Run a subcommand, print the cause of any known error, and return the exit status."""
     try:
         with stopping_on_signals():
-            import_module(f"rankwise.cli.{command}").main(argv[1:])
+            if command in TRAINING:
+                from rankwise.cli.agent_arguments import as_overrides
+
+                arguments = as_overrides(arguments, "WANDB_SWEEP_ID" in os.environ)
+            import_module(f"rankwise.cli.{command}").main(arguments)
         if lost := lost_output():
             raise RunFailed(f"The command has finished, but its output is lost: {lost.strerror}.")
     except Exception as error:
         if (cause := as_known_error(error)) is None:
             raise
-        refused = isinstance(cause, InputError)
-        print(f"{'Error' if refused else 'Failed'}: {cause}", file=sys.stderr)
-        return 2 if refused else 1
+        print(f"{'Error' if isinstance(cause, InputError) else 'Failed'}: {cause}", file=sys.stderr)
+        return exit_status(cause)
     except Interrupted as stop:
         print(f"Stopped: {stop}.", file=sys.stderr)
-        return 128 + stop.signum
+        return exit_status(stop)
     return 0

@@ -33,6 +33,7 @@ from rankwise.config.messages import explaining_errors
 from rankwise.config.overrides import parse_overrides, with_fixed_keys_swept
 from rankwise.config.source import GeneratedConfigs, register_resolvers
 from rankwise.config.stored_defaults import StoredDefaults
+from rankwise.config.stored_files import StoredConfigs
 from rankwise.config.sweeps import OWN_SWEEPERS, Sweep
 from rankwise.errors import InputError
 from rankwise.record.folder import unique_name
@@ -51,9 +52,12 @@ def start_hydra(command: Command) -> Iterator["Application"]:
     version.setbase("1.3")
     register_resolvers()
     Plugins.instance().register(GeneratedConfigs)
+    Plugins.instance().register(StoredConfigs)
     os.environ["RANKWISE_LAUNCH"] = unique_name()  # conf/train.yaml names folders by it
     search_path = create_config_search_path("pkg://rankwise.conf")
     last = SearchPathQuery(provider="schema")
+    if command.stored_files:
+        search_path.prepend("stored", command.stored_files.as_search_path(), last)
     if command.config_dir is not None:
         folder = os.path.abspath(command.config_dir)  # noqa: PTH100 (a link keeps its own name)
         if not os.path.isdir(folder):  # noqa: PTH112

@@ -13,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from rankwise.config.groups import check_groups
 from rankwise.config.schema import known_keys
+from rankwise.config.stored_files import StoredFiles
 from rankwise.errors import InputError
 from rankwise.models import family_of
 from rankwise.record.user_code import PARTS, TRAINING_PARTS, own_modules, source_record
@@ -116,13 +117,19 @@ def _record_origin(settings: RunSettings, overrides: Sequence[str], folders: Seq
 
 def config_folders(runtime: RuntimeConf) -> list[str]:
     """List the folders that --config-dir has added to Hydra's search path."""
+    return _search_paths(runtime, "command-line")
+
+
+def _search_paths(runtime: RuntimeConf, provider: str) -> list[str]:
+    """List the entries of Hydra's search path that `provider` has added."""
     sources: Any = OmegaConf.to_container(runtime.config_sources)  # a name may hold a ${
-    return [each["path"] for each in sources if each["provider"] == "command-line"]
+    return [each["path"] for each in sources if each["provider"] == provider]
 
 
 def config_flags(hydra: HydraConf) -> list[str]:
     """Rebuild the --config-dir and --config-name flags that chose the user's own config files."""
-    flags = [f"--config-dir={path}" for path in config_folders(hydra.runtime)]
+    copied = [StoredFiles.unpacked(path).folder for path in _search_paths(hydra.runtime, "stored")]
+    flags = [f"--config-dir={path}" for path in config_folders(hydra.runtime) or copied if path]
     return flags + [f"--config-name={hydra.job.config_name}"] * (hydra.job.config_name != "train")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from rankwise.config.paths import PATH_KEYS, named_path, with_paths_quoted
 from rankwise.config.quoting import quoted
+from rankwise.config.stored_files import StoredFiles
 from rankwise.settings.fields import override_key
 
 
@@ -18,6 +19,7 @@ class Command:
         config_dir: A folder with the user's own config files.
         config_name: A primary config to use in place of `conf/train.yaml`.
         trust_code: Whether a stored command that this one repeats may run the user's own code.
+        stored_files: A stored command's copies of its config files, which hide `config_dir`'s.
     """
 
     overrides: Sequence[str] = ()
@@ -25,6 +27,7 @@ class Command:
     config_dir: str | None = None
     config_name: str | None = None
     trust_code: bool = False
+    stored_files: StoredFiles | None = None
 
     @property
     def keys(self) -> set[str]:

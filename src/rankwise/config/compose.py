@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
@@ -12,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.config.checks import config_folders
 from rankwise.config.overrides import parse_overrides
+from rankwise.config.stored_files import StoredConfigs, file_name
 from rankwise.record.identity import flatten
 from rankwise.settings.fields import override_key
 from rankwise.settings.trainer import RENAMED
@@ -26,6 +28,8 @@ class ComposedConfig:
     """The model, size and kind of data, which choose a recipe."""
     file_keys: list[str]
     """The keys that the user's own config files set."""
+    files: dict[str, str] | None
+    """The text of those files, by name."""
 
 
 class Composer:
@@ -55,16 +59,24 @@ class Composer:
             return self._compose_by_hydra(overrides)  # for its error, or because it can do better
         return composed
 
-    def _file_keys(self, overrides: list[str]) -> list[str]:
-        """List the keys that the user's own config files set, under these overrides."""
-        sources = self.loader.get_sources()
-        if all(source.scheme() != "file" for source in sources):
-            return []
-        keys, name = set(), self.master.hydra.job.config_name
+    def _read_own_files(self, overrides: list[str]) -> tuple[list[str], dict[str, str] | None]:
+        """Return the keys that the user's config files set under these overrides, and their texts.
+
+        The texts are by file name, and None if the command has no folder or copies of such files.
+        """
+        sources, own = self.loader.get_sources(), ("file", "stored")
+        if all(source.scheme() not in own for source in sources):
+            return [], None
+        keys, texts, name = set(), {}, self.master.hydra.job.config_name
         overrides = [*self.master.hydra.overrides.hydra, *overrides]
         for entry in self.loader.compute_defaults_list(name, overrides, RunMode.RUN).defaults:
             source = next(each for each in sources if each.is_config(entry.config_path))
-            if source.scheme() == "file":
+            if source.scheme() in own:
+                file = file_name(entry.config_path)
+                if isinstance(source, StoredConfigs):
+                    texts[file] = source.texts[file]
+                else:
+                    texts[file] = Path(source.path, file).read_text("utf-8")
                 content: Any = OmegaConf.to_container(source.load_config(entry.config_path).config)
                 for line in content.pop("defaults", ()):
                     for choice in line if isinstance(line, dict) else ():
@@ -72,7 +84,7 @@ class Composer:
                         keys.add(group if group in ("size", "callbacks") else f"{group}.name")
                 keys |= {*flatten(content, f"{entry.package}." if entry.package else "")}
         keys |= {ours for theirs, ours in RENAMED.items() if f"trainer.{theirs}" in keys}
-        return sorted(key for key in keys if not key.startswith("hydra"))
+        return sorted(key for key in keys if not key.startswith("hydra")), texts
 
     def _is_plain(self, text: str) -> bool:
         """Whether an override only gives a scalar to an existing key, and so needs no composing."""
@@ -99,6 +111,6 @@ class Composer:
     def with_origin(
         self, config: DictConfig, choices: Mapping[str, str], overrides: list[str]
     ) -> ComposedConfig:
-        """Pair a config that Hydra has composed with its recipe, and the keys that files set."""
+        """Pair a config that Hydra has composed with its recipe, and the user's own files."""
         recipe = tuple(str(choices.get(group)) for group in ("model", "size", "domain@_global_"))
-        return ComposedConfig(config, recipe, self._file_keys(overrides))
+        return ComposedConfig(config, recipe, *self._read_own_files(overrides))

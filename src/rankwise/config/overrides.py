@@ -11,7 +11,8 @@ from hydra.core.override_parser.types import Override
 
 from rankwise.config.paths import named_path, with_paths_quoted
 from rankwise.config.quoting import quoted
-from rankwise.config.schema import known_keys
+from rankwise.config.schema import choice_names, known_keys
+from rankwise.errors import InputError
 from rankwise.record.files import resolve_input_path
 from rankwise.settings.fields import expand_whole_numbers, override_key
 
@@ -25,6 +26,10 @@ OPEN_NODES = (
     "logger.tensorboard.",
     "hydra.sweeper.sampler.",
 )
+NULL = r"(?<![^,])null(?![^,])"
+NO_CHOICE = {"attack": "none", "logger": "none"}
+NO_CHOICE |= dict.fromkeys(("scheduler", "callbacks", "experiment"), "[]")
+"""What stands for null in each group that can do without a choice. Hydra refuses null itself."""
 NAME_KEYS = [f"data.{k}" for k in ("label", "sheet", "array", "columns", "exclude", "categorical")]
 
 
@@ -43,10 +48,14 @@ def normalise_overrides(arguments: Sequence[str], multirun: bool) -> list[str]:
 
 
 def _normalise_value(argument: str) -> str:
-    """Rewrite one override for Hydra: quote a column's name, spell out 1e3, or mend its `+`."""
+    """Rewrite one override for Hydra: its column's name, its 1e3, its `+`, or a group's null."""
     key, _, value = argument.partition("=")
     if key == "+experiment":  # the group is in the defaults list already
         return argument[1:]
+    if key in NO_CHOICE and re.search(NULL, value):
+        return f"{key}={re.sub(NULL, NO_CHOICE[key], value)}"
+    if key in ("data", "model", "size", "loss", "optimizer") and re.search(NULL, value):
+        raise InputError(f"{key} cannot be null. Choose from {', '.join(choice_names(key))}.")
     if re.fullmatch(r"\+model\.(encoder|generator|critic)\.\w+", key):  # a recipe may set it
         return f"+{argument}"
     already_syntax = value in ("", "null") or value[0] in "'\"" or "${" in value

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
-from omegaconf import OmegaConf, grammar_parser
+from omegaconf import DictConfig, OmegaConf, grammar_parser
 from omegaconf.errors import OmegaConfBaseException
 
-from rankwise.config.quoting import quoted, quoted_template
-from rankwise.record.identity import PATHS
+from rankwise.config.quoting import literal_text, quoted, quoted_template
+from rankwise.errors import InputError
+from rankwise.record.identity import HUB, PATHS
 from rankwise.settings.fields import override_key
 
 SWEPT_PATHS = ("init_from", *PATHS)
@@ -47,6 +48,24 @@ def named_path(arguments: Sequence[str], key: str) -> str | None:
             if first := re.match(f"(?s){_IN_QUOTES}", text.partition("=")[2]):
                 return str(OmegaConf.create({"name": _unquoted(first[0])}).name)
     return None
+
+
+def refuse_missing_templates(arguments: Sequence[str], config: DictConfig) -> None:
+    """Refuse a job whose override names, through a `${...}`, a data or weights file that is absent.
+
+    The message has the name as it was typed, since that may be what the user's file is called.
+    """
+    for argument in arguments:
+        if (key := override_key(argument)) in PATHS and "${" in argument:
+            typed, name = _unquoted(argument.partition("=")[2]), str(OmegaConf.select(config, key))
+            root = OmegaConf.select(config, "data.root")
+            if literal_text(typed) is None and not (name.startswith(HUB) or _exists(name, root)):
+                used = re.findall(r"\$\{([\w.]+)\}", typed)
+                values = ", ".join(f"{each}={OmegaConf.select(config, each)}" for each in used)
+                raise InputError(
+                    f"{typed} does not exist, as it is typed or with its ${{...}} filled in"
+                    f"{values and f' ({values})'}. Check {key}."
+                )
 
 
 def _sets_key(argument: str, key: str) -> bool:

@@ -5,10 +5,13 @@ from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from rankwise.record.commands import escaped
 
-def escaped(text: object) -> str:
-    """Escape each `${` in `text`, so that OmegaConf resolves the result to `text` itself."""
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
+
+def literal_text(template: str) -> str | None:
+    """Return the text that was `escaped` to give `template`; None if it has a `${...}` to fill."""
+    text = re.sub(r"(\\*)\1\\\$\{", r"\1${", template)
+    return text if escaped(text) == template else None
 
 
 def escaped_values(node: Any) -> Any:

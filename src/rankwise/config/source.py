@@ -1,6 +1,7 @@
 """What the files in conf/ name and Hydra cannot find there: typed configs, recipes, resolvers."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import product
@@ -59,7 +60,38 @@ def generated_configs() -> dict[str, Callable[[], Any]]:
     return configs
 
 
-class GeneratedConfigs(ConfigSource):
+class ListedConfigs(ConfigSource):
+    """A source of Hydra's configs that has a list of their paths in place of a folder."""
+
+    @abstractmethod
+    def config_paths(self) -> Collection[str]:
+        """List the path of each config, without a suffix."""
+
+    def available(self) -> bool:
+        """Whether this source can be read, which it always can."""
+        return True
+
+    def is_config(self, config_path: str) -> bool:
+        """Whether there is a config at this path."""
+        return config_path.removesuffix(".yaml") in self.config_paths()
+
+    def is_group(self, config_path: str) -> bool:
+        """Whether any config lies in the group at this path."""
+        return bool(self.list(config_path, None))
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        """List the names of the configs and subgroups directly within the group `config_path`.
+
+        `results_filter` keeps only the configs or only the groups.
+        """
+        prefix = f"{config_path.rstrip('/')}/".lstrip("/")
+        within = [path[len(prefix) :] for path in self.config_paths() if path.startswith(prefix)]
+        kinds = {path: ObjectType.GROUP if "/" in path else ObjectType.CONFIG for path in within}
+        wanted = (path for path, kind in kinds.items() if results_filter in (None, kind))
+        return sorted({path.partition("/")[0] for path in wanted})
+
+
+class GeneratedConfigs(ListedConfigs):
     """The source through which Hydra reads `generated_configs`, each only when it is chosen.
 
     In Hydra's `ConfigStore` they would all be built at every start, and copied whenever a config is
@@ -71,9 +103,9 @@ class GeneratedConfigs(ConfigSource):
         """The prefix of this source's entry in Hydra's search path."""
         return "generated"
 
-    def available(self) -> bool:
-        """Whether this source can be read, which it always can."""
-        return True
+    def config_paths(self) -> Collection[str]:
+        """List the paths of `generated_configs`."""
+        return generated_configs().keys()
 
     def load_config(self, config_path: str) -> ConfigResult:
         """Build the config at this path. Those that set keys outside their group are global."""
@@ -82,25 +114,6 @@ class GeneratedConfigs(ConfigSource):
         config = OmegaConf.structured(generated_configs()[path]())
         header = {"package": "_global_" if is_global else None}
         return ConfigResult(self.provider, self.full_path(), config, header)
-
-    def is_config(self, config_path: str) -> bool:
-        """Whether `generated_configs` has a config at this path."""
-        return config_path.removesuffix(".yaml") in generated_configs()
-
-    def is_group(self, config_path: str) -> bool:
-        """Whether any generated config lies in the group at this path."""
-        return bool(self.list(config_path, None))
-
-    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        """List the names of the configs and subgroups directly within the group `config_path`.
-
-        `results_filter` keeps only the configs or only the groups.
-        """
-        prefix = f"{config_path.rstrip('/')}/".lstrip("/")
-        within = [path[len(prefix) :] for path in generated_configs() if path.startswith(prefix)]
-        kinds = {path: ObjectType.GROUP if "/" in path else ObjectType.CONFIG for path in within}
-        wanted = (path for path, kind in kinds.items() if results_filter in (None, kind))
-        return sorted({path.partition("/")[0] for path in wanted})
 
 
 def register_resolvers() -> None:

@@ -20,13 +20,15 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rankwise.config.checks import checked_settings, config_flags, portable_overrides
 from rankwise.config.compose import ComposedConfig, Composer
+from rankwise.config.paths import refuse_missing_templates
 from rankwise.config.quoting import escaped_values
-from rankwise.config.schema import shipped_choices
+from rankwise.config.stored_files import STATED_COMMAND, STATED_FILE
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
-from rankwise.record.identity import Config, differences, is_incidental
+from rankwise.record.identity import Config, is_incidental
 from rankwise.record.jobs import stored_configs
-from rankwise.record.user_code import PARTS, targets_in
+from rankwise.record.trust import has_whole_command, is_shipped
+from rankwise.record.user_code import targets_in
 from rankwise.settings.fields import override_key
 from rankwise.settings.run import RunSettings
 
@@ -55,12 +57,13 @@ class StoredDefaults:
         if "repeat" in composed.file_keys and composed.config.repeat:
             raise InputError("repeat cannot stand in a config file. Type repeat=RUN.")
         settings = self._checked_settings(composed, overrides)
+        refuse_missing_templates(overrides, composed.config)
         folders = filter(None, (settings.out, settings.repeat, settings.init_from))
         if not (folder := next(filter(self._jobs_in, folders), None)):
             return settings
         stored = _nearest_job(self._jobs_in(folder), overrides, settings)
         if any(_stored_differences(stored, asdict(settings))):
-            self._keep_stored_defaults(stored, composed, overrides, folder == settings.repeat)
+            self._keep_stored_defaults(stored, composed, overrides)
             settings = self._checked_settings(composed, overrides)
         if settings.source_folders:  # --trust-code has put those of a stored command on the path
             trusted = [each for each in stored.get("source_folders") or () if each in sys.path]
@@ -68,35 +71,29 @@ class StoredDefaults:
         return settings
 
     def _checked_settings(self, composed: ComposedConfig, overrides: list[str]) -> RunSettings:
-        """Return a composed config as checked settings, with `command` and `file_keys` set."""
+        """Return a composed config as checked settings, with its command and config files."""
         settings = checked_settings(composed.config, overrides, self.composer.folders)
         settings.command = ["rankwise", "train", *self.flags, *portable_overrides(overrides)]
-        settings.file_keys = composed.file_keys or None
+        settings.file_keys, settings.config_files = composed.file_keys or None, composed.files
         return settings
 
     def _keep_stored_defaults(
-        self, stored: Config, new: ComposedConfig, overrides: list[str], repeats: bool
+        self, stored: Config, new: ComposedConfig, overrides: list[str]
     ) -> None:
         """Set each key of `new` whose default has changed since the `stored` job to its old value.
 
         `new` is the config that `overrides` compose, and the keys that the user set are left alone.
         Nothing changes if the stored command no longer composes, or if a stored value names outside
-        code. If the new job `repeats` the stored one, an edited config file is refused.
+        code.
         """
-        command = _overrides_of(stored)
+        is_stated = STATED_FILE in (new.files or ()) and not has_whole_command(stored)
+        command = STATED_COMMAND[2:] if is_stated else _overrides_of(stored)
         try:
             today = self.composer.compose(command)
             changed = self._changed_keys(stored, deepcopy(today), command)
         except (InputError, HydraException, OmegaConfBaseException):
             return  # as when its experiment file is gone; any difference is then refused
         in_files = [*today.file_keys, *(stored.get("file_keys") or ())]
-        if repeats and (edited := [key for key in changed if _overlaps(key, in_files)]):
-            lines = differences(stored, asdict(self._checked_settings(today, command)))
-            raise InputError(
-                "A config file of the run in repeat= has been edited (stored → now):\n"
-                + "".join(f"  {line}\n" for line in lines if line.startswith(tuple(edited)))
-                + "Restore it, or type the command without repeat=."
-            )
         targets = [changed[key] for key in changed if key.endswith("._target_")]
         if not all(t is ABSENT or is_shipped(str(t)) for t in [*targets, *targets_in(changed)]):
             return  # a folder can come from anyone, and must not choose the code that runs
@@ -137,15 +134,10 @@ class StoredDefaults:
         return changed
 
 
-def is_shipped(target: str) -> bool:
-    """Whether a `_target_` is one of rankwise's networks, or that of one of its choices."""
-    choices = [shipped_choices(group) for group in PARTS]
-    return bool(re.fullmatch(r"rankwise\.nets\.\w+", target)) or target in targets_in(choices)
-
-
 def _overrides_of(config: Config) -> list[str]:
     """Return the overrides of the command that a stored config records, without its flags."""
-    return portable_overrides([text for text in config["command"][2:] if not text.startswith("-")])
+    arguments = (config.get("command") or ())[2:]
+    return portable_overrides([text for text in arguments if not text.startswith("-")])
 
 
 def _jobs_by_command(folder: str) -> dict[frozenset[str], Config]:
@@ -154,7 +146,7 @@ def _jobs_by_command(folder: str) -> dict[frozenset[str], Config]:
         return {
             frozenset(_overrides_of(config)): config
             for config in stored_configs(RunFolder(folder)).values()
-            if config.get("command") and not config["trainer"].get("fast_dev_run")
+            if not config["trainer"].get("fast_dev_run")
         }
     return {}
 

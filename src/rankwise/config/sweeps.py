@@ -14,9 +14,10 @@ from omegaconf import DictConfig, OmegaConf
 from rankwise.config.checks import config_flags
 from rankwise.config.compose import Composer
 from rankwise.config.grid import check_job_count, count_values, expand_grid
-from rankwise.config.quoting import escaped, quoted
+from rankwise.config.quoting import quoted
 from rankwise.config.stored_defaults import StoredDefaults
 from rankwise.errors import InputError
+from rankwise.record.commands import escaped
 from rankwise.record.folder import RunFolder
 from rankwise.settings.fields import check_rules, override_key
 from rankwise.settings.launcher import LauncherSettings

@@ -14,6 +14,7 @@ from typing import Any
 import yaml
 
 from rankwise.errors import InputError, RunFailed, write_error
+from rankwise.record.commands import train_command
 from rankwise.record.files import (
     is_partial,
     make_subfolder,
@@ -210,7 +211,7 @@ class RunFolder:
         if result.status != "finished":
             raise InputError(
                 f"The run in {self.path} has not finished (status: {result.status}). If nothing "
-                f"is training it, repeat its `rankwise train` command with out={self.path}"
+                f"is training it, resume it: {train_command('out', self.path, [result.config])}"
             )
         return result
 

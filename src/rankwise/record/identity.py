@@ -15,6 +15,9 @@ HUB = "hf:"
 EXTRAS = ("rademacher_draws", "bracket_samples")
 """Counts of measurements that a sweep sets to 0, and that a finished run can be given later."""
 
+FILLED_IN = ("command", "file_keys", "config_files", "source", "source_folders")
+"""Where a run's settings came from. rankwise records these keys, and nobody sets them."""
+
 # Where and how a run executes. These may change when it resumes; all else may not.
 INCIDENTAL = (
     "out",
@@ -23,6 +26,7 @@ INCIDENTAL = (
     "command",
     "repeat",
     "file_keys",
+    "config_files",
     "source_folders",
     "logger",
     "threads",

@@ -1,67 +1,48 @@
-"""The command that repeats a run."""
+"""The commands that continue or repeat a stored run or sweep, under the words for each."""
 
-import json
-import re
-import shlex
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from rankwise.record.identity import flatten, is_incidental
-from rankwise.report.runs import FILES, RunRow
-from rankwise.settings.fields import override_key
+from rankwise.errors import InputError
+from rankwise.record.commands import train_command
+from rankwise.record.folder import RunFolder
+from rankwise.record.jobs import read_command, stored_configs
+from rankwise.report.finding import FoundRuns
+from rankwise.report.runs import MALFORMED, RunRow
 
-GROUPS = ("data", "model", "attack", "loss", "optimizer", "scheduler")
-UNUSED_IF_NULL = ("model.hidden", "model.width", "init_from", "callbacks", *GROUPS)
-LOCATIONS = (*FILES, "data.root", "data.cache", "evaluation.feature_weights")
-
-
-def repeat_command(run: RunRow) -> str:
-    """Return the shell command that repeats a run into a new folder.
-
-    It is the stored command with its paths made absolute, or if none is stored, one that gives
-    every setting. For a run with the user's own code, it begins with a `cd`.
-    """
-    words = run.config.get("command") or ["rankwise", "train", *_every_setting(run)]
-    flat = flatten(run.config)
-    command = shlex.join(_with_absolute_path(word, flat, run) for word in words)
-    if folders := run.config.get("source_folders"):  # the user's own code is imported from there
-        return f"cd {shlex.quote(folders[0])} && {command}"
-    return command
+CONTINUING = {"interrupted": "To resume it", "killed": "To resume it", "failed": "To try it again"}
 
 
-def _with_absolute_path(word: str, flat: dict[str, Any], run: RunRow) -> str:
-    """A word of a run's command, with any relative path in it made absolute.
-
-    The path is looked for in the run's working folder if that is on record, then above the run, and
-    then in the current folder.
-    """
-    if (key := override_key(word)) in LOCATIONS and flat.get(key):
-        starts = [Path(run.working_folder)] * bool(run.working_folder)
-        for start in (*starts, *run.path.resolve().parents, Path.cwd()):
-            if (path := start / flat[key]).exists():
-                return f"{word.partition('=')[0]}={path}"  # a name that exists needs no quotes
-    return word
-
-
-def _every_setting(run: RunRow) -> list[str]:
-    """Overrides that state all of a run's settings, for a run whose command is not on record."""
-    config = run.config
-    groups = [f"{group}={config[group]['name']}" for group in GROUPS if config.get(group)]
-    flat = flatten(config)
-    stated = {
-        key: value
-        for key, value in flat.items()
-        if (key == "init_from" or not is_incidental(key))
-        and not key.endswith((".name", ".family"))
-        and (value is not None or key not in UNUSED_IF_NULL)
-        # A network follows the model's key of the same name, unless it differs from it.
-        and (key.count(".") < 2 or flat.get(f"model.{key.rpartition('.')[2]}", ...) != value)
-    }
-    return groups + [f"{'++' * (k.count('.') > 1)}{k}={_typed(v)}" for k, v in stated.items()]
+def run_commands(run: RunRow) -> list[dict[str, str]]:
+    """List the `title` and `text` of each command that the page offers for a run."""
+    keys = {"To train it": "out"} if run.status == "not started" else {}
+    if run.folder.holds_run():
+        continues = run.status in CONTINUING and not run.config["trainer"].get("fast_dev_run")
+        keys = {CONTINUING[run.status]: "out"} if continues else {}
+        keys["To repeat it"] = "repeat"
+    commands = {title: train_command(key, run.path, [run.config]) for title, key in keys.items()}
+    return [
+        {"title": title + ", if you trust its code" * text.endswith(" --trust-code"), "text": text}
+        for title, text in commands.items()
+    ]
 
 
-def _typed(value: Any) -> str:
-    """Spell a setting's value as the text of an override: a plain word as it is, else as JSON."""
-    if isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w.]*", value):
-        return value
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+def resume_command(path: Path) -> str | None:
+    """Return the command that finishes the run or sweep in a folder, or None if it holds none."""
+    configs = [
+        config
+        for name, config in stored_configs(RunFolder(path)).items()
+        if config["sweep"] or (name == "." and not config["trainer"].get("fast_dev_run"))
+    ]
+    arguments = read_command(path).get("arguments", ())
+    return train_command("out", path, configs, arguments) if configs else None
+
+
+def resume_commands(found: FoundRuns) -> list[str]:
+    """List the commands that finish a page's stopped run, or each of its stopped sweeps."""
+    unfinished = found.unfinished()
+    jobs = [run for run in found.runs if run.name in unfinished and run.config.get("sweep")]
+    sweeps = {run.path.parent for run in jobs if run.path != found.root}
+    with suppress(InputError, OSError, *MALFORMED):  # the page says what is damaged
+        return list(filter(None, map(resume_command, sorted(sweeps) or [found.root])))
+    return []

@@ -8,13 +8,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rankwise.errors import InputError, RunFailed, TrainingFailed, as_picklable_error
+from rankwise.errors import InputError, RunFailed, TrainingFailed, as_picklable_error, exit_status
 from rankwise.record.folder import RunFolder, unique_name
 from rankwise.record.notes import Note, doubts_among, shareable
 from rankwise.record.result import Result
 from rankwise.record.split import write_split
 from rankwise.runs.resume import check_repeated_data, keep_extras, raised_budgets
 from rankwise.runs.tracking import Tracker
+from rankwise.runs.wandb_agent import agent_run
 from rankwise.settings.run import RunSettings
 
 if TYPE_CHECKING:
@@ -44,12 +45,15 @@ class BaseJob(ABC):
             check_repeated_data(config, self.data.digest)
         if batches := settings.trainer.fast_dev_run:
             self.data = self.data.first(max(batches * settings.batch_size, TRIAL_SAMPLES))
-        self.result = result = stored or Result(config, id=uuid.uuid4().hex[:12])
+        agent = agent_run() if config["logger"]["name"] == "wandb" else None
+        new_id = agent.id if agent else uuid.uuid4().hex[:12]
+        self.result = result = stored or Result(config, id=new_id)
         # A finished run is here for an extra. Its record changes only once that has succeeded.
         self._longer = bool(raised_budgets(result.config, config))
         self._adding_extra = result.status == "finished" and not self._longer
         if self._adding_extra:
             config = keep_extras(result.config, settings)
+        config["logger"] |= agent.place if agent else {}
         result.config, result.data_digest = config, self.data.digest
         result.split = self.data.stored.digest() if self.data.stored else None
         result.environment["working_folder"] = str(Path.cwd())  # where relative paths start
@@ -71,7 +75,7 @@ class BaseJob(ABC):
         self.result.status = "finished"
         if self._adding_extra:
             self.folder.write_config(self.result.config)
-        self.close()
+        self.close(0)
         return self.result
 
     def _record_start(self) -> None:
@@ -111,11 +115,11 @@ class BaseJob(ABC):
         else:
             result.status, result.error = "failed", str(as_picklable_error(error))
         with suppress(OSError):  # on a full disk, the first error is the one to show
-            self.close()
+            self.close(exit_status(error))
         return error
 
-    def close(self) -> None:
-        """Write the result as it stands, and end the W&B run.
+    def close(self, status: int) -> None:
+        """Write the result as it stands, and end the W&B run with the exit `status`.
 
         A finished run that failed to add a measurement keeps its stored result.
         """
@@ -124,7 +128,7 @@ class BaseJob(ABC):
             if finished or not self._adding_extra:
                 self.folder.write_result(self.result)
         finally:
-            self.tracker.finish(exit_code=int(not finished))
+            self.tracker.finish(exit_code=status)
 
     def _record_outcome(self, metrics: dict[str, Any], warnings: list[str]) -> None:
         """Put the final metrics and warnings in the result, and send them to W&B and the loggers.

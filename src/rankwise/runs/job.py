@@ -25,6 +25,7 @@ from rankwise.runs.measuring import resumable
 from rankwise.runs.nodes import Meeting
 from rankwise.runs.past import check_unmet, inherited_past, own_past
 from rankwise.runs.ranks import local_ranks
+from rankwise.runs.resume import repeats_chosen_run
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Watchers
 from rankwise.training.devices import choose_device, choose_precision
@@ -57,6 +58,7 @@ class Job(BaseJob):
         super().__init__(settings, stored, data or build_data(settings, saved.get("facts"), past))
         result = self.result
         chosen = chooses_by_test_data(config, settings.optimized_metric)
+        chosen = chosen or repeats_chosen_run(config, self.data.digest)
         result.dependence = past.dependence or (Dependence.CHOSEN if chosen else None)
         if result.dependence:
             self.data = replace(self.data, dependence=self.data.dependence or result.dependence)
@@ -70,6 +72,8 @@ class Job(BaseJob):
             checkpoint.load_weights(self.model.nets, saved["weights"], folder)
         elif parent and origin:
             self._start_from(parent, origin, start)
+        if not saved and (tries := _repeated_tries(settings)):
+            self.model.facts["repeated_tries"] = tries
         self.data = self.model.adapt_data(self.data)
         if not (saved and result.split):  # the notes of its start say how the split was drawn
             result.notes = list(self.data.notes)
@@ -213,6 +217,15 @@ def write_figures(result: Result, folder: RunFolder) -> None:
     for name, sheet in run.view.figures(run, run.preview()).items():
         with atomic_write(folder.figures / f"{name}.png") as file:
             write_png(file, sheet)
+
+
+def _repeated_tries(settings: RunSettings) -> int | None:
+    """Read the tries that the run in `repeat` paid for, if this one has a training-set bound."""
+    has_bound = any(getattr(settings.model, key, None) for key in ("quantize", "pick"))
+    first = RunFolder(settings.repeat) if settings.repeat and has_bound else None
+    if first and first.checkpoint_file.exists():
+        return checkpoint.read_checkpoint(first)["facts"].get("tries")
+    return None
 
 
 def follower_job(settings: RunSettings) -> Job:

@@ -5,6 +5,8 @@ import shlex
 from dataclasses import asdict, replace
 
 from rankwise.errors import InputError
+from rankwise.record.bracket import Dependence
+from rankwise.record.commands import path_argument
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import EXTRAS, Config, differences, is_incidental
 from rankwise.record.migrate import SPLIT_BY_ROW
@@ -34,7 +36,7 @@ def stored_run(folder: RunFolder, config: Config) -> Result | None:
             + _untyped_keys_note(folder, stored.config, config)
             + "For a new run, choose another out=. To resume, give out= alone. To train longer, "
             "repeat its command with more steps or epochs. To fine-tune, choose another out= and "
-            f"add init_from={folder.path}"
+            f"add {path_argument(folder.path, 'init_from')}"
         )
     return stored
 
@@ -52,7 +54,8 @@ def _untyped_keys_note(folder: RunFolder, stored: Config, config: Config) -> str
     return (
         f"You typed {', '.join(typed)}, so the run's other keys must be typed too, or they take "
         f"their defaults. Its command was:\n  {shlex.join(stored['command'])}\n"
-        f"To run that again with changes, choose another out= and add repeat={folder.path}\n"
+        "To run that again with changes, choose another out= and add "
+        f"{path_argument(folder.path, 'repeat')}\n"
     )
 
 
@@ -84,6 +87,14 @@ def check_repeated_data(config: Config, digest: str) -> None:
             f"The data is not what {repeated} was trained on. Restore it, or type the "
             "command without repeat=."
         )
+
+
+def repeats_chosen_run(config: Config, digest: str) -> bool:
+    """Whether this is a `repeat`, on the same data, of a run that was chosen by its test split."""
+    if not config["repeat"] or not RunFolder(config["repeat"]).holds_run():
+        return False
+    first = RunFolder(config["repeat"]).read_result()
+    return first.dependence == Dependence.CHOSEN and first.data_digest == digest
 
 
 def raised_budgets(stored: Config, config: Config) -> list[str]:

@@ -6,21 +6,23 @@ W&B gets a run as `rankwise.sharing` allows, and nothing that names the machine 
 import hashlib
 import logging
 import os
-import shlex
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from rankwise.errors import first_line
 from rankwise.models import views
+from rankwise.record.commands import path_argument
 from rankwise.record.folder import Row, RunFolder
-from rankwise.record.identity import Config
+from rankwise.record.identity import Config, flatten
 from rankwise.record.result import Result
 from rankwise.report.finding import as_row, find_runs
 from rankwise.report.review import Review, reviews
+from rankwise.runs.wandb_agent import agent_run
 from rankwise.runs.wandb_helper import drop_helper, noting_helper
 from rankwise.sharing.paths import without_paths
 
@@ -35,7 +37,7 @@ SCREENED = "screened"
 SUMMARY_ID = "wandb/summary_id"
 """Within a sweep's folder. A sweep that is resumed or extended keeps its one summary run."""
 
-LOCAL_KEYS = ("command", "repeat", "file_keys", "source_folders")
+LOCAL_KEYS = ("command", "repeat", "file_keys", "config_files", "source_folders")
 ANONYMOUS: dict[str, Any] = {
     "host": "",
     "program": "rankwise",
@@ -55,9 +57,13 @@ class Tracker:
 
     unreachable = False
     """Set for the whole process, so that a sweep waits for a dead server only once."""
+    opened_ids: ClassVar[set[str]] = set()
+    """The runs that this process has opened."""
 
     def __init__(self, folder: RunFolder, result: Result, is_summary: bool = False) -> None:
         self.folder, self.result, self.is_summary = folder, result, is_summary
+        self._agent = agent_run()
+        self._id = self._agent.id if self._agent else result.id
         self._run: Any = None
         self._logging = self._failed = False
         self._next_step = 0
@@ -82,6 +88,7 @@ class Tracker:
             with noting_helper():
                 self._run = self._run or self._open("offline")
             self._logging = True
+            Tracker.opened_ids.add(self._id)
             self._next_step = self._run.step
         for row in history:
             self.log_row(row)
@@ -113,12 +120,12 @@ class Tracker:
         An offline run cannot be continued, and segments with one id replace each other when synced.
         So the new segment gets the whole history, and the older ones go.
         """
-        for segment in list(self.folder.path.glob(f"wandb/offline-run-*-{self.result.id}")):
+        for segment in list(self.folder.path.glob(f"wandb/offline-run-*-{self._id}")):
             shutil.rmtree(segment)
 
     def _remove_marks(self) -> None:
         """Unmark this run's unsent segments, since uploading one would now put back old values."""
-        for mark in list(self.folder.path.glob(f"wandb/run-*-{self.result.id}/{UNSENT}")):
+        for mark in list(self.folder.path.glob(f"wandb/run-*-{self._id}/{UNSENT}")):
             mark.unlink()
 
     def _open(self, mode: Any) -> Any:
@@ -127,16 +134,17 @@ class Tracker:
 
         config, logger = self.result.config, self.result.config["logger"]
         name = "summary" if self.is_summary else self.folder.path.resolve().name
-        earlier = self._segments()
+        shared = without_paths({k: v for k, v in config.items() if k not in LOCAL_KEYS})
         run = wandb.init(
-            id=self.result.id,
+            id=self._id,
             name=without_paths(name, config),
             job_type="summary" if self.is_summary else "train",
             group=config["sweep"],
             project=logger["project"],
             entity=logger["entity"],
             tags=logger["tags"] or None,
-            config=without_paths({k: v for k, v in config.items() if k not in LOCAL_KEYS}),
+            # An agent's `model: wae` would replace a nested `model`, with all its keys.
+            config=flatten(shared) if self._agent else shared,
             dir=self.folder.path.resolve(),
             mode=mode,
             resume="allow" if mode == "online" else None,
@@ -150,13 +158,9 @@ class Tracker:
                 **ANONYMOUS,
             ),
         )
-        self._segment = max(self._segments() - earlier)
+        self._segment = Path(run.dir).parent  # W&B makes one each time that a run is opened
         (self._segment / SCREENED).touch()
         return run
-
-    def _segments(self) -> set[Path]:
-        """The run's W&B folders. W&B makes one, a segment, each time that a run is opened."""
-        return set(self.folder.path.glob("wandb/*run-*"))
 
     def log_row(self, row: Row) -> None:
         """Send one row of the history to W&B, unless it has that step already."""
@@ -176,6 +180,8 @@ class Tracker:
             self._run.log(run_figures(run))
             outcome = {**run.metrics, "warnings": run.warnings}
             outcome.pop("withdrawn", None)  # a stored bracket that is known not to hold
+            if self._agent:  # a sweep finds its metric only at the top level
+                outcome = flatten(outcome)
             self._run.summary.update(without_paths(outcome, result.config))
 
     def log_reviews(self, reviews: list[Review]) -> None:
@@ -209,7 +215,7 @@ class Tracker:
         """
         with self._guard():
             run, self._run, self._logging = self._run, None, False
-            sync = f"rankwise sync {shlex.quote(str(self.folder.path))}"
+            sync = f"rankwise sync {path_argument(self.folder.path)}"
             where = f"W&B ran offline. To upload: {sync}" if run.offline else f"W&B: {run.url}"
             if not run.offline:  # first, in case this process is killed while it waits
                 (self._segment / UNSENT).touch()
@@ -221,7 +227,8 @@ class Tracker:
                 return
             self._remove_marks()
             # A sweep says it once, for all its jobs.
-            due = not self.result.config["sweep"] or (self.is_summary and not run.offline)
+            alone = self._agent or not self.result.config["sweep"]
+            due = alone or (self.is_summary and not run.offline)
             if due and not quiet:
                 log.info(where)
 
@@ -233,6 +240,30 @@ class Tracker:
         except Exception as error:
             self._logging, self._failed = False, True
             log.warning("W&B failed, and the run goes on without it: %s", first_line(error))
+
+
+def log_stored_run(folder: RunFolder, result: Result, quiet: bool = False) -> None:
+    """Give W&B a run as its folder holds it: the history, and the outcome if it has finished."""
+    tracker = Tracker(folder, result)
+    tracker.start(folder.read_history() if folder.history_file.exists() else [])
+    if finished := result.status == "finished":
+        tracker.log_outcome(result.metrics, result.warnings)
+    tracker.finish(exit_code=int(not finished), quiet=quiet)
+
+
+def tell_agent_of_failure(status: int) -> None:
+    """End an agent's run with a nonzero `status`, if the command stopped before it opened that run.
+
+    W&B would otherwise wait for the run, as after a refused setting.
+    """
+    if status and (agent := agent_run()) and agent.id not in Tracker.opened_ids:
+        logger: Config = {"name": "wandb", "mode": os.environ.get("WANDB_MODE", "auto"), "tags": []}
+        logger |= dict.fromkeys(("project", "entity")) | agent.place
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            (folder := Path(scratch, agent.id)).mkdir()
+            tracker = Tracker(RunFolder(folder), Result({"logger": logger, "sweep": agent.sweep}))
+            tracker.start([], online_only=True)
+            tracker.finish(status, quiet=True)
 
 
 def log_summary(folder: Path, logger: Config, sweep: str | None) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 from rankwise.runs.cluster import find_placement
 from rankwise.runs.resume import is_complete, stored_run
+from rankwise.runs.wandb_agent import agent_run
 from rankwise.settings.run import RunSettings
 from rankwise.signals import handling_preemption, ignoring_preemption
 
@@ -66,6 +67,11 @@ def _lead(
             log.info("This run has finished already.")
             for note in stored.notes:
                 show_note(note)
+            if agent_run():  # it waits for this run's metrics
+                from rankwise.runs.tracking import log_stored_run
+
+                asked = stored.config | {key: config[key] for key in ("logger", "sweep")}
+                log_stored_run(folder, replace(stored, config=asked))
             return stored
         if settings.model.dimension_only:
             from rankwise.runs.dimension_job import DimensionJob

@@ -11,7 +11,7 @@ from pathlib import Path
 from rankwise.errors import InputError
 from rankwise.record.folder import RunFolder
 from rankwise.record.identity import Config
-from rankwise.runs.tracking import SCREENED, SUMMARY_ID, UNSENT, Tracker, log_summary
+from rankwise.runs.tracking import SCREENED, SUMMARY_ID, UNSENT, log_stored_run, log_summary
 from rankwise.settings.run import WandbSettings
 
 
@@ -57,13 +57,8 @@ def _rewrite_run(folder: RunFolder, run_id: str) -> None:
         result = folder.read_result()
         if result.id != run_id:
             return
-        history = folder.read_history() if folder.history_file.exists() else []
         config = result.config | {"logger": _offline(result.config["logger"])}
-        tracker = Tracker(folder, replace(result, config=config))
-        tracker.start(history)
-        if finished := result.status == "finished":
-            tracker.log_outcome(result.metrics, result.warnings)
-        tracker.finish(exit_code=int(not finished), quiet=True)
+        log_stored_run(folder, replace(result, config=config), quiet=True)
 
 
 def _rewrite_summary(sweep: RunFolder, run_id: str) -> None:

@@ -64,6 +64,8 @@ class RunSettings:
     """Filled in by rankwise: the command that repeats the run."""
     file_keys: list[str] | None = None
     """Filled in by rankwise: the keys that the user's own config files set."""
+    config_files: dict[str, str] | None = None
+    """Filled in by rankwise: the text of those files, by name."""
     source: dict[str, str] | None = None
     """Filled in by rankwise: a digest of each of the user's own modules and files."""
     source_folders: list[str] | None = None

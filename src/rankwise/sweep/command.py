@@ -1,7 +1,6 @@
 """Carrying out a training command: one run, a grid or a search."""
 
 import logging
-import shlex
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -11,15 +10,16 @@ from rankwise.config.application import start_hydra
 from rankwise.config.command import Command
 from rankwise.config.stored_commands import expand_command
 from rankwise.config.sweeps import Sweep
-from rankwise.errors import Interrupted, RunFailed
+from rankwise.errors import InputError, Interrupted, RunFailed
 from rankwise.models import family_of, views
 from rankwise.processes import prepare_output
 from rankwise.record.folder import RunFolder
 from rankwise.record.migrate import completed_metrics
 from rankwise.runs.train import train
+from rankwise.runs.wandb_agent import agent_run, as_agents_job
 from rankwise.settings.run import RunSettings
 from rankwise.sweep.conclude import Reporter
-from rankwise.sweep.launch import run_grid
+from rankwise.sweep.launch import log_how_to_resume, run_grid
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +54,16 @@ def run_command(
         return sweep.folder.path
 
     folders, failure = [], None
-    for each in expand_command(command):
+    uses_agent = agent_run() and "logger=none" not in command.overrides
+    for each in expand_command(as_agents_job(command)):
         try:
             with start_hydra(each) as hydra:
                 if hydra.is_sweep():
+                    if uses_agent:
+                        raise InputError(
+                            "`wandb agent` starts one run at a time. Remove -m, and list the "
+                            "values under `parameters` in its sweep file."
+                        )
                     folders.append(hydra.sweep(run_sweep, _train_launched_job))
                 else:
                     folders.append(hydra.run(_train_single_run))
@@ -76,7 +82,7 @@ def _train_single_run(settings: RunSettings) -> Path | None:
     try:
         result = train(settings, partial(print, flush=True), _with_page)
     except Interrupted:
-        log.warning("To resume, repeat the command with out=%s", shlex.quote(settings.out))
+        log_how_to_resume(RunFolder(settings.out).path)
         raise
     if result is None:
         return None

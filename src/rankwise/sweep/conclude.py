@@ -4,13 +4,13 @@ What these need is slow to import, so it is loaded only once the jobs have been 
 """
 
 import logging
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rankwise.models import views
+from rankwise.record.commands import path_argument
 from rankwise.record.folder import RunFolder
 from rankwise.record.queue import QueueWriter
 from rankwise.settings.run import RunSettings
@@ -96,7 +96,7 @@ class Reporter:
         if job.logger["name"] == "wandb":
             log_summary(folder, job.logger, job.sweep)
         if any(folder.glob("*/wandb/offline-run-*")):
-            log.info("W&B ran offline. To upload: rankwise sync %s", shlex.quote(str(folder)))
+            log.info("W&B ran offline. To upload: rankwise sync %s", path_argument(folder))
 
     def _release(self, stopped: bool) -> "LivePage | None":
         """Close the followed sweep's queue, and return its page. None if no sweep is followed."""

@@ -3,7 +3,6 @@ launcher, because they are done here, from the run folders.
 """
 
 import logging
-import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -21,6 +20,7 @@ from rankwise.errors import (
 )
 from rankwise.record.folder import RunFolder, make_folder, unique_name
 from rankwise.record.jobs import add_jobs
+from rankwise.report.command import resume_command
 from rankwise.runs.cluster import is_under_torchrun
 from rankwise.sweep.conclude import Reporter
 from rankwise.sweep.local import run_locally
@@ -75,12 +75,18 @@ def run_jobs(sweep: Sweep, jobs: list[PlannedJob], reporter: Reporter) -> Failur
         else:
             failures = _run_through_hydra(sweep, remaining)
     except Interrupted:
-        log.warning("To resume, repeat the command with out=%s", shlex.quote(str(path)))
+        log_how_to_resume(path)
         raise
     # Of a job without a folder, only a refusal is known: a scheduler may yet start any other.
     refused = {out: error for out, error in failures.items() if isinstance(error, InputError)}
     reporter.dequeue({job.settings.out: refused.get(job.settings.out) for job in remaining})
     return failures
+
+
+def log_how_to_resume(folder: Path) -> None:
+    """Log the command that finishes a stopped run or sweep, if anything of it was stored."""
+    if command := resume_command(folder):
+        log.warning("To resume: %s", command)
 
 
 def _store_plan(sweep: Path, jobs: list[PlannedJob], command: list[str]) -> None:
@@ -118,7 +124,8 @@ def _error_from_folder(folder: RunFolder, cause: str) -> RunFailed | None:
         return RunFailed(result.error) if result.error else None
     return RunFailed(
         f"Not finished when the launcher stopped ({cause}). A scheduler may still be running it; "
-        "`rankwise summarize` shows how far the sweep is, and the same command resumes it."
+        "`rankwise summarize` shows how far the sweep is. To resume it: "
+        f"{resume_command(folder.path.parent)}"
     )
 
 
@@ -140,8 +147,8 @@ def raise_failures(jobs: list[PlannedJob], failures: Failures) -> None:
         if any(isinstance(error, OutOfTime) for error in failures.values()):
             raise RunFailed(
                 f"{len(failures)} of {len(jobs)} jobs did not finish:{causes}\n"
-                "Those that the scheduler stopped keep their checkpoints. To go on, repeat the "
-                f"command with out={jobs[0].folder.path.parent}\nFor more time, raise "
+                "Those that the scheduler stopped keep their checkpoints. To go on: "
+                f"{resume_command(jobs[0].folder.path.parent)}\nFor more time, raise "
                 "hydra.launcher.timeout_min, or hydra.launcher.max_num_timeout for more requeues."
             )
         refused = all(isinstance(error, InputError) for error in failures.values())

@@ -17,6 +17,7 @@ from rankwise.errors import InputError
 from rankwise.models.arrays import as_batch
 from rankwise.models.loaded import Run
 from rankwise.nets.preparation import DropColumns, OnCircles, Standardize, Transform
+from rankwise.record.commands import path_argument
 from rankwise.record.folder import RunFolder
 from rankwise.record.result import Result
 
@@ -126,7 +127,8 @@ class ClassifierRun(Run):
                 rows, x = torch.from_numpy(stored["samples"]), torch.from_numpy(stored["x"])
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             raise InputError(
-                f"{path} is missing or damaged. `rankwise evaluate {self.path} attack=pgd` writes "
+                f"{path} is missing or damaged. "
+                f"`rankwise evaluate {path_argument(self.path)} attack=pgd` writes "
                 "new counterexamples into the run's folder verdicts/."
             ) from None
         return rows, in_own_units(x, self._layout)

@@ -76,11 +76,18 @@ class Model(BaseModel):
         if quantized:
             from rankwise.models.classifier.compression import run_tries
 
-            self.facts.setdefault("tries", run_tries(self.run, algorithm.steps))
+            self._keep_tries(run_tries(self.run, algorithm.steps))
         if run.loss not in (None, CROSS_ENTROPY):
             spec = {key: value for key, value in run.loss.items() if key != "name"}
             algorithm.objective = by_names("loss", spec, self.run, OFFERED)
         return algorithm
+
+    def _keep_tries(self, tries: int) -> int:
+        """Fix, at the run's start, the tries that its bound pays for, and return them.
+
+        A `repeat` pays for no fewer than the run that it repeats, which a sweep may have chosen.
+        """
+        return int(self.facts.setdefault("tries", max(tries, self.facts.pop("repeated_tries", 1))))
 
     @property
     def picks(self) -> bool:
@@ -94,7 +101,7 @@ class Model(BaseModel):
         from rankwise.models.classifier.picking import PickTraining
 
         check_data(data)
-        tries = self.facts.setdefault("tries", RECIPE_TRIES * run_tries(self.run, steps=1))
+        tries = self._keep_tries(RECIPE_TRIES * run_tries(self.run, steps=1))
         tries *= self.run.evaluation.tries or 1
         return PickTraining(self.nets, self.network, data, self.run, attack, self.facts, tries)
 

@@ -57,8 +57,10 @@ class LivePage:
         """Make a page that is there already say that jobs are starting, without reading any run."""
         path, block = self.writer.path, f"(?s){PROGRESS_START}.*?{PROGRESS_END}".encode()
         with self._harmless(), suppress(FileNotFoundError):
-            starting = progress_html(Progress({}, under_way=True), "", followed=True).encode()
-            page, found = re.subn(block, lambda _: starting, path.read_bytes(), count=1)
+            root, progress = self.writer.reader.root, Progress({}, under_way=True)
+            starting = progress_html(root, progress, "", followed=True)
+            text = starting.encode(errors="backslashreplace")
+            page, found = re.subn(block, lambda _: text, path.read_bytes(), count=1)
             if not found:  # an earlier release wrote it
                 path.unlink()
                 return

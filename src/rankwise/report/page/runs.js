@@ -116,13 +116,13 @@ function setOptions(select, options, ...wanted) {
 byId("curve").onchange = (event) => { reader.curve = event.target.value; drawCurves(); };
 byId("logarithmic").onchange = drawCurves;
 
-function commandNodes(command) {
-  const text = element("pre", { id: "command" }, command);
+function commandNodes({ title, text: command }, i) {
+  const text = element("pre", { id: i ? `command-${i}` : "command" }, command);
   const copy = (event) => {
     getSelection().selectAllChildren(event.target.parentNode.nextSibling);
     navigator.clipboard?.writeText(command).catch(() => {});  // it stays selected for copying by hand
   };
-  return [element("div", { className: "bar" }, element("h3", {}, "To repeat it"), button("Copy", copy)), text];
+  return [element("div", { className: "bar" }, element("h3", {}, title), button("Copy", copy)), text];
 }
 
 function settingsNode(run) {
@@ -144,7 +144,7 @@ function showRun() {
     element("p", { className: "detail about" }, run.about ?? ""),
     element("div", {}, ...(notes.length ? [element("ul", { className: "warnings" }, ...notes)] : [])),
     element("div", {}, ...(run.lines.length ? [element("pre", {}, run.lines.join("\n"))] : [])),
-    element("div", {}, ...(run.command ? commandNodes(run.command) : [])),
+    element("div", {}, ...(run.commands ?? []).flatMap(commandNodes)),
     ...(run.settings ? [settingsNode(run)] : []),
     ...(run.withheld ? [element("p", { className: "detail", id: "withheld" }, run.withheld)] : []),
   ));

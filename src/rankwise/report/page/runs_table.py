@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rankwise.report.command import repeat_command
+from rankwise.record.commands import path_argument
+from rankwise.report.command import run_commands
 from rankwise.report.finding import FoundRuns
 from rankwise.report.page.reuse import Encoded, Reused, encoded
 from rankwise.report.panels import Cell, Panel, Picture, Table
@@ -34,7 +35,7 @@ STORED_FIGURE_BYTES = 4_000_000
 WITHHELD = (
     "Real rows and images are left out of this page, with their IDs, their reconstructions and "
     "attacked copies, and generated samples that may copy them. To see them, run "
-    "rankwise report DIR show_data=true."
+    "rankwise report {} show_data=true"
 )
 
 
@@ -90,11 +91,11 @@ def status_note(run: RunRow) -> str:
     planned = f" of {run.planned_steps:,}" if run.planned_steps else ""
     return run.error or {
         "repeat": f"It has the settings and the seed of {run.repeats}, so only that one counts.",
-        "not started": "It was planned, and has not started. The sweep's command runs it.",
+        "not started": "It was planned, and has not started.",
         "waiting": "It waits for its turn.",
         "running": "Trained, and being measured." if trained else f"Running, at {step}{planned}.",
-        "killed": f"Killed, and last saved at {step}. The same command resumes it.",
-    }.get(run.status, f"Stopped at {step}. The same command resumes it.")
+        "killed": f"Killed, and last saved at {step}. It can be resumed.",
+    }.get(run.status, f"Stopped at {step}. It can be resumed.")
 
 
 class RunDetails:
@@ -114,7 +115,7 @@ class RunDetails:
         turn = {r.name: i for group in grouped(runs, self._keys) for i, r in enumerate(group)}
         ordered = [*featured, *sorted(runs, key=lambda run: turn[run.name])]
         self._pictured = set(list(dict.fromkeys(run.name for run in ordered))[:PICTURED_RUNS])
-        self._figure_bytes = 0
+        self._figure_bytes, self._withheld = 0, WITHHELD.format(path_argument(found.root))
 
     def of(self, run: RunRow) -> tuple[dict[str, Any], list[Panel]]:
         """Return what the page shows of one run: a dict of its text and curves, and its panels."""
@@ -133,13 +134,13 @@ class RunDetails:
         content = {
             "name": run.name,
             "about": main_settings([run]),
-            "withheld": WITHHELD * run.withholds_records,
+            "withheld": self._withheld * run.withholds_records,
             "settings": {key: run.settings.get(key) for key in self._own},
             # An unfinished run has a curve of its own, and is in no mean.
             "setting": setting if finished else f"{run.name} ({run.status})",
             "lines": explained_lines(run) if finished else [],
             "notes": notes,
-            "command": repeat_command(run),
+            "commands": run_commands(run),
             "curves": curves,
         }
         return content, panels
@@ -150,7 +151,7 @@ class RunDetails:
         In that case it appends a line to `notes` that says how to see them.
         """
         if run.name not in self._pictured:
-            notes.append(f"For its pictures, run `rankwise report` on {run.name} alone.")
+            notes.append(f"For its pictures, run rankwise report {path_argument(run.path)}")
             return []
         own, figures = self._from_files(run, _own_panels)
         panels = list(own)

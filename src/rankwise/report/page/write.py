@@ -4,6 +4,7 @@ import json
 import re
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache, partial
@@ -17,8 +18,10 @@ from plotly.offline import get_plotlyjs
 
 from rankwise.errors import write_error
 from rankwise.estimates import Estimate
+from rankwise.record.commands import path_argument
 from rankwise.record.files import atomic_write, make_subfolder, safe_output_path, write_text
 from rankwise.report import plots
+from rankwise.report.command import resume_commands
 from rankwise.report.exports import as_text, to_csv
 from rankwise.report.finding import UNDER_WAY, FoundRuns, RunReader, compared
 from rankwise.report.interactive import plotly_figure
@@ -85,7 +88,7 @@ class PageWriter:
         self.reader, self.tables = RunReader(folder, views, show_data), dict[str, Table]()
         self._reused, self._repeats = Reused(), set[str]()
         self._rendered: object = None
-        self._parts, self._version = [b"", b""], ""
+        self._parts, self._version, self._resuming = [b"", b""], "", list[str]()
         _plotly()  # now, since `render` may run in a thread beside others that import
 
     def write_once(self) -> None:
@@ -112,6 +115,7 @@ class PageWriter:
             uuid.uuid4().hex,
             page.tables,
         )
+        self._resuming = resume_commands(found) if progress_of(found).is_stopped else []
         self._repeats = {run.name for run in page.found.runs if run.status == "repeat"}
 
     def with_known_repeats(self, found: FoundRuns) -> FoundRuns:
@@ -131,21 +135,30 @@ class PageWriter:
 
         `followed` promises an open page that the file will be kept current.
         """
-        block = _as_bytes(progress_html(progress, self._version, followed, left))
+        root, resuming = self.reader.root, self._resuming
+        block = _as_bytes(progress_html(root, progress, self._version, followed, left, resuming))
         with atomic_write(self.path) as file:
             file.writelines([self._parts[0], block, self._parts[1]])
 
 
 def progress_html(
-    progress: Progress, content: str, followed: bool, left: TimeLeft | None = None
+    folder: Path,
+    progress: Progress,
+    content: str,
+    followed: bool,
+    left: TimeLeft | None = None,
+    resuming: Sequence[str] = (),
 ) -> str:
     """The top of the page, which says how far the jobs are, between its two marks.
 
     `content` names the version of the rest, so an open page reads that only if it has changed.
+    `resuming` are the commands that finish what has stopped in the `folder`.
     """
     about = {"content": content, "followed": followed, "written": time.time()}
     about |= {"underWay": progress.under_way, "left": left and left.seconds}
     block = _TEMPLATES.get_template("progress.html").render(
+        folder=path_argument(folder),
+        resuming=resuming,
         progress=progress,
         left=left,
         followed=followed,
