@@ -53,7 +53,7 @@ def image_grid(images: np.ndarray, columns: int | None = None) -> np.ndarray:
 
 
 def image_previews(
-    grids: Mapping[str, Tensor], columns: int | None = None, exact: bool | None = False
+    grids: Mapping[str, Tensor], columns: int | None = None, exact: bool = False
 ) -> dict[str, Any]:
     """The preview's `images` entry: each batch of images as a PNG grid, by its title.
 
@@ -62,7 +62,7 @@ def image_previews(
     return {"images": {title: _png(x.numpy(), columns, exact) for title, x in grids.items()}}
 
 
-def _png(images: np.ndarray, columns: int | None, exact: bool | None) -> str:
+def _png(images: np.ndarray, columns: int | None, exact: bool) -> str:
     """Encode a batch of images as one grid, in base64 PNG."""
     picture, content = Image.fromarray(image_grid(images, columns)), io.BytesIO()
     if images.shape[1] == 1:

@@ -44,8 +44,8 @@ def as_text(cell: Cell) -> str:
         error = f"{cell.value:.1%}"
         if cell.interval is None:
             return error
-        low, high = (1000 * Fraction(str(end)) for end in cell.interval)
-        return f"{error} [{math.floor(low) / 10:.1f}, {math.ceil(high) / 10:.1f}]"
+        least, most = (1000 * Fraction(str(end)) for end in cell.interval)
+        return f"{error} [{math.floor(least) / 10:.1f}, {math.ceil(most) / 10:.1f}]"
     if cell.interval is None or cell.margin == 0:  # as when every seed scores the same samples
         return as_text(float(cell.value))
     low, high = cell.interval

@@ -219,8 +219,8 @@ def _uncrowd(axes: Any, x: Axis, room: float) -> float:
     if not x.ticks:
         return SMALL
     texts = {place: drawable(text) for place, text in sorted(x.ticks.items())}
-    ends, places = (np.log(each) if x.log else each for each in (axes.get_xlim(), list(texts)))
-    places = np.interp(places, ends, (0, room))
+    scaled = axes.xaxis.get_transform().transform
+    places = np.interp(scaled(np.array(list(texts))), scaled(np.array(axes.get_xlim())), (0, room))
     widths = [text_width(text, SMALL) for text in texts.values()]
     kept, reached = [], -math.inf
     for text, place, width in zip(texts.values(), places, widths, strict=True):

@@ -59,7 +59,8 @@ def _shade(colour: str, opacity: float) -> str:
 
 def _legend_entry(name: str, **looks: Any) -> dict[str, Any]:
     """A trace without points, which is only an entry in the legend."""
-    return {"type": "scatter", "name": _plain(name), "x": [None], "showlegend": True, **looks}
+    nowhere = {"type": "scatter", "x": [None], "y": [None]}
+    return {**nowhere, "name": _plain(name), "showlegend": True, **looks}
 
 
 def _axis(axis: Axis) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def as_wandb(reviews: Sequence[Review]) -> dict[str, Any]:
     """The answers, tables and plots of reviews as W&B media, by key, with no local path in them."""
     settings = [[run.config, run.settings] for review in reviews for run in review.runs]
     shared = partial(without_paths, settings=settings)
-    found = {}
+    found: dict[str, Any] = {}
     sections = distinct_names(shared([review.title or "sweep" for review in reviews]))
     for section, review in zip(sections, reviews, strict=True):
         items: list[tuple[str, Any]] = []

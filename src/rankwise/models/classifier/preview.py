@@ -44,7 +44,7 @@ def preview(model: nn.Module, data: Splits, run: RunSettings) -> dict[str, Any]:
         return {}
     shown = held_out[: previews.IMAGES].in_memory()
     attacked, name = _attacked(model, shown, data, run)
-    images = previews.image_previews({"Clean": shown.x, "Attacked": attacked}, exact=run.figures)
+    images = previews.image_previews({"Clean": shown.x, "Attacked": attacked}, exact=not run.sweep)
     return images | {"attack": name}
 
 

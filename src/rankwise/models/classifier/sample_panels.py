@@ -40,11 +40,10 @@ def figures(run: RunRow, preview: Mapping[str, Any]) -> dict[str, Sheet]:
     curve = _against_epsilon(run, preview["curve"])
     title = f"{preview['curve']['samples']:,} held-out samples"
     found: dict[str, Sheet] = {"error_against_epsilon": [[replace(curve, title=title)]]}
-    pairs = {"attacked": attacked_images(preview), "decision_boundary": boundary_panels(preview)}
-    for name, pair in pairs.items():
-        if pair:
-            titles = "Clean", preview["attack"]
-            found[name] = [[replace(each, title=t) for each, t in zip(pair, titles, strict=True)]]
+    pair: list[Plot | Picture] = [*attacked_images(preview), *boundary_panels(preview)]
+    if pair:
+        name = "attacked" if "images" in preview else "decision_boundary"
+        found[name] = [[replace(pair[0], title="Clean"), replace(pair[1], title=preview["attack"])]]
     return found
 
 

@@ -40,10 +40,10 @@ def preview(
     if run.figures and model.has_encoder:
         pairs = {"latent_pairs": _latent_pairs(model, x, torch_stream(run.seed, "figures"))}
     if pictured:
-        content = previews.image_previews(samples, exact=run.figures) | pairs
+        content = previews.image_previews(samples, exact=not run.sweep) | pairs
         if model.has_encoder:
             strips = interpolations(model, real, STRIPS, FRAMES, stream).flatten(0, 1)
-            more = previews.image_previews({"Interpolated": strips}, FRAMES + 2, run.figures)
+            more = previews.image_previews({"Interpolated": strips}, FRAMES + 2, not run.sweep)
             content["images"] |= more["images"]
         return content | ({"screened_images": _screened_images(model, data, stream)} if own else {})
     if own:
