@@ -14,6 +14,8 @@ from rankwise.estimates import Estimate
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers and dashes repeat
 # the distinction for print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MORE_COLOURS = ("#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#CC6677")
+"""Paul Tol's, for the next series. Shaded areas have no markers or dashes to tell them apart."""
 DASHES = ("solid", "dash", "dot", "dashdot")
 GREY = "#777777"
 INTERVAL = "95% interval"
@@ -111,11 +113,12 @@ Mark = Series | Band | Cells | Region
 
 def colour(number: int) -> str:
     """The colour of the `number`-th series."""
-    return COLOURS[number % len(COLOURS)]
+    colours = COLOURS + MORE_COLOURS
+    return colours[number % len(colours)]
 
 
 def dashes(number: int) -> int:
-    """Which of `DASHES` the `number`-th series has. They change when the colours run out."""
+    """Which of `DASHES` the `number`-th series has. They change when `COLOURS` run out."""
     return number // len(COLOURS) % len(DASHES)
 
 

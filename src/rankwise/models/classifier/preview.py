@@ -74,7 +74,8 @@ def _boundary(model: nn.Module, reach: Tensor, size: int) -> dict[str, Any]:
     logits = logits_of(model, torch.cartesian_prod(ys, xs).flip(1))
     best, second = logits.topk(2).values.T[:, :, None]
     leads = logits - torch.where(logits == best, second, best)
-    whole = (leads / leads.abs().median().clamp_min(1e-12) * 50).round().clamp(-999, 999).int()
+    steps = 50 * (size / GRID_SIZE) ** 2  # a finer grid would show coarse rounding
+    whole = (leads / leads.abs().median().clamp_min(1e-12) * steps).round().clamp(-999, 999).int()
     return {"limits": limits, "margins": whole.T.reshape(-1, size, size).tolist()}
 
 

@@ -127,7 +127,15 @@ def table_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
             for i, side in enumerate(("real", "generated"))
         ]
         gaps = f"A gap is a bin with fewer than {MIN_ROWS} real rows." * (None in shares[0])
-        panels.append(Plot(f"Marginal of {name}", steps, Axis(name), Axis("Share of rows"), gaps))
+        panels.append(
+            Plot(
+                f"Marginal of {name}",
+                steps,
+                Axis(name),
+                Axis("Share of rows", from_zero=True),
+                gaps,
+            )
+        )
     real, generated = preview["correlations"]
     if real:
         marks = [
