@@ -86,7 +86,7 @@ def draw(sheet: Sheet, titled: bool = True) -> Figure:
                 legend |= _marks(axes, panel)
                 height = _frame(axes, panel, width)
             axes.set_title(title)
-            heights.append(height + 1.5 * TITLE * len(title.splitlines()))
+            heights.append(height + TITLE * (1.2 * len(title.splitlines()) + bool(title)))
     height = max(heights) * len(sheet) + _legend(figure, legend, width * columns)
     figure.set_size_inches(width * columns / 72, height / 72)
     return figure
