@@ -43,17 +43,15 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     if options.output:
         check_output(options.output, (".html",))
-    from rankwise.report.page.write import write_report
+    from rankwise.report.page.live import watch
+    from rankwise.report.page.write import PageWriter
 
     folder, show_data = options.folder.expanduser(), SHOW_DATA.get(options.show_data)
-    if options.watch:
-        from rankwise.report.page.live import watch
-
-        watch(folder, views(), options.output, show_data)
-    page, *tables = write_report(folder, views(), options.output, options.tables, show_data)
-    print(f"Report: {page}")
-    if tables:
-        print(f"Tables: {tables[0].parent}")
+    writer = (watch if options.watch else PageWriter)(folder, views(), options.output, show_data)
+    writer.write_once()
+    print(f"Report: {(page := writer.path)}")
+    if options.tables:
+        print(f"Tables: {writer.write_tables()[0].parent}")
     if options.figures:
         from rankwise.report.finding import find_runs
         from rankwise.report.paper import write_figures

@@ -93,7 +93,7 @@ class Forecast:
             return None
         first, *later = np.array(self._seen)
         seconds, done = np.array(later)[:, 0] - first[0], first[1:] - np.array(later)[:, 1:]
-        start_up = np.full(len(done), float(len(done) > 2))
+        start_up = np.full(len(done), float(len(done) > done.any(axis=0).sum()))
         costs = nnls(np.column_stack([done, start_up]), seconds)[0][:2]
         remaining = float(costs @ left) - (now - self._seen[-1][0])
         return TimeLeft(remaining, not done[-1, 1]) if remaining > 0 else None

@@ -22,11 +22,12 @@ function lookUp(name) {
   return DATA.runs.map((run) => settingsOf(run)[key] ?? null).map((value) => ({ value, text: asText(value) }));
 }
 
+const ungrouped = (text) => (/^\d{1,3}(,\d{3})+$/.test(text) ? text.replaceAll(",", "") : text);  // 1,000
 const isNear = (a, b) => a === b || Math.abs(a - b) <= 1e-9 * Math.abs(b);
 
 // Whether the `typed` text names an entry: by its exact value, or as it is shown, which may be rounded.
 function isNamed({ value, text }, typed) {
-  const number = toNumber(typed);
+  const number = toNumber(ungrouped(typed));
   return [value, text].some((each) => plain(asText(each)) === plain(typed) || isNear(toNumber(each), number));
 }
 
@@ -38,7 +39,7 @@ function comparison(name, sign, entries, text) {
   const wanted = isList ? text.split(",") : [unquoted(text)];
   const isNumeric = entries.every(({ value }) => value === null || !Number.isNaN(toNumber(value)));
   if (!isEquality && !isNumeric) throw new Error(`${name} is not a number`);
-  const limit = (typed) => toNumber(entries.find((entry) => plain(entry.text) === plain(typed))?.value ?? typed);
+  const limit = (typed) => toNumber(entries.find((entry) => plain(entry.text) === plain(typed))?.value ?? ungrouped(typed));
   const fault = wanted.find((typed) => Number.isNaN(limit(typed)) && !(isEquality && (typed === "null" || isKnown(typed))));
   if (isNumeric && fault !== undefined) throw new Error(`"${fault}" is not a number`);
   const bound = limit(wanted[0]);

@@ -184,8 +184,8 @@ def following_run(folder: Path, views: Views) -> Iterator[None]:
         page.close()
 
 
-def watch(folder: Path, views: Views, output: Path | None, show_data: bool | None) -> None:
-    """Keep the page of a folder that others fill current, and return on Ctrl-C or SIGTERM.
+def watch(folder: Path, views: Views, output: Path | None, show_data: bool | None) -> PageWriter:
+    """Keep the page of a folder that others fill current, and return its writer on Ctrl-C.
 
     A folder that is still empty is waited for. The arguments are those of `write_report`.
     """
@@ -202,3 +202,4 @@ def watch(folder: Path, views: Views, output: Path | None, show_data: bool | Non
             threading.Event().wait()
     finally:
         page.stop()
+    return page.writer

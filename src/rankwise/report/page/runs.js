@@ -13,7 +13,7 @@ const runsTable = table({ ...DATA.table, title: "" }, {
     const [first, state] = row.children;
     const open = () => { reader.opened = name; showRun(); byId("run").scrollIntoView(); };
     // A long name wraps, if it can before one of its settings.
-    const parts = name.split(/(?<=\/)|(?<=-[^_]*_|_\d+_)(?=[a-z])/).flatMap((part) => [element("span", {}, part), element("wbr")]);
+    const parts = name.split(/(?<=\/)|(?<=-[^_]*_|_\d+_)(?=[a-z])/).flatMap((part) => [element("span", { className: part.length < 36 ? "whole" : "" }, part), element("wbr")]);
     first.className = "";
     first.replaceChildren(element("button", { onclick: open }, ...parts));
     state.replaceChildren(element("span", { className: `state ${state.textContent}` }, state.textContent));

@@ -58,18 +58,7 @@ def write_report(
     """
     writer = PageWriter(folder, views, output, show_data)
     writer.write_once()
-    files = {}
-    for name, table in writer.tables.items() if tables else ():
-        path = writer.path.parent / "tables" / f"{name}.csv"
-        files[safe_output_path(path, partial(is_csv_export, table=table))] = str(to_csv(table))
-        files[safe_output_path(path.with_suffix(".tex"), is_latex_export)] = str(to_latex(table))
-    for path, text in files.items():
-        try:
-            make_subfolder(path.parent)
-            write_text(path, text)
-        except OSError as error:
-            raise write_error(path, error, "Choose another -o.") from None
-    return [writer.path, *files]
+    return [writer.path, *(writer.write_tables() if tables else [])]
 
 
 class PageWriter:
@@ -100,6 +89,21 @@ class PageWriter:
             self.write(progress_of(self.with_known_repeats(found)))
         except OSError as error:
             raise write_error(self.path, error, "Choose another -o.") from None
+
+    def write_tables(self) -> list[Path]:
+        """Write the page's tables as CSV and LaTeX into `tables/` beside it, and list the files."""
+        files = {}
+        for name, table in self.tables.items():
+            path = self.path.parent / "tables" / f"{name}.csv"
+            files[safe_output_path(path, partial(is_csv_export, table=table))] = to_csv(table)
+            files[safe_output_path(path.with_suffix(".tex"), is_latex_export)] = to_latex(table)
+        for path, export in files.items():
+            try:
+                make_subfolder(path.parent)
+                write_text(path, str(export))
+            except OSError as error:
+                raise write_error(path, error, "Choose another -o.") from None
+        return list(files)
 
     def is_outdated(self, found: FoundRuns) -> bool:
         """Whether these runs differ from those that were rendered last."""
