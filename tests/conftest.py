@@ -49,6 +49,8 @@ def cli(capsys, monkeypatch, tmp_path):
     from rankwise.cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    # Or a busy machine would decide whether a tiny run gets a page.
+    monkeypatch.setattr("rankwise.report.page.live.LONG_RUN_SECONDS", 3600)
 
     def run(*arguments, expect=0):
         capsys.readouterr()

@@ -181,7 +181,7 @@ def test_the_page_is_marked_before_the_plan_changes(cli, in_turn, tmp_path, monk
         assert RunReader(folder, views()).look().counts() == {"waiting": 2}
 
     folder, real = tmp_path / "sweep", launch.add_jobs
-    in_turn(*seeds("0"), before={})
+    in_turn(*seeds("0,1"), before={})
     monkeypatch.setattr(launch, "add_jobs", store)
     in_turn(*seeds("0,1", "epochs=5"), before={0: every_reader_sees_them_wait})
     assert said(folder).startswith("2 finished")
@@ -234,7 +234,6 @@ def test_only_a_long_run_gets_a_page_and_its_curves_come_between_checkpoints(tra
             wait_until(None, lambda: page_data(run)["runs"][0]["curves"]["step"] == [4])
             seen.append(result(run)["step"])
 
-    monkeypatch.setattr(live, "LONG_RUN_SECONDS", 1000)
     short = train("short")
     assert not (short / "report.html").exists()
     run, seen, real = short.with_name("long"), [], loop.Checkpointer.between_steps
