@@ -53,3 +53,13 @@ def exported(page, scope, kind):
     with page.expect_download() as download:
         page.locator(scope).get_by_role("button", name=kind).first.click()
     return download.value.path().read_text(encoding="utf-8-sig")
+
+
+def curve_plots(page):
+    """The legend of each plot of training curves, by the plot's title."""
+    return {
+        figure.locator("h3").text_content(): figure.locator(".plot").evaluate(
+            "plot => plot.data.filter(trace => trace.name).map(trace => trace.name)"
+        )
+        for figure in page.locator("#curve-plot figure").all()
+    }

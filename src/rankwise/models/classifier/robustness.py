@@ -1,7 +1,7 @@
 """Errors against ε with their bracket, and one network under several attacks.
 
 The band covers each seed's bracket, and its straight edges between the measured ε only guide the
-eye. The line is the test error under the run's own attack. It can lie below the band if that attack
+eye. The line is the test error under an attack. It can lie below the band if that attack
 is weak, and on either side if the bracket uses fresh samples. A run without a bracket has blank
 cells and is in no band. One run's limits are rounded outwards.
 """
@@ -47,7 +47,7 @@ ONE_BAND = (
     "size with 95% confidence."
 )
 SEEDS_BAND = (
-    "The band runs from the lowest risk_lower to the highest risk_upper of the seeds. At each "
+    "A line is the mean over seeds, and its band spans the brackets of them all. At each "
     "measured ε, it holds any one seed's true error under any attack of that size with 95% "
     "confidence. It is no interval for their mean, or for a new seed."
 )
@@ -62,7 +62,11 @@ def epsilon_axis(runs: Sequence[RunRow]) -> Axis:
 def plot_with_brackets(
     title: str, curves: list[Series], series: list[list[RunRow]], y: Axis, text: str
 ) -> Plot:
-    """A plot against ε in which each curve lies in the bracket of its runs, if they have one."""
+    """A plot against ε in which each curve lies in the bracket of its runs, if they have one.
+
+    Where there are bands, the curves lose their error bars, which over a few seeds would dwarf
+    them. `text` opens the caption.
+    """
     bands, counts = [], set()
     for number, runs in enumerate(series):
         by_size = _by_epsilon([run for run in runs if "risk_upper" in run.metrics])
@@ -72,14 +76,17 @@ def plot_with_brackets(
             counts |= set(map(len, by_size.values()))
     everyone = [run for runs in series for run in runs]
     notes = [text]
-    if bands:
+    if not bands:
+        notes.append(interval_method(s for runs in series for s in _by_epsilon(runs).values()))
+    else:
+        curves = [replace(curve, y=curve.values) for curve in curves]
         notes.append(ONE_BAND if counts == {1} else SEEDS_BAND)
         notes += ["Runs without a bracket are not in it."] * any(
             "risk_upper" not in run.metrics for run in everyone
         )
     if counts - {1}:
         bands = [replace(band, name=f"{TRUE_ERROR}, spanning all seeds") for band in bands]
-    return Plot(title, [*curves, *bands], epsilon_axis(everyone), y, " ".join(notes))
+    return Plot(title, [*curves, *bands], epsilon_axis(everyone), y, " ".join(notes).strip())
 
 
 def _by_epsilon(runs: Sequence[RunRow]) -> dict[float, list[RunRow]]:
@@ -140,7 +147,7 @@ def robust_errors(runs: Sequence[RunRow], others: Sequence[str]) -> Table | None
 
 def _cells_meaning(runs: Sequence[RunRow], counts: set[int]) -> str:
     """What the cells of `robust_errors` say, if they have these `counts` of seeds."""
-    text = "Test error under the strongest attack"
+    text = "Test error under the attack together with a restarted PGD"
     text += "." if counts == {1} else f", as a mean over {spans(counts)} seeds."
     if not (limited := sum("risk_upper" in run.metrics for run in runs)):
         return text

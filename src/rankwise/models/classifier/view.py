@@ -87,12 +87,12 @@ def _against_epsilon(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Plot]:
     """Plot the adversarial error, with its bracket, and the gap against ε."""
     error, gap, method = "pgd_test_error", _best_gap(runs), interval_method(grouped(runs, keys))
     errors, gaps = (against(runs, keys, EPSILON, metric, _epsilon) for metric in (error, gap))
-    error_axis, gap_axis = (Axis(SHOWN[metric], percent=True) for metric in (error, gap))
+    error_axis, gap_axis = (
+        Axis(SHOWN[metric], percent=True, from_zero=metric == error) for metric in (error, gap)
+    )
     series = grouped(runs, [key for key in keys if key != EPSILON])
     return [
-        robustness.plot_with_brackets(
-            f"{SHOWN[error]} against ε", errors, series, error_axis, method
-        ),
+        robustness.plot_with_brackets(f"{SHOWN[error]} against ε", errors, series, error_axis, ""),
         Plot(f"{SHOWN[gap]} against ε", gaps, robustness.epsilon_axis(runs), gap_axis, method),
     ]
 

@@ -210,7 +210,8 @@ def _comparison(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     ]
     text = (
         f"{caption(runs)} RE is the reconstruction error. MMD is between the codes and the "
-        f"normal prior, with a bandwidth that grows with the rank. {interval_method(groups)}"
+        "normal prior, with a bandwidth that grows with the rank; its unbiased estimate can be "
+        f"negative. {interval_method(groups)}"
     )
     return Table("Comparison", ["Model", *(COMPARED[metric] for metric in metrics)], rows, text)
 
