@@ -59,7 +59,7 @@ def curve_plots(page):
     """The legend of each plot of training curves, by the plot's title."""
     return {
         figure.locator("h3").text_content(): figure.locator(".plot").evaluate(
-            "plot => plot.data.filter(trace => trace.name).map(trace => trace.name)"
+            "plot => plot.data.filter(trace => !trace.fill).map(trace => trace.name)"
         )
         for figure in page.locator("#curve-plot figure").all()
     }

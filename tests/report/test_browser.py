@@ -65,8 +65,8 @@ def test_sorting_filtering_choosing_and_exporting(browse, cli, train, tmp_path):
 def test_a_users_text_stays_text(browse, cli, train, tmp_path):
     source, folder = train("source", "attack=fgsm", base=TINY_CLASSIFIER), tmp_path / "<b>&"
     name = HOSTILE.replace("/", "")
-    for run, data, size in [(name, HOSTILE, 0.1), ("b", HOSTILE, 0.2), ("c", "other", 0.1)]:
-        changes = {"data.name": data, "attack.epsilon": size, "warnings": [HOSTILE]}
+    for run, model, size in [(name, HOSTILE, 0.1), ("b", HOSTILE, 0.2), ("c", "other", 0.1)]:
+        changes = {"model.name": model, "attack.epsilon": size, "warnings": [HOSTILE]}
         copy_run(source, folder / run, {"eval_epsilon": size}, **changes)
     cli("report", folder)
     page = browse(folder)
@@ -94,7 +94,7 @@ def test_an_svg_has_its_whole_legend_and_a_filtered_table_its_own_caption(browse
     cli("report", folder, "--tables")
     page = browse(folder)
     plot = page.locator("#panels-0 .plot").first
-    expect(plot.locator(".legendtext")).to_have_count(22, timeout=120_000)
+    expect(plot.locator(".legendtext")).to_have_count(21, timeout=120_000)
     right = "plot => [plot, ...plot.querySelectorAll('.legendtext')].map(e => e.getBoundingClientRect().right)"  # noqa: E501
     edge, *ends = plot.evaluate(right)
     assert max(ends) <= edge
@@ -115,4 +115,4 @@ def test_an_svg_has_its_whole_legend_and_a_filtered_table_its_own_caption(browse
         const legend = text.closest('.legend').querySelector('.bg').getBoundingClientRect();
         return box.right <= svg.right && box.top >= title.bottom && box.bottom <= legend.bottom;
     })"""
-    assert page.evaluate(seen) == [True] * 22
+    assert page.evaluate(seen) == [True] * 21

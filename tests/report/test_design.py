@@ -58,7 +58,7 @@ def test_what_differs_is_named_and_a_copy_is_no_seed(browse, cli, stored, tmp_pa
     bars = page.evaluate("DATA.reviews[0].panels[0].figure.data[0]")
     assert bars["y"][0] - bars["error_y"]["arrayminus"][0] == pytest.approx(0)
     assert column(page, 3) == ["finished"] * 3 + ["repeat"]
-    assert "nn_5_10_2, epsilon=8/255 (2 seeds)" in [trace.get("name") for trace in curves(page)]
+    assert "nn_5_10_2, ε=8/255 (2 seeds)" in [trace.get("name") for trace in curves(page)]
 
     everything = ["a", "b0", "b1", "b1 copy"]
     for text, names in {
@@ -112,14 +112,14 @@ def test_files_are_named_and_the_command_works_anywhere(browse, cli, stored, tmp
     copy_run(tmp_path / "one/a", tmp_path / "one/b", **{"data.path": "./inputs/table.csv"})
     cli("report", ".", "--tables")
     page = browse(tmp_path)
-    both, one = page.locator(".answer").all_inner_texts()
-    assert "for steps=12, inputs/table.csv," in both
-    assert "for steps=1500, other.csv," in both
+    table, other, one = page.locator(".answer").all_inner_texts()
+    assert other.startswith("both: other.csv")
+    assert table.startswith("both: table.csv")
     for part in ("inputs/table.csv", "lwgan_nested", "The range is the dimensions that"):
         assert part in one
     assert f"repeat={tmp_path}/both/" in page.locator("#command").text_content()
     names = {path.stem for path in (tmp_path / "tables").iterdir()}
-    assert {"cross_check_both", "cross_check_one", "runs"} <= names
+    assert {"cross_check_both_other_csv", "cross_check_one", "runs"} <= names
 
 
 def test_a_command_finds_its_file_after_the_run_has_moved(cli, stored, tmp_path, monkeypatch):
@@ -140,12 +140,10 @@ def test_a_command_finds_its_file_after_the_run_has_moved(cli, stored, tmp_path,
 def test_the_same_settings_on_other_data_are_not_repeats(cli, stored, tmp_path):
     for digest in "ab":
         attacked(stored, tmp_path / digest, 0.1, 0.2, data_digest=digest)
-    head, *rows = cli("summarize", ".").out.splitlines()[:3]
-    assert [line.split()[:2] for line in (head, *rows)] == [
-        ["data_digest", "seeds"],
-        ["a", "1"],
-        ["b", "1"],
-    ]
+    printed = cli("summarize", ".").out
+    titles = [line for line in printed.splitlines() if line.startswith("==")]
+    assert titles == [f"== two_spirals, version={number} ==" for number in (1, 2)]
+    assert "repeat" not in printed
 
 
 def test_a_sweep_killed_in_job_4_of_6_says_so(browse, cli, stored, tmp_path, monkeypatch):
@@ -173,7 +171,7 @@ def test_a_sweep_killed_in_job_4_of_6_says_so(browse, cli, stored, tmp_path, mon
     page = browse(folder)
     assert page.locator(".headline").first.text_content() == f"Provisional: {shortfall}"
     assert column(page, 3)[3:6] == ["killed", "not started", "not started"]
-    first, second, killed, _ = (trace["name"] for trace in curves(page) if "name" in trace)
+    first, second, killed, _ = (trace["name"] for trace in curves(page) if "fill" not in trace)
     assert ("2 seeds" in first, "seeds" in second) == (True, False)
     assert killed == "lambda3-0.01_seed-1 (killed)"
     page.set_viewport_size({"width": 900, "height": 700})
@@ -194,7 +192,7 @@ def test_published_values_sort_and_export_as_numbers(browse, cli, stored, tmp_pa
     )
     cli("report", ".")
     page = browse(tmp_path)
-    assert page.locator(".answer th").last.text_content() == "Adversarial error over these ε"
+    assert page.locator(".answer th").last.text_content() == "ε = 0.5"
     scope = "figure:has(h3:text('Published beside measured'))"
     page.locator(scope).get_by_role("button", name="adv_gap", exact=True).click()
     gaps = [float(row["adv_gap"]) for row in table_in(page, scope)]

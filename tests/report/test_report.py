@@ -62,9 +62,11 @@ def test_a_reproduction_shows_gaps_bounds_boundaries_and_verdicts(cli, tmp_path)
     gaps = [result(run)["metrics"]["adv_fresh_gap"] for run in folder.glob("*-0.5_seed-*")]
     margin = stats.t.ppf(0.975, 1) * stats.sem(gaps)
     shown = "{:.4f} [{:.4f}, {:.4f}]".format(*(np.mean(gaps) + np.array([0, -margin, margin])))
-    assert rows(review["answer"])[0]["ε = 0.5"] == shown.replace("-", "−")
+    assert rows(panel(review["panels"], "Gap on fresh samples"))[0]["ε = 0.5"] == shown.replace(
+        "-", "−"
+    )
     caption = review["answer"]["tex"]["head"]
-    for part in (r"FGSM in $\ell_\infty$", "120 train, 100 test, 500 fresh", "Student intervals"):
+    for part in (r"FGSM in $\ell_\infty$", "120 train, 100 test, 500 fresh", "mean over 2 seeds"):
         assert part in caption
     published = rows(panel(review["panels"], "Published beside measured"))
     assert [row["published"] for row in published] == ["0.0012", "0.0128"]

@@ -48,6 +48,7 @@ def mixed(tmp_path_factory):
         assert main(["train", "-m", *overrides(*files, *grid, base=base)]) == 0
     first, *_, last = sorted(folder.glob("*epsilon*"))
     other = {"model.name": "wide", "model.lr": 9.0, "batch_size": 7, "attack.name": "pgd"}
+    other["sweep"] = None
     copy_run(first, folder / "failed", status="failed", error="It diverged.", **other)
     copy_run(last, folder / "killed", status="running", seed=1)
     return folder
@@ -94,8 +95,8 @@ def test_the_terminal_the_exports_and_wandb_are_divided_too(cli, mixed, tmp_path
             metrics[each] for each in ("pgd_test_error", "risk_lower", "risk_upper")
         ]
 
-    keys = [key for each in reviews(find_runs(mixed, views())) for key in as_wandb(each)]
-    assert len(set(keys)) == len(keys)
+    keys = as_wandb(reviews(find_runs(mixed, views())))
+    assert {"a_csv_classifiers/robust_error", "b_csv_classifiers/robust_error"} <= keys.keys()
     assert len({key.partition("/")[0] for key in keys}) == 4
 
 
@@ -119,7 +120,7 @@ def test_no_plot_on_the_page_mixes_the_files_and_all_legend_entries_differ(
         names = [t["name"] for t in figure["data"] if t.get("name") and t.get("showlegend", True)]
         assert len(set(names)) == len(names)
     assert data["table"]["columns"][:6] == [
-        *("run", "status", "data set", "model", "attack.epsilon", "seed")
+        *("run", "status", "data_set", "model", "attack.epsilon", "seed")
     ]
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, TypeVar
 
-from rankwise.report.finding import FoundRuns
+from rankwise.report.finding import UNDER_WAY, FoundRuns
 from rankwise.report.panels import Panel, Plot, Table
 from rankwise.report.plots import Mark, Series
 from rankwise.report.reproduction import (
@@ -120,7 +120,6 @@ def _review(section: Section, planned: FoundRuns) -> Review:
     answer = _unless_damaged(review, view.answer, runs, keys) or Answer()
     if len(runs) == 1:
         answer = Answer(explained_lines(runs[0]), answer.table)
-    provisional = [f"Provisional: {planned.shortfall()}"] if planned.shortfall() else []
     review.notes = list(dict.fromkeys(note for run in runs for note in run.notes))
     review.warnings += _merged_warnings(answer.runs or runs)
     panels = _unless_damaged(review, view.panels, runs, keys) or []
@@ -136,16 +135,21 @@ def _review(section: Section, planned: FoundRuns) -> Review:
             panels.append(table)
     review.answer = replace(
         answer,
-        lines=[*provisional, *answer.lines],
+        lines=[*_provisional(planned), *answer.lines],
         table=answer.table and _naming_data(answer.table, review),
     )
     review.panels = [_naming_data(panel, review) for panel in filled(panels)]
     return review
 
 
+def _provisional(planned: FoundRuns) -> list[str]:
+    """A list with the line that calls an answer provisional, if any of its runs is unfinished."""
+    return [f"Provisional: {planned.shortfall()}"] if planned.shortfall() else []
+
+
 def _yet_to_vary(section: Section) -> list[str]:
     """The keys that the finished runs share, and in which runs that are still to come differ."""
-    alive = [run for run in section.runs if run.status in ("finished", "running", "not started")]
+    alive = [run for run in section.runs if run.status in ("finished", "not started", *UNDER_WAY)]
     return [key for key in varied_keys(alive) if key not in section.keys]
 
 
@@ -189,7 +193,10 @@ def _with_reproduction(parts: list[Review], sweep: FoundRuns) -> list[Review]:
     if not (path := reproduction_file(sweep.root)).is_file():
         return parts
     stored = json.loads(path.read_bytes())
-    whole = parts[0] if len(parts) == 1 else Review("", [r for each in parts for r in each.runs])
+    whole = parts[0]
+    if len(parts) > 1:
+        everyone = [run for each in parts for run in each.runs]
+        whole = Review("", everyone, answer=Answer(_provisional(sweep)))
     whole.verdicts = [
         {key: str(each[key]) for key in ("claim", "verdict", "evidence")}
         for each in stored["verdicts"]

@@ -71,7 +71,7 @@ def plot_with_brackets(
     for number, runs in enumerate(series):
         by_size = _by_epsilon([run for run in runs if "risk_upper" in run.metrics])
         if by_size:
-            low, high = zip(*map(_bracket, by_size.values()), strict=True)
+            low, high = map(list, zip(*map(_bracket, by_size.values()), strict=True))
             bands.append(Band(TRUE_ERROR, number, list(by_size), low, high))
             counts |= set(map(len, by_size.values()))
     everyone = [run for runs in series for run in runs]

@@ -71,6 +71,6 @@ def limits_caption(runs: Sequence[RunRow]) -> str:
         partly = " that have them" * (limited < len(runs))
         meaning = (
             " Each run's limits on its true error, under any attack of that size, hold with 95% "
-            f"confidence. A mean of limits over the seeds{partly} is no such limit."
-        )
+            "confidence."
+        ) + f" A mean of limits over the seeds{partly} is no such limit." * (len(runs) > 1)
     return caption(runs) + meaning + bracket_basis(runs)

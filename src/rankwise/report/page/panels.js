@@ -71,6 +71,16 @@ function toNumber(value) {
 
 const collator = new Intl.Collator("en", { numeric: true });
 
+// A heading's text, which a narrow column may break between the words of a key too.
+const breakable = (text) => text.split(/(?<=[a-z]{2}[._])(?=[a-z])/).flatMap((part) => [element("wbr"), part]).slice(1);
+
+// A number's text, which a narrow column may break only before its interval.
+function figures(text) {
+  const at = text.indexOf(" [");
+  const whole = (part, className) => element("span", { className }, part);
+  return at < 0 ? [whole(text, "")] : [whole(text.slice(0, at), ""), " ", whole(text.slice(at + 1), "interval")];
+}
+
 // A table that can be sorted, filtered, and updated with a newer `panel`. `options.row` may add to
 // each row, `options.lead` heads a column that it puts first, and `options.key` names each row.
 function table(panel, options = {}) {
@@ -112,10 +122,12 @@ function table(panel, options = {}) {
     const heads = panel.columns.map((name, j) => element(
       "th",
       { className: isNumber(j) ? "number" : "", ariaSort: name !== sorted ? null : sign > 0 ? "ascending" : "descending" },
-      button(name, () => {
-        sorts = [...sorts.filter(([other]) => other !== name), [name, name === sorted ? -sign : 1]];
-        sortAndDraw();
-      }),
+      element("button", {
+        onclick() {
+          sorts = [...sorts.filter(([other]) => other !== name), [name, name === sorted ? -sign : 1]];
+          sortAndDraw();
+        },
+      }, ...breakable(name)),
     ));
     morph(head, element("tr", {}, ...(options.lead ? [element("th", {}, options.lead)] : []), ...heads));
     draw();
@@ -130,7 +142,7 @@ function table(panel, options = {}) {
       const [old, content] = [rows.get(keyOf(i)), JSON.stringify([cells, numeric])];
       if (old?.content === content) return [keyOf(i), old];
       const row = element("tr", {}, ...cells.map((text, j) =>
-        element("td", { className: numeric[j] ? "number" : text.length > 50 ? "long" : "" }, text)));
+        element("td", { className: numeric[j] ? "number" : text.length > 50 ? "long" : "" }, ...(numeric[j] ? figures(text) : [text]))));
       options.row?.(row, i);
       if (old) morph(old.node, row);
       return [keyOf(i), { node: old?.node ?? row, content }];

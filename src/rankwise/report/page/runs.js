@@ -27,7 +27,7 @@ byId("runs-table").append(runsTable.node);
 function showChoice() {
   const chosen = chosenNames();
   for (const box of runsTable.node.querySelectorAll("input")) box.checked = chosen.has(box.value);
-  byId("count").textContent = `${runsTable.shown().length} of ${DATA.runs.length} shown, ${chosen.size} chosen`;
+  byId("count").textContent = `${runsTable.shown().length} of ${DATA.runs.length} shown${chosen.size ? `, ${chosen.size} chosen` : ""}`;
 }
 
 // The test of the filter's text for the rows of today's data. It also shows why none passes.
@@ -78,32 +78,41 @@ function curveTraces(setting, runs, column, number) {
   return [band, mean];
 }
 
-const curvePanel = plot({
-  title: "", file: "curves",
-  caption: "The runs chosen in the table. A line is the mean over a setting's finished seeds, and its band runs from the lowest to the highest.",
-}).node;
-byId("curve-plot").append(curvePanel);
+const CURVES_CAPTION = "The runs chosen in the table. A line is the mean over a setting's finished seeds, and its band runs from the lowest to the highest.";
+let curvePlots = new Map();
 
+// Draws the chosen runs, in a plot for each data set and kind of model.
 function drawCurves() {
-  const [column, chosen] = [byId("curve").value, chosenNames()];
-  const settings = new Map();
-  for (const run of DATA.runs.filter((run) => chosen.has(run.name) && run.curves[column])) {
-    const seeds = settings.get(run.setting) ?? [];
-    if (seeds.every((other) => other.settings.seed !== run.settings.seed)) settings.set(run.setting, [...seeds, run]);
+  const [column, names] = [byId("curve").value, chosenNames()];
+  const chosen = DATA.runs.filter((run) => names.has(run.name));
+  const drawn = chosen.filter((run) => run.curves[column]);
+  const plots = groupedBy(drawn, "plot");
+  for (const [title, node] of curvePlots) if (!plots.has(title)) Plotly.purge(node.querySelector(".plot"));
+  curvePlots = new Map([...plots.keys()].map((title) =>
+    [title, curvePlots.get(title) ?? plot({ title, file: "curves", caption: CURVES_CAPTION }).node]));
+  arrange(byId("curve-plot"), [...curvePlots.values()]);
+  const lacking = chosen.length - drawn.length;
+  byId("no-curve").textContent = !chosen.length ? "Tick runs in the table to see their curves."
+    : lacking ? `${lacking} of the chosen runs ${lacking > 1 ? "have" : "has"} no such column.` : "";
+  for (const [title, runs] of plots) {
+    const data = [...groupedBy(runs, "setting")].flatMap(([setting, seeds], number) => curveTraces(setting, seeds, column, number));
+    Object.assign(data.find((trace) => trace.fill) ?? {}, { name: "lowest to highest seed", showlegend: true, legendrank: 2000 });
+    drawPlot(curvePlots.get(title).querySelector(".plot"), {
+      data,
+      layout: {
+        xaxis: { title: { text: "Step" } },
+        yaxis: { title: { text: escaped(column) }, type: byId("logarithmic").checked ? "log" : "linear" },
+        showlegend: true,
+        uirevision: `${column} ${byId("logarithmic").checked}`,
+      },
+    });
   }
-  const empty = { text: "Choose runs that have this column.", showarrow: false, xref: "paper", yref: "paper" };
-  const data = [...settings].flatMap(([setting, runs], number) => curveTraces(setting, runs, column, number));
-  Object.assign(data.find((trace) => trace.fill) ?? {}, { name: "lowest to highest seed", showlegend: true, legendrank: 2000 });
-  drawPlot(curvePanel.querySelector(".plot"), {
-    data,
-    layout: {
-      xaxis: { title: { text: "Step" } },
-      yaxis: { title: { text: escaped(column) }, type: byId("logarithmic").checked ? "log" : "linear" },
-      annotations: settings.size ? [] : [empty],
-      showlegend: true,
-      uirevision: `${column} ${byId("logarithmic").checked}`,
-    },
-  });
+}
+
+function groupedBy(runs, key) {
+  const groups = new Map(runs.map((run) => [run[key], []]));
+  for (const run of runs) groups.get(run[key]).push(run);
+  return groups;
 }
 
 // Gives a <select> these [value, text] options, and selects the first of the `wanted` that it has.
@@ -162,6 +171,7 @@ function showData() {
   showChoice();
   const columns = new Set(DATA.runs.flatMap((run) => Object.keys(run.curves)));
   columns.delete("step");
+  document.body.classList.toggle("without-curves", !columns.size);
   setOptions(byId("curve"), [...columns].map((name) => [name, name]), reader.curve, DATA.curve);
   drawCurves();
   showRun();

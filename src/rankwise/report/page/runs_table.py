@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from rankwise.record.commands import path_argument
 from rankwise.report.command import run_commands
-from rankwise.report.finding import FoundRuns
+from rankwise.report.finding import UNDER_WAY, FoundRuns
 from rankwise.report.page.reuse import Encoded, Reused, encoded
 from rankwise.report.panels import Cell, Panel, Picture, Table
-from rankwise.report.review import explained_lines, main_settings
+from rankwise.report.review import explained_lines, filled, main_settings
 from rankwise.report.runs import (
     MALFORMED,
     RunRow,
@@ -22,6 +22,7 @@ from rankwise.report.runs import (
     unequal_keys,
     varied_keys,
 )
+from rankwise.report.sections import Section, divided, sections
 from rankwise.report.seeds import spans, unaveraged
 
 T = TypeVar("T")
@@ -41,8 +42,10 @@ WITHHELD = (
 
 def runs_table(found: FoundRuns) -> Table:
     """The table with a row for each run: the readable ones in their order, then the damaged."""
-    runs = found.runs
-    keys = varied_keys(runs)
+    runs, parts = found.runs, divided(found.runs)
+    data_sets = {run: each.data_set for each in parts for run in each.runs}
+    named = any(data_sets.values())
+    keys = _column_keys(runs, parts)
     if len({run.settings["seed"] for run in runs}) > 1:
         keys.append("seed")
     wanted = dict.fromkeys(metric for run in runs for metric in run.view.shown)
@@ -51,17 +54,48 @@ def runs_table(found: FoundRuns) -> Table:
         [
             run.name,
             run.status,
+            *[data_sets[run] or None] * named,
             *map(run.cell, keys),
             *(_metric_cell(run, metric) for metric in metrics),
             status_note(run),
         ]
         for run in runs
     ]
-    blanks = [None] * (len(keys) + len(metrics))
+    blanks = [None] * (named + len(keys) + len(metrics))
     rows += [[name, "unreadable", *blanks, cause] for name, cause in found.damaged.items()]
-    columns = ["run", "status", *keys, *metrics, "note"]
+    columns = ["run", "status", *["data_set"] * named, *keys, *metrics, "note"]
     own = [*(_caption([run]) for run in runs), *[_caption([])] * len(found.damaged)]
-    return Table("Runs", columns, rows, _caption(runs), row_captions=own)
+    # What a view says of its runs, such as their numbers of samples, holds for one data set.
+    return Table("Runs", columns, rows, _caption([] if named else runs), row_captions=own)
+
+
+def _column_keys(runs: Sequence[RunRow], parts: Sequence[Section]) -> list[str]:
+    """The settings that get a column: the model if it varies, and those that vary within a part.
+
+    A run that stopped early adds none, unless it is a job of a sweep.
+    """
+    wanted, sound = {"model"}, (*MEASURED, *UNDER_WAY)
+    for part in parts:
+        counted = [run for run in part.runs if run.status in sound or run.config.get("sweep")]
+        wanted.update(varied_keys(counted))
+    return [key for key in unequal_keys(runs) if key in wanted]
+
+
+def _curve_names(runs: Sequence[RunRow]) -> dict[RunRow, tuple[str, str]]:
+    """For each run, the title of the plot that its training curves go into, and their legend entry.
+
+    A plot has one data set and kind of model. Runs share an entry, and are averaged, only if they
+    are finished seeds of one setting in one folder.
+    """
+    names = {}
+    for part in divided(runs):
+        folders = sections(part.runs)
+        for each in folders:
+            folder = f"{each.folder}: " if each.folder and len(folders) > 1 else ""
+            names |= {run: (part.title, f"{run.name} ({run.status})") for run in each.runs}
+            for run in each.finished:
+                names[run] = part.title, folder + (label(run, each.keys) or run.settings["model"])
+    return names
 
 
 def _metric_cell(run: RunRow, metric: str) -> Cell:
@@ -108,11 +142,12 @@ class RunDetails:
 
     def __init__(self, found: FoundRuns, featured: Sequence[RunRow], reused: Reused) -> None:
         runs, self._stamps, self._reused = found.runs, found.stamps, reused
-        self._keys = varied_keys(runs)
+        self._curve_names = _curve_names(runs)
         self._own = ["seed", *unequal_keys(runs)]
         self.shared = {k: v for r in runs[:1] for k, v in r.settings.items() if k not in self._own}
         """The filter knows every setting. These are the same in all runs."""
-        turn = {r.name: i for group in grouped(runs, self._keys) for i, r in enumerate(group)}
+        groups = grouped(runs, varied_keys(runs))
+        turn = {run.name: i for group in groups for i, run in enumerate(group)}
         ordered = [*featured, *sorted(runs, key=lambda run: turn[run.name])]
         self._pictured = set(list(dict.fromkeys(run.name for run in ordered))[:PICTURED_RUNS])
         self._figure_bytes, self._withheld = 0, WITHHELD.format(path_argument(found.root))
@@ -126,7 +161,7 @@ class RunDetails:
         except (OSError, *MALFORMED):
             notes.append("metrics.csv is damaged, so there are no training curves.")
         finished = run.status in MEASURED
-        setting = label(run, self._keys) or run.settings["model"]
+        plot, setting = self._curve_names[run]
         try:
             panels = self._panels(run, notes) if finished else []
         except (OSError, *MALFORMED):
@@ -136,8 +171,8 @@ class RunDetails:
             "about": main_settings([run]),
             "withheld": self._withheld * run.withholds_records,
             "settings": {key: run.settings.get(key) for key in self._own},
-            # An unfinished run has a curve of its own, and is in no mean.
-            "setting": setting if finished else f"{run.name} ({run.status})",
+            "plot": plot,
+            "setting": setting,
             "lines": explained_lines(run) if finished else [],
             "notes": notes,
             "commands": run_commands(run),
@@ -169,7 +204,7 @@ class RunDetails:
 def _own_panels(run: RunRow) -> tuple[list[Panel], dict[str, Path]]:
     """The panels that a run's view draws of it, and if it has no preview, its PNG figures."""
     preview = run.preview()
-    return run.view.run_panels(run, preview), {} if preview else run.figures()
+    return filled(run.view.run_panels(run, preview)), {} if preview else run.figures()
 
 
 def _curves(run: RunRow) -> Encoded:
@@ -177,8 +212,10 @@ def _curves(run: RunRow) -> Encoded:
     try:
         rows = run.folder.read_history()
     except FileNotFoundError:  # it has not saved yet
+        rows = []
+    if not rows:
         return Encoded("{}")
-    stride = math.ceil(len(rows) / CURVE_POINTS) or 1
+    stride = math.ceil(len(rows) / CURVE_POINTS)
     rows = rows[stride - 1 : -1 : stride] + rows[-1:]
     names = dict.fromkeys(name for row in rows for name in row if name != "step")
     columns = {n: [float(f"{r[n]:.4g}") if n in r else None for r in rows] for n in names}

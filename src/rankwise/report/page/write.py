@@ -31,10 +31,10 @@ from rankwise.report.page.runs_table import RunDetails, runs_table, status_note
 from rankwise.report.panels import Panel, Picture, Plot, Spelled, Table
 from rankwise.report.progress import Progress, TimeLeft, progress_of
 from rankwise.report.review import Review, reviews
-from rankwise.report.runs import Views
+from rankwise.report.runs import RunRow, Views
 
-FIRST_CURVES = 20
-"""Runs whose curves are drawn before the reader chooses any, at most."""
+FIRST_CURVES, FIRST_PLOTS = 20, 6
+"""Before the reader chooses any runs, so many are drawn in each of so many plots of curves."""
 PROGRESS_START, PROGRESS_END = "<!--progress-->", "<!--end of progress-->"
 """They enclose the part of the page that can be replaced without rendering the rest."""
 
@@ -242,7 +242,7 @@ class _Page:
             "runs": described,
             "opened": runs.index(featured[0]) if featured else 0,
             "chosen": _first_chosen(described),
-            "curve": next((run.view.curve for run in runs if run.view.kind), ""),
+            "curve": _first_column(runs),
             "colours": plots.COLOURS,
             "dashes": plots.DASHES,
         }
@@ -321,13 +321,21 @@ def _row_sentences(table: Table) -> dict[str, Any]:
 def _first_chosen(runs: list[dict[str, Any]]) -> list[int]:
     """The positions of the runs whose curves are drawn when the page opens.
 
-    They are whole settings with all their seeds, for as long as the colours last.
+    In each plot they are whole settings with all their seeds, for as long as the colours last.
     """
-    with_curves = [i for i, run in enumerate(runs) if run["curves"]]
+    by_plot: dict[str, dict[str, list[int]]] = {}
+    for i, run in enumerate(runs):
+        if run["curves"]:
+            by_plot.setdefault(run["plot"], {}).setdefault(run["setting"], []).append(i)
     chosen: list[int] = []
-    for setting in list(dict.fromkeys(runs[i]["setting"] for i in with_curves))[
-        : len(plots.COLOURS)
-    ]:
-        if len(chosen) < FIRST_CURVES:
-            chosen += [i for i in with_curves if runs[i]["setting"] == setting]
+    for settings in list(by_plot.values())[:FIRST_PLOTS]:
+        limit = len(chosen) + FIRST_CURVES
+        for seeds in list(settings.values())[: len(plots.COLOURS)]:
+            chosen += seeds * (len(chosen) < limit)
     return chosen
+
+
+def _first_column(runs: list[RunRow]) -> str:
+    """The column of `metrics.csv` that is drawn first: the one that all views name, or the loss."""
+    columns = {run.view.curve for run in runs if run.view.kind}
+    return columns.pop() if len(columns) == 1 else "loss"

@@ -1,6 +1,7 @@
 """The dimension with its evidence, the classical estimates, and the nested LWGAN's fit."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from rankwise.report import densities
 from rankwise.report.numbers import Metrics
 from rankwise.report.panels import Cell, Panel, Plot, Spelled, Table
 from rankwise.report.plots import Axis, Series, cloud, count_axis, log_axis
-from rankwise.report.runs import Answer, RunRow, grouped, label
+from rankwise.report.runs import MALFORMED, Answer, RunRow, grouped, label
 from rankwise.sharing.previews import dimension_groups
 
 MAX_CURVES = 14
@@ -104,11 +105,15 @@ def _grades(runs: Sequence[RunRow]) -> str:
 
 
 def evidence(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
-    """The report's plots and table that compare the evidence of these runs."""
+    """The report's plots and table that compare the evidence of these runs, or map a lone one."""
     named = [*keys, *["seed"] * (len({run.settings["seed"] for run in runs}) > 1)]
     trained = [run for run in runs if run.metrics["latent_rank"]]
+    maps: list[Panel] = []
+    with suppress(OSError, *MALFORMED):  # the run's own row says so
+        maps = _maps(runs[0].preview()) if len(runs) == 1 else []
     return [
         _against_scale(runs[:MAX_CURVES], named),
+        *maps,
         *([_against_rank(trained[:MAX_CURVES], named)] if trained else []),
         _cross_check(runs, named),
     ]
@@ -176,15 +181,22 @@ def _cross_check(runs: Sequence[RunRow], named: Sequence[str]) -> Table:
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:
     """One run's panels: its map of the dimension, its classes, and any samples."""
-    found: list[Panel] = [_map(preview["local_dimension"])] if "local_dimension" in preview else []
+    found = _maps(preview)
+    if by_class := run.metrics.get("dimension_by_class"):
+        found.append(Table("By class", ["Class", "Dimension"], list(map(list, by_class.items()))))
+    return found + (generative.run_panels(run, preview) if run.metrics["latent_rank"] else [])
+
+
+def _maps(preview: Mapping[str, Any]) -> list[Panel]:
+    """A list with a preview's map of the dimension, as points or as a density, if it has one."""
+    if "local_dimension" in preview:
+        return [_map(preview["local_dimension"])]
     if counted := preview.get("dimension_densities"):
         text = "local_dimension.csv has each row's."
         if len(counted.counts) == 1:  # so there is no legend
             text = f"All of {next(iter(counted.counts))}."
-        found.append(densities.plot("Local dimension", counted, MAP_AXES, text))
-    if by_class := run.metrics.get("dimension_by_class"):
-        found.append(Table("By class", ["Class", "Dimension"], list(map(list, by_class.items()))))
-    return found + (generative.run_panels(run, preview) if run.metrics["latent_rank"] else [])
+        return [densities.plot("Local dimension", counted, MAP_AXES, text)]
+    return []
 
 
 def _map(mapped: Mapping[str, Any]) -> Plot:
