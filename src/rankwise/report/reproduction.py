@@ -110,7 +110,8 @@ def compare(
     }
     judged = [each for claim in experiment.claims for each in verdicts(Claim(**claim), runs)]
     by_section = [
-        replace(beside_published(experiment, each.runs), title=each.title) for each in divided(runs)
+        replace(beside_published(experiment, each.runs), title=each.heading)
+        for each in divided(runs)
     ]
     write_json(
         reproduction_file(folder),

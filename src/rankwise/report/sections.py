@@ -33,6 +33,11 @@ class Section:
         """What tells the section from the others, such as "sweep: a.csv: classifiers"."""
         return ": ".join(filter(None, [self.folder, self.data_set, self.kind]))
 
+    @property
+    def heading(self) -> str:
+        """The title as a line for the terminal, or "" if the section is the only one."""
+        return self.title and f"== {self.title} =="
+
     @cached_property
     def finished(self) -> list[RunRow]:
         """The runs that count."""

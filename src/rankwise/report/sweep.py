@@ -61,7 +61,7 @@ def _section_lines(section: Section) -> list[str]:
     reasons = (run.metrics["no_bracket"] for run in runs if "no_bracket" in run.metrics)
     lines += [f"Where there is no bracket: {reason}" for reason in dict.fromkeys(reasons)]
     lines += [line for view, own in by_view(runs).items() for line in view.conclude(own, keys)]
-    return [f"== {section.title} ==", *lines, ""] if section.title else lines
+    return [section.heading, *lines, ""] if section.title else lines
 
 
 def left_out_lines(found: FoundRuns) -> list[str]:
