@@ -64,7 +64,7 @@ class StoredPaths:
         for key in ("data.root", *PATHS):
             group, name = key.split(".")
             config[group][name] = self.found(key)
-        now = source_record(config, config.get("source_folders") or [])
+        now = source_record(config, self.config.get("source_folders") or [])
         keys = {key.replace(".", "_"): key for key in PATHS}
         for name, digest in (config.get("source") or {}).items():
             if digest == now.get(name):

@@ -87,7 +87,9 @@ class Model(BaseModel):
 
         A `repeat` pays for no fewer than the run that it repeats, which a sweep may have chosen.
         """
-        return int(self.facts.setdefault("tries", max(tries, self.facts.pop("repeated_tries", 1))))
+        repeated: int = self.facts.pop("repeated_tries", 1)
+        self.facts.setdefault("tries", max(tries, repeated))
+        return int(self.facts["tries"])
 
     @property
     def picks(self) -> bool:
