@@ -41,7 +41,7 @@ def experiment(tmp_path):
 def settings_of(cli, monkeypatch):
     """What a command would train."""
 
-    def stop(settings, tell):
+    def stop(settings, *_):
         seen.append(settings)
         raise SystemExit
 

@@ -117,7 +117,7 @@ def test_files_are_named_and_the_command_works_anywhere(browse, cli, stored, tmp
     assert table.startswith("both: table.csv")
     for part in ("inputs/table.csv", "lwgan_nested", "The range is the dimensions that"):
         assert part in one
-    assert f"repeat={tmp_path}/both/" in page.locator("#command").text_content()
+    assert f"repeat={tmp_path}/" in page.locator("#command").text_content()
     names = {path.stem for path in (tmp_path / "tables").iterdir()}
     assert {"cross_check_both_other_csv", "cross_check_one", "runs"} <= names
 

@@ -135,6 +135,7 @@ class Tracker:
         config, logger = self.result.config, self.result.config["logger"]
         name = "summary" if self.is_summary else self.folder.path.resolve().name
         shared = without_paths({k: v for k, v in config.items() if k not in LOCAL_KEYS})
+        earlier = self._segments()
         run = wandb.init(
             id=self._id,
             name=without_paths(name, config),
@@ -158,9 +159,13 @@ class Tracker:
                 **ANONYMOUS,
             ),
         )
-        self._segment = Path(run.dir).parent  # W&B makes one each time that a run is opened
+        self._segment = max(self._segments() - earlier)
         (self._segment / SCREENED).touch()
         return run
+
+    def _segments(self) -> set[Path]:
+        """The run's W&B folders. W&B makes one, a segment, each time that a run is opened."""
+        return set(self.folder.path.glob("wandb/*run-*"))
 
     def log_row(self, row: Row) -> None:
         """Send one row of the history to W&B, unless it has that step already."""
