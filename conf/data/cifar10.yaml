@@ -5,3 +5,4 @@ defaults:
 
 name: cifar10
 _target_: rankwise.data.cifar10
+augment: ${if_certifying:[shift,flip],null}

@@ -5,3 +5,4 @@ defaults:
 
 name: mnist
 _target_: rankwise.data.mnist
+augment: ${if_certifying:[shift],null}

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
+from rankwise.attacks.ascent import Fgsm
 from rankwise.attacks.base import Attack, GradFn, Network
 from rankwise.attacks.threat import Threat, choose
 from rankwise.ops.precision import no_autocast
@@ -42,6 +43,10 @@ class Attacker:
         with no_autocast(x), self.frozen() as f:
             moved = self.attack.perturb(f, x, y, self.noise(x), self.grad_fn)
         return choose(self.attacked, moved.detach(), x)
+
+    def one_step(self, threat: Threat) -> "Attacker":
+        """Return an attacker of the same network and samples that runs FGSM within `threat`."""
+        return replace(self, attack=Fgsm(threat), noise=lambda _: None)
 
     def maximise(self, x: Tensor, score: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """Run the attack to raise `score(logits at x, logits there)`, and return its points.

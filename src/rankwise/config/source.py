@@ -118,7 +118,7 @@ class GeneratedConfigs(ListedConfigs):
 
 def register_resolvers() -> None:
     """Tell OmegaConf the functions that the files in conf/ call as `${NAME:...}`."""
-    for resolver in (rankwise_choices, if_quantized, if_picked, if_attacked, if_contrast):
+    for resolver in (rankwise_choices, if_quantized, if_picked, if_attacked, if_contrast, if_certifying):
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 
 
@@ -155,6 +155,18 @@ def if_picked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
 def if_attacked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
     """Choose `value` if the run trains with an attack, and `otherwise` if not."""
     return otherwise if _root_.attack.name == "none" else value
+
+
+def if_certifying(value: Any, otherwise: Any, *, _root_: Any) -> Any:
+    """Choose `value` if `SmallCnn` is trained by `loss=interval`, and `otherwise` if not.
+
+    `model.pick` and `model.quantize` have recipes of their own, and so get `otherwise`.
+    """
+    keys = "model.net._target_", "loss.name", "model.pick", "model.quantize"
+    network, loss, *others = (OmegaConf.select(_root_, key) for key in keys)
+    applies = (network, loss) == ("rankwise.nets.SmallCnn", "interval") and not any(others)
+    chosen = value if applies else otherwise
+    return OmegaConf.create(chosen) if isinstance(chosen, list) else chosen
 
 
 def if_contrast(value: Any, otherwise: Any, *, _root_: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`data.augment`: random crops, flips and warps of training images."""
+"""`data.augment`: random crops, shifts, flips and warps of training images."""
 
 from collections.abc import Collection
 from functools import cache
@@ -32,6 +32,8 @@ def training_batch(
         batch = warp(batch, torch_stream(seed, "warp"))
     if "crop" in augment:
         batch = crop(batch, torch_stream(seed, "crop"))
+    if "shift" in augment:
+        batch = shift(batch, torch_stream(seed, "shift"))
     return flip(batch, torch_stream(seed, "flip")) if "flip" in augment else batch
 
 
@@ -47,6 +49,18 @@ def crop(images: Tensor, stream: torch.Generator) -> Tensor:
     padded = pad(images, (beside, beside, above, above))
     strips = padded.gather(2, rows.expand(n, channels, height, padded.shape[3]))
     return strips.gather(3, columns.expand(images.shape))
+
+
+def shift(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Move each image by whole pixels, up to a sixteenth of each side, and repeat its edge."""
+    n, _, height, width = images.shape
+    above, beside = height // 16, width // 16
+    tops, lefts = (
+        torch.randint(2 * m + 1, (n,), generator=stream).to(images.device) for m in (above, beside)
+    )
+    padded = pad(images, (beside, beside, above, above), mode="replicate")
+    windows = padded.unfold(2, height, 1).unfold(3, width, 1)
+    return windows[torch.arange(n, device=images.device), :, tops, lefts]
 
 
 def warp(images: Tensor, stream: torch.Generator) -> Tensor:

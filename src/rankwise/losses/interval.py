@@ -1,9 +1,12 @@
 """Training on interval bounds (Gowal et al., 2018), so that the network can be certified."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
+from rankwise.attacks.threat import Threat, per_sample
 from rankwise.attacks.training import Attacker
 from rankwise.bounds.certificates.graph import OperationGraph
 from rankwise.bounds.certificates.intervals import interval_margins
@@ -18,14 +21,20 @@ class Interval:
     """The cross-entropy of the worst logits that interval bounds allow, `loss=interval`.
 
     With mₖ a lower bound on the true class's lead over class k throughout the ball, the worst loss
-    is ln(1 + Σₖ exp(−mₖ)). It is mixed with the clean cross-entropy. The loss takes ε and the norm
-    from the run's attack, and runs no attack.
+    is ln(1 + Σₖ exp(−mₖ)). As in MTL-IBP (De Palma et al., 2024), the share `mix` of it is
+    replaced by the cross-entropy on the attacked batch. That gives a more accurate network, which
+    takes more than intervals to certify. The loss takes ε and the norm from the run's attack.
 
     Args:
         ramp: The share of the training over which ε rises from 0.
         widen: The multiple of the attack's ε at which it ends.
-        clean: The weight of the clean cross-entropy, which falls from 1 to this during the ramp.
+        clean: The weight of the clean cross-entropy. Without a `mix`, it falls from 1 to this
+            during the ramp.
         double_up_to: A small ε is doubled instead of widened, but not beyond this value.
+        mix: The share of the attacked loss. At 0 no attack runs. None follows `mix_below`.
+        mix_below: Without `mix`, that share is 1 − (ε / this)², and 0 at any larger ε.
+        quick: Whether the attack is one FGSM step at the intervals' ε, in place of the run's, and
+            only the share √(1 − `mix`) of each batch is bounded.
 
     Raises:
         InputError: If a setting is out of range.
@@ -44,14 +53,26 @@ class Interval:
         [0.3133, 0.6931]
     """
 
-    def __init__(self, ramp: float, widen: float, clean: float, double_up_to: float = 0) -> None:
-        numbers = all(isinstance(each, int | float) for each in (ramp, widen, clean, double_up_to))
-        if not numbers or not (0 <= ramp <= 1 and 0 <= clean <= 1 and widen > 0):
+    def __init__(
+        self,
+        ramp: float,
+        widen: float,
+        clean: float,
+        double_up_to: float = 0,
+        mix: float | None = None,
+        mix_below: float = 0,
+        quick: bool = False,
+    ) -> None:
+        shares = ramp, clean, 0 if mix is None else mix
+        numbers = all(isinstance(n, int | float) for n in (*shares, widen, double_up_to, mix_below))
+        if not numbers or not all(0 <= share <= 1 for share in shares) or not widen > 0:
             raise InputError(
-                "All must be numbers: `ramp` and `clean` from 0 to 1, and `widen` above 0."
+                "All must be numbers: `ramp`, `clean` and `mix` from 0 to 1, and `widen` above 0."
             )
+        if not isinstance(quick, bool):
+            raise InputError("`quick` must be true or false.")
         self.ramp, self.widen, self.clean = ramp, widen, clean
-        self.double_up_to = double_up_to
+        self.double_up_to, self.mix, self.mix_below, self.quick = double_up_to, mix, mix_below, quick
         self._graph: OperationGraph | None = None
 
     def __call__(
@@ -70,14 +91,34 @@ class Interval:
         epsilon = torch.as_tensor(attack.threat.epsilon)
         widest = (self.widen * epsilon).maximum((2 * epsilon).clamp_max(self.double_up_to))
         sizes = risen * widest * attack.attacked
-        threat = attack.threat._replace(epsilon=sizes.reshape(-1, *[1] * (x.ndim - 1)))
-        clean = 1 - risen * (1 - self.clean)
-        with torch.set_grad_enabled(clean > 0):
-            logits = network(x).float()
+        threat = attack.threat._replace(epsilon=per_sample(sizes, x))
+        mix = self._attacked_share(attack.threat)
+        clean = self.clean if mix else 1 - risen * (1 - self.clean)
+        terms = []
+        if clean or not mix:  # one pass is needed in any case, for BatchNorm and the logged error
+            with torch.set_grad_enabled(clean > 0):
+                terms.append(clean * cross_entropy(network(x).float(), y))
+        if mix:
+            points = (attack.one_step(threat) if self.quick else attack)(x, y)
+            terms.append((1 - clean) * mix * cross_entropy(network(points).float(), y))
+        if mix < 1:
+            # The batch is in random order, so its first samples estimate the mean without bias.
+            some = slice(math.ceil(len(x) * math.sqrt(1 - mix)) if self.quick else None)
+            threat = threat._replace(epsilon=per_sample(sizes, x)[some])
+            terms.append((1 - clean) * (1 - mix) * self._worst(network, x[some], y[some], threat))
+        return torch.stack(terms).sum()
+
+    def _attacked_share(self, threat: Threat) -> float:
+        """Return `mix`, or else the share that `mix_below` gives at the threat's ε."""
+        if self.mix is not None or self.mix_below <= 0:
+            return self.mix or 0.0
+        return max(1 - (float(threat.epsilon) / self.mix_below) ** 2, 0.0)
+
+    def _worst(self, network: nn.Module, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
+        """Return the mean cross-entropy of the worst logits that intervals allow in `threat`."""
         with no_autocast(x):
             margins = interval_margins(self._operation_graph(network, x), x, y, threat)
-        worst = pad(-margins, (1, 0)).logsumexp(1).mean()
-        return clean * cross_entropy(logits, y) + (1 - clean) * worst if clean else worst
+        return pad(-margins, (1, 0)).logsumexp(1).mean()
 
     def _operation_graph(self, network: nn.Module, x: Tensor) -> OperationGraph:
         """Return the network's operation graph, which is traced once, with this step's weights."""

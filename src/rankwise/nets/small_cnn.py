@@ -31,6 +31,11 @@ def pixel_steps(contrast: float | None) -> nn.Sequential:
     return nn.Sequential(Scaling((), PIXEL_CENTRE, PIXEL_SCALE))
 
 
+def averaging(side: int) -> list[nn.Module]:
+    """Build the layer that averages squares of this `side`, or none for a side of 1."""
+    return [nn.AvgPool2d(side)] if side > 1 else []
+
+
 class LimitedConv(nn.Module):
     """A convolution with a set operator norm, and a limited rank as an (out, in × taps) matrix."""
 
@@ -85,6 +90,8 @@ class SmallCnn(nn.Module):
         bias: Whether the layers have biases.
         contrast: The c of a fixed first step tanh(c·(x − ½)), which pushes each pixel towards black
             or white, so that a small attack hardly moves it. None or 0 keeps the greys.
+        pool: The side of the squares of pixels that are averaged next.
+        last_pool: The side of the squares that are averaged after the last convolution.
 
     Raises:
         InputError: If the images cannot be halved so often, or a list has the wrong length.
@@ -108,24 +115,31 @@ class SmallCnn(nn.Module):
         activation: str = "relu",
         bias: bool = True,
         contrast: float | None = None,
+        pool: int = 1,
+        last_pool: int = 1,
     ) -> None:
         super().__init__()
         check_sizes("channels", channels)
-        if len(in_shape) != 3 or min(in_shape[1:]) < 2 ** len(channels):
+        least = pool * 2 ** len(channels) * last_pool
+        if len(in_shape) != 3 or min(in_shape[1:]) < least:
             raise InputError(
-                f"small_cnn needs images that can be halved {len(channels)} times, and the samples "
-                f"have shape {tuple(in_shape)}. Choose image data, or fewer model.channels."
+                f"small_cnn needs images of at least {least} × {least} pixels, and the samples have "
+                f"shape {tuple(in_shape)}. Choose image data, fewer model.channels, or a smaller "
+                "model.pool or model.last_pool."
             )
         sizes, count = [0, *channels, *hidden, 0], len(channels)
         norms = for_each_layer("model.norm", norm, sizes)
         ranks = for_each_layer("model.rank", rank, sizes)
         self.pixels, self.convs = pixel_steps(contrast), list[LimitedConv]()
-        shape = tuple(in_shape)
+        self.pixels.extend(averaging(pool))
+        shape: Shape = (in_shape[0], in_shape[1] // pool, in_shape[2] // pool)
         for width, limit, c in zip(channels, ranks, norms, strict=False):
             limit = limit and min(limit, width, shape[0] * TAPS**2)
             self.convs.append(LimitedConv(shape, width, limit, c * spectral_norm, bias))
             shape = self.convs[-1].geometry.out_shape(self.convs[-1].raw())
         self.stack = nn.ModuleList(self.convs)
+        self.last_pool = nn.Sequential(*averaging(last_pool))
+        shape = (shape[0], shape[1] // last_pool, shape[2] // last_pool)
         dense = [math.prod(shape), *hidden, out_shape[0]]
         limits = [r and min(r, *dense[j : j + 2]) for j, r in enumerate(ranks[count:])]
         settings = spectral_norm, norms[count:], limits, dropout, activation, bias
@@ -147,7 +161,7 @@ class SmallCnn(nn.Module):
         for j, (kernel, bias) in enumerate(layers[:count]):
             with no_autocast(x) if j == 0 else nullcontext():  # bf16 would round an attack away
                 x = self.head.activation(functional.conv2d(x, kernel, bias, STRIDE, PADDING))
-        return self.head.run(layers[count:], masks, x)
+        return self.head.run(layers[count:], masks, _flattened(self.last_pool(x)))
 
     def forward(self, x: Tensor) -> Tensor:
         """Compute the (n, classes) logits of images in [0, 1], with dropout in training mode."""
@@ -161,7 +175,15 @@ class SmallCnn(nn.Module):
         for kernel, bias in (conv.layer() for conv in self.eval().convs):
             conv = standard_layer(channels_last(kernel), bias, STRIDE, PADDING)
             modules += [conv, type(self.head.activation)()]
-        return nn.Sequential(*modules, *self.head.plain()).eval()
+        return nn.Sequential(*modules, *deepcopy(self.last_pool), *self.head.plain()).eval()
+
+
+def _flattened(x: Tensor) -> Tensor:
+    """Return `x.flatten(1)` by a detour that hands its gradient back with the channels last.
+
+    The layers before it keep their values in that layout, and are far slower on a mix of two.
+    """
+    return x.permute(0, 2, 3, 1).flatten(1).unflatten(1, (-1, x.shape[1])).mT.flatten(1)
 
 
 @torch.no_grad()

@@ -17,8 +17,8 @@ def augmentations(value: Any) -> tuple[Any, ...]:
 
 
 AUGMENT = Rule(
-    lambda value: all(name in ("crop", "flip", "warp") for name in augmentations(value)),
-    "a list of crop, flip and warp, such as [crop,flip]",
+    lambda value: all(name in ("crop", "shift", "flip", "warp") for name in augmentations(value)),
+    "a list of crop, shift, flip and warp, such as [crop,flip]",
 )
 
 
@@ -34,7 +34,7 @@ class DataSettings:
     n_train: int | None = setting(None, "Training samples; null is all.", at_least(MIN_SPLIT))
     n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SPLIT))
     n_test: int | None = setting(None, "Test samples.", at_least(MIN_SPLIT))
-    augment: Any = setting(None, "For training images: any of `[crop,flip,warp]`.", AUGMENT)
+    augment: Any = setting(None, "For training images: any of `[crop,shift,flip,warp]`.", AUGMENT)
 
 
 @dataclass

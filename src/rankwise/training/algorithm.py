@@ -120,7 +120,10 @@ class Algorithm:
         self, groups: ParameterGroups, *betas: Sequence[float]
     ) -> torch.optim.Optimizer:
         """Build the optimiser that the run's config names, and its scheduler if there is one."""
-        optimizer = self.build_optimizer(groups, *betas)
+        return self.with_scheduler(self.build_optimizer(groups, *betas))
+
+    def with_scheduler(self, optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
+        """Build the run's scheduler for `optimizer`, if there is one, and return the optimiser."""
         if self.build_scheduler:
             self.schedules[optimizer] = self.build_scheduler(optimizer)
         return optimizer

@@ -19,8 +19,7 @@ def complete_quantized(model: Any, evaluation: Any) -> None:
     front = {key: getattr(model, key, None) for key in ("pool", "contrast", "last_rank")}
     if not model.quantize:
         model.quantize = None
-        own = {f"model.{key}": front[key] for key in ("pool", "last_rank")}
-        own["model.bit_price"] = model.bit_price
+        own = {"model.last_rank": front["last_rank"], "model.bit_price": model.bit_price}
         if evaluation.tries is not None and not model.pick:
             raise InputError("evaluation.tries has no effect without model.quantize or model.pick.")
         for key, value in own.items():

@@ -6,11 +6,22 @@ import torch
 
 from rankwise.models.classifier.cnn import model as cnn
 from rankwise.models.classifier.quantizing import QuantizedTraining
-from rankwise.training.algorithm import cosine_decay
+from rankwise.training.algorithm import cosine_decay, parameter_groups
+from rankwise.training.muon import Muon
 
 
 class SmallCnnTraining(cnn.CnnTraining):
     """Trains the small CNN, with a learning rate that falls along a cosine."""
+
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        """The run's optimiser, or else Muon, with `model.muon_lr` for the hidden layers' weights."""
+        model, parameters = self.run.model, list(self.network(self.nets).parameters())
+        if not model.muon_lr:
+            return super().optimizers()
+        matrices = [each for each in parameters if each.ndim > 1][:-1]
+        others = [each for each in parameters if all(each is not matrix for matrix in matrices)]
+        groups: Any = parameter_groups([(others, model.lr), (matrices, model.muon_lr)])
+        return [self.with_scheduler(Muon(groups, model.lr))]
 
     def decay(self, step: int) -> float:
         """The learning rate's factor at `step`, which falls from 1 to 0 along a cosine."""

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from rankwise.errors import InputError
 from rankwise.models.classifier.cnn.settings import CnnEvaluation
 from rankwise.models.classifier.settings import RANK, TrainedHere
+from rankwise.record.result import ADAM
 from rankwise.settings.fields import ACTIVATION, POSITIVE, SIZES, at_least, setting
+from rankwise.settings.run import RunSettings
 
 
 @dataclass
@@ -29,10 +32,25 @@ class Settings(TrainedHere):
     rank: Any = setting(None, "One limit, or one for each layer; null is none.", RANK)
     activation: str = setting("relu", "relu, leaky_relu, elu, tanh or silu.", ACTIVATION)
     lr: float = setting(5e-3, "The learning rate, which falls to 0 along a cosine.", POSITIVE)
-    pool: int | None = setting(None, "With `quantize`: first average such squares.", at_least(1))
+    muon_lr: float | None = setting(
+        None, "Muon replaces plain Adam, with this rate for hidden weights; 0: no.", at_least(0)
+    )
+    pool: int | None = setting(None, "First average squares of so many pixels a side.", at_least(1))
+    last_pool: int | None = setting(None, "The same, after the convolutions.", at_least(1))
     last_rank: int | None = setting(
         None, "With `quantize`: the last layer's limit, where `rank` gives none.", at_least(1)
     )
     contrast: int | None = setting(
         None, "c in a first step tanh(c·(x − ½)); 0 is none.", at_least(0)
     )
+
+    def complete(self, run: RunSettings) -> None:
+        """Make every trained classifier's checks, and pass any pooling on to the network."""
+        super().complete(run)
+        if self.quantize and self.last_pool:
+            raise InputError("model.quantize=true takes no model.last_pool. Remove one.")
+        if self.muon_lr and (self.quantize or self.pick):
+            raise InputError("model.muon_lr has no effect under model.quantize or model.pick.")
+        if run.optimizer not in (None, ADAM):  # the user's optimiser trains all the weights
+            self.muon_lr = None
+        self.net |= {key: side for key in ("pool", "last_pool") if (side := getattr(self, key))}
