@@ -10,7 +10,7 @@ from pytorch_lightning import LightningDataModule
 from torch.utils import data
 
 from rankwise.data import own, splits, streamed
-from rankwise.data.augment import crop, flip, training_batch
+from rankwise.data.augment import crop, flip, shift, training_batch
 from rankwise.data.own import as_splits
 from rankwise.errors import InputError
 from rankwise.models.classifier.algorithm import ClassifierTraining
@@ -146,6 +146,16 @@ def test_crop_and_flip_match_a_direct_computation():
     mirrored = (flipped == x.numpy()[..., ::-1]).all((1, 2, 3))
     assert (mirrored ^ (flipped == x.numpy()).all((1, 2, 3))).all()
     assert 160 < mirrored.sum() < 240
+
+
+def test_a_shift_matches_a_direct_computation():
+    x = torch.rand(400, 2, 16, 32, generator=torch_stream(0))
+    padded = np.pad(x.numpy(), [(0, 0), (0, 0), (1, 1), (2, 2)], mode="edge")
+    windows = [padded[..., i : i + 16, j : j + 32] for i in range(3) for j in range(5)]
+    found = (np.stack(windows) == shift(x, torch_stream(1)).numpy()).all((2, 3, 4))
+    assert (found.sum(0) == 1).all()
+    assert found.sum(1).min() > 10
+    assert shift(x[..., :8, :8], torch_stream(1)).equal(x[..., :8, :8])
 
 
 class Items(data.Dataset):

@@ -117,7 +117,9 @@ def test_a_stand_in_gets_no_bound():
         ("model=all_conv model.quantize=true", "cannot code rankwise.nets.AllConv"),
         ("model=nn_5_10_2 model.quantize=true model.dropout=0.1", "model.dropout"),
         ("model=small_cnn model.quantize=true model.spectral_norm=true", "model.spectral_norm"),
-        ("model=small_cnn model.pool=2", "model.pool has no effect without"),
+        ("model=small_cnn model.last_rank=2", "model.last_rank has no effect without"),
+        ("model=small_cnn model.quantize=true model.last_pool=2", "takes no model.last_pool"),
+        ("model=small_cnn model.quantize=true model.muon_lr=1", "model.muon_lr has no effect"),
         ("model=nn_5_10_2 evaluation.tries=2", "evaluation.tries has no effect without"),
     ],
 )

@@ -1,0 +1,59 @@
+"""What `loss=interval` changes in `small_cnn`'s defaults, and the layers that it adds."""
+
+import pytest
+import torch
+
+from rankwise.attacks.threat import Threat
+from rankwise.bounds.certificates import Certifier
+from rankwise.nets import SmallCnn
+
+INTERVAL = ("model=small_cnn", "loss=interval", "attack=pgd")
+
+
+@pytest.fixture
+def settings_of(cli, monkeypatch):
+    """What a command would train."""
+
+    def stop(settings, *_):
+        seen.append(settings)
+        raise SystemExit
+
+    def run(*arguments):
+        cli("train", *arguments, "out=run")
+        return seen[-1]
+
+    seen = []
+    monkeypatch.setattr("rankwise.sweep.command.train", stop)
+    return run
+
+
+def test_photographs_get_averages_muon_and_augmentation(settings_of):
+    run = settings_of("data=cifar10", *INTERVAL)
+    assert (run.model.net["pool"], run.model.net["last_pool"]) == (2, 2)
+    assert run.data.augment == ["shift", "flip"]
+    assert run.model.muon_lr and run.loss["quick"] and run.loss["mix_below"] > 0
+
+
+@pytest.mark.parametrize("other", ["model.quantize=true", "model.pick=true", "loss=trades"])
+def test_other_trainings_get_none_of_it(settings_of, other):
+    run = settings_of("data=cifar10", *INTERVAL, other)
+    assert not (run.model.muon_lr or run.model.last_pool or run.loss.get("mix_below"))
+    assert run.data.augment is run.evaluation.verified_samples is None
+
+
+def test_a_chosen_optimiser_trains_all_the_weights(settings_of):
+    assert settings_of("data=mnist", *INTERVAL, "optimizer=sgd").model.muon_lr is None
+
+
+@pytest.mark.parametrize("shape", [(3, 16, 16), (1, 13, 19)])
+def test_a_pooled_network_equals_its_standard_layers_and_is_soundly_bounded(shape):
+    torch.manual_seed(0)
+    network, x = SmallCnn(shape, (2,), [4], [6], pool=2, last_pool=2), torch.rand(5, *shape)
+    plain = network.plain()
+    torch.testing.assert_close(network(x), plain(x))
+    y = torch.ones(5, dtype=torch.long)
+    proved = Certifier(plain, x, Threat(0.01)).margins(x, y, refine=True, layers=9)
+    (slopes,) = torch.autograd.grad(network(x.requires_grad_()).diff().sum(), x)
+    attacked = network(x - 0.01 * slopes.sign()).diff()[:, 0]
+    assert (proved <= attacked).all()
+    assert (attacked - proved < network(x).diff()[:, 0] - attacked).all()
