@@ -118,7 +118,14 @@ class GeneratedConfigs(ListedConfigs):
 
 def register_resolvers() -> None:
     """Tell OmegaConf the functions that the files in conf/ call as `${NAME:...}`."""
-    for resolver in (rankwise_choices, if_quantized, if_picked, if_attacked, if_contrast, if_certifying):
+    for resolver in (
+        rankwise_choices,
+        if_quantized,
+        if_picked,
+        if_attacked,
+        if_contrast,
+        if_certifying,
+    ):
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 
 

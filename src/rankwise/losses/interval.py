@@ -72,7 +72,12 @@ class Interval:
         if not isinstance(quick, bool):
             raise InputError("`quick` must be true or false.")
         self.ramp, self.widen, self.clean = ramp, widen, clean
-        self.double_up_to, self.mix, self.mix_below, self.quick = double_up_to, mix, mix_below, quick
+        self.double_up_to, self.mix, self.mix_below, self.quick = (
+            double_up_to,
+            mix,
+            mix_below,
+            quick,
+        )
         self._graph: OperationGraph | None = None
 
     def __call__(

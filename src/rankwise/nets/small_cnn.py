@@ -123,9 +123,9 @@ class SmallCnn(nn.Module):
         least = pool * 2 ** len(channels) * last_pool
         if len(in_shape) != 3 or min(in_shape[1:]) < least:
             raise InputError(
-                f"small_cnn needs images of at least {least} × {least} pixels, and the samples have "
-                f"shape {tuple(in_shape)}. Choose image data, fewer model.channels, or a smaller "
-                "model.pool or model.last_pool."
+                f"small_cnn needs images of at least {least} × {least} pixels, and the samples "
+                f"have shape {tuple(in_shape)}. Choose image data, fewer model.channels, or a "
+                "smaller model.pool or model.last_pool."
             )
         sizes, count = [0, *channels, *hidden, 0], len(channels)
         norms = for_each_layer("model.norm", norm, sizes)

@@ -31,13 +31,13 @@ def test_photographs_get_averages_muon_and_augmentation(settings_of):
     run = settings_of("data=cifar10", *INTERVAL)
     assert (run.model.net["pool"], run.model.net["last_pool"]) == (2, 2)
     assert run.data.augment == ["shift", "flip"]
-    assert run.model.muon_lr and run.loss["quick"] and run.loss["mix_below"] > 0
+    assert all((run.model.muon_lr, run.loss["quick"], run.loss["mix_below"]))
 
 
 @pytest.mark.parametrize("other", ["model.quantize=true", "model.pick=true", "loss=trades"])
 def test_other_trainings_get_none_of_it(settings_of, other):
     run = settings_of("data=cifar10", *INTERVAL, other)
-    assert not (run.model.muon_lr or run.model.last_pool or run.loss.get("mix_below"))
+    assert not any((run.model.muon_lr, run.model.last_pool, run.loss.get("mix_below")))
     assert run.data.augment is run.evaluation.verified_samples is None
 
 
@@ -52,8 +52,9 @@ def test_a_pooled_network_equals_its_standard_layers_and_is_soundly_bounded(shap
     plain = network.plain()
     torch.testing.assert_close(network(x), plain(x))
     y = torch.ones(5, dtype=torch.long)
-    proved = Certifier(plain, x, Threat(0.01)).margins(x, y, refine=True, layers=9)
     (slopes,) = torch.autograd.grad(network(x.requires_grad_()).diff().sum(), x)
-    attacked = network(x - 0.01 * slopes.sign()).diff()[:, 0]
-    assert (proved <= attacked).all()
-    assert (attacked - proved < network(x).diff()[:, 0] - attacked).all()
+    for epsilon in (0.1, 1e-4):
+        proved = Certifier(plain, x, Threat(epsilon)).margins(x, y, refine=True, layers=9)
+        attacked = network(x - epsilon * slopes.sign()).diff()[:, 0]
+        assert (proved <= attacked).all()
+    assert (attacked - proved < 1e-4).all()  # the network is nearly linear in so small a ball

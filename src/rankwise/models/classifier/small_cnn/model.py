@@ -14,7 +14,7 @@ class SmallCnnTraining(cnn.CnnTraining):
     """Trains the small CNN, with a learning rate that falls along a cosine."""
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        """The run's optimiser, or else Muon, with `model.muon_lr` for the hidden layers' weights."""
+        """The run's optimiser, or else Muon, with `model.muon_lr` for the hidden weights."""
         model, parameters = self.run.model, list(self.network(self.nets).parameters())
         if not model.muon_lr:
             return super().optimizers()
