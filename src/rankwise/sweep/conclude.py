@@ -88,8 +88,7 @@ class Reporter:
         from rankwise.report.page.write import PageWriter
         from rankwise.runs.tracking import log_summary
 
-        if page := self._release(stopped=False):
-            page.stop()
+        page = self._release(stopped=False)
         writer = page.writer if page else PageWriter(folder, views())
         writer.write_once()
         print(f"Report: {writer.path}", flush=True)
@@ -99,7 +98,9 @@ class Reporter:
             log.info("W&B ran offline. To upload: rankwise sync %s", path_argument(folder))
 
     def _release(self, stopped: bool) -> "LivePage | None":
-        """Close the followed sweep's queue, and return its page. None if no sweep is followed."""
+        """Stop following the sweep, close its queue, and return its page if it was followed."""
+        if self._page:
+            self._page.stop()
         if self._queue:
             self._queue.close(stopped)
         page, self._queue, self._page = self._page, None, None
