@@ -83,7 +83,8 @@ class QueueWriter:
             self._queue.expected = 0
             self._write()
         self._lock.close()
-        if not (stopped or self._queue.errors):
+        is_written = (self._folder / FILE).exists()
+        if not (is_written and (stopped or self._queue.errors)):
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def _write(self) -> None:
