@@ -126,6 +126,7 @@ images:
       refine_lr: 1e-3
       refine_updates: 1
       refine_levels: 24
+      refine_strength: 1 # a network that has trained so long needs no help
       activation: leaky_relu
       mmd_bandwidth: 8
       encoder:

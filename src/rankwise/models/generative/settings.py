@@ -150,6 +150,7 @@ class WithRefiner(WithWarmUp, OnRawData):
     refine_updates: int = setting(6, "Its updates in each step.", between(1, 10_000))
     refine_passes: float = setting(150.0, "Its passes over the images, at most.", POSITIVE)
     refine_levels: int = setting(12, "Its noise levels in drawing a sample.", between(2, 1000))
+    refine_strength: float = setting(1.3, "Above 1, it draws clearer edges.", between(0, 3))
 
     def unused(self) -> tuple[str, ...]:
         """Without a refiner, its keys are ignored too."""

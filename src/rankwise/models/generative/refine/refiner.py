@@ -10,7 +10,8 @@ u = y / √(s² + σ²), and with the angle θ = atan(σ / s) and the network's 
 
 So F = 0 is the best linear denoiser, and draws Gaussian detail of the right spectrum exactly. The
 network learns only what is not Gaussian, such as edges, and sampling in few steps loses no
-contrast.
+contrast. A network that has trained briefly corrects too little, so sampling multiplies F by a
+`strength` above 1. That is Karras et al.'s (2024) autoguidance, by the linear denoiser.
 """
 
 import math
@@ -30,7 +31,6 @@ from rankwise.ops.precision import no_autocast, widen
 LEAST_VARIANCE = 1e-6
 POSITIONS, USUAL_WIDTH = 16, 16
 HIGHEST_SIGMA, LOWEST_SIGMA, RHO = 4.0, 0.015, 7
-STRENGTH, CHURN = 1.0, 0.0
 
 
 def cosine_basis(size: int) -> Tensor:
@@ -60,10 +60,10 @@ class Refiner(nn.Module):
     row_waves: Tensor
     column_waves: Tensor
 
-    def __init__(self, network: nn.Module, shape: Shape, levels: int) -> None:
+    def __init__(self, network: nn.Module, shape: Shape, levels: int, strength: float = 1) -> None:
         super().__init__()
         self.network, self.average = network, deepcopy(network).requires_grad_(False)
-        self.levels = levels
+        self.levels, self.strength = levels, strength
         self.register_buffer("variances", torch.zeros(shape))
         self.register_buffer("code_noise", torch.tensor(0.0))
         for axis, size in zip(("channel", "row", "column"), shape, strict=True):
@@ -114,9 +114,8 @@ class Refiner(nn.Module):
         s, u, before = self.spread, noise, None
         sigmas = noise_levels(self.levels)
         for sigma, lower in zip(sigmas, [*sigmas[1:], 0.0], strict=True):
-            F = STRENGTH * self.correction(
-                self.average, u, u.new_full((len(u), 1, 1, 1), sigma), guides
-            )
+            each = u.new_full((len(u), 1, 1, 1), sigma)
+            F = self.strength * self.correction(self.average, u, each, guides)
             slope = F if before is None or not lower else 1.5 * F - 0.5 * before
             u, before = u + slope * (torch.atan(sigma / s) - torch.atan(lower / s)), F
         return guides + self.pixels(s * u)
@@ -137,7 +136,7 @@ def build_refiner(settings: WithRefiner, shape: Shape) -> Refiner:
     widths = [each * (s.width or USUAL_WIDTH) for each in s.refine_widths]
     with weights_within_memory():
         network = UNet(3 * shape[0], shape[0], widths, s.refine_blocks, patch, s.refine_dropout)
-    return Refiner(network, shape, s.refine_levels)
+    return Refiner(network, shape, s.refine_levels, s.refine_strength)
 
 
 def _transformed(x: Tensor, channels: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
