@@ -167,15 +167,15 @@ def test_a_generator_that_learned_its_data_by_heart_gives_none_of_it_away(
 
 
 def test_pdfs_hold_what_the_page_does_and_those_with_records_stand_apart(cli, tmp_path):
-    cli(*command("wae", "zip", "out=run", "figures=false", "logger=none"))
+    cli(*command("trained", "zip", "out=run", "logger=none"))
     cli("report", "run", "--figures", "show_data=true")
     cli("report", "run", "--figures")
     shared, private = (
         {path.stem for path in tmp_path.glob(f"run/{folder}/*.pdf")}
         for folder in ("figures", "figures/with_data")
     )
-    assert shared == {"generated", "training_curves"}
-    assert private - shared == {"real", "reconstructed", "interpolated"}
+    assert shared == {"errors_by_class", "proved_and_attacked_error_against_epsilon"}
+    assert private - shared == {"clean", "attacked", "counterexamples"}
 
 
 def test_what_a_new_model_draws_is_withheld_until_it_is_listed(cli, monkeypatch, tmp_path):

@@ -153,7 +153,10 @@ def _cells_meaning(runs: Sequence[RunRow], counts: set[int]) -> str:
         return text
     whose = "the" if counts == {1} else "any one seed's"
     text += f" The brackets hold {whose} true error under any attack of that size"
-    return text + ", with 95% confidence." + " Some runs have none." * (limited < len(runs))
+    text += ", with 95% confidence." + " Some runs have none." * (limited < len(runs))
+    if any(run.metrics.get("risk_samples", 0) > run.metrics["test_samples"] for run in runs):
+        text += " A test error can lie outside a bracket that rests on fresh samples."
+    return text
 
 
 def printed_errors(errors: Table | None) -> list[str]:

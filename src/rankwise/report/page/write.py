@@ -92,7 +92,7 @@ class PageWriter:
 
     def write_tables(self) -> list[Path]:
         """Write the page's tables as CSV and LaTeX into `tables/` beside it, and list the files."""
-        files = {}
+        files: dict[Path, object] = {}
         for name, table in self.tables.items():
             path = self.path.parent / "tables" / f"{name}.csv"
             files[safe_output_path(path, partial(is_csv_export, table=table))] = to_csv(table)
