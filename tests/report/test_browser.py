@@ -108,6 +108,7 @@ def test_an_svg_has_its_whole_legend_and_a_filtered_table_its_own_caption(browse
         assert "2 of 40 rows" in text
         assert re.findall(r"= ([\d., ]+) in", text) == ["0.2"]
 
+    page.goto("about:blank")  # or the report's timers would go on, and miss its elements
     page.set_content(svg)
     seen = """() => [...document.querySelectorAll('.legendtext')].map((text) => {
         const box = text.getBoundingClientRect(), svg = text.closest('svg').getBoundingClientRect();

@@ -86,7 +86,7 @@ def _print_robustness(folder: RunFolder) -> None:
 
 
 def _write_report(folder: RunFolder, announce: bool = True) -> None:
-    """Write a folder's report and tables, and print where the page and the LaTeX table are.
+    """Write a folder's report and tables, and print where the page and the LaTeX tables are.
 
     With `announce` false, the page's path is not printed.
     """
@@ -94,5 +94,5 @@ def _write_report(folder: RunFolder, announce: bool = True) -> None:
 
     page, *tables = write_report(folder.path, views(), tables=True)
     lines = [f"Report: {page}"] * announce
-    lines += [f"LaTeX: {path}" for path in tables if path.name == "robustness.tex"]
+    lines += [f"LaTeX: {path}" for path in tables if path.match("robust*.tex")]
     print(*lines, sep="\n")

@@ -40,7 +40,8 @@ def as_wandb(reviews: Sequence[Review]) -> dict[str, Any]:
     sections = distinct_names(shared([review.title or "sweep" for review in reviews]))
     for section, review in zip(sections, reviews, strict=True):
         items: list[tuple[str, Any]] = []
-        if lines := shared([*review.answer.lines, *review.warnings]):
+        named = [f"Data: {review.data_set}"] * bool(review.data_set)
+        if lines := shared([*named, *review.answer.lines, *review.warnings]):
             items.append(("Answer", wandb.Table(["answer"], [[line.strip()] for line in lines])))
         for table in review.tables():
             head, *rows = nonfinite_to_none(shared(spread_out(table)))

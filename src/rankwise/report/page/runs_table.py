@@ -87,7 +87,7 @@ def _curve_names(runs: Sequence[RunRow]) -> dict[RunRow, tuple[str, str]]:
     A plot has one data set and kind of model. Runs share an entry, and are averaged, only if they
     are finished seeds of one setting in one folder.
     """
-    names = {}
+    names: dict[RunRow, tuple[str, str]] = {}
     for part in divided(runs):
         folders = sections(part.runs)
         for each in folders:
