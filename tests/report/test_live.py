@@ -231,7 +231,7 @@ def test_only_a_long_run_gets_a_page_and_its_curves_come_between_checkpoints(tra
         real(checkpointer)
         if RunFolder(run).last_logged_step() == 4 and not seen:
             wait_for_words(run, "Running: step 4 of 12")
-            wait_until(None, lambda: page_data(run)["runs"][0]["curves"]["step"] == [4])
+            wait_until(None, lambda: page_data(run)["runs"][0]["curves"].get("step") == [4])
             seen.append(result(run)["step"])
 
     short = train("short")

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -246,6 +247,7 @@ def _key_name(key: str, others: Sequence[str]) -> str:
     return SYMBOLS.get(key, _short(key))
 
 
+@cache
 def _short(key: str) -> str:
     """A setting's key cut to its last part, or its last two if it is nested deeper."""
     return ".".join(key.split(".")[-2 if key.count(".") > 1 else -1 :])

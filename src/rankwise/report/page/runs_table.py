@@ -173,9 +173,9 @@ class RunDetails:
             "settings": {key: run.settings.get(key) for key in self._own},
             "plot": plot,
             "setting": setting,
-            "lines": explained_lines(run) if finished else [],
+            "lines": self._from_files(run, explained_lines) if finished else [],
             "notes": notes,
-            "commands": run_commands(run),
+            "commands": self._from_files(run, run_commands),
             "curves": curves,
         }
         return content, panels
@@ -197,8 +197,9 @@ class RunDetails:
         return panels
 
     def _from_files(self, run: RunRow, read: Callable[[RunRow], T]) -> T:
-        """Return `read(run)`, and call it only if the run's files have changed since last time."""
-        return self._reused.get((read, run.name, self._stamps[run.name]), lambda: read(run))
+        """Return `read(run)`, and call it only if the run's files or status have changed."""
+        key = read, run.name, run.status, self._stamps[run.name]
+        return self._reused.get(key, lambda: read(run))
 
 
 def _own_panels(run: RunRow) -> tuple[list[Panel], dict[str, Path]]:
