@@ -127,7 +127,7 @@ class _Record:
     @cached_property
     def fingerprint(self) -> str | None:
         """The hash of its settings, if those could be read."""
-        return self.result and fingerprint(self.result.config)
+        return fingerprint(self.result.config) if self.result else None
 
 
 @dataclass

@@ -171,7 +171,7 @@ function showData() {
   showChoice();
   const columns = new Set(DATA.runs.flatMap((run) => Object.keys(run.curves)));
   columns.delete("step");
-  document.body.classList.toggle("without-curves", !columns.size);
+  document.body.classList.toggle("without-curves", !columns.size && !byId("under-way"));  // more may come
   setOptions(byId("curve"), [...columns].map((name) => [name, name]), reader.curve, DATA.curve);
   drawCurves();
   showRun();
