@@ -292,10 +292,8 @@ def test_a_pool_orders_members_by_content_and_offers_one_of_equal_ones():
 
 
 def test_the_limit_for_groups_puts_the_errors_in_the_largest():
-    groups = np.repeat(np.arange(1000), [1] * 990 + [11] * 10)
-    pool = Pool(np.arange(1100, dtype=np.uint64), groups, 0)
-    share = compression_bound(50, 1000)
-    assert error_limit(50, pool, 1) == pytest.approx((110 + 1000 * share - 10) / 1100)
+    sizes, share = np.array([1] * 990 + [11] * 10), compression_bound(50, 1000)
+    assert error_limit(50, sizes, 1) == pytest.approx((110 + 1000 * share - 10) / 1100)
 
 
 def test_a_warp_keeps_the_range_and_moves_each_image_differently():

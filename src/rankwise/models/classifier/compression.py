@@ -115,7 +115,7 @@ def unproved(network: nn.Module, data: Split, threat: Threat, effort: float) -> 
                 break
             found = certifier.verify(x[rows], y[rows], EFFORT * effort, margins=margins[rows])
             margins[rows], budget = found.margins, budget - float(found.work.sum())
-        masks.append((margins <= 0).numpy())
+        masks.append((~(margins > 0)).numpy())
     return np.concatenate(masks)
 
 

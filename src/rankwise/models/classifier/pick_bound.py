@@ -66,14 +66,21 @@ def check_data(data: Splits) -> None:
         raise InputError(f"{REFUSAL} {cause}")
 
 
-def error_limit(size: int, pool: Pool, tries: int) -> float:
-    """The limit on the error per sample, for a compression set of `size` of the pool's members.
+def member_sizes(data: Splits) -> np.ndarray:
+    """The number of samples in each member of the pool, before `data.n_train` cut any group."""
+    if data.train.groups is None:
+        return np.ones(len(data.train), int)
+    ours = data.train.groups.numpy()
+    return np.bincount(data.stored.groups if data.stored else ours)[np.unique(ours)]
+
+
+def error_limit(size: int, sizes: np.ndarray, tries: int) -> float:
+    """The limit on the error per sample, from a compression set's `size` and `member_sizes`.
 
     For groups, `compression_bound` limits the share of new groups with any error. At worst those
     are the largest groups, and all their samples are wrong.
     """
-    share = compression_bound(size, len(pool), DELTA / tries)
-    sizes = pool.sizes
+    share = compression_bound(size, len(sizes), DELTA / tries)
     errors = min(cap * share + np.maximum(sizes - cap, 0).mean() for cap in np.unique(sizes))
     return min(float(errors / sizes.mean()), 1.0)
 
@@ -107,7 +114,7 @@ def pick_metrics(
         **({"train_groups": len(pool)} if len(pool) < len(data.train) else {}),
         **({"train_transformed": True} if transformed else {}),
         "tries": tries,
-        "risk_upper_train": error_limit(sum(counts), pool, tries),
+        "risk_upper_train": error_limit(sum(counts), member_sizes(data), tries),
     }
     return metrics, [TRANSFORMED] * transformed, wrong
 

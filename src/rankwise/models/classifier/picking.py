@@ -24,8 +24,15 @@ from rankwise.data.splits import Split, Splits, is_image
 from rankwise.errors import InputError
 from rankwise.models.classifier.algorithm import ClassifierTraining, error_rate, standard_layers
 from rankwise.models.classifier.attack import build_attack
-from rankwise.models.classifier.pick_bound import PickRecord, error_limit, pool_digest, pool_of
+from rankwise.models.classifier.pick_bound import (
+    PickRecord,
+    error_limit,
+    member_sizes,
+    pool_digest,
+    pool_of,
+)
 from rankwise.models.classifier.pick_scores import Scorer
+from rankwise.ops.precision import no_autocast
 from rankwise.record.folder import Row
 from rankwise.seeding import numpy_stream
 from rankwise.settings.run import RunSettings
@@ -75,6 +82,7 @@ class PickTraining(ClassifierTraining):
         self.steps, self._network, self.tries = self.pace.steps, network, tries
         self.picking_rounds = int(PICKING * self.pace.epochs)
         self.train, self.pool = data.train, pool_of(data.train, run.seed)
+        self.sizes = member_sizes(data)
         if "pick" not in facts:
             facts["pick"] = self._first_record(data)
         self.record: PickRecord = facts["pick"]
@@ -167,12 +175,12 @@ class PickTraining(ClassifierTraining):
     def _follow_weights(self) -> None:
         """Move the running mean towards the network. It spans a third of a round at most."""
         span = min(AVERAGED_STEPS, self.pace.steps_in_epoch / 3)
-        means, weights = (
-            [*each.parameters(), *each.buffers()] for each in (self.average, self._network)
-        )
-        for mean, now in zip(means, weights, strict=True):
-            if mean.is_floating_point():
-                mean.lerp_(now, min(AVERAGE_EVERY / span, 1.0))
+        share, average, network = min(AVERAGE_EVERY / span, 1.0), self.average, self._network
+        for mean, now in zip(average.parameters(), network.parameters(), strict=True):
+            mean.lerp_(now, share)
+        for mean, now in zip(average.buffers(), network.buffers(), strict=True):
+            moved = mean.lerp(now, share) if mean.is_floating_point() else now
+            mean.copy_(moved.where(moved.isfinite(), now))  # a mask may hold −∞
 
     def take_step(self, step: int, engine: Any) -> None:
         """Take one step with denormal numbers flushed to zero, as they slow a CPU down."""
@@ -189,7 +197,8 @@ class PickTraining(ClassifierTraining):
     def complete(self, step: int) -> None:
         """Count `step` as done, and if it ends a round, make that round's picks."""
         number, within = divmod(step, self.pace.steps_in_epoch)
-        self._estimate = {} if within else self._end_round(number)
+        with no_autocast(self.attacked):
+            self._estimate = {} if within else self._end_round(number)
         super().complete(step)
 
     def summarise(self, means: Row) -> Row:
@@ -218,7 +227,7 @@ class PickTraining(ClassifierTraining):
         size = len(picked) + round(wrong.sum() / max(len(wrong), 1) * len(rest))
         estimate = {
             "picked_error": unfitted,
-            "estimated_bound": error_limit(size, pool, self.tries),
+            "estimated_bound": error_limit(size, self.sizes, self.tries),
         }
         return {"round": number, "picked": len(picked), **estimate}
 
