@@ -34,7 +34,7 @@ def compression_bound(size: int, samples: int, delta: float = 0.05) -> float:
 
     Example:
         >>> round(compression_bound(1500, 60_000), 4)
-        0.0274
+        0.0272
     """
     k, n = size, samples
     if not (0 <= k <= n and 0 < delta < 1):

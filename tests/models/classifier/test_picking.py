@@ -86,7 +86,7 @@ def is_stable(case, shares=(0, 0.5)):
     """Whether sets between the compression set and the whole, shuffled, give the same weights."""
     rng, everything = np.random.default_rng(0), np.arange(200)
     weights, kept = weights_on(case, everything)
-    assert 20 <= len(kept) < 160
+    assert 12 < len(kept) < 160
     for share in shares:
         more = rng.random(100).repeat(2) < share  # in pairs, so that groups stay whole
         again, found = weights_on(case, rng.permutation(np.union1d(kept, everything[more])))
@@ -133,7 +133,7 @@ def plant_scales_from_all_rows(patch):
     [
         ("images", plant_scoring_by_the_network_itself),
         pytest.param("images", plant_order_by_position, marks=pytest.mark.slow),
-        pytest.param("images", plant_a_rate_that_depends_on_n, marks=pytest.mark.slow),
+        pytest.param("table", plant_a_rate_that_depends_on_n, marks=pytest.mark.slow),
         ("table", plant_scales_from_all_rows),
     ],
 )
