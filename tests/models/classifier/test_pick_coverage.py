@@ -31,7 +31,7 @@ def runs(keys, count):
     settings = compose_settings([*KEYS, *keys])
     for seed in range(FIRST_SEED, FIRST_SEED + count):
         train(replace(settings, seed=seed))
-        yield seed, rankwise.load("run")
+        yield seed, rankwise.load("run", trust_code=True)
         shutil.rmtree("run")
 
 
