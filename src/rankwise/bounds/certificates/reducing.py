@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rankwise.bounds.certificates.budget import Budget
 from rankwise.bounds.certificates.graph import OperationGraph
-from rankwise.bounds.certificates.operations import Affine, Box, Concatenation, Sum, dot
+from rankwise.bounds.certificates.operations import Affine, Box, Concatenation, Rescale, Sum, dot
 from rankwise.bounds.certificates.propagation import (
     LEAST_MARGIN,
     VALUES_AT_ONCE,
@@ -59,7 +59,8 @@ def reduce_network(
     if not stay_finite(regions):
         return None
     parts: dict[int, _Parts] = {}
-    for value, operation in enumerate(graph.operations, 1):
+    first = _first_value(graph) if norm == "inf" else 0
+    for value, operation in enumerate(graph.operations[first:], first + 1):
         box = regions[operation.sources[0]].box
         if isinstance(operation, MaxPooling):
             parts[value] = _pooling_parts(operation, box, device)
@@ -77,7 +78,7 @@ def reduce_network(
     budget.spent += work
 
     found, at_once = [], max(VALUES_AT_ONCE // graph.widest, 1)
-    follow = partial(_follow_back, graph, regions, parts)
+    follow = partial(_follow_back, graph, regions, parts, first)
     for value, each in parts.items():
         (source,) = graph.operations[value - 1].sources
         for entries in each.entries.split(at_once) if len(each.entries) else ():
@@ -97,7 +98,16 @@ def reduce_network(
             for end in (start.box.low, start.box.high)
         )
         inputs = InputSet(start.clean, scale, (low, high))
-    bias, direct = bias + direct @ inputs.origin.flatten(), direct * inputs.scale.flatten()
+    origin, scale = inputs.origin, inputs.scale
+    if first:  # δ keeps its direction, so that a corner of this box stands for one of the input's
+        ends = [start.box.low, start.box.high]
+        for operation in graph.operations[:first]:
+            ends = [operation(end) for end in ends]
+        origin, scale = (
+            regions[first].box.centre,
+            regions[first].box.radius.copysign(ends[1] - ends[0]),
+        )
+    bias, direct = bias + direct @ origin.flatten(), direct * scale.flatten()
     layers, matrices = tuple(each.layer for each in parts.values()), (direct, links, bias, error)
     ends = [end for layer in layers for end in (layer.low, layer.high)]
     if not all(each.isfinite().all() for each in (*matrices, *ends)):
@@ -105,21 +115,40 @@ def reduce_network(
     return ReducedNetwork(inputs, layers, *(each.to(device) for each in matrices))
 
 
+def _first_value(graph: OperationGraph) -> int:
+    """Return the value behind any smooth activation that acts on each input feature alone, or 0.
+
+    Such steps, as in a contrast step, map a box onto a box. A search that starts from that box
+    loses nothing, and needs no lines around those activations.
+    """
+    first = 0
+    for value, operation in enumerate(graph.operations, 1):
+        skipped = any(value - 1 in later.sources for later in graph.operations[value:])
+        if skipped or operation.shape != graph.in_shape:
+            break
+        if isinstance(operation, RelaxedActivation) and operation.curve.bend:
+            first = value
+        elif not isinstance(operation, Rescale):
+            break
+    return first
+
+
 def _follow_back(
     graph: OperationGraph,
     regions: list[Region],
     parts: dict[int, _Parts],
+    first: int,
     value: int,
     coefficients: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Write linear functions of a value in terms of the input and of the units' outputs.
+    """Write linear functions of a value in terms of the value `first` and of the units' outputs.
 
     Returns their coefficients for those two, their constants, and the most that rounding adds.
     """
     pending, count = {value: coefficients}, coefficients.shape[1]
     bias, error = coefficients.new_zeros(2, 1, count)
     links = {i: coefficients.new_zeros(count, len(each.entries)) for i, each in parts.items()}
-    for i in range(value, 0, -1):
+    for i in range(value, first, -1):
         if i not in pending:
             continue
         own, operation, rounding = pending.pop(i), graph.operations[i - 1], regions[i].rounding
@@ -134,7 +163,7 @@ def _follow_back(
         for source, part in zip(operation.sources, earlier, strict=True):
             pending[source] = pending[source] + part if source in pending else part
     joined = torch.cat([bias.new_zeros(count, 0), *links.values()], dim=1)
-    return pending[0][0].flatten(1), joined, bias[0], error[0]
+    return pending[first][0].flatten(1), joined, bias[0], error[0]
 
 
 def _kinked_parts(activation: RelaxedActivation, box: Box, device: torch.device) -> _Parts:
