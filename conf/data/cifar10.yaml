@@ -5,4 +5,4 @@ defaults:
 
 name: cifar10
 _target_: rankwise.data.cifar10
-augment: ${if_certifying:[shift,flip],null}
+augment: ${if_mixed:[shift,flip],null}

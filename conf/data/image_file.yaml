@@ -6,4 +6,4 @@ defaults:
 
 name: file
 _target_: rankwise.data.file
-augment: ${if_certifying:[shift],null} # and no flip, which changes some images' classes
+augment: ${if_mixed:[shift],null} # and no flip, which changes some images' classes

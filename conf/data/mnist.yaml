@@ -5,4 +5,4 @@ defaults:
 
 name: mnist
 _target_: rankwise.data.mnist
-augment: ${if_certifying:[shift],null}
+augment: ${if_mixed:[shift],null}

@@ -6,17 +6,17 @@ defaults:
   - /recipe: small_cnn_${domain@_global_}_${size}
 
 epochs: ${if_picked:100,${if_quantized:${if_attacked:10,32},13}} # an epoch of model.pick is a round
-batch_size: ${if_certifying:256,${if_picked:32,${if_quantized:128,64}}}
+batch_size: ${if_mixed:256,${if_picked:32,${if_quantized:128,64}}}
 log_every: 1000
 trainer:
   gradient_clip_val: ${if_quantized:0,1}
   # Attacking every sample, here or at the end, would take as long as training.
-  limit_val_batches: ${if_certifying:2,8}
+  limit_val_batches: ${if_mixed:2,8}
 evaluation:
   attacked_train_samples: 5000
   # Many samples need CROWN and few need more, so a small effort on all beats a full one on some.
-  effort: ${if_certifying:0.3,null}
-  verified_samples: ${if_certifying:10000,null}
+  effort: ${if_mixed:0.3,null}
+  verified_samples: ${if_mixed:10000,null}
 
 model:
   name: small_cnn
@@ -27,7 +27,7 @@ model:
   pool: ${if_quantized:2}
   contrast: ${if_quantized:${if_attacked:12,4}}
   lr: ${if_quantized:6e-4}
-  muon_lr: ${if_certifying:0.02,null}
+  muon_lr: ${if_mixed:0.02,null}
   net:
     _target_: rankwise.nets.SmallCnn
     channels: ${model.channels}

@@ -1,16 +1,16 @@
 # What conf/model/small_cnn.yaml leaves to the kind of data.
 digits:
-  epochs: ${if_certifying:14,${if_picked:80,${if_quantized:${if_attacked:10,32},${if_attacked:20,13}}}}
+  epochs: ${if_mixed:14,${if_picked:80,${if_quantized:${if_attacked:10,32},${if_attacked:20,13}}}}
   model: # Ink is black or white, so a steep contrast loses little, and it flattens small changes.
     contrast: ${if_picked:${if_attacked:12,4},${if_quantized:${if_attacked:12,4},12}}
     lr: ${if_picked:${if_attacked:2e-3,3e-3},${if_quantized:6e-4,${if_attacked:1.5e-3,5e-3}}}
-    channels: ${if_certifying:[24,48],${if_picked:${if_attacked:[16,32],[16,32,64]},${if_quantized:[8,16]}}}
-    hidden: ${if_certifying:[128],${if_picked:[128],${if_quantized:[]}}}
-    muon_lr: ${if_certifying:0.03,null}
+    channels: ${if_mixed:[24,48],${if_picked:${if_attacked:[16,32],[16,32,64]},${if_quantized:[8,16]}}}
+    hidden: ${if_mixed:[128],${if_picked:[128],${if_quantized:[]}}}
+    muon_lr: ${if_mixed:0.03,null}
 
 images:
-  epochs: ${if_certifying:20,${if_picked:100,${if_quantized:${if_attacked:10,32},13}}}
+  epochs: ${if_mixed:20,${if_picked:100,${if_quantized:${if_attacked:10,32},13}}}
   model: # Averages let photographs shift, and CROWN is quick and tight behind a single convolution.
-    channels: ${if_certifying:[96],${if_quantized:[8,16]}}
-    pool: ${if_certifying:2,${if_quantized:2}}
-    last_pool: ${if_certifying:2,null}
+    channels: ${if_mixed:[96],${if_quantized:[8,16]}}
+    pool: ${if_mixed:2,${if_quantized:2}}
+    last_pool: ${if_mixed:2,null}

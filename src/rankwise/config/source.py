@@ -22,6 +22,7 @@ from rankwise.config.schema import (
     read_recipe,
 )
 from rankwise.models import FAMILIES
+from rankwise.settings.attack import parse_size
 from rankwise.settings.run import RunSettings
 from rankwise.settings.search import SearchSettings
 
@@ -124,7 +125,8 @@ def register_resolvers() -> None:
         if_picked,
         if_attacked,
         if_contrast,
-        if_certifying,
+        if_mixed,
+        default_mix,
     ):
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 
@@ -164,16 +166,25 @@ def if_attacked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
     return otherwise if _root_.attack.name == "none" else value
 
 
-def if_certifying(value: Any, otherwise: Any, *, _root_: Any) -> Any:
-    """Choose `value` if `SmallCnn` is trained by `loss=interval`, and `otherwise` if not.
+def default_mix(mix: float, up_to: float, *, _root_: Any) -> float | None:
+    """Return `mix` for a plain `SmallCnn` under an ε of at most `up_to`, and otherwise None."""
+    epsilon = parse_size("attack.epsilon", OmegaConf.select(_root_, "attack.epsilon") or 0)
+    return mix if _is_plain_small_cnn(_root_) and epsilon <= up_to else None
 
-    `model.pick` and `model.quantize` have recipes of their own, and so get `otherwise`.
-    """
-    keys = "model.net._target_", "loss.name", "model.pick", "model.quantize"
-    network, loss, *others = (OmegaConf.select(_root_, key) for key in keys)
-    applies = (network, loss) == ("rankwise.nets.SmallCnn", "interval") and not any(others)
+
+def if_mixed(value: Any, otherwise: Any, *, _root_: Any) -> Any:
+    """Choose `value` if a plain `SmallCnn` trains with a `loss.mix`, and `otherwise` if not."""
+    name, mix = (OmegaConf.select(_root_, f"loss.{key}") for key in ("name", "mix"))
+    applies = name == "interval" and mix is not None and _is_plain_small_cnn(_root_)
     chosen = value if applies else otherwise
     return OmegaConf.create(chosen) if isinstance(chosen, list) else chosen
+
+
+def _is_plain_small_cnn(config: Any) -> bool:
+    """Whether the network is a `SmallCnn`, and neither picked nor quantized."""
+    keys = "model.net._target_", "model.pick", "model.quantize"
+    network, *others = (OmegaConf.select(config, key) for key in keys)
+    return network == "rankwise.nets.SmallCnn" and not any(others)
 
 
 def if_contrast(value: Any, otherwise: Any, *, _root_: Any) -> Any:

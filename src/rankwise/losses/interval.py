@@ -31,8 +31,7 @@ class Interval:
         clean: The weight of the clean cross-entropy. Without a `mix`, it falls from 1 to this
             during the ramp.
         double_up_to: A small ε is doubled instead of widened, but not beyond this value.
-        mix: The share of the attacked loss. At 0 no attack runs. None follows `mix_below`.
-        mix_below: Without `mix`, that share is 1 − (ε / this)², and 0 at any larger ε.
+        mix: The share of the attacked loss. At 0 or None, no attack runs.
         quick: Whether the attack is one FGSM step at the intervals' ε, in place of the run's, and
             only the share √(1 − `mix`) of each batch is bounded.
 
@@ -60,11 +59,10 @@ class Interval:
         clean: float,
         double_up_to: float = 0,
         mix: float | None = None,
-        mix_below: float = 0,
         quick: bool = False,
     ) -> None:
         shares = ramp, clean, 0 if mix is None else mix
-        numbers = all(isinstance(n, int | float) for n in (*shares, widen, double_up_to, mix_below))
+        numbers = all(isinstance(n, int | float) for n in (*shares, widen, double_up_to))
         if not numbers or not all(0 <= share <= 1 for share in shares) or not widen > 0:
             raise InputError(
                 "All must be numbers: `ramp`, `clean` and `mix` from 0 to 1, and `widen` above 0."
@@ -72,12 +70,7 @@ class Interval:
         if not isinstance(quick, bool):
             raise InputError("`quick` must be true or false.")
         self.ramp, self.widen, self.clean = ramp, widen, clean
-        self.double_up_to, self.mix, self.mix_below, self.quick = (
-            double_up_to,
-            mix,
-            mix_below,
-            quick,
-        )
+        self.double_up_to, self.mix, self.quick = double_up_to, mix or 0.0, quick
         self._graph: OperationGraph | None = None
 
     def __call__(
@@ -97,9 +90,8 @@ class Interval:
         widest = (self.widen * epsilon).maximum((2 * epsilon).clamp_max(self.double_up_to))
         sizes = risen * widest * attack.attacked
         threat = attack.threat._replace(epsilon=per_sample(sizes, x))
-        mix = self._attacked_share(attack.threat)
+        mix, terms = self.mix, []
         clean = self.clean if mix else 1 - risen * (1 - self.clean)
-        terms = []
         if clean or not mix:  # one pass is needed in any case, for BatchNorm and the logged error
             with torch.set_grad_enabled(clean > 0):
                 terms.append(clean * cross_entropy(network(x).float(), y))
@@ -112,12 +104,6 @@ class Interval:
             threat = threat._replace(epsilon=per_sample(sizes, x)[some])
             terms.append((1 - clean) * (1 - mix) * self._worst(network, x[some], y[some], threat))
         return torch.stack(terms).sum()
-
-    def _attacked_share(self, threat: Threat) -> float:
-        """Return `mix`, or else the share that `mix_below` gives at the threat's ε."""
-        if self.mix is not None or self.mix_below <= 0:
-            return self.mix or 0.0
-        return max(1 - (float(threat.epsilon) / self.mix_below) ** 2, 0.0)
 
     def _worst(self, network: nn.Module, x: Tensor, y: Tensor, threat: Threat) -> Tensor:
         """Return the mean cross-entropy of the worst logits that intervals allow in `threat`."""

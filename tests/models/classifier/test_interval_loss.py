@@ -42,12 +42,10 @@ def attacker(network, attacked, step_size):
     ("keys", "mix"),
     [
         ({}, 0),
-        ({"mix": 0, "mix_below": 1}, 0),
+        ({"mix": 0}, 0),
         ({"mix": 1}, 1),
         ({"mix": 0.75}, 0.75),
         ({"mix": 0.75, "clean": 0.2}, 0.75),
-        ({"mix_below": 2 * EPSILON}, 0.75),
-        ({"mix_below": EPSILON / 2}, 0),
     ],
 )
 def test_the_mixture_has_its_closed_form_on_a_linear_network(keys, mix, quick):

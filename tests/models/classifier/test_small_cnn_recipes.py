@@ -1,4 +1,4 @@
-"""What `loss=interval` changes in `small_cnn`'s defaults, and the layers that it adds."""
+"""What `loss.mix` changes in `small_cnn`'s defaults, and the layers that it adds."""
 
 import pytest
 import torch
@@ -7,7 +7,7 @@ from rankwise.attacks.threat import Threat
 from rankwise.bounds.certificates import Certifier
 from rankwise.nets import SmallCnn
 
-INTERVAL = ("model=small_cnn", "loss=interval", "attack=pgd")
+INTERVAL = ("model=small_cnn", "loss=interval", "attack=pgd", "attack.epsilon=2/255")
 
 
 @pytest.fixture
@@ -31,14 +31,29 @@ def test_photographs_get_averages_muon_and_augmentation(settings_of):
     run = settings_of("data=cifar10", *INTERVAL)
     assert (run.model.net["pool"], run.model.net["last_pool"]) == (2, 2)
     assert run.data.augment == ["shift", "flip"]
-    assert all((run.model.muon_lr, run.loss["quick"], run.loss["mix_below"]))
+    assert all((run.model.muon_lr, run.loss["quick"], run.loss["mix"]))
 
 
-@pytest.mark.parametrize("other", ["model.quantize=true", "model.pick=true", "loss=trades"])
+@pytest.mark.parametrize(
+    "other",
+    [
+        "model.quantize=true",
+        "model.pick=true",
+        "loss=trades",
+        "attack.epsilon=8/255",
+        "loss.mix=null",
+    ],
+)
 def test_other_trainings_get_none_of_it(settings_of, other):
     run = settings_of("data=cifar10", *INTERVAL, other)
-    assert not any((run.model.muon_lr, run.model.last_pool, run.loss.get("mix_below")))
+    assert not any((run.model.muon_lr, run.model.last_pool, run.loss.get("mix")))
     assert run.data.augment is run.evaluation.verified_samples is None
+
+
+@pytest.mark.parametrize("typed", [("loss.mix=0",), ("loss.mix=0.5", "attack.epsilon=0.3")])
+def test_any_typed_mix_keeps_the_recipe_so_that_a_sweep_compares_like_with_like(settings_of, typed):
+    usual, run = (settings_of("data=mnist", *INTERVAL, *keys) for keys in ((), typed))
+    assert (run.model, run.data, run.epochs) == (usual.model, usual.data, usual.epochs)
 
 
 def test_a_chosen_optimiser_trains_all_the_weights(settings_of):
