@@ -2,7 +2,8 @@
 
     python docs/make_pictures.py FOLDER
 
-It trains the runs that it draws into FOLDER, or reuses those that are there. It needs MNIST.
+It trains the runs that it draws into FOLDER, or reuses those that are there. It needs MNIST and
+CIFAR-10.
 """
 
 import io
@@ -33,6 +34,7 @@ COMMANDS = {
     "s_curve": "train data=s_curve model=lwgan",
     "spirals": "train data=two_spirals model=nn_5_10_2 attack=fgsm attack.epsilon=0.5",
     "cnn": "train data=mnist model=all_conv model.width=8 epochs=1",
+    "cifar": "train data=cifar10 model=lwgan seed=7",
 }
 EPSILON = 0.5
 
@@ -173,6 +175,13 @@ def lwgan(runs: Path) -> None:
     save(figure, "lwgan")
 
 
+def photographs(runs: Path) -> None:
+    """Draw 80 samples as they come, in full colour and at twice their size."""
+    grid = rankwise.load(runs / "cifar").sample(80).reshape(5, 16, 3, 32, 32)
+    pixels = (255 * grid.transpose(0, 3, 1, 4, 2).reshape(160, 512, 3)).round().astype(np.uint8)
+    Image.fromarray(pixels.repeat(2, 0).repeat(2, 1)).save(DOCS / "photographs.png", optimize=True)
+
+
 def certificates(runs: Path) -> None:
     figure, (whole, close) = panels(None, None, width=7)
     draw_verdicts(whole, runs / "spirals", boxes=False)
@@ -205,5 +214,5 @@ def tutorial(runs: Path) -> None:
 
 if __name__ == "__main__":
     train_runs(Path(sys.argv[1]))
-    for draw in (overview, dimension, lwgan, certificates, tutorial):
+    for draw in (overview, dimension, lwgan, photographs, certificates, tutorial):
         draw(Path(sys.argv[1]) / "runs")

@@ -76,8 +76,9 @@ images:
   model: # as many stages as it takes to reach about 4 × 4
     generator: {stages: null}
     critic: {stages: null}
-  small: # on photographs, every ReLU of a layer can switch off for good at this rate
-    model:
+  small:
+    steps: 10000 # as long as LWGAN takes with its refiner
+    model: # on photographs, every ReLU of a layer can switch off for good at this rate
       critic: {activation: leaky_relu}
   paper: # Appendix A.3. The dissertation gives no budget or rates; this is about 80 epochs.
     steps: 100000

@@ -86,6 +86,8 @@ class Algorithm:
 
     shown: tuple[str, ...] = ()
     """The history's columns that appear beside the progress bar."""
+    step_cost = 1
+    """About how many steps of the lead-in take as long as a later one, to space progress lines."""
     monitor = "loss"
     """The column that `early_stopping` and `best` follow by default."""
     validates = False

@@ -38,7 +38,10 @@ class StepProgress(pl.Callback):
     def _lines_due(self) -> int:
         """How many plain lines of progress should have been printed by the current step."""
         algorithm = self.algorithm
-        done, total = (algorithm.lead_in + n for n in (algorithm.step, algorithm.steps))
+        done, total = (
+            algorithm.lead_in + n * (algorithm.step_cost if n > 0 else 1)
+            for n in (algorithm.step, algorithm.steps)
+        )
         return done * self.lines // total
 
     def on_train_start(self, *_: Any) -> None:

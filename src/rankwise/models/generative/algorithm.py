@@ -29,6 +29,9 @@ UNROLL_POINTS = 1500
 COMPILE_STEPS = 5000
 """Compiling takes a minute or two, which a shorter run does not win back."""
 
+REFINER_COST = 6
+"""An update of the refiner takes about as long as so many steps of the warm-up."""
+
 AUTOENCODER, UNROLL = -2, -1
 """The warm-up's optimisers come last, and any refiner's just before them."""
 
@@ -62,7 +65,9 @@ class GenerativeAlgorithm(Algorithm):
         self.refining = (
             RefinerTraining(self, before_warm_up) if getattr(nets, "refiner", None) else None
         )
-        self.shown += ("refine_loss",)
+        if self.refining:
+            self.shown += ("refine_loss",)
+            self.step_cost += REFINER_COST * self.refining.total // self.steps
         units = train[0].numel() + sum(
             len(weight) for weight in nets.parameters() if weight.ndim > 1
         )
