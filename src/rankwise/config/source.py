@@ -21,6 +21,7 @@ from rankwise.config.schema import (
     model_schema,
     read_recipe,
 )
+from rankwise.errors import InputError
 from rankwise.models import FAMILIES
 from rankwise.settings.attack import parse_size
 from rankwise.settings.run import RunSettings
@@ -168,7 +169,10 @@ def if_attacked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
 
 def default_mix(mix: float, up_to: float, *, _root_: Any) -> float | None:
     """Return `mix` for a plain `SmallCnn` under an ε of at most `up_to`, and otherwise None."""
-    epsilon = parse_size("attack.epsilon", OmegaConf.select(_root_, "attack.epsilon") or 0)
+    try:
+        epsilon = parse_size("attack.epsilon", OmegaConf.select(_root_, "attack.epsilon"))
+    except InputError:  # the checks of the attack report it
+        return None
     return mix if _is_plain_small_cnn(_root_) and epsilon <= up_to else None
 
 

@@ -56,6 +56,11 @@ def test_any_typed_mix_keeps_the_recipe_so_that_a_sweep_compares_like_with_like(
     assert (run.model, run.data, run.epochs) == (usual.model, usual.data, usual.epochs)
 
 
+def test_a_bad_epsilon_gets_the_usual_message(cli):
+    error = cli("train", "data=mnist", *INTERVAL, "attack.epsilon=abc", expect=2).err
+    assert error.startswith("Error: attack.epsilon=abc is not allowed")
+
+
 def test_a_chosen_optimiser_trains_all_the_weights(settings_of):
     assert settings_of("data=mnist", *INTERVAL, "optimizer=sgd").model.muon_lr is None
 
