@@ -34,7 +34,7 @@ COMMANDS = {
     "s_curve": "train data=s_curve model=lwgan",
     "spirals": "train data=two_spirals model=nn_5_10_2 attack=fgsm attack.epsilon=0.5",
     "cnn": "train data=mnist model=all_conv model.width=8 epochs=1",
-    "cifar": "train data=cifar10 model=lwgan seed=7",
+    "cifar": "train data=cifar10 model=lwgan seed=7 model.refine_updates=6",
 }
 EPSILON = 0.5
 

@@ -77,7 +77,7 @@ images:
     generator: {stages: null}
     critic: {stages: null}
   small:
-    steps: 10000 # as long as LWGAN takes with its refiner
+    steps: 9000 # about as long as LWGAN takes with its refiner
     model: # on photographs, every ReLU of a layer can switch off for good at this rate
       critic: {activation: leaky_relu}
   paper: # Appendix A.3. The dissertation gives no budget or rates; this is about 80 epochs.

@@ -157,7 +157,8 @@ def test_the_readmes_commands_run_in_bf16(cli, gpu, tmp_path, monkeypatch):
     commands = readme_commands()
     for command, *keys in commands:
         if "data=mnist" in keys:
-            reduced = DIGITS[1:]
+            # all_conv's dropout draws from a generator on the device, which the imitation lacks.
+            reduced = DIGITS[1:] + ["model.dropout=0"] * (gpu.type != "cuda")
         elif "data=two_spirals" in keys:
             reduced = [*FEW_CHECKS, "evaluation.fresh_samples=100", "evaluation.rademacher_draws=0"]
             reduced += ["data.n_train=120", "data.n_test=100"]

@@ -147,7 +147,7 @@ class WithRefiner(WithWarmUp, OnRawData):
     )
     refine_dropout: float = setting(0.0, "Its dropout.", between(0, 0.9))
     refine_lr: float = setting(1e-2, "Muon's learning rate for it.", POSITIVE)
-    refine_updates: int = setting(6, "Its updates in each step.", between(1, 10_000))
+    refine_updates: int = setting(5, "Its updates in each step.", between(1, 10_000))
     refine_passes: float = setting(150.0, "Its passes over the images, at most.", POSITIVE)
     refine_levels: int = setting(12, "Its noise levels in drawing a sample.", between(2, 1000))
     refine_strength: float = setting(1.3, "Above 1, it draws clearer edges.", between(0, 3))
