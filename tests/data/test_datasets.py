@@ -119,8 +119,8 @@ def test_augmentation_and_a_datasets_own_transforms_resume_exactly(train, base, 
 def test_augment_is_refused_where_it_cannot_apply_and_left_to_a_function_that_takes_it(cli, train):
     for options, cause in [
         (["data=s_curve", "data.augment=[flip]"], "these samples have shape (3,)"),
-        (["data=mnist", "data.augment=[rotate]"], "must be [crop,flip]"),
-        (["data=own_images", target("arrays"), "data.augment=true"], "must be [crop,flip]"),
+        (["data=mnist", "data.augment=[rotate]"], "must be a list of crop"),
+        (["data=own_images", target("arrays"), "data.augment=true"], "must be a list of crop"),
     ]:
         assert cause in cli("train", *options, *QUIET, expect=2).err
     run = train("run", target("with_augment"), "data.augment=mine", base=CLASSIFIER)

@@ -13,8 +13,10 @@ from rankwise.seeding import derive_seed, torch_stream
 
 WARP_LIMITS = (0.25, 0.15, 0.15, 0.2, 0.12, 0.12)
 """Of a warp's turn in radians, two log stretches, shear, and two shifts in half sides."""
-KNOTS, BEND = 5, 0.06
-"""A warp bends through a square of so many knots, each moved by this spread, in half sides."""
+KNOTS = 5
+"""A warp bends an image through a square of so many knots a side."""
+WARPS = {"warp": (1.0, 0.06), "strong_warp": (1.15, 0.085)}
+"""The `reach` and the `bend` of each."""
 
 
 def training_batch(
@@ -28,8 +30,8 @@ def training_batch(
         return x[rows]
     seed = derive_seed(stream.initial_seed(), "batch", *rows.tolist())
     batch = x.drawn(rows, seed) if isinstance(x, Streamed) else x[rows]
-    if "warp" in augment:
-        batch = warp(batch, torch_stream(seed, "warp"))
+    for name in (name for name in WARPS if name in augment):
+        batch = warp(batch, torch_stream(seed, name), *WARPS[name])
     if "crop" in augment:
         batch = crop(batch, torch_stream(seed, "crop"))
     if "shift" in augment:
@@ -63,14 +65,17 @@ def shift(images: Tensor, stream: torch.Generator) -> Tensor:
     return windows[torch.arange(n, device=images.device), :, tops, lefts]
 
 
-def warp(images: Tensor, stream: torch.Generator) -> Tensor:
-    """Turn, stretch, shear, shift and smoothly bend each image, as handwriting varies."""
+def warp(images: Tensor, stream: torch.Generator, reach: float, bend: float) -> Tensor:
+    """Turn, stretch, shear, shift and smoothly bend each image, as handwriting varies.
+
+    `reach` multiplies `WARP_LIMITS`, and `bend` is the spread of a knot's move, in half sides.
+    """
     n, _, height, width = images.shape
     draws = (2 * torch.rand(n, len(WARP_LIMITS), generator=stream) - 1) * torch.tensor(WARP_LIMITS)
-    turn, across, down, shear, right, lower = draws.T
+    turn, across, down, shear, right, lower = reach * draws.T
     cos, sin, across, down = turn.cos(), turn.sin(), across.exp(), down.exp()
     rows = across * cos, shear - across * sin, right, down * sin, down * cos, lower
-    bends = BEND * torch.randn(n, 2, KNOTS**2, generator=stream)
+    bends = bend * torch.randn(n, 2, KNOTS**2, generator=stream)
     weights = torch.cat([torch.stack(rows, 1).reshape(n, 2, 3), bends], 2)
     with no_autocast(weights):
         grid = (weights @ _warp_basis(height, width)).transpose(1, 2).reshape(n, height, width, 2)

@@ -16,9 +16,10 @@ def augmentations(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
+AUGMENTATIONS = ("crop", "shift", "flip", "warp", "strong_warp")
 AUGMENT = Rule(
-    lambda value: all(name in ("crop", "shift", "flip", "warp") for name in augmentations(value)),
-    "a list of crop, shift, flip and warp, such as [crop,flip]",
+    lambda value: all(name in AUGMENTATIONS for name in augmentations(value)),
+    "a list of crop, shift, flip, warp and strong_warp, such as [crop,flip]",
 )
 
 
@@ -34,7 +35,9 @@ class DataSettings:
     n_train: int | None = setting(None, "Training samples; null is all.", at_least(MIN_SPLIT))
     n_validation: int | None = setting(None, "Validation samples.", at_least(MIN_SPLIT))
     n_test: int | None = setting(None, "Test samples.", at_least(MIN_SPLIT))
-    augment: Any = setting(None, "For training images: any of `[crop,shift,flip,warp]`.", AUGMENT)
+    augment: Any = setting(
+        None, "For training images: any of `[crop,shift,flip,warp,strong_warp]`.", AUGMENT
+    )
 
 
 @dataclass

@@ -103,7 +103,7 @@ def test_any_set_that_holds_the_compression_set_gives_the_same_weights(monkeypat
     monkeypatch.chdir(tmp_path)
     assert is_stable(case, (0, 0.3, 0.7) if case in SLOW else (0, 0.5))
     record = checkpoint("run")["facts"]["pick"]
-    assert record["augment"] == (["warp"] if case == "images" else [])
+    assert record["augment"] == (["strong_warp"] if case == "images" else [])
     assert ("train_transformed" in result("run")["metrics"]) == (case == "dataset")
     assert ("train_groups" in result("run")["metrics"]) == (case == "groups")
 
@@ -299,7 +299,7 @@ def test_the_limit_for_groups_puts_the_errors_in_the_largest():
 def test_a_warp_keeps_the_range_and_moves_each_image_differently():
     image = torch.zeros(1, 2, 20, 30)
     image[..., 8:12, 12:18] = 1
-    warped = warp(image.expand(50, -1, -1, -1), torch.Generator().manual_seed(0))
+    warped = warp(image.expand(50, -1, -1, -1), torch.Generator().manual_seed(0), 1, 0.06)
     assert 0 <= warped.min() < warped.max() <= 1 + 1e-6
     assert warped[:, 0].equal(warped[:, 1])
     assert len(warped.unique(dim=0)) == 50

@@ -8,4 +8,4 @@ model:
   name: resnet
   net: {_target_: resnet.ResNet}
   pick: true
-epochs: 60
+epochs: 50

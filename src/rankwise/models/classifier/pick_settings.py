@@ -10,7 +10,7 @@ from rankwise.settings.run import RunSettings
 
 FIRST_PICKS = 24
 PICK_RATE = 1.2
-PICK_DECAY = 0.1
+PICK_DECAY = 0.2
 PASSIVE_CALLBACKS = ("LearningRateMonitor", "ModelCheckpoint")
 """Those of Lightning's callbacks that cannot change the weights or end the run."""
 REFUSAL = "Under model.pick=true nothing but the picked samples may shape the network."
@@ -36,7 +36,8 @@ def complete_pick(model: Any, run: RunSettings) -> None:
     model.first_picks = model.first_picks or max(FIRST_PICKS, 2 * components)
     model.pick_rate = PICK_RATE if model.pick_rate is None else model.pick_rate
     if run.optimizer in (None, ADAM):
-        model.pick_decay = PICK_DECAY if model.pick_decay is None else model.pick_decay
+        usual = PICK_DECAY if run.attack["name"] == "none" else PICK_DECAY / 2
+        model.pick_decay = usual if model.pick_decay is None else model.pick_decay
     elif model.pick_decay is not None:
         raise InputError("model.pick_decay is for plain Adam. Use optimizer.weight_decay alone.")
     if isinstance(run.data, FileSettings) and run.attack["name"] == "none":

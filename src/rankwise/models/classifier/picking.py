@@ -117,7 +117,9 @@ class PickTraining(ClassifierTraining):
         own = keys.get("augment") is not None or self.train.varies(torch.from_numpy(first))
         if own or not is_image(data.shape):
             return data.augment
-        return ("warp",) if data.shape[0] == 1 else ("crop", "flip")
+        if data.shape[0] > 1:
+            return "crop", "flip"
+        return ("warp",) if self.attack else ("strong_warp",)  # an attack leaves less to spare
 
     def _check_network(self) -> None:
         """Refuse, before anything is written, a network that cannot be scored."""
@@ -176,8 +178,8 @@ class PickTraining(ClassifierTraining):
         """Move the running mean towards the network. It spans a third of a round at most."""
         span = min(AVERAGED_STEPS, self.pace.steps_in_epoch / 3)
         share, average, network = min(AVERAGE_EVERY / span, 1.0), self.average, self._network
-        for mean, now in zip(average.parameters(), network.parameters(), strict=True):
-            mean.lerp_(now, share)
+        for weight, newest in zip(average.parameters(), network.parameters(), strict=True):
+            weight.lerp_(newest, share)
         for mean, now in zip(average.buffers(), network.buffers(), strict=True):
             moved = mean.lerp(now, share) if mean.is_floating_point() else now
             mean.copy_(moved.where(moved.isfinite(), now))  # a mask may hold −∞
@@ -219,10 +221,10 @@ class PickTraining(ClassifierTraining):
         wrong = self._scan(number, order, int((draws < share).sum()), most)
         if number <= self.picking_rounds:
             chosen = np.flatnonzero((wrong | blind) & (draws[: len(wrong)] < share))[:most]
-            message: dict[str, Any] = {"rows": pool.rows_of(order[chosen]).tolist()}
-            message = self.broadcast(message)
-            record["rows"] += message["rows"]
-            record["rounds"] += [number] * len(message["rows"])
+            rows: Any = pool.rows_of(order[chosen]).tolist()
+            rows = self.broadcast({"rows": rows})["rows"]  # each rank has its own BatchNorm
+            record["rows"] += rows
+            record["rounds"] += [number] * len(rows)
             self._take_picked()
         size = len(picked) + round(wrong.sum() / max(len(wrong), 1) * len(rest))
         estimate = {

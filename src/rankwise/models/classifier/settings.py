@@ -141,7 +141,9 @@ class TrainedHere(AnyClassifier):
         None, f"With `pick`: how often each sample is tried. Null: {PICK_RATE}.", at_least(0)
     )
     pick_decay: float | None = setting(
-        None, f"With `pick` and plain Adam: AdamW's weight decay. Null: {PICK_DECAY}.", at_least(0)
+        None,
+        f"With `pick`: Adam's weight decay. Null: {PICK_DECAY}, halved under attack.",
+        at_least(0),
     )
 
     def complete(self, run: RunSettings) -> None:
