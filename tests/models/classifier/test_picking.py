@@ -184,10 +184,15 @@ def test_a_run_resumes_exactly_and_cannot_be_lengthened(cli, train, tmp_path):
     assert "cannot be trained longer" in cli("train", *longer, expect=2).err
 
 
-def test_a_sweep_is_paid_for_and_not_stacked(sweep):
-    folder = sweep("all", "seed=0,1", "epochs=2", base=SPIRALS)
-    for path in folder.glob("*/result.json"):
-        assert result(path.parent)["metrics"]["tries"] == 2 * 3 * RECIPE_TRIES
+def test_a_sweep_is_paid_for_and_its_bounds_are_plotted_and_ranked(sweep):
+    folder = sweep("all", "data.n_train=50,150", "epochs=2", base=SPIRALS)
+    runs = sorted(sweep_in(folder, views()).runs, key=lambda run: run.metrics["train_samples"])
+    assert [run.metrics["tries"] for run in runs] == [2 * 3 * RECIPE_TRIES] * 2
+    panels = {panel.title: panel for panel in runs[0].view.panels(runs, ["data.n_train"])}
+    proved, *others = panels["Bounds against the size of the training set"].marks
+    assert (proved.x, proved.y) == ([50, 150], [run.metrics["risk_upper_train"] for run in runs])
+    assert "Theorem 4.2.2" in [each.name for each in others]
+    assert "compression_size" in [row[0] for row in panels["Which measure predicts the gap"].rows]
 
 
 @pytest.mark.parametrize(
