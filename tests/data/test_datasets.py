@@ -90,6 +90,8 @@ def test_a_streamed_run_equals_one_in_memory_and_reads_only_chunks(train, monkey
         monkeypatch.setattr("rankwise.models.previews.IMAGES", 16)
         monkeypatch.setattr("rankwise.models.previews.POPULATION_VALUES", 16 * 64)
         monkeypatch.setattr("rankwise.metrics.copies.CHUNK_VALUES", 18 * 64)
+        monkeypatch.setattr("rankwise.models.generative.measure.COPY_CHECKS", 18)
+        monkeypatch.setattr("rankwise.models.generative.refine.training.COMPARED_IMAGES", 18)
         monkeypatch.setattr("rankwise.models.generative.screening.IMAGE_LIMITS", (18, 2 / 3, 0.25))
         monkeypatch.setattr("rankwise.attacks.masking.SAMPLES", 18)
         monkeypatch.setattr("rankwise.models.generative.algorithm.UNROLL_POINTS", 18)
