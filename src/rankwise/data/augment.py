@@ -1,4 +1,9 @@
-"""`data.augment`: random crops, shifts, flips and warps of training images."""
+"""`data.augment`: random crops, shifts, flips and warps of training images.
+
+`crop` pads each side with zeros by an eighth of the image and cuts out a random window. `shift`
+moves the image by up to a sixteenth and repeats its edge, and `flip` mirrors half of the images.
+`warp` and `strong_warp` turn, stretch and bend them.
+"""
 
 from collections.abc import Collection
 from functools import cache

@@ -1,7 +1,9 @@
 """The largest value of each count that would otherwise hang or fill the memory in silence.
 
 They are the same on every machine, since a sweep's settings are checked before its jobs are sent
-to others. Sizes that depend on the machine are checked where they are used, by `check_memory`.
+to others. Sizes that depend on the machine are checked where they are used, by `check_memory`:
+a network's weights, at 16 bytes each, `sample -n`, and a generative model's `model.latent_dim` and
+`batch_size`. `data.delay` has its limit of 100,000 in its own setting.
 """
 
 _KEYS_BY_LIMIT = {

@@ -5,6 +5,9 @@ are merged into a stack: one vectorised model that trains them all, with the obj
 a single run. A stacked job equals the same job run alone up to rounding, which training can then
 amplify. Generative jobs that differ only in their λs share their warm-up and its search over ranks.
 A stack that needs more than about 1 GB, or half a GPU, is split further where it is trained.
+
+Convolutional networks, `lwgan_nested`, a user's own parts, `init_from`, fp16, DDP and changes to
+the training run alone. On a CPU, under four generative jobs are quicker one by one.
 """
 
 import json

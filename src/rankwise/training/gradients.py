@@ -2,6 +2,9 @@
 
 A GPU finishes most of a step's kernels sooner than Python can launch them. A CUDA graph launches
 a whole forward and backward pass at once, and compiling first fuses the smaller kernels.
+
+A loss that fails to compile runs uncompiled. No graph is replayed with a user's own networks,
+penalties or callbacks, several devices, accumulated batches or profiling.
 """
 
 import logging

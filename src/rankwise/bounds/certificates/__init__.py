@@ -12,7 +12,8 @@ through these methods until one settles it:
 5. The complete search (`search.py`). Around one sample most of a network is linear, so it is
    reduced to a few matrices between its unstable neurons (`reducing.py`, `reduced.py`). On these,
    the lines' slopes are optimised (`units.py`, `dual.py`), and then ReLUs are split into on and off
-   (`branching.py`). Attacks start from the points where the bounds are worst.
+   (`branching.py`). Attacks start from the points where the bounds are worst. In ℓ∞ the search
+   starts behind any contrast step.
 
 The effort limits all but the first, for each sample alone. It counts multiplications and not
 seconds (`budget.py`), so a verdict depends neither on the machine's speed nor on the other samples.

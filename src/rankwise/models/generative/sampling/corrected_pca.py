@@ -3,6 +3,8 @@
 On a few hundred rows, networks rebuild their training rows far better than new ones. That gives
 away who was in the data, and leaves new rows worse off than under PCA. So validation rows decide
 between the networks and PCA with a learned correction, which starts at zero and is stopped early.
+The networks also stay if their error is under half of that model's. Under 50 validation rows, only
+a quarter of PCA's error counts as beating it.
 """
 
 from collections.abc import Callable
