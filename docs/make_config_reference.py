@@ -1,6 +1,7 @@
 """Writes config.md from the typed configs (`make reference`). A test keeps it current."""
 
 import json
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from rankwise.settings.attack import AttackSettings
 from rankwise.settings.fields import walk_settings
 from rankwise.settings.launcher import LauncherSettings
 from rankwise.settings.run import RunSettings, WandbSettings
+from rankwise.settings.trainer import REFUSED, TrainerSettings
 
 INTRODUCTION = """\
 # Config keys
@@ -26,6 +28,13 @@ They can differ from the defaults below, because each model has a *recipe* in `c
 networks, sizes and schedule for each kind of data and each `size`. Some keys speak of the
 [unrolled start](lwgan.md#the-warm-up) or of [stacks](sweeps.md#how-jobs-run).
 """
+LIGHTNING = "`trainer.` also takes [Lightning's own arguments](training.md#trainer-arguments): "
+
+
+def lightnings_own() -> list[str]:
+    """The arguments of Lightning's Trainer that need no row, since Lightning describes them."""
+    names = [field.name for field in fields(TrainerSettings) if field.name not in REFUSED]
+    return names[names.index("max_epochs") :]
 
 
 def default(value: Any) -> str:
@@ -58,7 +67,10 @@ def sections() -> dict[str, dict[str, str]]:
     def title(group: str, schema: str) -> str:
         return ", ".join(f"`{group}={name}`" for name in users(group)[schema])
 
-    found = {"Every run": rows(RunSettings(), "")}
+    left_out = {f"trainer.{name}" for name in lightnings_own()}
+    found = {
+        "Every run": {k: row for k, row in rows(RunSettings(), "").items() if k not in left_out}
+    }
     found |= {title("data", name): rows(each(), "data.") for name, each in DATA_SCHEMAS.items()}
     for name, family in FAMILIES.items():
         keys = rows(family.settings(), "model.") | rows(family.settings.EVALUATION(), "evaluation.")
@@ -77,7 +89,8 @@ def name_repeated_keys(
     """List the keys that are described above, or name an earlier section if that is shorter."""
 
     def listed(keys: list[str]) -> str:
-        return ", ".join(f"`{key}`" for key in keys)
+        names = ("model.refine*" if key.startswith("model.refine") else key for key in keys)
+        return ", ".join(f"`{name}`" for name in dict.fromkeys(names))
 
     repeated = [key for key, row in own.items() if row in described]
     wordings = [listed(repeated)]
@@ -100,6 +113,8 @@ def reference() -> str:
         lines += [f"## {title}", ""] * bool(own)
         lines += ["| Key | Default | Meaning |", "| --- | --- | --- |", *new, ""] * bool(new)
         lines += [f"As above: {repeated}.", ""] * bool(repeated)
+        if title == "Every run":
+            lines += [LIGHTNING + ", ".join(f"`{name}`" for name in lightnings_own()) + ".", ""]
     return "\n".join(lines)
 
 

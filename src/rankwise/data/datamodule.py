@@ -1,4 +1,8 @@
-"""The Datasets of a `LightningDataModule`, which is known by its methods."""
+"""The Datasets of a `LightningDataModule`, which is known by its methods.
+
+`prepare_data` and `setup` are called, and only the loaders' datasets are used. A missing validation
+or test loader is replaced by a random tenth of the training set.
+"""
 
 from typing import Any
 

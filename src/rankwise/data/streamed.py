@@ -2,7 +2,10 @@
 
 An item is `x` or `(x, y)`, where `x` is a tensor, an array or a PIL image. Only the labels are
 kept, and measurements hold a chunk or a sample at a time. Random transforms are drawn afresh in
-each step, from the seed and the step, so a resume is exact.
+each step, from the seed and the step, so a resume is exact. Measurements see one fixed draw.
+
+Each start reads the Dataset once to check it. A table of over 50 million values is standardised by
+evenly spaced rows.
 """
 
 import math

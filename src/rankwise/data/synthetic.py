@@ -56,6 +56,9 @@ def two_spirals(
     The dissertation gives no formula. Ours is scale·(±(−t cos t, t sin t) + noise·N(0, I)), with t
     = angle·√U and the sign as the class. `angle` is in degrees, and √U spreads the points evenly
     along each arm. `root` is ignored.
+
+    On the usual tightly wound spirals at unit scale, a spectrally normalised network stays at
+    chance, because its logits change no faster than its input.
     """
 
     def draw(n: int, *purpose: str | int) -> Split:

@@ -2,7 +2,8 @@
 
 It is the system's `flock`, which goes when its process does. Some network file systems have none.
 There the writer holds filelock's lease: a file that it keeps touching, and that expires when it
-stops.
+stops. That file is `.lease`; it is touched every 10 s and lasts 60 s, though a killed run can be
+resumed at once on the same host.
 """
 
 import errno

@@ -1,4 +1,7 @@
-"""The keys of `hydra/sweeper=optuna`. They are those of Hydra's own Optuna plugin."""
+"""The keys of `hydra/sweeper=optuna`. They are those of Hydra's own Optuna plugin.
+
+An experiment file chooses the search with `override /hydra/sweeper: optuna`, and gives `params`.
+"""
 
 from dataclasses import dataclass
 from typing import Any

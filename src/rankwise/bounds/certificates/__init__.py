@@ -18,6 +18,9 @@ through these methods until one settles it:
 The effort limits all but the first, for each sample alone. It counts multiplications and not
 seconds (`budget.py`), so a verdict depends neither on the machine's speed nor on the other samples.
 
+The activations that are covered are ReLU, ReLU6, LeakyReLU, PReLU, Hardtanh, Hardsigmoid,
+Hardswish, ELU, SELU, CELU, Tanh, Sigmoid, Softplus, SiLU, Mish and GELU.
+
 Every bound that counts is computed in double precision, on a copy of the weights. Only the search
 for slopes and splits is in fp32, and the complete search runs on the model's device. A bound adds
 the most that rounding can change each layer in fp32, in any order of summation, and a margin must

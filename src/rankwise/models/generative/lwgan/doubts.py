@@ -17,7 +17,8 @@ def rank_warnings(metrics: Mapping[str, Any], features: int) -> list[str]:
     """Return a warning for each reason not to take LWGAN's rank as the data's dimension.
 
     The reasons: the spectrum has no clear gap, the rank changes with λ₃, it equals `latent_dim` or
-    exceeds the data's `features`, or W₁ or the reconstruction error is too large.
+    exceeds the data's `features`, W₁ is over twice `w1_floor`, or the reconstruction error is over
+    a quarter of `spread`.
     """
     eigenvalues = metrics["eigenvalues"]
     reading = read_rank(eigenvalues)
