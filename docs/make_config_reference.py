@@ -25,8 +25,8 @@ rankwise train --cfg job data=mnist model=wae
 ```
 
 They can differ from the defaults below, because each model has a *recipe* in `conf/recipe/`: its
-networks, sizes and schedule for each kind of data and each `size`. Some keys speak of the
-[unrolled start](lwgan.md#the-warm-up) or of [stacks](sweeps.md#how-jobs-run).
+networks, sizes and schedule for each kind of data and each `size`. The *unrolled start* is part of
+[the warm-up](lwgan.md#the-warm-up).
 """
 LIGHTNING = "`trainer.` also takes [Lightning's own arguments](training.md#trainer-arguments): "
 

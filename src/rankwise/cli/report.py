@@ -1,4 +1,4 @@
-"""`rankwise report`."""
+"""`rankwise report`. It does not import torch, so it works on a cluster's login node."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""File names in overrides. A name is taken as typed, whatever Hydra's grammar makes of it."""
+"""File names in overrides. A name is taken as typed, whatever Hydra's grammar makes of it.
+
+That grammar applies only in `KEY=NAME`, and only if no such file exists. Then `'out=runs_${seed}'`
+is filled in from a setting, a backslash before `${` keeps those two characters, and
+`-m "data.path='a,b.csv',c.csv"` sweeps over two files.
+"""
 
 import os
 import re
