@@ -2,12 +2,13 @@
 
     python docs/make_pictures.py FOLDER
 
-It trains the runs that it draws into FOLDER, or reuses those that are there. It needs MNIST and
-CIFAR-10.
+It trains the runs that it draws into FOLDER, or reuses those that are there. It needs MNIST,
+CIFAR-10, and `chromium` on the path.
 """
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from sklearn.datasets import make_s_curve
 
 import rankwise
@@ -34,6 +36,7 @@ COMMANDS = {
     "s_curve": "train data=s_curve model=lwgan",
     "spirals": "train data=two_spirals model=nn_5_10_2 attack=fgsm attack.epsilon=0.5",
     "cnn": "train data=mnist model=all_conv model.width=8 epochs=1",
+    "table_4_1": "reproduce table_4_1 seed=range(5)",
     "cifar": "train data=cifar10 model=lwgan seed=7 model.refine_updates=6",
 }
 EPSILON = 0.5
@@ -212,7 +215,21 @@ def tutorial(runs: Path) -> None:
         save_small(boundary, "tutorial_spirals")
 
 
+def report(runs: Path) -> None:
+    """Take the page of Table 4.1, from its top to the end of its first row of plots."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 1600}, offline=True)
+        page.goto((runs / "table_4_1/report.html").resolve().as_uri())
+        page.wait_for_selector("#evidence figure:nth-child(3) .legend")
+        bottom = page.locator("#evidence figure").first.evaluate(
+            "figure => figure.getBoundingClientRect().bottom"
+        )
+        shot = page.screenshot(clip={"x": 0, "y": 0, "width": 1280, "height": bottom + 8})
+    save_small(Image.open(io.BytesIO(shot)), "report")
+
+
 if __name__ == "__main__":
     train_runs(Path(sys.argv[1]))
-    for draw in (overview, dimension, lwgan, photographs, certificates, tutorial):
+    for draw in (overview, dimension, lwgan, photographs, certificates, tutorial, report):
         draw(Path(sys.argv[1]) / "runs")

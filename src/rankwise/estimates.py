@@ -11,7 +11,7 @@ from scipy.special import betaincinv, ndtri, rel_entr, stdtrit
 RANGES = {
     r"reconstruction_error.*|relative_error|spread|w1(_floor|_bound)?|gap_bound": (0, math.inf),
     r"fid.*|fd_.*|kid.*|mmd_.*|rademacher_.*|lipschitz_.*|bound_.*|.*distance.*": (0, math.inf),
-    r".*loss|.*epsilon|.*radius|kappa|blur|effort|dimension_gap": (0, math.inf),
+    r"w1_bar_(train|test)|.*loss|.*epsilon|.*radius|kappa|blur|effort|dimension_gap": (0, math.inf),
     r".*(dimension|_dim|_rank|_samples|_groups|_rows|_repeats|_size)|bits|parameters": (
         0,
         math.inf,

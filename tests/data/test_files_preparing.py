@@ -184,6 +184,7 @@ def test_classes_are_numbered_alike_in_both_files(tmp_path, survey):
     options = {"test_path": tmp_path / "test.parquet", "needs_labels": True, "scale": "none"}
     splits = file(0, tmp_path / "train.csv", **options)
     assert (splits.classes, stored(splits).class_names) == (3, ["a", "b", "c"])
+    assert not any(note.startswith("Test file") and "label" in note for note in splits.notes)
     assert len(splits.train) == 100 - 10 - 2  # the test rows leave the training file
     tested = dict(zip(splits.test.x[:, 1].tolist(), splits.test.y.tolist(), strict=True))
     assert tested == {survey.income[2]: 2, survey.income[4]: 1}

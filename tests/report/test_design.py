@@ -112,7 +112,7 @@ def test_files_are_named_and_the_command_works_anywhere(browse, cli, stored, tmp
     copy_run(tmp_path / "one/a", tmp_path / "one/b", **{"data.path": "./inputs/table.csv"})
     cli("report", ".", "--tables")
     page = browse(tmp_path)
-    table, other, one = page.locator(".answer").all_inner_texts()
+    other, table, one = page.locator(".answer").all_inner_texts()
     assert other.startswith("both: other.csv")
     assert table.startswith("both: table.csv")
     for part in ("inputs/table.csv", "lwgan_nested", "The range is the dimensions that"):
@@ -176,7 +176,7 @@ def test_a_sweep_killed_in_job_4_of_6_says_so(browse, cli, stored, tmp_path, mon
     assert killed == "lambda3-0.01_seed-1 (killed)"
     page.set_viewport_size({"width": 900, "height": 700})
     assert "It diverged" in page.locator("#unfinished").inner_text()
-    note = page.locator("#runs-table td", has_text="It diverged").bounding_box()
+    note = page.locator("#runs-table .note", has_text="It diverged").bounding_box()
     assert 0 < note["x"] < note["x"] + note["width"] <= 900
 
 

@@ -1,12 +1,15 @@
 """The page while its jobs run: what is written and when, and what an open page makes of it."""
 
 import errno
+import html
 import os
 import re
+import shlex
 import shutil
 import signal
 import threading
 import time
+from unittest import mock
 
 import pytest
 from playwright.sync_api import expect
@@ -187,6 +190,44 @@ def test_the_page_is_marked_before_the_plan_changes(cli, in_turn, tmp_path, monk
     assert said(folder).startswith("2 finished")
 
 
+def test_a_job_that_is_trained_alone_updates_its_sweep(cli, in_turn, tmp_path):
+    folder = tmp_path / "sweep"
+    in_turn(*seeds("0,1"), before={0: lambda: signal.raise_signal(signal.SIGINT)}, expect=130)
+    cli("train", "out=sweep/seed-1")
+    assert states(folder) == {"seed-0": "not started", "seed-1": "finished"}
+    assert "Stopped: 1 of 2 jobs finished" in said(folder)
+    assert (folder / "summary.csv").read_text().splitlines()[1].startswith("1,1,")
+    in_turn(*seeds("2"), before={})
+    assert states(folder)["seed-2"] == "finished", "its name has the key that names the others"
+
+
+def test_a_stopped_experiment_is_finished_with_its_verdicts(cli, in_turn, tmp_path, monkeypatch):
+    grid = ["model.spectral_norm=true", "attack.epsilon=0.5", "seed=0,1", *QUICK]
+    stop = {1: lambda: signal.raise_signal(signal.SIGINT)}
+    printed = in_turn("reproduce", "table_4_1", *grid, before=stop, expect=130).err
+    command = html.unescape(said(tmp_path / "sweep").partition("To finish: ")[2])
+    assert f"To resume: {command}" in printed
+    _, home, _, _, *arguments = shlex.split(command)
+    monkeypatch.chdir(home)
+    cli(*arguments)
+    assert "Spectral normalisation reduces" in own_text(tmp_path / "sweep")
+    assert hidden_files(tmp_path / "sweep") == []
+
+
+def test_a_stack_that_is_stopped_while_it_is_measured_leaves_no_killed_job(cli, tmp_path):
+    def stop_at_the_second(job, *arguments):
+        if job.settings.seed == 1:
+            signal.raise_signal(signal.SIGINT)
+        return real(job, *arguments)
+
+    from rankwise.runs.job import Job
+
+    real = Job._work
+    with mock.patch.object(Job, "_work", stop_at_the_second):
+        cli(*seeds("0,1,2"), "hydra.launcher.workers=1", "out=sweep", expect=130)
+    assert list(states(tmp_path / "sweep").values()) == ["finished", "interrupted", "interrupted"]
+
+
 def test_a_refused_job_has_failed_and_its_error_is_withheld(in_turn, tmp_path):
     (tmp_path / "bad.csv").write_text("x,kind\n1,SECRET\n")
     keys = ["data=file", "data.path=bad.csv", "data.label=kind", "model=nn_5_10_2", "logger=none"]
@@ -195,7 +236,8 @@ def test_a_refused_job_has_failed_and_its_error_is_withheld(in_turn, tmp_path):
     in_turn("train", "-m", *keys, "seed=0,1", before=before, expect=2)
     for row in rows(page_data(folder)["table"]):
         assert row["status"] == "failed"
-        assert "may quote the data" in row["note"]
+        assert "may quote the data, so it is shown only under show_data" in row["note"]
+    assert "SECRET" not in (folder / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_search_counts_the_trials_that_it_has_not_drawn(cli, in_turn, tmp_path):

@@ -99,9 +99,11 @@ def test_proved_limits_are_rounded_outwards_and_no_further(low, high):
 
 
 def test_titles_that_differ_only_beyond_ascii_get_different_files():
-    titles = ["Marginal of 年", "Marginal of 龄", "Marginal of 2", "龄", "Error against ε"]
-    names = ["marginal_of", "marginal_of_2", "marginal_of_2_2", "untitled", "error_against_epsilon"]
-    assert distinct_names(titles) == names
+    titles = ["Marginal of 年", "Marginal of 龄", "Größe", "GRÖSSE", "?", "W₁ against ε"]
+    assert distinct_names(titles) == [
+        *("marginal_of_5e74", "marginal_of_9f84", "grosse", "grosse_2"),
+        *("untitled", "w1_against_epsilon"),
+    ]
 
 
 def robust_table(models, sizes):

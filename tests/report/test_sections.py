@@ -16,6 +16,7 @@ from rankwise.estimates import Estimate, metric_range
 from rankwise.models import views
 from rankwise.models.classifier import view as classifier
 from rankwise.report.claims import Claim, verdicts
+from rankwise.report.exports import terminal_lines
 from rankwise.report.finding import find_runs
 from rankwise.report.numbers import with_interval
 from rankwise.report.panels import Plot, Table
@@ -74,6 +75,49 @@ def test_each_section_is_what_its_own_finished_runs_alone_would_give(mixed, tmp_
     assert [each.x.title for each in real] == ["ant", "bat"]
 
 
+def test_a_network_from_elsewhere_names_its_attack_only_where_that_tells_rows_apart(mixed):
+    def columns(attacks, keys):
+        copies = [
+            replace(
+                run,
+                settings=run.settings | {"model.weights": f"{i}.pt"},
+                config=run.config | {"attack": {"name": name, "norm": "inf"}},
+            )
+            for i, name in enumerate(attacks)
+            for run in runs
+        ]
+        answer = views()["trained"].answer(copies, [*keys, "attack.epsilon"])
+        assert attacks[0].upper() in answer.table.caption
+        assert "over the seeds" not in views()["trained"].caption(copies)
+        return answer.table.columns[:-2]
+
+    runs = reviews(find_runs(mixed, views()))[0].runs
+    assert columns(["pgd"], []) == ["Attack"]
+    assert columns(["pgd", "pgd"], ["model.weights"]) == ["model.weights"]
+    assert columns(["pgd", "fgsm"], ["model.weights"]) == ["model.weights", "Attack"]
+
+
+def test_an_interval_of_a_distance_is_written_one_way_and_ends_at_zero():
+    assert with_interval({"w1": 0.2, "w1_interval": [0.1, 0.3]}, "w1") == "0.2 [0.1, 0.3]"
+    assert Estimate(0.3, (-1.5, 2.1)).clipped("w1_bar_test").interval == (0, 2.1)
+
+
+def test_sections_keep_their_order_when_a_path_is_spelled_otherwise(mixed, tmp_path):
+    for name, path in (("a", "a.csv"), ("b", "/resumed/elsewhere/b.csv")):
+        copy_run(next(mixed.glob(f"*{name}.csv*epsilon-0")), tmp_path / name, **{"data.path": path})
+    assert [each.title for each in reviews(find_runs(tmp_path, views()))] == ["a.csv", "b.csv"]
+
+
+def test_a_terminal_gets_its_table_folded_to_its_width(monkeypatch):
+    columns, cells = ["key", *"abcd"], [[name, *[1 / 3] * 4] for name in ("one", "two")]
+    assert len(terminal_lines(columns, cells)) == 3
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "30")
+    lines = terminal_lines(columns, cells)
+    assert [line.split() for line in lines[::4]] == [["key", "a", "b"], ["key", "c", "d"]]
+    assert lines[1] == lines[5] == "one  0.3333  0.3333"
+
+
 def test_the_terminal_the_exports_and_wandb_are_divided_too(cli, mixed, tmp_path):
     from rankwise.runs.wandb_views import as_wandb
 
@@ -106,8 +150,14 @@ def test_no_plot_on_the_page_mixes_the_files_and_all_legend_entries_differ(
     cli("report", mixed, "-o", tmp_path / "report.html")
     page = browse(tmp_path)
     page.set_viewport_size({"width": 1280, "height": 800})
-    for table in page.locator(".answer .scroll").all():
+    for table in page.locator(":is(.answer, #evidence) .scroll").all():
         assert table.evaluate("box => box.scrollWidth <= box.clientWidth")
+    note = page.locator("#runs-table .note", has_text="Killed").bounding_box()
+    assert 0 < note["x"] < note["x"] + note["width"] <= 1280
+    page.fill("#filter", "a.csv nn_5_10_2 finished")
+    caption = page.inner_text("#runs-table figcaption")
+    assert (caption.count("Threat model"), caption.count("at ε = 0 or 0.3 in")) == (1, 1)
+    page.fill("#filter", "")
     page.click("#choose-shown")
     assert curve_plots(page) == {
         TITLES[0]: ["ε=0", "ε=0.3", "failed (failed)"],

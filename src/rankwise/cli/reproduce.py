@@ -74,6 +74,7 @@ def main(arguments: list[str]) -> None:
     changes = [text for text in options.overrides if not text.startswith("out=")]
     failure = None
     with Reporter(deferred=True) as reporter:  # the report waits for the comparison
+        reporter.experiment = [experiment.name, *changes]
         if len(commands) > 1:
             reporter.expected = sum(count_jobs(command.overrides) for command in commands)
         for command in commands:

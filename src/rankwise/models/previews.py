@@ -15,11 +15,20 @@ from PIL import Image
 from torch import Tensor
 
 from rankwise.data.splits import Split, Splits
+from rankwise.settings.run import RunSettings
 
 POINTS = 500
 IMAGES = 36
 POPULATION, POPULATION_VALUES = 5000, 10_000_000
 """A density takes more rows than a scatter plot: this many, with at most this many values."""
+
+
+def point_count(run: RunSettings, usual: int = POINTS) -> int:
+    """How many points a run's scatter plots get.
+
+    A single run's figures get three times the `usual` number, which keeps a sweep's page small.
+    """
+    return 3 * usual if run.figures and not run.sweep else usual
 
 
 def population(data: Splits) -> Split:

@@ -33,5 +33,18 @@ def train_command(
     if not any(needs_trust(config, arguments) for config in configs):
         return command
     homes = [home for config in configs for home in (config.get("source_folders") or ())[:1]]
-    go_home = [f"cd {path_argument(Path(home))}" for home in homes[:1] if os.path.isdir(home)]  # noqa: PTH112
-    return " && ".join([*go_home, f"{command} --trust-code"])
+    return _started_in(next(iter(homes), ""), f"{command} --trust-code")
+
+
+def reproduce_command(folder: Path, arguments: Sequence[str], home: str) -> str:
+    """Spell the command that continues the experiment in `folder`, which was started in `home`.
+
+    `arguments` are its name and the user's changes, which may have relative paths.
+    """
+    command = f"rankwise reproduce {shlex.join(arguments)} {path_argument(folder, 'out')}"
+    return _started_in(home, command) if arguments[1:] else command
+
+
+def _started_in(home: str, command: str) -> str:
+    """Put a `cd` to the folder `home` before a command, if there is such a folder."""
+    return f"cd {path_argument(Path(home))} && {command}" if os.path.isdir(home) else command  # noqa: PTH112

@@ -29,6 +29,8 @@ class Queue:
     """Why jobs failed before they had a `result.json`."""
     expected: int = 0
     """How many jobs the sweep will have, if the command plans them a few at a time."""
+    experiment: list[str] = field(default_factory=list)
+    """If the command is `rankwise reproduce`, its arguments but `out`."""
 
     def holds(self, name: str, written: int | None) -> bool:
         """Whether a job still waits here, given when its `result.json` was last `written`."""
@@ -51,9 +53,9 @@ class QueueWriter:
     The jobs do not depend on it, so an error in writing it is ignored.
     """
 
-    def __init__(self, sweep: Path) -> None:
-        self._folder, self._queue = sweep / f"{PREFIX}{unique_name()}", Queue()
-        self._lock = ExitStack()
+    def __init__(self, sweep: Path, experiment: Iterable[str] = ()) -> None:
+        self._folder, self._lock = sweep / f"{PREFIX}{unique_name()}", ExitStack()
+        self._queue = Queue(experiment=list(experiment))
         for file in list(sweep.glob(f"{PREFIX}*/{FILE}")):
             if is_unlocked(file.parent):
                 shutil.rmtree(file.parent, ignore_errors=True)

@@ -4,9 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from rankwise.errors import InputError
-from rankwise.record.commands import train_command
+from rankwise.record.commands import reproduce_command, train_command
 from rankwise.record.folder import RunFolder
 from rankwise.record.jobs import read_command, stored_configs
+from rankwise.record.queue import read_queues
+from rankwise.record.trust import outside_code
 from rankwise.report.finding import FoundRuns
 from rankwise.report.runs import MALFORMED, RunRow
 
@@ -28,14 +30,20 @@ def run_commands(run: RunRow) -> list[dict[str, str]]:
 
 
 def resume_command(path: Path) -> str | None:
-    """Return the command that finishes the run or sweep in a folder, or None if it holds none."""
+    """Return the command that finishes the run or sweep in a folder, or None if it holds none.
+
+    An experiment needs `rankwise reproduce`, which plans its later jobs and judges its claims.
+    """
+    latest = read_command(path)
+    for queue, _ in read_queues(path):
+        if queue.experiment and not outside_code(queue.experiment, {}):
+            return reproduce_command(path, queue.experiment, latest.get("working_folder", ""))
     configs = [
         config
         for name, config in stored_configs(RunFolder(path)).items()
         if config["sweep"] or (name == "." and not config["trainer"].get("fast_dev_run"))
     ]
-    arguments = read_command(path).get("arguments", ())
-    return train_command("out", path, configs, arguments) if configs else None
+    return train_command("out", path, configs, latest.get("arguments", ())) if configs else None
 
 
 def resume_commands(found: FoundRuns) -> list[str]:

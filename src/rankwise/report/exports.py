@@ -4,7 +4,10 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable
+import shutil
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain, count
@@ -63,7 +66,42 @@ def _number(value: float, size: float) -> str:
 
 def printed(table: Table) -> list[str]:
     """A table as aligned lines for the terminal, under its title."""
-    return [table.title, *aligned([table.columns, *([*map(as_text, row)] for row in table.rows)])]
+    return [table.title, *terminal_lines(table.columns, table.rows)]
+
+
+def terminal_lines(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[str]:
+    """Rows under their headings as aligned lines. Columns beyond a terminal's edge are folded."""
+    texts = [[*map(as_text, row)] for row in (columns, *rows)]
+    if not sys.stdout.isatty():
+        return aligned(texts)
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    folds = folded(texts[1:], widths, shutil.get_terminal_size().columns)
+    blocks = (["", *aligned([[row[j] for j in fold] for row in texts])] for fold in folds)
+    return list(chain(*blocks))[1:]
+
+
+def folded(rows: Sequence[Sequence[object]], widths: Sequence[int], page: int) -> list[list[int]]:
+    """Divide a table's columns into the fewest and most even groups that fit a `page`'s width.
+
+    Widths are in characters, and columns stand two apart. Each group begins with as many of the
+    first columns as it takes to tell the `rows` apart, or with one if none do.
+    """
+    counts = range(1, len(widths))
+    repeated = next((n for n in counts if len({str(row[:n]) for row in rows}) == len(rows)), 1)
+
+    def groups(room: int) -> list[list[int]]:
+        """Fill groups of at most `room` characters in turn."""
+        found = [list(range(repeated))]
+        for j in range(repeated, len(widths)):
+            if len(found[-1]) > repeated and sum(widths[k] + 2 for k in [*found[-1], j]) > room:
+                found.append(list(range(repeated)))
+            found[-1].append(j)
+        return found
+
+    fewest = len(groups(page))
+    return next(
+        found for room in range(page % 4, page + 1, 4) if len(found := groups(room)) == fewest
+    )
 
 
 def spread_out(table: Table) -> list[list[Any]]:
@@ -104,12 +142,25 @@ def to_csv(table: Table) -> Export:
     return Export(head, rows)
 
 
+def plain_name(title: str) -> str:
+    """A title as a name for a file or a W&B key, in small ASCII letters.
+
+    Accents are dropped, and a letter of another script is spelled as its Unicode name ends.
+    """
+    named = title.replace("λ₃", "lambda3").replace("ε", "epsilon")
+    letters = [
+        re.split("[ -]", unicodedata.name(each, "x"))[-1] if each.isalpha() else each
+        for each in unicodedata.normalize("NFKD", named).casefold()
+        if not unicodedata.combining(each)
+    ]
+    stem = re.sub(r"[^a-z0-9]+", "_", "".join(letters).lower())
+    return stem.strip("_")[:LONGEST_NAME] or "untitled"
+
+
 def distinct_names(titles: Iterable[str]) -> list[str]:
-    """Titles as names for files or W&B keys, in small ASCII letters. Repeats are numbered."""
+    """The `plain_name` of each title. Repeats are numbered."""
     names: dict[str, None] = {}
-    for title in titles:
-        spelled = title.replace("λ₃", "lambda3").replace("ε", "epsilon").replace("₁", "1")
-        stem = re.sub(r"[^a-z0-9]+", "_", spelled.lower()).strip("_")[:LONGEST_NAME] or "untitled"
+    for stem in map(plain_name, titles):
         numbered = chain([stem], (f"{stem}_{number}" for number in count(2)))
         names[next(name for name in numbered if name not in names)] = None
     return list(names)

@@ -32,10 +32,16 @@ from rankwise.report.versions import with_named_inputs
 from rankwise.sharing import withholds_records
 from rankwise.sharing.text import shared_error, shared_notes
 
+MEASURED = ("finished", "repeat")
+"""The states of a run that has its metrics."""
 UNDER_WAY = ("running", "waiting")
 """The states of a job that a command is still to finish."""
 SWEEP_FILES = ("planned_jobs.", "reproduction.")
 """How the names begin of a sweep's own files that a report reads."""
+WITHHELD_REFUSAL = (
+    "It failed before it began. The error may quote the data, so it is shown only under "
+    "show_data=true."
+)
 LONGEST_SILENCE = 600.0
 """Where locks tell nothing, a run that has written nothing for this many seconds was killed."""
 
@@ -63,7 +69,7 @@ class FoundRuns:
 
     def unfinished(self) -> dict[str, str]:
         """The status of each run that did not finish, by its name."""
-        return {name: s for name, s in self.states().items() if s not in ("finished", "repeat")}
+        return {name: s for name, s in self.states().items() if s not in MEASURED}
 
     def counts(self) -> Counter[str]:
         """How many jobs have each status, with those that are not planned yet."""
@@ -78,7 +84,7 @@ class FoundRuns:
         While any runs or waits, they "have not finished yet".
         """
         counts = self.counts()
-        missing = {state: n for state, n in counts.items() if state not in ("finished", "repeat")}
+        missing = {state: n for state, n in counts.items() if state not in MEASURED}
         kinds = ", ".join(f"{count:,} {state}" for state, count in missing.items())
         verb = "have not finished yet" if missing.keys() & UNDER_WAY else "did not finish"
         return kinds and f"{sum(missing.values()):,} of {counts.total():,} runs {verb} ({kinds})"
@@ -87,7 +93,7 @@ class FoundRuns:
         """Only the runs that lie directly in this subfolder, which form one sweep."""
         return FoundRuns(
             self.root / folder,
-            [run for run in self.runs if run.name.rpartition("/")[0] == folder],
+            [run for run in self.runs if run.sweep == folder],
             {name: why for name, why in self.damaged.items() if name.rpartition("/")[0] == folder},
             {name: jobs for name, jobs in self.unplanned.items() if name == folder},
         )
@@ -100,10 +106,10 @@ def find_runs(root: Path, views: Views, show_data: bool | None = None) -> FoundR
     may not be shared of the user's data is left out; `show_data` overrides each run's own setting
     on that.
     """
-    return compared(RunReader(root, views, show_data).look())
+    return with_names_and_repeats(RunReader(root, views, show_data).look())
 
 
-def compared(found: FoundRuns) -> FoundRuns:
+def with_names_and_repeats(found: FoundRuns) -> FoundRuns:
     """Copy the runs of a `RunReader.look` in order, with their files named and repeats marked."""
     runs = sorted(found.runs, key=_by_name)
     return replace(found, runs=_with_repeats(with_named_inputs(runs)))
@@ -281,7 +287,8 @@ class RunReader:
         if (key := (path.name, repr((stand_in, parent, error)))) not in plan.rows:
             result = Result(config, error=error, stand_in=stand_in, parent=parent)
             row = as_row(result, path, prefix + path.name, self._views, self._show_data)
-            plan.rows[key] = replace(row, status="failed" if error else "not started")
+            cause = WITHHELD_REFUSAL if error and row.withholds_records else row.error
+            plan.rows[key] = replace(row, status="failed" if error else "not started", error=cause)
         return plan.rows[key]
 
 
@@ -338,7 +345,6 @@ def as_row(
         error and str(error),
         tuple(map(str, notes)),
         views.get(family, UNKNOWN),
-        str(result.environment.get("working_folder", "")),
         str(result.data_digest),
         epsilon_unit=epsilon_unit(result.metrics, result.config, result.notes),
         withholds_records=withheld,

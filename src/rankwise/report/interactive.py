@@ -47,7 +47,7 @@ def plotly_figure(plot: Plot) -> dict[str, Any]:
     return {"data": traces, "layout": layout}
 
 
-def _plain(text: str) -> str:
+def _escaped(text: str) -> str:
     """Text escaped for a Plotly label, in which tags would otherwise be read."""
     return html.escape(text, quote=False)
 
@@ -60,18 +60,18 @@ def _shade(colour: str, opacity: float) -> str:
 def _legend_entry(name: str, **looks: Any) -> dict[str, Any]:
     """A trace without points, which is only an entry in the legend."""
     nowhere = {"type": "scatter", "x": [None], "y": [None]}
-    return {**nowhere, "name": _plain(name), "showlegend": True, **looks}
+    return {**nowhere, "name": _escaped(name), "showlegend": True, **looks}
 
 
 def _axis(axis: Axis) -> dict[str, Any]:
     """An axis as Plotly's settings."""
-    found: dict[str, Any] = {"title": {"text": _plain(axis.title)}}
+    found: dict[str, Any] = {"title": {"text": _escaped(axis.title)}}
     found["type"] = "log" if axis.log else "linear"
     found["rangemode"] = "tozero" if axis.from_zero else "normal"
     if axis.limits:
         found["range"] = list(axis.limits)
     if axis.ticks:
-        texts = list(map(_plain, axis.ticks.values()))
+        texts = list(map(_escaped, axis.ticks.values()))
         found |= {"tickvals": list(axis.ticks), "ticktext": texts, "zeroline": False}
     return found | ({"tickformat": ".2~%"} if axis.percent else {})
 
@@ -93,7 +93,7 @@ def _trace(mark: Mark, plot: Plot) -> dict[str, Any]:
         }
     trace: dict[str, Any] = {
         "type": "scatter",
-        "name": _plain(mark.name),
+        "name": _escaped(mark.name),
         "showlegend": bool(mark.name),
     }
     if isinstance(mark, Band):
@@ -122,7 +122,7 @@ def _trace(mark: Mark, plot: Plot) -> dict[str, Any]:
             "hovertemplate": "%{z} rows",
         }
     if mark.notes:
-        trace["hovertext"] = list(map(_plain, mark.notes))
+        trace["hovertext"] = list(map(_escaped, mark.notes))
     return trace | {"x": list(mark.x), "y": mark.values} | _looks(mark, len(plot.marks) == 1)
 
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from rankwise.record.files import escape_formula
-from rankwise.report.exports import Export, as_text, spread_out
+from rankwise.report.exports import Export, as_text, folded, spread_out
 from rankwise.report.panels import Table
 
 GREEK = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma
@@ -121,7 +121,7 @@ def to_latex(table: Table) -> LatexExport:
         """Return some `columns` of a row of cells as a line of a `tabular`."""
         return "    " + " & ".join(_cell(cells[j], align[j], anchor) for j in columns) + " \\\\\n"
 
-    folds = _folded([width + 2 for width in widths], _naming_columns(rows))
+    folds = folded(rows, widths, PAGE)
     blocks = [
         Export(
             f"  \\medskip\n  {FIT}{{%\n  \\begin{{tabular}}{{{''.join(align[j] for j in fold)}}}\n"
@@ -161,31 +161,6 @@ def _cell(lines: list[str], align: str, anchor: str) -> str:
     text = "\\\\".join(map(latex_text, lines))
     stacked = f"\\begin{{tabular}}[{anchor}]{{@{{}}{align}@{{}}}}{text}\\end{{tabular}}"
     return stacked if len(lines) > 1 else text
-
-
-def _naming_columns(rows: Sequence[Sequence[list[str]]]) -> int:
-    """How many of the first columns it takes to tell the rows apart, or 1 if they cannot."""
-    counts = range(1, len(rows[0]) if rows else 0)
-    return next((n for n in counts if len({str(row[:n]) for row in rows}) == len(rows)), 1)
-
-
-def _folded(widths: Sequence[int], repeated: int) -> list[list[int]]:
-    """Divide columns of these `widths` into the fewest and most even groups that fit the page.
-
-    Each group begins with the first `repeated` columns.
-    """
-
-    def groups(room: int) -> list[list[int]]:
-        """Fill groups of at most `room` characters in turn."""
-        found = [list(range(repeated))]
-        for j in range(repeated, len(widths)):
-            if len(found[-1]) > repeated and sum(widths[k] for k in [*found[-1], j]) > room:
-                found.append(list(range(repeated)))
-            found[-1].append(j)
-        return found
-
-    fewest = len(groups(PAGE))
-    return next(found for room in range(0, PAGE + 1, 4) if len(found := groups(room)) == fewest)
 
 
 def is_latex_export(path: Path) -> bool:

@@ -10,14 +10,11 @@ Metrics = Mapping[str, Any]
 
 
 def with_interval(metrics: Metrics, name: str) -> str:
-    """A metric as text, followed by ± its margin, or by its interval if that is uneven."""
+    """A metric as text, followed by its interval as "[low, high]" if it has one."""
     value, stored = metrics[name], metrics.get(f"{name}_interval")
     if not (interval := Estimate(value, stored and tuple(stored)).clipped(name).interval):
         return f"{value:.3g}"
-    low, high = interval
-    if math.isclose(value - low, high - value, rel_tol=0.02, abs_tol=1e-12):
-        return f"{value:.3g} ± {(high - low) / 2:.2g}"
-    return f"{value:.3g} [{low:.3g}, {high:.3g}]"
+    return f"{value:.3g} [{interval[0]:.3g}, {interval[1]:.3g}]"
 
 
 def abridged(values: Sequence[float]) -> str:

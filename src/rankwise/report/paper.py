@@ -13,7 +13,7 @@ from rankwise.report.figures import is_pdf_export, write_pdf
 from rankwise.report.finding import FoundRuns
 from rankwise.report.latex import latex_text
 from rankwise.report.panels import Panel, Picture, Plot
-from rankwise.report.review import Review, reviews
+from rankwise.report.review import Review, data_sentence, reviews
 from rankwise.report.runs import MALFORMED, grouped, label, varied_keys
 
 WAITING_FIGURES = 16
@@ -54,7 +54,7 @@ def write_figures(found: FoundRuns, beside: Path, show_data: bool | None = None)
 def _panels(review: Review, section: str) -> Iterator[Plot | Picture]:
     """A review's plots and pictures, its training curves, and those of each setting's first seed.
 
-    Their titles name the `section` and the setting.
+    Their titles name the `section` and the setting, so their captions need not name the data set.
     """
     keys, curve = varied_keys(review.runs), review.runs[0].view.curve
     shown: list[tuple[str, Sequence[Panel]]] = [("", review.panels)]
@@ -69,7 +69,9 @@ def _panels(review: Review, section: str) -> Iterator[Plot | Picture]:
         where = "; ".join(filter(None, [section, setting]))
         for panel in panels:
             if isinstance(panel, Picture) or (isinstance(panel, Plot) and panel.marks):
-                yield replace(panel, title=f"{panel.title} ({where})" if where else panel.title)
+                title = f"{panel.title} ({where})" if where else panel.title
+                named = data_sentence(review) if review.data_set in where else ""
+                yield replace(panel, title=title, caption=panel.caption.removeprefix(named).strip())
 
 
 def _latex_figure(path: Path, panel: Plot | Picture) -> str:

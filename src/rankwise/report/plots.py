@@ -175,5 +175,5 @@ def tick_text(value: float, as_power: bool = False) -> str:
     """A positive number as a tick's short text, such as "0.05", "2×10⁴" or "10⁻⁶"."""
     factor, power = f"{value:.2e}".split("e")
     if value == 1 or (-3 <= int(power) < 4 and not as_power):
-        return f"{float(f'{value:.3g}'):g}"
+        return f"{float(f'{value:.3g}') if value < 1000 else round(value):g}"
     return f"{float(factor):g}×10{str(int(power)).translate(RAISED)}".removeprefix("1×")

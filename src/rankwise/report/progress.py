@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from rankwise.report.finding import UNDER_WAY, FoundRuns
+from rankwise.report.finding import MEASURED, UNDER_WAY, FoundRuns
 from rankwise.report.runs import RunRow
 
 STOPPED = ("not started", "interrupted", "killed")
 """The states of a job that its command has left undone."""
-ORDER = ("finished", "repeat", *UNDER_WAY, *STOPPED, "failed", "unreadable")
+ORDER = (*MEASURED, *UNDER_WAY, *STOPPED, "failed", "unreadable")
 
 
 @dataclass(frozen=True)

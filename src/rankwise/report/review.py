@@ -68,8 +68,10 @@ def main_settings(runs: Sequence[RunRow], more: Sequence[str] = ()) -> str:
 
     `more` are other keys to state.
     """
-    parts = []
-    for key in dict.fromkeys([*STATED, *more]):
+    parts, keys = [], dict.fromkeys([*STATED, *more])
+    if all(run.settings.get("data.path") == run.settings.get("data.test_path") for run in runs):
+        del keys["data.path"]  # a network trained elsewhere reads its test file under both keys
+    for key in keys:
         values = dict.fromkeys(
             spelled(alike[0].settings[key])
             for alike in grouped(runs, [key])
@@ -153,11 +155,16 @@ def _yet_to_vary(section: Section) -> list[str]:
     return [key for key in varied_keys(alive) if key not in section.keys]
 
 
+def data_sentence(review: Review) -> str:
+    """The sentence that opens a review's captions if the folder has several data sets, or ""."""
+    return review.data_set and f"Data: {review.data_set}."
+
+
 def _naming_data(panel: P, review: Review) -> P:
     """Return a panel whose caption names its data set if there are several, as an export must."""
     if not review.data_set:
         return panel
-    return replace(panel, caption=f"Data: {review.data_set}. {panel.caption}".strip())
+    return replace(panel, caption=f"{data_sentence(review)} {panel.caption}".strip())
 
 
 def _unless_damaged(review: Review, make: Callable[..., T], *arguments: object) -> T | None:

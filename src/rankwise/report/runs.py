@@ -46,6 +46,8 @@ class Answer:
     table: Table | None = None
     runs: list["RunRow"] | None = None
     """The runs that the answer rests on, if not all."""
+    footnotes: list[str] = field(default_factory=list)
+    """Lines that follow the table."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,6 @@ class RunRow:
     error: str | None = None
     notes: tuple[str, ...] = ()
     view: View = UNKNOWN
-    working_folder: str = ""
     data_digest: str = ""
     repeats: str = ""
     """The name of the run with the same settings and seed, which is counted in its place."""

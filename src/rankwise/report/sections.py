@@ -65,7 +65,9 @@ def divided(runs: Sequence[RunRow], compared: str = "") -> list[Section]:
     sources, position = grouped(runs, SOURCE), {run: i for i, run in enumerate(runs)}
     several_kinds = len({run.view.kind for run in runs}) > 1
     found = []
-    for source, name in zip(sources, _source_names(sources), strict=True):
+    # By name, since a run that was resumed from another folder has its file's whole path.
+    named = zip(sources, _source_names(sources), strict=True)
+    for source, name in sorted(named, key=lambda pair: pair[1]):
         for kind in sorted({run.view.kind for run in source}):
             # Each kind prepares a file in its own way by default, which is no news to a reader.
             alike = [run for run in source if run.view.kind == kind]

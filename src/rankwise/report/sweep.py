@@ -7,13 +7,13 @@ from typing import Any
 
 from rankwise.errors import InputError, write_error
 from rankwise.record.files import escape_formula, safe_output_path, write_text
-from rankwise.report.exports import as_text
+from rankwise.report.exports import terminal_lines
 from rankwise.report.finding import FoundRuns, find_runs
+from rankwise.report.panels import Cell
 from rankwise.report.runs import (
     RunRow,
     SweepFolder,
     Views,
-    aligned,
     by_view,
     grouped,
     spelled,
@@ -82,20 +82,16 @@ def _table(groups: list[list[RunRow]], keys: list[str]) -> list[str]:
     """The lines of a printed table, with a row for each group of finished seeds."""
     wanted = dict.fromkeys(metric for group in groups for metric in group[0].view.shown)
     metrics = [metric for metric in wanted if any(over_seeds(group, metric) for group in groups)]
-    rows = [[*keys, "seeds", *metrics, "warned"]]
-    for group in groups:
-        rows.append(
-            [
-                *(spelled(group[0].settings.get(key)) for key in keys),
-                str(len(group)),
-                *(
-                    as_text(unaveraged(group, metric) or over_seeds(group, metric))
-                    for metric in metrics
-                ),
-                str(sum(bool(run.warnings) for run in group)),
-            ]
-        )
-    lines = aligned(rows)
+    rows: list[list[Cell]] = [
+        [
+            *(spelled(group[0].settings.get(key)) for key in keys),
+            len(group),
+            *(unaveraged(group, metric) or over_seeds(group, metric) for metric in metrics),
+            sum(bool(run.warnings) for run in group),
+        ]
+        for group in groups
+    ]
+    lines = terminal_lines([*keys, "seeds", *metrics, "warned"], rows)
     if any(len(group) > 1 for group in groups):
         lines.append("Means over seeds, with their 95% Student intervals.")
     if any(run.warnings for group in groups for run in group):

@@ -49,13 +49,7 @@ def train_stack(members: Sequence[RunSettings], compile: bool | None) -> Failure
             except InputError as error:
                 failures[settings.out] = error
         for stacked in _stacks(jobs):
-            failures |= _StackedJobs(stacked, compile).train()
-            for job in stacked:
-                try:
-                    if job.settings.out not in failures:
-                        job.run()
-                except Exception as error:
-                    failures[job.settings.out] = error
+            failures |= _StackedJobs(stacked, compile).run()
     return failures
 
 
@@ -96,8 +90,26 @@ class _StackedJobs:
         self.stack.on_stop = self._member_stopped
         self.failures: Failures = {}
 
-    def train(self) -> Failures:
-        """Begin each unfinished job's record, train the stack, and return the failed jobs' errors.
+    def run(self) -> Failures:
+        """Train the stack, measure its jobs in turn, and return the failed jobs' errors.
+
+        After a signal, the jobs that still waited to be measured are recorded as interrupted too.
+        """
+        self._train()
+        for job in (job for job in self.jobs if job.settings.out not in self.failures):
+            self.open = [other for other in self.open if other is not job]  # it records its own end
+            try:
+                job.run()
+            except Exception as error:
+                self.failures[job.settings.out] = error
+            except BaseException as signal:
+                for waiting in self.open:
+                    waiting.stop(signal)
+                raise
+        return self.failures
+
+    def _train(self) -> None:
+        """Begin each unfinished job's record, and train the stack.
 
         An error of the whole stack is recorded for every job still open. A signal is also raised
         again.
@@ -116,7 +128,6 @@ class _StackedJobs:
             self.failures |= {job.settings.out: job.stop(error) for job in self.open}
             if not isinstance(error, Exception):
                 raise
-        return self.failures
 
     def _log_rows(self) -> None:
         """Send each job's new rows of history to W&B, if a row ends at this step."""

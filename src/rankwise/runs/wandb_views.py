@@ -41,7 +41,9 @@ def as_wandb(reviews: Sequence[Review]) -> dict[str, Any]:
     for section, review in zip(sections, reviews, strict=True):
         items: list[tuple[str, Any]] = []
         named = [f"Data: {review.data_set}"] * bool(review.data_set)
-        if lines := shared([*named, *review.answer.lines, *review.warnings]):
+        if lines := shared(
+            [*named, *review.answer.lines, *review.answer.footnotes, *review.warnings]
+        ):
             items.append(("Answer", wandb.Table(["answer"], [[line.strip()] for line in lines])))
         for table in review.tables():
             head, *rows = nonfinite_to_none(shared(spread_out(table)))

@@ -18,7 +18,7 @@ from rankwise.record.migrate import completed_metrics
 from rankwise.runs.train import train
 from rankwise.runs.wandb_agent import agent_run, as_agents_job
 from rankwise.settings.run import RunSettings
-from rankwise.sweep.conclude import Reporter
+from rankwise.sweep.conclude import Reporter, reporting_on_sweep_of
 from rankwise.sweep.launch import log_how_to_resume, run_grid
 
 log = logging.getLogger(__name__)
@@ -80,7 +80,8 @@ def _train_single_run(settings: RunSettings) -> Path | None:
     Of several nodes that train one run, all but the first print nothing and return None.
     """
     try:
-        result = train(settings, partial(print, flush=True), _with_page)
+        with reporting_on_sweep_of(settings):
+            result = train(settings, partial(print, flush=True), _with_page)
     except Interrupted:
         log_how_to_resume(RunFolder(settings.out).path)
         raise

@@ -4,15 +4,19 @@ What these need is slow to import, so it is loaded only once the jobs have been 
 """
 
 import logging
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from rankwise.errors import InputError
 from rankwise.models import views
 from rankwise.record.commands import path_argument
 from rankwise.record.folder import RunFolder
+from rankwise.record.jobs import read_jobs
 from rankwise.record.queue import QueueWriter
+from rankwise.runs.cluster import find_placement
 from rankwise.settings.run import RunSettings
 
 if TYPE_CHECKING:
@@ -30,10 +34,12 @@ class Reporter:
         deferred: Whether `conclude` leaves the call of `publish` to the caller.
         ended: The sweeps that wait for that call: the settings of one job of each, by its folder.
         expected: How many jobs the sweep will have, if they are not all planned at once.
+        experiment: If `rankwise reproduce` runs the sweep, its arguments but `out`.
     """
 
     def __init__(self, deferred: bool = False) -> None:
         self.deferred, self.ended, self.expected = deferred, dict[Path, RunSettings](), 0
+        self.experiment: list[str] = []
         self._queue: QueueWriter | None = None
         self._page: LivePage | None = None
 
@@ -55,7 +61,7 @@ class Reporter:
         if new := LivePage(folder, views()) if jobs and not self._page else None:
             self._page = new
             new.mark_incomplete()
-        self._queue = self._queue or QueueWriter(folder)
+        self._queue = self._queue or QueueWriter(folder, self.experiment)
         self._queue.add(jobs, self.expected)
         yield
         if new:
@@ -105,3 +111,24 @@ class Reporter:
             self._queue.close(stopped)
         page, self._queue, self._page = self._page, None, None
         return page
+
+
+@contextmanager
+def reporting_on_sweep_of(job: RunSettings) -> Iterator[None]:
+    """Keep a sweep's page and `summary.csv` current while the block trains one of its jobs alone.
+
+    It does nothing for any other run, or on any node but the first.
+    """
+    path = Path(os.path.abspath(RunFolder(job.out).path))  # noqa: PTH100 (a link keeps its own name)
+    is_planned = job.sweep and path.name in read_jobs(path.parent)
+    if not is_planned or ((placement := find_placement(job.trainer)) and placement.index):
+        yield
+        return
+    from rankwise.report.sweep import summarize
+
+    with Reporter() as reporter:
+        with reporter.announcing(path.parent, [RunFolder(path)]):
+            pass  # it is in the plan already
+        yield
+    with suppress(InputError):  # the job may write where its sweep's files cannot be replaced
+        summarize(path.parent, views())

@@ -41,7 +41,7 @@ def run_grid(sweep: Sweep, varied: Sequence[str], reporter: Reporter) -> None:
     grid, path = sweep.grid(), sweep.folder.path
     if len(grid) > SLOW_TO_CHECK:
         log.info("Checking the settings of %s jobs.", f"{len(grid):,}")
-    jobs = plan_jobs(sweep.folder, grid, sweep.settings_of, folder_names(grid, varied))
+    jobs = plan_jobs(sweep.folder, grid, sweep.settings_of, folder_names(path, grid, varied))
     done = sum(job.complete for job in jobs)
     log.info("%d jobs in %s%s", len(jobs), path, f"; {done} finished already" if done else "")
     failures = run_jobs(sweep, jobs, reporter)

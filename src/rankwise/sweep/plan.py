@@ -84,10 +84,16 @@ def plan_jobs(
     return list(jobs.values())
 
 
-def folder_names(grid: Sequence[Sequence[str]], varied: Sequence[str]) -> list[str]:
-    """Name each job's folder by its values of the swept keys, and of the keys in `varied`."""
+def folder_names(sweep: Path, grid: Sequence[Sequence[str]], varied: Sequence[str]) -> list[str]:
+    """Name each job's folder by its values of the swept keys, and of the keys in `varied`.
+
+    A key that names the earlier jobs of the `sweep` counts too, even if it now has one value.
+    """
+    earlier = "".join(f"_{name}" for name in read_jobs(sweep))
     swept = [
-        len(set(texts)) > 1 or override_key(texts[0]) in varied for texts in zip(*grid, strict=True)
+        len(set(texts)) > 1 or key in varied or f"_{key.removeprefix('model.')}-" in earlier
+        for texts in zip(*grid, strict=True)
+        for key in [override_key(texts[0])]
     ]
     return [folder_name(list(compress(overrides, swept))) for overrides in grid]
 

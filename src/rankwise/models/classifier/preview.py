@@ -30,7 +30,7 @@ def preview(model: nn.Module, data: Splits, run: RunSettings) -> dict[str, Any]:
     """
     held_out = getattr(data, run.evaluation.split)
     if data.shape == (2,) and (data.classes <= MAX_CLASSES or run.figures):
-        shown, more, content = held_out[:POINTS], {}, {}
+        shown, more, content = held_out[: previews.point_count(run, POINTS)], {}, {}
         reach, size = shown.x, FINE_GRID_SIZE if run.figures else GRID_SIZE
         if run.figures:
             attacked, content["attack"] = _attacked(model, shown, data, run)

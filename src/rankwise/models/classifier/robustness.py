@@ -166,13 +166,18 @@ def printed_errors(errors: Table | None) -> list[str]:
 
 def errors_by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> Table | None:
     """The table of `robust_errors` for networks that were only attacked: a row for each attack."""
-    runs, others = _by_attack(runs, keys)
-    return robust_errors(runs, [*others, "Attack"])
+    return robust_errors(*_by_attack(runs, keys))
 
 
 def _by_attack(runs: Sequence[RunRow], keys: Sequence[str]) -> tuple[list[RunRow], list[str]]:
-    """Return copies of the runs with the settings "Attack" and "ε", and the other varied keys."""
+    """Return copies of the runs with the settings "Attack" and "ε", and the keys that name them.
+
+    ε is not among those keys. Nor is an attack that all runs share, if other keys tell them apart:
+    the caption states it.
+    """
     others = [key for key in keys if key not in NAMED]
+    if not others or len(set(map(attack_name, runs))) > 1:
+        others.append("Attack")
     return [
         replace(
             run,
@@ -187,10 +192,10 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
     runs, others = _by_attack(runs, keys)
     headings = ERRORS | CODED | BOUNDS
     shown = {m: text for m, text in headings.items() if any(m in r.metrics for r in runs)}
-    groups = grouped(runs, [*others, "Attack", "ε"])
+    groups = grouped(runs, [*others, "ε"])
     rows: list[list[Cell]] = [
         [
-            *map(seeds[0].cell, (*others, "Attack", "ε")),
+            *map(seeds[0].cell, (*others, "ε")),
             *(metric_cell(seeds, metric) for metric in shown),
         ]
         for seeds in groups
@@ -201,20 +206,23 @@ def table(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
         + " Bounds take unknown constants as 1, and certify nothing."
         * bool(shown.keys() & BOUNDS)
     )
-    return Table("Robustness", [*others, "Attack", "ε", *shown.values()], rows, text)
+    return Table("Robustness", [*others, "ε", *shown.values()], rows, text)
 
 
 def error_plots(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     """A list with the plot of the error against ε, a curve for each attack. Empty for one run."""
     runs, others = _by_attack(runs, keys)
-    curves, series = [], grouped(runs, [*others, "Attack"])
+    curves, series = [], grouped(runs, others)
+    settings = [key for key in others if key != "Attack"]
     for number, alike in enumerate(series):
         points = grouped(alike, ["ε"])
-        name = ", ".join(filter(None, [label(alike[0], others), alike[0].settings["Attack"]]))
+        attack = alike[0].settings["Attack"] * ("Attack" in others)
+        name = ", ".join(filter(None, [label(alike[0], settings), attack]))
         x, y = [p[0].settings["ε"] for p in points], [estimate(p, "adv_test_error") for p in points]
         curves.append(Series(name, number, x, y))
     y_axis = Axis("Error under attack", percent=True, from_zero=True)
-    plot = plot_with_brackets("Error against ε", curves, series, y_axis, caption(runs))
+    text = f"{caption(runs)} A line counts the errors of its own attack, without the PGD check."
+    plot = plot_with_brackets("Error against ε", curves, series, y_axis, text)
     return [plot] if len(runs) > 1 else []
 
 

@@ -69,8 +69,9 @@ def limits_caption(runs: Sequence[RunRow]) -> str:
     meaning = ""
     if limited := sum("risk_upper" in run.metrics for run in runs):
         partly = " that have them" * (limited < len(runs))
+        has_seeds = len({run.settings["seed"] for run in runs}) > 1
         meaning = (
             " Each run's limits on its true error, under any attack of that size, hold with 95% "
             "confidence."
-        ) + f" A mean of limits over the seeds{partly} is no such limit." * (len(runs) > 1)
+        ) + f" A mean of limits over the seeds{partly} is no such limit." * has_seeds
     return caption(runs) + meaning + bracket_basis(runs)

@@ -31,7 +31,7 @@ def preview(
     generated samples that were screened for copies.
     """
     x, pictured = held_out(data, run), is_image(model.shape)
-    count = previews.IMAGES if pictured else previews.POINTS
+    count = previews.IMAGES if pictured else previews.point_count(run)
     real = x[torch.randperm(len(x), generator=stream)[:count]]
     samples = {"Real": real, "Generated": model.sample(len(real), stream)}
     if model.has_encoder:

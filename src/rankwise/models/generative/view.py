@@ -51,7 +51,13 @@ COMPARED = {
     "mmd_codes": "MMD",
     "mmd_latent": "MMD (Equation 5.20)",
 }
-GAPS = {"w1_bar_train": "W̄₁, training", "w1_bar_test": "W̄₁, held out", "generalization_gap": "Gap"}
+GAPS = {
+    "w1_bar_train": "W̄₁, training",
+    "w1_bar_test": "W̄₁, held out",
+    "generalization_gap": "Gap",
+    "gap_bound": "Bound on the gap",
+    "w1_bound": "Bound on W₁",
+}
 TERMS = {
     "rademacher_encoded": "R(F∘G∘Q)",
     "rademacher_prior": "R(F∘G∘A)",
@@ -59,8 +65,6 @@ TERMS = {
     "lipschitz_encoder": "L_Q",
     "lipschitz_critic": "L_f",
     "epsilon": "ε",
-    "gap_bound": "Bound on the gap",
-    "w1_bound": "Bound on W₁",
 }
 MAX_SIDE_BY_SIDE = 12
 SHOWN_RULES, RULE_WIDTH = 6, 80
@@ -222,7 +226,7 @@ def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     if len(runs) > 1 and _compares(runs):
         found += _side_by_side(runs, keys)
     if own := [run for run in runs if "theorem_5_3_2" in run.metrics]:
-        found.append(_generalization(own, keys))
+        found += _generalization(own, keys)
     return found
 
 
@@ -242,19 +246,24 @@ def _side_by_side(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
     return [panel for kind in kinds.values() for panel in kind]
 
 
-def _generalization(runs: Sequence[RunRow], keys: Sequence[str]) -> Table:
-    """The table of the generalization gap beside the terms of Theorem 5.3.2."""
+def _generalization(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Table]:
+    """The table of the generalization gap beside Theorem 5.3.2's bounds, and that of its terms."""
     flat = [replace(run, metrics=run.metrics | run.metrics["theorem_5_3_2"]) for run in runs]
     points = spans(run.metrics["rademacher_samples"] for run in flat)
-    text = (
+    gaps = (
         "W̄₁ is taken at the trained encoder and critic (Definition 5.3.1). Theorem 5.3.2 bounds "
         "the gap by twice the two Rademacher terms plus ε (Equation 5.15), and W₁ by the training "
-        "W̄₁ plus that. The Rademacher terms are exact over 1-Lipschitz "
-        f"critics at the trained Q and A, on {points} points. Lipschitz constants are the largest "
-        "slopes found, and ε takes the constant and the logarithms of Equation 5.16 as 1, so this "
-        "certifies nothing."
+        "W̄₁ plus that. Its terms are estimates, so this certifies nothing."
     )
-    return seed_table("Generalization gap and Theorem 5.3.2", flat, keys, GAPS | TERMS, text)
+    terms = (
+        "The Rademacher terms are exact over 1-Lipschitz critics at the trained Q and A, on "
+        f"{points} points. Lipschitz constants are the largest slopes found, and ε takes the "
+        "constant and the logarithms of Equation 5.16 as 1."
+    )
+    return [
+        seed_table("Generalization gap and Theorem 5.3.2", flat, keys, GAPS, gaps),
+        seed_table("Terms of Theorem 5.3.2", flat, keys, TERMS, terms),
+    ]
 
 
 def run_panels(run: RunRow, preview: Mapping[str, Any]) -> list[Panel]:

@@ -17,7 +17,7 @@ from rankwise.record.files import atomic_write, is_partial
 from rankwise.record.lock import lock_folder
 from rankwise.report.page.budget import Budget
 from rankwise.report.page.write import PROGRESS_END, PROGRESS_START, PageWriter, progress_html
-from rankwise.report.progress import Forecast, Progress, progress_of
+from rankwise.report.progress import Forecast, Progress
 from rankwise.report.runs import Views
 
 log = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ class LivePage:
             with self.budget.spending("rendering" if renders else "looking"):
                 if renders:
                     writer.render(found)
-                progress = progress_of(writer.with_known_repeats(found))
+                progress = writer.progress(found)
                 left = self._forecast.update(progress, time.monotonic())
                 if renders or progress != self._shown or not self._is_ours():
                     writer.write(progress, left, followed=True)

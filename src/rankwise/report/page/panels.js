@@ -81,6 +81,20 @@ function figures(text) {
   return at < 0 ? [whole(text, "")] : [whole(text.slice(0, at), ""), " ", whole(text.slice(at + 1), "interval")];
 }
 
+// The sentences, with those that differ in just one number made into one: "… at ε = 0, 0.5 or 1."
+function merged(sentences) {
+  const kept = [];  // for each sentence, its numbers and the texts between them, each with its alternatives
+  for (const parts of sentences.map((text) => text.split(/(\d+(?:[.,/]\d+)*(?:e-\d+)?)/))) {
+    const differing = (other) => parts.flatMap((part, k) => (other[k].length > 1 || other[k][0] !== part ? [k] : []));
+    const like = kept.find((other) => other.length === parts.length && differing(other).length === 1 && differing(other)[0] % 2);
+    if (like) like[differing(like)[0]].push(parts[differing(like)[0]]);
+    else kept.push(parts.map((part) => [part]));
+  }
+  const bySize = (a, b) => toNumber(a.replaceAll(",", "")) - toNumber(b.replaceAll(",", ""));
+  const list = new Intl.ListFormat("en-GB", { type: "disjunction" });
+  return kept.map((parts) => parts.map((each) => list.format(each.sort(bySize))).join(""));
+}
+
 // A table that can be sorted, filtered, and updated with a newer `panel`. `options.row` may add to
 // each row, `options.lead` heads a column that it puts first, and `options.key` names each row.
 function table(panel, options = {}) {
@@ -103,7 +117,7 @@ function table(panel, options = {}) {
     if (kept.length === order.length) return null;
     const wanted = new Set(kept.flatMap((i) => panel.sentencesOf[i] ?? []));
     const sentences = panel.sentences.filter((_, k) => wanted.has(k)).map((forms) => forms[form]);
-    return [`Filtered to ${kept.length} of ${order.length} rows.`, ...sentences].join(" ");
+    return [`Filtered to ${kept.length} of ${order.length} rows.`, ...merged(sentences)].join(" ");
   }
 
   function sortAndDraw() {
@@ -230,6 +244,7 @@ function drawPlot(target, figure) {
     hoverlabel: { namelength: -1 },
     template: { layout: { xaxis: AXIS, yaxis: AXIS } },
   };
+  target.style.height = `${layout.height}px`;  // when the window is resized, Plotly fills this
   return Plotly.react(target, data, layout, { responsive: true, displayModeBar: false });
 }
 

@@ -5,6 +5,16 @@
 const reader = { chosen: null, opened: null, curve: null };
 const chosenNames = () => reader.chosen ?? new Set(DATA.chosen.map((i) => DATA.runs[i].name));
 
+// Lets the note of a run without metrics take the room of their cells.
+function widenNote(row) {
+  const note = row.lastChild;
+  note.replaceChildren(element("div", { className: "note" }, note.textContent));
+  for (let span = 2; note.previousSibling.textContent === "–"; span += 1) {
+    note.previousSibling.remove();
+    note.colSpan = span;
+  }
+}
+
 const runsTable = table({ ...DATA.table, title: "" }, {
   lead: "curves",
   key: (i) => DATA.runs[i].name,
@@ -17,6 +27,7 @@ const runsTable = table({ ...DATA.table, title: "" }, {
     first.className = "";
     first.replaceChildren(element("button", { onclick: open }, ...parts));
     state.replaceChildren(element("span", { className: `state ${state.textContent}` }, state.textContent));
+    if (!["finished", "repeat"].includes(state.textContent)) widenNote(row);
     const box = element("input", { type: "checkbox", autocomplete: "off", value: name, ariaLabel: `Draw the curves of ${name}` });
     row.prepend(element("td", {}, box));
   },

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from rankwise.record.commands import path_argument
 from rankwise.report.command import run_commands
-from rankwise.report.finding import UNDER_WAY, FoundRuns
+from rankwise.report.finding import MEASURED, UNDER_WAY, FoundRuns
 from rankwise.report.page.reuse import Encoded, Reused, encoded
 from rankwise.report.panels import Cell, Panel, Picture, Table
 from rankwise.report.review import explained_lines, filled, main_settings
@@ -27,7 +27,6 @@ from rankwise.report.seeds import spans, unaveraged
 
 T = TypeVar("T")
 
-MEASURED = ("finished", "repeat")
 CURVE_POINTS = 120
 PICTURED_RUNS = 150
 """Samples and boundaries take tens of kilobytes a run, so a page holds this many runs' at most."""

@@ -22,8 +22,8 @@ from rankwise.record.commands import path_argument
 from rankwise.record.files import atomic_write, make_subfolder, safe_output_path, write_text
 from rankwise.report import plots
 from rankwise.report.command import resume_commands
-from rankwise.report.exports import as_text, to_csv
-from rankwise.report.finding import UNDER_WAY, FoundRuns, RunReader, compared
+from rankwise.report.exports import as_text, plain_name, to_csv
+from rankwise.report.finding import UNDER_WAY, FoundRuns, RunReader, with_names_and_repeats
 from rankwise.report.interactive import plotly_figure
 from rankwise.report.latex import is_csv_export, is_latex_export, latex_text, to_latex
 from rankwise.report.page.reuse import Encoded, Reused, encoded
@@ -86,7 +86,7 @@ class PageWriter:
             self.render(found)
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.write(progress_of(self.with_known_repeats(found)))
+            self.write(self.progress(found))
         except OSError as error:
             raise write_error(self.path, error, "Choose another -o.") from None
 
@@ -111,26 +111,23 @@ class PageWriter:
 
     def render(self, found: FoundRuns) -> None:
         """Make all of the page but its progress, from a `RunReader.look`, and keep it."""
-        page = _Page(found.root.resolve().name, compared(found), self._reused)
+        page = _Page(found.root.resolve().name, with_names_and_repeats(found), self._reused)
         self._parts = [_as_bytes(part) for part in page.render().split(PROGRESS_START, 1)]
         self._reused.forget_unused()
-        self._rendered, self._version, self.tables = (
-            _signature(found),
-            uuid.uuid4().hex,
-            page.tables,
-        )
+        self._rendered, self._version = _signature(found), uuid.uuid4().hex
+        self.tables = page.tables
         self._resuming = resume_commands(found) if progress_of(found).is_stopped else []
         self._repeats = {run.name for run in page.found.runs if run.status == "repeat"}
 
-    def with_known_repeats(self, found: FoundRuns) -> FoundRuns:
-        """The runs of a `RunReader.look`, with those marked that were repeats when rendered."""
+    def progress(self, found: FoundRuns) -> Progress:
+        """The progress of a `RunReader.look`. Its repeats are those known from the last render."""
         runs = [
             replace(run, status="repeat")
             if run.name in self._repeats and run.status == "finished"
             else run
             for run in found.runs
         ]
-        return replace(found, runs=runs)
+        return progress_of(replace(found, runs=runs))
 
     def write(
         self, progress: Progress, left: TimeLeft | None = None, followed: bool = False
@@ -200,11 +197,6 @@ def _is_report(path: Path) -> bool:
         return " · rankwise</title>".encode() in file.read(4000)
 
 
-def _file_name(title: str) -> str:
-    """A panel's title as the stem of a file's name."""
-    return re.sub(r"[\W_]+", "_", title.lower()).strip("_")[:60] or "table"
-
-
 class _Page:
     """The report of some runs. Rendering it also collects its `tables` by file name."""
 
@@ -269,10 +261,10 @@ class _Page:
         A table is added to `tables` unless it shows real rows. `owner` is its sweep or run, which
         tells the files of two tables with one title apart.
         """
-        name = _file_name(panel.title)
+        name = plain_name(panel.title)
         if isinstance(panel, Table):
             if owner and (len(self.reviews) > 1 or name in self.tables):
-                name = f"{name}_{_file_name(owner)}"
+                name = f"{name}_{plain_name(owner)}"
             if name in self.tables:
                 name = f"{name}_{len(self.tables)}"
             if not panel.holds_records:

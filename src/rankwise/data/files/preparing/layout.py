@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankwise.data.files.content import ID_NAME, RawImages, RawTable
+from rankwise.data.files.content import ID_NAME, Column, RawImages, RawTable
 from rankwise.data.files.options import Options
 from rankwise.data.files.phrases import counted, listing
 from rankwise.data.files.preparing.gaps import gap_mask
@@ -107,8 +107,11 @@ class Layout:
             return content
         return windows(content, plain.match(content), plain.names, length)
 
-    def rows(self, content: RawTable | RawImages) -> Rows:
-        """Prepares every sample of a further table or set of images, in order, removing none."""
+    def rows(self, content: RawTable | RawImages, label: Column | None = None) -> Rows:
+        """Prepares every sample of a further table or set of images, in order, removing none.
+
+        `label` is a column that the caller uses, so no note calls it set aside.
+        """
         content = self.windowed(content)
         if isinstance(content, RawTable) != self.is_table:
             wanted = "a table" if self.is_table else "images"
@@ -124,7 +127,8 @@ class Layout:
         x = self.values(content)
         notes = list(content.notes)
         ids = find_ids(content, used)
-        if others := [c.name for c in content.others(used) if not ids or c.name != ids[0]]:
+        unused = [column.name for column in content.others(used) if column is not label]
+        if others := [name for name in unused if not ids or name != ids[0]]:
             notes.append(set_aside_note("other", others))
         notes += filled_note(np.isnan(x).sum(0), self.names)
         check_and_transform(x, content, self.names, self.transform, self.range)

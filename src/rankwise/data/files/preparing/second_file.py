@@ -29,6 +29,7 @@ class SecondFile:
     labels: np.ndarray | None
     tested: np.ndarray
     """The samples that are the test split: all, or of split folders the last."""
+    label_column: Column | None
 
 
 def given_roles(content: RawTable | RawImages, options: Options) -> np.ndarray | None:
@@ -52,7 +53,7 @@ def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile
         check_and_transform(x, content, layout.names, layout.transform, layout.range)
     else:
         x = layout.rows(content).x
-    given, texts = given_roles(content, options), None
+    given, column, texts = given_roles(content, options), None, None
     tested = np.arange(len(x)) if given is None else np.flatnonzero(given == given.max())
     if options.needs_labels:
         column = content.labels
@@ -64,7 +65,7 @@ def read_second_file(layout: Layout, path: Path, options: Options) -> SecondFile
                 f"{content.source} has samples without a label: "
                 f"{content.place(*np.flatnonzero(unlabelled))}. Label or remove them."
             )
-    return SecondFile(as_read, content, x, texts, tested)
+    return SecondFile(as_read, content, x, texts, tested, column)
 
 
 def prepared_test(
@@ -74,7 +75,7 @@ def prepared_test(
 
     It adds the file to the digest and the notes.
     """
-    content, rows = second.content, layout.rows(second.content)
+    content, rows = second.content, layout.rows(second.content, second.label_column)
     chosen.notes.append(shareable(f"Test file: {counted(len(second.tested), 'sample')}."))
     chosen.notes += [note.prefixed("Test file: ") for note in rows.notes]
     chosen.digest.update(repr(None if second.labels is None else second.labels.tolist()).encode())

@@ -17,7 +17,7 @@ def _refusals(runs: Sequence[RunRow]) -> list[str]:
 def answer(runs: Sequence[RunRow], keys: Sequence[str]) -> Answer:
     """The report's main table of errors under attack, with the reasons why bounds do not apply."""
     table = robustness.errors_by_attack(runs, keys) or robustness.table(runs, keys)
-    return Answer(_refusals(runs), table)
+    return Answer(table=table, footnotes=_refusals(runs))
 
 
 def panels(runs: Sequence[RunRow], keys: Sequence[str]) -> list[Panel]:
