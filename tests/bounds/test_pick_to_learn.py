@@ -6,6 +6,7 @@ import pytest
 
 from rankwise import InputError
 from rankwise.bounds import compression_bound
+from rankwise.bounds.pick_to_learn import grouped_compression_bound
 
 
 def left_side(k, n, delta, epsilon):
@@ -43,3 +44,37 @@ def test_the_bound_holds_for_the_smallest_interval_around_the_samples():
 def test_impossible_arguments_are_refused(given):
     with pytest.raises(InputError, match="must be from 0"):
         compression_bound(*given)
+
+
+def test_equal_groups_get_nearly_the_bound_of_single_samples():
+    for k, n in ((0, 50), (50, 1000), (1500, 60_000)):
+        grouped = grouped_compression_bound(np.full(n, 3), np.arange(n) >= k, 1e-4)
+        assert 1 <= grouped / compression_bound(k, n, 1e-4) < 1.15
+    assert grouped_compression_bound(np.full(9, 3), np.zeros(9), 1e-4) == 1
+
+
+def test_a_size_with_no_group_outside_the_compression_set_counts_as_wholly_wrong():
+    sizes = np.array([5000] + [1] * 5000)
+    assert 0.5 < grouped_compression_bound(sizes, sizes == 1, 0.05) < 0.502
+
+
+def test_the_bound_for_groups_is_the_most_errors_that_its_inequality_allows():
+    sizes = np.repeat([1, 6], [400, 100])
+    outside = np.r_[np.arange(400) >= 20, np.arange(100) >= 30]
+    grid = np.linspace(0, 0.9, 901)
+    ruled_out = np.zeros((901, 901), bool)
+    for t in np.linspace(0.3, 0.95, 27):
+        logs = np.log((1 - t * grid) / (1 - grid))
+        ruled_out |= 380 * logs[:, None] + 70 * logs > np.log(51 / 0.05) - 51 * np.log(t)
+    most = (0.4 * grid[:, None] + 0.6 * grid)[~ruled_out].max()
+    assert most - 1e-3 <= grouped_compression_bound(sizes, outside, 0.05) <= most + 2e-3
+
+
+def test_the_bound_for_groups_holds_where_large_groups_lie_further_out():
+    """The classifier is right up to the greatest value that it has met, and so k is 1."""
+    rng, sizes = np.random.default_rng(0), np.repeat([1, 20], [95, 5])
+    ends = np.where(sizes == 1, 1.0, 3.0)  # all samples of a group are one uniform draw up to this
+    limits = [grouped_compression_bound(sizes, np.arange(100) != j, 0.2) for j in (0, 99)]
+    values = rng.uniform(0, ends, (4000, 100))
+    errors = (1 - values.max(1)[:, None] / ends).clip(0) @ sizes / sizes.sum()
+    assert (errors > np.where(values.argmax(1) < 95, *limits)).mean() <= 0.2

@@ -2,7 +2,8 @@
 
 import math
 
-from scipy.special import betainc, betaln
+import numpy as np
+from scipy.special import betainc, betaln, expit
 
 from rankwise.errors import InputError
 
@@ -51,3 +52,44 @@ def compression_bound(size: int, samples: int, delta: float = 0.05) -> float:
     while low < (p := (low + high) / 2) < high:
         low, high = (low, p) if log_left_side(p) > ROUNDING * n else (p, high)
     return high
+
+
+def grouped_compression_bound(sizes: np.ndarray, outside: np.ndarray, delta: float) -> float:
+    """Bound the error per sample in new groups of these `sizes`, where whole groups are picked.
+
+    `outside` is 1 for each group outside the compression set I, and 0 for the k within it. Given
+    their sizes, the groups are independent but not alike, so `compression_bound` does not apply.
+
+    Proof. Let φⱼ be the chance that a new group of the size of group j would change I. It is at
+    least the error per sample at that size. Further groups leave I as it is just if each one alone
+    does. So if each group is kept with probability t, the chance that the kept ones compress to I
+    is the mean of tᵏ ∏ (1 − tφⱼ), over j outside I. Those chances sum to 1, and at t = 1 they are
+    the actual ones. Hence tᵏ F(t) has a mean of at most 1, where F(t) = ∏ (1 − tφⱼ) / (1 − φⱼ). By
+    Markov's inequality, its integral over t is at most 1/δ, except with probability δ. F falls with
+    t, so then for every t
+
+        ln F(t) ≤ ln((k + 1) / δ) − (k + 1) ln t.
+
+    That stays true with the errors in place of the φⱼ, and with more groups counted into I. The
+    result is the most wrong samples that it allows. Any t and any Lagrange multiplier give an upper
+    limit on those, so the search for the best two need not be exact.
+    """
+    from scipy.optimize import minimize  # slow to import, and most data has no groups
+
+    kinds = np.unique(sizes, return_inverse=True)[1]
+    shares, spared = np.bincount(kinds, sizes) / sizes.sum(), np.bincount(kinds, outside)
+    unknown, shares, spared = shares[spared == 0].sum(), shares[spared > 0], spared[spared > 0]
+    k = len(sizes) - spared.sum()
+    cost = math.log((k + 1) / delta)
+
+    def limit(point: np.ndarray) -> float:
+        """The dual's value, for the logit of t and the logarithm of the multiplier times 1 − t."""
+        t, price = expit(point[0]), math.exp(point[1])
+        c = price * spared / shares
+        right = np.minimum(2 * c / (1 - t + np.sqrt((1 - t) ** 2 + 4 * t * c)), 1)  # at the worst
+        slack = cost - (k + 1) * math.log(t) - spared @ np.log1p((1 - t) * (1 - right) / right)
+        return float(unknown + shares @ (1 - right) + price / (1 - t) * slack)
+
+    start = [math.log((k + 1) / cost) / 2, math.log((spared.sum() + 1) / len(sizes) ** 2)]
+    best = minimize(limit, start, method="Nelder-Mead", bounds=[(-10, 10), (-50, 10)]).fun
+    return min(float(best) + ROUNDING * len(sizes), 1.0)

@@ -56,12 +56,29 @@ class Pool:
         draws, order = np.unique(draws, return_index=True)
         return members[order], draws / 2.0**64
 
-    def first_picks(self, labels: np.ndarray, count: int) -> np.ndarray:
+    def first_picks(
+        self, labels: np.ndarray, count: int, table: np.ndarray | None = None
+    ) -> np.ndarray:
         """The rows that training starts from: of `count` members, and one for each missing class.
 
-        So the list of classes, which shapes the network, follows from picked rows alone.
+        So the list of classes, which shapes the network, follows from picked rows alone. For a
+        `table` that will be scaled, up to `count` more show the units of columns that seldom vary.
         """
         rows = self.rows_of(self.shuffled(0, np.arange(len(self)))[0])
         of_each_class = rows[np.sort(np.unique(labels[rows], return_index=True)[1])]
         first = self.rows_of(self.members_of(rows)[:count])
-        return self.rows_of(self.members_of(np.concatenate([first, of_each_class])))
+        members = self.members_of(np.concatenate([first, of_each_class]))
+        if table is not None:
+            more = self.members_of(_first_to_vary(table, rows))
+            members = np.concatenate([members, more[~np.isin(more, members)][:count]])
+        return self.rows_of(members)
+
+
+def _first_to_vary(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Those of `rows`, in their order, that hold a column's first or second distinct value."""
+    places = set[int]()
+    for column in table.T:
+        present = np.flatnonzero(~np.isnan(values := column[rows]))
+        others = present[values[present] != values[present[:1]]]
+        places.update(present[:1], others[:1])
+    return rows[sorted(places)]

@@ -33,6 +33,8 @@ class Dependence(StrEnum):
     CHOSEN = "chosen"
 
 
+WITHIN_TRAINING = (Dependence.SERIES, Dependence.FEW_GROUPS)
+"""These make the training samples depend on each other too."""
 NEW_TEST_DATA = "Measure it on new data: rankwise evaluate RUN data.test_path=FILE."
 REASONS = {
     Dependence.SHARED: "Test samples repeat training samples, or share their IDs, so the test "

@@ -78,7 +78,8 @@ def check_unmet(
     if split and origin.split and origin.split != SPLIT_BY_ROW:
         earlier = read_split(parent, origin.split)
         ours = split.contents[np.concatenate(split.parts[:2])]
-        unmet = not np.isin(ours, earlier.contents[earlier.roles < TEST]).any()
+        last = TEST if origin.dependence == Dependence.CHOSEN else VALIDATION  # a search met it
+        unmet = not np.isin(ours, earlier.contents[earlier.roles <= last]).any()
     elif theirs["data"]["_target_"] == config["data"]["_target_"] == "rankwise.data.two_spirals":
         unmet = theirs["seed"] != config["seed"]
     if not unmet or origin.parent or "weights" in theirs["model"]:

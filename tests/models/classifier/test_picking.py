@@ -23,7 +23,8 @@ from rankwise.data.pool import Pool
 from rankwise.models import views
 from rankwise.models.classifier import picking
 from rankwise.models.classifier.compression import RECIPE_TRIES
-from rankwise.models.classifier.pick_bound import error_limit
+from rankwise.models.classifier.lines import _compression_lines
+from rankwise.models.classifier.pick_preparation import number_tries, subset_tries
 from rankwise.models.classifier.pick_scores import Scorer
 from rankwise.report.sweep import sweep_in
 from rankwise.runs.train import train as train_run
@@ -206,9 +207,8 @@ def test_a_sweep_is_paid_for_and_its_bounds_are_plotted_and_ranked(sweep):
         ("model.pick=false", "model.first_picks has no effect"),
         ("evaluation.split=validation", "evaluation.split"),
         ("data.delay=3", "one series"),
-        ("data.path=coded.csv", "data.missing"),
-        ("data.path=empty.csv", "data.exclude"),
-        ("data.path=sizes", "data.image_size"),
+        ("data.path=one.csv data.group=site data.test_path=rows.csv", "so few IDs"),
+        ("data.path=wide.csv", "data.exclude"),
         (" ".join([*IMAGES, "+model.net.running=false", "data.path=rows.npz"]), "model.net"),
         (
             "-m hydra/sweeper=optuna model.lr=interval(0.01,0.1) optimized_metric=picked",
@@ -219,16 +219,87 @@ def test_a_sweep_is_paid_for_and_its_bounds_are_plotted_and_ranked(sweep):
 def test_what_would_break_the_proof_is_refused_by_name(cli, tmp_path, given, named):
     frame = table(100)
     frame.to_csv("rows.csv", index=False)
-    frame.assign(a=frame["a"].mask(frame.index < 9, -999)).to_csv("coded.csv", index=False)
-    frame.assign(a=frame["a"].mask(frame.index < 60)).to_csv("empty.csv", index=False)
+    table(100, 1).assign(site="only").to_csv("one.csv", index=False)
+    if "wide" in given:
+        more = pd.DataFrame(np.random.default_rng(0).random((100, 400))).add_prefix("x")
+        more.iloc[:60, ::2] = np.nan
+        frame.join(more).to_csv("wide.csv", index=False)
     x, y = blobs(40)
     np.savez("rows.npz", x=x, y=y)
-    for k in range(40) if "sizes" in given else ():
-        Path(f"sizes/{y[k]}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.uint8(255 * x[k, 0, k % 2 :])).save(f"sizes/{y[k]}/{k}.png")
     keys = overrides(*given.split(), "out=run", base=[*PICK, *TABLE[:2]])
     assert named in cli("train", *sorted(keys, key="-m".__ne__), expect=2).err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "paid"),
+    [
+        ("coded.csv", 2 * (2 * 15**5) * (7 * 6)),  # −999, in one of six columns
+        ("empty.csv", 7 * 15),  # four features among six columns
+        ("sizes", (2 * 15**2) ** 2),
+        ("range.npz", (2 * 15**3) * (2 * 15**2)),  # from −3 to 4
+    ],
+)
+def test_a_preparation_that_all_samples_chose_is_paid_for(cli, path, paid):
+    frame, (x, y) = table(100), blobs(40)
+    frame.assign(a=frame["a"].mask(frame.index < 9, -999)).to_csv("coded.csv", index=False)
+    frame.assign(a=frame["a"].mask(frame.index < 60)).to_csv("empty.csv", index=False)
+    np.savez("range.npz", x=(30 * x - 10).clip(-3, 4), y=y)
+    for k in range(40):
+        Path(f"sizes/{y[k]}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(255 * x[k, 0, k % 2 :])).save(f"sizes/{y[k]}/{k}.png")
+    cli("train", *overrides(f"data.path={path}", "epochs=1", "out=run", base=[*PICK, "data=file"]))
+    metrics = result("run")["metrics"]
+    assert metrics["tries"] == RECIPE_TRIES * 16 * paid
+    counts = metrics["compression_size"], metrics["train_samples"]
+    assert metrics["risk_upper_train"] == compression_bound(*counts, 0.05 / metrics["tries"])
+
+
+def test_all_the_choices_of_a_preparation_share_one_chance_of_failure():
+    subsets = [bin(mask).count("1") for mask in range(2**7)]
+    assert sum(1 / subset_tries(size, 7) for size in subsets) == pytest.approx(1)
+    assert sum(1 / number_tries(cents / 100) for cents in range(-20_000, 20_000)) < 0.5
+    assert number_tries(1 / 3) == 2**65
+
+
+def test_the_printed_line_says_which_error_it_limits():
+    metrics = {"risk_upper_train": 0.10001, "compression_size": 9, "picked": 5, "train_groups": 90}
+    metrics |= {"eval_epsilon": 0.1, "eval_norm": "inf", "no_bracket": ""}
+    assert _compression_lines(metrics)[0].startswith(
+        "True error under any attack of ε = 0.1 (ℓ∞), from the training set alone: at most 10.01% "
+        "per sample, in new groups of the training groups' sizes"
+    )
+
+
+def test_a_picked_cnn_logs_its_distance_and_trains_as_without_it(train, tmp_path):
+    np.savez(tmp_path / "rows.npz", **dict(zip("xy", blobs(60), strict=True)))
+    base = [key for key in PICK if "rademacher" not in key]
+    given = [*OWN, "model=small_cnn", "model.channels=[2]", "model.hidden=[]", "epochs=2"]
+    often, once = (train(f"run{n}", *given, f"log_every={n}", base=base) for n in (5, 100))
+    assert weights_digest(checkpoint(often)["weights"]) == weights_digest(
+        checkpoint(once)["weights"]
+    )
+    distances = pd.read_csv(often / "metrics.csv")["distance"].dropna().tolist()
+    assert len(distances) == 4
+    assert distances[-1] == pytest.approx(result(often)["metrics"]["distance_from_init"], rel=0.02)
+
+
+@pytest.mark.slow
+def test_init_from_keeps_the_parents_columns_and_avoids_a_test_split_that_chose_it(cli, train):
+    for seed in (1, 2, 3):
+        table(100, seed).assign(e=0).to_csv(f"{seed}.csv", index=False)
+    base = [*PICK, "data=file", "data.scale=none", "data.path=1.csv", "data.test_path=2.csv"]
+    plain = [key for key in base if "pick" not in key]
+    train("plain", base=plain)
+    shutil.copytree("plain", "chosen")
+    stored = Path("chosen/result.json")
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"dependence": "chosen"}))
+    given = "data.path=2.csv", "data.test_path=3.csv"
+    child = train("child", *given, "init_from=plain", base=base)
+    assert checkpoint(child)["facts"]["layout"]["names"] == [*"abcd"]
+    assert result(child)["metrics"]["tries"] == RECIPE_TRIES
+    refused = overrides(*given, "init_from=chosen", "out=no", base=base)
+    assert "may have met" in cli("train", *refused, expect=2).err
 
 
 @pytest.mark.slow
@@ -296,9 +367,28 @@ def test_a_pool_orders_members_by_content_and_offers_one_of_equal_ones():
     assert pool.shuffled(1, np.arange(4000))[1][1999] == pytest.approx(0.5, abs=0.03)
 
 
-def test_the_limit_for_groups_puts_the_errors_in_the_largest():
-    sizes, share = np.array([1] * 990 + [11] * 10), compression_bound(50, 1000)
-    assert error_limit(50, sizes, 1) == pytest.approx((110 + 1000 * share - 10) / 1100)
+def test_the_first_picks_show_the_unit_of_a_column_that_seldom_varies():
+    rng, hashes = np.random.default_rng(0), np.arange(300, dtype=np.uint64)
+    x, labels = np.zeros((300, 13)), np.zeros(300, int)
+    x[:, 1], x[[5, 9], 1], x[[20, 40, 60], 2] = np.nan, [7, 8], 5e4
+
+    def picks(rows, width):
+        return rows[Pool(hashes[rows], None, 0).first_picks(labels[rows], 4, x[rows, :width])]
+
+    first = picks(np.arange(300), 3)
+    assert len(first) == 4 + 3
+    assert (np.nanstd(x[first, :3], 0) > 0).tolist() == [False, True, True]
+    x[100 + np.arange(10), 3 + np.arange(10)] = 1
+    first = picks(np.arange(300), 13)
+    assert len(first) == 2 * 4
+    for share in (0, 0.3, 0.7):
+        rows = np.union1d(first, np.flatnonzero(rng.random(300) < share))
+        assert picks(rng.permutation(rows), 13).tolist() == first.tolist()
+
+
+def test_a_short_run_picks_no_faster_than_one_of_twenty_rounds(train):
+    folder = train("run", "epochs=2", "data.n_train=2000", base=SPIRALS)
+    assert result(folder)["metrics"]["picked"] <= 14 + picking.FEWEST_PICKS
 
 
 def test_a_warp_keeps_the_range_and_moves_each_image_differently():

@@ -19,12 +19,16 @@ from rankwise.estimates import capped_sums, group_cap
 from rankwise.models.classifier.attack import build_attack
 from rankwise.models.classifier.proving import chunk_size, likely_work
 from rankwise.nets.coding import decode
-from rankwise.record.bracket import REASONS, Dependence
+from rankwise.record.bracket import REASONS, WITHIN_TRAINING, Dependence
 from rankwise.record.jobs import read_jobs
 from rankwise.settings.run import RunSettings
 
 RECIPE_TRIES = 256
-"""More than all the settings that were tried in choosing the defaults and the file's format."""
+"""More than all the settings that were tried in choosing the defaults and the file's format.
+
+For `model.pick` those were under 64. The two other factors of 2 let a run pay nothing more for its
+own threat and a plain preparation, as all other threats, or preparations, get as much together.
+"""
 EFFORT, WORK = 0.1, 10.0
 """In units of `evaluation.effort`: what a training sample may use, and all of them together.
 
@@ -32,8 +36,6 @@ The nearest misses go first. Training on intervals leaves little to gain.
 """
 
 NO_BOUND = "There is no bound from the training set alone."
-WITHIN_TRAINING = (Dependence.SERIES, Dependence.FEW_GROUPS)
-"""These make the training samples depend on each other."""
 UNPAID = "on all the data, which the bound does not pay for."
 FITTED = {
     Fitted.REMOVED_ROWS: REASONS[Dependence.CLEANED],
@@ -63,6 +65,11 @@ def run_tries(run: RunSettings, steps: int) -> int:
     return max(len(jobs) * (len(jobs) + 1), 1) * (steps if run.callbacks else 1)
 
 
+def reported_tries(tries: int) -> int | float:
+    """The metric `tries`, which is a float where a logger's 64-bit integers could not hold it."""
+    return tries if tries < 2**63 else float(tries)
+
+
 def compression_metrics(
     content: bytes, data: Splits, run: RunSettings, tries: int
 ) -> tuple[dict[str, Any], list[str]]:
@@ -89,7 +96,8 @@ def compression_metrics(
     return {
         "bits": bits,
         "certified_train_error": float(wrong.mean()),
-        "tries": tries,
+        **({"train_groups": len(sizes)} if sizes.max() > 1 else {}),
+        "tries": reported_tries(tries),
         "risk_upper_train": min(float((bound * cap + beyond) / sizes.mean()), 1.0),
     }, []
 

@@ -92,22 +92,23 @@ def _compression_lines(metrics: Metrics) -> list[str]:
     if "risk_upper_train" not in metrics:
         return []
     high = rounded_up(metrics["risk_upper_train"])
-    attacked, where = metrics["eval_epsilon"] > 0, ""
+    attacked, groups = metrics["eval_epsilon"] > 0, metrics.get("train_groups")
+    where = " per sample, in new groups of the training groups' sizes" * bool(groups)
     if "bits" in metrics:
         kind = "certified training" if attacked else "training"
         basis = f"{metrics['bits']:,} bits, {kind} error {metrics['certified_train_error']:.2%}"
     else:
-        groups, others = (
-            metrics.get("train_groups"),
-            metrics["compression_size"] - metrics["picked"],
-        )
+        others = metrics["compression_size"] - metrics["picked"]
         among = f"{groups:,} groups" if groups else f"{metrics['train_samples']:,} samples"
         kind = "not certified" if attacked else "wrong"
         basis = f"of {among}, {metrics['picked']:,} picked and {others:,} more {kind}"
-        where = " under the Dataset's random transforms" * ("train_transformed" in metrics)
-    return [
-        f"  From the training set alone: at most {high:.2%}{where}, with 95% confidence ({basis})"
-    ]
+        where += " under the Dataset's random transforms" * ("train_transformed" in metrics)
+    # Without a bracket, no line above says which error is meant.
+    subject = "  From"
+    if "no_bracket" in metrics:
+        subject = f"True error{f' under any attack of ε = {_size(metrics)}' * attacked}, from"
+    limit = f"at most {high:.2%}{where}, with 95% confidence"
+    return [f"{subject} the training set alone: {limit} ({basis})"]
 
 
 def refusal_lines(metrics: Metrics) -> list[str]:

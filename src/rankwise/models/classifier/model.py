@@ -25,7 +25,7 @@ from rankwise.models.parts import build_network, by_names
 from rankwise.nets import Quantized
 from rankwise.nets.coding import encode, read_network
 from rankwise.record.files import atomic_write
-from rankwise.record.folder import RunFolder
+from rankwise.record.folder import Row, RunFolder
 from rankwise.record.result import CROSS_ENTROPY, Result
 from rankwise.training.algorithm import Algorithm
 from rankwise.training.stacks.graphs import TINY
@@ -46,7 +46,6 @@ class Model(BaseModel):
 
     findings: "Findings"
     """What the latest `measure` has found for each held-out sample."""
-    """The error against ε, from the latest `preview`."""
     still_wrong: np.ndarray | None = None
     """Under `model.pick`, the rows beside the picked ones in the latest compression set."""
 
@@ -99,13 +98,19 @@ class Model(BaseModel):
     def _picking(self, data: Splits, attack: Attack | None) -> ClassifierTraining:
         """Create the training of `model.pick`, or refuse data on which its bound cannot hold."""
         from rankwise.models.classifier.compression import RECIPE_TRIES, run_tries
-        from rankwise.models.classifier.pick_bound import check_data
+        from rankwise.models.classifier.pick_preparation import preparation_tries
         from rankwise.models.classifier.picking import PickTraining
 
-        check_data(data)
-        tries = self._keep_tries(RECIPE_TRIES * run_tries(self.run, steps=1))
-        tries *= self.run.evaluation.tries or 1
-        return PickTraining(self.nets, self.network, data, self.run, attack, self.facts, tries)
+        run, facts = self.run, self.facts
+        tries = RECIPE_TRIES * run_tries(run, steps=1)
+        tries = self._keep_tries(tries) * (run.evaluation.tries or 1)
+        # A checkpoint holds no huge integer. Rounding is far within what the count leaves unused.
+        tries *= int(facts.setdefault("preparation_tries", float(preparation_tries(data))))
+        return PickTraining(self.nets, self.network, data, run, attack, facts, tries, self.curves)
+
+    def curves(self, x: torch.Tensor) -> Row:
+        """What this kind of network adds to a picked run's history, given some samples x."""
+        return {}
 
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         """What a penalty may ask for: the network, and example samples, labels and logits."""
@@ -205,6 +210,7 @@ class Model(BaseModel):
         run, j = self.run, self.earlier_evaluations + 1
         own, asked = (build_attack(a, data, run).threat for a in (run.attack, run.measured_attack))
         chosen = 1 if asked == own else j * (j + 1)
+        chosen *= int(self.facts.get("preparation_tries", 1))
         return self.facts["tries"] * (run.evaluation.tries or 1) * chosen
 
     def write_evidence(self, data: Splits, folder: RunFolder) -> None:

@@ -12,19 +12,15 @@ from rankwise.attacks.modules import batch_size
 from rankwise.attacks.threat import Threat
 from rankwise.bounds.failures import failure_reason
 from rankwise.bounds.occam import DELTA
-from rankwise.bounds.pick_to_learn import compression_bound
-from rankwise.data.files.facts import Fitted
+from rankwise.bounds.pick_to_learn import compression_bound, grouped_compression_bound
 from rankwise.data.pool import Pool, content_hashes
 from rankwise.data.splits import Split, Splits
-from rankwise.errors import InputError
 from rankwise.models.classifier.attack import build_attack
-from rankwise.models.classifier.compression import NO_BOUND, broken_assumption, unproved
+from rankwise.models.classifier.compression import NO_BOUND, reported_tries, unproved
 from rankwise.models.classifier.pick_scores import Scorer
-from rankwise.models.classifier.pick_settings import REFUSAL
 from rankwise.record.files import write_text
 from rankwise.settings.run import RunSettings
 
-FITTED_ON_FIRST_PICKS = Fitted.SCALES | Fitted.FILLED_GAPS
 EFFORT = 3.0
 """Times that of `model.quantize`, since each sample that is proved here shrinks the set by one."""
 TRANSFORMED = (
@@ -60,12 +56,6 @@ def pool_digest(pool: Pool) -> str:
     return hashlib.sha256(pool.keys[pool.member_of].tobytes()).hexdigest()[:16]
 
 
-def check_data(data: Splits) -> None:
-    """Refuse data whose samples are not independent, or were prepared by looking at them all."""
-    if cause := broken_assumption(data, paid=FITTED_ON_FIRST_PICKS):
-        raise InputError(f"{REFUSAL} {cause}")
-
-
 def member_sizes(data: Splits) -> np.ndarray:
     """The number of samples in each member of the pool, before `data.n_train` cut any group."""
     if data.train.groups is None:
@@ -74,15 +64,14 @@ def member_sizes(data: Splits) -> np.ndarray:
     return np.bincount(data.stored.groups if data.stored else ours)[np.unique(ours)]
 
 
-def error_limit(size: int, sizes: np.ndarray, tries: int) -> float:
-    """The limit on the error per sample, from a compression set's `size` and `member_sizes`.
+def error_limit(outside: np.ndarray, sizes: np.ndarray, tries: int) -> float:
+    """The limit on the error per sample, in new members of the pool that have these `sizes`.
 
-    For groups, `compression_bound` limits the share of new groups with any error. At worst those
-    are the largest groups, and all their samples are wrong.
+    `outside` is 1 for each member outside the compression set, and 0 for those within it.
     """
-    share = compression_bound(size, len(sizes), DELTA / tries)
-    errors = min(cap * share + np.maximum(sizes - cap, 0).mean() for cap in np.unique(sizes))
-    return min(float(errors / sizes.mean()), 1.0)
+    if sizes.max() > 1:
+        return grouped_compression_bound(sizes, outside, DELTA / tries)
+    return compression_bound(len(sizes) - round(outside.sum()), len(sizes), DELTA / tries)
 
 
 def pick_metrics(
@@ -106,15 +95,16 @@ def pick_metrics(
     except Exception as error:  # the run's other results are worth more than this bound
         return {}, [f"{NO_BOUND} {failure_reason(error)}"], None
     wrong = pool.rows_of(pool.members_of(wrong))
-    counts = [len(pool.members_of(rows)) for rows in (picked, wrong)]
+    sizes, outside = member_sizes(data), np.ones(len(pool))
+    outside[pool.member_of[np.concatenate([picked, wrong])]] = 0
     transformed = data.train.varies(torch.from_numpy(picked))
     metrics = {
-        "picked": counts[0],
-        "compression_size": sum(counts),
-        **({"train_groups": len(pool)} if len(pool) < len(data.train) else {}),
+        "picked": len(pool.members_of(picked)),
+        "compression_size": len(pool) - int(outside.sum()),
+        **({"train_groups": len(pool)} if sizes.max() > 1 else {}),
         **({"train_transformed": True} if transformed else {}),
-        "tries": tries,
-        "risk_upper_train": error_limit(sum(counts), member_sizes(data), tries),
+        "tries": reported_tries(tries),
+        "risk_upper_train": error_limit(outside, sizes, tries),
     }
     return metrics, [TRANSFORMED] * transformed, wrong
 

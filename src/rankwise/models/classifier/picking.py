@@ -9,7 +9,7 @@ content, and only a throwaway copy of the network meets one that is not picked.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -49,6 +49,8 @@ GROWTH, FEWEST_PICKS = 1000, 8
 """Picks that are made early are mostly wasted on a poor network. So each round may enlarge the
 picked set by only a fixed share, which over all rounds comes to this factor.
 """
+FEWEST_ROUNDS = 17
+"""A run with fewer rounds that pick goes no faster, or its first network would choose them all."""
 AVERAGED_STEPS, AVERAGE_EVERY = 50, 4
 """Picks follow a running mean of the weights, whose errors are fewer and more lasting."""
 NOISY = 0.2
@@ -74,15 +76,19 @@ class PickTraining(ClassifierTraining):
         attack: Attack | None,
         facts: dict[str, Any],
         tries: int,
+        curves: Callable[[Tensor], Row],
     ) -> None:
-        """Make the first picks, or take up those in a stored run's `facts`, where they are kept."""
+        """Make the first picks, or take up those in a stored run's `facts`, where they are kept.
+
+        `curves` gives further entries for the history every `log_every` steps, from two samples.
+        """
         super().__init__(nets, replace(data, validation=data.validation[:0]), run, attack)
         length = ROUND_STEPS if run.epochs else math.ceil((run.steps or 0) / ROUNDS)
         self.pace = Pace(run, length * self.pace.batches_in_step * run.batch_size)
         self.steps, self._network, self.tries = self.pace.steps, network, tries
         self.picking_rounds = int(PICKING * self.pace.epochs)
         self.train, self.pool = data.train, pool_of(data.train, run.seed)
-        self.sizes = member_sizes(data)
+        self.sizes, self.curves = member_sizes(data), curves
         if "pick" not in facts:
             facts["pick"] = self._first_record(data)
         self.record: PickRecord = facts["pick"]
@@ -201,6 +207,8 @@ class PickTraining(ClassifierTraining):
         number, within = divmod(step, self.pace.steps_in_epoch)
         with no_autocast(self.attacked):
             self._estimate = {} if within else self._end_round(number)
+            if super().is_logged(step):
+                self._estimate |= self.curves(self.samples.x[:2])
         super().complete(step)
 
     def summarise(self, means: Row) -> Row:
@@ -212,7 +220,7 @@ class PickTraining(ClassifierTraining):
         pool, record = self.pool, self.record
         picked = pool.members_of(np.array(record["rows"]))
         rest = np.setdiff1d(np.arange(len(pool)), picked)
-        rounds = max(self.picking_rounds, 1)
+        rounds = max(self.picking_rounds, FEWEST_ROUNDS)
         most = max(int(len(picked) * (GROWTH ** (1 / rounds) - 1)), FEWEST_PICKS)
         share, (order, draws) = self.run.model.pick_rate / rounds, pool.shuffled(number, rest)
         unfitted = self._unfitted(number)
@@ -226,10 +234,11 @@ class PickTraining(ClassifierTraining):
             record["rows"] += rows
             record["rounds"] += [number] * len(rows)
             self._take_picked()
-        size = len(picked) + round(wrong.sum() / max(len(wrong), 1) * len(rest))
+        outside = np.full(len(pool), 1 - wrong.sum() / max(len(wrong), 1))
+        outside[picked] = 0
         estimate = {
             "picked_error": unfitted,
-            "estimated_bound": error_limit(size, self.sizes, self.tries),
+            "estimated_bound": error_limit(outside, self.sizes, self.tries),
         }
         return {"round": number, "picked": len(picked), **estimate}
 

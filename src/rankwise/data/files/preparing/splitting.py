@@ -18,7 +18,7 @@ from rankwise.data.holdout.copies import Reader, sample_hashes, text_hashes
 from rankwise.data.holdout.drawing import draw_groups
 from rankwise.data.holdout.samples import Samples, sketcher_for
 from rankwise.errors import InputError
-from rankwise.record.bracket import Dependence
+from rankwise.record.bracket import WITHIN_TRAINING, Dependence
 from rankwise.record.notes import Note, shareable
 from rankwise.record.split import TEST, TRAIN, UNUSED, VALIDATION, StoredSplit
 from rankwise.seeding import numpy_stream
@@ -107,7 +107,9 @@ def split_rows(
             f"validate and test, and each needs {MIN_SPLIT}. Add samples, or see data.group."
         )
     split = replace(split, cleaned=split.cleaned or chosen.cleaned)
-    return split if complete else replace(split, dependence=Dependence.TEST_WITHOUT_IDS)
+    if complete or split.dependence in WITHIN_TRAINING:  # that cause rules out more bounds
+        return split
+    return replace(split, dependence=Dependence.TEST_WITHOUT_IDS)
 
 
 def capped_parts(split: StoredSplit, options: Options) -> list[np.ndarray]:

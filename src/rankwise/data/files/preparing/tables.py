@@ -115,7 +115,8 @@ def prepare_table(
     keeps_columns = bool(
         options.needs_labels and earlier and {*earlier.names, *earlier.constants} == {*names}
     )
-    drops_constants = options.clean and not options.first_picks  # all rows would choose them
+    # Under model.pick, only the other data of an earlier run may choose the columns.
+    drops_constants = options.clean and (keeps_columns or not options.first_picks)
     if drops_constants:
         varies = clean_rows(x, names, chosen)
         if earlier and keeps_columns:
@@ -159,6 +160,9 @@ def prepare_table(
     else:
         units, notes = _units(x, fitted_on, fitted_layout, angles, seed, options)
         chosen.notes += notes
+        if options.first_picks and (notes or Fitted.FILLED_GAPS in chosen.fitted):
+            said = f"Under model.pick, only the first {len(fitted_on):,} picks set"
+            chosen.notes.append(shareable(f"{said} the columns' medians and scales."))
     if len(names) > table.rows and not options.transpose:
         chosen.notes.append(
             shareable("There are more columns than rows: see data.transpose and data.pca.")
@@ -187,7 +191,8 @@ def _first_picks(
     assert options.first_picks
     labels = chosen.labels[rows]
     pool = Pool(content_hashes(x[rows], labels), groups_of(split, rows), split.seed)
-    chosen.first_picks = pool.first_picks(labels, options.first_picks)
+    scaled = None if options.scale == "none" else x[rows]
+    chosen.first_picks = pool.first_picks(labels, options.first_picks, scaled)
     return rows[chosen.first_picks]
 
 

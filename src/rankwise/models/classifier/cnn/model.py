@@ -55,11 +55,18 @@ class CnnTraining(ClassifierTraining):
         row["train_error"] = error_rate(self.nets, seen)
         if self.validates:
             row["gap"] = row["validation_error"] - row["train_error"]
-        # The run's warnings say why a network has no distance.
-        with suppress(InputError), evaluating(self.nets):
-            now, start = standard_layers(self.nets.net), standard_layers(self.nets.initial)
-            row["distance"] = distance_from_init(now, start, seen.x[:2], tolerance=1e-3).total
-        return row
+        return row | distance_row(self.nets, seen.x[:2])
+
+
+def distance_row(nets: WithInitialWeights, x: Tensor) -> Row:
+    """A row with the `distance` from the initial weights, found on the example samples x.
+
+    It is empty for a network that has none, and the run's warnings then say why.
+    """
+    with suppress(InputError), evaluating(nets):
+        now, start = standard_layers(nets.net), standard_layers(nets.initial)
+        return {"distance": distance_from_init(now, start, x, tolerance=1e-3).total}
+    return {}
 
 
 class Model(classifier.Model):
@@ -80,6 +87,11 @@ class Model(classifier.Model):
     def penalty_inputs(self, data: Splits) -> dict[str, Any]:
         """What a penalty may ask for: a classifier's inputs, and the `initial` network."""
         return {**super().penalty_inputs(data), "initial": self.nets.initial}
+
+    def curves(self, x: Tensor) -> Row:
+        """The distance from the initial weights, measured on a copy so that it leaves no trace."""
+        with torch.random.fork_rng(devices=[]):
+            return distance_row(deepcopy(self.nets), x)
 
     def bounds(self, network: nn.Module, data: Splits, stream: torch.Generator) -> Metrics:
         """The distance from initialisation and the size-free bounds, as metrics."""
