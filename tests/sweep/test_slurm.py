@@ -71,7 +71,7 @@ def test_a_time_limit_interrupts_a_job_and_the_sweep_says_how_to_go_on(
         signal.signal(signal.SIGUSR2, before)
     run = tmp_path / "sweep/run"
     assert (result(run)["status"], result(run).get("error")) == ("interrupted", None)
-    assert all(word in said for word in ("out=sweep", "timeout_min", "max_num_timeout"))
+    assert all(word in said for word in (f"out={run.parent}", "timeout_min", "max_num_timeout"))
     assert "failed" not in said
     cli(*command)
     assert_same_run(run, train("alone"))

@@ -218,7 +218,7 @@ def test_lightnings_own_callbacks_and_several_loggers_work(train):
 def test_watching_changes_no_generative_run_and_it_can_stop_early(train, monkeypatch):
     interrupted(train, monkeypatch, -2, "watched", "logger=tensorboard", base=TINY)
     assert_same_run(train("watched", "logger=tensorboard"), train("plain"))
-    stopping = ["callbacks=early_stopping", "callbacks.early_stopping.min_delta=9", "steps=500"]
+    stopping = ["callbacks=early_stopping", "callbacks.early_stopping.min_delta=9", "steps=90"]
     run = train("stopped", "model=wae", *stopping, "batch_size=100")
     assert result(run)["step"] == 4 * 2
     assert history(run).validation_loss.notna().all()

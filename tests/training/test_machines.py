@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import rankwise
+from rankwise.config.application import compose_settings
 from rankwise.errors import InputError
 from rankwise.models.classifier.settings import Settings
 from rankwise.models.parts import by_names
@@ -107,6 +108,13 @@ def test_a_sweep_starts_the_workers_that_fit_its_memory_limit(monkeypatch, gigab
     monkeypatch.setattr(local, "usable_cores", lambda: 64)
     monkeypatch.setattr("rankwise.workers.memory_limit", lambda: gigabytes * 2**30)
     assert local._cpu_workers([SimpleNamespace(threads=None)]) == workers
+
+
+@pytest.mark.parametrize(("allowed", "threads"), [(1, 1), (64, 8)])
+def test_a_sweeps_job_takes_no_more_threads_than_torch_is_allowed(monkeypatch, allowed, threads):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: allowed)
+    job = compose_settings(overrides("threads=null"))
+    assert local.Task([job], None, 8, [])._with_resources(job, 0).threads == threads
 
 
 def pull(x, target):

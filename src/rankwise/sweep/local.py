@@ -48,13 +48,16 @@ class Task:
         return {out: as_picklable_error(error) for out, error in failures.items()}
 
     def _with_resources(self, job: RunSettings, worker: int) -> RunSettings:
-        """Return a job's settings with this worker's GPU and its share of the threads."""
-        trainer = job.trainer
+        """Return a job's settings with this worker's GPU and its share of the threads.
+
+        The share is at most what torch would use, which follows `OMP_NUM_THREADS`.
+        """
+        import torch
+
+        trainer, share = job.trainer, min(self.threads, torch.get_num_threads())
         if self.gpus:
             trainer = replace(trainer, devices=[self.gpus[worker % len(self.gpus)]])
-        return replace(
-            job, trainer=trainer, threads=job.threads or max(self.threads // trainer.ranks, 1)
-        )
+        return replace(job, trainer=trainer, threads=job.threads or max(share // trainer.ranks, 1))
 
 
 def run_locally(planned: Sequence[PlannedJob], options: LauncherSettings) -> Iterator[Failures]:
