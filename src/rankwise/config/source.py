@@ -167,13 +167,15 @@ def if_attacked(value: Any, otherwise: Any, *, _root_: Any) -> Any:
     return otherwise if _root_.attack.name == "none" else value
 
 
-def default_mix(mix: float, up_to: float, *, _root_: Any) -> float | None:
-    """Return `mix` for a plain `SmallCnn` under an ε of at most `up_to`, and otherwise None."""
+def default_mix(mix: float, up_to: float, beyond: float, *, _root_: Any) -> float | None:
+    """For a plain `SmallCnn`, return `mix` if ε is at most `up_to`, and `beyond` if not."""
+    if not _is_plain_small_cnn(_root_):
+        return None
     try:
         epsilon = parse_size("attack.epsilon", OmegaConf.select(_root_, "attack.epsilon"))
     except InputError:  # the checks of the attack report it
         return None
-    return mix if _is_plain_small_cnn(_root_) and epsilon <= up_to else None
+    return mix if epsilon <= up_to else beyond
 
 
 def if_mixed(value: Any, otherwise: Any, *, _root_: Any) -> Any:

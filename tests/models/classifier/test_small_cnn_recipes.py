@@ -35,14 +35,7 @@ def test_photographs_get_averages_muon_and_augmentation(settings_of):
 
 
 @pytest.mark.parametrize(
-    "other",
-    [
-        "model.quantize=true",
-        "model.pick=true",
-        "loss=trades",
-        "attack.epsilon=8/255",
-        "loss.mix=null",
-    ],
+    "other", ["model.quantize=true", "model.pick=true", "loss=trades", "loss.mix=null"]
 )
 def test_other_trainings_get_none_of_it(settings_of, other):
     run = settings_of("data=cifar10", *INTERVAL, other)
@@ -50,9 +43,10 @@ def test_other_trainings_get_none_of_it(settings_of, other):
     assert run.data.augment is run.evaluation.verified_samples is None
 
 
-@pytest.mark.parametrize("typed", [("loss.mix=0",), ("loss.mix=0.5", "attack.epsilon=0.3")])
-def test_any_typed_mix_keeps_the_recipe_so_that_a_sweep_compares_like_with_like(settings_of, typed):
-    usual, run = (settings_of("data=mnist", *INTERVAL, *keys) for keys in ((), typed))
+@pytest.mark.parametrize("data", ["data=mnist", "data=cifar10"])
+@pytest.mark.parametrize("typed", ["loss.mix=0", "attack.epsilon=0.3"])
+def test_a_sweep_over_epsilon_or_the_mix_trains_one_kind_of_network(settings_of, data, typed):
+    usual, run = (settings_of(data, *INTERVAL, *keys) for keys in ([], [typed]))
     assert (run.model, run.data, run.epochs) == (usual.model, usual.data, usual.epochs)
 
 
