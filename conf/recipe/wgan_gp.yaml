@@ -39,6 +39,7 @@ digits, images:
     lr: 4e-3
     critic_lr: 4e-3 # with no reconstruction to lean on, the critic has to keep up
     betas: [0.0, 0.9]
+    critic_betas: [0.0, 0.9]
     lambda1: 10
     generator:
       _target_: rankwise.nets.conv_up
@@ -50,22 +51,20 @@ digits, images:
       activation: ${model.activation}
   small:
     model:
-      activation: silu
-      generator: {dense: 256}
-      critic: {activation: relu}
+      critic: {activation: leaky_relu} # every ReLU of a layer can switch off for good
   paper: # WGAN-GP's usual settings. They have not been tried at this size.
     model:
       width: 128
       unroll_lr: 2.5e-4
       lr: 1e-4
       critic_lr: 1e-4
-      critic_betas: [0.0, 0.9]
       inner_steps: 5
 
 digits:
   small:
     model:
-      generator: {stages: 2}
+      activation: silu
+      generator: {stages: 2, dense: 256}
   paper: # Appendix A.2. The dissertation gives no budget for MNIST, so this is §5.4.1's.
     steps: 16000
     batch_size: 256
@@ -78,8 +77,11 @@ images:
     critic: {stages: null}
   small:
     steps: 9000 # about as long as LWGAN takes with its refiner
-    model: # on photographs, every ReLU of a layer can switch off for good at this rate
-      critic: {activation: leaky_relu}
+    model: # with the digits' generator and rates, the critic falls behind and the samples are noisy
+      unroll_steps: 0
+      lr: 1e-3
+      critic_lr: 2e-3
+      generator: {batch_norm: true}
   paper: # Appendix A.3. The dissertation gives no budget or rates; this is about 80 epochs.
     steps: 100000
     batch_size: 128
