@@ -5,8 +5,10 @@ import math
 import re
 import shutil
 import subprocess
+from collections import Counter
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +16,7 @@ from matplotlib import rc_context, style
 from plotly.graph_objects import Figure
 
 from pages import copy_run
-from rankwise.estimates import Estimate
+from rankwise.estimates import Estimate, mean_estimate
 from rankwise.report import figures
 from rankwise.report.exports import as_text, distinct_names
 from rankwise.report.interactive import plotly_figure
@@ -81,6 +83,21 @@ def test_the_texts_of_ticks_do_not_overlap(x, places, labelled):
     boxes = [text.get_window_extent() for text in axes.get_xticklabels() if text.get_text()]
     assert len(boxes) == labelled
     assert all(left.x1 <= right.x0 + 1 for left, right in pairwise(boxes))
+
+
+def test_a_narrow_logarithmic_axis_has_round_ticks():
+    assert list(log_axis("x", [13.8, 47.2]).ticks.values()) == ["15", "20", "30", "40"]
+
+
+def test_a_legend_fills_each_column_before_the_next():
+    marks = [Series(f"λ₃=0.0{k}", k, [0], [k]) for k in range(5)]
+    (legend,) = drawn(Plot("", marks, Axis("x"), Axis("y"))).legends
+    lefts = Counter(round(text.get_window_extent().x0) for text in legend.get_texts())
+    assert list(lefts.values()) == [2, 2, 1]
+
+
+def test_seeds_that_differ_only_by_rounding_get_no_interval():
+    assert as_text(mean_estimate([0.011, 0.3 - 0.289])) == "0.0110"
 
 
 def test_missing_and_infinite_values_leave_gaps():
@@ -153,6 +170,14 @@ def test_figures_are_written_with_captions_and_spare_a_foreign_file(cli, folder)
     assert (folder / "figures/training_curves.pdf").read_text() == "mine"
     for name in ("adversarial_test_error_against_epsilon", "decision_boundary_epsilon_0_1"):
         assert figures.is_pdf_export(folder / f"figures/{name}.pdf")
+
+
+def test_a_lone_runs_plot_is_written_once(cli, tmp_path, monkeypatch):
+    np.save("sheet.npy", np.random.default_rng(0).random((100, 2)))
+    cli("dimension", "sheet.npy", "model.generate=false", "figures=false", "out=run")
+    monkeypatch.setattr("rankwise.report.paper.write_pdf", lambda *_: None)
+    cli("report", "run", "--figures")
+    assert len(list(tmp_path.glob("run/figures/local_dimension*.pdf"))) == 1
 
 
 @pytest.mark.slow

@@ -150,7 +150,7 @@ def test_no_plot_on_the_page_mixes_the_files_and_all_legend_entries_differ(
     cli("report", mixed, "-o", tmp_path / "report.html")
     page = browse(tmp_path)
     page.set_viewport_size({"width": 1280, "height": 800})
-    for table in page.locator(":is(.answer, #evidence) .scroll").all():
+    for table in page.locator(":is(.answer, #evidence, #runs) .scroll").all():
         assert table.evaluate("box => box.scrollWidth <= box.clientWidth")
     note = page.locator("#runs-table .note", has_text="Killed").bounding_box()
     assert 0 < note["x"] < note["x"] + note["width"] <= 1280

@@ -1,6 +1,7 @@
 """`hydra/sweeper=optuna`: running, resuming and reporting a search."""
 
 import json
+import re
 import signal
 from statistics import fmean
 
@@ -8,6 +9,7 @@ import optuna
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from pages import own_text
 from rankwise.config.space import SearchSpace
 from rankwise.errors import RunFailed
 from rankwise.record.folder import RunFolder
@@ -47,7 +49,7 @@ def test_a_search_resumes_exactly_and_is_reported(search, tmp_path, monkeypatch)
     assert "test split" not in outcome.out + outcome.err
     assert len({job["model"]["lambda3"] for job in read_jobs(whole).values()}) == 3
     assert len((whole / "summary.csv").read_text().splitlines()) == 4
-    assert (whole / "report.html").is_file()
+    assert re.search("Best of 3 trials.*", outcome.out)[0] in own_text(whole)
 
     write, rows = RunFolder.write_history, []
 

@@ -10,6 +10,7 @@ from torch.nn.functional import softplus
 from rankwise.attacks.ascent import Fgsm
 from rankwise.attacks.base import Attack, autograd_grad
 from rankwise.attacks.modules import batches
+from rankwise.attacks.own import OwnAttack
 from rankwise.attacks.scores import log_odds
 from rankwise.bounds import formulas
 from rankwise.bounds.chain import Chain
@@ -138,7 +139,8 @@ def _unmet_by_attack(chain: Chain, attack: Attack) -> tuple[str, ...]:
     """List the unmet assumptions that Lemma 4.2.1 adds for an attack. At ε = 0 there are none."""
     broken = [f"{a.name} is not 1-smooth" for a in chain.activations if not a.smooth]
     if not isinstance(attack, Fgsm):
-        broken.append(f"the attack is {type(attack).__name__.upper()}, not FGSM")
+        name = "your own" if isinstance(attack, OwnAttack) else type(attack).__name__.upper()
+        broken.append(f"the attack is {name}, not FGSM")
     if attack.threat.norm != "inf":
         broken.append("the attack is in ℓ2, not ℓ∞")
     if attack.threat.clip:

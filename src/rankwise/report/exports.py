@@ -49,7 +49,8 @@ def as_text(cell: Cell) -> str:
             return error
         least, most = (1000 * Fraction(str(end)) for end in cell.interval)
         return f"{error} [{math.floor(least) / 10:.1f}, {math.ceil(most) / 10:.1f}]"
-    if cell.interval is None or cell.margin == 0:  # as when every seed scores the same samples
+    # The margin is 0, but for rounding, when every seed scores the same samples.
+    if cell.interval is None or cell.margin <= 1e-12 * abs(cell.value):
         return as_text(float(cell.value))
     low, high = cell.interval
     size = max(abs(cell.value), high - cell.value)

@@ -242,11 +242,13 @@ def _legend(figure: Figure, entries: dict[str, Artist], width: float) -> float:
     size = SMALL if len(entries) <= 16 else SMALL - 1
     key = 3.6 * size  # what an entry takes besides its name
     names: Sequence[str] = [fitted(name, width - key - 8, size) for name in entries]
+    fitting = max(int((width - 8) / (max(text_width(name, size) for name in names) + key)), 1)
+    rows = math.ceil(len(names) / fitting)
     legend = figure.legend(
         list(entries.values()),
         [" "] * len(names),  # Matplotlib would drop a name that begins with an underscore
         loc="outside lower center",
-        ncols=max(int((width - 8) / (max(text_width(name, size) for name in names) + key)), 1),
+        ncols=math.ceil(len(names) / rows),  # it is read down the columns, so they must be full
         fontsize=size,
         frameon=False,
         handletextpad=0.6,

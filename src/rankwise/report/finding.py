@@ -36,7 +36,7 @@ MEASURED = ("finished", "repeat")
 """The states of a run that has its metrics."""
 UNDER_WAY = ("running", "waiting")
 """The states of a job that a command is still to finish."""
-SWEEP_FILES = ("planned_jobs.", "reproduction.")
+SWEEP_FILES = ("planned_jobs.", "reproduction.", "search.")
 """How the names begin of a sweep's own files that a report reads."""
 WITHHELD_REFUSAL = (
     "It failed before it began. The error may quote the data, so it is shown only under "

@@ -32,7 +32,11 @@ def write_figures(found: FoundRuns, beside: Path, show_data: bool | None = None)
     folders = [beside / "figures", beside / "figures" / "with_data"]
     folders = folders if asked and show_data is not False else folders[:1]
     sections = reviews(found)
-    panels = [p for each in sections for p in _panels(each, each.title * (len(sections) > 1))]
+    panels: list[Plot | Picture] = []
+    for each in sections:
+        for panel in _panels(each, each.title * (len(sections) > 1)):
+            if panel not in panels:  # a lone run's plot can be its section's too
+                panels.append(panel)
     written, captions, path = [], [CAPTIONS_START], folders[0]
     try:
         for path in folders:

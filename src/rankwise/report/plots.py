@@ -164,11 +164,14 @@ def log_axis(title: str, values: Iterable[float]) -> Axis:
     shown = [value for value in values if 0 < value < math.inf] or [1.0]
     low, high = min(shown), max(shown)
     first, last = math.floor(math.log10(low)), math.floor(math.log10(high))
-    factors = (1,) if high > 300 * low else (1, 2, 5)
+    is_wide = high > 300 * low
     powers = range(last, first - 1, -((last - first) // 6 + 1))
-    ticks = [v for k in powers for f in factors if low <= (v := float(f"{f}e{k}")) <= high]
-    ticks = sorted(ticks) if len(ticks) > 1 else [low, high]
-    return Axis(title, ticks={tick: tick_text(tick, len(factors) == 1) for tick in ticks}, log=True)
+    choices = (
+        sorted(v for k in powers for f in factors if low <= (v := float(f"{f}e{k}")) <= high)
+        for factors in ([(1,)] if is_wide else [(1, 2, 5), (1, 1.5, 2, 3, 4, 6, 8)])
+    )
+    ticks = next((each for each in choices if len(each) > 1), [low, high])
+    return Axis(title, ticks={tick: tick_text(tick, is_wide) for tick in ticks}, log=True)
 
 
 def tick_text(value: float, as_power: bool = False) -> str:

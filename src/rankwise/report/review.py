@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
+from pathlib import Path
 from typing import Any, TypeVar
 
+from rankwise.record.trials import read_search
 from rankwise.report.finding import UNDER_WAY, FoundRuns
 from rankwise.report.panels import Panel, Plot, Table
 from rankwise.report.plots import Mark, Series
@@ -17,7 +19,16 @@ from rankwise.report.reproduction import (
     judged_runs,
     reproduction_file,
 )
-from rankwise.report.runs import MALFORMED, STATED, Answer, RunRow, grouped, spelled, varied_keys
+from rankwise.report.runs import (
+    MALFORMED,
+    STATED,
+    Answer,
+    RunRow,
+    grouped,
+    label,
+    spelled,
+    varied_keys,
+)
 from rankwise.report.sections import Section, sections
 from rankwise.report.seeds import seed_table
 
@@ -135,9 +146,10 @@ def _review(section: Section, planned: FoundRuns) -> Review:
         )
         if table and not (answer.table and answer.table.rows == table.rows):
             panels.append(table)
+    best = _unless_damaged(review, _best_trial, section, planned.root) or []
     review.answer = replace(
         answer,
-        lines=[*_provisional(planned), *answer.lines],
+        lines=[*_provisional(planned), *answer.lines, *best],
         table=answer.table and _naming_data(answer.table, review),
     )
     review.panels = [_naming_data(panel, review) for panel in filled(panels)]
@@ -147,6 +159,24 @@ def _review(section: Section, planned: FoundRuns) -> Review:
 def _provisional(planned: FoundRuns) -> list[str]:
     """A list with the line that calls an answer provisional, if any of its runs is unfinished."""
     return [f"Provisional: {planned.shortfall()}"] if planned.shortfall() else []
+
+
+def _best_trial(section: Section, sweep: Path) -> list[str]:
+    """The lines that name the best of a search's trials, if its runs are in this section."""
+    search = read_search(sweep)
+    if search.get("best") is None:
+        return []
+    best = search["trials"][search["best"]]
+    scored = sum(trial.get("value") is not None for trial in search["trials"])
+    runs = [run for run in section.finished if run.path.name in best["jobs"]]
+    if scored < 2 or not runs:
+        return []
+    mean = f", the mean of {len(best['jobs'])} seeds" * (len(best["jobs"]) > 1)
+    return [
+        f"Best of {scored} trials: trial {search['best']}, with "
+        f"{search['optimized_metric']} = {best['value']:.4g}{mean}",
+        *([f"  {label(runs[0], section.keys)}"] if section.keys else []),
+    ]
 
 
 def _yet_to_vary(section: Section) -> list[str]:

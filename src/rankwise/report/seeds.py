@@ -95,7 +95,9 @@ def seed_table(
         for group in groups
     ]
     columns = [*keys, "Seeds", *(shown[metric] for metric in metrics)]
-    return Table(title, columns, rows, f"{caption} {interval_method(groups)}".strip())
+    listed = any(isinstance(cell, str) and " " in cell for row in rows for cell in row[len(keys) :])
+    method = interval_method(groups) + " Whole numbers are listed by seed." * listed
+    return Table(title, columns, rows, f"{caption} {method}".strip())
 
 
 def against(

@@ -31,7 +31,9 @@ class RunSettings:
     data: Any = "???"
     model: Any = "???"
     attack: Any = "???"
-    loss: Any = setting(None, "A classifier's loss: `cross_entropy`, `trades`, or a `_target_`.")
+    loss: Any = setting(
+        None, "A classifier's: `cross_entropy`, `trades`, `interval`, or a `_target_`."
+    )
     optimizer: Any = setting(None, "`adam`, `adamw`, `sgd`, or a `_target_`.")
     scheduler: Any = setting(
         None, "`constant`, `cosine`, `step`, `one_cycle`, or a `_target_`. Null: the model's own."
