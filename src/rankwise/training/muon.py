@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from rankwise.ops.precision import no_autocast
+from rankwise.training.algorithm import parameter_groups
 
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 MOMENTUM, SQUARES_MOMENTUM, WEIGHT_DECAY = 0.9, 0.99, 0.1
@@ -37,8 +38,11 @@ class Muon(torch.optim.Optimizer):
     torch's own Muon takes neither kernels nor vectors, and an `Update` has one optimiser.
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter], lr: float) -> None:
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float = WEIGHT_DECAY
+    ) -> None:
         super().__init__(parameters, {"lr": lr, "initial_lr": lr})
+        self.weight_decay = weight_decay
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> None:  # type: ignore[override]
@@ -71,5 +75,16 @@ class Muon(torch.optim.Optimizer):
             matrices = gradients.lerp(momentum, MOMENTUM).flatten(2)  # Nesterov's look ahead
             size = ADAM_RMS * math.sqrt(max(matrices.shape[1:]))
             change = (size * orthogonalised(matrices)).reshape(gradients.shape)
-            torch._foreach_mul_(parameters, 1 - lr * WEIGHT_DECAY)
+            torch._foreach_mul_(parameters, 1 - lr * self.weight_decay)
         torch._foreach_add_(parameters, change.unbind(), alpha=-lr)
+
+
+def classifier_muon(
+    network: nn.Module, lr: float, hidden_lr: float, weight_decay: float = WEIGHT_DECAY
+) -> Muon:
+    """Build Muon with `hidden_lr` for the hidden layers' weights, and `lr` for the rest."""
+    parameters = list(network.parameters())
+    hidden = [each for each in parameters if each.ndim > 1][:-1]
+    others = [each for each in parameters if all(each is not matrix for matrix in hidden)]
+    groups: Any = parameter_groups([(others, lr), (hidden, hidden_lr)])
+    return Muon(groups, lr, weight_decay)

@@ -36,6 +36,7 @@ PICK = [
     *("epochs=5", "trainer.limit_train_batches=8", "trainer.enable_progress_bar=false"),
     *("logger=none", "figures=false", "trainer.accelerator=cpu", "evaluation.rademacher_draws=0"),
 ]
+CNN_PICK = [key for key in PICK if "rademacher" not in key]
 SPIRALS = [
     *(*PICK, "data=two_spirals", "data.n_train=150", "data.angle=120", "data.n_test=20"),
     "evaluation.fresh_samples=0",
@@ -49,8 +50,15 @@ CASES = {
     "groups": [*TABLE, "data.group=site"],
     "dataset": [*IMAGES, "+data.shaken=true", "trainer.accumulate_grad_batches=2"],
     "attack": [*OWN, "attack=pgd", "attack.steps=2", "attack.fraction=0.5", "model.dropout=0.1"],
+    "muon": [
+        *OWN,
+        "model=small_cnn",
+        "model.channels=[4]",
+        "model.hidden=[]",
+        "model.muon_lr=0.02",
+    ],
 }
-SLOW = ("groups", "dataset", "attack")
+SLOW = ("groups", "dataset", "attack", "muon")
 
 
 def table(n, seed=0):
@@ -77,7 +85,8 @@ def weights_on(case, rows):
         x, y = (spirals.x.numpy(), spirals.y.numpy()) if case == "attack" else blobs(200)
         np.savez("rows.npz", x=x[rows], y=y[rows])
     shutil.rmtree("run", ignore_errors=True)
-    train_run(compose_settings(overrides(*CASES[case], "out=run", base=PICK)))
+    base = CNN_PICK if case == "muon" else PICK
+    train_run(compose_settings(overrides(*CASES[case], "out=run", base=base)))
     found = pd.read_csv("run/compression_set.csv")
     assert found["round"].max() > 0
     return weights_digest(checkpoint("run")["weights"]), np.sort(rows[found["row"]])
@@ -273,9 +282,8 @@ def test_the_printed_line_says_which_error_it_limits():
 
 def test_a_picked_cnn_logs_its_distance_and_trains_as_without_it(train, tmp_path):
     np.savez(tmp_path / "rows.npz", **dict(zip("xy", blobs(60), strict=True)))
-    base = [key for key in PICK if "rademacher" not in key]
     given = [*OWN, "model=small_cnn", "model.channels=[2]", "model.hidden=[]", "epochs=2"]
-    often, once = (train(f"run{n}", *given, f"log_every={n}", base=base) for n in (5, 100))
+    often, once = (train(f"run{n}", *given, f"log_every={n}", base=CNN_PICK) for n in (5, 100))
     assert weights_digest(checkpoint(often)["weights"]) == weights_digest(
         checkpoint(once)["weights"]
     )

@@ -50,6 +50,12 @@ def test_a_sweep_over_epsilon_or_the_mix_trains_one_kind_of_network(settings_of,
     assert (run.model, run.data, run.epochs) == (usual.model, usual.data, usual.epochs)
 
 
+def test_picked_digits_get_muon_and_a_clean_loss_under_attack(settings_of):
+    run = settings_of("data=mnist", *INTERVAL, "model.pick=true")
+    assert run.model.muon_lr and run.loss["clean"] == 0.5
+    assert not settings_of("data=mnist", "model=small_cnn", "model.pick=true").model.muon_lr
+
+
 def test_a_bad_epsilon_gets_the_usual_message(cli):
     error = cli("train", "data=mnist", *INTERVAL, "attack.epsilon=abc", expect=2).err
     assert error.startswith("Error: attack.epsilon=abc is not allowed")

@@ -37,6 +37,7 @@ from rankwise.record.folder import Row
 from rankwise.seeding import numpy_stream
 from rankwise.settings.run import RunSettings
 from rankwise.training.algorithm import Update, adam
+from rankwise.training.muon import classifier_muon
 from rankwise.training.pace import Pace
 
 ROUND_STEPS, ROUNDS = 200, 50
@@ -144,9 +145,13 @@ class PickTraining(ClassifierTraining):
         return self._network
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        """The run's optimiser. Plain Adam gets `model.pick_decay`, as so few samples need it."""
-        if decay := self.run.model.pick_decay:
-            self.build_optimizer = partial(adam, weight_decay=decay)
+        """The run's optimiser. Muon and plain Adam get `model.pick_decay`: few samples need it."""
+        model = self.run.model
+        if muon_lr := getattr(model, "muon_lr", None):
+            muon = classifier_muon(self._network, model.lr, muon_lr, model.pick_decay)
+            return [self.with_scheduler(muon)]
+        if model.pick_decay:
+            self.build_optimizer = partial(adam, weight_decay=model.pick_decay)
         return super().optimizers()
 
     def start(self, device: torch.device) -> None:

@@ -142,7 +142,7 @@ class TrainedHere(AnyClassifier):
     )
     pick_decay: float | None = setting(
         None,
-        f"With `pick`: Adam's weight decay. Null: {PICK_DECAY}, halved under attack.",
+        f"With `pick`: the weight decay. Null: {PICK_DECAY}, halved under attack.",
         at_least(0),
     )
 

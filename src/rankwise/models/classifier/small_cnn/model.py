@@ -6,8 +6,8 @@ import torch
 
 from rankwise.models.classifier.cnn import model as cnn
 from rankwise.models.classifier.quantizing import QuantizedTraining
-from rankwise.training.algorithm import cosine_decay, parameter_groups
-from rankwise.training.muon import Muon
+from rankwise.training.algorithm import cosine_decay
+from rankwise.training.muon import classifier_muon
 
 
 class SmallCnnTraining(cnn.CnnTraining):
@@ -15,13 +15,11 @@ class SmallCnnTraining(cnn.CnnTraining):
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         """The run's optimiser, or else Muon, with `model.muon_lr` for the hidden weights."""
-        model, parameters = self.run.model, list(self.network(self.nets).parameters())
+        model = self.run.model
         if not model.muon_lr:
             return super().optimizers()
-        matrices = [each for each in parameters if each.ndim > 1][:-1]
-        others = [each for each in parameters if all(each is not matrix for matrix in matrices)]
-        groups: Any = parameter_groups([(others, model.lr), (matrices, model.muon_lr)])
-        return [self.with_scheduler(Muon(groups, model.lr))]
+        muon = classifier_muon(self.network(self.nets), model.lr, model.muon_lr)
+        return [self.with_scheduler(muon)]
 
     def decay(self, step: int) -> float:
         """The learning rate's factor at `step`, which falls from 1 to 0 along a cosine."""

@@ -49,8 +49,8 @@ class Settings(TrainedHere):
         super().complete(run)
         if self.quantize and self.last_pool:
             raise InputError("model.quantize=true takes no model.last_pool. Remove one.")
-        if self.muon_lr and (self.quantize or self.pick):
-            raise InputError("model.muon_lr has no effect under model.quantize or model.pick.")
+        if self.muon_lr and self.quantize:
+            raise InputError("model.muon_lr has no effect under model.quantize.")
         if run.optimizer not in (None, ADAM):  # the user's optimiser trains all the weights
             self.muon_lr = None
         self.net |= {key: side for key in ("pool", "last_pool") if (side := getattr(self, key))}
