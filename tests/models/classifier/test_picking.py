@@ -113,7 +113,7 @@ def test_any_set_that_holds_the_compression_set_gives_the_same_weights(monkeypat
     monkeypatch.chdir(tmp_path)
     assert is_stable(case, (0, 0.3, 0.7) if case in SLOW else (0, 0.5))
     record = checkpoint("run")["facts"]["pick"]
-    assert record["augment"] == (["strong_warp"] if case == "images" else [])
+    assert record["augment"] == (["strong_warp"] if case in ("images", "muon") else [])
     assert ("train_transformed" in result("run")["metrics"]) == (case == "dataset")
     assert ("train_groups" in result("run")["metrics"]) == (case == "groups")
 

@@ -52,7 +52,8 @@ def test_a_sweep_over_epsilon_or_the_mix_trains_one_kind_of_network(settings_of,
 
 def test_picked_digits_get_muon_and_a_clean_loss_under_attack(settings_of):
     run = settings_of("data=mnist", *INTERVAL, "model.pick=true")
-    assert run.model.muon_lr and run.loss["clean"] == 0.5
+    assert run.model.muon_lr
+    assert run.loss["clean"] == 0.5
     assert not settings_of("data=mnist", "model=small_cnn", "model.pick=true").model.muon_lr
 
 
