@@ -1,5 +1,5 @@
 title: "The papers' bounds, two proved ones and the measured gap, as the training set grows"
-cost: 5 min
+cost: 10 min
 grid:
   data: [mnist]
   data.n_train: [null, 10000, 1000, 100] # null is all
