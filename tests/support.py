@@ -32,6 +32,14 @@ TINY = [
     "trainer.accelerator=cpu",
 ]
 
+# Or drawing the refined samples takes most of a tiny run on photographs.
+TINY_REFINER = [
+    "model.refine_widths=[1]",
+    "model.refine_patch=4",
+    "model.refine_updates=1",
+    "model.refine_levels=2",
+]
+
 TINY_CLASSIFIER = [
     "data=two_spirals",
     "model=nn_5_10_2",

@@ -120,9 +120,8 @@ def test_evaluating_writes_no_cache_where_the_run_says(cli, train, tmp_path, mon
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "own cache"))
     root = faces.arrange(tmp_path / "data", faces.LAYOUTS[0])
     options = ["data=celeba", f"data.root={root}", "data.cache=cache", "model=wae", "steps=1"]
-    run = train(
-        "run", *options, "model.unroll_steps=0", base=without("model.hidden", base=NO_COUNTS)
-    )
+    options += ["model.unroll_steps=0", "model.refine=false"]
+    run = train("run", *options, base=without("model.hidden", base=NO_COUNTS))
     moved_elsewhere(run, cache=tmp_path / "theirs")
     cli("evaluate", run)
     assert not (tmp_path / "theirs").exists()

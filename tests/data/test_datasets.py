@@ -16,7 +16,7 @@ from rankwise.errors import InputError
 from rankwise.models.classifier.algorithm import ClassifierTraining
 from rankwise.models.generative.lwgan.model import Lwgan
 from rankwise.seeding import torch_stream
-from support import assert_same_run, checkpoint, interrupting, result, write_mnist
+from support import TINY_REFINER, assert_same_run, checkpoint, interrupting, result, write_mnist
 
 SOURCE = """
 import random
@@ -56,6 +56,7 @@ CLASSIFIER = [*ATTACKED, "model=nn_5_10_2", "evaluation.rademacher_draws=0"]
 CNN = [*ATTACKED, "model=all_conv", "model.net._target_=my_sets.cnn"]
 GENERATIVE = [*QUIET, "data=own_images", "steps=8", "model.latent_dim=3", "model.unroll_steps=2"]
 GENERATIVE += [f"model.{net}._target_=my_sets.dense" for net in ("encoder", "generator", "critic")]
+GENERATIVE += TINY_REFINER
 POINTS = [*QUIET, "data=own", "data.shape=[3]", "steps=8", "model.hidden=[8]"]
 POINTS += ["model.unroll_steps=2"]
 

@@ -14,7 +14,7 @@ from rankwise.models import FAMILIES, previews
 from rankwise.models.generative.model import GenerativeModel
 from rankwise.models.generative.sampling import Sampler
 from rankwise.nets import mlp
-from support import ROOT, overrides, result
+from support import ROOT, TINY_REFINER, overrides, result
 
 COMMON = "trainer.accelerator=cpu batch_size=16 log_every=4 logger=[wandb,tensorboard]"
 GENERATIVE = "steps=8 model.latent_dim=2 evaluation.repeats=2"
@@ -76,6 +76,8 @@ def command(family, data, *more):
     words = f"{COMMON} {MODELS[family]} {DATA[data]}".split()
     if family == "trained":
         words = [word for word in words if not word.startswith(("batch_size", "log_every"))]
+    if family in ("lwgan", "iwgan", "wae") and data not in ("narrow", "wide"):
+        words += TINY_REFINER
     return ["train", *words, *more]
 
 
