@@ -15,11 +15,8 @@ project_after: null
 activation: relu
 lambda3: 0.01
 
-# The dissertation gives none of these: they are Adam's usual rate and WGAN-GP's betas, and
-# tolerances that only a near-perfect fit meets.
-lr: 1e-3
-prior_lr: 1e-3
-critic_lr: 1e-3
+# The dissertation gives none of these: they are WGAN-GP's betas, and tolerances that only a
+# near-perfect fit meets.
 betas: [0.5, 0.9]
 critic_betas: [0.5, 0.9]
 stop_risk: 1e-3

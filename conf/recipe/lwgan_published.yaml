@@ -1,10 +1,13 @@
-# The networks and schedule of Algorithm 1 as published. conf/model/lwgan_published.yaml has its rates.
+# The networks and schedule of Algorithm 1 as published. The dissertation gives no rates.
 points:
   batch_size: 128
   threads: 1 # these matrices are too small for a second thread to pay
   model:
     latent_dim: 5
     hidden: [128, 128, 128]
+    lr: 4e-4
+    critic_lr: 4e-4
+    prior_lr: 3e-2 # at the networks' rate, A drops no direction
     encoder:
       _target_: rankwise.nets.mlp
       hidden: ${model.hidden}
@@ -17,12 +20,14 @@ points:
       _target_: rankwise.nets.mlp
       hidden: ${model.hidden}
       activation: ${model.activation}
-  paper: # Appendix A.1 and §5.4.1
+  paper: # Appendix A.1 and §5.4.1. Four times the width, a quarter of the rate.
     steps: 16000
     batch_size: 256
     threads: null
     model:
       hidden: [512, 512, 512]
+      lr: 1e-4
+      critic_lr: 1e-4
       unroll_lr: 1.25e-3
       encoder:
         hidden: [1024, 512, 256, 128]
@@ -32,6 +37,9 @@ digits, images:
   model:
     latent_dim: 32
     width: 16
+    lr: 1e-3 # Adam's usual rate
+    critic_lr: 1e-3
+    prior_lr: 1e-3
     unroll_lr: 2e-3
     encoder:
       _target_: rankwise.nets.conv_down
