@@ -135,9 +135,9 @@ def test_the_terminal_the_exports_and_wandb_are_divided_too(cli, mixed, tmp_path
         assert f"Data: {name}.csv." in stem.with_suffix(".tex").read_text(encoding="utf-8")
         (row,) = csv.DictReader(stem.with_suffix(".csv").read_text(encoding="utf-8").splitlines())
         metrics = result(next(mixed.glob(f"*{name}.csv*epsilon-0.3")))["metrics"]
-        assert [float(row[f"ε = 0.3{end}"]) for end in ("", " low", " high")] == [
-            metrics[each] for each in ("pgd_test_error", "risk_lower", "risk_upper")
-        ]
+        broken = metrics["broken_samples"] / metrics["test_samples"]
+        expected = [broken, metrics["risk_lower"], metrics["risk_upper"]]
+        assert [float(row[f"ε = 0.3{end}"]) for end in ("", " low", " high")] == expected
 
     keys = as_wandb(reviews(find_runs(mixed, views())))
     assert {"a_csv_classifiers/robust_error", "b_csv_classifiers/robust_error"} <= keys.keys()

@@ -59,6 +59,15 @@ def test_one_setting_at_a_time_exposes_a_measure_that_only_follows_width():
     assert [found["bits"][column] for column in counts] == [6, 5, 6, 2, 3]
 
 
+def test_the_robust_error_counts_what_only_the_verifier_broke():
+    runs = [
+        run({"model": "net", "attack.epsilon": 0}),
+        run({"model": "net", "attack.epsilon": 1}, test_samples=10, broken_samples=5),
+    ]
+    (row,) = robustness.robust_errors(runs, ["model"]).rows
+    assert [cell.value for cell in row[1:]] == [0.2, 0.5]
+
+
 def test_seeds_are_not_a_setting():
     """Within each width the bound falls as the gap rises. One seed's bound is infinite."""
     bounds = {1: [3.0, 2.0, 1.0], 2: [None, 5.0, 4.0]}

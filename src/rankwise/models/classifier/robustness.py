@@ -137,17 +137,22 @@ def robust_errors(runs: Sequence[RunRow], others: Sequence[str]) -> Table | None
     def cell(seeds: Sequence[RunRow]) -> Cell:
         """The seeds' mean error, with a bracket that covers those of all that have one."""
         limited = [run for run in seeds if "risk_upper" in run.metrics]
-        error = fmean(run.metrics["pgd_test_error"] for run in seeds)
-        return Bracketed(error, _bracket(limited) if limited else None)
+        return Bracketed(fmean(map(_broken_share, seeds)), _bracket(limited) if limited else None)
 
     counts = {len(seeds) for own in grouped(runs, others) for seeds in _by_epsilon(own).values()}
     text = f"{_cells_meaning(runs, counts)} {caption(runs)}{bracket_basis(runs)}"
     return across_epsilon("Robust error", runs, others, cell, text)
 
 
+def _broken_share(run: RunRow) -> float:
+    """The share of a run's test samples that anything broke, the verifier included."""
+    by_verdicts = run.metrics.get("broken_samples", 0) / run.metrics["test_samples"]
+    return float(max(run.metrics["pgd_test_error"], by_verdicts))
+
+
 def _cells_meaning(runs: Sequence[RunRow], counts: set[int]) -> str:
     """What the cells of `robust_errors` say, if they have these `counts` of seeds."""
-    text = "Test error under the attack together with a restarted PGD"
+    text = "The share of test samples that the attack, a restarted PGD or the verifier broke"
     text += "." if counts == {1} else f", as a mean over {spans(counts)} seeds."
     if not (limited := sum("risk_upper" in run.metrics for run in runs)):
         return text
