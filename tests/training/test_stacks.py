@@ -86,6 +86,8 @@ def test_a_stacked_classifier_matches_the_same_job_alone(sweep, train, fixed, sw
 @pytest.mark.usefixtures("doubles")
 def test_a_stacked_lwgan_matches_the_same_job_alone(sweep, train, model):
     fixed = [f"model={model}", "steps=90", "log_every=10", "model.activation=silu"]
+    if model == "lwgan_published":  # its large rate for A magnifies rounding
+        fixed += [f"model.{rate}=1e-3" for rate in ("lr", "critic_lr", "prior_lr")]
     folder = sweep("sweep", *fixed, "model.lambda3=0,1", "seed=0,1")
     assert result(folder / "lambda3-1_seed-1")["environment"]["stack_size"] == 4
     alone = train("alone", *fixed, "model.lambda3=1", "seed=1")

@@ -31,8 +31,9 @@ def test_the_published_model_is_algorithm_1(train):
     with global_stream(0, "weights"):
         Q, G, f = (mlp((a,), (b,), [16, 16], "relu") for a, b in [(3, d), (d, 3), (3, 1)])
     A = nn.Parameter(torch.eye(d))
-    outer = torch.optim.Adam([*Q.parameters(), *G.parameters(), A], 1e-3, (0.5, 0.9))
-    inner = torch.optim.Adam(f.parameters(), 1e-3, (0.5, 0.9))
+    outer = torch.optim.Adam([*Q.parameters(), *G.parameters()], 4e-4, (0.5, 0.9))
+    outer.add_param_group({"params": [A], "lr": 3e-2})
+    inner = torch.optim.Adam(f.parameters(), 4e-4, (0.5, 0.9))
 
     def draw(stream):
         return data[torch.randint(200, (m,), generator=stream)], torch.randn(m, d, generator=stream)
