@@ -49,10 +49,15 @@ def public_names(package: str) -> list[str]:
     return [*(name for name in names if not ismodule(resolve_name(name))), *more]
 
 
+def module_name(path: str) -> str:
+    """The dotted name of the module or package at a path within `src`."""
+    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
 def linked_modules() -> list[str]:
     """The modules whose source the manual links to, without those inside a linked package."""
     texts = [page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md")]
-    linked = {path.replace("/", ".") for text in texts for path in SOURCE_LINK.findall(text)}
+    linked = {module_name(path) for text in texts for path in SOURCE_LINK.findall(text)}
     return sorted(each for each in linked if not any(each.startswith(f"{x}.") for x in linked))
 
 
@@ -102,7 +107,7 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
         if target.is_relative_to(ROOT / "docs"):
             return f"[{text}]({target.name}{anchor})"
         if target.is_relative_to(ROOT / "src"):
-            module = ".".join(target.relative_to(ROOT / "src").with_suffix("").parts)
+            module = module_name(target.relative_to(ROOT / "src").as_posix())
             (shown,) = (each for each in linked_modules() if f"{module}.".startswith(f"{each}."))
             return f"[{text}](source/{shown}.md#{module})"
         return f"[{text}]({ROOT_PAGES[target.name]}{anchor})" if target.name in ROOT_PAGES else text
